@@ -1,0 +1,1 @@
+"""CUDA and GL ownership, and the types that the other folders exchange. Private."""

@@ -1,0 +1,117 @@
+"""Device and pinned memory that is allocated once, and again only when it must grow.
+
+Each buffer belongs to a stream, which frees it on closing.
+"""
+
+import math
+from collections.abc import Sequence
+from contextlib import nullcontext
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from maskscope.interop.arrays import DeviceArray, HostArray, Memory, aligned
+from maskscope.interop.driver import cu
+from maskscope.interop.meter import Traffic
+from maskscope.interop.stream import Event, Stream
+
+
+def _size(shape: tuple[int, ...], dtype: DTypeLike) -> int:
+    return math.prod(shape) * np.dtype(dtype).itemsize
+
+
+class DeviceBuffer:
+    def __init__(self, stream: Stream) -> None:
+        self._stream = stream
+        self._memory: Memory | None = None
+        stream.on_close(self._free)
+
+    def array(self, shape: tuple[int, ...], dtype: DTypeLike) -> DeviceArray:
+        """Growing revokes the arrays given out before."""
+        size = _size(shape, dtype)
+        if self._memory is None or self._memory.size < size:
+            self._stream.finish()
+            self._free()
+            self._memory = Memory(int(cu.cuMemAlloc(size)), size)
+        return self._memory.view(shape, dtype)
+
+    def _free(self) -> None:
+        memory, self._memory = self._memory, None
+        if memory is not None:
+            address = memory.address
+            memory.revoke("freed")
+            cu.cuMemFree(address)
+
+
+class _PinnedBuffer:
+    """NumPy owns the pages and we only pin them, so an array that outlives us stays valid."""
+
+    _PAGE = 4096
+
+    def __init__(self, stream: Stream) -> None:
+        self._stream = stream
+        self._bytes: HostArray | None = None
+        stream.on_close(self._unpin)
+
+    def array(self, shape: tuple[int, ...], dtype: DTypeLike) -> HostArray:
+        size = _size(shape, dtype)
+        if self._bytes is None or self._bytes.size < size:
+            self._stream.finish()
+            self._unpin()
+            # Whole pages of its own: CUDA refuses to pin a page twice.
+            whole = aligned(size, self._PAGE)
+            spare = np.empty(whole + self._PAGE, np.uint8)
+            pages = spare[-spare.ctypes.data % self._PAGE :][:whole]
+            cu.cuMemHostRegister(pages.ctypes.data, whole, 0)
+            self._bytes = pages
+        return self._bytes[:size].view(dtype).reshape(shape)
+
+    def _unpin(self) -> None:
+        pages, self._bytes = self._bytes, None
+        if pages is not None:
+            cu.cuMemHostUnregister(pages.ctypes.data)
+
+
+class Uploader:
+    """Sends host arrays through pinned memory. What it gives holds until the next `send`."""
+
+    def __init__(self, stream: Stream) -> None:
+        self._stream = stream
+        self._sent = Event(stream)
+        self._buffers: list[tuple[_PinnedBuffer, DeviceBuffer]] = []
+
+    def send(self, arrays: Sequence[HostArray], stage: str | None = None) -> list[DeviceArray]:
+        while len(self._buffers) < len(arrays):
+            self._buffers.append((_PinnedBuffer(self._stream), DeviceBuffer(self._stream)))
+        self._sent.wait()
+        copies = []
+        for array, (pinned, device) in zip(arrays, self._buffers, strict=False):
+            staged = pinned.array(array.shape, array.dtype)
+            np.copyto(staged, array)
+            copies.append((device.array(array.shape, array.dtype), staged))
+        with self._stream.stage(stage) if stage else nullcontext():
+            for target, staged in copies:
+                self._stream.upload(target, staged)
+        self._stream.record(self._sent)
+        return [target for target, _ in copies]
+
+
+class Downloader:
+    """Fetches device arrays into pinned memory, which the next `fetch` overwrites."""
+
+    def __init__(self, stream: Stream, traffic: Traffic) -> None:
+        self.arrived = Event(stream)
+        self._stream = stream
+        self._traffic = traffic
+        self._buffers: list[_PinnedBuffer] = []
+
+    def fetch(self, arrays: Sequence[DeviceArray]) -> list[HostArray]:
+        """The arrays are filled once `arrived` has passed."""
+        while len(self._buffers) < len(arrays):
+            self._buffers.append(_PinnedBuffer(self._stream))
+        fetched = []
+        for array, pinned in zip(arrays, self._buffers, strict=False):
+            fetched.append(pinned.array(array.shape, array.dtype))
+            self._stream.download(fetched[-1], array, self._traffic)
+        self._stream.record(self.arrived)
+        return fetched

@@ -1,0 +1,53 @@
+"""Errors whose text is a sentence for the user: the cause and, where there is one, the remedy."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+
+class MaskscopeError(Exception):
+    """A failure that we can explain."""
+
+
+class InputError(MaskscopeError):
+    """A wrong call or a bad file."""
+
+
+class UnavailableError(MaskscopeError):
+    """This machine lacks something that the job needs."""
+
+
+class OwnershipError(MaskscopeError):
+    """A GL or CUDA object was used on the wrong thread, or at the wrong time."""
+
+
+class CudaError(MaskscopeError):
+    """A CUDA call returned an error."""
+
+    def __init__(self, call: str, status: str, code: int) -> None:
+        super().__init__(f"{call} failed with {status} ({code}).")
+        self.status = status
+
+
+@dataclass(frozen=True)
+class Availability:
+    """The outcome of really trying something: what worked, or why it did not."""
+
+    available: bool
+    reason: str
+
+    @classmethod
+    def of(cls, attempt: Callable[[], str]) -> "Availability":
+        try:
+            return cls(True, attempt())
+        except MaskscopeError as error:
+            return cls(False, str(error))
+
+
+def explain(error: BaseException) -> str:
+    """One line for any error, also one that we did not foresee."""
+    text = " ".join(str(error).split())
+    return text if isinstance(error, MaskscopeError) else f"{type(error).__name__}: {text}"
+
+
+def exit_code(error: BaseException) -> int:
+    return 2 if isinstance(error, InputError) else 1

@@ -1,0 +1,37 @@
+"""Atomic writes, and checks on the files that users name."""
+
+import os
+import uuid
+from pathlib import Path
+
+import platformdirs
+
+from maskscope.interop.errors import InputError
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("MASKSCOPE_CACHE") or platformdirs.user_cache_dir("maskscope"))
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    """Leaves either the old file or the whole new one."""
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        partial.write_bytes(data)
+        partial.replace(path)
+    finally:
+        if partial.exists():
+            partial.unlink()
+
+
+def require_file(path: Path, kind: str) -> None:
+    """Raises unless `path` is a readable file with something in it."""
+    try:
+        with path.open("rb") as file:
+            empty = not file.read(1)
+    except FileNotFoundError:
+        raise InputError(f"The {kind} {path} does not exist; check the path.") from None
+    except OSError as error:
+        raise InputError(f"The {kind} {path} cannot be read: {error.strerror}.") from error
+    if empty:
+        raise InputError(f"The {kind} {path} is empty (0 bytes); copy or download it again.")

@@ -1,0 +1,115 @@
+"""GL contexts and objects that know their owner thread."""
+
+import threading
+from abc import ABC, abstractmethod
+from contextlib import ExitStack
+from typing import Any
+
+from maskscope.interop.errors import OwnershipError, UnavailableError
+
+INSTALL_GL = "install a graphics driver or Mesa (on Debian: libegl1 libopengl0 libgl1-mesa-dri)"
+
+_thread = threading.local()
+
+
+class GlContext(ABC):
+    """An OpenGL 3.3 core context, owned by the thread that made it.
+
+    `enter` is the only way to the GL functions, so no call can come from another thread.
+    """
+
+    def __init__(self) -> None:
+        self._owner = threading.current_thread()
+        self._closed = False
+        self.objects: list[GlObject] = []
+        try:
+            from OpenGL import GL
+        except (ImportError, AttributeError, OSError) as error:
+            raise UnavailableError(f"No OpenGL library was found; {INSTALL_GL}.") from error
+        self._functions: Any = GL
+        self._renderer = ""
+
+    @abstractmethod
+    def _make_current(self) -> None: ...
+
+    @abstractmethod
+    def _release(self) -> None: ...
+
+    @abstractmethod
+    def _destroy(self) -> None: ...
+
+    def require_owner(self) -> None:
+        caller = threading.current_thread()
+        if caller is not self._owner:
+            raise OwnershipError(
+                f"The GL context belongs to thread {self._owner.name!r} and was called from "
+                f"thread {caller.name!r}; send the work to its owner."
+            )
+
+    def enter(self) -> Any:
+        """Checks the caller, makes the context current, and gives the GL functions."""
+        self.require_owner()
+        if self._closed:
+            raise OwnershipError("The GL context was used after it was closed.")
+        if getattr(_thread, "context", None) is not self:
+            release_current()
+            self._make_current()
+            _thread.context = self
+        return self._functions
+
+    @property
+    def renderer(self) -> str:
+        if not self._renderer:
+            gl = self.enter()
+            self._renderer = gl.glGetString(gl.GL_RENDERER).decode()
+        return self._renderer
+
+    def close(self) -> None:
+        """Closes what is left of its objects first, newest first, and goes on past an error."""
+        if self._closed:
+            return
+        self.require_owner()
+        with ExitStack() as steps:
+            steps.callback(self._finish_closing)
+            for child in self.objects:
+                steps.callback(child.close)
+
+    def _finish_closing(self) -> None:
+        self._closed = True
+        if getattr(_thread, "context", None) is self:
+            release_current()
+        self._destroy()
+
+
+def release_current() -> None:
+    """A thread cannot switch between GLX and EGL while the other still has a context current."""
+    context: GlContext | None = getattr(_thread, "context", None)
+    _thread.context = None
+    if context is not None:
+        context._release()
+
+
+class GlObject(ABC):
+    """Lives on its context's thread, until `close` or the context's end."""
+
+    def __init__(self, context: GlContext) -> None:
+        context.enter()
+        self.context = context
+        self._closed = False
+        context.objects.append(self)
+
+    def enter(self) -> Any:
+        if self._closed:
+            raise OwnershipError(f"A {type(self).__name__} was used after it was closed.")
+        return self.context.enter()
+
+    @abstractmethod
+    def _delete(self, gl: Any) -> None: ...
+
+    def close(self) -> None:
+        if self._closed:
+            return
+        gl = self.enter()
+        self._closed = True
+        self.context.objects.remove(self)
+        self._delete(gl)

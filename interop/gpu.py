@@ -1,0 +1,130 @@
+"""The one CUDA device and its primary context."""
+
+import threading
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from maskscope.interop.driver import bindings, cu
+from maskscope.interop.errors import CudaError, OwnershipError, UnavailableError
+from maskscope.interop.gl import GlContext
+from maskscope.interop.kernels import Kernel, cached_cubin
+
+_OLDEST_DRIVER = 13000
+_OLDEST_ARCHITECTURE = 75
+
+
+def _start_driver() -> None:
+    bindings()
+    try:
+        cu.cuInit(0)
+    except CudaError as error:
+        if error.status == "CUDA_ERROR_NO_DEVICE":
+            raise UnavailableError(
+                "The NVIDIA driver sees no GPU; check `nvidia-smi` and CUDA_VISIBLE_DEVICES."
+            ) from error
+        raise UnavailableError(
+            f"The NVIDIA driver did not start ({error.status}); reboot or reinstall it."
+        ) from error
+    except (RuntimeError, OSError) as error:
+        raise UnavailableError(
+            "No NVIDIA driver was found; CUDA needs an NVIDIA GPU with driver 580 or later."
+        ) from error
+    version = cu.cuDriverGetVersion()
+    if version < _OLDEST_DRIVER:
+        raise UnavailableError(
+            f"The NVIDIA driver supports CUDA {version // 1000}.{version % 1000 // 10} and "
+            "maskscope needs 13.0; install driver 580 or later."
+        )
+
+
+def device_behind(context: GlContext) -> int:
+    """The CUDA device that draws `context`. Raises with the remedy where there is none."""
+    context.enter()
+    everything = bindings().CUGLDeviceList.CU_GL_DEVICE_LIST_ALL
+    try:
+        count, devices = cu.cuGLGetDevices(1, everything)
+    except CudaError as error:
+        raise UnavailableError(explain_no_sharing(context.renderer, error.status)) from error
+    if not count:
+        raise UnavailableError(explain_no_sharing(context.renderer, "no CUDA device"))
+    return int(devices[0])
+
+
+def explain_no_sharing(renderer: str, status: str) -> str:
+    if status == "CUDA_ERROR_OPERATING_SYSTEM" and "D3D12" in renderer:
+        return "WSL2 cannot share GL buffers with CUDA; use the copy route, or run natively."
+    return (
+        f"OpenGL runs on {renderer}, which CUDA cannot share buffers with ({status}); run "
+        "OpenGL on the NVIDIA GPU (PRIME offload on a hybrid laptop, no remote desktop)."
+    )
+
+
+class Gpu:
+    """Any thread may use it after `bind`. Whoever opens it closes it, after all its streams."""
+
+    def __init__(self, context: GlContext | None = None) -> None:
+        _start_driver()
+        self.ordinal = 0
+        if context is not None:
+            # With GL elsewhere inference still works, and the zero-copy check gives the reason.
+            with suppress(UnavailableError):
+                self.ordinal = device_behind(context)
+        self._device = cu.cuDeviceGet(self.ordinal)
+        self.name: str = cu.cuDeviceGetName(128, self._device).split(b"\0")[0].decode()
+        self.architecture = 10 * self._capability("MAJOR") + self._capability("MINOR")
+        if self.architecture < _OLDEST_ARCHITECTURE:
+            raise UnavailableError(
+                f"The {self.name} is too old for CUDA 13, which needs an RTX 20 series or later."
+            )
+        _, active = cu.cuDevicePrimaryCtxGetState(self._device)
+        if not active:
+            # FFmpeg shares the primary context only with this flag. A host's flags stay its own.
+            blocking = bindings().CUctx_flags.CU_CTX_SCHED_BLOCKING_SYNC
+            cu.cuDevicePrimaryCtxSetFlags(self._device, int(blocking))
+        self._context = cu.cuDevicePrimaryCtxRetain(self._device)
+        self._modules: dict[Path, Any] = {}
+        self._lock = threading.Lock()
+        self._used_at_start = self.used_bytes()
+
+    def _capability(self, part: str) -> int:
+        name = f"CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_{part}"
+        attribute = getattr(bindings().CUdevice_attribute, name)
+        return int(cu.cuDeviceGetAttribute(attribute, self._device))
+
+    def bind(self) -> None:
+        """Makes the context current on this thread."""
+        if self._context is None:
+            raise OwnershipError("The GPU was used after it was closed.")
+        cu.cuCtxSetCurrent(self._context)
+        # ONNX Runtime captures in global mode, which our allocations would otherwise break.
+        relaxed = bindings().CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
+        cu.cuThreadExchangeStreamCaptureMode(relaxed)
+
+    def kernel(self, source: Path, name: str) -> Kernel:
+        self.bind()
+        with self._lock:
+            if source not in self._modules:
+                cubin = cached_cubin(source, self.architecture)
+                self._modules[source] = cu.cuModuleLoadData(cubin)
+            return Kernel(name, cu.cuModuleGetFunction(self._modules[source], name.encode()))
+
+    def used_bytes(self) -> int:
+        """Of the whole device, other programs included."""
+        self.bind()
+        free, total = cu.cuMemGetInfo()
+        return int(total - free)
+
+    def grown_bytes(self) -> int:
+        return max(0, self.used_bytes() - self._used_at_start)
+
+    def close(self) -> None:
+        if self._context is None:
+            return
+        try:
+            self.bind()
+            while self._modules:
+                cu.cuModuleUnload(self._modules.popitem()[1])
+        finally:
+            # The context stays retained: ONNX Runtime holds on to it until the process ends.
+            self._context = None

@@ -1,0 +1,73 @@
+"""Compiles .cu files with NVRTC, and keeps the machine code on disk."""
+
+import hashlib
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from maskscope.interop.driver import INSTALL_CUDA_EXTRA, bindings, checked
+from maskscope.interop.errors import MaskscopeError, UnavailableError
+from maskscope.interop.files import cache_folder, write_atomically
+
+# Without fused multiply-adds a kernel rounds exactly as its NumPy twin does.
+_OPTIONS = ("--std=c++17", "--fmad=false")
+_HEADER = Path(__file__).with_name("common.cuh")
+_DIGEST_BYTES = 32
+
+
+@dataclass(frozen=True)
+class Kernel:
+    name: str
+    function: Any
+
+
+def _nvrtc(call: str, *arguments: object) -> Any:
+    return checked(call, getattr(bindings("nvrtc"), call)(*arguments))
+
+
+def nvrtc_version() -> tuple[int, int]:
+    try:
+        major, minor = _nvrtc("nvrtcVersion")
+    except (RuntimeError, OSError) as error:
+        raise UnavailableError(
+            f"NVRTC, the CUDA kernel compiler, was not found; {INSTALL_CUDA_EXTRA}."
+        ) from error
+    return major, minor
+
+
+def compile_cubin(source: Path, architecture: int) -> bytes:
+    """Machine code rather than PTX, which a driver older than NVRTC would refuse."""
+    header = [_HEADER.read_bytes()], [_HEADER.name.encode()]
+    program = _nvrtc("nvrtcCreateProgram", source.read_bytes(), source.name.encode(), 1, *header)
+    try:
+        options = [o.encode() for o in (*_OPTIONS, f"--gpu-architecture=sm_{architecture}")]
+        try:
+            _nvrtc("nvrtcCompileProgram", program, len(options), options)
+        except MaskscopeError as error:
+            log = bytearray(_nvrtc("nvrtcGetProgramLogSize", program))
+            _nvrtc("nvrtcGetProgramLog", program, log)
+            reason = log.rstrip(b"\0").decode(errors="replace")
+            raise MaskscopeError(f"{source.name} does not compile: {reason}") from error
+        cubin = bytearray(_nvrtc("nvrtcGetCUBINSize", program))
+        _nvrtc("nvrtcGetCUBIN", program, cubin)
+        return bytes(cubin)
+    finally:
+        _nvrtc("nvrtcDestroyProgram", program)
+
+
+def cached_cubin(source: Path, architecture: int) -> bytes:
+    recipe = repr((source.read_bytes(), _HEADER.read_bytes(), _OPTIONS, nvrtc_version()))
+    key = hashlib.sha256(recipe.encode()).hexdigest()[:24]
+    path = cache_folder() / "kernels" / f"{source.stem}-sm{architecture}-{key}.bin"
+    with suppress(OSError):
+        stored = path.read_bytes()
+        digest, cubin = stored[:_DIGEST_BYTES], stored[_DIGEST_BYTES:]
+        # The driver takes no length, and reads past the end of a truncated cubin.
+        if hashlib.sha256(cubin).digest() == digest:
+            return cubin
+    cubin = compile_cubin(source, architecture)
+    with suppress(OSError):  # a read-only cache costs only the next compilation
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(path, hashlib.sha256(cubin).digest() + cubin)
+    return cubin

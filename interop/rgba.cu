@@ -1,0 +1,65 @@
+// A picture's planes to upright RGBA: the twin of to_rgba() in rgba.py.
+#include "common.cuh"
+
+struct Planes {
+    const void *first, *u, *v;
+    int sample_bytes;  // 1 or 2 for YUV; 4 when `first` is RGBA
+    int width, height, chroma_width, chroma_height;
+    float luma_gain, luma_offset, chroma_zero, red_v, green_u, green_v, blue_u;
+
+    __device__ float sample(const void* plane, int at) const {
+        return sample_bytes == 1 ? ((const u8*)plane)[at] : ((const u16*)plane)[at];
+    }
+
+    __device__ float chroma(const void* plane, int x, int y) const {
+        int left = x, right = x, near = y, far = y;
+        if (chroma_width != width) {
+            left = x / 2;
+            right = min(left + x % 2, chroma_width - 1);
+        }
+        if (chroma_height != height) {
+            near = y / 2;
+            far = min(max(near + y % 2 * 2 - 1, 0), chroma_height - 1);
+        }
+        near *= chroma_width;
+        far *= chroma_width;
+        return 3 * (sample(plane, near + left) + sample(plane, near + right)) +
+               sample(plane, far + left) + sample(plane, far + right) - chroma_zero;
+    }
+
+    __device__ uchar4 pixel(int x, int y) const {
+        if (sample_bytes == 4) return ((const uchar4*)first)[y * width + x];
+        float luma = sample(first, y * width + x) * luma_gain + luma_offset;
+        float cb = chroma(u, x, y), cr = chroma(v, x, y);
+        auto level = [luma](float tint) { return (u8)fminf(fmaxf(tint + luma, 0.0f), 255.0f); };
+        return make_uchar4(
+            level(cr * red_v), level(cb * green_u + cr * green_v), level(cb * blue_u), 255);
+    }
+};
+
+extern "C" __global__ void to_rgba(
+    uchar4* rgba, i64 width, i64 height,
+    const void* first, const void* u, const void* v, i64 sample_bytes,
+    i64 stored_width, i64 stored_height, i64 chroma_width, i64 chroma_height,
+    i64 transpose, i64 flip_x, i64 flip_y,
+    float luma_gain, float luma_offset, float chroma_zero,
+    float red_v, float green_u, float green_v, float blue_u) {
+    int x = blockIdx.x * blockDim.x + threadIdx.x, y = blockIdx.y * blockDim.y + threadIdx.y;
+    if (x >= width || y >= height) return;
+    Planes planes{first, u, v, (int)sample_bytes,
+                  (int)stored_width, (int)stored_height, (int)chroma_width, (int)chroma_height,
+                  luma_gain, luma_offset, chroma_zero, red_v, green_u, green_v, blue_u};
+
+    int across = flip_x ? width - 1 - x : x, down = flip_y ? height - 1 - y : y;
+    int column = transpose ? down : across, row = transpose ? across : down;
+    int square_width = transpose ? height : width;
+    if (square_width == stored_width) {
+        rgba[y * width + x] = planes.pixel(column, row);
+        return;
+    }
+    Taps t = taps(column, stored_width, square_width);
+    uchar4 low = planes.pixel(t.low, row), high = planes.pixel(t.high, row);
+    auto mix = [t](u8 a, u8 b) { return (u8)(blend(t, a, b) + 0.5f); };
+    rgba[y * width + x] =
+        make_uchar4(mix(low.x, high.x), mix(low.y, high.y), mix(low.z, high.z), 255);
+}

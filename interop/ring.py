@@ -1,0 +1,46 @@
+"""Device memory for results on their way from the inference stream to a reader's."""
+
+import queue
+
+from maskscope.interop.buffers import DeviceBuffer
+from maskscope.interop.errors import OwnershipError
+from maskscope.interop.stream import Event, Stream
+
+_PATIENCE_S = 10
+
+
+class Slot:
+    def __init__(self, stream: Stream, home: "queue.Queue[Slot]") -> None:
+        self.gpu = stream.gpu
+        self.rgba, self.scores = DeviceBuffer(stream), DeviceBuffer(stream)
+        self.written, self.read = Event(stream), Event(stream)
+        self._home = home
+
+    def give_back(self) -> None:
+        self._home.put(self)
+
+
+class Ring:
+    """The writer's thread takes slots; any thread gives them back. The stream owns the memory."""
+
+    def __init__(self, stream: Stream, size: int) -> None:
+        self._free: queue.Queue[Slot] = queue.Queue()
+        self._size = size
+        for _ in range(size):
+            self._free.put(Slot(stream, self._free))
+
+    def take(self) -> Slot:
+        """A slot that the GPU has finished writing and reading."""
+        try:
+            slot = self._free.get(timeout=_PATIENCE_S)
+        except queue.Empty:
+            raise OwnershipError("A result was never released by its reader.") from None
+        slot.written.wait()
+        slot.read.wait()
+        return slot
+
+    def close(self) -> None:
+        """Waits for every reader."""
+        while self._size:
+            self._size -= 1
+            self.take()
