@@ -1,0 +1,125 @@
+"""Decodes scores with NumPy: the twin of decode.cu, with the same labels.
+
+A cell is one position of the scores. A quad is a cell with its right and lower neighbours.
+"""
+
+import numpy as np
+
+from maskscope.interop.arrays import HostArray
+from maskscope.interop.result import Scores
+from maskscope.interop.sampling import Taps, taps
+from maskscope.render.masks import Counts, Masks, label_dtype
+
+_NON_FINITE = 0x8000
+_BATCH = 1 << 22  # bounds the temporaries, in values
+
+
+def decode(scores: Scores, size: tuple[int, int]) -> Masks:
+    values = np.asarray(scores.values_chw, np.float32)
+    with np.errstate(all="ignore"):
+        finite = np.isfinite(values)
+        broken = ~finite.all(axis=0)
+        winners, top = _best(values, scores)
+        winners[broken] |= _NON_FINITE
+        confidence = np.where(broken, 0, _top_probability(values, top, scores.probabilities))
+        labels = _labels(values, winners, scores, size)
+    cells = np.stack([confidence.clip(0, 1) * 255 + 0.5, broken * np.float32(255)], axis=-1)
+    counts = Counts(_count(labels, scores.classes), finite.size - int(np.count_nonzero(finite)))
+    return Masks(labels, cells.astype(np.uint8), counts)
+
+
+def _beats(value: HostArray, best: HostArray) -> HostArray:
+    """Ties stay with the earlier class. NaN never wins, and loses to anything."""
+    return np.logical_not((value <= best) | np.isnan(value))
+
+
+def _best(values: HostArray, scores: Scores) -> tuple[HostArray, HostArray]:
+    if len(values) == 1:
+        return (values[0] > scores.threshold).astype(np.uint16), values[0]
+    winners, top = np.zeros(values.shape[1:], np.uint16), values[0].copy()
+    for channel in range(1, len(values)):
+        value = np.ascontiguousarray(values[channel])
+        winners[_beats(value, top)] = channel
+        np.fmax(top, value, out=top)
+    return winners, top
+
+
+def _top_probability(values: HostArray, top: HostArray, given: bool) -> HostArray:
+    if given:
+        return np.maximum(top, 1 - top) if len(values) == 1 else top
+    odds = 1 + np.exp(-np.abs(top)) if len(values) == 1 else np.exp(values - top).sum(axis=0)
+    return np.asarray(1 / odds)
+
+
+def _labels(
+    values: HostArray, winners: HostArray, scores: Scores, size: tuple[int, int]
+) -> HostArray:
+    width, height = size
+    tx, ty = taps(scores.size[0], width), taps(scores.size[1], height)
+    plain = (winners & (_NON_FINITE - 1)).astype(label_dtype(scores.classes))
+    labels: HostArray = plain.take(tx.low, axis=1).take(ty.low, axis=0)
+
+    # A class that wins all four cells wins between them too, so most pixels are done.
+    padded = np.pad(winners, ((0, 1), (0, 1)), mode="edge")
+    mixed = (winners != padded[:-1, 1:]) | (winners != padded[1:, :-1])
+    mixed |= (winners != padded[1:, 1:]) | (winners >= _NON_FINITE)
+    contested = np.flatnonzero(mixed.take(tx.low, axis=1).take(ty.low, axis=0))
+    step = max(1, _BATCH // min(scores.classes, 64))
+    for start in range(0, len(contested), step):
+        y, x = np.divmod(contested[start : start + step], width)
+        across, down = tx.at(x), ty.at(y)
+        # On a row or column of cells a pixel has fewer than four, and those may agree.
+        first = winners[down.low, across.low]
+        disputed = (first != winners[down.low, across.high]) | (first >= _NON_FINITE)
+        disputed |= first != winners[down.high, across.low]
+        disputed |= first != winners[down.high, across.high]
+        across, down = across.at(disputed), down.at(disputed)
+        labels[y[disputed], x[disputed]] = _interpolated_best(values, scores, down, across)
+    return labels
+
+
+def _between(values: HostArray, channel: HostArray | int, down: Taps, across: Taps) -> HostArray:
+    above, below = (
+        values[channel, row, across.low] * across.low_weight
+        + values[channel, row, across.high] * across.high_weight
+        for row in (down.low, down.high)
+    )
+    mixed: HostArray = above * down.low_weight + below * down.high_weight
+    return mixed
+
+
+def _interpolated_best(values: HostArray, scores: Scores, down: Taps, across: Taps) -> HostArray:
+    if len(values) == 1:
+        return _between(values, 0, down, across) > scores.threshold
+    quads, quad_of = np.unique(down.low * scores.size[0] + across.low, return_inverse=True)
+    owner, candidates = np.nonzero(_may_win(values, *np.divmod(quads, scores.size[0])))
+    count = np.bincount(owner, minlength=len(quads))
+    first, count = (np.cumsum(count) - count)[quad_of], count[quad_of]
+
+    labels, top = np.zeros(len(first), np.uint16), np.full(len(first), np.nan, np.float32)
+    for rank in range(count.max(initial=0)):
+        at = np.flatnonzero(count > rank)
+        channel = candidates[first[at] + rank]
+        value = _between(values, channel, down.at(at), across.at(at))
+        wins = _beats(value, top[at])
+        labels[at[wins]], top[at[wins]] = channel[wins], value[wins]
+    return labels
+
+
+def _may_win(values: HostArray, y: HostArray, x: HostArray) -> HostArray:
+    """Quads × classes. A class whose best is below another's worst cannot win in the quad."""
+    _, height, width = values.shape
+    below, right = np.minimum(y + 1, height - 1), np.minimum(x + 1, width - 1)
+    corners = np.stack([values[:, row, column] for row in (y, below) for column in (x, right)])
+    best, worst = corners.max(axis=0), corners.min(axis=0)
+    rounding = 1e-5 * np.maximum(best.max(axis=0), -worst.min(axis=0))
+    # Negated, so that a NaN or an infinity keeps every class in.
+    return np.transpose(~(best < worst.max(axis=0) - rounding))
+
+
+def _count(labels: HostArray, classes: int) -> tuple[int, ...]:
+    """By runs, which are far fewer than pixels."""
+    flat = labels.ravel()
+    ends = np.append(np.flatnonzero(flat[1:] != flat[:-1]), flat.size - 1)
+    lengths = np.diff(ends, prepend=-1)
+    return tuple(np.bincount(flat[ends], lengths, classes).astype(np.int64).tolist())

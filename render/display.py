@@ -1,0 +1,135 @@
+"""From results to a styled picture: the route, the styler and the probe behind one face."""
+
+from contextlib import ExitStack
+
+from maskscope.interop.arrays import HostArray
+from maskscope.interop.gl import GlContext
+from maskscope.interop.gpu import Gpu
+from maskscope.interop.meter import Meter, Traffic
+from maskscope.interop.picture import Picture
+from maskscope.interop.result import Result
+from maskscope.render.gl_objects import Program
+from maskscope.render.masks import Counts
+from maskscope.render.probe import Probe, Sample
+from maskscope.render.route_check import open_route
+from maskscope.render.style import Style
+from maskscope.render.styler import Styler
+from maskscope.render.textures import FrameTextures
+
+Rect = tuple[float, float, float, float]  # left, top, right, bottom
+_MIPMAPS_BELOW = 0.6
+
+
+class Display:
+    """Belongs to the GL thread. Close it before its GPU and its context."""
+
+    def __init__(self, context: GlContext, gpu: Gpu | None, meter: Meter, route: str) -> None:
+        self._gpu = gpu
+        with ExitStack() as parts:
+            self.textures = FrameTextures(context, meter)
+            parts.callback(self.textures.close)
+            self._styler = Styler(self.textures)
+            parts.callback(self._styler.close)
+            self._probe = Probe(self.textures)
+            parts.callback(self._probe.close)
+            self._placer = Program(context, "place.frag")
+            parts.callback(self._placer.close)
+            self._route = open_route(route, self.textures, gpu)
+            parts.callback(lambda: self._route.close())
+            self._parts = parts.pop_all()
+        self.route = route
+        self.picture: Picture | None = None
+        self.classes = 0
+        self.names: tuple[str, ...] = ()
+        self.counts: Counts | None = None
+        self._counting = False
+        self._drawn: Style | None = None
+        self._has_mipmaps = False
+        self._sample: Sample | None = None
+        self._asked: tuple[int, int] | None = None
+
+    def switch_route(self, name: str) -> None:
+        previous, self._route = self._route, open_route(name, self.textures, self._gpu)
+        self.route, self._counting = name, False
+        previous.close()
+
+    def present(self, result: Result) -> None:
+        """Fills the textures. The caller may release the result at once."""
+        self.poll()
+        self._route.present(result)
+        scores = result.scores
+        classes, self.names = (scores.classes, scores.names) if scores else (0, ())
+        if classes != self.classes:
+            self.classes, self.counts, self._sample = classes, None, None
+        self.picture, self._counting = result.picture, scores is not None
+        self._drawn = self._asked = None
+
+    def poll(self) -> None:
+        """Collects what the GPU has finished: timings and `counts`."""
+        self.textures.timer.poll()
+        counts = self._route.poll()
+        if counts and self._counting:
+            self.counts, self._counting = counts, False
+
+    @property
+    def settled(self) -> bool:
+        """False while counts or a sample are still on their way."""
+        return not (self._counting or self._probe.busy)
+
+    def sample(self, point_xy_px: tuple[int, int] | None) -> Sample | None:
+        """Call on every redraw. Gives the newest answer, which may be for an earlier point."""
+        answer = self._probe.answer()
+        if point_xy_px is None or not self.classes:
+            self._sample = self._asked = None
+            return None
+        if answer and answer.label < self.classes:
+            self._sample = answer
+        if self._asked != point_xy_px and not self._probe.busy:
+            self._probe.ask(point_xy_px)
+            self._asked = point_xy_px
+        return self._sample
+
+    def draw(self, style: Style) -> None:
+        if self._drawn != style:
+            self._styler.draw(style, self.classes)
+            self._drawn, self._has_mipmaps = style, False
+
+    def finish(self) -> None:
+        """Waits for the GPU: for benchmarks and screenshots, not for the window's loop."""
+        self.textures.context.enter().glFinish()
+        self.poll()
+
+    def read(self) -> HostArray:
+        """The styled picture as RGBA."""
+        pixels = self._styler.styled.read()
+        self.textures.meter.count(Traffic.EXPORT, pixels.nbytes)
+        return pixels
+
+    def place(
+        self, rect: Rect, clip: Rect, pixels_per_unit: float, framebuffer_height: int
+    ) -> None:
+        """Puts the styled picture on the bound framebuffer, with coordinates from its top left."""
+        left, top, right, bottom = (edge * pixels_per_unit for edge in rect)
+        clip_px = [edge * pixels_per_unit for edge in clip]
+        x0, y0 = round(max(left, clip_px[0])), round(max(top, clip_px[1]))
+        x1, y1 = round(min(right, clip_px[2])), round(min(bottom, clip_px[3]))
+        if x1 <= x0 or y1 <= y0:
+            return
+        styled = self._styler.styled
+        zoom = (right - left) / styled.size[0]
+        gl = styled.bind()
+        if zoom < _MIPMAPS_BELOW and not self._has_mipmaps:
+            gl.glGenerateMipmap(gl.GL_TEXTURE_2D)
+            self._has_mipmaps = True
+        shrink = gl.GL_LINEAR_MIPMAP_LINEAR if zoom < _MIPMAPS_BELOW else gl.GL_LINEAR
+        gl.glTexParameteri(gl.GL_TEXTURE_2D, gl.GL_TEXTURE_MIN_FILTER, shrink)
+        gl.glViewport(x0, framebuffer_height - y1, x1 - x0, y1 - y0)
+        self._placer.run(
+            styled=styled,
+            corner=(left, framebuffer_height - top),
+            extent=(right - left, top - bottom),
+            zoom=float(zoom),
+        )
+
+    def close(self) -> None:
+        self._parts.close()

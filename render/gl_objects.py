@@ -1,0 +1,208 @@
+"""Textures, render targets, shader programs and timer queries."""
+
+import ctypes
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from maskscope.interop.arrays import HostArray
+from maskscope.interop.errors import InputError, MaskscopeError
+from maskscope.interop.gl import GlContext, GlObject
+
+_SHADERS = Path(__file__).with_name("shaders")
+
+
+@dataclass(frozen=True)
+class Format:
+    """Names of GL's constants, and the matching host array."""
+
+    internal: str
+    layout: str
+    element: str
+    channels: tuple[int, ...]
+    dtype: type[np.generic]
+
+    @property
+    def pixel_bytes(self) -> int:
+        return int(np.prod(self.channels)) * np.dtype(self.dtype).itemsize
+
+
+RGBA8 = Format("GL_RGBA8", "GL_RGBA", "GL_UNSIGNED_BYTE", (4,), np.uint8)
+RGBA16F = Format("GL_RGBA16F", "GL_RGBA", "GL_FLOAT", (4,), np.float32)
+RG8 = Format("GL_RG8", "GL_RG", "GL_UNSIGNED_BYTE", (2,), np.uint8)
+R8UI = Format("GL_R8UI", "GL_RED_INTEGER", "GL_UNSIGNED_BYTE", (), np.uint8)
+R16UI = Format("GL_R16UI", "GL_RED_INTEGER", "GL_UNSIGNED_SHORT", (), np.uint16)
+
+
+class Texture(GlObject):
+    """Row 0 is the top of the picture."""
+
+    def __init__(self, context: GlContext, kind: Format) -> None:
+        super().__init__(context)
+        self.name = int(self.enter().glGenTextures(1))
+        self.kind = kind
+        self.size = (0, 0)
+        self.reshape((1, 1))
+
+    def bind(self, unit: int = 0) -> Any:
+        gl = self.enter()
+        gl.glActiveTexture(gl.GL_TEXTURE0 + unit)
+        gl.glBindTexture(gl.GL_TEXTURE_2D, self.name)
+        return gl
+
+    def _transfer(self, gl: Any) -> tuple[int, int]:
+        return getattr(gl, self.kind.layout), getattr(gl, self.kind.element)
+
+    def reshape(self, size: tuple[int, int], kind: Format | None = None) -> None:
+        """Loses the contents if anything changes."""
+        kind = kind or self.kind
+        if (size, kind) == (self.size, self.kind):
+            return
+        gl = self.bind()
+        most = int(gl.glGetIntegerv(gl.GL_MAX_TEXTURE_SIZE))
+        if max(size) > most:
+            raise InputError(
+                f"{self.context.renderer} shows at most {most} pixels a side, not "
+                f"{size[0]}×{size[1]}; scale the picture down."
+            )
+        self.size, self.kind = size, kind
+        internal = getattr(gl, kind.internal)
+        gl.glTexImage2D(gl.GL_TEXTURE_2D, 0, internal, *size, 0, *self._transfer(gl), None)
+        smooth = gl.GL_LINEAR if kind.channels else gl.GL_NEAREST
+        for parameter, value in (
+            (gl.GL_TEXTURE_MIN_FILTER, smooth),
+            (gl.GL_TEXTURE_MAG_FILTER, smooth),
+            (gl.GL_TEXTURE_WRAP_S, gl.GL_CLAMP_TO_EDGE),
+            (gl.GL_TEXTURE_WRAP_T, gl.GL_CLAMP_TO_EDGE),
+        ):
+            gl.glTexParameteri(gl.GL_TEXTURE_2D, parameter, value)
+
+    def write(self, pixels: HostArray) -> None:
+        packed = np.ascontiguousarray(pixels, self.kind.dtype)
+        if packed.shape != (*self.size[::-1], *self.kind.channels):
+            raise ValueError(f"A {packed.shape} array does not fit a {self.size} texture.")
+        self._fill(packed.ctypes.data, row_alignment=1)
+
+    def write_from_buffer(self, offset: int) -> None:
+        """Reads the bound pixel buffer, whose rows are padded to four bytes."""
+        self._fill(offset, row_alignment=4)
+
+    def _fill(self, address: int, row_alignment: int) -> None:
+        gl = self.bind()
+        gl.glPixelStorei(gl.GL_UNPACK_ALIGNMENT, row_alignment)
+        pixels = ctypes.c_void_p(address)
+        gl.glTexSubImage2D(gl.GL_TEXTURE_2D, 0, 0, 0, *self.size, *self._transfer(gl), pixels)
+
+    def read(self) -> HostArray:
+        gl = self.bind()
+        pixels = np.empty((*self.size[::-1], *self.kind.channels), self.kind.dtype)
+        gl.glPixelStorei(gl.GL_PACK_ALIGNMENT, 1)
+        address = ctypes.c_void_p(pixels.ctypes.data)
+        gl.glGetTexImage(gl.GL_TEXTURE_2D, 0, *self._transfer(gl), address)
+        return pixels
+
+    def _delete(self, gl: Any) -> None:
+        gl.glDeleteTextures([self.name])
+
+
+class Target(Texture):
+    """A texture that can be drawn into."""
+
+    def __init__(self, context: GlContext, kind: Format = RGBA8) -> None:
+        super().__init__(context, kind)
+        gl = self.enter()
+        self._framebuffer = int(gl.glGenFramebuffers(1))
+        gl.glBindFramebuffer(gl.GL_FRAMEBUFFER, self._framebuffer)
+        gl.glFramebufferTexture2D(
+            gl.GL_FRAMEBUFFER, gl.GL_COLOR_ATTACHMENT0, gl.GL_TEXTURE_2D, self.name, 0
+        )
+
+    def draw_into(self, size: tuple[int, int]) -> None:
+        self.reshape(size)
+        gl = self.enter()
+        gl.glBindFramebuffer(gl.GL_FRAMEBUFFER, self._framebuffer)
+        gl.glViewport(0, 0, *size)
+
+    def _delete(self, gl: Any) -> None:
+        gl.glDeleteFramebuffers(1, [self._framebuffer])
+        super()._delete(gl)
+
+
+Uniform = Texture | int | float | tuple[float, ...]
+
+
+class Program(GlObject):
+    """A fragment shader from shaders/, run over the whole viewport."""
+
+    def __init__(self, context: GlContext, fragment: str, **constants: int) -> None:
+        super().__init__(context)
+        gl = self.enter()
+        self._name = gl.glCreateProgram()
+        self._vertices = int(gl.glGenVertexArrays(1))
+        self._locations: dict[str, int] = {}
+        defines = "".join(f"#define {name} {value}\n" for name, value in constants.items())
+        for stage, files in (
+            (gl.GL_VERTEX_SHADER, ["viewport.vert"]),
+            (gl.GL_FRAGMENT_SHADER, ["frame.glsl", fragment]),
+        ):
+            shader = gl.glCreateShader(stage)
+            text = "".join((_SHADERS / file).read_text("utf-8") for file in files)
+            gl.glShaderSource(shader, f"#version 330 core\n{defines}{text}")
+            gl.glCompileShader(shader)
+            gl.glAttachShader(self._name, shader)
+            gl.glDeleteShader(shader)
+            if not gl.glGetShaderiv(shader, gl.GL_COMPILE_STATUS):
+                raise MaskscopeError(f"{files[-1]} fails: {gl.glGetShaderInfoLog(shader)!r}")
+        gl.glLinkProgram(self._name)
+        if not gl.glGetProgramiv(self._name, gl.GL_LINK_STATUS):
+            raise MaskscopeError(f"{fragment} fails: {gl.glGetProgramInfoLog(self._name)!r}")
+
+    def run(self, **uniforms: Uniform) -> None:
+        gl = self.enter()
+        gl.glUseProgram(self._name)
+        unit = 0
+        for name, value in uniforms.items():
+            if name not in self._locations:
+                self._locations[name] = gl.glGetUniformLocation(self._name, name)
+            location = self._locations[name]
+            if location < 0:
+                continue  # this variant of the shader does not use it
+            if isinstance(value, Texture):
+                value.bind(unit)
+                gl.glUniform1i(location, unit)
+                unit += 1
+            elif isinstance(value, tuple):
+                getattr(gl, f"glUniform{len(value)}f")(location, *value)
+            else:
+                (gl.glUniform1f if isinstance(value, float) else gl.glUniform1i)(location, value)
+        gl.glBindVertexArray(self._vertices)
+        gl.glDrawArrays(gl.GL_TRIANGLES, 0, 3)
+
+    def _delete(self, gl: Any) -> None:
+        gl.glDeleteVertexArrays(1, [self._vertices])
+        gl.glDeleteProgram(self._name)
+
+
+class TimerQuery(GlObject):
+    def __init__(self, context: GlContext) -> None:
+        super().__init__(context)
+        self._name = int(np.ravel(self.enter().glGenQueries(1))[0])
+
+    def start(self) -> None:
+        gl = self.enter()
+        gl.glBeginQuery(gl.GL_TIME_ELAPSED, self._name)
+
+    def stop(self) -> None:
+        gl = self.enter()
+        gl.glEndQuery(gl.GL_TIME_ELAPSED)
+
+    def milliseconds(self) -> float | None:
+        gl = self.enter()
+        if not gl.glGetQueryObjectuiv(self._name, gl.GL_QUERY_RESULT_AVAILABLE):
+            return None
+        return int(gl.glGetQueryObjectuiv(self._name, gl.GL_QUERY_RESULT)) / 1e6
+
+    def _delete(self, gl: Any) -> None:
+        gl.glDeleteQueries(1, [self._name])

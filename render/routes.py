@@ -1,0 +1,135 @@
+"""The two ways from a result to the frame's textures. Both serve every backend."""
+
+from contextlib import ExitStack
+from dataclasses import replace
+from itertools import accumulate
+from typing import Protocol
+
+import numpy as np
+
+from maskscope.interop.arrays import DeviceArray, Memory, aligned
+from maskscope.interop.buffers import Uploader
+from maskscope.interop.errors import UnavailableError
+from maskscope.interop.gpu import Gpu, device_behind
+from maskscope.interop.meter import Traffic
+from maskscope.interop.registered import RegisteredBuffer
+from maskscope.interop.result import Result, Scores
+from maskscope.interop.stream import Stream
+from maskscope.render.decode_device import DeviceDecoder
+from maskscope.render.gl_objects import Texture
+from maskscope.render.masks import Counts
+from maskscope.render.readback import Readback
+from maskscope.render.textures import FrameTextures
+
+
+class Route(Protocol):
+    """Belongs to the GL thread."""
+
+    def present(self, result: Result) -> None: ...
+
+    def poll(self) -> Counts | None:
+        """Collects finished timings; gives the last scores' counts once they are known."""
+
+    def close(self) -> None: ...
+
+
+class CopyRoute:
+    """Fills the textures from host memory."""
+
+    def __init__(self, textures: FrameTextures, gpu: Gpu | None) -> None:
+        self._textures = textures
+        self._readback = Readback(gpu, textures.meter, Traffic.TO_HOST)
+        self._counts: Counts | None = None
+
+    def present(self, result: Result) -> None:
+        textures = self._textures.reshape_for(result)
+        rgba, masks = self._readback.picture_and_masks(result)
+        arrays = [rgba, masks.labels, masks.cells] if masks else [rgba]
+        self._counts = masks.counts if masks else None
+        with self._textures.timer.stage("textures"):
+            for texture, array in zip(textures, arrays, strict=True):
+                texture.write(array)
+                self._textures.meter.count(Traffic.TO_DEVICE, array.nbytes)
+
+    def poll(self) -> Counts | None:
+        return self._counts
+
+    def close(self) -> None:
+        self._readback.close()
+
+
+def _pitch(texture: Texture) -> int:
+    return aligned(texture.size[0] * texture.kind.pixel_bytes, 4)
+
+
+def _view(memory: Memory, texture: Texture, offset: int) -> DeviceArray:
+    kind = texture.kind
+    strides = (_pitch(texture), kind.pixel_bytes, 1)[: 2 + len(kind.channels)]
+    return memory.view((*texture.size[::-1], *kind.channels), kind.dtype, offset, strides)
+
+
+class ZeroCopyRoute:
+    """Kernels write into one registered pixel buffer, mapped once a frame."""
+
+    def __init__(self, textures: FrameTextures, gpu: Gpu) -> None:
+        if device_behind(textures.context) != gpu.ordinal:
+            raise UnavailableError(
+                f"OpenGL runs on {textures.context.renderer} and CUDA on another GPU, the "
+                f"{gpu.name}; choose one with CUDA_VISIBLE_DEVICES."
+            )
+        self._textures = textures
+        self._buffer: RegisteredBuffer | None = None
+        with ExitStack() as rollback:
+            self._stream = Stream(gpu, textures.meter)
+            rollback.callback(self._stream.close)
+            self._decoder = DeviceDecoder(self._stream)
+            self._uploader = Uploader(self._stream)
+            rollback.pop_all()
+
+    def present(self, result: Result) -> None:
+        textures = self._textures.reshape_for(result)
+        sizes = [aligned(_pitch(texture) * texture.size[1]) for texture in textures]
+        *offsets, total = accumulate(sizes, initial=0)
+        buffer = self._buffer_of(total)
+        with result.read_on(self._stream):
+            rgba, scores = self._on_device(result)
+            with buffer.mapped() as memory:
+                picture, *layer = map(_view, [memory] * len(textures), textures, offsets)
+                self._stream.copy(picture, rgba)
+                if scores:
+                    self._decoder.decode(scores, *layer)
+        with self._textures.timer.stage("textures"), buffer.unpacking():
+            for texture, offset in zip(textures, offsets, strict=True):
+                texture.write_from_buffer(offset)
+
+    def _buffer_of(self, size: int) -> RegisteredBuffer:
+        if self._buffer is None or self._buffer.size != size:
+            self._close_buffer()
+            self._buffer = RegisteredBuffer(self._textures.context, self._stream, size)
+        return self._buffer
+
+    def _on_device(self, result: Result) -> tuple[DeviceArray, Scores | None]:
+        if isinstance(result.rgba, DeviceArray):
+            return result.rgba, result.scores
+        if result.scores is None:
+            return self._uploader.send([result.rgba], "result_upload")[0], None
+        arrays = [result.rgba, np.asarray(result.scores.values_chw)]
+        rgba, values = self._uploader.send(arrays, "result_upload")
+        return rgba, replace(result.scores, values_chw=values)
+
+    def poll(self) -> Counts | None:
+        self._stream.gpu.bind()
+        self._stream.timer.poll()
+        return self._decoder.counts()
+
+    def _close_buffer(self) -> None:
+        buffer, self._buffer = self._buffer, None
+        if buffer:
+            buffer.close()
+
+    def close(self) -> None:
+        self._textures.context.require_owner()
+        try:
+            self._close_buffer()
+        finally:
+            self._stream.close()

@@ -1,0 +1,8 @@
+// Packs one pixel's label, confidence and non-finite flag into four bytes.
+uniform vec2 point;
+
+void main() {
+    int label = label_at(ivec2(point));
+    vec2 cell = textureLod(cells, (point + 0.5) / vec2(textureSize(labels, 0)), 0.0).rg;
+    colour = vec4(vec2(label & 255, label >> 8) / 255.0, cell.r, float(non_finite(cell)));
+}

@@ -1,0 +1,63 @@
+// Compiled once for each VIEW_*, and once with none for the plain picture.
+uniform sampler2D blurred;
+uniform float opacity;
+uniform int line_width;
+
+// 1 within `reach` pixels of another class.
+float rim(ivec2 point, int label, int reach) {
+    int others = int(label_at(point + ivec2(reach, 0)) != label) +
+                 int(label_at(point - ivec2(reach, 0)) != label) +
+                 int(label_at(point + ivec2(0, reach)) != label) +
+                 int(label_at(point - ivec2(0, reach)) != label);
+    return min(float(others), 1.0);
+}
+
+// How much of the pixel's neighbourhood is shown: a soft edge.
+float coverage(ivec2 point) {
+    float sum = 0.0;
+    for (int y = -1; y <= 1; y++)
+        for (int x = -1; x <= 1; x++)
+            sum += float((2 - abs(x)) * (2 - abs(y))) * colour_of(label_at(point + ivec2(x, y))).a;
+    return sum / 16.0;
+}
+
+// Dark blue through teal to yellow: lightness rises throughout, so it reads without hue.
+vec3 ramp(float t) {
+    vec3 low = vec3(0.16, 0.04, 0.36), middle = vec3(0.13, 0.56, 0.55), high = vec3(0.99, 0.91, 0.15);
+    return t < 0.5 ? mix(low, middle, t * 2.0) : mix(middle, high, t * 2.0 - 1.0);
+}
+
+void main() {
+    ivec2 point = ivec2(gl_FragCoord.xy);
+    vec3 rgb = texelFetch(picture, point, 0).rgb;
+    colour = vec4(rgb, 1.0);
+#ifdef HAS_MASKS
+    int label = label_at(point);
+    vec4 tint = colour_of(label);
+    vec2 cell = texture(cells, uv).rg;
+
+#if defined(VIEW_OVERLAY)
+    float edge = rim(point, label, line_width) * min(2.0 * opacity, 1.0);
+    colour.rgb = mix(rgb, tint.rgb, tint.a * max(opacity, edge));
+#elif defined(VIEW_OUTLINE)
+    // A dark line inside the coloured one keeps it visible on any picture.
+    colour.rgb *= 1.0 - 0.5 * tint.a * rim(point, label, line_width + 2);
+    colour.rgb = mix(colour.rgb, tint.rgb, tint.a * rim(point, label, line_width + 1));
+#elif defined(VIEW_MASK)
+    colour.rgb = tint.rgb * tint.a;
+#elif defined(VIEW_CONFIDENCE)
+    float grey = dot(rgb, vec3(0.2126, 0.7152, 0.0722));
+    colour.rgb = mix(vec3(grey), ramp(cell.r), opacity);
+#elif defined(VIEW_BLUR)
+    vec4 behind = texture(blurred, uv);
+    colour.rgb = mix(behind.rgb / behind.a, rgb, coverage(point));
+#elif defined(VIEW_CUTOUT)
+    colour.a = coverage(point);
+#endif
+
+    if (non_finite(cell)) {
+        bool stripe = (point.x + point.y) / (4 * line_width) % 2 == 0;
+        colour = stripe ? vec4(1.0, 0.0, 1.0, 1.0) : vec4(0.0, 0.0, 0.0, 1.0);
+    }
+#endif
+}

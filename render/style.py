@@ -1,0 +1,27 @@
+"""How masks look. A change here needs a redraw, never new inference."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class View(StrEnum):
+    OVERLAY = "overlay"
+    OUTLINE = "outline"
+    MASK = "mask"
+    CONFIDENCE = "confidence"
+    BLUR = "blur"
+    CUTOUT = "cutout"
+
+
+@dataclass(frozen=True)
+class Style:
+    view: View = View.OVERLAY
+    opacity: float = 0.5
+    hidden: frozenset[int] = frozenset({0})  # also the background of blur and cut-out
+
+
+def hidden_at_first(names: tuple[str, ...]) -> frozenset[int]:
+    """Class 0 is taken for the background, unless its name says that it is something else."""
+    backgrounds = ("background", "bg", "unlabeled", "unlabelled", "void", "none", "other")
+    is_thing = bool(names) and names[0].strip("_ ").lower() not in backgrounds
+    return frozenset() if is_thing else frozenset({0})

@@ -1,0 +1,76 @@
+"""Draws the frame's textures in a style, at the picture's own size."""
+
+import numpy as np
+
+from maskscope.render.gl_objects import RGBA8, RGBA16F, Program, Target, Texture, Uniform
+from maskscope.render.palette import palette
+from maskscope.render.style import Style, View
+from maskscope.render.textures import FrameTextures
+
+_BLUR_SIDE = 320  # blurring at one small size looks the same for every source, and is cheap
+_PIXELS_PER_OUTLINE = 640
+
+
+class Styler:
+    """Belongs to the GL thread. `styled` holds straight, not premultiplied, alpha."""
+
+    def __init__(self, textures: FrameTextures) -> None:
+        context = textures.context
+        self._textures = textures
+        self.styled = Target(context)
+        self._palette = Texture(context, RGBA8)
+        self._palette_of: tuple[int, frozenset[int]] | None = None
+        self._blurs = Target(context, RGBA16F), Target(context, RGBA16F)
+        self._programs: dict[tuple[str, View | None], Program] = {}
+
+    def _program(self, file: str, view: View | None = None) -> Program:
+        if (file, view) not in self._programs:
+            constants = {"HAS_MASKS": 1, f"VIEW_{view.name}": 1} if view else {}
+            self._programs[file, view] = Program(self._textures.context, file, **constants)
+        return self._programs[file, view]
+
+    def draw(self, style: Style, classes: int) -> None:
+        """With no classes, draws the plain picture."""
+        textures, size = self._textures, self._textures.picture.size
+        program = self._program("style.frag", style.view if classes else None)
+        frame: dict[str, Uniform] = {
+            "picture": textures.picture,
+            "labels": textures.labels,
+            "cells": textures.cells,
+            "palette": self._palette,
+        }
+        with textures.timer.stage("draw"):
+            if classes:
+                self._load_palette(classes, style.hidden)
+                if style.view == View.BLUR:
+                    self._blur_background(frame)
+            self.styled.draw_into(size)
+            program.run(
+                **frame,
+                blurred=self._blurs[0],
+                opacity=float(style.opacity),
+                line_width=max(1, round(max(size) / _PIXELS_PER_OUTLINE)),
+            )
+
+    def _load_palette(self, classes: int, hidden: frozenset[int]) -> None:
+        if self._palette_of != (classes, hidden):
+            shown = np.isin(np.arange(classes), list(hidden), invert=True)
+            self._palette.reshape((classes, 1))
+            self._palette.write(np.column_stack([palette(classes), shown * 255])[None])
+            self._palette_of = classes, hidden
+
+    def _blur_background(self, frame: dict[str, Uniform]) -> None:
+        width, height = self._textures.picture.size
+        scale = min(1.0, _BLUR_SIDE / max(width, height))
+        small = max(1, round(width * scale)), max(1, round(height * scale))
+        first, second = self._blurs
+        first.draw_into(small)
+        self._program("background.frag").run(**frame, pixel=(1 / small[0], 1 / small[1]))
+        second.draw_into(small)
+        self._program("blur.frag").run(source=first, stride=(1 / small[0], 0.0))
+        first.draw_into(small)
+        self._program("blur.frag").run(source=second, stride=(0.0, 1 / small[1]))
+
+    def close(self) -> None:
+        for gl_object in (*self._programs.values(), *self._blurs, self._palette, self.styled):
+            gl_object.close()

@@ -1,0 +1,39 @@
+"""The three textures that hold a frame, whichever route fills them."""
+
+from maskscope.interop.gl import GlContext
+from maskscope.interop.meter import Clock, Meter
+from maskscope.interop.result import Result
+from maskscope.interop.timers import GpuTimer
+from maskscope.render.gl_objects import R8UI, R16UI, RG8, RGBA8, Texture, TimerQuery
+from maskscope.render.masks import label_dtype
+
+
+class FrameTextures:
+    """`labels` and `cells` hold what `Masks` describes. `timer` times all GL work on a frame."""
+
+    def __init__(self, context: GlContext, meter: Meter) -> None:
+        self.context = context
+        self.meter = meter
+        self.picture = Texture(context, RGBA8)
+        self.labels = Texture(context, R8UI)
+        self.cells = Texture(context, RG8)
+        self.timer = GpuTimer(meter, Clock.GL, self._new_query)
+        self._queries: list[TimerQuery] = []
+
+    def _new_query(self) -> TimerQuery:
+        self._queries.append(TimerQuery(self.context))
+        return self._queries[-1]
+
+    def reshape_for(self, result: Result) -> list[Texture]:
+        """Gives the textures to fill: the picture, then labels and cells if there are scores."""
+        self.picture.reshape(result.picture.size)
+        if result.scores is None:
+            return [self.picture]
+        narrow = label_dtype(result.scores.classes).itemsize == 1
+        self.labels.reshape(result.picture.size, R8UI if narrow else R16UI)
+        self.cells.reshape(result.scores.size)
+        return [self.picture, self.labels, self.cells]
+
+    def close(self) -> None:
+        for gl_object in (*self._queries, self.cells, self.labels, self.picture):
+            gl_object.close()
