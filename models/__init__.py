@@ -1,0 +1,1 @@
+"""Pictures to scores: backends, model descriptions and preprocessing. Private."""

@@ -1,0 +1,89 @@
+"""A backend counts as available once a convolution has come back right from it.
+
+ONNX Runtime loads cuDNN only when a convolution needs it, so opening a session proves nothing.
+"""
+
+from collections.abc import Callable
+from contextlib import closing
+
+import numpy as np
+
+from maskscope.interop.arrays import HostArray
+from maskscope.interop.buffers import DeviceBuffer, Downloader
+from maskscope.interop.driver import INSTALL_CUDA_EXTRA
+from maskscope.interop.errors import Availability, MaskscopeError, UnavailableError
+from maskscope.interop.gpu import Gpu
+from maskscope.interop.meter import Meter, Traffic
+from maskscope.interop.picture import Colour, Picture
+from maskscope.interop.rgba import DeviceConverter, to_rgba
+from maskscope.interop.stream import Stream
+from maskscope.models.runtime import CudaSession, brief, cpu_session, runtime_version
+
+CUDA, CPU = "cuda", "cpu"
+
+
+def _convolve(name: str, run: Callable[[bytes, dict[str, HostArray]], object]) -> None:
+    from onnx import TensorProto, helper, numpy_helper
+
+    random = np.random.default_rng(0)
+    pixels = random.standard_normal((1, 3, 8, 8), np.float32)
+    weights = random.standard_normal((2, 3, 3, 3), np.float32)
+    graph = helper.make_graph(
+        [helper.make_node("Conv", ["x", "w"], ["y"])],
+        "check",
+        [helper.make_tensor_value_info("x", TensorProto.FLOAT, pixels.shape)],
+        [helper.make_tensor_value_info("y", TensorProto.FLOAT, (1, 2, 6, 6))],
+        [numpy_helper.from_array(weights, "w")],
+    )
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
+    try:
+        answer = np.asarray(run(model.SerializeToString(), {"x": pixels}))
+    except MaskscopeError:
+        raise
+    except Exception as error:
+        raise UnavailableError(explain_failure(name, brief(error))) from error
+    windows = np.lib.stride_tricks.sliding_window_view(pixels[0], (3, 3), (1, 2))
+    if not np.allclose(answer[0], np.einsum("cyxij,kcij->kyx", windows, weights), atol=1e-3):
+        raise UnavailableError(f"A test convolution came back wrong on {name}; update the driver.")
+
+
+def explain_failure(name: str, message: str) -> str:
+    if "cudnn" in message.lower():
+        return f"cuDNN 9 for CUDA 13 is missing or does not work ({message}); {INSTALL_CUDA_EXTRA}."
+    return f"A test convolution failed on {name}: {message}."
+
+
+def check_cpu() -> Availability:
+    def attempt() -> str:
+        _convolve("the CPU", lambda model, feed: cpu_session(model).run(None, feed)[0])
+        return f"A test convolution came back right from ONNX Runtime {runtime_version()}."
+
+    return Availability.of(attempt)
+
+
+def _convert_colour(stream: Stream) -> None:
+    planes = np.random.default_rng(0).integers(0, 256, (3, 4, 4), np.uint8)
+    picture = Picture(tuple(planes), Colour())
+    rgba = DeviceBuffer(stream).array((4, 4, 4), np.uint8)
+    DeviceConverter(stream).convert(picture, rgba)
+    (answer,) = Downloader(stream, Traffic.EXPORT).fetch([rgba])
+    stream.finish()
+    if not np.array_equal(answer, to_rgba(picture)):
+        raise UnavailableError("A test pattern came back wrong from a kernel; update the driver.")
+
+
+def check_cuda(gpu: Gpu) -> Availability:
+    def attempt() -> str:
+        with closing(Stream(gpu, Meter())) as stream:
+
+            def run(model: bytes, feed: dict[str, HostArray]) -> object:
+                with closing(CudaSession(model, stream)) as session:
+                    if session.cpu_operators:
+                        raise UnavailableError("ONNX Runtime left a convolution on the CPU.")
+                    return session.run_once("y", feed)
+
+            _convert_colour(stream)
+            _convolve(f"the {gpu.name}", run)
+        return f"A kernel and a test convolution came back right from the {gpu.name}."
+
+    return Availability.of(attempt)

@@ -1,0 +1,88 @@
+"""Upright RGBA to a model's input tensor. Host and kernels give the same bytes."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from maskscope.interop.arrays import DeviceArray, HostArray
+from maskscope.interop.buffers import DeviceBuffer, Uploader
+from maskscope.interop.stream import Stream
+from maskscope.models.description import InputSpec, Layout, Normalisation
+
+_KERNELS = Path(__file__).with_name("preprocess.cu")
+_WEIGHT_ONE = 1 << 22  # Pillow's fixed point
+
+
+def _levels(spec: InputSpec, how: Normalisation) -> HostArray:
+    """Channels × 256: the model's value for each byte."""
+    mean, std = (np.broadcast_to(values, 3)[:, None] for values in (how.mean, how.std))
+    with np.errstate(over="ignore"):
+        table: HostArray = ((np.arange(256) * how.scale - mean) / std).astype(spec.dtype)
+    return table
+
+
+def preprocess(rgba: HostArray, spec: InputSpec, how: Normalisation) -> HostArray:
+    height, width = rgba.shape[:2]
+    # As RGBX, Pillow neither copies the pixels nor weights them by alpha.
+    image = Image.frombuffer("RGBX", (width, height), rgba, "raw", "RGBX", 0, 1)
+    resized = np.asarray(image.resize(spec.size, Image.Resampling.BILINEAR))
+    tensor = np.empty(spec.shape, spec.dtype)
+    planes = tensor[0] if spec.layout == Layout.NCHW else tensor[0].transpose(2, 0, 1)
+    for channel, levels in enumerate(_levels(spec, how)):
+        planes[channel] = levels.take(resized[..., 2 - channel if how.bgr else channel])
+    return tensor
+
+
+def filter_table(source_size: int, target_size: int) -> HostArray:
+    """A row for each target sample: its first source sample, then the antialiasing weights."""
+    scale = source_size / target_size
+    reach = max(scale, 1.0)
+    centre = (np.arange(target_size) + 0.5) * scale
+    first = np.maximum((centre - reach + 0.5).astype(int), 0)
+    at = first[:, None] + np.arange(2 * math.ceil(reach) + 1)
+    weights = np.maximum(1 - np.abs((at - centre[:, None] + 0.5) * (1 / reach)), 0)
+    weights[at >= source_size] = 0
+    weights /= weights.sum(axis=1, keepdims=True)
+    return np.column_stack([first, weights * _WEIGHT_ONE + 0.5]).astype(np.int32)
+
+
+class DevicePreprocessor:
+    """`tensor` keeps its address, so a CUDA graph can read it."""
+
+    def __init__(self, stream: Stream, spec: InputSpec, how: Normalisation) -> None:
+        self.tensor = DeviceBuffer(stream).array(spec.shape, spec.dtype)
+        self._stream, self._spec, self._how = stream, spec, how
+        self._across = stream.gpu.kernel(_KERNELS, "resize_across")
+        self._down = stream.gpu.kernel(_KERNELS, "resize_down_to_tensor")
+        self._narrowed = DeviceBuffer(stream)
+        self._uploader = Uploader(stream)
+        self._tables: list[DeviceArray] = []
+        self._tables_for: tuple[int, int] | None = None
+
+    def run(self, rgba: DeviceArray) -> None:
+        source_height, source_width = rgba.shape[:2]
+        width, height = self._spec.size
+        if self._tables_for != (source_width, source_height):
+            filters = filter_table(source_width, width), filter_table(source_height, height)
+            self._tables = self._uploader.send([*filters, _levels(self._spec, self._how)])
+            self._tables_for = source_width, source_height
+        columns, rows, levels = self._tables
+        narrowed = self._narrowed.array((source_height, width, 4), np.uint8)
+        nchw = (
+            self.tensor if self._spec.layout == Layout.NCHW else self.tensor.transpose(0, 3, 1, 2)
+        )
+        with self._stream.stage("preprocess"):
+            self._stream.launch(
+                self._across,
+                (width, source_height),
+                *(rgba, source_width, source_height, columns, columns.shape[1], narrowed, width),
+            )
+            self._stream.launch(
+                self._down,
+                (width, height),
+                *(narrowed, source_height, rows, rows.shape[1], width, height),
+                *(levels, self._how.bgr, nchw),
+                *(*nchw.strides[1:], nchw.dtype.itemsize),
+            )
