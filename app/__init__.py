@@ -1,0 +1,1 @@
+"""The application: sources, the pipeline, the window and the commands. Private."""

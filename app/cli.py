@@ -1,0 +1,121 @@
+"""The command line. Each command imports its work when it runs, so that --help answers at once."""
+
+import sys
+import traceback
+from dataclasses import replace
+from importlib import metadata
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from maskscope.app.options import Options, with_shared_options
+from maskscope.app.pacing import Pace
+from maskscope.interop.errors import MaskscopeError, exit_code, explain
+
+_COMMANDS = ("shot", "export", "bench", "doctor")
+_HELP = {"help_option_names": ["-h", "--help"]}
+
+_window = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+_commands = typer.Typer(
+    add_completion=False, pretty_exceptions_enable=False, context_settings=_HELP
+)
+
+_Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+_NoPrime = Annotated[
+    bool, typer.Option("--no-prime", help="On a hybrid laptop, leave OpenGL on the integrated GPU.")
+]
+
+
+@_window.command(
+    context_settings=_HELP,
+    epilog="Other commands: shot (a styled frame), export (masks), bench (speed) and doctor (what "
+    "works here). Each has its own --help.",
+)
+@with_shared_options
+def _view(
+    options: Options,
+    pace: Annotated[Pace, typer.Option(help="realtime drops frames to keep time.")] = Pace.REALTIME,
+    no_prime: _NoPrime = False,
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    """Run a segmentation model on a video or camera, and watch the masks live."""
+    if version:
+        print(f"maskscope {_version()}")
+        return
+    from maskscope.app.commands import view
+
+    view.run(replace(options.settings(), pace=pace), use_prime=not no_prime)
+
+
+@_commands.command("shot")
+@with_shared_options
+def _shot(
+    options: Options,
+    out: Annotated[Path, typer.Option(metavar="F.png", help="The file to write.")],
+    frame: Annotated[int | None, typer.Option(min=0, metavar="N", help="Else --start.")] = None,
+    ui: Annotated[bool, typer.Option("--ui", help="The whole window.")] = False,
+) -> None:
+    """Save one styled frame, at the source's size."""
+    from maskscope.app.commands import shot
+
+    shot.run(options.settings(), out, frame, ui)
+
+
+@_commands.command("export")
+@with_shared_options
+def _export(
+    options: Options,
+    masks: Annotated[Path, typer.Option(metavar="DIR", help="Write a PNG of class ids a frame.")],
+    force: Annotated[bool, typer.Option("--force", help="Replace masks that exist.")] = False,
+) -> None:
+    """Write every frame's mask."""
+    from maskscope.app.commands import export
+
+    export.run(options.settings(), masks, force)
+
+
+@_commands.command("bench")
+@with_shared_options
+def _bench(options: Options, json: _Json = False) -> None:
+    """Decode, segment and draw every frame offscreen, as fast as it goes."""
+    from maskscope.app.commands import bench
+
+    bench.run(options.settings(), json)
+
+
+@_commands.command("doctor")
+def _doctor(
+    json: _Json = False,
+    no_prime: _NoPrime = False,
+    verbose: Annotated[
+        bool, typer.Option("--verbose", help="Add the traceback to an error.")
+    ] = False,
+) -> None:
+    """Try each backend and display route, and say why any fails."""
+    from maskscope.app.commands import doctor
+
+    doctor.run(json, use_prime=not no_prime)
+
+
+def _version() -> str:
+    try:
+        return metadata.version("maskscope")
+    except metadata.PackageNotFoundError:
+        return "(not installed)"
+
+
+def main() -> None:
+    arguments = sys.argv[1:]
+    verbose = "--verbose" in arguments
+    if arguments[:1] == ["--verbose"]:  # so that a command may follow it
+        arguments = [*arguments[1:], "--verbose"]
+    app = _commands if arguments and arguments[0] in _COMMANDS else _window
+    try:
+        app(arguments, prog_name="maskscope")
+    except Exception as error:
+        if verbose:
+            traceback.print_exc()
+        hint = "" if verbose or isinstance(error, MaskscopeError) else " (--verbose shows where)"
+        print(f"maskscope: {explain(error)}{hint}", file=sys.stderr)
+        sys.exit(exit_code(error))

@@ -1,0 +1,53 @@
+"""Tries each backend and route, and gives the cause and the remedy of what fails."""
+
+import json
+from contextlib import ExitStack, closing
+from dataclasses import asdict
+
+from maskscope.app.commands.rig import open_window
+from maskscope.app.machine import BACKENDS, ROUTES, Machine
+from maskscope.interop.errors import Availability, MaskscopeError
+from maskscope.interop.gl import GlContext
+from maskscope.interop.window import offscreen_context
+from maskscope.models.runtime import package_conflict
+
+
+def _examine(use_prime: bool) -> dict[str, Availability]:
+    found: dict[str, Availability] = {}
+    with ExitStack() as stack:
+        # The routes are tried where the viewer would use them: in a window, if one opens.
+        context: GlContext | None = None
+        try:
+            context = open_window((64, 64), use_prime)
+            found["window"] = Availability(True, f"A window opens on {context.renderer}.")
+        except MaskscopeError as error:
+            found["window"] = Availability(False, str(error))
+            try:
+                context = offscreen_context()
+            except MaskscopeError as no_gl:
+                found |= dict.fromkeys(ROUTES, Availability(False, str(no_gl)))
+        if context:
+            stack.callback(context.close)
+        machine = stack.enter_context(closing(Machine(context)))
+        for name in (*BACKENDS, *ROUTES):
+            found[name] = found.get(name) or machine.check(name)
+    return found
+
+
+def run(as_json: bool, use_prime: bool) -> None:
+    found = _examine(use_prime)
+    warnings = [conflict] if (conflict := package_conflict()) else []
+    if as_json:
+        report = {
+            "backends": {name: asdict(found[name]) for name in BACKENDS},
+            **{name.replace("-", "_"): asdict(found[name]) for name in (*ROUTES, "window")},
+            "warnings": warnings,
+        }
+        print(json.dumps(report, indent=2))
+        return
+    titles = {name: f"{name} backend" for name in BACKENDS}
+    titles |= {name: f"{name} route" for name in ROUTES} | {"window": "window"}
+    for name, title in titles.items():
+        print(f"{'yes' if found[name].available else 'NO':<5}{title:<17}{found[name].reason}")
+    for warning in warnings:
+        print(f"{'!':<5}{'packages':<17}{warning}")

@@ -1,0 +1,90 @@
+"""One styled frame, or the whole window, as a PNG. Neither needs a display."""
+
+import threading
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from pathlib import Path
+
+from maskscope.app.commands.console import tell, tell_non_finite
+from maskscope.app.commands.rig import open_inputs, open_rig
+from maskscope.app.machine import Machine
+from maskscope.app.media.writers import write_picture
+from maskscope.app.session import Session
+from maskscope.app.settings import Settings
+from maskscope.interop.arrays import HostArray
+from maskscope.interop.errors import InputError
+from maskscope.interop.meter import Meter
+from maskscope.interop.window import offscreen_context
+from maskscope.render.gl_objects import Target
+
+_REDRAWS = 3  # ImGui takes a few frames to settle its layout
+
+
+def run(settings: Settings, out: Path, frame: int | None, ui: bool) -> None:
+    if out.suffix.lower() != ".png" or out.is_dir():
+        raise InputError(f"--out takes the name of a .png file, not {out}.")
+    if not out.parent.is_dir():
+        raise InputError(f"The folder {out.parent} does not exist; create it, or change --out.")
+    if out.exists() and Path(settings.source).exists() and out.samefile(settings.source):
+        raise InputError(f"{out} is the source and would be lost; give another --out.")
+    if frame is not None and frame < settings.start:
+        raise InputError(f"--frame {frame} lies before --start {settings.start}.")
+    # These models remember nothing from frame to frame, so the frames before need not run.
+    settings = replace(settings, start=settings.start if frame is None else frame)
+    write_picture(out, _window(settings) if ui else _frame(settings))
+    print(out)
+
+
+def _frame(settings: Settings) -> HostArray:
+    with open_rig(settings, drawing=True) as rig:
+        assert rig.display is not None
+        rig.start(frames=1)
+        for result in rig.pipeline.results():
+            rig.display.present(result)
+        rig.display.draw(settings.style)
+        rig.display.finish()
+        tell_non_finite(rig.display.counts, settings.start)
+        return rig.display.read()
+
+
+def _window(settings: Settings) -> HostArray:
+    with ExitStack() as stack:
+        source, first = open_inputs(settings, stack)
+        context = stack.enter_context(closing(offscreen_context()))
+        machine = stack.enter_context(closing(Machine(context)))
+        woken = threading.Event()
+        session = stack.enter_context(closing(Session(machine, Meter(), settings, woken.set)))
+        session.start(source, first, playing=False)
+        settle(session, woken)
+        if session.playback_error:
+            raise session.playback_error
+        tell(*session.fallbacks, *session.notes)
+        return draw_window(session)
+
+
+def settle(session: Session, woken: threading.Event) -> None:
+    """Runs a paused session until it has nothing left to do."""
+    while True:
+        woken.clear()
+        session.update()
+        session.swapped()
+        if not session.busy and session.position.finished:
+            session.display.finish()
+            return
+        woken.wait(0.05)
+
+
+def draw_window(session: Session) -> HostArray:
+    from imgui_bundle import ImVec2, imgui
+
+    from maskscope.app.ui.screen import SIZE, Screen
+
+    context = session.display.textures.context
+    with closing(Screen(session)) as screen, closing(Target(context)) as target:
+        imgui.get_io().display_size = ImVec2(*SIZE)
+        for _ in range(_REDRAWS):
+            screen.draw(target=target)
+            session.display.finish()
+        rgba = target.read()[::-1].copy()
+    rgba[..., 3] = 255
+    return rgba

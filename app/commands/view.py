@@ -1,0 +1,111 @@
+"""The window and its loop."""
+
+import ctypes
+from contextlib import ExitStack, closing
+
+from imgui_bundle import imgui
+
+from maskscope.app.commands.console import tell
+from maskscope.app.commands.rig import open_inputs, open_window
+from maskscope.app.machine import Machine
+from maskscope.app.session import Session
+from maskscope.app.settings import Settings
+from maskscope.app.ui.screen import SIZE, Screen
+from maskscope.app.ui.widgets import printable
+from maskscope.interop.errors import exit_code
+from maskscope.interop.meter import Meter
+from maskscope.interop.window import WindowContext
+
+_SMALLEST = (640, 420)
+_REDRAWS_AFTER_INPUT = 3  # ImGui takes a few frames to settle its layout
+_LINGER_S = 1.0  # tooltips appear some time after the mouse stops
+_ACTIVE_WAIT_S, _IDLE_WAIT_S = 0.05, 0.5
+
+
+def run(settings: Settings, use_prime: bool) -> None:
+    with ExitStack() as stack:
+        source, first = open_inputs(settings, stack)
+        context = stack.enter_context(closing(open_window(SIZE, use_prime)))
+        machine = stack.enter_context(closing(Machine(context)))
+        session = Session(machine, Meter(), settings, context.glfw.post_empty_event)
+        stack.callback(session.close)
+        session.start(source, first)
+        screen = stack.enter_context(closing(Screen(session)))
+        address = ctypes.cast(context.window, ctypes.c_void_p).value
+        imgui.backends.glfw_init_for_opengl(address or 0, True)
+        stack.callback(imgui.backends.glfw_shutdown)
+        _Loop(context, session, screen, settings).run()
+
+
+class _Loop:
+    """Redraws when a frame or an event arrives, and otherwise sleeps."""
+
+    def __init__(
+        self, context: WindowContext, session: Session, screen: Screen, settings: Settings
+    ) -> None:
+        self._context, self._session, self._screen = context, session, screen
+        self._settings = settings
+        self._told: set[str] = set()
+        self._title = ""
+        self._redraws = 0
+        self._last_input = 0.0
+
+    def run(self) -> None:
+        glfw, window, session = self._context.glfw, self._context.window, self._session
+        self._context.enter()
+        glfw.swap_interval(1)
+        glfw.set_window_size_limits(window, *_SMALLEST, glfw.DONT_CARE, glfw.DONT_CARE)
+        glfw.set_drop_callback(window, lambda _, paths: session.open_dropped(paths))
+        glfw.show_window(window)
+        while not glfw.window_should_close(window) and not self._frames_done():
+            self._wait()
+            session.update()
+            self._report()
+            if min(glfw.get_framebuffer_size(window)) > 0:
+                self._redraw()
+            session.swapped()
+
+    def _wait(self) -> None:
+        glfw, session = self._context.glfw, self._session
+        active = session.meter.now() - self._last_input < _LINGER_S or not session.display.settled
+        if self._redraws or session.pipeline.has_result:
+            self._redraws = max(self._redraws - 1, 0)
+            glfw.poll_events()
+        else:
+            glfw.wait_events_timeout(_ACTIVE_WAIT_S if active else _IDLE_WAIT_S)
+        if len(imgui.get_current_context().input_events_queue):
+            self._redraws, self._last_input = _REDRAWS_AFTER_INPUT, session.meter.now()
+
+    def _redraw(self) -> None:
+        glfw, window = self._context.glfw, self._context.window
+        imgui.backends.glfw_new_frame()
+        # Where the framebuffer is denser than the window, that covers the monitor's scale already.
+        density = imgui.get_io().display_framebuffer_scale.x or 1
+        self._screen.draw(glfw.get_window_content_scale(window)[0] / density or 1)
+        glfw.swap_buffers(window)
+
+    def _report(self) -> None:
+        """The title and standard error repeat what runs where, and what went wrong."""
+        session = self._session
+        if session.backend is None:
+            return
+        errors = (message.text for message in session.messages if message.is_error)
+        for line in (*session.fallbacks, *session.notes, *errors):
+            if line not in self._told:
+                self._told.add(line)
+                tell(line)
+        name = session.position.source.name if session.position.source else ""
+        title = f"{name} [{session.backend}, {session.display.route}] - maskscope"
+        if title != self._title:
+            self._title = title
+            self._context.glfw.set_window_title(self._context.window, printable(title))
+
+    def _frames_done(self) -> bool:
+        session, frames = self._session, self._settings.frames
+        if frames is None or session.backend is None:
+            return False
+        if session.playback_error and session.position.finished:
+            raise SystemExit(exit_code(session.playback_error))
+        source, picture = session.position.source, session.display.picture
+        end = self._settings.start + frames
+        return bool(source and picture and picture.index + 1 >= min(end, source.length or end))

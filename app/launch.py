@@ -1,0 +1,60 @@
+"""Installs this checkout into .venv and starts it: python3 app/launch.py [ARGUMENTS].
+
+Needs only Python and pip. NVIDIA's libraries are installed where there is an NVIDIA driver.
+"""
+
+import ctypes
+import hashlib
+import os
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+_VENV = ROOT / ".venv"
+PYTHON = _VENV / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python")
+_LOCK = ROOT / "requirements.lock"
+
+
+def has_nvidia_driver() -> bool:
+    try:
+        ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        return False
+    return True
+
+
+def install(*extras: str) -> None:
+    """Does nothing when .venv is up to date."""
+    if sys.hexversion < 0x030B0000:
+        sys.exit("maskscope needs Python 3.11 or later.")
+    wanted = {*extras, *(["cuda"] if has_nvidia_driver() else [])}
+    recipe = _LOCK.read_bytes() + (ROOT / "pyproject.toml").read_bytes() + os.fsencode(ROOT)
+    digest, stamp = hashlib.sha256(recipe).hexdigest(), _VENV / "maskscope-installed"
+    installed = stamp.read_text().split() if stamp.exists() and PYTHON.exists() else []
+    if digest in installed and wanted <= set(installed):
+        return
+    wanted |= set(installed[1:])
+    print(f"Installing maskscope into {_VENV} ...", file=sys.stderr)
+    # Without its own pip, which Debian's Python cannot put there unless python3-venv is installed.
+    venv.create(_VENV, symlinks=sys.platform != "win32")
+    project = f".[{','.join(sorted(wanted))}]" if wanted else "."
+    pip = [sys.executable, "-m", "pip", "--python", str(PYTHON), "install", "--no-compile"]
+    command = [*pip, "--constraint", _LOCK.name, "--editable", project]
+    if subprocess.call(command, cwd=ROOT, stdout=sys.stderr):
+        sys.exit("pip could not install maskscope; its message is above.")
+    stamp.write_text(" ".join([digest, *sorted(wanted)]))
+
+
+def become(*arguments: str) -> None:
+    """Hands over to .venv's Python."""
+    command = [str(PYTHON), *arguments]
+    if sys.platform == "win32":  # there exec would return to the prompt at once
+        sys.exit(subprocess.call(command))
+    os.execv(PYTHON, command)
+
+
+if __name__ == "__main__":
+    install()
+    become("-P", "-m", "maskscope.app", *sys.argv[1:])

@@ -1,0 +1,1 @@
+"""Sources of pictures, and writers. Private."""

@@ -1,0 +1,132 @@
+"""The options that the window, shot, export and bench share. Imports nothing heavy."""
+
+import functools
+import inspect
+import math
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from fractions import Fraction
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from maskscope.interop.errors import InputError
+from maskscope.render.style import Style, View
+
+if TYPE_CHECKING:
+    from maskscope.app.settings import Settings
+    from maskscope.models.description import ModelRequest
+
+
+def _model_option(name: str, metavar: str | None, text: str) -> Any:
+    return typer.Option(name, metavar=metavar, help=text, rich_help_panel="Model")
+
+
+@dataclass(frozen=True)
+class Options:
+    source: Annotated[
+        str,
+        typer.Argument(help="A video, a picture, a folder or glob of pictures, camera:N or demo."),
+    ] = "demo"
+    model: Annotated[str, _model_option("--model", "FILE", "An .onnx file, or none.")] = "none"
+    scale: Annotated[
+        str, _model_option("--scale", "S", "input = (pixel × S − M) / D, from RGB 0 to 255.")
+    ] = "1/255"
+    mean: Annotated[str, _model_option("--mean", "M", "One value, or three with commas.")] = "0"
+    std: Annotated[str, _model_option("--std", "D", "One value, or three with commas.")] = "1"
+    bgr: Annotated[bool, _model_option("--bgr", None, "The model takes blue first.")] = False
+    size: Annotated[
+        str | None, _model_option("--size", "N|WxH", "For a model with free sizes; else 512.")
+    ] = None
+    tensor: Annotated[
+        str | None, _model_option("--tensor", "NAME", "The output to show; else the first.")
+    ] = None
+    scores: Annotated[
+        Literal["auto", "logits", "probabilities"],
+        _model_option("--scores", None, "What the output holds."),
+    ] = "auto"
+    labels: Annotated[
+        Path | None, _model_option("--labels", "FILE", "Class names, one a line.")
+    ] = None
+    backend: Annotated[
+        Literal["auto", "cuda", "cpu"],
+        typer.Option(help="auto falls back and says why; a named one works or fails."),
+    ] = "auto"
+    display: Annotated[
+        Literal["auto", "zero-copy", "copy"],
+        typer.Option(help="The route to the screen, likewise."),
+    ] = "auto"
+    view: Annotated[View, typer.Option(help="How masks are drawn.")] = Style.view
+    opacity: Annotated[float, typer.Option(help="Of the overlay, from 0 to 1.")] = Style.opacity
+    start: Annotated[int, typer.Option(min=0, metavar="N", help="The first frame, from 0.")] = 0
+    frames: Annotated[int | None, typer.Option(min=1, metavar="N", help="How many frames.")] = None
+    verbose: Annotated[bool, typer.Option("--verbose", help="Add the traceback to an error.")] = (
+        False
+    )
+
+    def settings(self) -> "Settings":
+        from maskscope.app.settings import Settings
+
+        if not 0 <= self.opacity <= 1:
+            raise InputError(f"--opacity takes a number from 0 to 1, not {self.opacity}.")
+        return Settings(
+            source=self.source,
+            model=self._request(),
+            backend=self.backend,
+            display=self.display,
+            start=self.start,
+            frames=self.frames,
+            view=self.view,
+            opacity=self.opacity,
+        )
+
+    def _request(self) -> "ModelRequest | None":
+        from maskscope.models.description import ModelRequest, Normalisation, ScoreKind
+        from maskscope.models.labels import read_labels
+
+        (scale,) = _numbers("--scale", self.scale, (1,))
+        mean, std = _numbers("--mean", self.mean, (1, 3)), _numbers("--std", self.std, (1, 3))
+        if 0 in std:
+            raise InputError("--std cannot be 0: the input is divided by it.")
+        size = _size(self.size) if self.size is not None else None
+        names = read_labels(self.labels) if self.labels else ()
+        if self.model == "none":
+            return None
+        how = Normalisation(scale, mean, std, self.bgr)
+        return ModelRequest(Path(self.model), how, size, self.tensor, ScoreKind(self.scores), names)
+
+
+def _numbers(option: str, text: str, counts: tuple[int, ...]) -> tuple[float, ...]:
+    try:
+        values = tuple(float(Fraction(p) if "/" in p else p) for p in text.split(","))
+    except (ValueError, ArithmeticError):
+        values = ()
+    if len(values) not in counts or not all(map(math.isfinite, values)):
+        three = ", or three with commas" if 3 in counts else ""
+        raise InputError(f"{option} takes one number (such as 0.5 or 1/255){three}, not {text!r}.")
+    return values
+
+
+def _size(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"([1-9]\d{0,8})(?:[x×]([1-9]\d{0,8}))?", text.lower())
+    if not match:
+        raise InputError(f"--size takes N or WxH, such as 512 or 640x360, not {text!r}.")
+    return int(match[1]), int(match[2] or match[1])
+
+
+def with_shared_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Shows typer the fields of `Options` in place of the command's first parameter."""
+    _, *own = inspect.signature(command).parameters.values()
+    shared = inspect.signature(Options).parameters.values()
+    parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in (*own, *shared)]
+
+    @functools.wraps(command)
+    def call(**arguments: Any) -> None:
+        options = Options(**{field.name: arguments.pop(field.name) for field in fields(Options)})
+        command(options, **arguments)
+
+    call.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    call.__annotations__ = {p.name: p.annotation for p in parameters}
+    return call

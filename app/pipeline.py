@@ -1,0 +1,358 @@
+"""Source → reader thread → inference thread → whoever takes the results. It knows no window."""
+
+import threading
+from collections import OrderedDict, deque
+from collections.abc import Callable, Generator
+from concurrent.futures import Future
+from dataclasses import dataclass
+
+from maskscope.app.engine import WAITING_RESULTS, Engine
+from maskscope.app.media.source import Source
+from maskscope.app.pacing import Pace, PlayClock
+from maskscope.interop.errors import OwnershipError
+from maskscope.interop.meter import Meter
+from maskscope.interop.picture import Picture
+from maskscope.interop.result import Result
+
+_WAITING_PICTURES = 2
+_REMEMBERED_PICTURES = 8  # the reader runs ahead, so a pause would otherwise cost a seek
+_STALLED_SOURCE_S = 5
+
+
+@dataclass(frozen=True)
+class Position:
+    source: Source | None
+    index: int  # shown, or about to be
+    playing: bool
+    waiting: bool  # for the frame that a seek or a switch asked for
+    finished: bool  # nothing more comes without a new command
+
+
+class Pipeline:
+    """Any thread may send commands, and none of them blocks. One thread takes the results.
+
+    With no `pace` it runs as fast as the results are taken. It closes its sources and engines.
+    """
+
+    def __init__(
+        self, meter: Meter, pace: Pace | None = None, wake: Callable[[], None] = lambda: None
+    ) -> None:
+        self.pace = pace
+        self.looping = False
+        self._meter, self._wake = meter, wake
+        # One lock guards all below. A new epoch disowns whatever the threads have in hand.
+        self._state = threading.Condition()
+        self._epoch = 0
+        self._source: Source | None = None
+        self._retired: list[Source] = []
+        self._remembered: OrderedDict[int, Picture] = OrderedDict()
+        self._shown: Picture | None = None
+        self._pictures: deque[tuple[Picture, float]] = deque()
+        self._results: deque[Result] = deque()
+        self._engine: Engine | None = None
+        self._handovers: deque[tuple[Engine, Future[None]]] = deque()
+        self._clock = PlayClock()
+        self._errors: deque[Exception] = deque()
+        self._position = self._cursor = 0
+        self._end: int | None = None
+        self._next_seek: int | None = None
+        self._playing = self._reading = self._waiting = self._processing = self._closing = False
+        self._reader = threading.Thread(target=self._read_all, name="reader", daemon=True)
+        self._worker = threading.Thread(target=self._process_all, name="inference", daemon=True)
+        self._reader.start()
+        self._worker.start()
+
+    # Commands
+
+    def set_source(
+        self, source: Source, first: Picture, frames: int | None = None, playing: bool = True
+    ) -> None:
+        with self._state:
+            self._playing = playing
+            if self._source and self._source is not source:
+                self._retired.append(self._source)
+            self._source, self._shown, self._next_seek = source, None, None
+            self._remembered = OrderedDict({first.index: first})
+            self._end = None if frames is None else first.index + frames
+            self._go_to(first.index)
+
+    def set_engine(self, engine: Engine) -> "Future[None]":
+        """Done once the engine runs. If it fails to start, the one before it carries on."""
+        adopted: Future[None] = Future()
+        with self._state:
+            if self._closing:
+                engine.close()
+                raise OwnershipError("The pipeline was used after it was closed.")
+            self._handovers.append((engine, adopted))
+            self._state.notify_all()
+        return adopted
+
+    def play(self) -> None:
+        with self._state:
+            if self._playing or self._source is None:
+                return
+            self._playing = True
+            if self._waiting:
+                self._reading = True
+                self._state.notify_all()
+            else:
+                at_end = self._position + 1 >= (self._source.length or self._position + 2)
+                self._flush(0 if at_end else self._position + 1, reading=True)
+
+    def pause(self) -> None:
+        """Stays on the frame that is shown, not on the one that the reader has reached."""
+        with self._state:
+            self._playing = False
+            if self._waiting:
+                self._go_to(self._position)
+            else:
+                self._flush(self._position + 1, reading=False)
+
+    def seek(self, index: int) -> None:
+        with self._state:
+            if self._source is None or self._source.live:
+                return
+            index = max(0, min(index, (self._source.length or index + 1) - 1))
+            if self._waiting:  # a drag would otherwise cancel each frame before it shows
+                self._next_seek = index
+            else:
+                self._go_to(index)
+
+    def step(self, frames: int) -> None:
+        with self._state:
+            if self._playing:
+                self.pause()
+            self.seek(self.position().index + frames)
+
+    def refresh(self) -> None:
+        """Sends the frame that is shown through again."""
+        with self._state:
+            if self._source:
+                self._go_to(self._position)
+
+    def _go_to(self, index: int) -> None:
+        self._position, self._waiting = index, True
+        self._flush(index, reading=True)
+
+    def _flush(self, cursor: int, reading: bool) -> None:
+        self._epoch += 1
+        self._cursor, self._reading = cursor, reading
+        self._pictures.clear()
+        while self._results:
+            self._results.pop().release()
+        self._clock.restart()
+        self._meter.interrupt()
+        self._state.notify_all()
+
+    # Results
+
+    def position(self) -> Position:
+        with self._state:
+            index = self._position if self._next_seek is None else self._next_seek
+            finished = self._finished()
+            if finished:
+                self._playing = self._waiting = False
+            return Position(self._source, index, self._playing, self._waiting, finished)
+
+    def _finished(self) -> bool:
+        return not (self._reading or self._pictures or self._processing or self._results)
+
+    @property
+    def has_result(self) -> bool:
+        return bool(self._results)
+
+    def take(self) -> Result | None:
+        """The next result, if there is one. The caller releases it before taking another."""
+        with self._state:
+            while self._dropping() and len(self._results) > 1:
+                self._results.popleft().release()
+                self._meter.dropped()
+            if not self._results:
+                return None
+            result = self._results.popleft()
+            self._shown, self._position, self._waiting = result.picture, result.picture.index, False
+            if self._next_seek is not None:
+                index, self._next_seek = self._next_seek, None
+                self._go_to(index)
+            self._state.notify_all()
+            return result
+
+    def take_error(self) -> Exception | None:
+        with self._state:
+            return self._errors.popleft() if self._errors else None
+
+    def results(self) -> Generator[Result, None, None]:
+        """Each result up to the end, released in turn; then the error that ended them, if any."""
+        while True:
+            with self._state:
+                self._state.wait_for(lambda: self._results or self._finished())
+                result = self.take()
+            if result is None:
+                break
+            with result:
+                yield result
+        if error := self.take_error():
+            raise error
+
+    def _dropping(self) -> bool:
+        live = self._source is not None and self._source.live
+        return self.pace == Pace.REALTIME or (live and self.pace is not None)
+
+    def _fail(self, error: Exception, epoch: int) -> None:
+        with self._state:
+            if epoch == self._epoch:
+                self._errors.append(error)
+                self._reading, self._next_seek = False, None
+                self._state.notify_all()
+        self._wake()
+
+    # The reader thread
+
+    def _read_all(self) -> None:
+        while True:
+            with self._state:
+                self._state.wait_for(lambda: self._closing or self._retired or self._reading)
+                retired, self._retired = self._retired, []
+                source, index, epoch = self._source, self._cursor, self._epoch
+                known = self._remembered.get(index)
+                if self._shown and self._shown.index == index:
+                    known = self._shown
+                closing, reading = self._closing, self._reading
+            try:
+                for old in retired:
+                    old.close()
+                if closing:
+                    return
+                if source and reading:
+                    self._deliver(source, known or self._read(source, index), epoch)
+            except Exception as error:
+                self._fail(error, epoch)
+
+    def _read(self, source: Source, index: int) -> Picture | None:
+        if self._end is not None and index >= self._end:
+            return None
+        if source.live:  # its time would be mostly waiting
+            return source.picture(index)
+        with self._meter.stage("read"):
+            return source.picture(index)
+
+    def _deliver(self, source: Source, picture: Picture | None, epoch: int) -> None:
+        def outdated() -> bool:
+            return epoch != self._epoch or self._closing
+
+        with self._state:
+            if picture and source is self._source:
+                self._remembered[picture.index] = picture
+                while len(self._remembered) > _REMEMBERED_PICTURES:
+                    self._remembered.popitem(last=False)
+            if outdated():
+                return
+            if picture is None:
+                self._turn_at_end(source, outdated)
+                return
+            if self.pace and not source.live:
+                now = self._meter.now()
+                self._state.wait_for(outdated, self._clock.due(picture.timestamp, now) - now)
+            arrived = self._meter.now()
+            self._state.wait_for(lambda: outdated() or self._make_room())
+            if not outdated():
+                self._pictures.append((picture, arrived))
+                self._cursor, self._reading = picture.index + 1, self._playing
+                self._state.notify_all()
+
+    def _make_room(self) -> bool:
+        if self._dropping() and self._engine and self._pictures:
+            self._pictures.popleft()
+            self._meter.dropped()
+        return len(self._pictures) < (1 if self.pace else _WAITING_PICTURES)
+
+    def _turn_at_end(self, source: Source, outdated: Callable[[], bool]) -> None:
+        last = (source.length or 1) - 1
+        if self._waiting and self._cursor == self._position > last:  # the length was an estimate
+            self._go_to(last)
+        elif self.looping and self._playing and last > 0 and self._end is None:
+            self._state.wait_for(outdated, 1 / source.rate)  # the last frame gets its time too
+            if not outdated():
+                self._cursor = 0
+                self._clock.restart()
+        else:
+            self._reading = False
+            self._state.notify_all()
+            self._wake()
+
+    # The inference thread
+
+    def _has_work(self) -> bool:
+        room = self._dropping() or len(self._results) < WAITING_RESULTS
+        return bool(self._closing or self._handovers or (self._engine and self._pictures and room))
+
+    def _process_all(self) -> None:
+        while True:
+            with self._state:
+                self._state.wait_for(self._has_work)
+                handover = self._handovers.popleft() if self._handovers else None
+                if self._closing and not handover:
+                    return
+                job = None if handover else self._pictures.popleft()
+                self._processing, epoch = job is not None, self._epoch
+                self._state.notify_all()
+            if handover:
+                self._adopt(*handover)
+            elif job:
+                self._process(*job, epoch)
+            self._wake()
+
+    def _adopt(self, engine: Engine, adopted: "Future[None]") -> None:
+        retiring: Engine | None = engine
+        try:
+            try:
+                engine.prepare()
+                with self._state:
+                    retiring, self._engine = self._engine, engine
+                    self.refresh()
+            finally:
+                if retiring:
+                    retiring.close()
+        except Exception as error:
+            adopted.set_exception(error)
+        else:
+            self._meter.reset()
+            adopted.set_result(None)
+
+    def _process(self, picture: Picture, arrived: float, epoch: int) -> None:
+        assert self._engine is not None
+        result = None
+        try:
+            result = self._engine.process(picture)
+            result.arrived = arrived
+            if self.pace:  # an unfinished result would hold up the GL thread
+                self._engine.idle()
+        except Exception as error:
+            with self._state:
+                self._fail(error, epoch)
+                if epoch == self._epoch:
+                    self._pictures.clear()
+                    self._epoch += 1
+        with self._state:
+            self._processing = False
+            if result and epoch == self._epoch:
+                self._results.append(result)
+                if len(self._results) > WAITING_RESULTS:
+                    self._results.popleft().release()
+                    self._meter.dropped()
+            elif result:
+                result.release()
+            self._state.notify_all()
+
+    def close(self) -> None:
+        with self._state:
+            if self._closing:
+                return
+            self._closing = True
+            self._retired += [self._source] if self._source else []
+            self._source = None
+            self._flush(0, reading=False)
+        self._worker.join()
+        self._reader.join(_STALLED_SOURCE_S)  # a camera that hangs must not keep us from leaving
+        if self._engine:
+            self._engine.close()

@@ -1,0 +1,1 @@
+"""The window's panels. Private."""

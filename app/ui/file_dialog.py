@@ -1,0 +1,151 @@
+"""Chooses what to open or where to save, inside the window, so that playback goes on.
+
+ImGui Bundle's own dialogs need zenity, or its application runner, and cannot choose
+both files and folders.
+"""
+
+import os
+from pathlib import Path
+
+from imgui_bundle import ImVec2, imgui
+from imgui_bundle import icons_fontawesome_6 as icons
+
+from maskscope.app.media.pictures import natural_key
+from maskscope.app.session import Session
+from maskscope.app.ui import theme, widgets
+from maskscope.interop.arrays import HostArray
+
+_ID = "###files"
+
+
+class FileDialog:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._folder = Path.cwd()
+        self._entries: list[tuple[str, bool]] = []  # name, and whether it is a folder
+        self._typed = self._problem = ""
+        self._saving = self._opening = self._focus = False
+        self._replacing: Path | None = None
+        self._pixels: HostArray | None = None
+
+    def ask_to_open(self) -> None:
+        self._begin(saving=False, typed="")
+
+    def ask_to_save(self) -> None:
+        source, picture = self._session.position.source, self._session.display.picture
+        if source and picture:
+            stem = Path(source.name.replace(":", "")).stem
+            self._begin(saving=True, typed=f"{stem}-{picture.index:05}.png")
+            self._pixels = self._session.screenshot()  # playback moves on while the user types
+
+    def _begin(self, saving: bool, typed: str) -> None:
+        self._saving, self._typed = saving, widgets.printable(typed)
+        self._opening = self._focus = True
+        self._enter(self._folder)
+
+    def _enter(self, folder: Path) -> None:
+        self._problem, self._replacing = "", None
+        try:
+            with os.scandir(folder) as found:
+                entries = [(e.name, e.is_dir()) for e in found if not e.name.startswith(".")]
+        except OSError as error:
+            self._problem = f"{folder} cannot be listed: {error.strerror}."
+            return
+        self._folder = folder.resolve()
+        self._entries = sorted(entries, key=lambda entry: (not entry[1], natural_key(entry[0])))
+        if self._folder.parent != self._folder:
+            self._entries.insert(0, ("..", True))
+
+    def draw(self) -> None:
+        if self._opening:
+            imgui.open_popup(_ID)
+            self._opening = False
+        screen = imgui.get_io().display_size
+        size = ImVec2(min(widgets.em(42), screen.x * 0.9), min(widgets.em(30), screen.y * 0.9))
+        imgui.set_next_window_size(size)
+        imgui.set_next_window_pos(screen * 0.5, imgui.Cond_.always, ImVec2(0.5, 0.5))
+        title = "Save a screenshot" if self._saving else "Open a video, picture, folder or model"
+        flags = imgui.WindowFlags_.no_resize | imgui.WindowFlags_.no_move | widgets.NO_SCROLLING
+        if imgui.begin_popup_modal(title + _ID, None, flags)[0]:
+            if self._contents() or imgui.is_key_pressed(imgui.Key.escape):
+                imgui.close_current_popup()
+            imgui.end_popup()
+
+    def _contents(self) -> bool:
+        """True when the dialog has done its job."""
+        width = imgui.get_content_region_avail().x
+        widgets.text(widgets.fitted(str(self._folder), width), theme.DIM)
+        picked = self._list()
+        if self._focus:
+            imgui.set_keyboard_focus_here()
+            self._focus = False
+        imgui.set_next_item_width(-1)
+        hint = "A name or a path" if self._saving else "A name, a path, demo or camera:0"
+        flags = imgui.InputTextFlags_.enter_returns_true | imgui.InputTextFlags_.auto_select_all
+        entered, self._typed = imgui.input_text_with_hint("##name", hint, self._typed, flags)
+        widgets.text(widgets.fitted(self._problem, width), theme.WARNING)
+
+        action = "Open" if self._typed else "Open this folder"
+        if self._saving:
+            action = "Replace" if self._replacing else "Save"
+        pressed = widgets.button(f"{action}###go", width=widgets.em(9), on=True)
+        imgui.same_line()
+        if widgets.button("Cancel", width=widgets.em(6)):
+            return True
+        if not (pressed or entered or picked):
+            return False
+        self._focus = True
+        path = picked or self._folder / os.path.expanduser(self._typed.strip())  # noqa: PTH111
+        if os.path.isdir(path) and (self._typed or self._saving) and not picked:  # noqa: PTH112
+            self._enter(path)
+            self._typed = ""
+            return False
+        return self._save(path) if self._saving else self._open(path)
+
+    def _list(self) -> Path | None:
+        """Gives a file that was double-clicked."""
+        picked, folder = None, None
+        below = (
+            2 * imgui.get_frame_height_with_spacing() + imgui.get_text_line_height_with_spacing()
+        )
+        imgui.begin_child("entries", ImVec2(0, -below), imgui.ChildFlags_.borders)
+        clipper = imgui.ListClipper()
+        clipper.begin(len(self._entries))
+        while clipper.step():
+            for n in range(clipper.display_start, clipper.display_end):
+                name, is_folder = self._entries[n]
+                double = imgui.SelectableFlags_.allow_double_click
+                if imgui.selectable(f"##{n}", name == self._typed, double)[0]:
+                    twice = imgui.is_mouse_double_clicked(imgui.MouseButton_.left)
+                    if is_folder and twice:
+                        folder = self._folder / name
+                    elif twice:
+                        picked = self._folder / name
+                    elif not (is_folder and self._saving):
+                        self._typed = widgets.printable(name)
+                imgui.same_line(widgets.em(0.8))
+                widgets.text(icons.ICON_FA_FOLDER if is_folder else icons.ICON_FA_FILE, theme.DIM)
+                imgui.same_line(widgets.em(2.2))
+                widgets.text(name)
+        if folder:
+            self._enter(folder)
+            self._typed = self._typed if self._saving else ""
+            imgui.set_scroll_y(0)
+        imgui.end_child()
+        return picked
+
+    def _open(self, path: Path) -> bool:
+        typed = self._typed.strip()
+        is_word = typed == "demo" or typed.partition(":")[0] == "camera" or "://" in typed
+        self._session.open(typed if is_word else str(path))
+        return True
+
+    def _save(self, path: Path) -> bool:
+        if path.suffix.lower() != ".png":
+            path = path.with_name(f"{path.name}.png")
+        if os.path.lexists(path) and path != self._replacing:
+            self._problem, self._replacing = f"{path.name} exists already.", path
+            return False
+        assert self._pixels is not None
+        self._session.save_screenshot(path, self._pixels)
+        return True

@@ -1,0 +1,158 @@
+"""The whole window: lays out the panels and draws them over the picture."""
+
+from contextlib import ExitStack
+from dataclasses import replace
+
+from imgui_bundle import ImVec2, imgui, implot
+
+from maskscope.app.session import Session
+from maskscope.app.ui import (
+    keys,
+    messages,
+    performance,
+    side_panel,
+    stage,
+    status_line,
+    theme,
+    timeline,
+    widgets,
+)
+from maskscope.app.ui.file_dialog import FileDialog
+from maskscope.app.ui.keys import Binding
+from maskscope.app.ui.legend import Legend
+from maskscope.app.ui.viewport import Viewport
+from maskscope.render.gl_objects import Target
+from maskscope.render.style import View
+
+SIZE = (1360, 800)
+_SIDE_EM = 20.0
+_REPORT_EVERY_S = 0.2  # faster, and the figures could not be read
+_ZOOM_STEP = 1.5
+
+
+class Screen:
+    """Belongs to the GL thread. Whoever owns the window feeds ImGui its size and input."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._context = session.display.textures.context
+        self._context.enter()
+        with ExitStack() as parts:
+            parts.callback(imgui.destroy_context, imgui.create_context())
+            parts.callback(implot.destroy_context, implot.create_context())
+            imgui.get_io().set_ini_filename(None)
+            theme.load_fonts()
+            imgui.backends.opengl3_init("#version 330 core")
+            parts.callback(imgui.backends.opengl3_shutdown)
+            parts.callback(self._context.enter)
+            self._parts = parts.pop_all()
+        self.viewport = Viewport()
+        self._dialog, self._legend = FileDialog(session), Legend()
+        self._show_performance, self._show_keys = True, False
+        self._scale = 0.0
+        self._report, self._reported_at = session.meter.report(), session.meter.now()
+        self._bindings = self._bind_keys()
+
+    def _bind_keys(self) -> list[Binding]:
+        session, pipeline, key = self._session, self._session.pipeline, imgui.Key
+
+        def choose_view(n: int) -> None:
+            session.style = replace(session.style, view=list(View)[n])
+
+        def toggle_loop(_: int) -> None:
+            pipeline.looping = not pipeline.looping
+
+        def toggle_performance(_: int) -> None:
+            self._show_performance = not self._show_performance
+
+        def show_keys(n: int) -> None:
+            self._show_keys = n < 2 and not self._show_keys
+
+        def zoom(n: int) -> None:
+            self.viewport.zoom_by(1 / _ZOOM_STEP if n == 0 else _ZOOM_STEP)
+
+        def actual_size(_: int) -> None:
+            pixels_per_unit = imgui.get_io().display_framebuffer_scale.x
+            self.viewport.zoom_by(1 / (self.viewport.zoom * pixels_per_unit))
+
+        digits = key._1, key._2, key._3, key._4, key._5, key._6
+        arrows, ends = (key.left_arrow, key.right_arrow), (key.home, key.end)
+        return [
+            Binding("Space", "Play or pause", (key.space,), lambda _: session.toggle_play()),
+            Binding(
+                "Left, Right", "Step a frame", arrows, lambda n: pipeline.step(2 * n - 1), True
+            ),
+            Binding("Home, End", "First or last frame", ends, lambda n: pipeline.seek(n << 31)),
+            Binding("L", "Loop", (key.l,), toggle_loop),
+            Binding("1 to 6", "Choose a view", digits, choose_view),
+            Binding("Wheel, +, −", "Zoom", ("-", "+", "="), zoom),
+            Binding("Drag", "Pan"),
+            Binding("F, double click", "Fit the picture", (key.f,), lambda _: self.viewport.fit()),
+            Binding("0", "Actual size", (key._0,), actual_size),
+            Binding("O", "Open", (key.o,), lambda _: self._dialog.ask_to_open()),
+            Binding("S", "Save a screenshot", (key.s,), lambda _: self._dialog.ask_to_save()),
+            Binding("P", "Performance overlay", (key.p,), toggle_performance),
+            Binding("?, F1", "This list", ("?", key.f1, key.escape), show_keys),
+        ]
+
+    def draw(self, scale: float = 1.0, target: Target | None = None) -> None:
+        """Into `target`, or into the window. `scale` enlarges text and spacing."""
+        gl, display, io = self._context.enter(), self._session.display, imgui.get_io()
+        if scale != self._scale:
+            self._scale = scale
+            theme.apply(scale)
+        imgui.backends.opengl3_new_frame()
+        imgui.new_frame()
+        self._panels()
+        imgui.render()
+
+        if display.picture:
+            display.draw(self._session.style)
+        density = io.display_framebuffer_scale.x
+        size = round(io.display_size.x * density), round(io.display_size.y * density)
+        if target:
+            target.draw_into(size)
+        else:
+            gl.glBindFramebuffer(gl.GL_FRAMEBUFFER, 0)
+        gl.glClearColor(*theme.STAGE)
+        gl.glClear(gl.GL_COLOR_BUFFER_BIT)
+        if display.picture:
+            display.place(self.viewport.rect, self.viewport.area, density, size[1])
+        imgui.backends.opengl3_render_draw_data(imgui.get_draw_data())
+
+    def _panels(self) -> None:
+        session, io, padding = self._session, imgui.get_io(), imgui.get_style().window_padding.y
+        now = session.meter.now()
+        if not session.position.playing or now - self._reported_at >= _REPORT_EVERY_S:
+            self._report, self._reported_at = session.meter.report(), now
+        width, height = io.display_size.x, io.display_size.y
+        side = round(width - min(widgets.em(_SIDE_EM), width / 2))
+        status = round(height - widgets.em() - 2 * padding)
+        bar = round(status - imgui.get_frame_height() - 2 * padding)
+        area = 0.0, 0.0, side, bar
+
+        keys.handle(self._bindings)
+        with widgets.panel("stage", area, imgui.WindowFlags_.no_background | widgets.NO_SCROLLING):
+            stage.draw(session, self.viewport, area)
+        with widgets.panel("side", (side, 0, width, status)):
+            side_panel.draw(session, self._dialog)
+            self._legend.draw(session)
+        with widgets.panel("timeline", (0, bar, side, status), widgets.NO_SCROLLING):
+            timeline.draw(session)
+        imgui.push_style_color(imgui.Col_.window_bg, theme.STAGE)
+        with widgets.panel("status", (0, status, width, height), widgets.NO_SCROLLING):
+            zoom = self.viewport.zoom * io.display_framebuffer_scale.x
+            status_line.draw(session, self._report, zoom if session.display.picture else 1)
+        imgui.pop_style_color()
+        if self._show_performance:
+            source = session.position.source
+            performance.draw(
+                self._report, source.rate if source else None, ImVec2(padding, padding)
+            )
+        if self._show_keys:
+            keys.draw_list(self._bindings, ImVec2(side / 2, bar / 2))
+        messages.draw(session, area)
+        self._dialog.draw()
+
+    def close(self) -> None:
+        self._parts.close()

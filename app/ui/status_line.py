@@ -1,0 +1,38 @@
+"""Always on show: backend, display route and frame time."""
+
+from imgui_bundle import imgui
+
+from maskscope.app.session import Session
+from maskscope.app.ui import names, theme, widgets
+from maskscope.app.ui.performance import frame_time
+from maskscope.interop.meter import Report
+
+
+def draw(session: Session, report: Report, zoom: float) -> None:
+    backend, route, gpu = session.backend, session.display.route, session.machine.gpu
+    where = f"CUDA on {gpu.name}" if backend == "cuda" and gpu else names.CHOICES.get(backend or "")
+    _field("Backend", where or "starting", _why_not(session, "cuda"))
+    _field("Route", names.CHOICES[route], _why_not(session, "zero-copy"))
+    _field("Frame", frame_time(report), "The mean time between the last frames on screen")
+    _field("Zoom", f"{zoom:.0%}", "Wheel to zoom, drag to pan, F to fit")
+    if session.busy:
+        widgets.text(f"{session.busy}…", theme.WARNING)
+        imgui.same_line()
+    widgets.text_right("? for keys", theme.DIM)
+
+
+def _why_not(session: Session, name: str) -> str:
+    outcome = session.machine.checked.get(name)
+    return (
+        f"No {names.CHOICES[name]}: {outcome.reason}" if outcome and not outcome.available else ""
+    )
+
+
+def _field(label: str, value: str, hint: str) -> None:
+    imgui.begin_group()
+    widgets.text(label, theme.DIM)
+    imgui.same_line()
+    widgets.text(value)
+    imgui.end_group()
+    widgets.tooltip(hint)
+    imgui.same_line(0, widgets.em(1.4))

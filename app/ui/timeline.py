@@ -1,0 +1,69 @@
+"""Play, step, loop, and the bar that seeks."""
+
+from imgui_bundle import ImVec2, imgui
+from imgui_bundle import icons_fontawesome_6 as icons
+
+from maskscope.app.session import Session
+from maskscope.app.ui import theme, widgets
+
+
+def _clock(seconds: float) -> str:
+    minutes, hundredths = divmod(round(max(seconds, 0) * 100), 6000)
+    return f"{minutes}:{hundredths / 100:05.2f}"
+
+
+def draw(session: Session) -> None:
+    position, pipeline = session.position, session.pipeline
+    source = position.source
+    if source is None:
+        return
+    still = "A single picture does not play." if source.length == 1 else ""
+    fixed = still or ("A camera cannot seek." if source.live else "")
+    width = widgets.em(2.3)
+    if widgets.button(icons.ICON_FA_BACKWARD_STEP, "Previous frame (Left)", width, why_not=fixed):
+        pipeline.step(-1)
+    imgui.same_line()
+    icon = icons.ICON_FA_PAUSE if position.playing else icons.ICON_FA_PLAY
+    if widgets.button(f"{icon}###play", "Play or pause (Space)", width * 1.3, why_not=still):
+        session.toggle_play()
+    imgui.same_line()
+    if widgets.button(icons.ICON_FA_FORWARD_STEP, "Next frame (Right)", width, why_not=fixed):
+        pipeline.step(1)
+    imgui.same_line()
+    if widgets.button(icons.ICON_FA_REPEAT, "Loop (L)", width, pipeline.looping, fixed):
+        pipeline.looping = not pipeline.looping
+    imgui.same_line(0, widgets.em())
+
+    picture = session.display.picture
+    index, seconds = (picture.index, picture.timestamp) if picture else (position.index, 0.0)
+    if source.live or not source.length:
+        widgets.text(f"{'Live' if source.live else 'Frame'} {index}", theme.DIM)
+        return
+    last = source.length - 1
+    reserved = imgui.calc_text_size(f"{_clock(last / source.rate)}   frame {last} / {last}").x
+    target = _bar(
+        position.index, last, imgui.get_content_region_avail().x - reserved - widgets.em()
+    )
+    if target is not None and target != position.index:
+        pipeline.seek(target)
+    imgui.same_line()
+    widgets.text_right(f"{_clock(seconds)}   frame {index} / {last}", theme.DIM)
+
+
+def _bar(index: int, last: int, width: float) -> int | None:
+    """Gives the frame that the user drags to."""
+    at, height, knob = imgui.get_cursor_screen_pos(), imgui.get_frame_height(), widgets.em(0.45)
+    width = max(width, 4 * knob)
+    imgui.invisible_button("timeline", ImVec2(width, height))
+    left, span, middle = at.x + knob, width - 2 * knob, at.y + height / 2
+    io = imgui.get_io()
+    pointed = round(min(max((io.mouse_pos.x - left) / span, 0), 1) * last)
+    widgets.tooltip(f"Frame {pointed}")
+
+    x = left + span * min(index / max(last, 1), 1)
+    draw, half = imgui.get_window_draw_list(), knob / 2.5
+    for right, colour in ((left + span, theme.HOVERED), (x, theme.BRIGHT)):
+        corners = ImVec2(left, middle - half), ImVec2(right, middle + half)
+        draw.add_rect_filled(*corners, imgui.get_color_u32(colour), half)
+    draw.add_circle_filled(ImVec2(x, middle), knob, imgui.get_color_u32(theme.TEXT))
+    return pointed if imgui.is_item_active() else None

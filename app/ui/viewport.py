@@ -1,0 +1,62 @@
+"""Where the picture lies in its area: zoom and pan."""
+
+from maskscope.render.display import Rect
+
+_MOST_ZOOM = 64.0
+_LEAST_SHARE_OF_FIT = 0.25
+
+
+class Viewport:
+    """Area and points are in window units."""
+
+    def __init__(self) -> None:
+        self.area: Rect = (0, 0, 1, 1)
+        self.size = (1, 1)
+        self.fit()
+
+    def fit(self) -> None:
+        self._zoom: float | None = None
+        self._centre = (0.5, 0.5)  # the part of the picture in the middle of the area
+
+    def update(self, area: Rect, size: tuple[int, int]) -> None:
+        if size != self.size:
+            self.fit()
+        self.area, self.size = area, size
+
+    @property
+    def _fitting_zoom(self) -> float:
+        left, top, right, bottom = self.area
+        return min(max(right - left, 1) / self.size[0], max(bottom - top, 1) / self.size[1])
+
+    @property
+    def zoom(self) -> float:
+        return self._zoom or self._fitting_zoom
+
+    @property
+    def rect(self) -> Rect:
+        width, height = self.size[0] * self.zoom, self.size[1] * self.zoom
+        left = (self.area[0] + self.area[2]) / 2 - self._centre[0] * width
+        top = (self.area[1] + self.area[3]) / 2 - self._centre[1] * height
+        return left, top, left + width, top + height
+
+    def pixel_at(self, x: float, y: float) -> tuple[int, int] | None:
+        column, row = (x - self.rect[0]) / self.zoom, (y - self.rect[1]) / self.zoom
+        inside = 0 <= column < self.size[0] and 0 <= row < self.size[1]
+        return (int(column), int(row)) if inside else None
+
+    def pan(self, dx: float, dy: float) -> None:
+        """Some of the picture always stays in the middle, so it cannot be lost."""
+        x = self._centre[0] - dx / (self.size[0] * self.zoom)
+        y = self._centre[1] - dy / (self.size[1] * self.zoom)
+        self._centre = min(max(x, 0), 1), min(max(y, 0), 1)
+
+    def zoom_by(self, factor: float, around: tuple[float, float] | None = None) -> None:
+        before, fitting = self.zoom, self._fitting_zoom
+        least, most = min(fitting * _LEAST_SHARE_OF_FIT, 0.5), max(fitting, _MOST_ZOOM)
+        self._zoom = min(max(before * factor, least), most)
+        if around:
+            left, top, right, bottom = self.area
+            drift = 1 - self._zoom / before
+            self.pan(
+                (around[0] - (left + right) / 2) * drift, (around[1] - (top + bottom) / 2) * drift
+            )

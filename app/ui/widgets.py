@@ -1,0 +1,125 @@
+"""Small pieces that several panels use."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+from imgui_bundle import ImVec2, ImVec4, imgui
+
+from maskscope.app.ui import theme
+from maskscope.render.display import Rect
+
+_FIXED = (
+    imgui.WindowFlags_.no_title_bar
+    | imgui.WindowFlags_.no_resize
+    | imgui.WindowFlags_.no_move
+    | imgui.WindowFlags_.no_saved_settings
+    | imgui.WindowFlags_.no_focus_on_appearing
+)
+NO_SCROLLING = imgui.WindowFlags_.no_scrollbar | imgui.WindowFlags_.no_scroll_with_mouse
+
+
+def em(count: float = 1.0) -> float:
+    return count * imgui.get_font_size()
+
+
+@contextmanager
+def panel(name: str, area: Rect, flags: int = 0) -> Iterator[None]:
+    left, top, right, bottom = area
+    imgui.set_next_window_pos(ImVec2(left, top))
+    imgui.set_next_window_size(ImVec2(max(right - left, 1), max(bottom - top, 1)))
+    imgui.push_style_var(imgui.StyleVar_.window_rounding, 0.0)
+    imgui.begin(name, None, _FIXED | imgui.WindowFlags_.no_bring_to_front_on_focus | flags)
+    imgui.pop_style_var()
+    try:
+        yield
+    finally:
+        imgui.end()
+
+
+@contextmanager
+def floating(name: str, at: ImVec2, pivot: ImVec2, flags: int = 0) -> Iterator[None]:
+    """A box over the picture, as large as what is in it."""
+    imgui.set_next_window_pos(at, imgui.Cond_.always, pivot)
+    imgui.push_style_color(imgui.Col_.window_bg, theme.FLOATING)
+    imgui.begin(name, None, _FIXED | imgui.WindowFlags_.always_auto_resize | NO_SCROLLING | flags)
+    imgui.pop_style_color()
+    try:
+        yield
+    finally:
+        imgui.end()
+
+
+def printable(words: str) -> str:
+    """File names may hold bytes that are not UTF-8, which ImGui refuses."""
+    return words.encode(errors="replace").decode()
+
+
+def text(words: str, colour: ImVec4 = theme.TEXT, wrap_at: float = -1.0) -> None:
+    """Plain text, whatever it holds. `wrap_at` 0 wraps at the window's edge."""
+    imgui.push_style_color(imgui.Col_.text, colour)
+    imgui.push_text_wrap_pos(wrap_at)
+    imgui.text_unformatted(printable(words))
+    imgui.pop_text_wrap_pos()
+    imgui.pop_style_color()
+
+
+def text_right(words: str, colour: ImVec4 = theme.TEXT) -> None:
+    spare = imgui.get_content_region_avail().x - imgui.calc_text_size(printable(words)).x
+    imgui.set_cursor_pos_x(imgui.get_cursor_pos_x() + max(spare, 0))
+    text(words, colour)
+
+
+def fitted(words: str, width: float) -> str:
+    """Shortened in the middle, where file names differ least."""
+    words = printable(words)
+    shown, keep = words, min(len(words) // 2, 60)
+    while keep > 1 and imgui.calc_text_size(shown).x > width:
+        keep -= 1
+        shown = f"{words[:keep]}…{words[-keep:]}"
+    return shown
+
+
+def heading(words: str) -> None:
+    imgui.dummy(ImVec2(0, em(0.15)))
+    imgui.push_font(None, imgui.get_style().font_size_base * 0.85)
+    text(words.upper(), theme.DIM)
+    imgui.pop_font()
+
+
+def tooltip(words: str) -> None:
+    """For the last item, also when it is disabled."""
+    if words and imgui.begin_item_tooltip():
+        text(words, wrap_at=em(24))
+        imgui.end_tooltip()
+
+
+def button(
+    label: str, hint: str = "", width: float = 0, on: bool = False, why_not: str = ""
+) -> bool:
+    imgui.begin_disabled(bool(why_not))
+    imgui.push_style_color(imgui.Col_.button, theme.ACCENT if on else theme.RAISED)
+    imgui.push_style_color(imgui.Col_.button_hovered, theme.ACCENT if on else theme.HOVERED)
+    pressed = imgui.button(label, ImVec2(width, 0))
+    imgui.pop_style_color(2)
+    imgui.end_disabled()
+    tooltip(why_not or hint)
+    return pressed
+
+
+def switch(
+    labels: Sequence[str],
+    current: int | None,
+    hints: Sequence[str],
+    why_not: Mapping[int, str],
+    columns: int = 2,
+) -> int | None:
+    """Buttons of which one is on. Gives the one that was newly chosen."""
+    gaps = (columns - 1) * imgui.get_style().item_spacing.x
+    width = (imgui.get_content_region_avail().x - gaps) / columns
+    chosen = None
+    for n, label in enumerate(labels):
+        if n % columns:
+            imgui.same_line()
+        if button(label, hints[n], width, n == current, why_not.get(n, "")) and n != current:
+            chosen = n
+    return chosen
