@@ -1,0 +1,43 @@
+"""Installs what the tests need and runs them: python3 tests/run.py [PYTEST ARGUMENTS]."""
+
+import ctypes.util
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parent / "_dev"))
+
+from maskscope.app import launch
+
+DEBIAN_PACKAGES = [
+    *("xvfb", "xdotool", "libegl1", "libegl-mesa0", "libgl1", "libglx-mesa0", "libopengl0"),
+    *("libgl1-mesa-dri", "libxcursor1", "libxi6", "libxinerama1", "libxrandr2"),
+]
+
+
+def is_installed(package):
+    query = ["dpkg-query", "--show", "--showformat=${db:Status-Status}", package]
+    return subprocess.run(query, capture_output=True, text=True).stdout.startswith("installed")
+
+
+def install_system_packages():
+    if not shutil.which("apt-get"):
+        if not (
+            shutil.which("Xvfb") and shutil.which("xdotool") and ctypes.util.find_library("EGL")
+        ):
+            sys.exit("The tests need Xvfb, xdotool and Mesa with EGL; install them and run again.")
+        return
+    if missing := [package for package in DEBIAN_PACKAGES if not is_installed(package)]:
+        apt = ["env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"]
+        apt = ["sudo", *apt] if os.geteuid() else apt
+        subprocess.run([*apt, "update"], check=True)
+        subprocess.run([*apt, "install", "--no-install-recommends", *missing], check=True)
+
+
+if __name__ == "__main__":
+    install_system_packages()
+    launch.install("dev")
+    os.chdir(launch.ROOT)
+    launch.become("-m", "pytest", *sys.argv[1:])
