@@ -64,6 +64,10 @@ class GlContext(ABC):
             self._renderer = gl.glGetString(gl.GL_RENDERER).decode()
         return self._renderer
 
+    @property
+    def is_software(self) -> bool:
+        return any(name in self.renderer for name in ("llvmpipe", "softpipe", "Software"))
+
     def close(self) -> None:
         """Closes what is left of its objects first, newest first, and goes on past an error."""
         if self._closed:

@@ -46,7 +46,7 @@ class CopyRoute:
         rgba, masks = self._readback.picture_and_masks(result)
         arrays = [rgba, masks.labels, masks.cells] if masks else [rgba]
         self._counts = masks.counts if masks else None
-        with self._textures.timer.stage("textures"):
+        with self._textures.stage("textures"):
             for texture, array in zip(textures, arrays, strict=True):
                 texture.write(array)
                 self._textures.meter.count(Traffic.TO_DEVICE, array.nbytes)
@@ -98,7 +98,7 @@ class ZeroCopyRoute:
                 self._stream.copy(picture, rgba)
                 if scores:
                     self._decoder.decode(scores, *layer)
-        with self._textures.timer.stage("textures"), buffer.unpacking():
+        with self._textures.stage("textures"), buffer.unpacking():
             for texture, offset in zip(textures, offsets, strict=True):
                 texture.write_from_buffer(offset)
 

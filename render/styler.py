@@ -39,7 +39,7 @@ class Styler:
             "cells": textures.cells,
             "palette": self._palette,
         }
-        with textures.timer.stage("draw"):
+        with textures.stage("draw"):
             if classes:
                 self._load_palette(classes, style.hidden)
                 if style.view == View.BLUR:

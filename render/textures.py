@@ -1,5 +1,8 @@
 """The three textures that hold a frame, whichever route fills them."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from maskscope.interop.gl import GlContext
 from maskscope.interop.meter import Clock, Meter
 from maskscope.interop.result import Result
@@ -9,7 +12,7 @@ from maskscope.render.masks import label_dtype
 
 
 class FrameTextures:
-    """`labels` and `cells` hold what `Masks` describes. `timer` times all GL work on a frame."""
+    """`labels` and `cells` hold what `Masks` describes."""
 
     def __init__(self, context: GlContext, meter: Meter) -> None:
         self.context = context
@@ -23,6 +26,20 @@ class FrameTextures:
     def _new_query(self) -> TimerQuery:
         self._queries.append(TimerQuery(self.context))
         return self._queries[-1]
+
+    @contextmanager
+    def stage(self, name: str) -> Iterator[None]:
+        """Times GL work on a frame."""
+        if not self.context.is_software:
+            with self.timer.stage(name):
+                yield
+            return
+        # A software rasteriser's queries miss uploads, and their first answer is nonsense.
+        gl = self.context.enter()
+        gl.glFinish()
+        with self.meter.stage(name):
+            yield
+            gl.glFinish()
 
     def reshape_for(self, result: Result) -> list[Texture]:
         """Gives the textures to fill: the picture, then labels and cells if there are scores."""

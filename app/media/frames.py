@@ -17,7 +17,7 @@ _FULL_RANGE = 2
 
 def _plane(plane: av.video.plane.VideoPlane, dtype: type[np.generic]) -> HostArray:
     size = np.dtype(dtype).itemsize
-    data = memoryview(plane)  # type: ignore[arg-type]
+    data = memoryview(plane)
     return np.ndarray((plane.height, plane.width), dtype, data, strides=(plane.line_size, size))
 
 

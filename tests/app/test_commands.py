@@ -1,0 +1,190 @@
+"""The command line, run as a user runs it."""
+
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from support import models
+from support.running import environment, maskscope
+from support.scores import result_of
+from support.videos import number_in, numbered, write_video
+
+NO_CUDA = {"CUDA_VISIBLE_DEVICES": ""}
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("files")
+    video = write_video(folder / "v.mp4", 12)
+    # White is class 1, black class 0.
+    model = models.write_linear(folder / "m.onnx", [(4, 4, 4)], -6)
+    for whole in (video, model):
+        (folder / f"cut{whole.suffix}").write_bytes(whole.read_bytes()[: whole.stat().st_size // 2])
+        (folder / f"empty{whole.suffix}").touch()
+        (folder / f"text{whole.suffix}").write_text("Some notes.\n" * 50)
+    (folder / "bare").mkdir()
+    return folder
+
+
+def pixels(path):
+    with Image.open(path) as image:
+        return np.asarray(image)
+
+
+def succeed(*arguments, **options):
+    run = maskscope(*arguments, **options)
+    assert run.returncode == 0, run.stderr
+    return run
+
+
+def assert_refused(run, cause, code=2):
+    assert (run.returncode, run.stdout, run.stderr.count("\n")) == (code, "", 1), run.stderr
+    assert cause in run.stderr
+
+
+def test_importing_the_package_loads_neither_gl_nor_cuda():
+    script = (
+        "import sys, maskscope.app.cli, maskscope.app.session, maskscope.app.commands.export;"
+        "print(*{'OpenGL', 'glfw', 'cuda.bindings', 'onnxruntime'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], env=environment()) == b"\n"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("missing.mp4", "missing.mp4 does not exist"),
+        ("empty.mp4", "empty.mp4 is empty"),
+        ("cut.mp4", "truncated"),
+        ("text.mp4", "text.mp4 is not a video"),
+        ("m.onnx", "is a model, not a video"),
+        ("bare", "holds no pictures"),
+        ("camera:99", "no camera 99"),
+        ("v.mp4 --start 12", "has 12 frames"),
+        ("--model missing.onnx", "missing.onnx does not exist"),
+        ("--model empty.onnx", "empty.onnx is empty"),
+        ("--model cut.onnx", "truncated"),
+        ("--model text.onnx", "not an ONNX file"),
+        ("--model v.mp4", "not an ONNX file"),
+        ("--std 0", "--std cannot be 0"),
+        ("--mean 1,2", "--mean takes one number"),
+        ("--size big", "--size takes N or WxH"),
+        ("shot --out a.jpg", "a .png file"),
+        ("shot --out a.png --model m.onnx --tensor x", "has no output 'x'"),
+        ("export --masks out", "no masks without a model"),
+    ],
+)
+def test_bad_input_gives_one_sentence_and_exit_2(files, arguments, cause):
+    assert_refused(maskscope(*arguments.split(), cwd=files), cause)
+
+
+def test_verbose_adds_the_traceback():
+    assert "Traceback" in maskscope("missing.mp4", "--verbose").stderr
+
+
+def test_the_window_without_a_display_says_so():
+    assert_refused(maskscope(), "There is no display", code=1)
+
+
+@pytest.mark.parametrize("option", [("--backend", "cuda"), ("--display", "zero-copy")])
+def test_a_named_backend_or_route_fails_rather_than_falls_back(option):
+    assert_refused(maskscope("bench", *option, **NO_CUDA), f"The {option[1]} ", code=1)
+
+
+def test_auto_falls_back_and_says_why(files):
+    run = succeed("bench", "v.mp4", "--model", "m.onnx", "--json", cwd=files, **NO_CUDA)
+    figures = json.loads(run.stdout)
+    assert [figures[key] for key in ("backend", "display", "decoder")] == ["cpu", "copy", "cpu"]
+    assert (figures["frames"], figures["gpu_memory_mib"]) == (12, None)
+    assert figures["host_bytes_per_frame"] == 128 * 64 * 5 + 32 * 24 * 2
+    for spread in (figures["latency_ms"], figures["stages"]["inference"]):
+        assert 0 < spread["p50"] <= spread["p99"]
+    assert "Using the CPU: " in run.stderr
+    assert "Using the copy route: " in run.stderr
+    assert "NVIDIA driver" in run.stderr
+
+
+def test_bench_on_the_gpu_uploads_planes_and_downloads_only_counters(gpu, files):
+    figures = json.loads(succeed("bench", "v.mp4", "--model", "m.onnx", "--json", cwd=files).stdout)
+    assert (figures["backend"], figures["display"]) == ("cuda", "zero-copy")
+    assert figures["bytes_per_frame"] == {"to_device": 128 * 96, "to_host": 0, "counters": 12}
+    clocks = {name: stage["clock"] for name, stage in figures["stages"].items()}
+    assert [clocks[name] for name in ("inference", "masks", "textures")] == ["cuda", "cuda", "gl"]
+
+
+def test_shot_saves_the_frame_asked_for_at_the_sources_size(files, tmp_path, backend):
+    options = f"--model m.onnx --frame 9 --view cutout --backend {backend}".split()
+    succeed("shot", "v.mp4", "--out", tmp_path / "a.png", *options, cwd=files)
+    rgba = pixels(tmp_path / "a.png")
+    assert (rgba.shape, number_in(rgba)) == ((64, 128, 4), 9)
+    assert np.array_equal(rgba[..., 3] > 127, numbered(9)[..., 0] > 127)
+
+
+def test_shot_of_the_window_needs_no_file_and_no_display(tmp_path):
+    succeed("shot", "--ui", "--out", tmp_path / "a.png")
+    assert pixels(tmp_path / "a.png").shape == (800, 1360, 3)
+
+
+def test_export_writes_class_ids_named_by_frame(files, tmp_path, backend):
+    options = f"--model m.onnx --start 8 --backend {backend}".split()
+    succeed("export", "v.mp4", "--masks", tmp_path, *options, cwd=files)
+    assert sorted(file.name for file in tmp_path.iterdir()) == [f"{n:05}.png" for n in range(8, 12)]
+    for index in range(8, 12):
+        with Image.open(tmp_path / f"{index:05}.png") as mask:
+            assert mask.mode == "P"
+            assert np.array_equal(mask, numbered(index)[..., 0] // 255)
+
+
+def test_export_names_pictures_by_stem_and_uses_16_bits_past_256_classes(tmp_path):
+    Image.fromarray(result_of(None, (32, 24)).rgba).save(tmp_path / "photo.png")
+    models.write_linear(tmp_path / "m.onnx", np.zeros((300, 3)), np.arange(300))
+    succeed("export", "photo.png", "--model", "m.onnx", "--masks", "out", cwd=tmp_path)
+    assert np.unique(pixels(tmp_path / "out" / "photo.png")).tolist() == [299]
+
+
+def test_export_replaces_masks_only_when_forced_and_the_source_never(files, tmp_path):
+    Image.fromarray(numbered(5)).save(tmp_path / "00000.png")
+    before = (tmp_path / "00000.png").read_bytes()
+    options = "--model", files / "m.onnx", "--masks", tmp_path, "--frames", 1
+    assert_refused(maskscope("export", *options), "--force")
+    assert maskscope("export", tmp_path, *options, "--force").returncode == 2
+    assert (tmp_path / "00000.png").read_bytes() == before
+    succeed("export", *options, "--force")
+    assert pixels(tmp_path / "00000.png").shape == (720, 1280)
+
+
+def test_non_finite_scores_are_reported(files, tmp_path):
+    model = models.write_linear(tmp_path / "m.onnx", bias=-9, then=("Log",))
+    run = succeed("export", files / "v.mp4", "--model", model, "--masks", tmp_path / "out")
+    assert "2,304 scores of frame 0 are NaN or infinite" in run.stderr
+
+
+def test_doctor_gives_each_failure_its_cause():
+    report = json.loads(succeed("doctor", "--json", **NO_CUDA).stdout)
+    assert report["backends"]["cpu"]["available"]
+    assert report["copy"]["available"]
+    for failed, cause in (
+        (report["backends"]["cuda"], "NVIDIA driver"),
+        (report["zero_copy"], "NVIDIA driver"),
+        (report["window"], "no display"),
+    ):
+        assert not failed["available"]
+        assert cause in failed["reason"]
+
+
+def test_doctor_notices_both_onnx_runtime_packages(tmp_path):
+    for name in ("onnxruntime", "onnxruntime_gpu"):
+        (tmp_path / f"{name}-1.0.dist-info").mkdir()
+        (tmp_path / f"{name}-1.0.dist-info" / "METADATA").write_text(f"Name: {name}\nVersion: 1.0")
+    run = succeed("doctor", PYTHONPATH=f"{environment()['PYTHONPATH']}:{tmp_path}")
+    assert "Both onnxruntime and onnxruntime-gpu are installed" in run.stdout
+
+
+def test_doctor_finds_cuda_and_zero_copy_on_a_gpu(gpu):
+    report = json.loads(succeed("doctor", "--json").stdout)
+    assert report["backends"]["cuda"]["available"], report
+    assert report["zero_copy"]["available"], report

@@ -1,0 +1,164 @@
+"""The window's behaviour and its looks, without a display."""
+
+import threading
+from contextlib import ExitStack, closing, contextmanager
+
+import numpy as np
+import pytest
+
+from maskscope.app.commands.shot import draw_window, settle
+from maskscope.app.machine import Machine
+from maskscope.app.media.opening import open_source
+from maskscope.app.pacing import Pace
+from maskscope.app.session import Session
+from maskscope.app.settings import Settings
+from maskscope.app.ui.viewport import Viewport
+from maskscope.interop.meter import Meter
+from maskscope.models.description import ModelRequest
+from support import models
+from support.running import eventually
+from support.videos import number_in, write_resizing_video, write_video
+
+
+@contextmanager
+def running(context, playing=False, **options):
+    """Time is frozen, so that a screenshot is the same on every run."""
+    settings = Settings(pace=Pace.EVERY_FRAME, **options)
+    with ExitStack() as stack:
+        machine = stack.enter_context(closing(Machine(context)))
+        session = Session(machine, Meter(now=lambda: 0.0), settings, lambda: None)
+        stack.callback(session.close)
+        session.pipeline.pace = None
+        session.start(*open_source(settings.source, settings.start), playing)
+        finish_jobs(session) if playing else settle(session, threading.Event())
+        yield session
+
+
+def finish_jobs(session):
+    eventually(lambda: (session.update(), not session.busy)[1])
+
+
+def next_numbers(session, count):
+    numbers = []
+    for _ in range(count):
+        eventually(session.update)
+        numbers.append(number_in(session.display.textures.picture.read()))
+        assert numbers[-1] == session.display.picture.index
+    return numbers
+
+
+def assert_plays_on(session):
+    numbers = next_numbers(session, 5)
+    assert numbers == [(numbers[0] + n) % 40 for n in range(5)]
+
+
+@pytest.fixture
+def playing(context, tmp_path):
+    video, model = write_video(tmp_path / "v.mp4"), models.write_linear(tmp_path / "m.onnx")
+    with running(context, True, source=str(video), model=ModelRequest(model)) as session:
+        yield session
+
+
+def test_the_window_matches_its_reference(match_reference, context, balloons):
+    model = ModelRequest(balloons, names=models.BALLOON_NAMES)
+    with running(context, model=model, backend="cpu", start=60) as session:
+        match_reference("window", draw_window(session))
+
+
+def test_the_first_run_with_an_error_matches_its_reference(match_reference, context):
+    with running(context, backend="cpu") as session:
+        session.open("missing.mp4")
+        finish_jobs(session)
+        match_reference("window-no-model", draw_window(session))
+
+
+@pytest.mark.parametrize("name", ["bad.mp4", "bad.onnx", "bad.png"])
+@pytest.mark.parametrize("content", [None, b"", b"neither a video nor a model"])
+def test_a_bad_file_gives_a_message_and_playback_goes_on(playing, tmp_path, name, content):
+    if content is not None:
+        (tmp_path / name).write_bytes(content)
+    playing.open_dropped([str(tmp_path / name)])
+    finish_jobs(playing)
+    (message,) = playing.messages
+    assert message.is_error
+    assert name in message.text
+    assert (playing.position.source.name, playing.model.request.path.name) == ("v.mp4", "m.onnx")
+    assert_plays_on(playing)
+
+
+def test_a_video_and_a_model_can_be_dropped_together(playing, tmp_path, balloons):
+    playing.open_dropped([str(balloons), str(write_video(tmp_path / "b.mkv", size=(64, 32)))])
+    finish_jobs(playing)
+    assert_plays_on(playing)
+    assert (playing.display.picture.size, playing.display.classes) == ((64, 32), 5)
+
+
+def test_the_output_can_be_changed_and_the_model_closed(playing):
+    playing.choose_output("negated")
+    finish_jobs(playing)
+    assert playing.model.output.name == "negated"
+    playing.close_model()
+    finish_jobs(playing)
+    assert_plays_on(playing)
+    assert (playing.model, playing.display.classes) == (None, 0)
+
+
+def test_backend_and_route_switch_while_it_plays(gpu, playing):
+    assert (playing.backend, playing.display.route) == ("cuda", "zero-copy")
+    for backend, route in [("cpu", "zero-copy"), ("cuda", "copy"), ("cpu", "copy")] * 3:
+        playing.switch_backend(backend)
+        playing.switch_route(route)
+        finish_jobs(playing)
+        assert_plays_on(playing)
+        assert (playing.backend, playing.display.route) == (backend, route)
+    assert not playing.messages
+
+
+def test_models_load_while_cuda_plays(gpu, playing, tmp_path, balloons):
+    for path in [balloons, tmp_path / "m.onnx"] * 5:
+        playing.open(str(path))
+        finish_jobs(playing)
+        assert_plays_on(playing)
+        assert (playing.backend, playing.model.request.path, playing.notes) == ("cuda", path, ())
+    assert not playing.messages
+
+
+def test_a_video_that_changes_size_plays_through(context, backend, tmp_path, balloons):
+    sizes = [(128, 64), (1280, 720), (64, 48), (640, 360)]
+    video = write_resizing_video(tmp_path / "v.h264", sizes, 3)
+    with running(context, source=str(video), model=ModelRequest(balloons), backend=backend) as s:
+        s.pipeline.play()
+        for index in range(1, 12):
+            eventually(s.update)
+            s.display.finish()
+            width, height = sizes[index // 3]
+            assert s.display.textures.labels.size == (width, height)
+            assert sum(s.display.counts.pixels) == width * height
+            assert number_in(s.screenshot()) == index % 3
+
+
+def test_200_sessions_open_and_close_without_a_leak(context, gpu, tmp_path, balloons):
+    video, threads = write_video(tmp_path / "v.mp4", 2, (1280, 720)), threading.active_count()
+
+    def used_after(cycles):
+        for _ in range(cycles):
+            with running(context, source=str(video), model=ModelRequest(balloons)) as session:
+                assert (session.backend, session.display.route) == ("cuda", "zero-copy")
+        context.enter().glFinish()
+        return gpu.used_bytes()
+
+    before = used_after(5)
+    # The smallest buffer of a cycle, the model's input, would add 130 MiB.
+    assert used_after(200) - before < 32 << 20
+    assert threading.active_count() == threads
+
+
+def test_zooming_keeps_the_pixel_under_the_cursor():
+    viewport = Viewport()
+    viewport.update((0, 0, 800, 600), (1600, 900))
+    assert viewport.rect == (0, 75, 800, 525)
+    assert viewport.pixel_at(400, 10) is None
+    viewport.zoom_by(6, (200.25, 150.25))
+    assert (viewport.zoom, viewport.pixel_at(200.25, 150.25)) == (3, (400, 150))
+    viewport.pan(1e6, 1e6)
+    assert np.allclose(viewport.rect[:2], (400, 300))

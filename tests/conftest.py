@@ -1,0 +1,107 @@
+import logging
+import os
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from maskscope.interop.egl import EglContext
+from maskscope.interop.errors import UnavailableError
+from maskscope.interop.gpu import Gpu
+from maskscope.interop.meter import Meter
+from maskscope.interop.stream import Stream
+from support import ROOT, models, screenshots
+
+
+def pytest_addoption(parser):
+    parser.addoption("--require-gpu", action="store_true", help="Fail GPU tests that would skip.")
+    parser.addoption("--regenerate", action="store_true", help="Rewrite the reference pictures.")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "gpu" in item.fixturenames:
+            item.add_marker("gpu")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and item.get_closest_marker("gpu") and item.config.option.require_gpu:
+        report.outcome, report.longrepr = "failed", f"--require-gpu: {report.longrepr[-1]}"
+    return report
+
+
+@pytest.fixture(autouse=True, scope="session")
+def own_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("MASKSCOPE_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def no_logged_warnings(caplog):
+    yield
+    assert not [r.getMessage() for r in caplog.get_records("call") if r.levelno >= logging.WARNING]
+
+
+@pytest.fixture(scope="session")
+def shared_context():
+    with closing(EglContext()) as context:
+        yield context
+
+
+@pytest.fixture
+def context(shared_context):
+    assert shared_context.enter().glGetError() == 0
+    yield shared_context
+    left = list(shared_context.objects)
+    for gl_object in reversed(left):
+        gl_object.close()
+    assert shared_context.enter().glGetError() == 0
+    assert not left, "GL objects were left open"
+
+
+@pytest.fixture(scope="session")
+def gpu(shared_context):
+    try:
+        opened = Gpu(shared_context)
+    except UnavailableError as error:
+        pytest.skip(str(error))
+    with closing(opened):
+        yield opened
+
+
+@pytest.fixture
+def stream(gpu):
+    with closing(Stream(gpu, Meter())) as opened:
+        yield opened
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def backend(request):
+    if request.param == "cuda":
+        request.getfixturevalue("gpu")
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def data():
+    folder = Path(os.environ.get("MASKSCOPE_TEST_DATA", ROOT.parent / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip(f"Real videos and models are not in {folder}; set MASKSCOPE_TEST_DATA.")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def balloons(tmp_path_factory):
+    """A model for the demo scene, with labels.txt beside it."""
+    return models.write_balloons(tmp_path_factory.mktemp("model"))
+
+
+@pytest.fixture
+def match_reference(context, request):
+    if "llvmpipe" not in context.renderer:
+        pytest.skip(f"Reference pictures are llvmpipe's, and GL runs on {context.renderer}.")
+    return lambda name, rgba: screenshots.compare(name, rgba, request.config.option.regenerate)

@@ -1,0 +1,166 @@
+"""The kernel and its host twin, each against a plain reference."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from maskscope.interop.result import MAX_CLASSES, Scores
+from maskscope.render import decode_host
+from maskscope.render.decode_device import DeviceDecoder
+from maskscope.render.masks import Masks, label_dtype
+from support.device import to_device, to_host
+from support.scores import assert_decoded, smooth_scores
+
+NAN, INF = np.nan, np.inf
+GUARD = 0xAB
+
+
+def decode_on_device(stream, scores, size):
+    """Into pitched rows, whose padding must stay as it was. The twin must agree exactly."""
+    (width, height), (cells_width, cells_height) = size, scores.size
+    labels = np.full((height + 1, width + 3), GUARD, label_dtype(scores.classes))
+    cells = np.full((cells_height + 1, cells_width + 3, 2), GUARD, np.uint8)
+    outputs = [to_device(stream, padded[:-1, :-3]) for padded in (labels, cells)]
+    decoder = DeviceDecoder(stream)
+    decoder.decode(replace(scores, values_chw=to_device(stream, scores.values_chw)), *outputs)
+    labels, cells = (
+        to_host(stream, output.memory.view(padded.shape, padded.dtype))
+        for output, padded in zip(outputs, (labels, cells), strict=True)
+    )
+    assert all((a[-1] == GUARD).all() and (a[:, -3:] == GUARD).all() for a in (labels, cells))
+    masks = Masks(labels[:-1, :-3], cells[:-1, :-3], decoder.counts())
+    twin = decode_host.decode(scores, size)
+    assert np.array_equal(masks.labels, twin.labels)
+    assert np.abs(masks.cells.astype(int) - twin.cells).max() <= 1
+    return masks
+
+
+@pytest.fixture
+def decode(backend, request):
+    def run(values, size, probabilities=False):
+        values = values if isinstance(values, np.ndarray) else np.array(values, np.float32)
+        scores = Scores(values, probabilities)
+        if backend == "cuda":
+            masks = decode_on_device(request.getfixturevalue("stream"), scores, size)
+        else:
+            masks = decode_host.decode(scores, size)
+        assert_decoded(masks, scores, size)
+        return masks
+
+    return run
+
+
+def noise(*shape, seed=0):
+    return np.random.default_rng(seed).standard_normal(shape, np.float32)
+
+
+def one_cell(*scores):
+    return [[[score]] for score in scores]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+@pytest.mark.parametrize("classes", [1, 2, 3, 26, 256, 257, 1000, MAX_CLASSES])
+def test_any_number_of_classes(decode, classes, dtype):
+    values = noise(classes, 7, 9).astype(dtype)
+    values[-1, 3:5, 3:5] = 9
+    labels = decode(values, (45, 31)).labels
+    assert labels.max() == max(classes - 1, 1)
+    assert labels.dtype == (np.uint8 if classes <= 256 else np.uint16)
+
+
+@pytest.mark.parametrize(
+    ("cells", "size"),
+    [
+        ((1, 1), (1, 1)),
+        ((1, 1), (33, 9)),
+        ((40, 30), (1, 1)),
+        ((40, 30), (40, 30)),
+        ((200, 100), (31, 17)),
+        ((128, 128), (1921, 1081)),
+        ((64, 36), (7680, 4320)),
+        ((16384, 1), (16384, 2)),
+        ((2, 16383), (1, 16384)),
+    ],
+    ids=str,
+)
+def test_any_size(decode, cells, size):
+    assert sum(decode(smooth_scores(2, cells), size).counts.pixels) == size[0] * size[1]
+
+
+def test_scores_are_enlarged_before_the_argmax(decode):
+    """Class 2 wins no cell, yet wins between them."""
+    labels = decode([[[1, -1]], [[-1, 1]], [[0.5, 0.5]]], (8, 1)).labels
+    assert labels.tolist() == [[0, 0, 0, 2, 2, 1, 1, 1]]
+
+
+def test_all_negative_scores_have_a_winner(decode):
+    assert decode(one_cell(-9, -3e38, -2, -5), (3, 3)).labels.min() == 2
+    assert len(np.unique(decode(noise(5, 8, 8) - 100, (50, 50)).labels)) == 5
+
+
+def test_ties_go_to_the_lower_class(decode):
+    a, b = noise(2, 6, 6)
+    assert set(decode(np.stack([a - 9, a, b, a, b]), (41, 37)).labels.ravel()) == {1, 2}
+    assert not decode(np.zeros((4, 3, 3), np.float32), (10, 10)).labels.any()
+
+
+@pytest.mark.parametrize(
+    ("scores", "label"),
+    [
+        ((NAN, -5, -7), 1),
+        ((1, NAN, 2), 2),
+        ((NAN, NAN, NAN), 0),
+        ((NAN, -INF, NAN), 1),
+        ((-INF, -INF, -INF), 0),
+        ((3e38, INF, INF), 1),
+        ((NAN,), 0),
+        ((INF,), 1),
+    ],
+    ids=str,
+)
+def test_nan_never_wins_and_non_finite_scores_are_counted_and_flagged(decode, scores, label):
+    masks = decode(one_cell(*scores), (3, 2))
+    assert (masks.labels == label).all()
+    assert masks.counts.non_finite == sum(not np.isfinite(score) for score in scores)
+    assert masks.cells.tolist() == [[[0, 255]]]
+
+
+@pytest.mark.parametrize(
+    ("scores", "probabilities", "label", "confidence"),
+    [
+        ((0.3,), False, 1, 0.574),
+        ((0.3,), True, 0, 0.7),
+        ((0.0,), False, 0, 0.5),
+        ((0.5,), True, 0, 0.5),
+        ((-2,), False, 0, 0.881),
+        ((0.2, 0.7, 0.1), True, 1, 0.7),
+        ((1000, 1002, 1001), False, 1, 0.665),
+    ],
+    ids=str,
+)
+def test_logits_and_probabilities(decode, scores, probabilities, label, confidence):
+    masks = decode(one_cell(*scores), (2, 2), probabilities)
+    assert (masks.labels == label).all()
+    assert masks.cells[0, 0, 0] / 255 == pytest.approx(confidence, abs=0.003)
+
+
+def test_pitched_and_channels_last_scores_decode_as_packed_ones(decode):
+    values = noise(5, 11, 13)
+    pitched = np.full((5, 12, 20), NAN, np.float32)
+    pitched[:, 1:, 2:15] = values
+    expected = decode(values, (60, 50)).labels
+    for view in (pitched[:, 1:, 2:15], values.transpose(1, 2, 0).copy().transpose(2, 0, 1)):
+        assert np.array_equal(decode(view, (60, 50)).labels, expected)
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_random_scores_with_ties_and_holes(decode, seed):
+    random = np.random.default_rng(seed)
+    values = noise(*random.integers(1, 14, 3), seed=seed)
+    values = np.round(values * 2) if seed % 3 == 0 else values
+    holes = random.random(values.shape) < 0.03 * (seed % 4)
+    values[holes] = random.choice([NAN, INF, -INF], holes.sum())
+    size = tuple(random.integers(1, 70, 2).tolist())
+    masks = decode(values.astype(np.float16 if seed % 2 else np.float32), size)
+    assert np.array_equal(masks.cells[..., 1] > 0, holes.any(axis=0))

@@ -1,0 +1,68 @@
+"""Small ONNX models whose answers are known: a 1×1 convolution, in every layout."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+# Class 0, 1 or 2 wins where red, green or blue is brightest.
+BRIGHTEST = np.eye(3)
+BALLOON_NAMES = ("background", "red balloon", "yellow balloon", "violet balloon", "green balloon")
+
+
+def save(path, nodes, inputs, outputs, constants=None):
+    """`inputs` and `outputs` map a name to its dtype and shape."""
+
+    def infos(tensors):
+        return [
+            helper.make_tensor_value_info(n, helper.np_dtype_to_tensor_dtype(np.dtype(t)), shape)
+            for n, (t, shape) in tensors.items()
+        ]
+
+    values = [numpy_helper.from_array(value, name) for name, value in (constants or {}).items()]
+    graph = helper.make_graph(nodes, "test", infos(inputs), infos(outputs), values)
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
+    onnx.save(model, path)
+    return path
+
+
+def write_linear(
+    path,
+    weights=BRIGHTEST,
+    bias=0.0,
+    size=(32, 24),
+    takes="NCHW",
+    gives="NCHW",
+    then=(),
+    dtype=np.float32,
+):
+    """scores = weights · pixel + bias, then the operators in `then`. A second output negates it."""
+    weights = np.asarray(weights, dtype)
+    steps = [("Transpose", [], {"perm": (0, 3, 1, 2)})] if takes == "NHWC" else []
+    steps.append(("Conv", ["w", "b"], {}))
+    steps += [(op, [], {"axis": 1} if op in ("Softmax", "Hardmax") else {}) for op in then]
+    steps += [("Transpose", [], {"perm": (0, 2, 3, 1)})] if gives == "NHWC" else []
+    names = ["picture", *(f"step{n}" for n in range(1, len(steps))), "scores"]
+    nodes = [
+        helper.make_node(op, [names[n], *more], [names[n + 1]], **attributes)
+        for n, (op, more, attributes) in enumerate(steps)
+    ]
+    nodes.append(helper.make_node("Neg", ["scores"], ["negated"]))
+    width, height = size
+    shape = (1, 3, height, width) if takes == "NCHW" else (1, height, width, 3)
+    constants = {"w": weights[..., None, None], "b": np.full(len(weights), bias, dtype)}
+    outputs = {"scores": (dtype, None), "negated": (dtype, None)}
+    return save(path, nodes, {"picture": (dtype, shape)}, outputs, constants)
+
+
+def write_balloons(folder):
+    """Tells the demo's balloons apart by colour."""
+    weights = [(0, 0, 0), (40, -42, -4), (6, 26, -42), (22, -44, 20), (-18, 42, -26)]
+    (folder / "labels.txt").write_text("\n".join(BALLOON_NAMES))
+    return write_linear(folder / "balloons.onnx", weights, (0, -7, -7, -4, -3.5), (320, 180))
+
+
+if __name__ == "__main__":
+    print(write_balloons(Path(sys.argv[1])))

@@ -1,0 +1,39 @@
+"""Runs the program, or a piece of it, somewhere else: in a process or on a thread."""
+
+import os
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from support import ROOT
+
+COMMAND = [sys.executable, "-P", "-m", "maskscope.app"]
+
+
+def environment(**changes):
+    """With no display unless one is given. None removes a variable."""
+    path = os.pathsep.join(filter(None, [str(ROOT / "tests" / "_dev"), os.getenv("PYTHONPATH")]))
+    merged = {**os.environ, "PYTHONPATH": path, "DISPLAY": None, "WAYLAND_DISPLAY": None, **changes}
+    return {name: value for name, value in merged.items() if value is not None}
+
+
+def maskscope(*arguments, cwd=None, **changes):
+    command = [*COMMAND, *map(str, arguments)]
+    return subprocess.run(
+        command, capture_output=True, text=True, cwd=cwd, env=environment(**changes), timeout=150
+    )
+
+
+def on_thread(name, work):
+    with ThreadPoolExecutor(1, name) as thread:
+        return thread.submit(work).result()
+
+
+def eventually(condition, what="the condition"):
+    """Polls something that gives no signal. The limit only keeps a failure from hanging."""
+    deadline = time.monotonic() + 60
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.005)
+    return value
