@@ -157,6 +157,8 @@ class VideoSource:
             return False
         if frame is None or frame.pts is None or frame.pts > target_pts or not frame.key_frame:
             return False
+        if frame.pts not in self._index.keys:  # MPEG program streams may mislabel it after a seek
+            return False
         self._last, self._next = frame, bisect_left(self._index.times, frame.pts) + 1
         return frame.pts >= self._index.times[0]
 

@@ -71,9 +71,13 @@ def _view(session: Session) -> None:
     blends = style.view in (View.OVERLAY, View.CONFIDENCE)
     reason = why_not.get(0, "" if blends else "Only Overlay and Confidence have an opacity.")
     imgui.begin_disabled(bool(reason))
+    percent = round(style.opacity * 100)
+    imgui.align_text_to_frame_padding()
+    widgets.text(f"Opacity {percent}%")
+    imgui.same_line(widgets.em(7.1))
     imgui.set_next_item_width(-1)
     changed, percent = imgui.slider_int(
-        "##opacity", round(style.opacity * 100), 0, 100, "Opacity %d%%", imgui.SliderFlags_.no_input
+        "##opacity", percent, 0, 100, "", imgui.SliderFlags_.no_input
     )
     imgui.end_disabled()
     widgets.tooltip(reason)

@@ -1,4 +1,4 @@
-"""How demos usually get scores from the GPU to a texture. Each gives RGBA for the caller to upload."""
+"""How demos usually get scores from the GPU to a texture. The caller uploads their RGBA."""
 
 import cv2
 import numpy as np

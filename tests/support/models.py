@@ -59,7 +59,7 @@ def write_linear(
 
 def write_balloons(folder):
     """Tells the demo's balloons apart by colour."""
-    weights = [(0, 0, 0), (40, -42, -4), (6, 26, -42), (22, -44, 20), (-18, 42, -26)]
+    weights = [(0, 0, 0), (40, -42, -4), (6, 26, -42), (22, -44, 20), (-28, 44, -20)]
     (folder / "labels.txt").write_text("\n".join(BALLOON_NAMES))
     return write_linear(folder / "balloons.onnx", weights, (0, -7, -7, -4, -3.5), (320, 180))
 

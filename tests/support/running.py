@@ -32,7 +32,7 @@ def on_thread(name, work):
 
 def eventually(condition, what="the condition"):
     """Polls something that gives no signal. The limit only keeps a failure from hanging."""
-    deadline = time.monotonic() + 60
+    deadline = time.monotonic() + 40
     while not (value := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
         time.sleep(0.005)

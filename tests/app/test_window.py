@@ -1,0 +1,146 @@
+"""The real window, with a real mouse and keyboard."""
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from maskscope.render.palette import palette
+from support import models
+from support.desktop import viewer, virtual_display
+from support.running import eventually, maskscope
+from support.videos import number_in, write_video
+
+# Where things are in a window of the default size.
+CUDA, CPU, ZERO_COPY, COPY = (1139, 128), (1280, 128), (1139, 186), (1280, 186)
+MASK_VIEW, CLASS_1, TIMELINE_END, STAGE = (1302, 244), (1200, 515), (893, 742), (500, 400)
+PICTURE_ROW, FIRST_STRIPE = (0, 500, 1060, 502), (60, 500)
+DIALOG_TITLE, TOOLTIP = (700, 178, 900, 192), (1000, 146, 1350, 172)
+
+ACCENT = (0x2F, 0x74, 0xC0)
+ON_NVIDIA = {"__GLX_VENDOR_LIBRARY_NAME": "nvidia"}
+
+
+@pytest.fixture(scope="module")
+def display():
+    with virtual_display() as name:
+        yield name
+
+
+@pytest.fixture
+def command(tmp_path):
+    """White stripes are class 1."""
+    model = models.write_linear(tmp_path / "m.onnx", [(4, 4, 4)], -6)
+    return write_video(tmp_path / "v.mp4"), "--model", model, "--opacity", 0.1
+
+
+@pytest.fixture
+def window(display, command, tmp_path):
+    with viewer(display, *command, cwd=tmp_path, CUDA_VISIBLE_DEVICES="") as opened:
+        yield opened
+
+
+def colour(window, point):
+    return tuple(window.pixels((*point, point[0] + 1, point[1] + 1))[0, 0])
+
+
+def shown(window):
+    return number_in(window.pixels(PICTURE_ROW))
+
+
+def wait_for_frame(window, index):
+    eventually(lambda: shown(window) == index, f"frame {index}")
+
+
+def wait_until_playing(window):
+    seen = set()
+    eventually(lambda: seen.add(shown(window)) or len(seen) > 3, "playback")
+
+
+def pause_on_frame_1(window):
+    wait_until_playing(window)
+    window.press("space", "Home")
+    wait_for_frame(window, 0)
+    window.press("Right")
+    wait_for_frame(window, 1)
+
+
+def open_dialog(window, key):
+    before = window.pixels(DIALOG_TITLE)
+    window.press(key)
+    eventually(lambda: (window.pixels(DIALOG_TITLE) == (0x28, 0x2D, 0x36)).all(), "the dialog")
+    assert not (before == (0x28, 0x2D, 0x36)).all()
+
+
+def test_an_unavailable_backend_or_route_ignores_clicks_and_gives_its_reason(window):
+    wait_until_playing(window)
+    before = window.pixels(TOOLTIP)
+    window.click(CUDA)
+    eventually(lambda: (window.pixels(TOOLTIP) != before).mean() > 0.05, "the tooltip")
+    window.click(ZERO_COPY)
+    window.click(MASK_VIEW)
+    eventually(lambda: colour(window, (MASK_VIEW[0] - 35, MASK_VIEW[1])) == ACCENT, "the view")
+    assert window.title == "v.mp4 [cpu, copy] - maskscope"
+    wait_until_playing(window)
+
+
+def test_clicks_switch_backend_and_route_while_it_plays(gpu, display, command):
+    with viewer(display, *command, **ON_NVIDIA) as window:
+        assert window.title == "v.mp4 [cuda, zero-copy] - maskscope"
+        for button, state in (
+            (COPY, "[cuda, copy]"),
+            (CPU, "[cpu, copy]"),
+            (ZERO_COPY, "[cpu, zero-copy]"),
+            (CUDA, "[cuda, zero-copy]"),
+        ):
+            wait_until_playing(window)
+            window.click(button)
+            eventually(lambda state=state: state in window.title, state)
+        wait_until_playing(window)
+
+
+def test_keys_and_the_timeline_move_to_exact_frames(window):
+    pause_on_frame_1(window)
+    window.click(TIMELINE_END)
+    wait_for_frame(window, 39)
+    window.press("Left")
+    wait_for_frame(window, 38)
+    window.press("space")
+    wait_until_playing(window)
+    assert window.title.startswith("v.mp4")
+
+
+def test_the_legend_hides_a_class_and_the_wheel_zooms(window):
+    pause_on_frame_1(window)
+    window.press("3")
+    eventually(lambda: colour(window, FIRST_STRIPE) == tuple(palette(2)[1]), "the mask view")
+    window.click(STAGE, button=5)
+    window.click(STAGE, button=5)
+    eventually(lambda: colour(window, FIRST_STRIPE) != tuple(palette(2)[1]), "the zoom")
+    assert window.pixels(PICTURE_ROW).max() > 200
+    window.click(CLASS_1)
+    eventually(lambda: window.pixels(PICTURE_ROW).max() < 30, "the class to hide")
+
+
+def test_dialogs_save_a_screenshot_and_open_a_file(window, tmp_path):
+    pause_on_frame_1(window)
+    open_dialog(window, "s")
+    window.press("Return")
+    eventually((tmp_path / "v-00001.png").exists, "the screenshot")
+    with Image.open(tmp_path / "v-00001.png") as saved:
+        assert (saved.size, number_in(np.asarray(saved))) == ((128, 64), 1)
+    write_video(tmp_path / "other.mkv")
+    eventually(lambda: shown(window) == 1, "the dialog to close")
+    open_dialog(window, "o")
+    window.type("other.mkv")
+    window.press("Return")
+    eventually(lambda: window.title.startswith("other.mkv"), "the new source")
+
+
+def test_the_window_closes_after_its_frames(display, command):
+    run = maskscope(*command, "--frames", 5, DISPLAY=display)
+    assert run.returncode == 0, run.stderr
+
+
+def test_a_first_model_that_cannot_run_ends_with_exit_2(display, command):
+    run = maskscope(*command, "--tensor", "x", DISPLAY=display)
+    assert (run.returncode, run.stderr.count("\n")) == (2, 1), run.stderr
