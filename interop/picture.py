@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from enum import Enum
 from fractions import Fraction
+from functools import cached_property
 
 from maskscope.interop.arrays import HostArray
 from maskscope.interop.errors import InputError
@@ -65,7 +66,7 @@ class Picture:
         """The stored width in square pixels."""
         return max(1, int(self.stored_size[0] * self.sample_aspect + Fraction(1, 2)))
 
-    @property
+    @cached_property
     def size(self) -> tuple[int, int]:
         """Width and height, upright and in square pixels."""
         width, height = self.square_width, self.stored_size[1]

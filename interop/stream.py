@@ -1,7 +1,8 @@
 """A CUDA stream with its launches, copies, events and timing."""
 
 import ctypes
-from collections.abc import Callable
+import struct
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack, suppress
 from typing import Any
 
@@ -64,6 +65,24 @@ class _EventPair:
         return float(cu.cuEventElapsedTime(self._start.handle, self._stop.handle))
 
 
+class _Arguments:
+    """A kernel's arguments as the driver reads them. The bindings' own packing is slow."""
+
+    _MOST = 64
+
+    def __init__(self) -> None:
+        self._values = (ctypes.c_int64 * self._MOST)()
+        first = ctypes.addressof(self._values)
+        self._pointers = (ctypes.c_void_p * self._MOST)(*range(first, first + 8 * self._MOST, 8))
+
+    def pack(self, arguments: Sequence[DeviceArray | int | float]) -> int:
+        """The address holds until the next call."""
+        values = [a.address if isinstance(a, DeviceArray) else a for a in arguments]
+        layout = "".join(["f4x" if isinstance(value, float) else "q" for value in values])
+        struct.pack_into(layout, self._values, 0, *values)
+        return ctypes.addressof(self._pointers)
+
+
 class Stream:
     """Used by one thread at a time. Closing it finishes its work, then frees all made for it."""
 
@@ -74,6 +93,7 @@ class Stream:
         self.timer = GpuTimer(meter, Clock.CUDA, lambda: _EventPair(self))
         self._handle = cu.cuStreamCreate(int(bindings().CUstream_flags.CU_STREAM_NON_BLOCKING))
         self._owned = ExitStack()
+        self._arguments = _Arguments()
 
     @property
     def handle(self) -> Any:
@@ -98,10 +118,9 @@ class Stream:
         grid = [-(-threads // block) for threads, block in zip(threads_xy, BLOCK, strict=True)]
         if not all(0 < blocks <= most for blocks, most in zip(grid, _MAX_GRID, strict=True)):
             raise ValueError(f"{kernel.name} cannot be launched on {threads_xy} threads.")
-        values = tuple(a.address if isinstance(a, DeviceArray) else a for a in arguments)
-        types = tuple(ctypes.c_float if isinstance(v, float) else ctypes.c_longlong for v in values)
+        packed = self._arguments.pack(arguments)
         returned = bindings().cuLaunchKernel(
-            kernel.function, *grid, 1, *BLOCK, 1, shared_bytes, self.handle, (values, types), 0
+            kernel.function, *grid, 1, *BLOCK, 1, shared_bytes, self.handle, packed, 0
         )
         checked(f"The launch of {kernel.name}", returned)
 

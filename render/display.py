@@ -55,7 +55,8 @@ class Display:
 
     def present(self, result: Result) -> None:
         """Fills the textures. The caller may release the result at once."""
-        self.poll()
+        self.textures.context.require_owner()
+        self._collect_counts()  # the next ones take their place
         self._route.present(result)
         scores = result.scores
         classes, self.names = (scores.classes, scores.names) if scores else (0, ())
@@ -67,8 +68,11 @@ class Display:
     def poll(self) -> None:
         """Collects what the GPU has finished: timings and `counts`."""
         self.textures.timer.poll()
-        counts = self._route.poll()
-        if counts and self._counting:
+        self._route.poll()
+        self._collect_counts()
+
+    def _collect_counts(self) -> None:
+        if self._counting and (counts := self._route.counts()):
             self.counts, self._counting = counts, False
 
     @property

@@ -1,7 +1,9 @@
 """Textures, render targets, shader programs and timer queries."""
 
 import ctypes
+import math
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -24,9 +26,9 @@ class Format:
     channels: tuple[int, ...]
     dtype: type[np.generic]
 
-    @property
+    @cached_property
     def pixel_bytes(self) -> int:
-        return int(np.prod(self.channels)) * np.dtype(self.dtype).itemsize
+        return math.prod(self.channels) * np.dtype(self.dtype).itemsize
 
 
 RGBA8 = Format("GL_RGBA8", "GL_RGBA", "GL_UNSIGNED_BYTE", (4,), np.uint8)

@@ -27,8 +27,11 @@ class Route(Protocol):
 
     def present(self, result: Result) -> None: ...
 
-    def poll(self) -> Counts | None:
-        """Collects finished timings; gives the last scores' counts once they are known."""
+    def counts(self) -> Counts | None:
+        """Of the last scores, once they are known."""
+
+    def poll(self) -> None:
+        """Collects finished timings."""
 
     def close(self) -> None: ...
 
@@ -51,8 +54,11 @@ class CopyRoute:
                 texture.write(array)
                 self._textures.meter.count(Traffic.TO_DEVICE, array.nbytes)
 
-    def poll(self) -> Counts | None:
+    def counts(self) -> Counts | None:
         return self._counts
+
+    def poll(self) -> None:
+        """`present` has waited for all that it timed."""
 
     def close(self) -> None:
         self._readback.close()
@@ -91,13 +97,13 @@ class ZeroCopyRoute:
         sizes = [aligned(_pitch(texture) * texture.size[1]) for texture in textures]
         *offsets, total = accumulate(sizes, initial=0)
         buffer = self._buffer_of(total)
-        with result.read_on(self._stream):
+        # The map comes first: the GPU changes over from GL while the host issues the rest.
+        with buffer.mapped() as memory, result.read_on(self._stream):
             rgba, scores = self._on_device(result)
-            with buffer.mapped() as memory:
-                picture, *layer = map(_view, [memory] * len(textures), textures, offsets)
-                self._stream.copy(picture, rgba)
-                if scores:
-                    self._decoder.decode(scores, *layer)
+            picture, *layer = map(_view, [memory] * len(textures), textures, offsets)
+            self._stream.copy(picture, rgba)
+            if scores:
+                self._decoder.decode(scores, *layer)
         with self._textures.stage("textures"), buffer.unpacking():
             for texture, offset in zip(textures, offsets, strict=True):
                 texture.write_from_buffer(offset)
@@ -117,10 +123,11 @@ class ZeroCopyRoute:
         rgba, values = self._uploader.send(arrays, "result_upload")
         return rgba, replace(result.scores, values_chw=values)
 
-    def poll(self) -> Counts | None:
-        self._stream.gpu.bind()
-        self._stream.timer.poll()
+    def counts(self) -> Counts | None:
         return self._decoder.counts()
+
+    def poll(self) -> None:
+        self._stream.timer.poll()
 
     def _close_buffer(self) -> None:
         buffer, self._buffer = self._buffer, None

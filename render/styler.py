@@ -48,6 +48,7 @@ class Styler:
             program.run(
                 **frame,
                 blurred=self._blurs[0],
+                pixel=(1 / size[0], 1 / size[1]),
                 opacity=float(style.opacity),
                 line_width=max(1, round(max(size) / _PIXELS_PER_OUTLINE)),
             )

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import av
 from av.container import InputContainer
@@ -12,6 +13,10 @@ from maskscope.interop.files import require_file
 
 _TEXT_FORMATS = ("tty", "bin", "xbin", "adf", "idf")  # FFmpeg would play these as ANSI art
 _DURATION_SLACK_S = 0.5
+# PyAV 18 refuses a file whose tags are not UTF-8. PyAV 19 takes it, but not this option.
+_ANY_METADATA: dict[str, Any] = (
+    {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
+)
 
 
 class CutOffError(Exception):
@@ -22,7 +27,7 @@ def open_video(path: Path) -> tuple[InputContainer, VideoStream]:
     require_file(path, "video")
     try:
         # The prefix keeps a colon in a name from being read as a protocol.
-        container = av.open(f"file:{path}", metadata_errors="replace")
+        container = av.open(f"file:{path}", **_ANY_METADATA)
     except av.FFmpegError as error:
         raise InputError(
             f"{path} is not a video or picture, or is truncated ({error.strerror}); "

@@ -87,7 +87,7 @@ class VideoSource:
 
     def _open(self) -> None:
         self._container, self._stream = open_video(self._path)
-        self._stream.thread_type = "AUTO"
+        self._stream.codec_context.thread_type = "AUTO"
         self._frames = self._frames_from_here()
         self._next = 0  # the number of the frame that `_decode` gives next
 

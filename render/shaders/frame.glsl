@@ -7,8 +7,9 @@ uniform usampler2D labels;
 uniform sampler2D cells;    // at the scores' size: top probability, and whether any is non-finite
 uniform sampler2D palette;  // alpha is 1 for a class that is shown
 
-int label_at(ivec2 point) {
-    return int(texelFetch(labels, clamp(point, ivec2(0), textureSize(labels, 0) - 1), 0).r);
+// The sampler clamps to the edge, which is cheaper than doing it here.
+int label_at(vec2 at) {
+    return int(textureLod(labels, at, 0.0).r);
 }
 
 vec4 colour_of(int label) {

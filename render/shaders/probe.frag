@@ -2,7 +2,8 @@
 uniform vec2 point;
 
 void main() {
-    int label = label_at(ivec2(point));
-    vec2 cell = textureLod(cells, (point + 0.5) / vec2(textureSize(labels, 0)), 0.0).rg;
+    vec2 at = (point + 0.5) / vec2(textureSize(labels, 0));
+    int label = label_at(at);
+    vec2 cell = textureLod(cells, at, 0.0).rg;
     colour = vec4(vec2(label & 255, label >> 8) / 255.0, cell.r, float(non_finite(cell)));
 }

@@ -2,22 +2,23 @@
 uniform sampler2D blurred;
 uniform float opacity;
 uniform int line_width;
+uniform vec2 pixel;
 
 // 1 within `reach` pixels of another class.
-float rim(ivec2 point, int label, int reach) {
-    int others = int(label_at(point + ivec2(reach, 0)) != label) +
-                 int(label_at(point - ivec2(reach, 0)) != label) +
-                 int(label_at(point + ivec2(0, reach)) != label) +
-                 int(label_at(point - ivec2(0, reach)) != label);
-    return min(float(others), 1.0);
+float rim(int label, int reach) {
+    vec3 away = vec3(pixel * float(reach), 0.0);
+    ivec4 around = ivec4(label_at(uv + away.xz), label_at(uv - away.xz),
+                         label_at(uv + away.zy), label_at(uv - away.zy));
+    return float(around != ivec4(label));
 }
 
 // How much of the pixel's neighbourhood is shown: a soft edge.
-float coverage(ivec2 point) {
+float coverage() {
     float sum = 0.0;
     for (int y = -1; y <= 1; y++)
         for (int x = -1; x <= 1; x++)
-            sum += float((2 - abs(x)) * (2 - abs(y))) * colour_of(label_at(point + ivec2(x, y))).a;
+            sum += float((2 - abs(x)) * (2 - abs(y))) *
+                   colour_of(label_at(uv + pixel * vec2(x, y))).a;
     return sum / 16.0;
 }
 
@@ -32,17 +33,17 @@ void main() {
     vec3 rgb = texelFetch(picture, point, 0).rgb;
     colour = vec4(rgb, 1.0);
 #ifdef HAS_MASKS
-    int label = label_at(point);
+    int label = label_at(uv);
     vec4 tint = colour_of(label);
     vec2 cell = texture(cells, uv).rg;
 
 #if defined(VIEW_OVERLAY)
-    float edge = rim(point, label, line_width) * min(2.0 * opacity, 1.0);
+    float edge = rim(label, line_width) * min(2.0 * opacity, 1.0);
     colour.rgb = mix(rgb, tint.rgb, tint.a * max(opacity, edge));
 #elif defined(VIEW_OUTLINE)
     // A dark line inside the coloured one keeps it visible on any picture.
-    colour.rgb *= 1.0 - 0.5 * tint.a * rim(point, label, line_width + 2);
-    colour.rgb = mix(colour.rgb, tint.rgb, tint.a * rim(point, label, line_width + 1));
+    colour.rgb *= 1.0 - 0.5 * tint.a * rim(label, line_width + 2);
+    colour.rgb = mix(colour.rgb, tint.rgb, tint.a * rim(label, line_width + 1));
 #elif defined(VIEW_MASK)
     colour.rgb = tint.rgb * tint.a;
 #elif defined(VIEW_CONFIDENCE)
@@ -50,9 +51,9 @@ void main() {
     colour.rgb = mix(vec3(grey), ramp(cell.r), opacity);
 #elif defined(VIEW_BLUR)
     vec4 behind = texture(blurred, uv);
-    colour.rgb = mix(behind.rgb / behind.a, rgb, coverage(point));
+    colour.rgb = mix(behind.rgb / behind.a, rgb, coverage());
 #elif defined(VIEW_CUTOUT)
-    colour.a = coverage(point);
+    colour.a = coverage();
 #endif
 
     if (non_finite(cell)) {

@@ -53,6 +53,13 @@ def test_seeking_lands_on_the_exact_frame(opened, tmp_path, suffix, codec):
     assert number_in(to_rgba(source.picture(39))) == 39
 
 
+def test_odd_names_and_tags_that_are_not_utf_8_do_no_harm(opened, tmp_path):
+    data = write_video(tmp_path / "v.mp4").read_bytes()
+    assert b"Lavf" in data
+    (tmp_path / "12:30 %d é.mp4").write_bytes(data.replace(b"Lavf", b"L\xe4vf"))
+    assert len(all_pictures(opened(tmp_path / "12:30 %d é.mp4"))) == 40
+
+
 def test_a_video_may_change_size(opened, tmp_path):
     sizes = [(128, 64), (320, 240), (64, 48)]
     pictures = all_pictures(opened(write_resizing_video(tmp_path / "v.h264", sizes, 2)))

@@ -26,8 +26,8 @@ def write_video(path, frames=40, size=(128, 64), codec="libx264", container_opti
     with av.open(str(path), "w", options=container_options or {}) as container:
         options = {"g": "10", "bf": "2", "sc_threshold": "0" if codec == "libx264" else "1e9"}
         stream = container.add_stream(codec, 25, options)
-        stream.width, stream.height = size
-        stream.pix_fmt = "yuv420p"
+        encoder = stream.codec_context
+        encoder.width, encoder.height, encoder.pix_fmt = *size, "yuv420p"
         for index in range(frames):
             frame = av.VideoFrame.from_ndarray(numbered(index, size), "rgb24")
             frame.pts, frame.time_base = index, Fraction(1, 25)
