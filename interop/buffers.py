@@ -4,8 +4,8 @@ Each buffer belongs to a stream, which frees it on closing.
 """
 
 import math
-from collections.abc import Sequence
-from contextlib import nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -47,6 +47,7 @@ class _PinnedBuffer:
     """NumPy owns the pages and we only pin them, so an array that outlives us stays valid."""
 
     _PAGE = 4096
+    _DEVICE_MAP = 2
 
     def __init__(self, stream: Stream) -> None:
         self._stream = stream
@@ -62,7 +63,7 @@ class _PinnedBuffer:
             whole = aligned(size, self._PAGE)
             spare = np.empty(whole + self._PAGE, np.uint8)
             pages = spare[-spare.ctypes.data % self._PAGE :][:whole]
-            cu.cuMemHostRegister(pages.ctypes.data, whole, 0)
+            cu.cuMemHostRegister(pages.ctypes.data, whole, self._DEVICE_MAP)
             self._bytes = pages
         return self._bytes[:size].view(dtype).reshape(shape)
 
@@ -115,3 +116,34 @@ class Downloader:
             self._stream.download(fetched[-1], array, self._traffic)
         self._stream.record(self.arrived)
         return fetched
+
+
+class Mailbox:
+    """A few counters that a kernel writes straight into host memory.
+
+    A download between a map and its unmap, however small, costs as much again as the map.
+    """
+
+    def __init__(self, stream: Stream) -> None:
+        self._stream = stream
+        self._pinned = _PinnedBuffer(stream)
+        self._arrived = Event(stream)
+        self._counters: HostArray | None = None
+
+    @contextmanager
+    def writing(self, count: int) -> Iterator[DeviceArray]:
+        """The array is for the kernels that are launched in the block."""
+        self._counters = counters = self._pinned.array((count,), np.uint32)
+        memory = Memory(int(cu.cuMemHostGetDevicePointer(counters.ctypes.data, 0)), counters.nbytes)
+        try:
+            yield memory.view(counters.shape, counters.dtype)
+        finally:
+            memory.revoke("handed to the host")
+        self._stream.record(self._arrived)
+        self._stream.meter.count(Traffic.COUNTERS, counters.nbytes)
+
+    def read(self) -> list[int] | None:
+        """What was written last, or None until the GPU has got that far."""
+        if self._counters is None or not self._arrived.passed():
+            return None
+        return list(self._counters.tolist())

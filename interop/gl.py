@@ -3,6 +3,8 @@
 import threading
 from abc import ABC, abstractmethod
 from contextlib import ExitStack
+from functools import cached_property
+from importlib import import_module
 from typing import Any
 
 from maskscope.interop.errors import OwnershipError, UnavailableError
@@ -10,6 +12,20 @@ from maskscope.interop.errors import OwnershipError, UnavailableError
 INSTALL_GL = "install a graphics driver or Mesa (on Debian: libegl1 libopengl0 libgl1-mesa-dri)"
 
 _thread = threading.local()
+
+
+class _Functions:
+    """PyOpenGL's, but two of every frame's calls take plain pointers: its wrappers are slow."""
+
+    def __init__(self) -> None:
+        self._wrapped = import_module("OpenGL.GL")
+        for version, name in (("1_1", "glTexSubImage2D"), ("3_3", "glGetQueryObjectui64v")):
+            setattr(self, name, getattr(import_module(f"OpenGL.raw.GL.VERSION.GL_{version}"), name))
+
+    def __getattr__(self, name: str) -> Any:
+        found = getattr(self._wrapped, name)
+        setattr(self, name, found)
+        return found
 
 
 class GlContext(ABC):
@@ -23,11 +39,9 @@ class GlContext(ABC):
         self._closed = False
         self.objects: list[GlObject] = []
         try:
-            from OpenGL import GL
+            self._functions = _Functions()
         except (ImportError, AttributeError, OSError) as error:
             raise UnavailableError(f"No OpenGL library was found; {INSTALL_GL}.") from error
-        self._functions: Any = GL
-        self._renderer = ""
 
     @abstractmethod
     def _make_current(self) -> None: ...
@@ -57,14 +71,12 @@ class GlContext(ABC):
             _thread.context = self
         return self._functions
 
-    @property
+    @cached_property
     def renderer(self) -> str:
-        if not self._renderer:
-            gl = self.enter()
-            self._renderer = gl.glGetString(gl.GL_RENDERER).decode()
-        return self._renderer
+        gl = self.enter()
+        return str(gl.glGetString(gl.GL_RENDERER).decode())
 
-    @property
+    @cached_property
     def is_software(self) -> bool:
         return any(name in self.renderer for name in ("llvmpipe", "softpipe", "Software"))
 

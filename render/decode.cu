@@ -4,23 +4,29 @@
 // In `winners`, beside the class: the cell has a NaN or an infinity.
 constexpr int NON_FINITE = 0x8000;
 
+struct Half {
+    u16 bits;
+
+    __device__ operator float() const {
+        float wide;
+        asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(bits));
+        return wide;
+    }
+};
+
 struct Scores {
     const char* values;
     i64 class_stride, row_stride, column_stride;  // in bytes
     int channels;
-    bool half;
+    float threshold;
 
-    __device__ float at(int channel, int y, int x) const {
-        const char* value = values + channel * class_stride + y * row_stride + x * column_stride;
-        if (!half) return *(const float*)value;
-        float wide;
-        asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(*(const u16*)value));
-        return wide;
+    __device__ const char* cell(int y, int x) const {
+        return values + y * row_stride + x * column_stride;
     }
 
-    __device__ float between(int channel, const Taps& ty, const Taps& tx) const {
-        return blend(ty, blend(tx, at(channel, ty.low, tx.low), at(channel, ty.low, tx.high)),
-                     blend(tx, at(channel, ty.high, tx.low), at(channel, ty.high, tx.high)));
+    template <typename T>
+    __device__ float at(const char* cell, int channel) const {
+        return *(const T*)(cell + channel * class_stride);
     }
 };
 
@@ -32,14 +38,35 @@ struct Best {
     __device__ void offer(int channel, float value) {
         if (!isnan(value) && !(value <= score)) label = channel, score = value;
     }
+
+    __device__ int winner(const Scores& scores) const {
+        return scores.channels == 1 ? score > scores.threshold : label;
+    }
 };
 
-__device__ float top_probability(const Scores& scores, int y, int x, float top, bool given) {
+template <typename T>
+__device__ float top_probability(const Scores& scores, const char* cell, float top, bool given) {
     if (scores.channels == 1) return given ? fmaxf(top, 1 - top) : 1 / (1 + expf(-fabsf(top)));
     if (given) return top;
     float sum = 0;
-    for (int c = 0; c < scores.channels; c++) sum += __expf(scores.at(c, y, x) - top);
+#pragma unroll 16
+    for (int c = 0; c < scores.channels; c++) sum += __expf(scores.at<T>(cell, c) - top);
     return 1 / sum;
+}
+
+// Gives the number of scores that are not finite.
+template <typename T>
+__device__ int judge_cell(
+    const Scores& scores, const char* cell, bool probabilities, Best& best, float& confidence) {
+    int non_finite = 0;
+#pragma unroll 16
+    for (int c = 0; c < scores.channels; c++) {
+        float value = scores.at<T>(cell, c);
+        non_finite += !isfinite(value);
+        best.offer(c, value);
+    }
+    confidence = non_finite ? 0 : top_probability<T>(scores, cell, best.score, probabilities);
+    return non_finite;
 }
 
 extern "C" __global__ void decode_cells(
@@ -48,23 +75,35 @@ extern "C" __global__ void decode_cells(
     u8* cells, i64 cells_pitch, i64 probabilities) {
     int x = blockIdx.x * blockDim.x + threadIdx.x, y = blockIdx.y * blockDim.y + threadIdx.y;
     if (x >= width || y >= height) return;
-    Scores scores{values, class_stride, row_stride, column_stride, (int)channels, half != 0};
+    Scores scores{values, class_stride, row_stride, column_stride, (int)channels, threshold};
 
     Best best;
-    int non_finite = 0;
-    for (int c = 0; c < scores.channels; c++) {
-        float value = scores.at(c, y, x);
-        non_finite += !isfinite(value);
-        best.offer(c, value);
-    }
-    int label = channels == 1 ? best.score > threshold : best.label;
-    winners[y * width + x] = non_finite ? label | NON_FINITE : label;
+    float confidence;
+    const char* at = scores.cell(y, x);
+    int non_finite = half ? judge_cell<Half>(scores, at, probabilities, best, confidence)
+                          : judge_cell<float>(scores, at, probabilities, best, confidence);
+    winners[y * width + x] = best.winner(scores) | (non_finite ? NON_FINITE : 0);
     if (non_finite) atomicAdd(&counts[max(scores.channels, 2)], non_finite);
 
-    float confidence = non_finite ? 0 : top_probability(scores, y, x, best.score, probabilities);
     u8* cell = cells + y * cells_pitch + 2 * x;
     cell[0] = (u8)(__saturatef(confidence) * 255 + 0.5f);
     cell[1] = non_finite ? 255 : 0;
+}
+
+// Pixels of a column that lie between the same four cells share the loads and the blend across.
+constexpr int GROUP = 4;
+
+template <typename T>
+__device__ void contest(const Scores& scores, const Taps& tx, const Taps* ty, Best* best) {
+    const char *a = scores.cell(ty->low, tx.low), *b = scores.cell(ty->low, tx.high);
+    const char *c = scores.cell(ty->high, tx.low), *d = scores.cell(ty->high, tx.high);
+#pragma unroll 4
+    for (int channel = 0; channel < scores.channels; channel++) {
+        float above = blend(tx, scores.at<T>(a, channel), scores.at<T>(b, channel));
+        float below = blend(tx, scores.at<T>(c, channel), scores.at<T>(d, channel));
+#pragma unroll
+        for (int n = 0; n < GROUP; n++) best[n].offer(channel, blend(ty[n], above, below));
+    }
 }
 
 // Each thread labels `rows` pixels of a column. Shared memory holds a count for each class.
@@ -73,30 +112,38 @@ extern "C" __global__ void decode_labels(
     i64 cells_width, i64 cells_height, float threshold, const u16* winners, unsigned* counts,
     u8* labels, i64 labels_pitch, i64 label_bytes, i64 width, i64 height, i64 rows) {
     extern __shared__ unsigned block_counts[];
-    Scores scores{values, class_stride, row_stride, column_stride, (int)channels, half != 0};
+    Scores scores{values, class_stride, row_stride, column_stride, (int)channels, threshold};
     int classes = max(scores.channels, 2);
     int thread = threadIdx.y * blockDim.x + threadIdx.x, threads = blockDim.x * blockDim.y;
     for (int c = thread; c < classes; c += threads) block_counts[c] = 0;
     __syncthreads();
 
     int x = blockIdx.x * blockDim.x + threadIdx.x;
-    int top = (blockIdx.y * blockDim.y + threadIdx.y) * rows, end = min(top + rows, height);
-    if (x < width) {
-        Taps tx = taps(x, cells_width, width);
-        int run_label = 0, run = 0;
-        for (int y = top; y < end; y++) {
-            Taps ty = taps(y, cells_height, height);
-            const u16* above = winners + ty.low * cells_width;
-            const u16* below = winners + ty.high * cells_width;
-            int label = above[tx.low];
-            // A class that wins all four cells wins between them too.
-            if (label & NON_FINITE || label != above[tx.high] || label != below[tx.low] ||
-                label != below[tx.high]) {
-                Best best;
-                for (int c = 0; c < scores.channels; c++) best.offer(c, scores.between(c, ty, tx));
-                label = channels == 1 ? best.score > threshold : best.label;
-            }
-            u8* row = labels + y * labels_pitch;
+    int y = (blockIdx.y * blockDim.y + threadIdx.y) * rows, end = min(y + rows, height);
+    Taps tx = taps(x, cells_width, width);
+    int run_label = 0, run = 0;
+    while (x < width && y < end) {
+        Taps ty[GROUP];
+        int members = 0;
+#pragma unroll
+        for (int n = 0; n < GROUP; n++) {
+            ty[n] = taps(y + n, cells_height, height);
+            members += y + n < end && ty[n].low == ty[0].low && ty[n].high == ty[0].high;
+        }
+        const u16* above = winners + ty->low * cells_width;
+        const u16* below = winners + ty->high * cells_width;
+        int first = above[tx.low];
+        // A class that wins all four cells wins between them too.
+        bool contested = first & NON_FINITE || first != above[tx.high] || first != below[tx.low] ||
+                         first != below[tx.high];
+        Best best[GROUP];
+        if (contested && half) contest<Half>(scores, tx, ty, best);
+        else if (contested) contest<float>(scores, tx, ty, best);
+#pragma unroll
+        for (int n = 0; n < GROUP; n++) {
+            if (n >= members) break;
+            int label = contested ? best[n].winner(scores) : first;
+            u8* row = labels + (y + n) * labels_pitch;
             if (label_bytes == 1) row[x] = label;
             else ((u16*)row)[x] = label;
 
@@ -104,9 +151,16 @@ extern "C" __global__ void decode_labels(
             run_label = label;
             run++;
         }
-        if (run) atomicAdd(&block_counts[run_label], run);
+        y += members;
     }
+    if (run) atomicAdd(&block_counts[run_label], run);
     __syncthreads();
     for (int c = thread; c < classes; c += threads)
         if (block_counts[c]) atomicAdd(&counts[c], block_counts[c]);
+}
+
+// `posted` is host memory, where the atomic additions above would be slow.
+extern "C" __global__ void post_counts(const unsigned* counts, unsigned* posted, i64 count) {
+    int at = blockIdx.x * blockDim.x + threadIdx.x;
+    if (at < count && threadIdx.y == 0) posted[at] = counts[at];
 }

@@ -4,9 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from maskscope.interop.arrays import DeviceArray, HostArray
-from maskscope.interop.buffers import DeviceBuffer, Downloader
-from maskscope.interop.meter import Traffic
+from maskscope.interop.arrays import DeviceArray
+from maskscope.interop.buffers import DeviceBuffer, Mailbox
 from maskscope.interop.result import Scores
 from maskscope.interop.stream import Stream
 from maskscope.render.masks import Counts
@@ -20,9 +19,9 @@ class DeviceDecoder:
         self._stream = stream
         self._cells_kernel = stream.gpu.kernel(_KERNELS, "decode_cells")
         self._labels_kernel = stream.gpu.kernel(_KERNELS, "decode_labels")
+        self._post_kernel = stream.gpu.kernel(_KERNELS, "post_counts")
         self._winners, self._tally = DeviceBuffer(stream), DeviceBuffer(stream)
-        self._downloader = Downloader(stream, Traffic.COUNTERS)
-        self._coming: HostArray | None = None
+        self._mailbox = Mailbox(stream)
 
     def decode(self, scores: Scores, labels: DeviceArray, cells: DeviceArray) -> None:
         """Fills `labels` and `cells`, as in `Masks`. Their rows may be pitched."""
@@ -54,11 +53,11 @@ class DeviceDecoder:
                 *(width, height, _ROWS_PER_THREAD),
                 shared_bytes=4 * scores.classes,
             )
-        (self._coming,) = self._downloader.fetch([tally])
+        (count,) = tally.shape
+        with self._mailbox.writing(count) as posted:
+            self._stream.launch(self._post_kernel, (count, 1), tally, posted, count)
 
     def counts(self) -> Counts | None:
         """Of the last `decode`, or None until the GPU has got that far."""
-        if self._coming is None or not self._downloader.arrived.passed():
-            return None
-        *pixels, non_finite = self._coming.tolist()
-        return Counts(tuple(pixels), non_finite)
+        tally = self._mailbox.read()
+        return Counts(tuple(tally[:-1]), tally[-1]) if tally else None

@@ -201,10 +201,12 @@ class TimerQuery(GlObject):
         gl.glEndQuery(gl.GL_TIME_ELAPSED)
 
     def milliseconds(self) -> float | None:
-        gl = self.enter()
-        if not gl.glGetQueryObjectuiv(self._name, gl.GL_QUERY_RESULT_AVAILABLE):
+        gl, answer = self.enter(), ctypes.c_uint64()
+        gl.glGetQueryObjectui64v(self._name, gl.GL_QUERY_RESULT_AVAILABLE, ctypes.byref(answer))
+        if not answer.value:
             return None
-        return int(gl.glGetQueryObjectuiv(self._name, gl.GL_QUERY_RESULT)) / 1e6
+        gl.glGetQueryObjectui64v(self._name, gl.GL_QUERY_RESULT, ctypes.byref(answer))
+        return answer.value / 1e6
 
     def _delete(self, gl: Any) -> None:
         gl.glDeleteQueries(1, [self._name])
