@@ -35,11 +35,16 @@ _NoPrime = Annotated[
 @with_shared_options
 def _view(
     options: Options,
-    pace: Annotated[Pace, typer.Option(help="realtime drops frames to keep time.")] = Pace.REALTIME,
+    pace: Annotated[
+        Pace | None,
+        typer.Option(
+            help="realtime drops frames to keep time: the default, unless objects are tracked."
+        ),
+    ] = None,
     no_prime: _NoPrime = False,
     version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
 ) -> None:
-    """Run a segmentation model on a video or camera, and watch the masks live."""
+    """Track objects with SAM 2.1, or run a segmentation model, on a video or camera, live."""
     if version:
         print(f"maskscope {_version()}")
         return
@@ -66,7 +71,7 @@ def _shot(
 @with_shared_options
 def _export(
     options: Options,
-    masks: Annotated[Path, typer.Option(metavar="DIR", help="Write a PNG of class ids a frame.")],
+    masks: Annotated[Path, typer.Option(metavar="DIR", help="Write a PNG of ids a frame.")],
     force: Annotated[bool, typer.Option("--force", help="Replace masks that exist.")] = False,
 ) -> None:
     """Write every frame's mask."""

@@ -1,111 +1,159 @@
 """A backend with its model: pictures in, results out."""
 
-from contextlib import ExitStack
-from typing import Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from typing import Any, Protocol
 
 import numpy as np
 
+from maskscope.interop.arrays import Array
 from maskscope.interop.gpu import Gpu
 from maskscope.interop.meter import Meter
 from maskscope.interop.picture import Picture
-from maskscope.interop.result import Result
+from maskscope.interop.result import Result, Scores
 from maskscope.interop.rgba import DeviceConverter, to_rgba
 from maskscope.interop.ring import Ring
 from maskscope.interop.stream import Stream
 from maskscope.models.backend_check import CPU, CUDA
 from maskscope.models.description import Description, ModelRequest
+from maskscope.models.sam2 import hub
+from maskscope.models.sam2.request import SamModel, SamRequest
+from maskscope.models.sam2.work import Cue, Work
 from maskscope.models.segmenter import CpuSegmenter, CudaSegmenter
+from maskscope.models.workspace import DeviceWorkspace, HostWorkspace, Workspace
 
 WAITING_RESULTS = 2
 _SLOTS = WAITING_RESULTS + 2  # and one being written, and one being read
 
+Request = ModelRequest | SamRequest | None
+Model = Description | SamModel | None
 
-class Engine(Protocol):
+
+class _Runner(Protocol):
+    """A segmentation model, or the tracker."""
+
+    @property
+    def model(self) -> Model: ...
+
+    @property
+    def notes(self) -> tuple[str, ...]: ...
+
+    def prepare(self) -> None: ...
+
+    def run(
+        self, picture: Picture, rgba: Any, cue: Cue, allocate: Callable[..., Any]
+    ) -> tuple[Scores | None, Array | None]:
+        """Gives scores and a preview. `allocate` gives one array that lasts as the result does."""
+
+    def idle(self) -> None: ...
+
+
+def _tracker(request: SamRequest, space: Workspace) -> _Runner:
+    from maskscope.models.sam2.tracker import Tracker  # with onnx, which takes a while to import
+
+    return Tracker(request, hub.fetch(request), space)
+
+
+class Engine(ABC):
     """Made on any thread. From `prepare` on it belongs to the inference thread."""
 
     backend: str
-    model: Description | None
+    _runner: _Runner | None = None
+
+    @property
+    def model(self) -> Model:
+        return self._runner.model if self._runner else None
 
     @property
     def notes(self) -> tuple[str, ...]:
         """What the user should know about where the model runs."""
+        return self._runner.notes if self._runner else ()
 
-    def prepare(self) -> None: ...
+    def prepare(self) -> None:
+        if self._runner:
+            self._runner.prepare()
 
-    def process(self, picture: Picture) -> Result: ...
+    def _infer(
+        self, picture: Picture, rgba: Array, cue: Cue | None, allocate: Callable[..., Array]
+    ) -> tuple[Scores | None, Array | None]:
+        if self._runner is None:
+            return None, None
+        return self._runner.run(picture, rgba, cue or Cue(Work()), allocate)
+
+    @abstractmethod
+    def process(self, picture: Picture, cue: Cue | None = None) -> Result: ...
 
     def idle(self) -> None:
-        """Waits for the work under way, so that its timings reach the meter."""
+        """Waits for the work under way, so that it reaches the meter and the mask history."""
+        if self._runner:
+            self._runner.idle()
 
+    @abstractmethod
     def close(self) -> None:
         """Waits until every result is released."""
 
 
-class CpuEngine:
+class CpuEngine(Engine):
     backend = CPU
-    notes: tuple[str, ...] = ()
 
-    def __init__(self, request: ModelRequest | None, meter: Meter) -> None:
+    def __init__(self, request: Request, meter: Meter) -> None:
         self._meter = meter
-        self._segmenter = CpuSegmenter(request, meter) if request else None
-        self.model = self._segmenter.model if self._segmenter else None
+        if isinstance(request, SamRequest):
+            self._runner = _tracker(request, HostWorkspace(meter))
+        elif request:
+            self._runner = CpuSegmenter(request, meter)
 
-    def prepare(self) -> None:
-        """Describing the model has warmed it up."""
-
-    def process(self, picture: Picture) -> Result:
+    def process(self, picture: Picture, cue: Cue | None = None) -> Result:
         with self._meter.stage("colour"):
             rgba = to_rgba(picture)
-        return Result(picture, rgba, self._segmenter.run(rgba) if self._segmenter else None)
-
-    def idle(self) -> None:
-        """Nothing runs after `process` returns."""
+        scores, preview = self._infer(picture, rgba, cue, np.empty)
+        return Result(picture, rgba, scores, preview=preview)
 
     def close(self) -> None:
-        self._segmenter = None
+        self._runner = None
 
 
-class CudaEngine:
+class CudaEngine(Engine):
     backend = CUDA
 
-    def __init__(self, request: ModelRequest | None, gpu: Gpu, meter: Meter) -> None:
+    def __init__(self, request: Request, gpu: Gpu, meter: Meter) -> None:
         with ExitStack() as parts:
             self._stream = Stream(gpu, meter)
             parts.callback(self._stream.close)
             self._converter = DeviceConverter(self._stream)
-            self._segmenter = CudaSegmenter(request, self._stream) if request else None
-            if self._segmenter:
-                parts.callback(self._segmenter.close)
+            if isinstance(request, SamRequest):
+                space = parts.enter_context(closing(DeviceWorkspace(self._stream)))
+                self._runner = _tracker(request, space)
+            elif request:
+                self._runner = parts.enter_context(closing(CudaSegmenter(request, self._stream)))
             self._ring = Ring(self._stream, _SLOTS)
             parts.callback(self._ring.close)
             parts.callback(gpu.bind)
             self._parts = parts.pop_all()
-        self.model = self._segmenter.model if self._segmenter else None
-
-    @property
-    def notes(self) -> tuple[str, ...]:
-        return self._segmenter.notes if self._segmenter else ()
 
     def prepare(self) -> None:
-        if self._segmenter:
-            self._segmenter.prepare()
+        self._stream.gpu.bind()
+        super().prepare()
+        self.idle()
 
-    def process(self, picture: Picture) -> Result:
+    def process(self, picture: Picture, cue: Cue | None = None) -> Result:
         self._stream.gpu.bind()
         slot = self._ring.take()
         with ExitStack() as rollback:
             rollback.callback(slot.give_back)
             rgba = slot.rgba.array((*picture.size[::-1], 4), np.uint8)
             self._converter.convert(picture, rgba)
-            scores = self._segmenter.run(rgba, slot.scores) if self._segmenter else None
+            scores, preview = self._infer(picture, rgba, cue, slot.scores.array)
             self._stream.record(slot.written)
             self._stream.timer.poll()
             rollback.pop_all()
-        return Result(picture, rgba, scores, slot)
+        return Result(picture, rgba, scores, slot, preview)
 
     def idle(self) -> None:
         self._stream.finish()
         self._stream.timer.poll()
+        super().idle()
 
     def close(self) -> None:
         self._parts.close()

@@ -1,12 +1,15 @@
 """What this machine can do, found by trying, and the choice of backend and route from it."""
 
-from maskscope.app.engine import CpuEngine, CudaEngine, Engine
+from collections.abc import Callable
+
+from maskscope.app.engine import CpuEngine, CudaEngine, Engine, Request
 from maskscope.interop.errors import Availability, MaskscopeError, UnavailableError
 from maskscope.interop.gl import GlContext
 from maskscope.interop.gpu import Gpu
 from maskscope.interop.meter import Meter
 from maskscope.models.backend_check import CPU, CUDA, check_cpu, check_cuda
-from maskscope.models.description import ModelRequest
+from maskscope.models.sam2 import hub
+from maskscope.models.sam2.request import SamRequest
 from maskscope.render.route_check import COPY, ZERO_COPY, check_route
 
 AUTO = "auto"
@@ -54,12 +57,17 @@ class Machine:
         return name, None
 
     def load(
-        self, wanted: str, request: ModelRequest | None, meter: Meter
+        self, wanted: str, request: Request, meter: Meter, progress: Callable[[str | None], None]
     ) -> tuple[Engine, str | None]:
-        """The engine, and the reason if `auto` fell back."""
+        """The engine, and the reason if `auto` fell back. `progress` gets None at its end."""
         fallback = None
         if wanted == CUDA:
             self._require(CUDA, "backend")
+        if isinstance(request, SamRequest):
+            try:
+                hub.fetch(request, progress)
+            finally:
+                progress(None)
         if wanted != CPU:
             try:
                 if not (fast := self.check(CUDA)).available:

@@ -4,15 +4,17 @@ import threading
 from collections import OrderedDict, deque
 from collections.abc import Callable, Generator
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass
 
 from maskscope.app.engine import WAITING_RESULTS, Engine
 from maskscope.app.media.source import Source
 from maskscope.app.pacing import Pace, PlayClock
-from maskscope.interop.errors import OwnershipError
+from maskscope.interop.errors import MaskscopeError, OwnershipError
 from maskscope.interop.meter import Meter
 from maskscope.interop.picture import Picture
 from maskscope.interop.result import Result
+from maskscope.models.sam2.work import Cue, Work
 
 _WAITING_PICTURES = 2
 _REMEMBERED_PICTURES = 8  # the reader runs ahead, so a pause would otherwise cost a seek
@@ -24,6 +26,8 @@ class Position:
     source: Source | None
     index: int  # shown, or about to be
     playing: bool
+    direction: int  # −1 while it plays backwards
+    busy_since: float | None  # when the model took up the picture that it is working on
     waiting: bool  # for the frame that a seek or a switch asked for
     finished: bool  # nothing more comes without a new command
 
@@ -54,9 +58,12 @@ class Pipeline:
         self._clock = PlayClock()
         self._errors: deque[Exception] = deque()
         self._position = self._cursor = 0
+        self._direction = 1
+        self._work = Work()
+        self._busy_since: float | None = None
         self._end: int | None = None
         self._next_seek: int | None = None
-        self._playing = self._reading = self._waiting = self._processing = self._closing = False
+        self._playing = self._reading = self._waiting = self._closing = False
         self._reader = threading.Thread(target=self._read_all, name="reader", daemon=True)
         self._worker = threading.Thread(target=self._process_all, name="inference", daemon=True)
         self._reader.start()
@@ -65,10 +72,15 @@ class Pipeline:
     # Commands
 
     def set_source(
-        self, source: Source, first: Picture, frames: int | None = None, playing: bool = True
+        self,
+        source: Source,
+        first: Picture,
+        frames: int | None = None,
+        playing: bool = True,
+        work: Work | None = None,
     ) -> None:
         with self._state:
-            self._playing = playing
+            self._playing, self._direction, self._work = playing, 1, work or Work()
             if self._source and self._source is not source:
                 self._retired.append(self._source)
             self._source, self._shown, self._next_seek = source, None, None
@@ -87,14 +99,21 @@ class Pipeline:
             self._state.notify_all()
         return adopted
 
-    def play(self) -> None:
+    def play(self, direction: int = 1) -> None:
         with self._state:
-            if self._playing or self._source is None:
+            if self._source is None or (direction < 0 and self._source.live):
                 return
-            self._playing = True
-            if self._waiting:
+            if self._playing and direction == self._direction:
+                return
+            turned = direction != self._direction
+            self._playing, self._direction = True, direction
+            if self._waiting and turned:
+                self._go_to(self._position)
+            elif self._waiting:
                 self._reading = True
                 self._state.notify_all()
+            elif direction < 0:
+                self._flush(self._position - 1, reading=True)
             else:
                 at_end = self._position + 1 >= (self._source.length or self._position + 2)
                 self._flush(0 if at_end else self._position + 1, reading=True)
@@ -102,7 +121,7 @@ class Pipeline:
     def pause(self) -> None:
         """Stays on the frame that is shown, not on the one that the reader has reached."""
         with self._state:
-            self._playing = False
+            self._playing, self._direction = False, 1
             if self._waiting:
                 self._go_to(self._position)
             else:
@@ -151,11 +170,19 @@ class Pipeline:
             index = self._position if self._next_seek is None else self._next_seek
             finished = self._finished()
             if finished:
-                self._playing = self._waiting = False
-            return Position(self._source, index, self._playing, self._waiting, finished)
+                self._playing, self._waiting, self._direction = False, False, 1
+            return Position(
+                self._source,
+                index,
+                self._playing,
+                self._direction,
+                self._busy_since,
+                self._waiting,
+                finished,
+            )
 
     def _finished(self) -> bool:
-        return not (self._reading or self._pictures or self._processing or self._results)
+        return self._busy_since is None and not (self._reading or self._pictures or self._results)
 
     @property
     def has_result(self) -> bool:
@@ -229,7 +256,7 @@ class Pipeline:
                 self._fail(error, epoch)
 
     def _read(self, source: Source, index: int) -> Picture | None:
-        if self._end is not None and index >= self._end:
+        if index < 0 or (self._end is not None and index >= self._end):
             return None
         if source.live:  # its time would be mostly waiting
             return source.picture(index)
@@ -252,12 +279,13 @@ class Pipeline:
                 return
             if self.pace and not source.live:
                 now = self._meter.now()
-                self._state.wait_for(outdated, self._clock.due(picture.timestamp, now) - now)
+                due = self._clock.due(picture.timestamp * self._direction, now)
+                self._state.wait_for(outdated, due - now)
             arrived = self._meter.now()
             self._state.wait_for(lambda: outdated() or self._make_room())
             if not outdated():
                 self._pictures.append((picture, arrived))
-                self._cursor, self._reading = picture.index + 1, self._playing
+                self._cursor, self._reading = picture.index + self._direction, self._playing
                 self._state.notify_all()
 
     def _make_room(self) -> bool:
@@ -270,7 +298,7 @@ class Pipeline:
         last = (source.length or 1) - 1
         if self._waiting and self._cursor == self._position > last:  # the length was an estimate
             self._go_to(last)
-        elif self.looping and self._playing and last > 0 and self._end is None:
+        elif self.looping and self._playing and self._cursor > 1 and self._end is None:
             self._state.wait_for(outdated, 1 / source.rate)  # the last frame gets its time too
             if not outdated():
                 self._cursor = 0
@@ -287,6 +315,7 @@ class Pipeline:
         return bool(self._closing or self._handovers or (self._engine and self._pictures and room))
 
     def _process_all(self) -> None:
+        last_epoch = -1
         while True:
             with self._state:
                 self._state.wait_for(self._has_work)
@@ -294,12 +323,15 @@ class Pipeline:
                 if self._closing and not handover:
                     return
                 job = None if handover else self._pictures.popleft()
-                self._processing, epoch = job is not None, self._epoch
+                self._busy_since, epoch = self._meter.now() if job else None, self._epoch
+                length = self._source.length if self._source else None
+                cue = Cue(self._work, self._direction * self._playing, epoch == last_epoch, length)
                 self._state.notify_all()
             if handover:
                 self._adopt(*handover)
             elif job:
-                self._process(*job, epoch)
+                self._process(*job, cue, epoch)
+                last_epoch = epoch
             self._wake()
 
     def _adopt(self, engine: Engine, adopted: "Future[None]") -> None:
@@ -307,6 +339,9 @@ class Pipeline:
         try:
             try:
                 engine.prepare()
+                if self._engine:
+                    with suppress(MaskscopeError):  # its failure may be the reason for the switch
+                        self._engine.idle()
                 with self._state:
                     retiring, self._engine = self._engine, engine
                     self.refresh()
@@ -319,13 +354,13 @@ class Pipeline:
             self._meter.reset()
             adopted.set_result(None)
 
-    def _process(self, picture: Picture, arrived: float, epoch: int) -> None:
+    def _process(self, picture: Picture, arrived: float, cue: Cue, epoch: int) -> None:
         assert self._engine is not None
         result = None
         try:
-            result = self._engine.process(picture)
+            result = self._engine.process(picture, cue)
             result.arrived = arrived
-            if self.pace:  # an unfinished result would hold up the GL thread
+            if self.pace or not self._reading:  # an unfinished result would hold up the GL thread
                 self._engine.idle()
         except Exception as error:
             with self._state:
@@ -334,7 +369,7 @@ class Pipeline:
                     self._pictures.clear()
                     self._epoch += 1
         with self._state:
-            self._processing = False
+            self._busy_since = None
             if result and epoch == self._epoch:
                 self._results.append(result)
                 if len(self._results) > WAITING_RESULTS:

@@ -2,29 +2,33 @@
 
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+from maskscope.app.editor import Editor
+from maskscope.app.engine import Model, Request
+from maskscope.app.jobs import Jobs
 from maskscope.app.machine import BACKENDS, ROUTES, Machine
 from maskscope.app.media.opening import open_source
 from maskscope.app.media.source import Source
 from maskscope.app.media.writers import write_picture
+from maskscope.app.pacing import Pace
 from maskscope.app.pipeline import Pipeline
-from maskscope.app.settings import Settings
+from maskscope.app.settings import Settings, is_sam_folder
+from maskscope.app.tracking import Tracking
 from maskscope.interop.arrays import HostArray
-from maskscope.interop.errors import MaskscopeError, explain
+from maskscope.interop.errors import InputError, MaskscopeError, explain
 from maskscope.interop.meter import Meter
 from maskscope.interop.picture import Picture
 from maskscope.models.description import Description, ModelRequest
+from maskscope.models.sam2.request import SamModel, SamRequest
 from maskscope.render.display import Display
-from maskscope.render.style import hidden_at_first
+from maskscope.render.palette import colour_of
+from maskscope.render.style import Style
 
 _MOST_MESSAGES = 4
-
-# A job runs on the loader thread, and gives what is then left to do on the GL thread.
-_Job = Callable[[], Callable[[], None]]
+_MODELS, _FILES = "models", "files"  # a download must not hold up opening a video
 
 
 @dataclass
@@ -36,14 +40,22 @@ class Message:
 
 
 class Session:
-    """Belongs to the GL thread. Close it before its machine."""
+    """Belongs to the GL thread. Close it before its machine.
+
+    Unless it is `paced`, it plays every frame as fast as they are taken.
+    """
 
     def __init__(
-        self, machine: Machine, meter: Meter, settings: Settings, wake: Callable[[], None]
+        self,
+        machine: Machine,
+        meter: Meter,
+        settings: Settings,
+        wake: Callable[[], None],
+        paced: bool = True,
     ) -> None:
         self.machine, self.meter, self.style = machine, meter, settings.style
         self.backend: str | None = None
-        self.model: Description | None = None
+        self.model: Model = None
         self.notes: tuple[str, ...] = ()
         self.messages: deque[Message] = deque(maxlen=_MOST_MESSAGES)
         self.fallbacks: list[str] = []  # why `auto` chose the slower way
@@ -55,50 +67,76 @@ class Session:
         for name in ROUTES:
             machine.check(name)
         self.display = Display(context, machine.gpu, meter, route)
-        self.pipeline = Pipeline(meter, settings.pace, wake)
+        self.pipeline = Pipeline(meter, wake=wake)
         self.pipeline.looping = settings.frames is None
         self.position = self.pipeline.position()
-        self._settings, self._wanted_backend, self._wake = settings, settings.backend, wake
-        self._request = settings.model
-        # One at a time, so that commands take effect in the order in which they were given.
-        self._loader = ThreadPoolExecutor(1, "loader")
-        self._jobs: deque[tuple[str, Future[Callable[[], None]], bool]] = deque()
+        self.jobs = Jobs(wake)
+        self._tracking = self._track(Editor())
+        self._settings, self._wanted_backend, self._paced = settings, settings.backend, paced
+        self._request: Request = None
+        self._sam = settings.model if isinstance(settings.model, SamRequest) else SamRequest()
         self._just_shown: float | None = None
 
-    def start(self, source: Source, first: Picture, playing: bool = True) -> None:
+    def _track(self, editor: Editor) -> Tracking:
+        return Tracking(editor, self.pipeline, partial(self.say, is_error=True))
+
+    def start(self, source: Source, first: Picture, editor: Editor, playing: bool = True) -> None:
         """Takes over the source. If the first model fails to load, `update` raises."""
-        self.pipeline.set_source(source, first, self._settings.frames, playing)
-        load = partial(self._load, self._settings.backend, self._settings.model)
-        self._submit(_loading(self._settings.model), load, fatal=True)
+        settings, request = self._settings, self._settings.model
+        self._tracking = self._track(editor)
+        self._choose_pace()
+        if isinstance(request, SamRequest):
+            # The picture shows while SAM loads, and stays if its weights are out of reach.
+            self.pipeline.set_source(source, first, settings.frames, source.live, editor.work)
+            self._change_model("Starting", lambda: None, (Exception,))
+            fatal = Exception if settings.frames else InputError
+            self._change_model(_loading(request), lambda: request, (fatal,))
+            if playing and (editor.objects or settings.frames):
+                self.jobs.submit(_MODELS, "Starting", lambda: self.pipeline.play)
+        else:
+            self.pipeline.set_source(source, first, settings.frames, playing, editor.work)
+            self._change_model(_loading(request), lambda: request, (Exception,))
         for name in BACKENDS:
-            self._submit("Checking backends", partial(self._check, name))
+            self.jobs.submit(_MODELS, "Checking backends", partial(self._check, name))
 
     def _check(self, backend: str) -> Callable[[], None]:
         self.machine.check(backend)
         return lambda: None
 
-    def _submit(self, label: str, job: _Job, fatal: bool = False) -> None:
-        future = self._loader.submit(job)
-        future.add_done_callback(lambda _: self._wake())
-        self._jobs.append((label, future, fatal))
-
     @property
     def busy(self) -> str | None:
-        return self._jobs[0][0] if self._jobs else None
+        return self.jobs.busy
+
+    @property
+    def tracking(self) -> Tracking | None:
+        """While SAM is the model. The objects outlast a change of model."""
+        return self._tracking if isinstance(self.model, SamModel) else None
+
+    @property
+    def drawn_style(self) -> Style:
+        if self.tracking is None:
+            return self.style
+        editor = self.tracking.editor
+        colour = editor.selected.colour if editor.selected else colour_of(editor.next_id)
+        return replace(
+            self.style,
+            colours=tuple((tracked.id, tracked.colour) for tracked in editor.objects),
+            preview=colour if editor.work.hover else None,
+        )
 
     def update(self) -> bool:
         """Call before each redraw. True if a new frame is in the textures."""
-        while self._jobs and self._jobs[0][1].done():
-            _, future, fatal = self._jobs.popleft()
+        for job in self.jobs.finished():
             try:
-                future.result()()
+                job.future.result()()
+            except job.fatal:
+                raise
             except Exception as error:
-                if fatal:
-                    raise
                 self.say(explain(error), is_error=True)
         while failure := self.pipeline.take_error():
             self.playback_error = failure
             self.say(explain(failure), is_error=True)
+        self._choose_pace()
         result = self.pipeline.take()
         if result:
             with result:
@@ -112,6 +150,12 @@ class Session:
         self.display.poll()
         self.position = self.pipeline.position()
         return result is not None
+
+    def _choose_pace(self) -> None:
+        usual = (
+            Pace.EVERY_FRAME if self.tracking and self.tracking.editor.objects else Pace.REALTIME
+        )
+        self.pipeline.pace = self._settings.pace or usual if self._paced else None
 
     def swapped(self) -> None:
         """Call once the redraw is on the screen."""
@@ -131,16 +175,25 @@ class Session:
     def open(self, text: str) -> None:
         """A model replaces the model, and anything else the source."""
         path = Path(text)
-        if _is_model(text):
+        if is_sam_folder(path):
+            self.use_sam(origin=path)
+        elif _is_model(text):
             self._change_model(_loading(ModelRequest(path)), lambda: self._request_for(path))
-            return
+        else:
+            self.jobs.submit(_FILES, f"Opening {path.name}", partial(self._open_source, text))
 
-        def job() -> Callable[[], None]:
-            self.pipeline.set_source(*open_source(text))
-            self.meter.reset()
-            return lambda: None
+    def _open_source(self, text: str) -> Callable[[], None]:
+        (source, first), editor = open_source(text), Editor()
+        playing = source.live or self.tracking is None  # SAM waits for a click
+        self.pipeline.set_source(source, first, None, playing, editor.work)
+        self.meter.reset()
 
-        self._submit(f"Opening {path.name}", job)
+        def finish() -> None:
+            self._tracking = self._track(editor)
+            if self.tracking:
+                self.style = replace(self.style, hidden=Style.hidden)
+
+        return finish
 
     def open_dropped(self, paths: list[str]) -> None:
         """A source and a model may come together."""
@@ -155,44 +208,61 @@ class Session:
     def _request_for(self, path: Path) -> ModelRequest:
         """The command line's options hold for its model alone."""
         given = self._settings.model
-        return given if given and given.path.resolve() == path.resolve() else ModelRequest(path)
+        if isinstance(given, ModelRequest) and given.path.resolve() == path.resolve():
+            return given
+        return ModelRequest(path)
+
+    def use_sam(self, origin: Path | None = None, size: int | None = None) -> None:
+        """As it last ran, but for what is given."""
+
+        def request() -> SamRequest:
+            return replace(
+                self._sam, origin=origin or self._sam.origin, size=size or self._sam.size
+            )
+
+        self._change_model(_loading(request()), request)
 
     def close_model(self) -> None:
         self._change_model("Closing the model", lambda: None)
 
     def choose_output(self, tensor: str) -> None:
-        def request() -> ModelRequest | None:
-            if self._request is None:
-                return None
+        def request() -> Request:
+            if not isinstance(self._request, ModelRequest):
+                return self._request
             given = self._request_for(self._request.path)
             # Class names describe the output that they were given with.
-            first = self.model.output_names[0] if self.model else None
+            first = self.model.output_names[0] if isinstance(self.model, Description) else None
             names = given.names if tensor == (given.tensor or first) else ()
             return replace(given, tensor=tensor, names=names)
 
         self._change_model(f"Loading {tensor}", request)
 
-    def _change_model(self, label: str, request: Callable[[], ModelRequest | None]) -> None:
-        self._submit(label, lambda: self._load(self._wanted_backend, request()))
+    def _change_model(
+        self, label: str, request: Callable[[], Request], fatal: tuple[type[Exception], ...] = ()
+    ) -> None:
+        self.jobs.submit(_MODELS, label, lambda: self._load(self._wanted_backend, request()), fatal)
 
     def switch_backend(self, name: str) -> None:
-        self._submit(f"Switching to {name.upper()}", lambda: self._load(name, self._request))
+        label = f"Switching to {name.upper()}"
+        self.jobs.submit(_MODELS, label, lambda: self._load(name, self._request))
 
-    def _load(self, backend: str, request: ModelRequest | None) -> Callable[[], None]:
-        engine, fallback = self.machine.load(backend, request, self.meter)
+    def _load(self, backend: str, request: Request) -> Callable[[], None]:
+        engine, fallback = self.machine.load(backend, request, self.meter, self.jobs.report)
         self.pipeline.set_engine(engine).result()
-        changed = request != self._request
+        both_sam = isinstance(request, SamRequest) and isinstance(self._request, SamRequest)
+        other_classes = request != self._request and not both_sam
         self._wanted_backend, self._request = backend, request
+        self._sam = request if isinstance(request, SamRequest) else self._sam
 
         def finish() -> None:
-            if changed:
-                hidden = hidden_at_first(request.names if request else ())
-                self.style = replace(self.style, hidden=hidden)
+            if other_classes:
+                self.style = replace(self.style, hidden=Settings(model=request).style.hidden)
             self.backend, self.model, self.notes = engine.backend, engine.model, engine.notes
             if fallback and fallback not in self.fallbacks:
                 self.fallbacks.append(fallback)
             if fallback and self.machine.check(BACKENDS[0]).available:
                 self.notes += (fallback,)  # the switch, being enabled, would not give the reason
+            self._choose_pace()
 
         return finish
 
@@ -205,32 +275,38 @@ class Session:
         self.pipeline.refresh()
         self.meter.reset()
 
-    def toggle_play(self) -> None:
-        (self.pipeline.pause if self.position.playing else self.pipeline.play)()
+    def toggle_play(self, direction: int = 1) -> None:
+        """Space stops either direction."""
+        if self.position.playing and direction in (1, self.position.direction):
+            self.pipeline.pause()
+        else:
+            self.pipeline.play(direction)
 
     def screenshot(self) -> HostArray:
         """The styled frame at the source's size."""
-        self.display.draw(self.style)
+        self.display.draw(replace(self.drawn_style, preview=None))
         return self.display.read()
 
     def save_screenshot(self, path: Path, rgba: HostArray) -> None:
-        def job() -> Callable[[], None]:
+        def task() -> Callable[[], None]:
             write_picture(path, rgba)
             return lambda: self.say(f"Saved {path}")
 
-        self._submit(f"Saving {path.name}", job)
+        self.jobs.submit(_FILES, f"Saving {path.name}", task)
 
     def close(self) -> None:
         try:
-            self._loader.shutdown()  # a screenshot may be waiting its turn
+            self.jobs.close()
             self.pipeline.close()
         finally:
             self.display.close()
 
 
 def _is_model(text: str) -> bool:
-    return text.lower().endswith(".onnx")
+    return text.lower().endswith(".onnx") or is_sam_folder(Path(text))
 
 
-def _loading(request: ModelRequest | None) -> str:
+def _loading(request: Request) -> str:
+    if isinstance(request, SamRequest):
+        return f"Loading {request.name}"
     return f"Loading {request.path.name}" if request else "Starting"

@@ -1,26 +1,34 @@
 """What the user asked for, checked and in the program's own terms."""
 
+import os
 from dataclasses import dataclass
+from pathlib import Path
 
+from maskscope.app.editor import GivenPrompt
 from maskscope.app.pacing import Pace
 from maskscope.models.description import ModelRequest
+from maskscope.models.sam2.request import SamRequest
 from maskscope.render.style import Style, View, hidden_at_first
 
 
 @dataclass(frozen=True)
 class Settings:
     source: str = "demo"
-    model: ModelRequest | None = None
+    model: ModelRequest | SamRequest | None = None
+    prompts: tuple[GivenPrompt, ...] = ()
     backend: str = "auto"
     display: str = "auto"
     start: int = 0
     frames: int | None = None
-    pace: Pace = Pace.REALTIME
+    pace: Pace | None = None
     view: View = View.OVERLAY
     opacity: float = Style.opacity
 
     @property
     def style(self) -> Style:
-        return Style(
-            self.view, self.opacity, hidden_at_first(self.model.names if self.model else ())
-        )
+        names = self.model.names if isinstance(self.model, ModelRequest) else ()
+        return Style(self.view, self.opacity, hidden_at_first(names))
+
+
+def is_sam_folder(path: Path) -> bool:
+    return os.path.exists(path / "model.safetensors")  # noqa: PTH110  Path's would raise

@@ -70,6 +70,15 @@ class DeviceArray:
     def packed(self) -> bool:
         return self.strides == _packed_strides(self.shape, self.dtype.itemsize)
 
+    def __getitem__(self, index: int | slice) -> "DeviceArray":
+        """Along the first axis, and without a step."""
+        rows = range(self.shape[0])[index]
+        if isinstance(rows, int):
+            offset = self.offset + rows * self.strides[0]
+            return DeviceArray(self.memory, offset, self.shape[1:], self.strides[1:], self.dtype)
+        offset, shape = self.offset + rows.start * self.strides[0], (len(rows), *self.shape[1:])
+        return DeviceArray(self.memory, offset, shape, self.strides, self.dtype)
+
     def transpose(self, *axes: int) -> "DeviceArray":
         shape = tuple(self.shape[axis] for axis in axes)
         return replace(self, shape=shape, strides=tuple(self.strides[axis] for axis in axes))

@@ -1,7 +1,10 @@
-"""Atomic writes, and checks on the files that users name."""
+"""Atomic writes, the cache, and checks on the files that users name."""
 
+import hashlib
 import os
 import uuid
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 import platformdirs
@@ -22,6 +25,25 @@ def write_atomically(path: Path, data: bytes) -> None:
     finally:
         if partial.exists():
             partial.unlink()
+
+
+def cached(path: Path, recipe: bytes, build: Callable[[], bytes]) -> bytes:
+    """Builds again if the file is missing or damaged, or was made to another `recipe`."""
+
+    def seal(data: bytes) -> bytes:
+        digest = hashlib.sha256(recipe)
+        digest.update(data)
+        return digest.digest()
+
+    with suppress(OSError), path.open("rb") as file:
+        stored_seal, data = file.read(hashlib.sha256().digest_size), file.read()
+        if seal(data) == stored_seal:
+            return data
+    data = build()
+    with suppress(OSError):  # a read-only cache costs only the next build
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(path, seal(data) + data)
+    return data
 
 
 def require_file(path: Path, kind: str) -> None:

@@ -1,19 +1,16 @@
 """Compiles .cu files with NVRTC, and keeps the machine code on disk."""
 
-import hashlib
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from maskscope.interop.driver import INSTALL_CUDA_EXTRA, bindings, checked
 from maskscope.interop.errors import MaskscopeError, UnavailableError
-from maskscope.interop.files import cache_folder, write_atomically
+from maskscope.interop.files import cache_folder, cached
 
 # Without fused multiply-adds a kernel rounds exactly as its NumPy twin does.
 _OPTIONS = ("--std=c++17", "--fmad=false")
 _HEADER = Path(__file__).with_name("common.cuh")
-_DIGEST_BYTES = 32
 
 
 @dataclass(frozen=True)
@@ -58,16 +55,5 @@ def compile_cubin(source: Path, architecture: int) -> bytes:
 
 def cached_cubin(source: Path, architecture: int) -> bytes:
     recipe = repr((source.read_bytes(), _HEADER.read_bytes(), _OPTIONS, nvrtc_version()))
-    key = hashlib.sha256(recipe.encode()).hexdigest()[:24]
-    path = cache_folder() / "kernels" / f"{source.stem}-sm{architecture}-{key}.bin"
-    with suppress(OSError):
-        stored = path.read_bytes()
-        digest, cubin = stored[:_DIGEST_BYTES], stored[_DIGEST_BYTES:]
-        # The driver takes no length, and reads past the end of a truncated cubin.
-        if hashlib.sha256(cubin).digest() == digest:
-            return cubin
-    cubin = compile_cubin(source, architecture)
-    with suppress(OSError):  # a read-only cache costs only the next compilation
-        path.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(path, hashlib.sha256(cubin).digest() + cubin)
-    return cubin
+    path = cache_folder() / "kernels" / f"{source.stem}-sm{architecture}.bin"
+    return cached(path, recipe.encode(), lambda: compile_cubin(source, architecture))

@@ -17,6 +17,9 @@ STAGES = (
     "colour",
     "preprocess",
     "inference",
+    "encoder",
+    "tracking",
+    "preview",
     "result_upload",
     "masks",
     "download",
@@ -35,6 +38,7 @@ class Traffic(StrEnum):
     TO_DEVICE = "to_device"  # pixels and scores on the way to the screen
     TO_HOST = "to_host"
     COUNTERS = "counters"  # for the legend and the cursor
+    TRACKING = "tracking"  # prompts, and masks to and from the history
     EXPORT = "export"  # exports, screenshots and self-checks
 
 

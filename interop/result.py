@@ -21,6 +21,7 @@ class Scores:
     values_chw: Array
     probabilities: bool = False
     names: tuple[str, ...] = ()
+    ids: tuple[int, ...] = ()  # of each class, where that is not its position
 
     @property
     def classes(self) -> int:
@@ -42,14 +43,25 @@ class Result:
     """Has one reader, who releases it (`with result:`). Arrays on the device need `read_on`."""
 
     def __init__(
-        self, picture: Picture, rgba: Array, scores: Scores | None, slot: Slot | None = None
+        self,
+        picture: Picture,
+        rgba: Array,
+        scores: Scores | None,
+        slot: Slot | None = None,
+        preview: Array | None = None,
     ) -> None:
         self.picture = picture
         self.rgba = rgba
         self.scores = scores
+        self.preview = preview  # float16 logits of what a click would select
         self.arrived = 0.0  # when the source delivered the picture, on the meter's clock
         self._slot = slot
         self._released = False
+
+    @property
+    def images(self) -> list[Array]:
+        """What goes to the screen as it is."""
+        return [self.rgba] if self.preview is None else [self.rgba, self.preview]
 
     @contextmanager
     def read_on(self, stream: Stream) -> Iterator[None]:

@@ -128,11 +128,13 @@ class Stream:
         _require_alike(target, source.nbytes, source.packed)
         cu.cuMemcpyDtoDAsync(target.address, source.address, source.nbytes, self.handle)
 
-    def upload(self, target: DeviceArray, source: HostArray) -> None:
+    def upload(
+        self, target: DeviceArray, source: HostArray, traffic: Traffic = Traffic.TO_DEVICE
+    ) -> None:
         """A pinned `source` must stay unchanged until the stream has passed this point."""
         _require_alike(target, source.nbytes, source.flags.c_contiguous)
         cu.cuMemcpyHtoDAsync(target.address, source.ctypes.data, source.nbytes, self.handle)
-        self.meter.count(Traffic.TO_DEVICE, source.nbytes)
+        self.meter.count(traffic, source.nbytes)
 
     def download(self, target: HostArray, source: DeviceArray, traffic: Traffic) -> None:
         _require_alike(source, target.nbytes, target.flags.c_contiguous)

@@ -5,20 +5,22 @@ import io
 import re
 import threading
 from collections import Counter
-from contextlib import redirect_stdout
+from collections.abc import Hashable, Iterator, Mapping
+from contextlib import contextmanager, redirect_stdout
 from functools import cache
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from maskscope.interop.arrays import DeviceArray, HostArray
+from maskscope.interop.arrays import Array, DeviceArray, HostArray
 from maskscope.interop.driver import INSTALL_CUDA_EXTRA
-from maskscope.interop.errors import InputError, UnavailableError
+from maskscope.interop.errors import InputError, MaskscopeError, UnavailableError
 from maskscope.interop.files import require_file
 from maskscope.interop.stream import Stream
 
 _CUDA_PROVIDER = "CUDAExecutionProvider"
 _CPU_PROVIDER = "CPUExecutionProvider"
+_NO_GRAPH = -1
 _FATAL_ONLY = 4  # errors reach us as exceptions; its own log would repeat them
 
 
@@ -89,17 +91,33 @@ def require_onnx(path: Path) -> None:
         )
 
 
-def _session(model: Path | bytes, provider: str, settings: dict[str, str]) -> Any:
+@contextmanager
+def blaming(model: str, where: str) -> Iterator[None]:
+    try:
+        yield
+    except MaskscopeError:
+        raise
+    except Exception as error:  # ONNX Runtime's errors share no base class
+        raise InputError(f"{model} does not run {where}: {brief(error)}.") from error
+
+
+def _session(model: Path | bytes, provider: str, settings: dict[str, str], is_ours: bool) -> Any:
+    """`is_ours` marks a graph that we built, and so can tune for."""
     ort = _ort()
     options = ort.SessionOptions()
     options.log_severity_level = _FATAL_ONLY
     options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
     # Between frames, spinning workers would take the cores that decode and draw.
     options.add_session_config_entry("session.force_spinning_stop", "1")
+    options.enable_mem_pattern = not is_ours  # it reserves a block for each shape that it meets
+    skipped = []
     if provider == _CUDA_PROVIDER:
         options.intra_op_num_threads = 1
+        skipped = ["MatMulAddFusion"] if is_ours else []  # Gemm adds its bias with a slow product
     source = model if isinstance(model, bytes) else str(model)
-    session = ort.InferenceSession(source, options, [(provider, settings)], enable_fallback=False)
+    session = ort.InferenceSession(
+        source, options, [(provider, settings)], enable_fallback=False, disabled_optimizers=skipped
+    )
     if session.get_providers()[0] != provider:
         raise UnavailableError(
             f"ONNX Runtime could not start its CUDA provider; {INSTALL_CUDA_EXTRA}."
@@ -108,24 +126,54 @@ def _session(model: Path | bytes, provider: str, settings: dict[str, str]) -> An
 
 
 def cpu_session(model: Path | bytes) -> Any:
-    return _session(model, _CPU_PROVIDER, {})
+    return _session(model, _CPU_PROVIDER, {}, is_ours=False)
+
+
+def _bind(
+    session: Any, inputs: Mapping[str, Array], outputs: Mapping[str, Array], device: tuple[str, int]
+) -> Any:
+    binding = session.io_binding()
+    for attach, arrays in ((binding.bind_input, inputs), (binding.bind_output, outputs)):
+        for name, array in arrays.items():
+            address = array.address if isinstance(array, DeviceArray) else array.ctypes.data
+            attach(name, *device, array.dtype.type, array.shape, address)
+    return binding
+
+
+class CpuSession:
+    """Runs one of our own graphs from and into the caller's arrays."""
+
+    def __init__(self, model: bytes) -> None:
+        self._session = _session(model, _CPU_PROVIDER, {}, is_ours=True)
+
+    def run(
+        self, inputs: Mapping[str, Array], outputs: Mapping[str, Array], repeats_as: Hashable | None
+    ) -> None:
+        self._session.run_with_iobinding(_bind(self._session, inputs, outputs, ("cpu", 0)))
+
+
+def _run_options(graph_id: int, wait: bool) -> Any:
+    options = _ort().RunOptions()
+    options.add_run_config_entry("gpu_graph_id", str(graph_id))
+    options.add_run_config_entry("disable_synchronize_execution_providers", str(int(not wait)))
+    return options
 
 
 class CudaSession:
-    """A session on one stream. `bind` and `run` belong to one thread: ONNX Runtime keeps a
-    graph for each. Close it before its stream.
+    """A session on one stream. `run` belongs to one thread: ONNX Runtime keeps graphs for each.
+
+    Close it before its stream.
     """
 
     # Creating a session synchronises the device, which would spoil another's capture.
     _gate = threading.RLock()
 
-    def __init__(self, model: Path | bytes, stream: Stream) -> None:
+    def __init__(self, model: Path | bytes, stream: Stream, is_ours: bool = False) -> None:
         _load_cuda_libraries()
-        self._model, self._stream = model, stream
-        self._binding: Any = None
-        self._replay = _ort().RunOptions()
-        self._replay.add_run_config_entry("disable_synchronize_execution_providers", "1")
-        self.no_graph_reason: str | None = None
+        self._model, self._stream, self._is_ours = model, stream, is_ours
+        self._replays: dict[Hashable, tuple[Any, Any]] = {}
+        self._uncaptured = _run_options(_NO_GRAPH, wait=False)
+        self._no_graph_reason: str | None = None
         try:
             self.session = self._open()
         except UnavailableError:
@@ -139,51 +187,72 @@ class CudaSession:
             for node in part.get_nodes()
         )
 
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """Where the run falls short of one CUDA graph."""
+        notes = []
+        if operators := self.cpu_operators:
+            names = ", ".join(sorted(operators))
+            notes.append(f"{operators.total()} of the model's nodes run on the CPU ({names}).")
+        if self._no_graph_reason:
+            notes.append(f"It runs without a CUDA graph: {self._no_graph_reason}.")
+        return tuple(notes)
+
     def _open(self) -> Any:
         settings = {
             "device_id": str(self._stream.gpu.ordinal),
             "user_compute_stream": str(int(self._stream.handle)),
-            "enable_cuda_graph": "0" if self.no_graph_reason else "1",
+            "enable_cuda_graph": "0" if self._no_graph_reason else "1",
             "use_tf32": "0",  # float32 means float32: TF32 moves scores by as much as 0.015
         }
+        if self._is_ours:
+            settings["cudnn_conv_algo_search"] = "HEURISTIC"
         with self._gate:
             self._stream.gpu.bind()
-            return _session(self._model, _CUDA_PROVIDER, settings)
+            return _session(self._model, _CUDA_PROVIDER, settings, self._is_ours)
 
     def _give_up_graph(self, refusal: Exception) -> None:
-        self.no_graph_reason = brief(refusal)
+        self._no_graph_reason = brief(refusal)
+        self._replays.clear()
         self.session = self._open()
 
     def run_once(self, output: str, feed: dict[str, HostArray]) -> object:
         """From and to the host, on any thread, without capturing."""
-        options = _ort().RunOptions()
-        options.add_run_config_entry("gpu_graph_id", "-1")
         with self._gate:
-            return self.session.run([output], feed, options)[0]
+            return self.session.run([output], feed, _run_options(_NO_GRAPH, wait=True))[0]
 
-    def bind(self, inputs: dict[str, DeviceArray], outputs: dict[str, DeviceArray]) -> None:
-        """Fixes the buffers and captures the graph, which runs it several times."""
-        with self._gate:
-            try:
-                self._bind(inputs, outputs)
-            except Exception as refusal:
-                if self.no_graph_reason:
-                    raise
-                self._stream.abandon_capture()
-                self._give_up_graph(refusal)
-                self._bind(inputs, outputs)
+    def run(
+        self, inputs: Mapping[str, Array], outputs: Mapping[str, Array], repeats_as: Hashable | None
+    ) -> None:
+        """Returns without waiting for the GPU, but for the first run of each `repeats_as`.
 
-    def _bind(self, inputs: dict[str, DeviceArray], outputs: dict[str, DeviceArray]) -> None:
-        self._stream.gpu.bind()
-        self._binding = binding = self.session.io_binding()
-        for attach, arrays in ((binding.bind_input, inputs), (binding.bind_output, outputs)):
-            for name, a in arrays.items():
-                attach(name, "cuda", self._stream.gpu.ordinal, a.dtype.type, a.shape, a.address)
-        self.session.run_with_iobinding(binding)
+        That one is captured as a CUDA graph, with its arrays, and runs several times.
+        """
+        if repeats_as is None:
+            self.session.run_with_iobinding(self._bind(inputs, outputs), self._uncaptured)
+        elif repeats_as in self._replays:
+            self.session.run_with_iobinding(*self._replays[repeats_as])
+        else:
+            with self._gate:
+                self._capture(inputs, outputs, repeats_as)
 
-    def run(self) -> None:
-        """Returns without waiting for the GPU."""
-        self.session.run_with_iobinding(self._binding, self._replay)
+    def _bind(self, inputs: Mapping[str, Array], outputs: Mapping[str, Array]) -> Any:
+        return _bind(self.session, inputs, outputs, ("cuda", self._stream.gpu.ordinal))
+
+    def _capture(
+        self, inputs: Mapping[str, Array], outputs: Mapping[str, Array], repeats_as: Hashable
+    ) -> None:
+        binding, graph_id = self._bind(inputs, outputs), len(self._replays)
+        try:
+            self.session.run_with_iobinding(binding, _run_options(graph_id, wait=True))
+        except Exception as refusal:
+            if self._no_graph_reason:
+                raise
+            self._stream.abandon_capture()
+            self._give_up_graph(refusal)
+            self._capture(inputs, outputs, repeats_as)
+        else:
+            self._replays[repeats_as] = binding, _run_options(graph_id, wait=False)
 
     def close(self) -> None:
         if self.session is not None:
@@ -191,4 +260,5 @@ class CudaSession:
                 self._stream.finish()
             finally:
                 with self._gate:
-                    self._binding = self.session = None  # ONNX Runtime has no other way to close
+                    self._replays.clear()
+                    self.session = None  # ONNX Runtime has no other way to close

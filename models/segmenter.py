@@ -1,13 +1,14 @@
 """Runs a segmentation model on upright RGBA, on the CPU or with CUDA."""
 
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
 from typing import Any
 
 from maskscope.interop.arrays import Array, DeviceArray, HostArray
 from maskscope.interop.buffers import DeviceBuffer
-from maskscope.interop.errors import InputError, MaskscopeError
+from maskscope.interop.errors import InputError
 from maskscope.interop.meter import Meter
+from maskscope.interop.picture import Picture
 from maskscope.interop.result import Scores
 from maskscope.interop.stream import Stream
 from maskscope.models.description import (
@@ -18,17 +19,7 @@ from maskscope.models.description import (
     judge_output,
 )
 from maskscope.models.preprocess import DevicePreprocessor, preprocess
-from maskscope.models.runtime import CudaSession, brief, cpu_session, require_onnx
-
-
-@contextmanager
-def _blaming(request: ModelRequest, where: str) -> Iterator[None]:
-    try:
-        yield
-    except MaskscopeError:
-        raise
-    except Exception as error:  # ONNX Runtime's errors share no base class
-        raise InputError(f"{request.path.name} does not run {where}: {brief(error)}.") from error
+from maskscope.models.runtime import CudaSession, blaming, cpu_session, require_onnx
 
 
 def _describe(
@@ -56,23 +47,33 @@ def _scores(model: Description, frame: Array) -> Scores:
 
 
 class CpuSegmenter:
+    notes: tuple[str, ...] = ()
+
     def __init__(self, request: ModelRequest, meter: Meter) -> None:
         require_onnx(request.path)
         self._meter = meter
-        with _blaming(request, "on the CPU"):
+        with blaming(request.path.name, "on the CPU"):
             self._session = cpu_session(request.path)
             self.model = _describe(request, self._session, self._run)
 
     def _run(self, output: str, feed: dict[str, HostArray]) -> Any:
         return self._session.run([output], feed)[0]
 
-    def run(self, rgba: HostArray) -> Scores:
+    def prepare(self) -> None:
+        """Describing the model has warmed it up."""
+
+    def idle(self) -> None:
+        """It keeps nothing."""
+
+    def run(
+        self, picture: Picture, rgba: HostArray, cue: object, allocate: Callable[..., Array]
+    ) -> tuple[Scores, None]:
         model = self.model
         with self._meter.stage("preprocess"):
             tensor = preprocess(rgba, model.input, model.request.normalisation)
-        with self._meter.stage("inference"), _blaming(model.request, "on the CPU"):
+        with self._meter.stage("inference"), blaming(model.request.path.name, "on the CPU"):
             values = self._run(model.output.name, {model.input.name: tensor})
-            return _scores(model, values.reshape(model.output.frame_shape))
+            return _scores(model, values.reshape(model.output.frame_shape)), None
 
 
 class CudaSegmenter:
@@ -81,7 +82,7 @@ class CudaSegmenter:
     def __init__(self, request: ModelRequest, stream: Stream) -> None:
         require_onnx(request.path)
         self._stream = stream
-        with _blaming(request, "with CUDA"), ExitStack() as rollback:
+        with blaming(request.path.name, "with CUDA"), ExitStack() as rollback:
             self._session = CudaSession(request.path, stream)
             rollback.callback(self.close)
             self.model = model = _describe(request, self._session.session, self._session.run_once)
@@ -91,31 +92,30 @@ class CudaSegmenter:
 
     @property
     def notes(self) -> tuple[str, ...]:
-        """Where the run falls short of one CUDA graph."""
-        notes = []
-        if operators := self._session.cpu_operators:
-            names = ", ".join(sorted(operators))
-            notes.append(f"{operators.total()} of the model's nodes run on the CPU ({names}).")
-        if self._session.no_graph_reason:
-            notes.append(f"It runs without a CUDA graph: {self._session.no_graph_reason}.")
-        return tuple(notes)
+        return self._session.notes
+
+    def _infer(self) -> None:
+        model, tensor = self.model, self._preprocessor.tensor
+        with blaming(model.request.path.name, "with CUDA"):
+            self._session.run({model.input.name: tensor}, {model.output.name: self._output}, ())
 
     def prepare(self) -> None:
-        model, tensor = self.model, self._preprocessor.tensor
-        self._stream.gpu.bind()
-        self._stream.zero(tensor)
-        with _blaming(model.request, "with CUDA"):
-            self._session.bind({model.input.name: tensor}, {model.output.name: self._output})
+        self._stream.zero(self._preprocessor.tensor)
+        self._infer()
 
-    def run(self, rgba: DeviceArray, into: DeviceBuffer) -> Scores:
-        """The graph's output has a fixed address, so the scores are copied `into` a buffer."""
-        model = self.model
-        frame = into.array(model.output.frame_shape, model.output.dtype)
+    def idle(self) -> None:
+        """It keeps nothing."""
+
+    def run(
+        self, picture: Picture, rgba: DeviceArray, cue: object, allocate: Callable[..., Any]
+    ) -> tuple[Scores, None]:
+        """The graph's output has a fixed address, so the scores are a copy."""
+        frame = allocate(self.model.output.frame_shape, self.model.output.dtype)
         self._preprocessor.run(rgba)
-        with self._stream.stage("inference"), _blaming(model.request, "with CUDA"):
-            self._session.run()
+        with self._stream.stage("inference"):
+            self._infer()
             self._stream.copy(frame, self._output)
-        return _scores(model, frame)
+        return _scores(self.model, frame), None
 
     def close(self) -> None:
         self._session.close()

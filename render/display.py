@@ -1,6 +1,8 @@
 """From results to a styled picture: the route, the styler and the probe behind one face."""
 
+from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 
 from maskscope.interop.arrays import HostArray
 from maskscope.interop.gl import GlContext
@@ -39,7 +41,8 @@ class Display:
             self._parts = parts.pop_all()
         self.route = route
         self.picture: Picture | None = None
-        self.classes = 0
+        self.ids: Sequence[int] = ()  # of each label
+        self._has_preview = False
         self.names: tuple[str, ...] = ()
         self.counts: Counts | None = None
         self._counting = False
@@ -47,6 +50,10 @@ class Display:
         self._has_mipmaps = False
         self._sample: Sample | None = None
         self._asked: tuple[int, int] | None = None
+
+    @property
+    def classes(self) -> int:
+        return len(self.ids)
 
     def switch_route(self, name: str) -> None:
         previous, self._route = self._route, open_route(name, self.textures, self._gpu)
@@ -59,9 +66,12 @@ class Display:
         self._collect_counts()  # the next ones take their place
         self._route.present(result)
         scores = result.scores
-        classes, self.names = (scores.classes, scores.names) if scores else (0, ())
-        if classes != self.classes:
-            self.classes, self.counts, self._sample = classes, None, None
+        ids, self.names = (
+            (scores.ids or range(scores.classes), scores.names) if scores else ((), ())
+        )
+        if ids != self.ids:
+            self.ids, self.counts, self._sample = ids, None, None
+        self._has_preview = result.preview is not None
         self.picture, self._counting = result.picture, scores is not None
         self._drawn = self._asked = None
 
@@ -94,8 +104,10 @@ class Display:
         return self._sample
 
     def draw(self, style: Style) -> None:
+        if style.preview and not self._has_preview:
+            style = replace(style, preview=None)
         if self._drawn != style:
-            self._styler.draw(style, self.classes)
+            self._styler.draw(style, self.ids)
             self._drawn, self._has_mipmaps = style, False
 
     def finish(self) -> None:

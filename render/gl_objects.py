@@ -34,6 +34,7 @@ class Format:
 RGBA8 = Format("GL_RGBA8", "GL_RGBA", "GL_UNSIGNED_BYTE", (4,), np.uint8)
 RGBA16F = Format("GL_RGBA16F", "GL_RGBA", "GL_FLOAT", (4,), np.float32)
 RG8 = Format("GL_RG8", "GL_RG", "GL_UNSIGNED_BYTE", (2,), np.uint8)
+R16F = Format("GL_R16F", "GL_RED", "GL_HALF_FLOAT", (), np.float16)
 R8UI = Format("GL_R8UI", "GL_RED_INTEGER", "GL_UNSIGNED_BYTE", (), np.uint8)
 R16UI = Format("GL_R16UI", "GL_RED_INTEGER", "GL_UNSIGNED_SHORT", (), np.uint16)
 
@@ -72,7 +73,7 @@ class Texture(GlObject):
         self.size, self.kind = size, kind
         internal = getattr(gl, kind.internal)
         gl.glTexImage2D(gl.GL_TEXTURE_2D, 0, internal, *size, 0, *self._transfer(gl), None)
-        smooth = gl.GL_LINEAR if kind.channels else gl.GL_NEAREST
+        smooth = gl.GL_NEAREST if kind.layout == "GL_RED_INTEGER" else gl.GL_LINEAR
         for parameter, value in (
             (gl.GL_TEXTURE_MIN_FILTER, smooth),
             (gl.GL_TEXTURE_MAG_FILTER, smooth),

@@ -24,3 +24,8 @@ def palette(classes: int) -> HostArray:
     table = np.array(colours, np.uint8)
     table.flags.writeable = False
     return table
+
+
+def colour_of(number: int) -> tuple[int, int, int]:
+    red, green, blue = palette((number // 256 + 1) * 256)[number].tolist()
+    return red, green, blue

@@ -1,5 +1,7 @@
 """Brings a result's masks to the host, decoding them wherever the scores are. Needs no GL."""
 
+from typing import Any
+
 import numpy as np
 
 from maskscope.interop.arrays import DeviceArray, HostArray
@@ -21,9 +23,9 @@ class _DeviceReadback:
         self._downloader = Downloader(stream, traffic)
 
     def read(
-        self, result: Result, picture: list[DeviceArray]
+        self, result: Result, images: list[DeviceArray]
     ) -> tuple[list[HostArray], Masks | None]:
-        wanted, scores = list(picture), result.scores
+        wanted, scores = list(images), result.scores
         with result.read_on(self._stream):
             if scores:
                 labels = self._labels.array(result.rgba.shape[:2], label_dtype(scores.classes))
@@ -35,7 +37,7 @@ class _DeviceReadback:
         self._downloader.arrived.wait()
         self._stream.timer.poll()
         counts = self._decoder.counts() if scores else None
-        return fetched[: len(picture)], Masks(fetched[-2], fetched[-1], counts) if counts else None
+        return fetched[: len(images)], Masks(fetched[-2], fetched[-1], counts) if counts else None
 
 
 class Readback:
@@ -64,11 +66,11 @@ class Readback:
         with self._meter.stage("masks"):
             return decode_host.decode(result.scores, result.picture.size)
 
-    def picture_and_masks(self, result: Result) -> tuple[HostArray, Masks | None]:
+    def images_and_masks(self, result: Result) -> tuple[list[HostArray], Masks | None]:
+        images: list[Any] = result.images
         if isinstance(result.rgba, DeviceArray):
-            (rgba,), masks = self._on_device().read(result, [result.rgba])
-            return rgba, masks
-        return result.rgba, self.masks(result)
+            return self._on_device().read(result, images)
+        return images, self.masks(result)
 
     def close(self) -> None:
         if self._stream:

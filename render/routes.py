@@ -3,7 +3,7 @@
 from contextlib import ExitStack
 from dataclasses import replace
 from itertools import accumulate
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -46,8 +46,8 @@ class CopyRoute:
 
     def present(self, result: Result) -> None:
         textures = self._textures.reshape_for(result)
-        rgba, masks = self._readback.picture_and_masks(result)
-        arrays = [rgba, masks.labels, masks.cells] if masks else [rgba]
+        images, masks = self._readback.images_and_masks(result)
+        arrays = [*images, masks.labels, masks.cells] if masks else images
         self._counts = masks.counts if masks else None
         with self._textures.stage("textures"):
             for texture, array in zip(textures, arrays, strict=True):
@@ -99,11 +99,12 @@ class ZeroCopyRoute:
         buffer = self._buffer_of(total)
         # The map comes first: the GPU changes over from GL while the host issues the rest.
         with buffer.mapped() as memory, result.read_on(self._stream):
-            rgba, scores = self._on_device(result)
-            picture, *layer = map(_view, [memory] * len(textures), textures, offsets)
-            self._stream.copy(picture, rgba)
+            images, scores = self._on_device(result)
+            views = list(map(_view, [memory] * len(textures), textures, offsets))
+            for view, image in zip(views, images, strict=False):
+                self._stream.copy(view, image)
             if scores:
-                self._decoder.decode(scores, *layer)
+                self._decoder.decode(scores, *views[-2:])
         with self._textures.stage("textures"), buffer.unpacking():
             for texture, offset in zip(textures, offsets, strict=True):
                 texture.write_from_buffer(offset)
@@ -114,14 +115,16 @@ class ZeroCopyRoute:
             self._buffer = RegisteredBuffer(self._textures.context, self._stream, size)
         return self._buffer
 
-    def _on_device(self, result: Result) -> tuple[DeviceArray, Scores | None]:
+    def _on_device(self, result: Result) -> tuple[list[DeviceArray], Scores | None]:
+        images: list[Any] = result.images
         if isinstance(result.rgba, DeviceArray):
-            return result.rgba, result.scores
+            return images, result.scores
         if result.scores is None:
-            return self._uploader.send([result.rgba], "result_upload")[0], None
-        arrays = [result.rgba, np.asarray(result.scores.values_chw)]
-        rgba, values = self._uploader.send(arrays, "result_upload")
-        return rgba, replace(result.scores, values_chw=values)
+            return self._uploader.send(images, "result_upload"), None
+        *images, values = self._uploader.send(
+            [*images, np.asarray(result.scores.values_chw)], "result_upload"
+        )
+        return images, replace(result.scores, values_chw=values)
 
     def counts(self) -> Counts | None:
         return self._decoder.counts()

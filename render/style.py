@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
+Rgb = tuple[int, int, int]
+
 
 class View(StrEnum):
     OVERLAY = "overlay"
@@ -18,6 +20,8 @@ class Style:
     view: View = View.OVERLAY
     opacity: float = 0.5
     hidden: frozenset[int] = frozenset({0})  # also the background of blur and cut-out
+    colours: tuple[tuple[int, Rgb], ...] = ()  # by id, in place of the palette's
+    preview: Rgb | None = None  # the colour of the hover preview, if it is to be drawn
 
 
 def hidden_at_first(names: tuple[str, ...]) -> frozenset[int]:

@@ -1,5 +1,7 @@
 """Draws the frame's textures in a style, at the picture's own size."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from maskscope.render.gl_objects import RGBA8, RGBA16F, Program, Target, Texture, Uniform
@@ -19,7 +21,7 @@ class Styler:
         self._textures = textures
         self.styled = Target(context)
         self._palette = Texture(context, RGBA8)
-        self._palette_of: tuple[int, frozenset[int]] | None = None
+        self._palette_of: object = None
         self._blurs = Target(context, RGBA16F), Target(context, RGBA16F)
         self._programs: dict[tuple[str, View | None], Program] = {}
 
@@ -29,10 +31,10 @@ class Styler:
             self._programs[file, view] = Program(self._textures.context, file, **constants)
         return self._programs[file, view]
 
-    def draw(self, style: Style, classes: int) -> None:
-        """With no classes, draws the plain picture."""
+    def draw(self, style: Style, ids: Sequence[int]) -> None:
+        """`ids` has each label's id. With none, draws the plain picture."""
         textures, size = self._textures, self._textures.picture.size
-        program = self._program("style.frag", style.view if classes else None)
+        program = self._program("style.frag", style.view if ids else None)
         frame: dict[str, Uniform] = {
             "picture": textures.picture,
             "labels": textures.labels,
@@ -40,8 +42,8 @@ class Styler:
             "palette": self._palette,
         }
         with textures.stage("draw"):
-            if classes:
-                self._load_palette(classes, style.hidden)
+            if ids:
+                self._load_palette(ids, style)
                 if style.view == View.BLUR:
                     self._blur_background(frame)
             self.styled.draw_into(size)
@@ -49,16 +51,23 @@ class Styler:
                 **frame,
                 blurred=self._blurs[0],
                 pixel=(1 / size[0], 1 / size[1]),
+                preview=textures.preview,
+                preview_colour=(*(c / 255 for c in style.preview), 1.0)
+                if style.preview
+                else (0.0,) * 4,
                 opacity=float(style.opacity),
                 line_width=max(1, round(max(size) / _PIXELS_PER_OUTLINE)),
             )
 
-    def _load_palette(self, classes: int, hidden: frozenset[int]) -> None:
-        if self._palette_of != (classes, hidden):
-            shown = np.isin(np.arange(classes), list(hidden), invert=True)
-            self._palette.reshape((classes, 1))
-            self._palette.write(np.column_stack([palette(classes), shown * 255])[None])
-            self._palette_of = classes, hidden
+    def _load_palette(self, ids: Sequence[int], style: Style) -> None:
+        if self._palette_of != (ids, style.hidden, style.colours):
+            rgb, own = palette(max(ids) + 1)[list(ids)], dict(style.colours)
+            for label, number in enumerate(ids):
+                rgb[label] = own.get(number, rgb[label])
+            shown = np.isin(ids, list(style.hidden), invert=True)
+            self._palette.reshape((len(ids), 1))
+            self._palette.write(np.column_stack([rgb, shown * 255])[None])
+            self._palette_of = ids, style.hidden, style.colours
 
     def _blur_background(self, frame: dict[str, Uniform]) -> None:
         width, height = self._textures.picture.size

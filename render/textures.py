@@ -1,4 +1,4 @@
-"""The three textures that hold a frame, whichever route fills them."""
+"""The textures that hold a frame, whichever route fills them."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,7 +7,7 @@ from maskscope.interop.gl import GlContext
 from maskscope.interop.meter import Clock, Meter
 from maskscope.interop.result import Result
 from maskscope.interop.timers import GpuTimer
-from maskscope.render.gl_objects import R8UI, R16UI, RG8, RGBA8, Texture, TimerQuery
+from maskscope.render.gl_objects import R8UI, R16F, R16UI, RG8, RGBA8, Texture, TimerQuery
 from maskscope.render.masks import label_dtype
 
 
@@ -20,6 +20,7 @@ class FrameTextures:
         self.picture = Texture(context, RGBA8)
         self.labels = Texture(context, R8UI)
         self.cells = Texture(context, RG8)
+        self.preview = Texture(context, R16F)
         self.timer = GpuTimer(meter, Clock.GL, self._new_query)
         self._queries: list[TimerQuery] = []
 
@@ -42,15 +43,17 @@ class FrameTextures:
             gl.glFinish()
 
     def reshape_for(self, result: Result) -> list[Texture]:
-        """Gives the textures to fill: the picture, then labels and cells if there are scores."""
-        self.picture.reshape(result.picture.size)
+        """Gives the textures to fill: those of `result.images`, then labels and cells, if any."""
+        images = [self.picture, self.preview][: len(result.images)]
+        for texture, image in zip(images, result.images, strict=True):
+            texture.reshape((image.shape[1], image.shape[0]))
         if result.scores is None:
-            return [self.picture]
+            return images
         narrow = label_dtype(result.scores.classes).itemsize == 1
         self.labels.reshape(result.picture.size, R8UI if narrow else R16UI)
         self.cells.reshape(result.scores.size)
-        return [self.picture, self.labels, self.cells]
+        return [*images, self.labels, self.cells]
 
     def close(self) -> None:
-        for gl_object in (*self._queries, self.cells, self.labels, self.picture):
+        for gl_object in (*self._queries, self.preview, self.cells, self.labels, self.picture):
             gl_object.close()

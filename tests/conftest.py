@@ -10,7 +10,7 @@ from maskscope.interop.errors import UnavailableError
 from maskscope.interop.gpu import Gpu
 from maskscope.interop.meter import Meter
 from maskscope.interop.stream import Stream
-from support import ROOT, models, screenshots
+from support import ROOT, models, sam2_weights, screenshots
 
 
 def pytest_addoption(parser):
@@ -98,6 +98,12 @@ def data():
 def balloons(tmp_path_factory):
     """A model for the demo scene, with labels.txt beside it."""
     return models.write_balloons(tmp_path_factory.mktemp("model"))
+
+
+@pytest.fixture(scope="session")
+def tiny():
+    """The folder of SAM 2.1 tiny."""
+    return sam2_weights.folder("sam2")
 
 
 @pytest.fixture

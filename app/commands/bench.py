@@ -59,7 +59,7 @@ def _measure(rig: Rig, settings: Settings) -> dict[str, Any]:
         "host_bytes_per_frame": round(traffic[Traffic.TO_DEVICE] + traffic[Traffic.TO_HOST]),
         "bytes_per_frame": {
             kind: round(traffic[kind])
-            for kind in (Traffic.TO_DEVICE, Traffic.TO_HOST, Traffic.COUNTERS)
+            for kind in (Traffic.TO_DEVICE, Traffic.TO_HOST, Traffic.COUNTERS, Traffic.TRACKING)
         },
         "gpu_memory_mib": round(gpu.grown_bytes() / 2**20) if gpu and uses_cuda else None,
     }
@@ -80,7 +80,8 @@ def _table(figures: dict[str, Any]) -> str:
         f"{'latency':<14}{'cpu':<6}{latency['p50']:>9.3f}{latency['p99']:>9.3f}",
         "",
         f"bytes a frame: {traffic['to_device']:,} from the host, "
-        f"{traffic['to_host']:,} to the host, {traffic['counters']:,} of counters",
+        f"{traffic['to_host']:,} to the host, {traffic['counters']:,} of counters, "
+        f"{traffic['tracking']:,} of prompts and mask history",
     ]
     if figures["gpu"]:
         lines.append(f"{figures['gpu_memory_mib']:,} MiB more in use on the {figures['gpu']}")

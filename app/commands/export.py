@@ -6,6 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
+import numpy as np
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
@@ -72,7 +73,9 @@ def _write_masks(rig: Rig, settings: Settings, folder: Path) -> int:
             assert masks is not None
             warned = warned or tell_non_finite(masks.counts, picture.index)
             path = folder / f"{picture.stem or format(picture.index, '05')}.png"
-            writing.append(writers.submit(write_mask, path, masks.labels.copy()))
+            ids = result.scores.ids if result.scores else ()
+            labels = np.array(ids, np.uint8).take(masks.labels) if ids else masks.labels.copy()
+            writing.append(writers.submit(write_mask, path, labels))
             while len(writing) > 2 * _WRITERS:
                 writing.popleft().result()
             written += 1

@@ -5,29 +5,47 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
-from maskscope.app.commands.console import tell
+from maskscope.app.commands.console import ProgressLine, tell
+from maskscope.app.editor import Editor, GivenPrompt
 from maskscope.app.engine import Engine
 from maskscope.app.machine import Machine
+from maskscope.app.media.demo import nearest_balloon
 from maskscope.app.media.opening import open_source
 from maskscope.app.media.source import Source
 from maskscope.app.pipeline import Pipeline
 from maskscope.app.settings import Settings
 from maskscope.interop import prime
-from maskscope.interop.errors import UnavailableError
+from maskscope.interop.errors import InputError, UnavailableError
 from maskscope.interop.meter import Meter
 from maskscope.interop.picture import Picture
 from maskscope.interop.window import WindowContext, offscreen_context
+from maskscope.models.description import ModelRequest
 from maskscope.models.runtime import require_onnx
+from maskscope.models.sam2.checkpoint import Checkpoint
+from maskscope.models.sam2.request import SamRequest
 from maskscope.render.display import Display
+
+_GIVE_PROMPT = "give a --point or a --box, or another --model"
 
 
 def open_inputs(settings: Settings, stack: ExitStack) -> tuple[Source, Picture]:
-    if settings.model:
+    if isinstance(settings.model, ModelRequest):
         require_onnx(settings.model.path)
+    elif settings.model and isinstance(settings.model.origin, Path):
+        Checkpoint(settings.model.origin)
     source, first = open_source(settings.source, settings.start)
     stack.callback(source.close)
     return source, first
+
+
+def first_objects(settings: Settings, first: Picture) -> Editor:
+    """From the command line. The demo brings a prompt of its own."""
+    prompts = settings.prompts
+    if isinstance(settings.model, SamRequest) and settings.source == "demo" and not prompts:
+        prompts = (GivenPrompt(1, nearest_balloon(first.index)),)
+    return Editor.given(prompts, first)
 
 
 def open_window(size: tuple[int, int], use_prime: bool) -> WindowContext:
@@ -46,6 +64,7 @@ def open_window(size: tuple[int, int], use_prime: bool) -> WindowContext:
 class Rig:
     """For the commands that have no window."""
 
+    settings: Settings
     source: Source
     first: Picture
     meter: Meter
@@ -55,13 +74,21 @@ class Rig:
     display: Display | None
 
     def start(self, frames: int | None) -> None:
-        self.pipeline.set_source(self.source, self.first, frames)
+        """With no mask history, so that every frame is computed."""
+        work = first_objects(self.settings, self.first).work
+        self.pipeline.set_source(self.source, self.first, frames, work=work)
 
 
 @contextmanager
 def open_rig(settings: Settings, drawing: bool) -> Iterator[Rig]:
     with ExitStack() as stack:
         source, first = open_inputs(settings, stack)
+        request = settings.model
+        if isinstance(request, SamRequest) and not first_objects(settings, first).objects:
+            if not drawing:
+                raise InputError(f"SAM 2.1 has nothing to track; {_GIVE_PROMPT}.")
+            tell(f"Running no model, since SAM 2.1 has nothing to track; {_GIVE_PROMPT}.")
+            request = None
         meter = Meter(samples=100_000)
         context = stack.enter_context(closing(offscreen_context())) if drawing else None
         machine = stack.enter_context(closing(Machine(context)))
@@ -70,7 +97,7 @@ def open_rig(settings: Settings, drawing: bool) -> Iterator[Rig]:
             route, route_fallback = machine.choose_route(settings.display)
             display = stack.enter_context(closing(Display(context, machine.gpu, meter, route)))
         pipeline = stack.enter_context(closing(Pipeline(meter)))
-        engine, fallback = machine.load(settings.backend, settings.model, meter)
+        engine, fallback = machine.load(settings.backend, request, meter, ProgressLine())
         pipeline.set_engine(engine).result()
         tell(fallback, route_fallback, *engine.notes)
-        yield Rig(source, first, meter, machine, engine, pipeline, display)
+        yield Rig(settings, source, first, meter, machine, engine, pipeline, display)

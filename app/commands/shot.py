@@ -5,9 +5,10 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 
-from maskscope.app.commands.console import tell, tell_non_finite
-from maskscope.app.commands.rig import open_inputs, open_rig
+from maskscope.app.commands.console import ProgressLine, tell, tell_non_finite
+from maskscope.app.commands.rig import first_objects, open_inputs, open_rig
 from maskscope.app.machine import Machine
+from maskscope.app.media.opening import open_source
 from maskscope.app.media.writers import write_picture
 from maskscope.app.session import Session
 from maskscope.app.settings import Settings
@@ -15,6 +16,7 @@ from maskscope.interop.arrays import HostArray
 from maskscope.interop.errors import InputError
 from maskscope.interop.meter import Meter
 from maskscope.interop.window import offscreen_context
+from maskscope.models.sam2.request import SamRequest
 from maskscope.render.gl_objects import Target
 
 _REDRAWS = 3  # ImGui takes a few frames to settle its layout
@@ -29,8 +31,13 @@ def run(settings: Settings, out: Path, frame: int | None, ui: bool) -> None:
         raise InputError(f"{out} is the source and would be lost; give another --out.")
     if frame is not None and frame < settings.start:
         raise InputError(f"--frame {frame} lies before --start {settings.start}.")
-    # These models remember nothing from frame to frame, so the frames before need not run.
-    settings = replace(settings, start=settings.start if frame is None else frame)
+    frame = settings.start if frame is None else frame
+    if isinstance(settings.model, SamRequest) and (settings.prompts or settings.source == "demo"):
+        if frame > settings.start:
+            open_source(settings.source, frame)[0].close()  # or we would track in vain
+        settings = replace(settings, frames=frame - settings.start + 1)
+    else:  # nothing is remembered from frame to frame, so the frames before need not run
+        settings = replace(settings, start=frame, frames=1)
     write_picture(out, _window(settings) if ui else _frame(settings))
     print(out)
 
@@ -38,7 +45,7 @@ def run(settings: Settings, out: Path, frame: int | None, ui: bool) -> None:
 def _frame(settings: Settings) -> HostArray:
     with open_rig(settings, drawing=True) as rig:
         assert rig.display is not None
-        rig.start(frames=1)
+        rig.start(settings.frames)
         for result in rig.pipeline.results():
             rig.display.present(result)
         rig.display.draw(settings.style)
@@ -50,11 +57,14 @@ def _frame(settings: Settings) -> HostArray:
 def _window(settings: Settings) -> HostArray:
     with ExitStack() as stack:
         source, first = open_inputs(settings, stack)
+        editor = first_objects(settings, first)
         context = stack.enter_context(closing(offscreen_context()))
         machine = stack.enter_context(closing(Machine(context)))
         woken = threading.Event()
-        session = stack.enter_context(closing(Session(machine, Meter(), settings, woken.set)))
-        session.start(source, first, playing=False)
+        session = Session(machine, Meter(), settings, woken.set, paced=False)
+        stack.callback(session.close)
+        session.pipeline.looping = True  # as in the window; `frames` ends it all the same
+        session.start(source, first, editor, playing=settings.frames != 1)
         settle(session, woken)
         if session.playback_error:
             raise session.playback_error
@@ -63,10 +73,12 @@ def _window(settings: Settings) -> HostArray:
 
 
 def settle(session: Session, woken: threading.Event) -> None:
-    """Runs a paused session until it has nothing left to do."""
+    """Runs a session until it has nothing left to do."""
+    progress = ProgressLine()
     while True:
         woken.clear()
         session.update()
+        progress(session.jobs.progress)
         session.swapped()
         if not session.busy and session.position.finished:
             session.display.finish()

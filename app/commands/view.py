@@ -5,8 +5,8 @@ from contextlib import ExitStack, closing
 
 from imgui_bundle import imgui
 
-from maskscope.app.commands.console import tell
-from maskscope.app.commands.rig import open_inputs, open_window
+from maskscope.app.commands.console import ProgressLine, tell
+from maskscope.app.commands.rig import first_objects, open_inputs, open_window
 from maskscope.app.machine import Machine
 from maskscope.app.session import Session
 from maskscope.app.settings import Settings
@@ -19,17 +19,18 @@ from maskscope.interop.window import WindowContext
 _SMALLEST = (640, 420)
 _REDRAWS_AFTER_INPUT = 3  # ImGui takes a few frames to settle its layout
 _LINGER_S = 1.0  # tooltips appear some time after the mouse stops
-_ACTIVE_WAIT_S, _IDLE_WAIT_S = 0.05, 0.5
+_ACTIVE_WAIT_S, _IDLE_WAIT_S = 0.05, 0.3
 
 
 def run(settings: Settings, use_prime: bool) -> None:
     with ExitStack() as stack:
         source, first = open_inputs(settings, stack)
+        editor = first_objects(settings, first)
         context = stack.enter_context(closing(open_window(SIZE, use_prime)))
         machine = stack.enter_context(closing(Machine(context)))
         session = Session(machine, Meter(), settings, context.glfw.post_empty_event)
         stack.callback(session.close)
-        session.start(source, first)
+        session.start(source, first, editor)
         screen = stack.enter_context(closing(Screen(session)))
         address = ctypes.cast(context.window, ctypes.c_void_p).value
         imgui.backends.glfw_init_for_opengl(address or 0, True)
@@ -47,6 +48,7 @@ class _Loop:
         self._settings = settings
         self._told: set[str] = set()
         self._title = ""
+        self._progress = ProgressLine()
         self._redraws = 0
         self._last_input = 0.0
 
@@ -87,6 +89,7 @@ class _Loop:
     def _report(self) -> None:
         """The title and standard error repeat what runs where, and what went wrong."""
         session = self._session
+        self._progress(session.jobs.progress)
         if session.backend is None:
             return
         errors = (message.text for message in session.messages if message.is_error)
@@ -102,7 +105,7 @@ class _Loop:
 
     def _frames_done(self) -> bool:
         session, frames = self._session, self._settings.frames
-        if frames is None or session.backend is None:
+        if frames is None or session.busy or session.position.waiting:
             return False
         if session.playback_error and session.position.finished:
             raise SystemExit(exit_code(session.playback_error))

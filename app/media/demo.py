@@ -95,6 +95,12 @@ def _centre(balloon: _Balloon, index: int) -> tuple[int, int]:
     return x, y
 
 
+def nearest_balloon(index: int) -> tuple[int, int, int, int]:
+    """A box around the one that nothing hides."""
+    (x, y), radius = _centre(_BALLOONS[-1], index), _BALLOONS[-1].radius
+    return x - radius, y - radius, x + radius, y + round(1.85 * radius)
+
+
 class DemoSource:
     name = "demo"
     live = False

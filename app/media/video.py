@@ -14,6 +14,7 @@ from maskscope.interop.errors import InputError
 from maskscope.interop.picture import Orientation, Picture
 
 _DEFAULT_RATE = 25
+_REWIND_PIXELS = 100_000_000  # about 48 frames of 1080p
 _NOWHERE = 1 << 62  # as the position after an error, it makes every request seek
 
 
@@ -79,6 +80,7 @@ class VideoSource:
         self._start = first.time if first.pts is not None else 0.0
         self._orientation: Orientation = orientation_of(first)
         self._last: av.VideoFrame | None = first
+        self._passed: dict[int, av.VideoFrame] = {}
         self._index = _Index(path, first.pts)
 
     @property
@@ -114,14 +116,22 @@ class VideoSource:
         return frame
 
     def picture(self, index: int) -> Picture | None:
-        frame = self._last if index == self._next - 1 else None
+        frame = self._last if index == self._next - 1 else self._passed.get(index)
         if frame is None:
+            self._passed.clear()
+            going_back = index < self._next
             if index != self._next:
                 self._seek(index)
             while self._next <= index:
-                if self._decode() is None:
+                if (passed := self._decode()) is None:
                     self._exact = self._next
                     return None
+                # Playing backwards would otherwise decode from the key frame for every frame.
+                if (
+                    going_back
+                    and (index - self._next) * passed.width * passed.height < _REWIND_PIXELS
+                ):
+                    self._passed[self._next - 1] = passed
             frame = self._last
         assert frame is not None
         timed = frame.pts is not None and self._container.format.name != "avi"

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 from imgui_bundle import ImVec2, imgui
 
+from maskscope.app.editor import Editor
+from maskscope.app.session import Session
 from maskscope.app.ui import theme, widgets
 
 
@@ -17,6 +19,44 @@ class Binding:
     keys: tuple[imgui.Key | str, ...] = ()  # a string is a character, on any keyboard layout
     act: Callable[[int], object] = lambda _: None
     repeats: bool = False
+
+
+def for_tracking(session: Session) -> list[Binding]:
+    tracking, picture, key = session.tracking, session.display.picture, imgui.Key
+    if tracking is None or picture is None:
+        return []
+    editor, frame = tracking.editor, picture.index
+
+    def undo_or_redo(n: int) -> None:
+        io = imgui.get_io()
+        if io.key_ctrl:
+            tracking.edit(Editor.redo if n or io.key_shift else Editor.undo)
+
+    def select_next(_: int) -> None:
+        ring = [None, *editor.objects]
+        editor.select(ring[(ring.index(editor.selected) + 1) % len(ring)])
+
+    def remove(_: int) -> None:
+        if tracked := editor.selected:
+            tracking.edit(lambda editor: editor.remove(tracked))
+
+    def cycle(_: int) -> None:
+        tracking.edit(lambda editor: editor.cycle_candidate(frame))
+
+    def clear(_: int) -> None:
+        tracking.edit(lambda editor: editor.clear_prompt(frame))
+
+    return [
+        Binding("Click, right click", "Add to the object, exclude from it"),
+        Binding("Drag", "Draw a box around it"),
+        Binding("N, Shift click", "Start a new object", (key.n,), lambda _: editor.select(None)),
+        Binding("Tab", "Select the next object", (key.tab,), select_next),
+        Binding("C", "Next candidate mask", (key.c,), cycle),
+        Binding("Backspace", "Clear its prompts on this frame", (key.backspace,), clear),
+        Binding("Delete", "Remove the object", (key.delete,), remove),
+        Binding("Ctrl Z, Ctrl Y", "Undo, redo", (key.z, key.y), undo_or_redo, True),
+        Binding("D", "Next doubtful frame", (key.d,), lambda _: tracking.go_to_doubt()),
+    ]
 
 
 def handle(bindings: list[Binding]) -> None:

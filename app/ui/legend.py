@@ -2,20 +2,15 @@
 
 from dataclasses import replace
 
-from imgui_bundle import ImVec2, ImVec4, imgui
+from imgui_bundle import ImVec2, imgui
 from imgui_bundle import icons_fontawesome_6 as icons
 
 from maskscope.app.session import Session
 from maskscope.app.ui import names, theme, widgets
-from maskscope.render.palette import palette
+from maskscope.render.palette import colour_of
 
 _ALL_LISTED_UP_TO = 8
 _LINGER_S = 3.0  # a row that flickered in and out could not be clicked
-
-
-def class_colour(label: int, classes: int) -> ImVec4:
-    red, green, blue = (palette(classes)[label] / 255).tolist()
-    return ImVec4(red, green, blue, 1)
 
 
 class Legend:
@@ -25,7 +20,7 @@ class Legend:
 
     def draw(self, session: Session) -> None:
         classes, counts = session.display.classes, session.display.counts
-        if not classes:
+        if not classes or session.tracking:
             return
         widgets.heading(f"{classes} classes")
         if counts is None:
@@ -64,8 +59,8 @@ def _row(session: Session, label: int, share: float) -> None:
     ink = imgui.get_color_u32(theme.TEXT if shown else theme.DIM)
     draw.add_text(ImVec2(at.x, top), ink, icons.ICON_FA_EYE if shown else icons.ICON_FA_EYE_SLASH)
     swatch = ImVec2(at.x + line * 1.6, top), ImVec2(at.x + line * 2.6, top + line)
-    colour = imgui.get_color_u32(class_colour(label, session.display.classes))
+    colour = imgui.get_color_u32(theme.of_rgb(colour_of(label)))
     (draw.add_rect_filled if shown else draw.add_rect)(*swatch, colour, line / 5)
     draw.add_text(ImVec2(at.x + line * 3.1, top), ink, widgets.fitted(name, width - line * 7))
-    percent = "<0.1%" if 0 < share < 0.0005 else f"{share:.1%}"
+    percent = names.percent(share)
     draw.add_text(ImVec2(at.x + width - imgui.calc_text_size(percent).x, top), ink, percent)

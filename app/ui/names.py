@@ -17,3 +17,7 @@ VIEWS = {
 
 def class_name(label: int, names: tuple[str, ...]) -> str:
     return names[label] if label < len(names) else f"Class {label}"
+
+
+def percent(share: float) -> str:
+    return "<0.1%" if 0 < share < 0.0005 else f"{share:.1%}"

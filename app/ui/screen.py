@@ -9,9 +9,9 @@ from maskscope.app.session import Session
 from maskscope.app.ui import (
     keys,
     messages,
+    model_panel,
     performance,
     side_panel,
-    stage,
     status_line,
     theme,
     timeline,
@@ -20,6 +20,8 @@ from maskscope.app.ui import (
 from maskscope.app.ui.file_dialog import FileDialog
 from maskscope.app.ui.keys import Binding
 from maskscope.app.ui.legend import Legend
+from maskscope.app.ui.objects import ObjectList
+from maskscope.app.ui.stage import Stage
 from maskscope.app.ui.viewport import Viewport
 from maskscope.render.gl_objects import Target
 from maskscope.render.style import View
@@ -48,6 +50,7 @@ class Screen:
             self._parts = parts.pop_all()
         self.viewport = Viewport()
         self._dialog, self._legend = FileDialog(session), Legend()
+        self._stage, self._objects = Stage(), ObjectList()
         self._show_performance, self._show_keys = True, False
         self._scale = 0.0
         self._report, self._reported_at = session.meter.report(), session.meter.now()
@@ -83,11 +86,12 @@ class Screen:
                 "Left, Right", "Step a frame", arrows, lambda n: pipeline.step(2 * n - 1), True
             ),
             Binding("Home, End", "First or last frame", ends, lambda n: pipeline.seek(n << 31)),
+            Binding("B", "Play backwards", (key.b,), lambda _: session.toggle_play(-1)),
             Binding("L", "Loop", (key.l,), toggle_loop),
             Binding("1 to 6", "Choose a view", digits, choose_view),
             Binding("Wheel, +, −", "Zoom", ("-", "+", "="), zoom),
-            Binding("Drag", "Pan"),
-            Binding("F, double click", "Fit the picture", (key.f,), lambda _: self.viewport.fit()),
+            Binding("Middle or Ctrl drag", "Pan"),
+            Binding("F", "Fit the picture", (key.f,), lambda _: self.viewport.fit()),
             Binding("0", "Actual size", (key._0,), actual_size),
             Binding("O", "Open", (key.o,), lambda _: self._dialog.ask_to_open()),
             Binding("S", "Save a screenshot", (key.s,), lambda _: self._dialog.ask_to_save()),
@@ -107,7 +111,7 @@ class Screen:
         imgui.render()
 
         if display.picture:
-            display.draw(self._session.style)
+            display.draw(self._session.drawn_style)
         density = io.display_framebuffer_scale.x
         size = round(io.display_size.x * density), round(io.display_size.y * density)
         if target:
@@ -131,12 +135,15 @@ class Screen:
         bar = round(status - imgui.get_frame_height() - 2 * padding)
         area = 0.0, 0.0, side, bar
 
-        keys.handle(self._bindings)
+        bindings = self._bindings + keys.for_tracking(session)
+        keys.handle(bindings)
         with widgets.panel("stage", area, imgui.WindowFlags_.no_background | widgets.NO_SCROLLING):
-            stage.draw(session, self.viewport, area)
+            self._stage.draw(session, self.viewport, area)
         with widgets.panel("side", (side, 0, width, status)):
             side_panel.draw(session, self._dialog)
+            model_panel.draw(session)
             self._legend.draw(session)
+            self._objects.draw(session)
         with widgets.panel("timeline", (0, bar, side, status), widgets.NO_SCROLLING):
             timeline.draw(session)
         imgui.push_style_color(imgui.Col_.window_bg, theme.STAGE)
@@ -150,7 +157,8 @@ class Screen:
                 self._report, source.rate if source else None, ImVec2(padding, padding)
             )
         if self._show_keys:
-            keys.draw_list(self._bindings, ImVec2(side / 2, bar / 2))
+            keys.draw_list(bindings, ImVec2(side / 2, bar / 2))
+        self._stage.draw_hint(session, area)
         messages.draw(session, area)
         self._dialog.draw()
 

@@ -1,18 +1,18 @@
-"""Source, model, where it runs and how it looks."""
+"""The source, where it runs and how it looks."""
 
 from dataclasses import replace
 
-from imgui_bundle import ImVec2, imgui
 from imgui_bundle import icons_fontawesome_6 as icons
+from imgui_bundle import imgui
 
 from maskscope.app.machine import BACKENDS, ROUTES
 from maskscope.app.session import Session
 from maskscope.app.ui import names, theme, widgets
 from maskscope.app.ui.file_dialog import FileDialog
-from maskscope.models.description import Description
 from maskscope.render.style import View
 
-_NO_MODEL = "There are no masks without a model. Open an .onnx file."
+_NO_MODEL = "There are no masks without a model. Open an .onnx file, or use SAM 2.1."
+_NO_OBJECT = "There are no masks yet. Click an object."
 
 
 def draw(session: Session, dialog: FileDialog) -> None:
@@ -33,7 +33,6 @@ def draw(session: Session, dialog: FileDialog) -> None:
     if route := _choice(session, ROUTES, session.display.route):
         session.switch_route(route)
     _view(session)
-    _model(session)
 
 
 def _source(session: Session) -> None:
@@ -63,7 +62,8 @@ def _view(session: Session) -> None:
     views, style = list(View), session.style
     labels = [names.VIEWS[view][0] for view in views]
     hints = [f"{names.VIEWS[view][1]} ({n + 1})" for n, view in enumerate(views)]
-    why_not = {} if session.display.classes else dict.fromkeys(range(len(views)), _NO_MODEL)
+    lack = _NO_OBJECT if session.tracking else _NO_MODEL
+    why_not = {} if session.display.classes else dict.fromkeys(range(len(views)), lack)
     chosen = widgets.switch(labels, views.index(style.view), hints, why_not, columns=3)
     if chosen is not None:
         session.style = replace(style, view=views[chosen])
@@ -83,43 +83,3 @@ def _view(session: Session) -> None:
     widgets.tooltip(reason)
     if changed:
         session.style = replace(style, opacity=percent / 100)
-
-
-def _model(session: Session) -> None:
-    widgets.heading("Model")
-    model = session.model
-    if model is None:
-        widgets.text("None. Open or drop an .onnx file.", theme.DIM, wrap_at=0)
-    else:
-        name, close_width = model.request.path.name, widgets.em(1.7)
-        room = imgui.get_content_region_avail().x - close_width
-        imgui.align_text_to_frame_padding()
-        widgets.text(widgets.fitted(name, room - widgets.em(0.5)))
-        widgets.tooltip(str(model.request.path))
-        imgui.same_line(imgui.get_cursor_start_pos().x + room)
-        if widgets.button(icons.ICON_FA_XMARK, "Play without a model", close_width):
-            session.close_model()
-        _tensors(session, model)
-    for note in session.notes:
-        widgets.text(note, theme.WARNING, wrap_at=0)
-
-
-def _tensors(session: Session, model: Description) -> None:
-    fed, output, how = model.input, model.output, model.request.normalisation
-    widgets.text(f"In: {fed.size[0]}×{fed.size[1]} {fed.layout}, {fed.dtype}", theme.DIM)
-    mean, std = (", ".join(f"{value:g}" for value in values) for values in (how.mean, how.std))
-    widgets.tooltip(
-        f"({'BGR' if how.bgr else 'RGB'} × {how.scale:.4g} − {mean}) / {std}\n"
-        "A model does not say what it expects: set --scale, --mean, --std and --bgr."
-    )
-    channels, height, width = output.shape_chw
-    kind = "probabilities" if output.probabilities else "logits"
-    widgets.text(f"Out: {width}×{height} {output.layout}, {kind}", theme.DIM)
-    widgets.tooltip(f"{channels} channel(s). If they are not {kind}, say so with --scores.")
-    if len(model.output_names) > 1:
-        imgui.set_next_item_width(-1)
-        if imgui.begin_combo("##output", f"Output: {output.name}"):
-            for name in model.output_names:
-                if imgui.selectable(name, name == output.name, size=ImVec2(0, widgets.em(1.3)))[0]:
-                    session.choose_output(name)
-            imgui.end_combo()

@@ -1,40 +1,80 @@
-"""The picture's area: the mouse zooms, pans and inspects. The picture is drawn beneath it."""
+"""The picture's area: the mouse zooms, pans, inspects and prompts. The picture lies beneath it."""
 
 from imgui_bundle import ImVec2, imgui
+from imgui_bundle import icons_fontawesome_6 as icons
 
 from maskscope.app.session import Session
 from maskscope.app.ui import names, theme, widgets
-from maskscope.app.ui.legend import class_colour
+from maskscope.app.ui.prompting import Prompting, hint_for
 from maskscope.app.ui.viewport import Viewport
 from maskscope.render.display import Rect
+from maskscope.render.palette import colour_of
+from maskscope.render.probe import Sample
 
 _ZOOM_PER_NOTCH = 1.2
+_NOTICEABLE_S = 0.3
 
 
-def draw(session: Session, viewport: Viewport, area: Rect) -> None:
-    display, io = session.display, imgui.get_io()
-    pixel = None
-    if display.picture:
-        viewport.update(area, display.picture.size)
-        imgui.set_cursor_screen_pos(ImVec2(area[0], area[1]))
-        buttons = imgui.ButtonFlags_.mouse_button_left | imgui.ButtonFlags_.mouse_button_middle
-        imgui.invisible_button("picture", imgui.get_window_size(), buttons)
-        mouse = io.mouse_pos.x, io.mouse_pos.y
-        if imgui.is_item_active() and not imgui.is_item_activated():
-            viewport.pan(io.mouse_delta.x, io.mouse_delta.y)
-        elif imgui.is_item_hovered():
-            if io.mouse_wheel:
-                viewport.zoom_by(_ZOOM_PER_NOTCH**io.mouse_wheel, mouse)
-            if imgui.is_mouse_double_clicked(imgui.MouseButton_.left):
-                viewport.fit()
-            pixel = viewport.pixel_at(*mouse)
+class Stage:
+    def __init__(self) -> None:
+        self._prompting = Prompting()
+        self._panning = False
 
-    sample = display.sample(pixel)
-    if sample and imgui.begin_tooltip():
-        side = ImVec2(widgets.em(), widgets.em())
-        imgui.color_button("##colour", class_colour(sample.label, display.classes), size=side)
+    def draw(self, session: Session, viewport: Viewport, area: Rect) -> None:
+        display, io, pixel = session.display, imgui.get_io(), None
+        if display.picture:
+            viewport.update(area, display.picture.size)
+            imgui.set_cursor_screen_pos(ImVec2(area[0], area[1]))
+            imgui.invisible_button(
+                "picture", imgui.get_window_size(), imgui.ButtonFlags_.mouse_button_mask_
+            )
+            mouse = io.mouse_pos.x, io.mouse_pos.y
+            if imgui.is_item_activated():
+                middle = imgui.is_mouse_down(imgui.MouseButton_.middle)
+                self._panning = middle or io.key_ctrl or session.tracking is None
+            elif imgui.is_item_active() and self._panning:
+                viewport.pan(io.mouse_delta.x, io.mouse_delta.y)
+            elif imgui.is_item_hovered() and not imgui.is_item_active():
+                if io.mouse_wheel:
+                    viewport.zoom_by(_ZOOM_PER_NOTCH**io.mouse_wheel, mouse)
+                pixel = viewport.pixel_at(*mouse)
+            if session.tracking:
+                playing = session.position.playing
+                self._prompting.draw(
+                    session.tracking, display.picture, viewport, self._panning, playing
+                )
+        if sample := display.sample(pixel):
+            _describe(session, sample)
+
+    def draw_hint(self, session: Session, area: Rect) -> None:
+        """What the program is working on, or else what a click would do."""
+        since, working = session.position.busy_since, session.busy
+        if not working and since and (seconds := session.meter.now() - since) > _NOTICEABLE_S:
+            working = f"Working on this frame: {seconds:.0f} s"
+        if not (working or session.tracking):
+            return
+        corner = ImVec2(area[2] - widgets.em(0.7), area[1] + widgets.em(0.7))
+        with widgets.floating("hint", corner, ImVec2(1, 0), imgui.WindowFlags_.no_inputs):
+            if working:
+                widgets.text(f"{icons.ICON_FA_HOURGLASS_HALF}  {working}…", theme.WARNING)
+            if session.tracking:
+                widgets.text(hint_for(session.tracking.editor), wrap_at=(area[2] - area[0]) * 0.62)
+
+
+def _describe(session: Session, sample: Sample) -> None:
+    number = session.display.ids[sample.label]
+    name, colour = names.class_name(number, session.display.names), colour_of(number)
+    if session.tracking:
+        found = [tracked for tracked in session.tracking.editor.objects if tracked.id == number]
+        if not found:  # over the background it would only hide the preview
+            return
+        name, colour = found[0].name, found[0].colour
+    if imgui.begin_tooltip():
+        imgui.color_button(
+            "##colour", theme.of_rgb(colour), size=ImVec2(widgets.em(), widgets.em())
+        )
         imgui.same_line()
-        widgets.text(names.class_name(sample.label, display.names))
+        widgets.text(name)
         imgui.same_line()
         if sample.non_finite:
             widgets.text("NaN or infinite scores", theme.WARNING)

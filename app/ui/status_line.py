@@ -14,10 +14,7 @@ def draw(session: Session, report: Report, zoom: float) -> None:
     _field("Backend", where or "starting", _why_not(session, "cuda"))
     _field("Route", names.CHOICES[route], _why_not(session, "zero-copy"))
     _field("Frame", frame_time(report), "The mean time between the last frames on screen")
-    _field("Zoom", f"{zoom:.0%}", "Wheel to zoom, drag to pan, F to fit")
-    if session.busy:
-        widgets.text(f"{session.busy}…", theme.WARNING)
-        imgui.same_line()
+    _field("Zoom", f"{zoom:.0%}", "Wheel to zoom, middle or Ctrl drag to pan, F to fit")
     widgets.text_right("? for keys", theme.DIM)
 
 

@@ -1,5 +1,6 @@
 """Fonts, colours and spacing."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 import imgui_bundle
@@ -9,9 +10,13 @@ _FONTS = Path(imgui_bundle.__file__).parent / "assets" / "fonts"
 _FONT_SIZE = 15.0
 
 
-def _colour(code: str, alpha: float = 1.0) -> ImVec4:
-    red, green, blue = bytes.fromhex(code)
+def of_rgb(rgb: Iterable[int], alpha: float = 1.0) -> ImVec4:
+    red, green, blue = rgb
     return ImVec4(red / 255, green / 255, blue / 255, alpha)
+
+
+def _colour(code: str, alpha: float = 1.0) -> ImVec4:
+    return of_rgb(bytes.fromhex(code), alpha)
 
 
 STAGE = _colour("0d0f13")

@@ -1,10 +1,15 @@
 """Play, step, loop, and the bar that seeks."""
 
+import numpy as np
 from imgui_bundle import ImVec2, imgui
 from imgui_bundle import icons_fontawesome_6 as icons
 
 from maskscope.app.session import Session
+from maskscope.app.tracking import Tracking
 from maskscope.app.ui import theme, widgets
+from maskscope.models.sam2.history import Mark
+
+_MARKS = "Blue: tracked. Yellow, below: doubtful (D). Triangles: prompted."
 
 
 def _clock(seconds: float) -> str:
@@ -23,6 +28,11 @@ def draw(session: Session) -> None:
     if widgets.button(icons.ICON_FA_BACKWARD_STEP, "Previous frame (Left)", width, why_not=fixed):
         pipeline.step(-1)
     imgui.same_line()
+    if session.tracking:
+        backwards = position.direction < 0
+        if widgets.button(icons.ICON_FA_BACKWARD, "Track backwards (B)", width, backwards, fixed):
+            session.toggle_play(-1)
+        imgui.same_line()
     icon = icons.ICON_FA_PAUSE if position.playing else icons.ICON_FA_PLAY
     if widgets.button(f"{icon}###play", "Play or pause (Space)", width * 1.3, why_not=still):
         session.toggle_play()
@@ -41,16 +51,15 @@ def draw(session: Session) -> None:
         return
     last = source.length - 1
     reserved = imgui.calc_text_size(f"{_clock(last / source.rate)}   frame {last} / {last}").x
-    target = _bar(
-        position.index, last, imgui.get_content_region_avail().x - reserved - widgets.em()
-    )
+    room = imgui.get_content_region_avail().x - reserved - widgets.em()
+    target = _bar(position.index, last, room, session.tracking)
     if target is not None and target != position.index:
         pipeline.seek(target)
     imgui.same_line()
     widgets.text_right(f"{_clock(seconds)}   frame {index} / {last}", theme.DIM)
 
 
-def _bar(index: int, last: int, width: float) -> int | None:
+def _bar(index: int, last: int, width: float, tracking: Tracking | None) -> int | None:
     """Gives the frame that the user drags to."""
     at, height, knob = imgui.get_cursor_screen_pos(), imgui.get_frame_height(), widgets.em(0.45)
     width = max(width, 4 * knob)
@@ -58,12 +67,35 @@ def _bar(index: int, last: int, width: float) -> int | None:
     left, span, middle = at.x + knob, width - 2 * knob, at.y + height / 2
     io = imgui.get_io()
     pointed = round(min(max((io.mouse_pos.x - left) / span, 0), 1) * last)
-    widgets.tooltip(f"Frame {pointed}")
+    widgets.tooltip(f"Frame {pointed}" + (f"\n{_MARKS}" if tracking else ""))
 
     x = left + span * min(index / max(last, 1), 1)
     draw, half = imgui.get_window_draw_list(), knob / 2.5
-    for right, colour in ((left + span, theme.HOVERED), (x, theme.BRIGHT)):
+    for right, colour in ((left + span, theme.HOVERED), (x, theme.BRIGHT))[: 1 if tracking else 2]:
         corners = ImVec2(left, middle - half), ImVec2(right, middle + half)
         draw.add_rect_filled(*corners, imgui.get_color_u32(colour), half)
+    if tracking:
+        _marks(tracking, last, ImVec2(left, middle), span, half)
     draw.add_circle_filled(ImVec2(x, middle), knob, imgui.get_color_u32(theme.TEXT))
     return pointed if imgui.is_item_active() else None
+
+
+def _marks(tracking: Tracking, last: int, start: ImVec2, span: float, half: float) -> None:
+    """Told apart by place and shape as well as by colour."""
+    draw, marks = imgui.get_window_draw_list(), tracking.marks(last + 1)
+    columns = min(last + 1, int(span))
+    marks = np.bitwise_or.reduceat(marks, np.arange(columns) * (last + 1) // columns)
+    for mark, colour, top, bottom in (
+        (Mark.TRACKED, theme.BRIGHT, -half, half),
+        (Mark.DOUBTFUL, theme.WARNING, 1.8 * half, 4 * half),
+    ):
+        edges = np.flatnonzero(np.diff(marks & mark.value > 0, prepend=False, append=False))
+        for left, right in (edges * span / columns).reshape(-1, 2).tolist():
+            corners = start + ImVec2(left, top), start + ImVec2(max(right, left + 2), bottom)
+            draw.add_rect_filled(*corners, imgui.get_color_u32(colour))
+    for tracked in tracking.editor.objects:
+        ink = imgui.get_color_u32(theme.of_rgb(tracked.colour))
+        for frame in tracked.prompts:
+            tip = start + ImVec2(span * frame / max(last, 1), -2.6 * half)
+            wing, rise = ImVec2(1.8 * half, 0), ImVec2(0, 2.4 * half)
+            draw.add_triangle_filled(tip, tip - rise - wing, tip - rise + wing, ink)

@@ -39,8 +39,14 @@ class Viewport:
         top = (self.area[1] + self.area[3]) / 2 - self._centre[1] * height
         return left, top, left + width, top + height
 
+    def to_picture(self, x: float, y: float) -> tuple[float, float]:
+        return (x - self.rect[0]) / self.zoom, (y - self.rect[1]) / self.zoom
+
+    def to_window(self, x: float, y: float) -> tuple[float, float]:
+        return self.rect[0] + x * self.zoom, self.rect[1] + y * self.zoom
+
     def pixel_at(self, x: float, y: float) -> tuple[int, int] | None:
-        column, row = (x - self.rect[0]) / self.zoom, (y - self.rect[1]) / self.zoom
+        column, row = self.to_picture(x, y)
         inside = 0 <= column < self.size[0] and 0 <= row < self.size[1]
         return (int(column), int(row)) if inside else None
 

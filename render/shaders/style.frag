@@ -3,6 +3,8 @@ uniform sampler2D blurred;
 uniform float opacity;
 uniform int line_width;
 uniform vec2 pixel;
+uniform sampler2D preview;    // logits
+uniform vec4 preview_colour;  // alpha is 0 where there is no preview
 
 // 1 within `reach` pixels of another class.
 float rim(int label, int reach) {
@@ -61,4 +63,14 @@ void main() {
         colour = stripe ? vec4(1.0, 0.0, 1.0, 1.0) : vec4(0.0, 0.0, 0.0, 1.0);
     }
 #endif
+
+    // A light wash with a white rim, so that it cannot be taken for a mask.
+    if (preview_colour.a > 0.0) {
+        float logit = texture(preview, uv).r;
+        float depth = logit / max(length(vec2(dFdx(logit), dFdy(logit))), 1e-4);
+        if (logit > 0.0) {
+            vec3 washed = mix(colour.rgb, preview_colour.rgb, 0.3);
+            colour = vec4(depth < float(line_width) && logit < 4.0 ? vec3(1.0) : washed, 1.0);
+        }
+    }
 }

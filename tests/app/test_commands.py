@@ -75,7 +75,19 @@ def test_importing_the_package_loads_neither_gl_nor_cuda():
         ("--size big", "--size takes N or WxH"),
         ("shot --out a.jpg", "a .png file"),
         ("shot --out a.png --model m.onnx --tensor x", "has no output 'x'"),
-        ("export --masks out", "no masks without a model"),
+        ("export --masks out --model none", "no masks without a model"),
+        ("export v.mp4 --masks out", "nothing to track"),
+        ("v.mp4 --point 128,10", "128,10 lies outside the picture, which is 128×64"),
+        ("v.mp4 --box 5,5,200,20", "lies outside the picture"),
+        ("v.mp4 --box 5,5,5,20", "The box 5,5,5,20 is empty"),
+        ("v.mp4 --exclude 5,5", "no mask to exclude from"),
+        ("--point 5", "--point takes X,Y"),
+        ("--point 5,5,256", "from 1 to 255"),
+        ("--point 5,5 --model m.onnx", "Prompts are for SAM 2.1"),
+        (" ".join(f"--point 5,5,{n}" for n in range(1, 34)), "At most 32 objects"),
+        ("--size 500", "divides by 32"),
+        ("--bgr", "--bgr is not for SAM 2.1"),
+        ("--model bare", "config.json does not exist"),
     ],
 )
 def test_bad_input_gives_one_sentence_and_exit_2(files, arguments, cause):
@@ -92,7 +104,9 @@ def test_the_window_without_a_display_says_so():
 
 @pytest.mark.parametrize("option", [("--backend", "cuda"), ("--display", "zero-copy")])
 def test_a_named_backend_or_route_fails_rather_than_falls_back(option):
-    assert_refused(maskscope("bench", *option, **NO_CUDA), f"The {option[1]} ", code=1)
+    assert_refused(
+        maskscope("bench", "--model", "none", *option, **NO_CUDA), f"The {option[1]} ", code=1
+    )
 
 
 def test_auto_falls_back_and_says_why(files):
@@ -111,7 +125,12 @@ def test_auto_falls_back_and_says_why(files):
 def test_bench_on_the_gpu_uploads_planes_and_downloads_only_counters(gpu, files):
     figures = json.loads(succeed("bench", "v.mp4", "--model", "m.onnx", "--json", cwd=files).stdout)
     assert (figures["backend"], figures["display"]) == ("cuda", "zero-copy")
-    assert figures["bytes_per_frame"] == {"to_device": 128 * 96, "to_host": 0, "counters": 12}
+    assert figures["bytes_per_frame"] == {
+        "to_device": 128 * 96,
+        "to_host": 0,
+        "counters": 12,
+        "tracking": 0,
+    }
     clocks = {name: stage["clock"] for name, stage in figures["stages"].items()}
     assert [clocks[name] for name in ("inference", "masks", "textures")] == ["cuda", "cuda", "gl"]
 
@@ -125,7 +144,7 @@ def test_shot_saves_the_frame_asked_for_at_the_sources_size(files, tmp_path, bac
 
 
 def test_shot_of_the_window_needs_no_file_and_no_display(tmp_path):
-    succeed("shot", "--ui", "--out", tmp_path / "a.png")
+    succeed("shot", "--ui", "--model", "none", "--out", tmp_path / "a.png")
     assert pixels(tmp_path / "a.png").shape == (800, 1360, 3)
 
 

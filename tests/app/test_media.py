@@ -44,7 +44,16 @@ def all_pictures(source):
 @pytest.mark.parametrize(("suffix", "codec"), FORMATS)
 def test_seeking_lands_on_the_exact_frame(opened, tmp_path, suffix, codec):
     source = opened(write_video(tmp_path / f"v.{suffix}", codec=codec))
-    for index in [39, 0, 10, 9, 9, 11, *np.random.default_rng(0).permutation(40).tolist()]:
+    for index in [
+        39,
+        0,
+        10,
+        9,
+        9,
+        11,
+        *range(39, -1, -1),
+        *np.random.default_rng(0).permutation(40).tolist(),
+    ]:
         picture = source.picture(index)
         assert (picture.index, number_in(to_rgba(picture))) == (index, index)
         assert picture.timestamp == pytest.approx(index / 25)

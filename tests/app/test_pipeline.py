@@ -42,7 +42,7 @@ class Gated(CpuEngine):
         super().__init__(None, Meter())
         self.entered, self.let = queue.Queue(), threading.Event()
 
-    def process(self, picture):
+    def process(self, picture, cue):
         self.entered.put(picture.index)
         self.let.wait(60)
         return super().process(picture)
@@ -116,6 +116,15 @@ def test_looping_starts_again_and_so_does_play_at_the_end(pipeline):
     pipeline.looping = True
     pipeline.play()
     assert take(pipeline, 7) == [0, 1, 2, 0, 1, 2, 0]
+
+
+def test_playing_backwards_stops_at_the_first_frame_even_when_looping(pipeline):
+    pipeline.looping = True
+    start(pipeline, Counting(9), first=3, playing=False)
+    assert rest(pipeline) == [3]
+    pipeline.play(-1)
+    assert rest(pipeline) == [2, 1, 0]
+    assert (pipeline.position().playing, pipeline.position().direction) == (False, 1)
 
 
 def test_the_frames_before_an_error_arrive_first(pipeline):

@@ -1,41 +1,17 @@
 """The window's behaviour and its looks, without a display."""
 
 import threading
-from contextlib import ExitStack, closing, contextmanager
 
 import numpy as np
 import pytest
 
-from maskscope.app.commands.shot import draw_window, settle
-from maskscope.app.machine import Machine
-from maskscope.app.media.opening import open_source
-from maskscope.app.pacing import Pace
-from maskscope.app.session import Session
-from maskscope.app.settings import Settings
+from maskscope.app.commands.shot import draw_window
 from maskscope.app.ui.viewport import Viewport
-from maskscope.interop.meter import Meter
 from maskscope.models.description import ModelRequest
 from support import models
 from support.running import eventually
+from support.sessions import finish_jobs, running
 from support.videos import number_in, write_resizing_video, write_video
-
-
-@contextmanager
-def running(context, playing=False, **options):
-    """Time is frozen, so that a screenshot is the same on every run."""
-    settings = Settings(pace=Pace.EVERY_FRAME, **options)
-    with ExitStack() as stack:
-        machine = stack.enter_context(closing(Machine(context)))
-        session = Session(machine, Meter(now=lambda: 0.0), settings, lambda: None)
-        stack.callback(session.close)
-        session.pipeline.pace = None
-        session.start(*open_source(settings.source, settings.start), playing)
-        finish_jobs(session) if playing else settle(session, threading.Event())
-        yield session
-
-
-def finish_jobs(session):
-    eventually(lambda: (session.update(), not session.busy)[1])
 
 
 def next_numbers(session, count):

@@ -1,0 +1,131 @@
+"""The tracked objects: name, colour, state on this frame, and what can be done to them."""
+
+from dataclasses import replace
+
+from imgui_bundle import ImVec2, imgui
+from imgui_bundle import icons_fontawesome_6 as icons
+
+from maskscope.app.editor import Editor
+from maskscope.app.session import Session
+from maskscope.app.tracking import Tracking
+from maskscope.app.ui import names, theme, widgets
+from maskscope.models.sam2.prompts import MAX_OBJECTS, TrackedObject
+
+
+class ObjectList:
+    def __init__(self) -> None:
+        self._renaming: int | None = None
+        self._focus = False
+
+    def draw(self, session: Session) -> None:
+        tracking, picture = session.tracking, session.display.picture
+        if tracking is None or picture is None:
+            return
+        widgets.heading(f"Objects, {len(tracking.editor.objects)} of {MAX_OBJECTS}")
+        _toolbar(tracking, picture.index)
+        for tracked in tracking.editor.objects:
+            imgui.push_id(tracked.key)
+            self._row(session, tracking, tracked, picture.index)
+            imgui.pop_id()
+
+    def _row(
+        self, session: Session, tracking: Tracking, tracked: TrackedObject, frame: int
+    ) -> None:
+        editor, side, gap = tracking.editor, imgui.get_frame_height(), widgets.em(0.25)
+        shown = tracked.id not in session.style.hidden
+        eye = icons.ICON_FA_EYE if shown else icons.ICON_FA_EYE_SLASH
+        if widgets.button(f"{eye}###eye", "Hide it" if shown else "Show it", side * 1.2):
+            session.style = replace(session.style, hidden=session.style.hidden ^ {tracked.id})
+        imgui.same_line(0, gap)
+        flags = imgui.ColorEditFlags_.no_inputs | imgui.ColorEditFlags_.no_tooltip
+        changed, rgb = imgui.color_edit3("##colour", [c / 255 for c in tracked.colour], flags)
+        if changed:
+            editor.recolour(
+                tracked, (round(rgb[0] * 255), round(rgb[1] * 255), round(rgb[2] * 255))
+            )
+        imgui.same_line(0, gap)
+        width = imgui.get_content_region_avail().x - side - gap
+        if self._renaming == tracked.key:
+            self._name_field(editor, tracked, width)
+        else:
+            self._name(editor, tracked, _state(session, editor, tracked, frame), width)
+        imgui.same_line(0, gap)
+        if widgets.button(icons.ICON_FA_XMARK, "Remove it (Delete)", side):
+            tracking.edit(lambda editor: editor.remove(tracked))
+
+    def _name(self, editor: Editor, tracked: TrackedObject, state: str, width: float) -> None:
+        at = imgui.get_cursor_screen_pos() + imgui.get_style().frame_padding
+        hint = f"Id {tracked.id} in exported masks. Click to select it, twice to rename it."
+        if widgets.button("##name", hint, width, on=editor.selected is tracked):
+            editor.select(tracked)
+        if imgui.is_item_hovered() and imgui.is_mouse_double_clicked(imgui.MouseButton_.left):
+            self._renaming, self._focus = tracked.key, True
+        draw, ink = imgui.get_window_draw_list(), imgui.get_color_u32(theme.TEXT)
+        room = width - 2 * imgui.get_style().frame_padding.x - imgui.calc_text_size(state).x
+        draw.add_text(at, ink, widgets.fitted(tracked.name, room - widgets.em(0.4)))
+        draw.add_text(at + ImVec2(room, 0), ink, state)
+
+    def _name_field(self, editor: Editor, tracked: TrackedObject, width: float) -> None:
+        if self._focus:
+            imgui.set_keyboard_focus_here()
+            self._focus = False
+        imgui.set_next_item_width(width)
+        changed, name = imgui.input_text(
+            "##rename", tracked.name, imgui.InputTextFlags_.auto_select_all
+        )
+        if changed and name.strip():
+            editor.rename(tracked, name.strip())
+        if imgui.is_item_deactivated():
+            self._renaming = None
+
+
+def _state(session: Session, editor: Editor, tracked: TrackedObject, frame: int) -> str:
+    mask, ids, counts = editor.mask(tracked, frame), session.display.ids, session.display.counts
+    if mask is None or counts is None or tracked.id not in ids:
+        return "…"
+    if not mask.in_sight:
+        return "out of sight"
+    return names.percent(counts.pixels[ids.index(tracked.id)] / sum(counts.pixels))
+
+
+def _toolbar(tracking: Tracking, frame: int) -> None:
+    editor, spacing = tracking.editor, imgui.get_style().item_spacing.x
+    width = widgets.em(2.3)
+    new_width = imgui.get_content_region_avail().x - 4 * (width + spacing)
+    hint = "The next click starts a new object (N)"
+    if widgets.button(f"{icons.ICON_FA_PLUS}  New", hint, new_width, on=editor.selected is None):
+        editor.select(None)
+    prompted = editor.selected is not None and frame in editor.selected.prompts
+    for icon, hint, possible, why_not, change in (
+        (
+            icons.ICON_FA_ROTATE_LEFT,
+            "Undo (Ctrl Z)",
+            editor.can_undo,
+            "There is nothing to undo.",
+            Editor.undo,
+        ),
+        (
+            icons.ICON_FA_ROTATE_RIGHT,
+            "Redo (Ctrl Y)",
+            editor.can_redo,
+            "There is nothing to redo.",
+            Editor.redo,
+        ),
+        (
+            icons.ICON_FA_LAYER_GROUP,
+            "Next candidate mask (C)",
+            prompted,
+            "Candidate masks need a click or a box on this frame.",
+            lambda editor: editor.cycle_candidate(frame),
+        ),
+        (
+            icons.ICON_FA_ARROWS_ROTATE,
+            "Track all frames again as they play",
+            bool(editor.objects),
+            "There is nothing to track again.",
+            Editor.outdate_masks,
+        ),
+    ):
+        imgui.same_line()
+        if widgets.button(icon, hint, width, why_not="" if possible else why_not):
+            tracking.edit(change)

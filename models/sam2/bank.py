@@ -1,0 +1,146 @@
+"""Which slot of the memory bank holds what. The numbers are here; the tensors are the network's."""
+
+from dataclasses import dataclass
+
+from maskscope.models.sam2.prompts import Prompt, Scene, TrackedObject
+
+ANCHORS = 4  # prompted frames that an object recalls at a time
+_SPARE = 4  # the tracker runs ahead of the screen, and a pause takes it back
+
+
+@dataclass(frozen=True)
+class Place:
+    memory: int
+    pointer: int | None
+
+
+@dataclass(frozen=True)
+class Recall:
+    """Slots, each with its age. A prompted frame's memory has age 0."""
+
+    memories: list[tuple[int, int]]
+    pointers: list[tuple[int, int]]
+    is_full: bool
+
+
+@dataclass(frozen=True)
+class Shape:
+    """How many recent frames the model recalls."""
+
+    memories: int
+    pointers: int
+
+    @property
+    def memory_slots(self) -> int:
+        return ANCHORS + self.memories + _SPARE
+
+    @property
+    def pointer_slots(self) -> int:
+        return ANCHORS + self.pointers + _SPARE
+
+
+@dataclass(frozen=True)
+class _Recent:
+    frame: int
+    tick: int  # counts the frames that the tracker saw, so dropped ones age nothing
+    serial: int
+
+
+def nearest_anchors(anchors: tuple[int, ...], frame: int) -> list[int]:
+    """The nearest on either side, then the nearest of the rest."""
+    before, after = [a for a in anchors if a < frame], [a for a in anchors if a >= frame]
+    rest = sorted(before[:-1] + after[1:], key=lambda anchor: abs(anchor - frame))
+    return (before[-1:] + after[:1] + rest)[:ANCHORS]
+
+
+class Bank:
+    """One object's share of the slots, the `number`-th."""
+
+    def __init__(self, number: int, shape: Shape) -> None:
+        self.number = number
+        self._shape = shape
+        self._anchors: list[Prompt | None] = [None] * ANCHORS
+        self._memories: dict[int, _Recent] = {}
+        self._pointers: dict[int, _Recent] = {}
+        self._frame = self._tick = self._direction = 0
+
+    def _anchor_place(self, position: int) -> Place:
+        shape = self._shape
+        return Place(
+            self.number * shape.memory_slots + position,
+            self.number * shape.pointer_slots + position,
+        )
+
+    def _recent_slots(self, tick: int) -> tuple[int, int]:
+        shape = self._shape
+        return (
+            self.number * shape.memory_slots + ANCHORS + tick % (shape.memories + _SPARE),
+            self.number * shape.pointer_slots + ANCHORS + tick % (shape.pointers + _SPARE),
+        )
+
+    def knows(self, anchor: Prompt) -> bool:
+        return anchor in self._anchors
+
+    def add_anchor(self, anchor: Prompt, keep: list[Prompt]) -> Place:
+        """Takes the place of one that is not to be kept."""
+        if not self.knows(anchor):
+            spare = [n for n, held in enumerate(self._anchors) if held not in keep]
+            self._anchors[min(spare, key=lambda n: self._anchors[n] is not None)] = anchor
+        return self._anchor_place(self._anchors.index(anchor))
+
+    def move_to(
+        self, scene: Scene, tracked: TrackedObject, frame: int, direction: int, previous: int | None
+    ) -> bool:
+        """Forgets what does not lead up to `frame`. False if no recent memory is left.
+
+        `previous` is the frame that playback came from, if it did not jump.
+        """
+        turned = direction != self._direction
+        for held in (self._memories, self._pointers):
+            for slot, recent in list(held.items()):
+                if turned or (recent.frame - frame) * direction >= 0:
+                    del held[slot]
+        self._frame, self._direction, self._tick = frame, direction, 0
+        if last := max(self._memories.values(), key=lambda recent: recent.tick, default=None):
+            low, high = sorted((last.frame, frame))
+            anchors = [anchor for anchor in tracked.anchors if low < anchor < high]
+            unbroken = high - low - 1 == len(anchors) or previous in (last.frame, *anchors)
+            if unbroken and last.serial >= scene.last_edit(
+                tracked.key, frame - direction, direction
+            ):
+                self._tick = last.tick + 1 + len(anchors)
+                return True
+        self._memories.clear()
+        self._pointers.clear()
+        return False
+
+    def add_recent(self, serial: int) -> Place:
+        memory, pointer = self._recent_slots(self._tick)
+        self._memories[memory] = self._pointers[pointer] = _Recent(self._frame, self._tick, serial)
+        return Place(memory, pointer)
+
+    def add_stand_in(self, serial: int) -> Place:
+        """For the frame before, rebuilt from a mask in the history, which keeps no pointer."""
+        memory, _ = self._recent_slots(self._tick - 1)
+        self._memories[memory] = _Recent(self._frame - self._direction, self._tick - 1, serial)
+        return Place(memory, None)
+
+    def recall(self, anchors: list[Prompt]) -> Recall:
+        memories, pointers = [], []
+        for anchor in anchors:
+            place = self._anchor_place(self._anchors.index(anchor))
+            memories.append((place.memory, 0))
+            age = (self._frame - anchor.picture.index) * self._direction
+            if age >= 0 and place.pointer is not None:
+                pointers.append((place.pointer, age))
+        recent = 0
+        for side, found, held, most in (
+            (0, memories, self._memories, self._shape.memories),
+            (1, pointers, self._pointers, self._shape.pointers),
+        ):
+            for age in range(1, most + 1):
+                slot = self._recent_slots(self._tick - age)[side]
+                if slot in held and held[slot].tick == self._tick - age:
+                    found.append((slot, age))
+                    recent += 1
+        return Recall(memories, pointers, recent == self._shape.memories + self._shape.pointers)

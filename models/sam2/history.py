@@ -1,0 +1,107 @@
+"""The masks of frames that were tracked, kept on the host within a bound."""
+
+import threading
+import zlib
+from collections import OrderedDict
+from dataclasses import dataclass
+from enum import IntFlag
+
+import numpy as np
+from PIL import Image
+
+from maskscope.interop.arrays import HostArray
+
+LEVELS_PER_LOGIT = 8.0
+MOST_BYTES = 256 << 20
+_BOOKKEEPING_BYTES = 500  # what Python adds to each mask
+_LOGITS = (np.arange(256).astype(np.int8) / LEVELS_PER_LOGIT).astype(np.float16)
+
+_SURE_IOU, _SURE_SIGHT = 0.6, 1.0
+_JUMP, _SPECK_CELLS = 2.0, 16
+
+
+class Mark(IntFlag):
+    TRACKED = 1
+    DOUBTFUL = 2
+
+
+@dataclass(frozen=True, slots=True)
+class Mask:
+    """One object on one frame."""
+
+    data: bytes
+    side: int
+    area: int  # in cells
+    sight: float  # the logit that the object is in sight
+    iou: float  # that SAM expects of it
+    candidate: int
+    serial: int
+    direction: int  # in which it was tracked
+
+    @classmethod
+    def of(cls, compact: HostArray, verdict: HostArray, serial: int, direction: int) -> "Mask":
+        sight, iou, candidate = verdict.tolist()
+        data, area = zlib.compress(compact.data, 1), int(np.count_nonzero(compact > 0))
+        return cls(data, len(compact), area, sight, iou, int(candidate), serial, direction)
+
+    @property
+    def in_sight(self) -> bool:
+        return self.area > 0
+
+    def logits(self, side: int) -> HostArray:
+        levels = np.frombuffer(zlib.decompress(self.data), np.uint8).reshape(self.side, -1)
+        logits: HostArray = _LOGITS.take(levels)
+        if side == self.side:
+            return logits
+        image = Image.fromarray(logits.astype(np.float32))
+        return np.asarray(image.resize((side, side), Image.Resampling.BILINEAR), np.float16)
+
+    def is_doubtful(self, before: "Mask | None") -> bool:
+        if self.in_sight and (self.iou < _SURE_IOU or self.sight < _SURE_SIGHT):
+            return True
+        if before is None:
+            return False
+        smaller, larger = sorted((self.area, before.area * (self.side / before.side) ** 2))
+        return larger > _JUMP * smaller + _SPECK_CELLS
+
+
+class History:
+    """Any thread may use it. When it is full, the masks that were made longest ago go."""
+
+    def __init__(self, most_bytes: int = MOST_BYTES) -> None:
+        self.bytes = 0
+        self._most_bytes = most_bytes
+        self._lock = threading.Lock()
+        self._masks: OrderedDict[tuple[int, int], Mask] = OrderedDict()
+        self._marks: dict[int, bytearray] = {}
+
+    def get(self, key: int, frame: int) -> Mask | None:
+        with self._lock:
+            return self._masks.get((key, frame))
+
+    def put(self, key: int, frame: int, mask: Mask, doubtful: bool) -> None:
+        with self._lock:
+            self._forget(key, frame)
+            self._masks[key, frame] = mask
+            self.bytes += len(mask.data) + _BOOKKEEPING_BYTES
+            marks = self._marks.setdefault(key, bytearray())
+            marks.extend(bytes(max(frame + 1 - len(marks), 0)))
+            marks[frame] = Mark.TRACKED | (Mark.DOUBTFUL if doubtful else 0)
+            while self.bytes > self._most_bytes:
+                self._forget(*next(iter(self._masks)))
+
+    def _forget(self, key: int, frame: int) -> None:
+        if mask := self._masks.pop((key, frame), None):
+            self.bytes -= len(mask.data) + _BOOKKEEPING_BYTES
+            self._marks[key][frame] = 0
+
+    def marks(self, keys: list[int], length: int) -> HostArray:
+        """For each frame: tracked if every object has a mask, doubtful if any is."""
+        every, some = np.full(length, bool(keys), np.uint8), np.zeros(length, np.uint8)
+        for key in keys:
+            with self._lock:
+                marks = self._marks.get(key, bytearray())[:length]
+            own = np.frombuffer(marks.ljust(length, b"\0"), np.uint8)
+            every &= own
+            some |= own
+        return every | some & np.uint8(Mark.DOUBTFUL)

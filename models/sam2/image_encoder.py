@@ -1,0 +1,120 @@
+"""The image encoder: Hiera and its neck. It runs once a frame, for all objects.
+
+   image      1 × 3 × size × size
+→  features   tokens × 256
+   unaided    the same, as the decoder takes them where there is no memory
+   fine       tokens × 4 × 64: each token's 2×2 part of the picture
+   finest     tokens × 16 × 32: each 2×2 part of those
+"""
+
+import numpy as np
+
+from maskscope.interop.arrays import HostArray
+from maskscope.models.sam2.builder import Builder, Value, attention, chained
+from maskscope.models.sam2.checkpoint import Block
+from maskscope.models.sam2.positions import bicubic_matrix
+
+_BACKBONE = "vision_encoder.backbone"
+
+
+def build(g: Builder) -> bytes:
+    side = g.size // 4
+    x = _embed(g, g.input("image", (1, 3, g.size, g.size)), side)
+    stages = []
+    for number, block in enumerate(g.weights.blocks):
+        x = _block(g, x, side, block, f"{_BACKBONE}.blocks.{number}")
+        side //= 2 if block.pools else 1
+        if block.ends_stage:
+            stages.append(x)
+    return _neck(g, *stages)
+
+
+def _embed(g: Builder, image: Value, side: int) -> Value:
+    weights, name = g.weights, f"{_BACKBONE}.patch_embed.projection"
+    kernel = weights[f"{name}.weight"]
+    patches = image.op("Conv", kernel, strides=(4, 4), pads=[kernel.shape[-1] // 2] * 4)
+    coarse, tile = weights[f"{_BACKBONE}.pos_embed"][0], weights[f"{_BACKBONE}.pos_embed_window"][0]
+    down, across = (bicubic_matrix(length, side) for length in coarse.shape[1:])
+    positions = down @ coarse @ across.T + np.tile(tile, (side // tile.shape[1],) * 2)
+    offsets: HostArray = positions.reshape(len(kernel), -1).T + weights[f"{name}.bias"]
+    return patches.reshape(len(kernel), -1).transpose(1, 0) + offsets
+
+
+def _block(g: Builder, x: Value, side: int, block: Block, name: str) -> Value:
+    epsilon = g.config["vision_config"]["backbone_config"]["layer_norm_eps"]
+    normed = g.norm(x, f"{name}.layer_norm1", epsilon)
+    if block.pools:
+        matrix, bias = g.weights.linear(f"{name}.proj")
+        x = _pooled(normed @ matrix, side, block.width).reshape(-1, block.width) + bias
+    x = x + _attend(g, normed, side, block, f"{name}.attn")
+    hidden = g.linear_gelu(g.norm(x, f"{name}.layer_norm2", epsilon), f"{name}.mlp.proj_in")
+    return x + g.linear(hidden, f"{name}.mlp.proj_out")
+
+
+def _attend(g: Builder, x: Value, side: int, block: Block, name: str) -> Value:
+    window = block.window or side
+    across = -(-side // window)
+    x = _to_windows(x, side, across, window, block.width_in)
+    (to_q, to_k, to_v), (q_bias, _, v_bias) = (
+        np.split(part, 3, axis=-1) for part in g.weights.linear(f"{name}.qkv")
+    )
+    queries = x @ to_q
+    if block.pools:
+        queries = _pooled(queries, window, block.width)
+        side, window = side // 2, window // 2
+        queries = queries.reshape(-1, window * window, block.width)
+    # The softmax cancels the keys' bias, and passes the values' bias through unchanged.
+    mixed = attention(queries + q_bias, x @ to_k, x @ to_v, block.heads)
+    matrix, bias = g.weights.linear(f"{name}.proj")
+    bias = np.add(v_bias @ matrix, bias)
+    return _from_windows(mixed, side, across, window, block.width) @ matrix + bias
+
+
+def _pooled(x: Value, side: int, width: int) -> Value:
+    """The largest of each 2×2 tokens, in one or several squares of `side`."""
+    for shape in ((-1, 2, side * width), (-1, 2, width)):
+        pairs = x.reshape(*shape)
+        first, second = (pairs.op("Slice", (n,), (n + 1,), (1,)) for n in (0, 1))
+        x = first.op("Max", second)
+    return x
+
+
+def _to_windows(x: Value, side: int, across: int, window: int, width: int) -> Value:
+    if spare := across * window - side:
+        # Joining zeros is faster than Pad.
+        x = x.reshape(side, side, width).op("Concat", np.zeros((side, spare, width)), axis=1)
+        x = x.op("Concat", np.zeros((spare, side + spare, width)), axis=0)
+    if across > 1:
+        x = x.reshape(across, window, across, window * width).transpose(0, 2, 1, 3)
+    return x.reshape(-1, window * window, width)
+
+
+def _from_windows(x: Value, side: int, across: int, window: int, width: int) -> Value:
+    if across > 1:
+        x = x.reshape(across, across, window, window * width).transpose(0, 2, 1, 3)
+    if (padded := across * window) > side:
+        x = x.reshape(padded, padded, width).op("Slice", (0, 0), (side, side), (0, 1))
+    return x.reshape(-1, width)
+
+
+def _neck(g: Builder, quarter: Value, eighth: Value, sixteenth: Value, coarsest: Value) -> bytes:
+    side, width, lateral = g.side, g.weights.width, "vision_encoder.neck.convs.{}".format
+    above = g.linear(coarsest, lateral(0)).reshape(side // 2, 1, side // 2, 1, width)
+    features = g.linear(sixteenth, lateral(1)).reshape(side // 2, 2, side // 2, 2, width) + above
+    features = features.reshape(-1, width)
+
+    def skip(x: Value, level: int) -> Value:
+        """The decoder's own 1×1 convolution folds into the neck's."""
+        layers = lateral(3 - level), f"mask_decoder.conv_s{level}"
+        matrix, bias = chained(*map(g.weights.linear, layers))
+        return x @ matrix + bias
+
+    # Grouped by token, so that the decoder enlarges with plain matrix products.
+    fine = skip(eighth, 1).reshape(side, 2, side, -1).transpose(0, 2, 1, 3)
+    finest = skip(quarter, 0).reshape(side, 2, 2, side, 2, -1).transpose(0, 3, 1, 4, 2, 5)
+    return g.finish(
+        features=features,
+        unaided=features + g.weights["no_memory_embedding"].ravel(),
+        fine=fine.reshape(side * side, 4, -1),
+        finest=finest.reshape(side * side, 16, -1),
+    )

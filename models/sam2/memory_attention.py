@@ -1,0 +1,82 @@
+"""The memory attention: a frame's features look at what is remembered of one object.
+
+The bank stays where it is, and each run names the slots to read. So a bank that is still
+filling needs neither padding nor an attention mask, which would rule out the fast kernels.
+
+    features        from the image encoder
+    memories        slots × tokens × 64
+    memory_slots    which of them to read
+    memory_ages     in frames, from 1; 0 for a prompted frame
+    pointers        slots × 256
+    pointer_slots   which of them to read; there may be none
+    pointer_ages    in spans of the pointers that are kept
+ →  conditioned     tokens × 256
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from maskscope.models.sam2.builder import Builder, Value, attention, chained
+from maskscope.models.sam2.positions import frequencies, rotary_angles, sine_table
+
+_Turn = Callable[[Value], Value]
+
+
+def build(g: Builder) -> bytes:
+    count, width, narrow = g.side**2, g.weights.width, g.weights.memory_width
+    x = g.input("features", (count, width)) + 0.1 * sine_table(g.side, width)
+    x = x.reshape(1, count, width)
+
+    slots = g.input("memory_slots", ("memory_count",), np.int32)
+    memories = g.input("memories", ("memory_capacity", count, narrow)).op("Gather", slots)
+    # The table begins at age 1, and ends with the row for prompted frames.
+    times = np.roll(g.weights["memory_temporal_positional_encoding"][:, 0], 1, axis=0)
+    when = g.constant(times).op("Gather", g.input("memory_ages", ("memory_count",), np.int32))
+    placed = memories + sine_table(g.side, narrow) + when
+    pointers, timed = _pointers(g)
+    values = memories.reshape(1, -1, narrow).op("Concat", pointers, axis=1)
+
+    turn = _rotary(g)
+    for number in range(g.config["memory_attention_num_layers"]):
+        name = f"memory_attention.layers.{number}"
+        x = x + _attend_to_self(g, g.norm(x, f"{name}.layer_norm1"), turn, f"{name}.self_attn")
+
+        cross = f"{name}.cross_attn_image"
+        queries = turn(g.linear(g.norm(x, f"{name}.layer_norm2"), f"{cross}.q_proj"))
+        keys = turn(g.linear(placed, f"{cross}.k_proj")).reshape(1, -1, width)
+        keys = keys.op("Concat", g.linear(timed, f"{cross}.k_proj"), axis=1)
+        # The values stay narrow: their projection commutes with the weighted mean.
+        matrix, bias = chained(*(g.weights.linear(f"{cross}.{part}_proj") for part in "vo"))
+        x = x + (attention(queries, keys, values, heads=1) @ matrix + bias)
+
+        hidden = g.linear(g.norm(x, f"{name}.layer_norm3"), f"{name}.linear1").op("Relu")
+        x = x + g.linear(hidden, f"{name}.linear2")
+    return g.finish(conditioned=g.norm(x, "memory_attention.layer_norm").reshape(count, width))
+
+
+def _pointers(g: Builder) -> tuple[Value, Value]:
+    """Each pointer as several narrow tokens: as they are, and with their age."""
+    width, narrow = g.weights.width, g.weights.memory_width
+    slots = g.input("pointer_slots", ("pointer_count",), np.int32)
+    pointers = g.input("pointers", ("pointer_capacity", width)).op("Gather", slots)
+    pointers = pointers.reshape(0, width // narrow, narrow)
+    ages = g.input("pointer_ages", ("pointer_count",), np.float32)
+    angles = ages.op("Unsqueeze", (1, 2)) * frequencies(width // 2)
+    waves = angles.op("Sin").op("Concat", angles.op("Cos"), axis=2).cast(g.dtype)
+    timed = pointers + g.linear(waves, "temporal_positional_encoding_projection_layer")
+    return pointers.reshape(1, -1, narrow), timed.reshape(1, -1, narrow)
+
+
+def _rotary(g: Builder) -> _Turn:
+    """Turns pairs of channels by each token's place, alike in every frame of a batch."""
+    theta = g.config.get("memory_attention_rope_theta") or g.config["rope_parameters"]["rope_theta"]
+    angles = rotary_angles(g.side, g.weights.width, theta)
+    cosines, sines = g.constant(np.cos(angles)), g.constant(np.sin(angles))
+    return lambda x: x.op("RotaryEmbedding", (0,), cosines, sines, interleaved=1)
+
+
+def _attend_to_self(g: Builder, x: Value, turn: _Turn, name: str) -> Value:
+    queries, keys = (turn(g.linear(x, f"{name}.{part}_proj")) for part in "qk")
+    matrix, bias = chained(*(g.weights.linear(f"{name}.{part}_proj") for part in "vo"))
+    return attention(queries, keys, x, heads=1) @ matrix + bias

@@ -1,0 +1,42 @@
+"""Which SAM 2.1 the user asked for, and how it came to run."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from maskscope.interop.errors import InputError
+
+DEFAULT = "sam2"
+REPOSITORIES = {
+    DEFAULT: "facebook/sam2.1-hiera-tiny",
+    "sam2-small": "facebook/sam2.1-hiera-small",
+    "sam2-base": "facebook/sam2.1-hiera-base-plus",
+    "sam2-large": "facebook/sam2.1-hiera-large",
+}
+FULL_SIZE, SMALL_SIZE = 1024, 512
+_LEAST_SIZE, _SIZE_STEP = 128, 32
+
+
+@dataclass(frozen=True)
+class SamRequest:
+    origin: str | Path = DEFAULT  # one of REPOSITORIES, or a folder
+    size: int = FULL_SIZE
+    precision: str = "auto"
+
+    def __post_init__(self) -> None:
+        if self.size % _SIZE_STEP or not _LEAST_SIZE <= self.size <= FULL_SIZE:
+            raise InputError(
+                f"SAM 2.1 takes a --size from {_LEAST_SIZE} to {FULL_SIZE} that divides by "
+                f"{_SIZE_STEP}, such as {SMALL_SIZE}, not {self.size}."
+            )
+
+    @property
+    def name(self) -> str:
+        if isinstance(self.origin, Path):
+            return self.origin.resolve().name
+        return f"SAM 2.1 {REPOSITORIES[self.origin].partition('hiera-')[2]}"
+
+
+@dataclass(frozen=True)
+class SamModel:
+    request: SamRequest
+    precision: str

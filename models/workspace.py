@@ -1,0 +1,167 @@
+"""Where a model of several graphs keeps its arrays and runs: the host, or a CUDA stream."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from maskscope.interop.arrays import Array, HostArray
+from maskscope.interop.buffers import DeviceBuffer, Downloader
+from maskscope.interop.meter import Meter, Traffic
+from maskscope.interop.picture import Picture
+from maskscope.interop.rgba import DeviceConverter, to_rgba
+from maskscope.interop.stream import Stream
+from maskscope.models.description import InputSpec, Normalisation
+from maskscope.models.preprocess import DevicePreprocessor, preprocess
+from maskscope.models.runtime import CpuSession, CudaSession
+
+
+class Graph(Protocol):
+    def run(
+        self, inputs: Mapping[str, Any], outputs: Mapping[str, Any], repeats_as: Hashable | None
+    ) -> None:
+        """Runs that share a `repeats_as` must have the same arrays, and may be replayed."""
+
+
+@dataclass(frozen=True)
+class PictureInput:
+    tensor: Array
+    load: Callable[[Picture, Any], None]  # takes the picture's RGBA too, or None
+
+
+@dataclass(frozen=True)
+class Parcel:
+    """Arrays on their way to the host."""
+
+    arrived: Callable[[], bool]
+    take: Callable[[], list[HostArray]]  # once; it waits if it must
+
+
+class Workspace(Protocol):
+    """The arrays that its methods take are its own kind, unless marked as the host's."""
+
+    is_gpu: bool
+
+    @property
+    def notes(self) -> tuple[str, ...]: ...
+
+    def open(self, model: bytes) -> Graph: ...
+
+    def array(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array: ...
+
+    def picture_input(self, spec: InputSpec, how: Normalisation) -> PictureInput: ...
+
+    def zero(self, target: Any) -> None: ...
+
+    def copy(self, target: Any, source: Any) -> None: ...
+
+    def write(self, target: Any, source: HostArray) -> None: ...
+
+    def fetch(self, arrays: Sequence[Any]) -> Parcel: ...
+
+    def stage(self, name: str) -> AbstractContextManager[None]: ...
+
+
+class HostWorkspace:
+    is_gpu = False
+    notes: tuple[str, ...] = ()
+
+    def __init__(self, meter: Meter) -> None:
+        self._meter = meter
+
+    def open(self, model: bytes) -> Graph:
+        return CpuSession(model)
+
+    def array(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+        return np.empty(shape, dtype)  # pages that are never written take no memory
+
+    def picture_input(self, spec: InputSpec, how: Normalisation) -> PictureInput:
+        tensor = np.empty(spec.shape, spec.dtype)
+
+        def load(picture: Picture, rgba: HostArray | None) -> None:
+            with self.stage("preprocess"):
+                tensor[...] = preprocess(to_rgba(picture) if rgba is None else rgba, spec, how)
+
+        return PictureInput(tensor, load)
+
+    def zero(self, target: HostArray) -> None:
+        target.fill(0)
+
+    def copy(self, target: HostArray, source: HostArray) -> None:
+        np.copyto(target, source)
+
+    write = copy
+
+    def fetch(self, arrays: Sequence[HostArray]) -> Parcel:
+        copies = [array.copy() for array in arrays]
+        return Parcel(lambda: True, lambda: copies)
+
+    def stage(self, name: str) -> AbstractContextManager[None]:
+        return self._meter.stage(name)
+
+
+class DeviceWorkspace:
+    """Close it before its stream."""
+
+    is_gpu = True
+
+    def __init__(self, stream: Stream) -> None:
+        self._stream = stream
+        self._sessions: list[CudaSession] = []
+        self._idle_downloaders: list[Downloader] = []
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(note for session in self._sessions for note in session.notes))
+
+    def open(self, model: bytes) -> Graph:
+        self._sessions.append(CudaSession(model, self._stream, is_ours=True))
+        return self._sessions[-1]
+
+    def array(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+        return DeviceBuffer(self._stream).array(shape, dtype)
+
+    def picture_input(self, spec: InputSpec, how: Normalisation) -> PictureInput:
+        preprocessor = DevicePreprocessor(self._stream, spec, how)
+        converter, buffer = DeviceConverter(self._stream), DeviceBuffer(self._stream)
+
+        def load(picture: Picture, rgba: Any) -> None:
+            if rgba is None:
+                rgba = buffer.array((*picture.size[::-1], 4), np.uint8)
+                converter.convert(picture, rgba)
+            preprocessor.run(rgba)
+
+        return PictureInput(preprocessor.tensor, load)
+
+    def zero(self, target: Any) -> None:
+        self._stream.zero(target)
+
+    def copy(self, target: Any, source: Any) -> None:
+        self._stream.copy(target, source)
+
+    def write(self, target: Any, source: HostArray) -> None:
+        """The driver has copied unpinned memory by the time it returns."""
+        if source.size:
+            self._stream.upload(target, source, Traffic.TRACKING)
+
+    def fetch(self, arrays: Sequence[Any]) -> Parcel:
+        idle = self._idle_downloaders
+        downloader = idle.pop() if idle else Downloader(self._stream, Traffic.TRACKING)
+        pinned = downloader.fetch(arrays)
+
+        def take() -> list[HostArray]:
+            downloader.arrived.wait()
+            idle.append(downloader)
+            return [array.copy() for array in pinned]
+
+        return Parcel(downloader.arrived.passed, take)
+
+    def stage(self, name: str) -> AbstractContextManager[None]:
+        return self._stream.stage(name)
+
+    def close(self) -> None:
+        while self._sessions:
+            self._sessions.pop().close()

@@ -1,0 +1,163 @@
+"""SAM 2.1 tiny: accuracy beside transformers, speed, click latency, start time and memory.
+
+    PYTHONPATH=tests/_dev:tests python tests/benchmarks/sam2.py WEIGHTS DATA [PART...]
+
+WEIGHTS is the model's folder. DATA holds videos/dog.mp4, and DAVIS sequences as
+tracking/NAME/frames and tracking/NAME/masks. Needs an NVIDIA GPU; `accuracy` needs PyTorch
+with CUDA too.
+"""
+
+import json
+import statistics
+import sys
+import tempfile
+import threading
+import time
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from maskscope.app.commands.rig import open_rig
+from maskscope.app.editor import Editor, GivenPrompt
+from maskscope.app.machine import Machine
+from maskscope.app.media.opening import open_source
+from maskscope.app.session import Session
+from maskscope.app.settings import Settings
+from maskscope.interop.egl import EglContext
+from maskscope.interop.gpu import Gpu
+from maskscope.interop.meter import Meter
+from maskscope.interop.rgba import to_rgba
+from maskscope.models.sam2.prompts import Point
+from maskscope.models.sam2.request import SamRequest
+from maskscope.render.gl_objects import Target
+from support import tracking
+from support.running import maskscope
+
+WEIGHTS, DATA = map(Path, sys.argv[1:3])
+DOG, ON_THE_DOG = DATA / "videos" / "dog.mp4", Point(470, 440)
+OPTIONS = DOG, "--model", WEIGHTS, "--point", f"{ON_THE_DOG.x},{ON_THE_DOG.y}", "--backend", "cuda"
+
+
+def run(*arguments):
+    done = maskscope(*arguments)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def speed():
+    for size in (1024, 512):
+        figures = json.loads(run("bench", *OPTIONS, "--size", size, "--json"))
+        stages = ", ".join(f"{name} {s['p50']:.2f}" for name, s in figures["stages"].items())
+        print(f"size {size}: {figures['fps']:.0f} FPS, {figures['display']}, ms: {stages}")
+
+
+def start():
+    """From the start of the process to its end, with the mask saved."""
+    with tempfile.TemporaryDirectory() as folder:
+        for attempt in ("first", "second"):
+            began = time.perf_counter()
+            run("shot", *OPTIONS, "--out", Path(folder, "a.png"))
+            print(f"{attempt} start: {time.perf_counter() - began:.1f} s")
+
+
+def click():
+    """From the command to the whole window drawn with the mask, on a paused frame."""
+    from imgui_bundle import ImVec2, imgui
+
+    from maskscope.app.commands.shot import settle
+    from maskscope.app.ui.screen import SIZE, Screen
+
+    with ExitStack() as stack:
+        context = stack.enter_context(closing(EglContext()))
+        machine, woken = stack.enter_context(closing(Machine(context))), threading.Event()
+        settings = Settings(model=SamRequest(WEIGHTS), backend="cuda", display="zero-copy")
+        session = stack.enter_context(closing(Session(machine, Meter(), settings, woken.set)))
+        session.start(*open_source(str(DOG)), Editor())
+        screen, target = stack.enter_context(closing(Screen(session))), Target(context)
+        imgui.get_io().display_size = ImVec2(*SIZE)
+
+        def timed(shape):
+            began = time.perf_counter()
+            woken.clear()
+            session.tracking.add(session.display.picture, shape)
+            while not session.update():
+                woken.wait(1)
+                woken.clear()
+            screen.draw(target=target)
+            session.display.finish()
+            return (time.perf_counter() - began) * 1e3
+
+        def go(frames):
+            for _ in range(frames):
+                session.pipeline.step(1)
+                settle(session, woken)
+            screen.draw(target=target)
+
+        settle(session, woken)
+        times = {"new object": [], "second click": [], "correction": []}
+        for _ in range(10):
+            go(1)
+            times["new object"].append(timed(ON_THE_DOG))
+            times["second click"].append(timed(Point(100, 100, include=False)))
+            go(8)
+            times["correction"].append(timed(Point(100, 100, include=False)))
+            session.tracking.edit(lambda editor: editor.remove(editor.selected))
+        for name, ms in times.items():
+            print(f"{name}: median {statistics.median(ms):.1f} ms, worst {max(ms):.1f} ms")
+
+
+class ToAndFro:
+    """A clip that goes on for ever, so that every frame is new to the tracker."""
+
+    name, live, rate, length = "to and fro", False, 30, None
+
+    def __init__(self, pictures):
+        self._pictures = pictures + pictures[-2:0:-1]
+
+    def picture(self, index):
+        return replace(self._pictures[index % len(self._pictures)], index=index)
+
+    def close(self):
+        self._pictures = []
+
+
+def memory():
+    settings = Settings(str(DOG), SamRequest(WEIGHTS), backend="cuda", display="zero-copy")
+    with open_rig(replace(settings, prompts=(GivenPrompt(1, ON_THE_DOG),)), drawing=True) as rig:
+        source = ToAndFro(tracking.read_all(DOG, 100))
+        work = Editor.given(rig.settings.prompts, rig.first).work
+        rig.pipeline.set_source(source, rig.first, 10_000, work=work)
+        for count, result in enumerate(rig.pipeline.results(), 1):
+            rig.display.present(result)
+            rig.display.draw(settings.style)
+            if count in (100, 1000, 10_000):
+                mib, kept = rig.machine.gpu.used_bytes() / 2**20, work.history.bytes / 2**20
+                print(f"frame {count}: {mib:.0f} MiB in use on the GPU, {kept:.1f} MiB of history")
+
+
+def accuracy():
+    """Mean IoU over all frames and objects, from boxes on the first frame."""
+    from support import sam2_reference
+
+    sam2_reference.torch.backends.cudnn.allow_tf32 = False
+    with closing(Gpu()) as gpu:
+        for size in (1024, 512):
+            reference = sam2_reference.load(WEIGHTS, size).cuda()
+            with tracking.driver(SamRequest(WEIGHTS, size), gpu) as sam:
+                for name in ("car-shadow", "libby", "schoolgirls"):
+                    pictures = tracking.read_all(DATA / "tracking" / name / "frames")
+                    truth = tracking.read_truth(DATA / "tracking" / name)
+                    boxes = tracking.boxes_of(truth[0])
+                    if name in tracking.DAVIS:
+                        boxes = {1: tracking.DAVIS[name][0]}
+                    ours = sam.play(tracking.with_boxes(pictures[0], boxes), pictures)
+                    theirs = sam2_reference.track_boxes(reference, [*map(to_rgba, pictures)], boxes)
+                    scores = np.round([tracking.mean_iou(m, truth) for m in (ours, theirs)], 3)
+                    print(f"{name} at {size}: ours {scores[0]}, transformers {scores[1]}")
+
+
+if __name__ == "__main__":
+    for part in sys.argv[3:] or ("start", "speed", "click", "memory", "accuracy"):
+        globals()[part]()

@@ -1,0 +1,160 @@
+"""Each graph against transformers, in float32, with the published weights."""
+
+import numpy as np
+import pytest
+import torch
+
+from maskscope.app.media.demo import DemoSource
+from maskscope.models.runtime import cpu_session
+from maskscope.models.sam2.builder import Builder
+from maskscope.models.sam2.checkpoint import Checkpoint
+from maskscope.models.sam2.graphs import STAGES
+from maskscope.models.sam2.mask_decoder import rule_for
+from support import sam2_reference, sam2_weights
+
+SIZE = 256
+SIDE = SIZE // 16
+
+
+def graph(folder, stage, size=SIZE):
+    session = cpu_session(STAGES[stage](Builder(Checkpoint(folder), size, np.float32)))
+    names = [output.name for output in session.get_outputs()]
+    return lambda **feed: dict(zip(names, session.run(None, feed), strict=True))
+
+
+def assert_close(ours, theirs):
+    theirs = np.asarray(theirs).reshape(ours.shape)
+    assert np.linalg.norm(ours - theirs) / np.linalg.norm(theirs) < 1e-4
+
+
+def planes(tokens):
+    return torch.from_numpy(tokens).T.reshape(1, -1, SIDE, SIDE)
+
+
+def image(size):
+    return sam2_reference.pixels(DemoSource().picture(0).planes[0], size)[None]
+
+
+@pytest.fixture(scope="module")
+def reference(tiny):
+    return sam2_reference.load(tiny, SIZE)
+
+
+@pytest.fixture(scope="module")
+def encoded(tiny):
+    return graph(tiny, "encoder")(image=image(SIZE).numpy())
+
+
+@pytest.fixture(scope="module")
+def stage(tiny):
+    return {name: graph(tiny, name) for name in ("attention", "decoder", "memory")}
+
+
+@pytest.mark.parametrize(
+    ("name", "size"),
+    [("sam2", 1024), ("sam2", 352), ("sam2-small", 256), ("sam2-base", 256), ("sam2-large", 256)],
+)
+def test_the_image_encoder(name, size):
+    folder, side = sam2_weights.folder(name), size // 16
+    ours = graph(folder, "encoder", size)(image=image(size).numpy())
+    model = sam2_reference.load(folder, size)
+    finest, fine, features = model.get_image_features(image(size)).fpn_hidden_states
+    assert_close(ours["features"], features)
+    assert_close(ours["unaided"], features + model.no_memory_embedding)
+    assert_close(ours["fine"], fine.reshape(side, 2, side, 2, -1).permute(0, 2, 1, 3, 4))
+    grouped = finest.reshape(side, 2, 2, side, 2, 2, -1).permute(0, 3, 1, 4, 2, 5, 6)
+    assert_close(ours["finest"], grouped)
+
+
+PROMPTS = {
+    "a click": [(100, 95, 1)],
+    "a box": [(78, 68, 2), (125, 172, 3)],
+    "clicks": [(100, 95, 1), (182, 125, 1), (20, 20, 0)],
+    "an unstable pair": [(128, 200, 1), (130, 204, 0)],
+    "none": [(0, 0, -1)],
+}
+
+
+@pytest.mark.parametrize("prompt", PROMPTS)
+def test_the_prompt_encoder_and_mask_decoder(reference, stage, encoded, prompt):
+    points = np.array(PROMPTS[prompt], np.float32)
+    theirs = reference._single_frame_forward(
+        pixel_values=image(SIZE),
+        input_points=torch.from_numpy(points[None, None, :, :2]),
+        input_labels=torch.from_numpy(points[None, None, :, 2]).int(),
+        multimask_output=len(points) == 1,
+    )
+    points[:, :2] = (points[:, :2] + 0.5) / SIZE
+    ours = stage["decoder"](
+        conditioned=encoded["unaided"],
+        fine=encoded["fine"],
+        finest=encoded["finest"],
+        points=points,
+        rule=rule_for(len(points), None),
+    )
+    assert_close(ours["logits"], theirs.pred_masks)
+    assert_close(ours["pointer"], theirs.object_pointer)
+    assert_close(ours["verdict"][:2], [theirs.object_score_logits.max(), theirs.iou_scores.max()])
+    near = np.abs(ours["logits"]) < 3
+    assert np.abs(ours["shown"] - ours["logits"])[near].max(initial=0) <= 1 / 16
+    assert np.array_equal(ours["shown"] * 8, ours["compact"])
+
+
+@pytest.mark.parametrize(("firm", "sight"), [(0, 5), (1, 5), (0, -5)])
+def test_the_memory_encoder(reference, stage, encoded, firm, sight):
+    logits = np.random.default_rng(0).normal(0, 4, (SIZE // 4,) * 2).astype(np.float32)
+    ours = stage["memory"](
+        features=encoded["features"],
+        logits=logits,
+        verdict=np.float32([sight, 0, 0]),
+        firm=np.float32([firm]),
+    )
+    large = torch.nn.functional.interpolate(torch.tensor(logits)[None, None], SIZE, mode="bilinear")
+    # The model itself goes on to round this to bfloat16.
+    mask = (large > 0).float() if firm else large.sigmoid()
+    theirs, _ = reference.memory_encoder(planes(encoded["features"]), mask * 20 - 10)
+    occlusion = reference.occlusion_spatial_embedding_parameter * (sight < 0)
+    assert_close(ours["memory"], theirs[0].flatten(1).T + occlusion)
+
+
+@pytest.mark.parametrize(
+    ("memory_ages", "pointer_ages"),
+    [([0], [1]), ([0], []), ([0, 0, 2, 1], [40, 1, 2]), ([0, *range(1, 7)], range(1, 17))],
+)
+def test_the_memory_attention_at_any_filling(reference, stage, encoded, memory_ages, pointer_ages):
+    random, features = np.random.default_rng(0), torch.from_numpy(encoded["features"])[:, None]
+    memories = random.standard_normal((9, SIDE**2, 64), np.float32)
+    pointers = random.standard_normal((20, 256), np.float32)
+    memory_slots = random.permutation(9)[: len(memory_ages)].astype(np.int32)
+    pointer_slots = random.permutation(20)[: len(pointer_ages)].astype(np.int32)
+    ours = stage["attention"](
+        features=encoded["features"],
+        memories=memories,
+        memory_slots=memory_slots,
+        memory_ages=np.int32(memory_ages),
+        pointers=pointers,
+        pointer_slots=pointer_slots,
+        pointer_ages=np.float32(pointer_ages) / 15,
+    )
+
+    def table(encoding):
+        return encoding((1, 1, SIDE, SIDE), "cpu", torch.float32).flatten(2).permute(2, 0, 1)
+
+    place = table(reference.memory_encoder.position_encoding)
+    bank = [
+        (age, {"maskmem_features": torch.tensor(memories[slot])[:, None], "maskmem_pos_enc": place})
+        for age, slot in zip(memory_ages, memory_slots, strict=True)
+    ]
+    tokens, places = reference._build_memory_attention_inputs(bank, "cpu")
+    if len(pointer_ages):
+        rows = list(torch.tensor(pointers[pointer_slots])[:, None])
+        split, timed = reference._process_object_pointers(pointer_ages, rows, 16, 1, 256, "cpu")
+        tokens, places = [*tokens, split], [*places, timed]
+    theirs = reference.memory_attention(
+        features,
+        torch.cat(tokens),
+        table(reference.vision_encoder.neck.position_encoding),
+        torch.cat(places),
+        4 * len(pointer_ages),
+    )
+    assert_close(ours["conditioned"], theirs)

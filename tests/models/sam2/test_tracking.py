@@ -1,0 +1,182 @@
+"""Whole clips: against transformers, against people's labels, and after edits and seeks."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from maskscope.app.editor import Editor
+from maskscope.app.media.demo import DemoSource
+from maskscope.interop.picture import Picture
+from maskscope.interop.rgba import to_rgba
+from maskscope.models.sam2.prompts import Point
+from maskscope.models.sam2.request import SamRequest
+from support import sam2_reference, tracking
+from support.tracking import DAVIS, driver, iou, mean_iou, read_all, read_truth, with_boxes
+
+SIZE = 256
+RED, YELLOW = (196, 108, 314, 276), Point(450, 178)
+
+
+@pytest.fixture(scope="module")
+def clip():
+    """The demo at half its size and twice its speed."""
+    demo = DemoSource()
+    frames = (Image.fromarray(demo.picture(2 * n).planes[0]).reduce(2) for n in range(24))
+    return [Picture((np.asarray(frame),), index=n) for n, frame in enumerate(frames)]
+
+
+@pytest.fixture(scope="module")
+def cpu(tiny):
+    with driver(SamRequest(tiny, SIZE)) as opened:
+        yield opened
+
+
+@pytest.fixture(scope="module")
+def cuda(tiny, gpu):
+    with driver(SamRequest(tiny, SIZE, "float32"), gpu) as opened:
+        yield opened
+
+
+@pytest.fixture
+def sam(backend, request):
+    return request.getfixturevalue(backend)
+
+
+def red_balloon(picture):
+    red, green, blue = picture.planes[0][..., :3].astype(int).transpose(2, 0, 1)
+    return (red > green + 60) & (red > blue + 60) & (abs(green - blue) < 25)
+
+
+def encoder_runs(sam, action):
+    sam.meter.reset()
+    action()
+    return "encoder" in sam.meter.report().stages
+
+
+def assert_alike(ours, theirs, ids):
+    assert min(iou(a == n, b == n) for a, b in zip(ours, theirs, strict=True) for n in ids) >= 0.99
+    assert all((ours[-1] == n).any() for n in ids)
+
+
+def test_two_objects_and_a_correction_match_transformers_on_every_frame(sam, tiny, clip):
+    """Long enough for the bank to fill, and to let go of its oldest memories and pointers."""
+    reference = sam2_reference.Tracker(sam2_reference.load(tiny, SIZE), [to_rgba(p) for p in clip])
+    editor = with_boxes(clip[0], {1: RED})
+    editor.add(clip[0], YELLOW)
+    reference.prompt(1, 0, [RED[:2], RED[2:]], [2, 3])
+    reference.prompt(2, 0, [(YELLOW.x, YELLOW.y)], [1])
+    ours, theirs = [], []
+    for picture in clip:
+        ours.append(sam.labels(editor, picture, 1))
+        theirs.append(reference.labels(picture.index))
+        if picture.index == 9:
+            y, x = (round(axis.mean()) for axis in np.nonzero(ours[-1] == 1))
+            editor.select(editor.objects[0])
+            editor.add(picture, Point(x, y + 45, include=False))
+            reference.prompt(1, 9, [(x, y + 45)], [0])
+            ours.append(sam.labels(editor, picture))
+            theirs.append(reference.labels(9))
+            assert iou(ours[-1] == 1, ours[-2] == 1) < 0.99
+    assert_alike(ours, theirs, (1, 2))
+
+
+def test_tracking_backwards_and_from_two_anchors_matches_transformers(sam, tiny, clip):
+    clip = clip[:8]
+    reference = sam2_reference.Tracker(sam2_reference.load(tiny, SIZE), [to_rgba(p) for p in clip])
+    editor = Editor()
+    for frame in (7, 3):
+        box = tracking.boxes_of(red_balloon(clip[frame]).astype(int))[1]
+        editor.add(clip[frame], box)
+        reference.prompt(1, frame, [box[:2], box[2:]], [2, 3])
+        reference.labels(frame)
+    theirs = [reference.labels(picture.index, reverse=True) for picture in clip[::-1]]
+    assert_alike(sam.play(editor, clip[::-1], -1), theirs, (1,))
+
+
+def test_a_tracked_frame_comes_from_the_history_exactly_as_it_was(sam, clip):
+    editor = with_boxes(clip[0], {200: RED})
+    first = sam.play(editor, clip[:5])
+    assert not encoder_runs(sam, lambda: sam.play(editor, clip[:5]))
+    assert all(np.array_equal(sam.labels(editor, clip[n]), first[n]) for n in (3, 0, 4))
+    assert np.unique(first[3]).tolist() == [0, 200]
+
+
+def test_a_correction_outdates_the_frames_after_it_and_only_those(sam, clip):
+    editor = with_boxes(clip[0], {1: RED})
+    before = sam.play(editor, clip[:7])
+    editor.select(editor.objects[0])
+    editor.add(clip[3], YELLOW)
+    assert editor.selected.prompts[3].is_correction
+    corrected = sam.labels(editor, clip[3])
+    assert corrected[YELLOW.y, YELLOW.x] == 1 != before[3][YELLOW.y, YELLOW.x]
+    assert not encoder_runs(sam, lambda: [sam.labels(editor, clip[n]) for n in (2, 1, 6, 3)])
+    assert encoder_runs(sam, lambda: sam.labels(editor, clip[4], 1))
+    editor.undo()
+    assert iou(sam.labels(editor, clip[3]) == 1, before[3] == 1) > 0.95
+
+
+def test_an_object_that_leaves_is_out_of_sight_and_is_found_again(sam, clip):
+    empty = np.asarray(Image.fromarray(clip[0].planes[0][240:]).resize((640, 360)))
+    pictures = [Picture((empty,), index=p.index) if p.index in (3, 4) else p for p in clip[:8]]
+    editor = with_boxes(clip[0], {1: RED})
+    labels = sam.play(editor, pictures)
+    seen = [editor.mask(editor.objects[0], n).in_sight for n in range(8)]
+    assert seen == [mask.any() for mask in labels] == [n not in (3, 4) for n in range(8)]
+    assert iou(labels[7] == 1, red_balloon(clip[7])) > 0.85
+    assert editor.work.history.marks([editor.objects[0].key], 9).tolist()[2:6] == [1, 3, 1, 3]
+
+
+def test_another_engine_carries_on_from_the_prompts_and_the_history(sam, tiny, clip):
+    editor = with_boxes(clip[0], {1: RED})
+    first = sam.play(editor, clip[:4])
+    with driver(SamRequest(tiny, 384)) as other:
+        assert iou(other.labels(editor, clip[3]) == 1, first[3] == 1) > 0.97
+        for picture in (clip[4], clip[5], clip[20]):
+            assert iou(other.labels(editor, picture) == 1, red_balloon(picture)) > 0.85
+
+
+def test_32_objects_share_one_encoder_pass_and_keep_their_own_memory(sam, clip):
+    editor = with_boxes(clip[0], {n: (10 * n, 5, 10 * n + 8, 20) for n in range(1, 32)} | {32: RED})
+    calls, encode = [], sam.meter.record
+    sam.meter.record = lambda stage, *rest: (calls.append(stage), encode(stage, *rest))
+    labels = sam.play(editor, clip[:2])
+    del sam.meter.record
+    assert calls.count("encoder") == 2
+    assert iou(labels[1] == 32, red_balloon(clip[1])) > 0.85
+
+
+def test_more_anchors_than_the_bank_holds_are_learnt_when_they_are_near(sam, clip):
+    editor = Editor()
+    for picture in clip[::4]:
+        editor.add(picture, tracking.boxes_of(red_balloon(picture).astype(int))[1])
+    for picture in (clip[1], clip[22], clip[2]):
+        assert iou(sam.labels(editor, picture) == 1, red_balloon(picture)) > 0.85
+
+
+def test_the_candidates_of_a_click_differ_and_come_round_again(sam, clip):
+    editor, masks = Editor(), []
+    editor.add(clip[0], Point(255, 170))
+    for _ in range(4):
+        masks.append(sam.labels(editor, clip[0]).tobytes())
+        editor.cycle_candidate(0)
+    assert len(set(masks)) == 3
+    assert masks[3] == masks[0]
+
+
+@pytest.mark.parametrize("name", DAVIS)
+def test_float16_is_as_accurate_as_transformers_on_davis(gpu, tiny, data, name):
+    (box, expected), pictures = DAVIS[name], read_all(data / "tracking" / name / "frames")
+    with driver(SamRequest(tiny), gpu) as sam:
+        assert (sam.engine.model.precision, sam.engine.notes) == ("float16", ())
+        labels = sam.play(with_boxes(pictures[0], {1: box}), pictures)
+    assert mean_iou(labels, read_truth(data / "tracking" / name)) == pytest.approx(
+        expected, abs=0.01
+    )
+
+
+def test_dropped_frames_do_not_age_the_memory(cpu, clip):
+    spaced = [replace(picture, index=30 * picture.index) for picture in clip[:4]]
+    every, few = (cpu.play(with_boxes(p[0], {1: RED}), p) for p in (clip[:4], spaced))
+    assert iou(every[-1] == 1, few[-1] == 1) > 0.98

@@ -1,0 +1,13 @@
+"""SAM 2.1's published weights, from the hub or from MASKSCOPE_TEST_SAM2 for the tiny model."""
+
+import os
+from pathlib import Path
+
+from maskscope.models.sam2 import hub
+from maskscope.models.sam2.request import DEFAULT, SamRequest
+
+
+def folder(name):
+    if name == DEFAULT and "MASKSCOPE_TEST_SAM2" in os.environ:
+        return Path(os.environ["MASKSCOPE_TEST_SAM2"])
+    return hub.fetch(SamRequest(name)).folder

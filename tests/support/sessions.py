@@ -1,0 +1,35 @@
+"""The window's session, without a display."""
+
+import threading
+from contextlib import ExitStack, closing, contextmanager
+
+from maskscope.app.commands import shot
+from maskscope.app.commands.rig import first_objects
+from maskscope.app.machine import Machine
+from maskscope.app.media.opening import open_source
+from maskscope.app.session import Session
+from maskscope.app.settings import Settings
+from maskscope.interop.meter import Meter
+from support.running import eventually
+
+
+@contextmanager
+def running(context, playing=False, **options):
+    """Time is frozen, so that a screenshot is the same on every run."""
+    settings = Settings(**options)
+    with ExitStack() as stack:
+        machine = stack.enter_context(closing(Machine(context)))
+        session = Session(machine, Meter(now=lambda: 0.0), settings, lambda: None, paced=False)
+        stack.callback(session.close)
+        source, first = open_source(settings.source, settings.start)
+        session.start(source, first, first_objects(settings, first), playing)
+        finish_jobs(session) if playing else settle(session)
+        yield session
+
+
+def settle(session):
+    shot.settle(session, threading.Event())
+
+
+def finish_jobs(session):
+    eventually(lambda: (session.update(), not session.busy)[1])
