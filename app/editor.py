@@ -80,8 +80,13 @@ class Editor:
         points, box = (old.points, old.box) if old else ((), None)
         if not isinstance(shape, Point):
             return Prompt(picture, points, shape)  # a box needs no tracked mask to make sense
-        mask = self.mask(tracked, frame) if tracked else None
-        is_correction = old.is_correction if old else bool(mask and mask.in_sight)
+        mask, (width, height) = self.mask(tracked, frame) if tracked else None, picture.size
+        if old:
+            is_correction = old.is_correction
+        elif mask and shape.include:  # SAM's memory would overrule a click far from the mask
+            is_correction = mask.is_near(shape.x / width, shape.y / height)
+        else:
+            is_correction = bool(mask and mask.in_sight)
         return Prompt(picture, (*points, shape), box, is_correction=is_correction)
 
     # Changes

@@ -11,12 +11,11 @@ from PIL import Image
 
 from maskscope.interop.arrays import HostArray
 
-LEVELS_PER_LOGIT = 8.0
 MOST_BYTES = 256 << 20
 _BOOKKEEPING_BYTES = 500  # what Python adds to each mask
-_LOGITS = (np.arange(256).astype(np.int8) / LEVELS_PER_LOGIT).astype(np.float16)
 
 _SURE_IOU, _SURE_SIGHT = 0.6, 1.0
+_NEAR = 0.15  # of a mask's longer side
 _JUMP, _SPECK_CELLS = 2.0, 16
 
 
@@ -29,7 +28,7 @@ class Mark(IntFlag):
 class Mask:
     """One object on one frame."""
 
-    data: bytes
+    data: bytes  # float16 logits, deflated
     side: int
     area: int  # in cells
     sight: float  # the logit that the object is in sight
@@ -39,22 +38,31 @@ class Mask:
     direction: int  # in which it was tracked
 
     @classmethod
-    def of(cls, compact: HostArray, verdict: HostArray, serial: int, direction: int) -> "Mask":
+    def of(cls, logits: HostArray, verdict: HostArray, serial: int, direction: int) -> "Mask":
         sight, iou, candidate = verdict.tolist()
-        data, area = zlib.compress(compact.data, 1), int(np.count_nonzero(compact > 0))
-        return cls(data, len(compact), area, sight, iou, int(candidate), serial, direction)
+        # As integers the signs are the same, and NumPy is far quicker than with float16.
+        data, area = zlib.compress(logits.data, 1), int(np.count_nonzero(logits.view(np.int16) > 0))
+        return cls(data, len(logits), area, sight, iou, int(candidate), serial, direction)
 
     @property
     def in_sight(self) -> bool:
         return self.area > 0
 
     def logits(self, side: int) -> HostArray:
-        levels = np.frombuffer(zlib.decompress(self.data), np.uint8).reshape(self.side, -1)
-        logits: HostArray = _LOGITS.take(levels)
+        logits = np.frombuffer(zlib.decompress(self.data), np.float16).reshape(self.side, -1)
         if side == self.side:
             return logits
         image = Image.fromarray(logits.astype(np.float32))
         return np.asarray(image.resize((side, side), Image.Resampling.BILINEAR), np.float16)
+
+    def is_near(self, x: float, y: float) -> bool:
+        """Within its bounding box, or a little outside. Coordinates run from 0 to 1."""
+        rows, columns = np.nonzero(self.logits(self.side).view(np.int16) > 0)
+        if not len(rows):
+            return False
+        reach = _NEAR * max(np.ptp(rows), np.ptp(columns)) + 2
+        spans = ((columns, x * self.side), (rows, y * self.side))
+        return all(cells.min() - reach <= at <= cells.max() + 1 + reach for cells, at in spans)
 
     def is_doubtful(self, before: "Mask | None") -> bool:
         if self.in_sight and (self.iou < _SURE_IOU or self.sight < _SURE_SIGHT):

@@ -67,7 +67,8 @@ def _attend(g: Builder, x: Value, side: int, block: Block, name: str) -> Value:
     mixed = attention(queries + q_bias, x @ to_k, x @ to_v, block.heads)
     matrix, bias = g.weights.linear(f"{name}.proj")
     bias = np.add(v_bias @ matrix, bias)
-    return _from_windows(mixed, side, across, window, block.width) @ matrix + bias
+    projected: Value = _from_windows(mixed, side, across, window, block.width) @ matrix + bias
+    return projected
 
 
 def _pooled(x: Value, side: int, width: int) -> Value:

@@ -6,8 +6,7 @@
 →  logits    of the chosen candidate, at a quarter of the input's size
    pointer   the object, as one vector
    verdict   the logit that it is in sight, the expected IoU, and the candidate's number
-   compact   the logits in bytes, for the history
-   shown     the same as float16, so that a mask looks the same when it comes from the history
+   shown     the logits in float16, as the screen and the history get them
 """
 
 from enum import IntEnum
@@ -16,11 +15,10 @@ import numpy as np
 
 from maskscope.interop.arrays import HostArray
 from maskscope.models.sam2.builder import Builder, Value, attention, chained
-from maskscope.models.sam2.history import LEVELS_PER_LOGIT
 from maskscope.models.sam2.positions import fourier_table
 
 _OUT_OF_SIGHT = -1024.0
-_FAR_OUTSIDE = -4.0
+_FAR_OUTSIDE, _FLAT = -3.0, -16.0
 _CANDIDATES = 4
 _DECISIVE = 10.0  # outweighs any difference in expected IoU
 
@@ -69,14 +67,12 @@ def build(g: Builder) -> bytes:
 
     in_sight = sight.above(0.0)
     logits = in_sight.choose(_in_rows(g, masks.op("Gather", chosen)), _OUT_OF_SIGHT)
-    levels = _quantise(g, logits)
     verdict = sight.cast(np.float32).reshape(1), ious.op("Gather", chosen), chosen.cast(np.float32)
     return g.finish(
         logits=logits,
         pointer=in_sight.choose(pointer, g.weights["no_object_pointer"]),
         verdict=verdict[0].op("Concat", *verdict[1:], axis=0),
-        compact=levels.cast(np.int8),
-        shown=(levels / LEVELS_PER_LOGIT).cast(np.float16),
+        shown=_flatten(g, logits).cast(np.float16),
     )
 
 
@@ -169,9 +165,8 @@ def _is_stable(g: Builder, mask: Value) -> Value:
     return least.above(inner).op("Not").cast(np.float32)
 
 
-def _quantise(g: Builder, logits: Value) -> Value:
+def _flatten(g: Builder, logits: Value) -> Value:
     """Cells far outside the mask, which decide no pixel, are flattened so that they compress."""
     cells = 4 * g.side
     around = logits.reshape(1, 1, cells, cells).op("MaxPool", kernel_shape=(3, 3), pads=[1] * 4)
-    levels = (logits * LEVELS_PER_LOGIT).op("Round").op("Clip", -127.0, 127.0)
-    return around.reshape(cells, cells).above(_FAR_OUTSIDE).choose(levels, -127.0)
+    return around.reshape(cells, cells).above(_FAR_OUTSIDE).choose(logits, _FLAT)

@@ -16,6 +16,7 @@ filling needs neither padding nor an attention mask, which would rule out the fa
 from collections.abc import Callable
 
 import numpy as np
+from onnx import TensorProto
 
 from maskscope.models.sam2.builder import Builder, Value, attention, chained
 from maskscope.models.sam2.positions import frequencies, rotary_angles, sine_table
@@ -30,6 +31,8 @@ def build(g: Builder) -> bytes:
 
     slots = g.input("memory_slots", ("memory_count",), np.int32)
     memories = g.input("memories", ("memory_capacity", count, narrow)).op("Gather", slots)
+    if g.dtype == np.float32:  # SAM keeps memories in bfloat16; where objects tie, that shows
+        memories = memories.op("Cast", to=TensorProto.BFLOAT16).op("Cast", to=TensorProto.FLOAT)
     # The table begins at age 1, and ends with the row for prompted frames.
     times = np.roll(g.weights["memory_temporal_positional_encoding"][:, 0], 1, axis=0)
     when = g.constant(times).op("Gather", g.input("memory_ages", ("memory_count",), np.int32))

@@ -21,13 +21,13 @@ _IMAGENET = Normalisation(mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225))
 _WIRING = {
     "encoder": ("image", "features unaided fine finest"),
     "attention": ("features memories pointers", "conditioned"),
-    "decoder": ("conditioned fine finest rule", "logits pointer verdict compact shown"),
+    "decoder": ("conditioned fine finest rule", "logits pointer verdict shown"),
     "memory": ("features logits verdict firm", "memory"),
 }
 
 
 class Network:
-    """Each step reads what the steps before it left. `shown` and the like hold the last mask."""
+    """Each step reads what the steps before it left. `shown` and `verdict` hold the last mask."""
 
     def __init__(
         self, weights: Checkpoint, size: int, dtype: np.dtype[Any], space: Workspace
@@ -51,7 +51,6 @@ class Network:
             "logits": ((cells, cells), dtype),
             "pointer": ((1, width), dtype),
             "verdict": ((3,), np.float32),
-            "compact": ((cells, cells), np.int8),
             "shown": ((cells, cells), np.float16),
             "firm": ((1,), np.float32),
             "memory": ((count, narrow), dtype),
@@ -64,9 +63,7 @@ class Network:
         }
         self._arrays = arrays = {name: space.array(*kind) for name, kind in layout.items()}
         arrays["image"] = self._input.tensor
-        self.shown, self.compact, self.verdict = (
-            arrays[n] for n in ("shown", "compact", "verdict")
-        )
+        self.shown, self.verdict = arrays["shown"], arrays["verdict"]
         self._encoded: Picture | None = None
 
     def _run(self, stage: str, repeats_as: Hashable | None, **more: Array) -> None:

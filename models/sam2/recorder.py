@@ -20,7 +20,7 @@ class Entry:
     serial: int
     direction: int
     is_prompted: bool
-    parcel: Parcel  # the compact logits and the verdict
+    parcel: Parcel  # the logits and the verdict
 
 
 class Recorder:
@@ -40,13 +40,13 @@ class Recorder:
 
 
 def _store(entry: Entry) -> None:
-    compact, verdict = entry.parcel.take()
+    logits, verdict = entry.parcel.take()
     if not np.isfinite(verdict).all():
         raise MaskscopeError(
             f"SAM 2.1 gave NaN on frame {entry.frame}; try --precision float32, "
             "or download the weights again."
         )
-    mask = Mask.of(compact, verdict, entry.serial, entry.direction)
+    mask = Mask.of(logits, verdict, entry.serial, entry.direction)
     before = entry.history.get(entry.key, entry.frame - entry.direction)
     doubtful = not entry.is_prompted and mask.is_doubtful(before)
     entry.history.put(entry.key, entry.frame, mask, doubtful)

@@ -204,7 +204,7 @@ class Tracker:
         self._record(step, tracked, step.frame, step.direction_for(tracked))
 
     def _record(self, step: _Step, tracked: TrackedObject, frame: int, direction: int) -> None:
-        parcel = self._space.fetch([self._network.compact, self._network.verdict])
+        parcel = self._space.fetch([self._network.shown, self._network.verdict])
         history, serial, prompted = (
             step.cue.work.history,
             step.scene.serial,

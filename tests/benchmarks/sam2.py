@@ -3,8 +3,8 @@
     PYTHONPATH=tests/_dev:tests python tests/benchmarks/sam2.py WEIGHTS DATA [PART...]
 
 WEIGHTS is the model's folder. DATA holds videos/dog.mp4, and DAVIS sequences as
-tracking/NAME/frames and tracking/NAME/masks. Needs an NVIDIA GPU; `accuracy` needs PyTorch
-with CUDA too.
+tracking/NAME/frames (or video.mp4) and tracking/NAME/masks. Needs an NVIDIA GPU; `accuracy`
+needs PyTorch with CUDA too.
 """
 
 import json
@@ -36,7 +36,7 @@ from support import tracking
 from support.running import maskscope
 
 WEIGHTS, DATA = map(Path, sys.argv[1:3])
-DOG, ON_THE_DOG = DATA / "videos" / "dog.mp4", Point(470, 440)
+DOG, ON_THE_DOG = DATA / "videos" / "dog.mp4", Point(600, 420)
 OPTIONS = DOG, "--model", WEIGHTS, "--point", f"{ON_THE_DOG.x},{ON_THE_DOG.y}", "--backend", "cuda"
 
 
@@ -147,7 +147,7 @@ def accuracy():
             reference = sam2_reference.load(WEIGHTS, size).cuda()
             with tracking.driver(SamRequest(WEIGHTS, size), gpu) as sam:
                 for name in ("car-shadow", "libby", "schoolgirls"):
-                    pictures = tracking.read_all(DATA / "tracking" / name / "frames")
+                    pictures = tracking.read_all(next((DATA / "tracking" / name).glob("[fv]*")))
                     truth = tracking.read_truth(DATA / "tracking" / name)
                     boxes = tracking.boxes_of(truth[0])
                     if name in tracking.DAVIS:

@@ -28,27 +28,42 @@ def pixels(rgba, size):
 
 
 class Tracker:
+    """A session for each object. In a shared one, transformers lets a click on one object
+    harden the memories of all, which Meta's predictor does not.
+    """
+
     def __init__(self, model, frames_rgba):
-        self._model, self._shape = model, frames_rgba[0].shape[:2]
-        video = torch.stack([pixels(rgba, model.image_size) for rgba in frames_rgba])
-        self._session = Sam2VideoInferenceSession(video, *self._shape, model.device, model.device)
+        self._model, self._shape, self._sessions = model, frames_rgba[0].shape[:2], {}
+        self._video = torch.stack([pixels(rgba, model.image_size) for rgba in frames_rgba])
 
     def prompt(self, object_id, frame, points_xy_px, kinds):
         """A box is its two corners, of kinds 2 and 3."""
+        if object_id not in self._sessions:
+            device = self._model.device
+            self._sessions[object_id] = Sam2VideoInferenceSession(
+                self._video, *self._shape, device, device, dtype=torch.float32
+            )
+        session = self._sessions[object_id]
         scale = self._model.image_size / torch.tensor(self._shape[::-1])
         inputs = {
             "point_coords": (torch.tensor(points_xy_px) * scale)[None, None],
             "point_labels": torch.tensor(kinds)[None, None],
         }
-        self._session.add_point_inputs(self._session.obj_id_to_idx(object_id), frame, inputs)
-        self._session.obj_with_new_inputs.append(object_id)
+        session.add_point_inputs(session.obj_id_to_idx(object_id), frame, inputs)
+        session.obj_with_new_inputs.append(object_id)
 
     def labels(self, frame, reverse=False):
         """The highest logit above 0 wins."""
-        output = self._model(self._session, frame_idx=frame, reverse=reverse)
-        logits = torch.nn.functional.interpolate(output.pred_masks, self._shape, mode="bilinear")
-        top, winner = logits[:, 0].max(dim=0)
-        return np.where(top.cpu() > 0, np.array(output.object_ids)[winner.cpu()], 0)
+        outputs = [
+            self._model(s, frame_idx=frame, reverse=reverse) for s in self._sessions.values()
+        ]
+        logits = torch.cat([output.pred_masks for output in outputs])
+        top, winner = torch.nn.functional.interpolate(logits, self._shape, mode="bilinear").max(
+            dim=0
+        )
+        return np.where(
+            top[0].cpu() > 0, np.array(list(self._sessions))[winner[0].cpu().numpy()], 0
+        )
 
 
 def track_boxes(model, frames_rgba, boxes):

@@ -95,9 +95,9 @@ def test_the_prompt_encoder_and_mask_decoder(reference, stage, encoded, prompt):
     assert_close(ours["logits"], theirs.pred_masks)
     assert_close(ours["pointer"], theirs.object_pointer)
     assert_close(ours["verdict"][:2], [theirs.object_score_logits.max(), theirs.iou_scores.max()])
-    near = np.abs(ours["logits"]) < 3
-    assert np.abs(ours["shown"] - ours["logits"])[near].max(initial=0) <= 1 / 16
-    assert np.array_equal(ours["shown"] * 8, ours["compact"])
+    near = ours["logits"] > -3
+    assert np.array_equal(ours["shown"][near], ours["logits"][near].astype(np.float16))
+    assert (ours["shown"][~near] <= -3).all()
 
 
 @pytest.mark.parametrize(("firm", "sight"), [(0, 5), (1, 5), (0, -5)])
@@ -141,8 +141,9 @@ def test_the_memory_attention_at_any_filling(reference, stage, encoded, memory_a
         return encoding((1, 1, SIDE, SIDE), "cpu", torch.float32).flatten(2).permute(2, 0, 1)
 
     place = table(reference.memory_encoder.position_encoding)
+    stored = torch.tensor(memories).bfloat16().float()[:, :, None]
     bank = [
-        (age, {"maskmem_features": torch.tensor(memories[slot])[:, None], "maskmem_pos_enc": place})
+        (age, {"maskmem_features": stored[slot], "maskmem_pos_enc": place})
         for age, slot in zip(memory_ages, memory_slots, strict=True)
     ]
     tokens, places = reference._build_memory_attention_inputs(bank, "cpu")

@@ -1,13 +1,13 @@
 """Whole clips: against transformers, against people's labels, and after edits and seeks."""
 
-from dataclasses import replace
+from dataclasses import astuple, replace
 
 import numpy as np
 import pytest
 from PIL import Image
 
 from maskscope.app.editor import Editor
-from maskscope.app.media.demo import DemoSource
+from maskscope.app.media import demo
 from maskscope.interop.picture import Picture
 from maskscope.interop.rgba import to_rgba
 from maskscope.models.sam2.prompts import Point
@@ -22,8 +22,8 @@ RED, YELLOW = (196, 108, 314, 276), Point(450, 178)
 @pytest.fixture(scope="module")
 def clip():
     """The demo at half its size and twice its speed."""
-    demo = DemoSource()
-    frames = (Image.fromarray(demo.picture(2 * n).planes[0]).reduce(2) for n in range(24))
+    scene = demo.DemoSource()
+    frames = (Image.fromarray(scene.picture(2 * n).planes[0]).reduce(2) for n in range(24))
     return [Picture((np.asarray(frame),), index=n) for n, frame in enumerate(frames)]
 
 
@@ -49,6 +49,10 @@ def red_balloon(picture):
     return (red > green + 60) & (red > blue + 60) & (abs(green - blue) < 25)
 
 
+def middle_of(mask):
+    return Point(*(round(axis.mean()) for axis in np.nonzero(mask)[::-1]))
+
+
 def encoder_runs(sam, action):
     sam.meter.reset()
     action()
@@ -56,7 +60,8 @@ def encoder_runs(sam, action):
 
 
 def assert_alike(ours, theirs, ids):
-    assert min(iou(a == n, b == n) for a, b in zip(ours, theirs, strict=True) for n in ids) >= 0.99
+    ious = np.array([[iou(a == n, b == n) for a, b in zip(ours, theirs, strict=True)] for n in ids])
+    assert ious.min() >= 0.99, ious.round(3).tolist()
     assert all((ours[-1] == n).any() for n in ids)
 
 
@@ -72,7 +77,7 @@ def test_two_objects_and_a_correction_match_transformers_on_every_frame(sam, tin
         ours.append(sam.labels(editor, picture, 1))
         theirs.append(reference.labels(picture.index))
         if picture.index == 9:
-            y, x = (round(axis.mean()) for axis in np.nonzero(ours[-1] == 1))
+            x, y, _ = astuple(middle_of(ours[-1] == 1))
             editor.select(editor.objects[0])
             editor.add(picture, Point(x, y + 45, include=False))
             reference.prompt(1, 9, [(x, y + 45)], [0])
@@ -107,18 +112,26 @@ def test_a_correction_outdates_the_frames_after_it_and_only_those(sam, clip):
     editor = with_boxes(clip[0], {1: RED})
     before = sam.play(editor, clip[:7])
     editor.select(editor.objects[0])
-    editor.add(clip[3], YELLOW)
+    editor.add(clip[3], replace(middle_of(before[3] == 1), include=False))
     assert editor.selected.prompts[3].is_correction
-    corrected = sam.labels(editor, clip[3])
-    assert corrected[YELLOW.y, YELLOW.x] == 1 != before[3][YELLOW.y, YELLOW.x]
+    assert not np.array_equal(sam.labels(editor, clip[3]), before[3])
     assert not encoder_runs(sam, lambda: [sam.labels(editor, clip[n]) for n in (2, 1, 6, 3)])
     assert encoder_runs(sam, lambda: sam.labels(editor, clip[4], 1))
     editor.undo()
     assert iou(sam.labels(editor, clip[3]) == 1, before[3] == 1) > 0.95
 
 
+def test_a_click_far_from_the_mask_moves_the_object_there(sam, clip):
+    editor = with_boxes(clip[0], {1: RED})
+    sam.play(editor, clip[:3])
+    editor.select(editor.objects[0])
+    editor.add(clip[2], Point(120, 100))
+    assert editor.selected.anchors == (0, 2)
+    assert sam.labels(editor, clip[2])[100, 120] == 1
+
+
 def test_an_object_that_leaves_is_out_of_sight_and_is_found_again(sam, clip):
-    empty = np.asarray(Image.fromarray(clip[0].planes[0][240:]).resize((640, 360)))
+    empty = np.asarray(demo._landscape().reduce(2))
     pictures = [Picture((empty,), index=p.index) if p.index in (3, 4) else p for p in clip[:8]]
     editor = with_boxes(clip[0], {1: RED})
     labels = sam.play(editor, pictures)
