@@ -162,6 +162,8 @@ class Session:
         if self._just_shown is not None:
             self.meter.shown(self._just_shown)
             self._just_shown = None
+        if not self.position.playing:
+            self.meter.interrupt()
 
     def say(self, text: str, is_error: bool = False) -> None:
         if self.messages and self.messages[-1].text == text:

@@ -1,5 +1,6 @@
 """What was measured: stage times, frame times and the bytes that crossed to or from the host."""
 
+import math
 import threading
 import time
 from collections import Counter, deque
@@ -7,8 +8,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import StrEnum
-
-import numpy as np
 
 # In the order of a frame's way.
 STAGES = (
@@ -61,8 +60,9 @@ class Report:
 
 
 def _spread(samples: list[float]) -> Spread:
-    p50, p99 = np.percentile(samples, (50, 99))
-    return Spread(float(p50), float(p99))
+    """By nearest rank."""
+    samples.sort()
+    return Spread(*(samples[math.ceil(share * len(samples)) - 1] for share in (0.5, 0.99)))
 
 
 class Meter:

@@ -21,6 +21,7 @@ from maskscope.interop.stream import Stream
 _CUDA_PROVIDER = "CUDAExecutionProvider"
 _CPU_PROVIDER = "CPUExecutionProvider"
 _NO_GRAPH = -1
+_FLASH_EFFICIENT_OR_PLAIN = str(1 | 2 | 16)
 _FATAL_ONLY = 4  # errors reach us as exceptions; its own log would repeat them
 
 
@@ -168,9 +169,12 @@ class CudaSession:
     # Creating a session synchronises the device, which would spoil another's capture.
     _gate = threading.RLock()
 
-    def __init__(self, model: Path | bytes, stream: Stream, is_ours: bool = False) -> None:
+    def __init__(
+        self, model: Path | bytes, stream: Stream, is_ours: bool = False, free_sizes: bool = False
+    ) -> None:
         _load_cuda_libraries()
-        self._model, self._stream, self._is_ours = model, stream, is_ours
+        self._model, self._stream = model, stream
+        self._is_ours, self._free_sizes = is_ours, free_sizes
         self._replays: dict[Hashable, tuple[Any, Any]] = {}
         self._uncaptured = _run_options(_NO_GRAPH, wait=False)
         self._no_graph_reason: str | None = None
@@ -207,6 +211,8 @@ class CudaSession:
         }
         if self._is_ours:
             settings["cudnn_conv_algo_search"] = "HEURISTIC"
+        if self._free_sizes:  # cuDNN's attention takes some 60 ms to plan for each new size
+            settings["sdpa_kernel"] = _FLASH_EFFICIENT_OR_PLAIN
         with self._gate:
             self._stream.gpu.bind()
             return _session(self._model, _CUDA_PROVIDER, settings, self._is_ours)

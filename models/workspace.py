@@ -48,7 +48,7 @@ class Workspace(Protocol):
     @property
     def notes(self) -> tuple[str, ...]: ...
 
-    def open(self, model: bytes) -> Graph: ...
+    def open(self, model: bytes, free_sizes: bool) -> Graph: ...
 
     def array(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array: ...
 
@@ -72,7 +72,7 @@ class HostWorkspace:
     def __init__(self, meter: Meter) -> None:
         self._meter = meter
 
-    def open(self, model: bytes) -> Graph:
+    def open(self, model: bytes, free_sizes: bool) -> Graph:
         return CpuSession(model)
 
     def array(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
@@ -117,8 +117,8 @@ class DeviceWorkspace:
     def notes(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(note for session in self._sessions for note in session.notes))
 
-    def open(self, model: bytes) -> Graph:
-        self._sessions.append(CudaSession(model, self._stream, is_ours=True))
+    def open(self, model: bytes, free_sizes: bool) -> Graph:
+        self._sessions.append(CudaSession(model, self._stream, is_ours=True, free_sizes=free_sizes))
         return self._sessions[-1]
 
     def array(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array:

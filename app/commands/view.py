@@ -61,7 +61,8 @@ class _Loop:
         glfw.show_window(window)
         while not glfw.window_should_close(window) and not self._frames_done():
             self._wait()
-            session.update()
+            if session.update() and not session.position.playing:
+                self._redraws = max(self._redraws, 1)  # boxes fit their text a frame late
             self._report()
             if min(glfw.get_framebuffer_size(window)) > 0:
                 self._redraw()

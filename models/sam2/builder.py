@@ -71,7 +71,10 @@ Operand = Value | HostArray | float | tuple[int, ...] | None
 class Builder:
     """Tokens are rows: a picture is side² × channels."""
 
-    def __init__(self, weights: Checkpoint, size: int, dtype: DTypeLike) -> None:
+    def __init__(
+        self, weights: Checkpoint, size: int, dtype: DTypeLike, for_gpu: bool = False
+    ) -> None:
+        self.for_gpu = for_gpu
         self.weights, self.config = weights, weights.config
         self.size, self.side = size, size // STRIDE
         self.dtype = np.dtype(dtype)

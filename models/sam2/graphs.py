@@ -20,10 +20,12 @@ STAGES = {
 }
 
 
-def load_graph(weights: Checkpoint, stage: str, size: int, dtype: np.dtype[Any]) -> bytes:
+def load_graph(
+    weights: Checkpoint, stage: str, size: int, dtype: np.dtype[Any], for_gpu: bool
+) -> bytes:
     def build() -> bytes:
         try:
-            return STAGES[stage](Builder(weights, size, dtype))
+            return STAGES[stage](Builder(weights, size, dtype, for_gpu))
         except (ValueError, LookupError, TypeError) as error:
             raise weights.misfit(f"the {stage} graph cannot be built ({error})") from error
 
@@ -32,4 +34,5 @@ def load_graph(weights: Checkpoint, stage: str, size: int, dtype: np.dtype[Any])
     recipe = repr((weights.config, stat.st_size, stat.st_mtime_ns, code)).encode()
     # Named by what was asked for, so that a newer build takes the older one's place.
     origin = hashlib.sha256(os.fsencode(weights.folder.resolve())).hexdigest()[:16]
-    return cached(cache_folder() / "sam2" / f"{origin}-{size}-{dtype}-{stage}.bin", recipe, build)
+    name = f"{origin}-{size}-{dtype}-{'gpu' if for_gpu else 'cpu'}-{stage}.bin"
+    return cached(cache_folder() / "sam2" / name, recipe, build)

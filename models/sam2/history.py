@@ -57,7 +57,8 @@ class Mask:
 
     def is_near(self, x: float, y: float) -> bool:
         """Within its bounding box, or a little outside. Coordinates run from 0 to 1."""
-        rows, columns = np.nonzero(self.logits(self.side).view(np.int16) > 0)
+        inside = self.logits(self.side).view(np.int16) > 0
+        columns, rows = (np.flatnonzero(inside.any(axis=axis)) for axis in (0, 1))
         if not len(rows):
             return False
         reach = _NEAR * max(np.ptp(rows), np.ptp(columns)) + 2

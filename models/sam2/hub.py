@@ -22,14 +22,15 @@ def fetch(request: SamRequest, progress: Progress = lambda _: None) -> Checkpoin
     """Uses the network only if the weights are missing or damaged."""
     if isinstance(request.origin, Path):
         return Checkpoint(request.origin)
-    repository, damaged = REPOSITORIES[request.origin], False
-    with suppress(OSError):
-        folder = _both_files(repository, local_files_only=True)
+    from huggingface_hub import try_to_load_from_cache
+
+    repository = REPOSITORIES[request.origin]
+    cached = try_to_load_from_cache(repository, WEIGHTS)
+    if isinstance(cached, str):
         with suppress(InputError):
-            return Checkpoint(folder)
-        damaged = True
+            return Checkpoint(Path(cached).parent)
     try:
-        return Checkpoint(_download(repository, damaged, progress))
+        return Checkpoint(_download(repository, isinstance(cached, str), progress))
     except _DownloadError as error:
         raise UnavailableError(
             f"{request.name} could not be downloaded ({error}); check the network and try again, "

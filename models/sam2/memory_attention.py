@@ -39,6 +39,9 @@ def build(g: Builder) -> bytes:
     placed = memories + sine_table(g.side, narrow) + when
     pointers, timed = _pointers(g)
     values = memories.reshape(1, -1, narrow).op("Concat", pointers, axis=1)
+    # ONNX Runtime's CUDA kernel answers wrongly when values are narrower than these keys.
+    widening = np.eye(narrow, width if g.for_gpu else narrow, dtype=np.float32)
+    values = values @ widening if g.for_gpu else values
 
     turn = _rotary(g)
     for number in range(g.config["memory_attention_num_layers"]):
@@ -49,9 +52,9 @@ def build(g: Builder) -> bytes:
         queries = turn(g.linear(g.norm(x, f"{name}.layer_norm2"), f"{cross}.q_proj"))
         keys = turn(g.linear(placed, f"{cross}.k_proj")).reshape(1, -1, width)
         keys = keys.op("Concat", g.linear(timed, f"{cross}.k_proj"), axis=1)
-        # The values stay narrow: their projection commutes with the weighted mean.
+        # The values' projection commutes with the weighted mean, so it joins the output's.
         matrix, bias = chained(*(g.weights.linear(f"{cross}.{part}_proj") for part in "vo"))
-        x = x + (attention(queries, keys, values, heads=1) @ matrix + bias)
+        x = x + (attention(queries, keys, values, heads=1) @ (widening.T @ matrix) + bias)
 
         hidden = g.linear(g.norm(x, f"{name}.layer_norm3"), f"{name}.linear1").op("Relu")
         x = x + g.linear(hidden, f"{name}.linear2")

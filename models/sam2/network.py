@@ -14,10 +14,11 @@ from maskscope.models.sam2.checkpoint import Checkpoint
 from maskscope.models.sam2.graphs import STAGES, load_graph
 from maskscope.models.sam2.history import Mask
 from maskscope.models.sam2.mask_decoder import PointKind, rule_for
-from maskscope.models.sam2.prompts import MAX_OBJECTS, MAX_POINTS, Prompt
+from maskscope.models.sam2.prompts import MAX_OBJECTS, MAX_POINTS, Point, Prompt
 from maskscope.models.workspace import Workspace
 
 _IMAGENET = Normalisation(mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225))
+_REPLAYED_POINTS = 8  # each count is a CUDA graph of its own
 _WIRING = {
     "encoder": ("image", "features unaided fine finest"),
     "attention": ("features memories pointers", "conditioned"),
@@ -35,7 +36,13 @@ class Network:
         self.shape = shape = Shape(weights.recent_memories, weights.recent_pointers)
         self.cells = cells = size // 4
         self._size, self._dtype, self._space = size, dtype, space
-        self._graphs = {s: space.open(load_graph(weights, s, size, dtype)) for s in STAGES}
+        self._graphs = {
+            s: space.open(
+                load_graph(weights, s, size, dtype, space.is_gpu),
+                free_sizes=s in ("attention", "decoder"),
+            )
+            for s in STAGES
+        }
         self._input = space.picture_input(
             InputSpec("image", Layout.NCHW, (size, size), dtype), _IMAGENET
         )
@@ -82,8 +89,8 @@ class Network:
         blank = Picture((np.zeros((1, 1, 4), np.uint8),))
         self.encode(blank)
         self.forgo_memory()
-        for prompt in (Prompt(blank, box=(0, 0, 1, 1)), None):
-            self.decode(prompt)
+        for points in range(1, _REPLAYED_POINTS + 1):
+            self.decode(Prompt(blank, (Point(0, 0),) * points))
         self.remember(Place(0, 0), firm=False)
         for memories, pointers in ((1, 1), (1 + self.shape.memories, 1 + self.shape.pointers)):
             self.recall(Recall([(0, 0)] * memories, [(0, 1)] * pointers, memories > 1), 1)
@@ -114,7 +121,11 @@ class Network:
     def decode(self, prompt: Prompt | None) -> None:
         points = self._points(prompt) if prompt else [(0.0, 0.0, PointKind.NONE)]
         self._set("rule", rule_for(len(points), prompt.candidate if prompt else None))
-        self._run("decoder", () if len(points) == 1 else None, points=self._set("points", points))
+        self._run(
+            "decoder",
+            len(points) if len(points) <= _REPLAYED_POINTS else None,
+            points=self._set("points", points),
+        )
 
     def _points(self, prompt: Prompt) -> list[tuple[float, float, PointKind]]:
         points = [(p.x, p.y, PointKind(p.include)) for p in prompt.points]

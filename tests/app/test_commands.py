@@ -176,6 +176,32 @@ def test_export_replaces_masks_only_when_forced_and_the_source_never(files, tmp_
     assert pixels(tmp_path / "00000.png").shape == (720, 1280)
 
 
+def test_sam_exports_the_ids_that_were_asked_for_and_shot_tracks_to_its_frame(
+    tiny, tmp_path, backend
+):
+    options = f"--model {tiny} --size 256 --backend {backend} --start 4".split()
+    options += ["--box", "420,200,660,540,7", "--point", "870,350,200", "--exclude", "20,20,200"]
+    succeed("export", "--masks", tmp_path, "--frames", 3, *options)
+    mask = pixels(tmp_path / "00006.png")
+    assert (mask[20, 20], mask[330, 545], mask[350, 850]) == (0, 7, 200)
+    succeed("shot", "--out", tmp_path / "a.png", "--frame", 6, "--view", "mask", *options)
+    assert np.array_equal(pixels(tmp_path / "a.png").any(axis=-1), mask > 0)
+
+
+def test_sam_with_no_prompt_says_that_it_runs_no_model(files):
+    run = succeed("bench", "v.mp4", "--json", cwd=files)
+    assert "Running no model" in run.stderr
+    assert "encoder" not in json.loads(run.stdout)["stages"]
+
+
+def test_without_weights_or_network_a_command_says_what_to_do(tmp_path):
+    offline = {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path)}
+    run = maskscope("shot", "--out", tmp_path / "a.png", **offline)
+    assert run.returncode == 1
+    assert "could not be downloaded" in run.stderr
+    assert "give that with --model" in run.stderr
+
+
 def test_non_finite_scores_are_reported(files, tmp_path):
     model = models.write_linear(tmp_path / "m.onnx", bias=-9, then=("Log",))
     run = succeed("export", files / "v.mp4", "--model", model, "--masks", tmp_path / "out")

@@ -136,6 +136,47 @@ def test_dialogs_save_a_screenshot_and_open_a_file(window, tmp_path):
     eventually(lambda: window.title.startswith("other.mkv"), "the new source")
 
 
+def test_hover_click_box_undo_and_tracking(display, tiny, backend, tmp_path):
+    """A red square moves right and a green one stays. Masks are told by their flat colours."""
+    for n in range(6):
+        rgb = np.full((360, 640, 3), 230, np.uint8)
+        rgb[200:320, 60 + 12 * n : 180 + 12 * n], rgb[200:320, 440:560] = (200, 0, 0), (0, 150, 0)
+        Image.fromarray(rgb).save(tmp_path / f"{n}.png")
+    red, ahead, green, corners = (150, 490), (370, 490), (800, 450), ((720, 385), (935, 600))
+    options = "--model", tiny, "--size", 256, "--opacity", 1, "--backend", backend
+    with viewer(display, tmp_path, *options, **(ON_NVIDIA if backend == "cuda" else {})) as window:
+
+        def wait_for(point, rgb):
+            eventually(lambda: colour(window, point) == tuple(rgb), f"{rgb} at {point}")
+
+        wait_for(red, (200, 0, 0))
+        window.move((200, 480))
+        eventually(lambda: colour(window, red) != (200, 0, 0), "the preview")
+        window.click((200, 480))
+        wait_for(red, palette(3)[1])
+        window.press("n")
+        window.drag(*corners)
+        wait_for(green, palette(3)[2])
+        window.move(CPU)
+        window.press("ctrl+z")
+        wait_for(green, (0, 150, 0))
+        window.press("ctrl+y")
+        wait_for(green, palette(3)[2])
+        window.press("l", "space")
+        wait_for(ahead, palette(3)[1])
+        wait_for(red, (230, 230, 230))
+        window.press("b")
+        wait_for(red, palette(3)[1])
+
+
+def test_with_no_weights_and_no_network_the_window_still_opens(display, tmp_path, capfd):
+    with viewer(display, HF_HUB_OFFLINE="1", HF_HUB_CACHE=str(tmp_path)) as window:
+        eventually(lambda: "could not be downloaded" in capfd.readouterr().err, "the message")
+        before = window.pixels(PICTURE_ROW)
+        eventually(lambda: (window.pixels(PICTURE_ROW) != before).any(), "the demo to play")
+        assert window.title.startswith("demo [")
+
+
 def test_the_window_closes_after_its_frames(display, command):
     run = maskscope(*command, "--frames", 5, DISPLAY=display)
     assert run.returncode == 0, run.stderr

@@ -78,14 +78,19 @@ def click():
         screen, target = stack.enter_context(closing(Screen(session))), Target(context)
         imgui.get_io().display_size = ImVec2(*SIZE)
 
+        parts = []  # TMP
+
         def timed(shape):
             began = time.perf_counter()
             woken.clear()
             session.tracking.add(session.display.picture, shape)
+            added = time.perf_counter()  # TMP
             while not session.update():
                 woken.wait(1)
                 woken.clear()
+            parts.append([(added - began) * 1e3, (time.perf_counter() - began) * 1e3])  # TMP
             screen.draw(target=target)
+            parts[-1].append((time.perf_counter() - began) * 1e3)  # TMP
             session.display.finish()
             return (time.perf_counter() - began) * 1e3
 
@@ -104,6 +109,10 @@ def click():
             go(8)
             times["correction"].append(timed(Point(100, 100, include=False)))
             session.tracking.edit(lambda editor: editor.remove(editor.selected))
+        print(
+            np.median(np.reshape(parts, (10, 3, 3)), axis=0).round(1),
+            {n: round(v[1].p50, 2) for n, v in session.meter.report().stages.items()},
+        )  # TMP
         for name, ms in times.items():
             print(f"{name}: median {statistics.median(ms):.1f} ms, worst {max(ms):.1f} ms")
 

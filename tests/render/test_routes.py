@@ -24,7 +24,8 @@ WAYS = [
 
 def on_device(stream, result):
     scores = result.scores and Scores(to_device(stream, result.scores.values_chw))
-    return Result(result.picture, to_device(stream, result.rgba), scores)
+    preview = None if result.preview is None else to_device(stream, result.preview)
+    return Result(result.picture, to_device(stream, result.rgba), scores, preview=preview)
 
 
 @pytest.fixture(params=WAYS, ids="-from-".join)
@@ -77,6 +78,18 @@ def test_the_cursor_reads_class_confidence_and_non_finite_scores(show):
 
     assert [sample(x) for x in range(3)] == [(299, 0.75, False), (7, 1.0, False), (0, 0.0, True)]
     assert display.sample(None) is None
+
+
+@pytest.mark.parametrize("classes", [0, 3])
+def test_a_preview_is_a_layer_of_its_own(show, classes):
+    result = result_of(smooth_scores(classes) if classes else None, (200, 100))
+    result.preview = np.float16([[-9, -9, 9, 9]] * 4)
+    display, drawn = show(result), []
+    for colour in (None, (255, 0, 0)):
+        display.draw(Style(preview=colour))
+        drawn.append(display.read().astype(int))
+    assert np.array_equal(drawn[0][:, :99], drawn[1][:, :99])
+    assert np.abs(0.7 * drawn[0][:, 105:, 1] - drawn[1][:, 105:, 1]).max() <= 1.5
 
 
 def test_presenting_from_another_thread_is_refused(show):

@@ -59,6 +59,10 @@ class Window:
         self.move(point)
         self._do("click", button)
 
+    def drag(self, start, end):
+        self.move(start)
+        self._do("mousedown", 1, "mousemove", "--window", self._id, *end, "mouseup", 1)
+
     def press(self, *keys):
         self._do("key", *keys)
 

@@ -1,0 +1,136 @@
+"""Bad folders, the cache of graphs, and downloads from a hub that runs in the test."""
+
+import json
+import shutil
+import subprocess
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import numpy as np
+import pytest
+from safetensors.numpy import save_file
+
+from maskscope.interop.errors import InputError
+from maskscope.models.sam2 import graphs
+from maskscope.models.sam2.checkpoint import CONFIG, WEIGHTS, Checkpoint
+from support.running import environment
+
+FETCH = """
+from maskscope.models.sam2 import hub, request
+try:
+    print(len(hub.fetch(request.SamRequest(), print).blocks), "blocks")
+except Exception as error:
+    print(repr(error))
+"""
+
+
+@pytest.fixture
+def folder(tiny, tmp_path):
+    shutil.copy(tiny / CONFIG, tmp_path)
+    (tmp_path / WEIGHTS).symlink_to(tiny / WEIGHTS)
+    return tmp_path
+
+
+def edit_config(folder, change):
+    config = json.loads((folder / CONFIG).read_text())
+    change(config)
+    (folder / CONFIG).write_text(json.dumps(config))
+
+
+def test_truncated_weights_are_refused(folder):
+    with (folder / WEIGHTS).open("rb") as file:
+        start = file.read(1 << 20)
+    (folder / WEIGHTS).unlink()
+    (folder / WEIGHTS).write_bytes(start)
+    with pytest.raises(InputError, match="is truncated"):
+        Checkpoint(folder)
+
+
+def test_the_weights_of_another_model_are_refused(folder):
+    (folder / WEIGHTS).unlink()
+    save_file({"bert.embeddings": np.zeros(3, np.float32)}, folder / WEIGHTS)
+    with pytest.raises(InputError, match=r"does not fit its config\.json: it lacks vision_encoder"):
+        Checkpoint(folder)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"blocks_per_stage": [1, 2, 11, 2]}, "block 10 has another width"),
+        ({"blocks_per_stage": [1, 2, 7, 1]}, "more blocks"),
+        ({"blocks_per_stage": None}, "does not describe a SAM 2.1 video model"),
+    ],
+)
+def test_the_config_of_another_model_is_refused(folder, change, cause):
+    edit_config(folder, lambda config: config["vision_config"]["backbone_config"].update(change))
+    with pytest.raises(InputError, match=cause):
+        Checkpoint(folder)
+
+
+def test_a_graph_is_built_again_only_when_damaged_or_outdated(folder, monkeypatch):
+    monkeypatch.setenv("MASKSCOPE_CACHE", str(folder / "cache"))
+    builds, build = [], graphs.STAGES["memory"]
+    monkeypatch.setitem(graphs.STAGES, "memory", lambda g: builds.append(1) or build(g))
+
+    def load():
+        return graphs.load_graph(Checkpoint(folder), "memory", 128, np.dtype("float32"), False)
+
+    first = load()
+    assert (load(), len(builds)) == (first, 1)
+    (stored,) = (folder / "cache" / "sam2").iterdir()
+    stored.write_bytes(stored.read_bytes()[:-4] + b"oops")
+    assert (load(), len(builds)) == (first, 2)
+    edit_config(folder, lambda config: config.update(sigmoid_bias_for_mem_enc=-9.0))
+    assert load() != first
+    assert list(stored.parent.iterdir()) == [stored]
+
+
+@pytest.fixture
+def hub(tiny):
+    class Handler(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            path = tiny / self.path.rpartition("/")[2]
+            self.send_response(200 if path.is_file() else 404)
+            self.send_header("X-Repo-Commit", "a" * 40)
+            self.send_header("ETag", f'"{path.stem}"')
+            self.send_header("Content-Length", path.stat().st_size if path.is_file() else 0)
+            self.end_headers()
+            return path
+
+        def do_GET(self):
+            path = self.do_HEAD()
+            server.requests += 1
+            if path.name == WEIGHTS and server.breaks:
+                self.wfile.write(bytes(1000))
+            elif path.is_file():
+                self.wfile.write(path.read_bytes())
+
+        def log_message(self, *_):
+            """Quiet."""
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.breaks, server.requests = False, 0
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def test_a_download_that_breaks_off_is_explained_and_the_next_try_succeeds(hub, tmp_path):
+    def fetch():
+        address = f"http://127.0.0.1:{hub.server_port}"
+        environ = environment(
+            HF_ENDPOINT=address, HF_HOME=str(tmp_path), HF_HUB_CACHE=None, NO_PROXY="127.0.0.1"
+        )
+        return subprocess.check_output([sys.executable, "-c", FETCH], env=environ, text=True)
+
+    hub.breaks = True
+    said = fetch()
+    assert "Downloading facebook/sam2.1-hiera-tiny: 0 of " in said
+    assert "UnavailableError('SAM 2.1 tiny could not be downloaded (it broke off" in said
+    hub.breaks = False
+    assert fetch().endswith("12 blocks\n")
+    hub.requests = 0
+    assert (fetch(), hub.requests) == ("12 blocks\n", 0)
+    next(tmp_path.rglob(WEIGHTS)).resolve().write_bytes(b"damaged")
+    assert fetch().endswith("12 blocks\n")
