@@ -21,6 +21,8 @@ from maskscope.render.masks import Counts
 from maskscope.render.readback import Readback
 from maskscope.render.textures import FrameTextures
 
+_SMALL_LAYERS_BYTES = 1 << 19
+
 
 class Route(Protocol):
     """Belongs to the GL thread."""
@@ -110,9 +112,11 @@ class ZeroCopyRoute:
                 texture.write_from_buffer(offset)
 
     def _buffer_of(self, size: int) -> RegisteredBuffer:
-        if self._buffer is None or self._buffer.size != size:
+        """With room for layers that come and go, since registering takes milliseconds."""
+        roomy = size + size // 3 + _SMALL_LAYERS_BYTES
+        if self._buffer is None or not size <= self._buffer.size <= 2 * roomy:
             self._close_buffer()
-            self._buffer = RegisteredBuffer(self._textures.context, self._stream, size)
+            self._buffer = RegisteredBuffer(self._textures.context, self._stream, roomy)
         return self._buffer
 
     def _on_device(self, result: Result) -> tuple[list[DeviceArray], Scores | None]:

@@ -78,19 +78,14 @@ def click():
         screen, target = stack.enter_context(closing(Screen(session))), Target(context)
         imgui.get_io().display_size = ImVec2(*SIZE)
 
-        parts = []  # TMP
-
         def timed(shape):
             began = time.perf_counter()
             woken.clear()
             session.tracking.add(session.display.picture, shape)
-            added = time.perf_counter()  # TMP
             while not session.update():
                 woken.wait(1)
                 woken.clear()
-            parts.append([(added - began) * 1e3, (time.perf_counter() - began) * 1e3])  # TMP
             screen.draw(target=target)
-            parts[-1].append((time.perf_counter() - began) * 1e3)  # TMP
             session.display.finish()
             return (time.perf_counter() - began) * 1e3
 
@@ -101,18 +96,19 @@ def click():
             screen.draw(target=target)
 
         settle(session, woken)
-        times = {"new object": [], "second click": [], "correction": []}
+        times = {"new object": [], "second click": [], "correction": [], "with no hover first": []}
         for _ in range(10):
             go(1)
+            times["with no hover first"].append(timed(ON_THE_DOG))
+            session.tracking.edit(Editor.undo)
+            go(1)
+            session.tracking.hover(session.display.picture, ON_THE_DOG)
+            settle(session, woken)
             times["new object"].append(timed(ON_THE_DOG))
             times["second click"].append(timed(Point(100, 100, include=False)))
             go(8)
             times["correction"].append(timed(Point(100, 100, include=False)))
             session.tracking.edit(lambda editor: editor.remove(editor.selected))
-        print(
-            np.median(np.reshape(parts, (10, 3, 3)), axis=0).round(1),
-            {n: round(v[1].p50, 2) for n, v in session.meter.report().stages.items()},
-        )  # TMP
         for name, ms in times.items():
             print(f"{name}: median {statistics.median(ms):.1f} ms, worst {max(ms):.1f} ms")
 
