@@ -24,6 +24,7 @@ _STALLED_SOURCE_S = 5
 @dataclass(frozen=True)
 class Position:
     source: Source | None
+    work: Work | None  # once one of the source's pictures has been taken
     index: int  # shown, or about to be
     playing: bool
     direction: int  # −1 while it plays backwards
@@ -141,7 +142,10 @@ class Pipeline:
         with self._state:
             if self._playing:
                 self.pause()
-            self.seek(self.position().index + frames)
+            # Steps that pile up would skip frames, which the tracker needs to see.
+            self.seek(
+                (self._position if self._work.scene.objects else self.position().index) + frames
+            )
 
     def refresh(self) -> None:
         """Sends the frame that is shown through again."""
@@ -173,6 +177,7 @@ class Pipeline:
                 self._playing, self._waiting, self._direction = False, False, 1
             return Position(
                 self._source,
+                self._work if self._shown else None,
                 index,
                 self._playing,
                 self._direction,

@@ -22,6 +22,7 @@ from maskscope.interop.errors import InputError, MaskscopeError, explain
 from maskscope.interop.meter import Meter
 from maskscope.interop.picture import Picture
 from maskscope.models.description import Description, ModelRequest
+from maskscope.models.sam2.history import History
 from maskscope.models.sam2.request import SamModel, SamRequest
 from maskscope.render.display import Display
 from maskscope.render.palette import colour_of
@@ -72,6 +73,7 @@ class Session:
         self.position = self.pipeline.position()
         self.jobs = Jobs(wake)
         self._tracking = self._track(Editor())
+        self._editors: dict[Path, Editor] = {}
         self._settings, self._wanted_backend, self._paced = settings, settings.backend, paced
         self._request: Request = None
         self._sam = settings.model if isinstance(settings.model, SamRequest) else SamRequest()
@@ -83,7 +85,7 @@ class Session:
     def start(self, source: Source, first: Picture, editor: Editor, playing: bool = True) -> None:
         """Takes over the source. If the first model fails to load, `update` raises."""
         settings, request = self._settings, self._settings.model
-        self._tracking = self._track(editor)
+        self._tracking, self._editors[_identity(settings.source)] = self._track(editor), editor
         self._choose_pace()
         if isinstance(request, SamRequest):
             # The picture shows while SAM loads, and stays if its weights are out of reach.
@@ -108,9 +110,14 @@ class Session:
         return self.jobs.busy
 
     @property
+    def has_sam(self) -> bool:
+        return isinstance(self.model, SamModel)
+
+    @property
     def tracking(self) -> Tracking | None:
-        """While SAM is the model. The objects outlast a change of model."""
-        return self._tracking if isinstance(self.model, SamModel) else None
+        """While SAM is the model, and the picture on show is of the objects' source."""
+        is_current = self.position.work is self._tracking.editor.work
+        return self._tracking if self.has_sam and is_current else None
 
     @property
     def drawn_style(self) -> Style:
@@ -137,6 +144,9 @@ class Session:
             self.playback_error = failure
             self.say(explain(failure), is_error=True)
         self._choose_pace()
+        if self.has_sam:  # or a new object would inherit the hiding of its id
+            ids = {0, *(tracked.id for tracked in self._tracking.editor.objects)}
+            self.style = replace(self.style, hidden=self.style.hidden & ids)
         result = self.pipeline.take()
         if result:
             with result:
@@ -153,7 +163,7 @@ class Session:
 
     def _choose_pace(self) -> None:
         usual = (
-            Pace.EVERY_FRAME if self.tracking and self.tracking.editor.objects else Pace.REALTIME
+            Pace.EVERY_FRAME if self.has_sam and self._tracking.editor.objects else Pace.REALTIME
         )
         self.pipeline.pace = self._settings.pace or usual if self._paced else None
 
@@ -185,15 +195,17 @@ class Session:
             self.jobs.submit(_FILES, f"Opening {path.name}", partial(self._open_source, text))
 
     def _open_source(self, text: str) -> Callable[[], None]:
-        (source, first), editor = open_source(text), Editor()
-        playing = source.live or self.tracking is None  # SAM waits for a click
+        source, first = open_source(text)
+        editor = Editor() if source.live else self._editors.setdefault(_identity(text), Editor())
+        playing = source.live or not self.has_sam  # SAM waits for a click
         self.pipeline.set_source(source, first, None, playing, editor.work)
         self.meter.reset()
 
         def finish() -> None:
+            # Only the prompts wait for their source's return, so the history keeps one bound.
+            if (left := self._tracking.editor) is not editor:
+                left.work.history = History()
             self._tracking = self._track(editor)
-            if self.tracking:
-                self.style = replace(self.style, hidden=Style.hidden)
 
         return finish
 
@@ -302,6 +314,10 @@ class Session:
             self.pipeline.close()
         finally:
             self.display.close()
+
+
+def _identity(source: str) -> Path:
+    return Path(source).resolve()
 
 
 def _is_model(text: str) -> bool:

@@ -55,14 +55,13 @@ class Tracking:
             self._pipeline.refresh()
 
     def marks(self, length: int) -> HostArray:
-        keys = [tracked.key for tracked in self.editor.objects]
-        return self.editor.work.history.marks(keys, length)
+        return self.editor.work.history.marks(self.editor.work.scene, length)
 
     def go_to_doubt(self) -> None:
         """To the start of the next stretch of doubtful frames, and round again from the end."""
         position = self._pipeline.position()
         length = position.source.length if position.source else None
-        doubtful = self.marks(length or 0) >= Mark.DOUBTFUL
+        doubtful = self.marks(length or 0) & Mark.DOUBTFUL.value > 0
         starts = np.flatnonzero(np.diff(doubtful.astype(np.int8), prepend=0) > 0).tolist()
         if not starts:
             self._refuse("No tracked frame is doubtful.")

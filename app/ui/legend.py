@@ -20,7 +20,7 @@ class Legend:
 
     def draw(self, session: Session) -> None:
         classes, counts = session.display.classes, session.display.counts
-        if not classes or session.tracking:
+        if not classes or session.has_sam:
             return
         widgets.heading(f"{classes} classes")
         if counts is None:

@@ -83,6 +83,8 @@ def _state(session: Session, editor: Editor, tracked: TrackedObject, frame: int)
     mask, ids, counts = editor.mask(tracked, frame), session.display.ids, session.display.counts
     if mask is None or counts is None or tracked.id not in ids:
         return "…"
+    if mask.is_outdated(editor.work.scene, tracked, frame):
+        return "outdated"
     if not mask.in_sight:
         return "out of sight"
     return names.percent(counts.pixels[ids.index(tracked.id)] / sum(counts.pixels))

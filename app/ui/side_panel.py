@@ -62,7 +62,7 @@ def _view(session: Session) -> None:
     views, style = list(View), session.style
     labels = [names.VIEWS[view][0] for view in views]
     hints = [f"{names.VIEWS[view][1]} ({n + 1})" for n, view in enumerate(views)]
-    lack = _NO_OBJECT if session.tracking else _NO_MODEL
+    lack = _NO_OBJECT if session.has_sam else _NO_MODEL
     why_not = {} if session.display.classes else dict.fromkeys(range(len(views)), lack)
     chosen = widgets.switch(labels, views.index(style.view), hints, why_not, columns=3)
     if chosen is not None:

@@ -9,7 +9,7 @@ from maskscope.app.tracking import Tracking
 from maskscope.app.ui import theme, widgets
 from maskscope.models.sam2.history import Mark
 
-_MARKS = "Blue: tracked. Yellow, below: doubtful (D). Triangles: prompted."
+_MARKS = "Blue: tracked. Grey: outdated. Yellow, below: doubtful (D). Triangles: prompted."
 
 
 def _clock(seconds: float) -> str:
@@ -87,6 +87,7 @@ def _marks(tracking: Tracking, last: int, start: ImVec2, span: float, half: floa
     marks = np.bitwise_or.reduceat(marks, np.arange(columns) * (last + 1) // columns)
     for mark, colour, top, bottom in (
         (Mark.TRACKED, theme.BRIGHT, -half, half),
+        (Mark.OUTDATED, theme.DIM, -half, half),
         (Mark.DOUBTFUL, theme.WARNING, 1.8 * half, 4 * half),
     ):
         edges = np.flatnonzero(np.diff(marks & mark.value > 0, prepend=False, append=False))

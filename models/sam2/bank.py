@@ -58,6 +58,7 @@ class Bank:
 
     def __init__(self, number: int, shape: Shape) -> None:
         self.number = number
+        self.is_guess = False  # as in `Origin`, of what it would track next
         self._shape = shape
         self._anchors: list[Prompt | None] = [None] * ANCHORS
         self._memories: dict[int, _Recent] = {}
@@ -105,13 +106,15 @@ class Bank:
             low, high = sorted((last.frame, frame))
             anchors = [anchor for anchor in tracked.anchors if low < anchor < high]
             unbroken = high - low - 1 == len(anchors) or previous in (last.frame, *anchors)
-            if unbroken and last.serial >= scene.last_edit(
-                tracked.key, frame - direction, direction
-            ):
+            edited = last.serial < scene.last_edit(tracked.key, frame - direction, direction)
+            edited |= scene.outdates(tracked, last.frame, last.serial, direction, self.is_guess)
+            if unbroken and not edited:
                 self._tick = last.tick + 1 + len(anchors)
+                self.is_guess &= not anchors
                 return True
         self._memories.clear()
         self._pointers.clear()
+        self.is_guess = not {previous, frame - direction} & set(tracked.anchors)
         return False
 
     def add_recent(self, serial: int) -> Place:

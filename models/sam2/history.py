@@ -3,13 +3,14 @@
 import threading
 import zlib
 from collections import OrderedDict
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from enum import IntFlag
 
 import numpy as np
 from PIL import Image
 
 from maskscope.interop.arrays import HostArray
+from maskscope.models.sam2.prompts import Scene, TrackedObject
 
 MOST_BYTES = 256 << 20
 _BOOKKEEPING_BYTES = 500  # what Python adds to each mask
@@ -22,6 +23,19 @@ _JUMP, _SPECK_CELLS = 2.0, 16
 class Mark(IntFlag):
     TRACKED = 1
     DOUBTFUL = 2
+    OUTDATED = 4
+
+
+@dataclass(frozen=True, slots=True)
+class Origin:
+    """How a mask came about."""
+
+    serial: int
+    direction: int  # in which it was tracked; 0 on an anchor
+    is_guess: bool = False  # tracking began after a jump, and has passed no prompt since
+
+
+_NOTE = np.dtype([("serial", "i4"), ("direction", "i1"), ("is_guess", "?"), ("mark", "u1")])
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,15 +48,14 @@ class Mask:
     sight: float  # the logit that the object is in sight
     iou: float  # that SAM expects of it
     candidate: int
-    serial: int
-    direction: int  # in which it was tracked
+    origin: Origin
 
     @classmethod
-    def of(cls, logits: HostArray, verdict: HostArray, serial: int, direction: int) -> "Mask":
+    def of(cls, logits: HostArray, verdict: HostArray, origin: Origin) -> "Mask":
         sight, iou, candidate = verdict.tolist()
         # As integers the signs are the same, and NumPy is far quicker than with float16.
         data, area = zlib.compress(logits.data, 1), int(np.count_nonzero(logits.view(np.int16) > 0))
-        return cls(data, len(logits), area, sight, iou, int(candidate), serial, direction)
+        return cls(data, len(logits), area, sight, iou, int(candidate), origin)
 
     @property
     def in_sight(self) -> bool:
@@ -65,6 +78,12 @@ class Mask:
         spans = ((columns, x * self.side), (rows, y * self.side))
         return all(cells.min() - reach <= at <= cells.max() + 1 + reach for cells, at in spans)
 
+    def is_outdated(self, scene: Scene, tracked: TrackedObject, frame: int) -> bool:
+        origin = self.origin
+        return bool(
+            scene.outdates(tracked, frame, origin.serial, origin.direction, origin.is_guess)
+        )
+
     def is_doubtful(self, before: "Mask | None") -> bool:
         if self.in_sight and (self.iou < _SURE_IOU or self.sight < _SURE_SIGHT):
             return True
@@ -82,7 +101,7 @@ class History:
         self._most_bytes = most_bytes
         self._lock = threading.Lock()
         self._masks: OrderedDict[tuple[int, int], Mask] = OrderedDict()
-        self._marks: dict[int, bytearray] = {}
+        self._notes: dict[int, HostArray] = {}  # by key, a row for each frame
 
     def get(self, key: int, frame: int) -> Mask | None:
         with self._lock:
@@ -93,24 +112,32 @@ class History:
             self._forget(key, frame)
             self._masks[key, frame] = mask
             self.bytes += len(mask.data) + _BOOKKEEPING_BYTES
-            marks = self._marks.setdefault(key, bytearray())
-            marks.extend(bytes(max(frame + 1 - len(marks), 0)))
-            marks[frame] = Mark.TRACKED | (Mark.DOUBTFUL if doubtful else 0)
+            if frame >= len(self._notes.get(key, ())):
+                self._notes[key] = self._notes_of(key, 2 * frame + 1)
+            mark = Mark.TRACKED | (Mark.DOUBTFUL if doubtful else 0)
+            self._notes[key][frame] = (*astuple(mask.origin), mark)
             while self.bytes > self._most_bytes:
                 self._forget(*next(iter(self._masks)))
 
     def _forget(self, key: int, frame: int) -> None:
         if mask := self._masks.pop((key, frame), None):
             self.bytes -= len(mask.data) + _BOOKKEEPING_BYTES
-            self._marks[key][frame] = 0
+            self._notes[key]["mark"][frame] = 0
 
-    def marks(self, keys: list[int], length: int) -> HostArray:
-        """For each frame: tracked if every object has a mask, doubtful if any is."""
-        every, some = np.full(length, bool(keys), np.uint8), np.zeros(length, np.uint8)
-        for key in keys:
+    def _notes_of(self, key: int, length: int) -> HostArray:
+        notes = np.zeros(length, _NOTE)
+        if key in self._notes:
+            notes[: len(self._notes[key])] = self._notes[key][:length]
+        return notes
+
+    def marks(self, scene: Scene, length: int) -> HostArray:
+        """For each frame: tracked if every object has a mask, doubtful or outdated if any is."""
+        every, some = np.full(length, bool(scene.objects), np.uint8), np.zeros(length, np.uint8)
+        for tracked in scene.objects:
             with self._lock:
-                marks = self._marks.get(key, bytearray())[:length]
-            own = np.frombuffer(marks.ljust(length, b"\0"), np.uint8)
-            every &= own
-            some |= own
-        return every | some & np.uint8(Mark.DOUBTFUL)
+                notes = self._notes_of(tracked.key, length)
+            origins = notes["serial"], notes["direction"], notes["is_guess"]
+            outdated = scene.outdates(tracked, np.arange(length), *origins) & (notes["mark"] > 0)
+            every &= notes["mark"]
+            some |= np.where(outdated, np.uint8(Mark.OUTDATED), notes["mark"])
+        return every & np.uint8(Mark.TRACKED) | some & np.uint8(Mark.DOUBTFUL | Mark.OUTDATED)

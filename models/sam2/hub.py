@@ -2,6 +2,7 @@
 
 import io
 import logging
+import textwrap
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, wait
@@ -9,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from maskscope.interop.errors import InputError, UnavailableError, explain
+from maskscope.interop.errors import InputError, UnavailableError
 from maskscope.models.sam2.checkpoint import CONFIG, WEIGHTS, Checkpoint
 from maskscope.models.sam2.request import REPOSITORIES, SamRequest
 
@@ -85,6 +86,7 @@ def _download(repository: str, again: bool, progress: Progress) -> Path:
         wait([finished], _REPORT_EVERY_S)
     if error := finished.exception():
         total, done = status()
-        cause = explain(error.__cause__ or error)[:160].rstrip(".")
+        cause = textwrap.shorten(str(error.__cause__ or error).split(". ")[0], 200, placeholder="…")
+        cause = cause.rstrip(".") or type(error).__name__
         raise _DownloadError(f"it broke off; {cause}" if done < total else cause) from error
     return finished.result()

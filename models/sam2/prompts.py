@@ -1,8 +1,10 @@
 """What the user has said about each object. Nothing here changes once it is made."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 from maskscope.interop.errors import InputError
 from maskscope.interop.picture import Picture
@@ -86,3 +88,19 @@ class Scene:
         edits = self.edits.get(key, {})
         behind = (serial for at, serial in edits.items() if (frame - at) * direction > 0)
         return max(self.floor, edits.get(frame, 0), *behind)
+
+    def outdates(
+        self, tracked: TrackedObject, frame: Any, serial: Any, direction: Any, is_guess: Any
+    ) -> Any:
+        """Whether an edit has changed what a mask came from. Takes one mask's values, or arrays."""
+        # These came from the anchors alone, wherever those lie.
+        adrift = is_guess | ((frame < tracked.anchors[0]) & (direction > 0))
+        outdated = serial < self.floor
+        for at, edit in self.edits.get(tracked.key, {}).items():
+            # It reaches as far as the next anchor.
+            low = max((anchor for anchor in tracked.anchors if anchor < at), default=-1)
+            high = min((anchor for anchor in tracked.anchors if anchor > at), default=math.inf)
+            beyond = ((frame - at) * direction > 0) & (low < frame) & (frame < high)
+            reaches = (frame == at) | ((direction != 0) & (adrift | beyond))
+            outdated = outdated | (reaches & (serial < edit))
+        return outdated

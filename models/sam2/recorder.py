@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from maskscope.interop.errors import MaskscopeError
-from maskscope.models.sam2.history import History, Mask
+from maskscope.models.sam2.history import History, Mask, Origin
 from maskscope.models.workspace import Parcel
 
 _FRAMES_UNDER_WAY = 2
@@ -17,8 +17,7 @@ class Entry:
     history: History
     key: int
     frame: int
-    serial: int
-    direction: int
+    origin: Origin
     is_prompted: bool
     parcel: Parcel  # the logits and the verdict
 
@@ -46,7 +45,7 @@ def _store(entry: Entry) -> None:
             f"SAM 2.1 gave NaN on frame {entry.frame}; try --precision float32, "
             "or download the weights again."
         )
-    mask = Mask.of(logits, verdict, entry.serial, entry.direction)
-    before = entry.history.get(entry.key, entry.frame - entry.direction)
+    mask = Mask.of(logits, verdict, entry.origin)
+    before = entry.history.get(entry.key, entry.frame - entry.origin.direction)
     doubtful = not entry.is_prompted and mask.is_doubtful(before)
     entry.history.put(entry.key, entry.frame, mask, doubtful)

@@ -17,7 +17,7 @@ from maskscope.interop.result import Scores
 from maskscope.models.runtime import blaming
 from maskscope.models.sam2.bank import Bank, nearest_anchors
 from maskscope.models.sam2.checkpoint import Checkpoint
-from maskscope.models.sam2.history import Mask
+from maskscope.models.sam2.history import Mask, Origin
 from maskscope.models.sam2.network import Network
 from maskscope.models.sam2.prompts import MAX_OBJECTS, Prompt, Scene, TrackedObject
 from maskscope.models.sam2.recorder import Entry, Recorder
@@ -45,19 +45,17 @@ class _Step:
     def mask(self, tracked: TrackedObject, frame: int) -> Mask | None:
         return self.cue.work.history.get(tracked.key, frame)
 
-    def valid_mask(self, tracked: TrackedObject) -> Mask | None:
-        """A look back keeps the masks that are there; only playing backwards replaces them."""
-        mask, sweep = self.mask(tracked, self.frame), self.cue.heading or max(self.direction, 0)
-        sweep = 0 if self.frame in tracked.anchors else sweep
-        if mask is None or mask.serial < self.scene.last_edit(tracked.key, self.frame, sweep):
-            return None
-        return None if sweep < 0 < mask.direction else mask
+    def is_sound(self, tracked: TrackedObject, frame: int) -> bool:
+        mask = self.mask(tracked, frame)
+        return bool(
+            mask and not (mask.origin.is_guess or mask.is_outdated(self.scene, tracked, frame))
+        )
 
     def direction_for(self, tracked: TrackedObject) -> int:
         if self.direction:
             return self.direction
-        if mask := self.mask(tracked, self.frame):
-            return mask.direction
+        if (mask := self.mask(tracked, self.frame)) and mask.origin.direction:
+            return mask.origin.direction
         return 1 if tracked.anchors[0] <= self.frame else -1
 
     def anchors(self, tracked: TrackedObject) -> list[Prompt]:
@@ -140,7 +138,7 @@ class Tracker:
         network, due = self._network, []
         self._space.zero(layers[0])  # the background, which a logit must beat
         for channel, tracked in enumerate(step.scene.objects, 1):
-            if mask := step.valid_mask(tracked):
+            if mask := self._kept_mask(step, tracked):
                 self._space.write(layers[channel], mask.logits(network.cells))
             else:
                 due.append((tracked, layers[channel]))
@@ -158,6 +156,23 @@ class Tracker:
                 self._track(step, tracked)
                 self._space.copy(layer, network.shown)
 
+    def _kept_mask(self, step: _Step, tracked: TrackedObject) -> Mask | None:
+        """A seek or a look back shows what is there. Playback replaces what it can better."""
+        mask, scene, frame = step.mask(tracked, step.frame), step.scene, step.frame
+        if mask is None:
+            return None
+        origin, sweep = mask.origin, step.cue.heading or max(step.direction, 0)
+        if origin.serial < scene.last_edit(tracked.key, frame, sweep if origin.direction else 0):
+            return None
+        retraces = sweep or step.direction == origin.direction
+        if sweep < 0 < origin.direction or (retraces and mask.is_outdated(scene, tracked, frame)):
+            return None
+        if origin.is_guess and step.previous:
+            self._recorder.collect(wait=True)
+            if step.is_sound(tracked, step.previous.index):
+                return None
+        return mask
+
     def _lessons(self, step: _Step, tracked: TrackedObject) -> list[_Lesson]:
         """What the object's bank must learn before this frame can be tracked."""
         if step.frame in tracked.anchors:
@@ -171,12 +186,15 @@ class Tracker:
         came_from = previous.index if previous else None
         if bank.move_to(step.scene, tracked, step.frame, direction, came_from):
             return lessons
-        # A correction amends the mask that the user saw, if nothing leads up to it.
-        seen = previous or (step.picture if step.frame in tracked.prompts else None)
-        if seen and seen.index not in tracked.anchors:
-            self._recorder.collect(wait=True)
-            if mask := step.mask(tracked, seen.index):
-                lessons.append((seen, partial(self._learn_mask, step, bank, mask)))
+        self._recorder.collect(wait=True)
+        mask = step.mask(tracked, previous.index) if previous else None
+        if previous and mask and not mask.is_outdated(step.scene, tracked, previous.index):
+            if previous.index not in tracked.anchors:
+                bank.is_guess = mask.origin.is_guess
+                lessons.append((previous, partial(self._learn_mask, step, bank, mask)))
+        elif step.frame in tracked.prompts and (mask := step.mask(tracked, step.frame)):
+            # With nothing leading up to it, a correction amends the mask that the user saw.
+            lessons.append((step.picture, partial(self._learn_mask, step, bank, mask)))
         return lessons
 
     def _learn_anchor(self, step: _Step, tracked: TrackedObject, anchor: Prompt) -> None:
@@ -184,7 +202,7 @@ class Tracker:
         self._network.decode(anchor)
         place = self._bank(tracked).add_anchor(anchor, keep=step.anchors(tracked))
         self._network.remember(place, firm=True)
-        self._record(step, tracked, anchor.picture.index, 1)
+        self._record(step, tracked, anchor.picture.index, Origin(step.scene.serial, 0))
 
     def _learn_mask(self, step: _Step, bank: Bank, mask: Mask) -> None:
         self._network.restore(mask)
@@ -201,16 +219,14 @@ class Tracker:
         network.recall(bank.recall(step.anchors(tracked)), span)
         network.decode(prompt)
         network.remember(bank.add_recent(step.scene.serial), firm=prompt is not None)
-        self._record(step, tracked, step.frame, step.direction_for(tracked))
+        bank.is_guess &= prompt is None
+        origin = Origin(step.scene.serial, step.direction_for(tracked), bank.is_guess)
+        self._record(step, tracked, step.frame, origin)
 
-    def _record(self, step: _Step, tracked: TrackedObject, frame: int, direction: int) -> None:
+    def _record(self, step: _Step, tracked: TrackedObject, frame: int, origin: Origin) -> None:
         parcel = self._space.fetch([self._network.shown, self._network.verdict])
-        history, serial, prompted = (
-            step.cue.work.history,
-            step.scene.serial,
-            frame in tracked.prompts,
-        )
-        self._recorder.add(Entry(history, tracked.key, frame, serial, direction, prompted, parcel))
+        history, prompted = step.cue.work.history, frame in tracked.prompts
+        self._recorder.add(Entry(history, tracked.key, frame, origin, prompted, parcel))
 
     def _preview(self, hover: Prompt, rgba: Array, layer: Array) -> None:
         self._network.encode(hover.picture, rgba)

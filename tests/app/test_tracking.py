@@ -8,11 +8,12 @@ import pytest
 from maskscope.app.commands.shot import draw_window
 from maskscope.app.editor import Editor
 from maskscope.app.media.demo import DemoSource, nearest_balloon
-from maskscope.models.sam2.history import Mask
+from maskscope.models.sam2.history import Mask, Origin
 from maskscope.models.sam2.prompts import Point
 from maskscope.models.sam2.request import SamRequest
 from support.running import eventually
 from support.sessions import finish_jobs, running, settle
+from support.videos import write_video
 
 YELLOW = Point(900, 350)
 
@@ -93,6 +94,28 @@ def test_a_refused_prompt_or_model_gives_a_message_and_keeps_the_objects(session
     assert red_id(session) == 1
 
 
+def test_a_new_object_is_shown_though_its_id_was_hidden_before(session):
+    session.style = replace(session.style, hidden=frozenset({0, 1}))
+    session.tracking.edit(lambda editor: editor.remove(editor.objects[0]))
+    settle(session)
+    session.tracking.add(session.display.picture, YELLOW)
+    assert (session.tracking.editor.selected.id, session.style.hidden) == (1, {0})
+
+
+def test_another_source_takes_no_prompt_until_it_shows_and_objects_await_the_return(
+    session, tmp_path
+):
+    session.open(str(write_video(tmp_path / "v.mp4")))
+    while session.display.picture.size != (128, 64):
+        assert session.tracking is None or session.tracking.editor.objects
+        session.update()
+    settle(session)
+    assert session.tracking.editor.objects == ()
+    session.open("demo")
+    settle(session)
+    assert red_id(session) == 1
+
+
 def test_objects_outlast_a_change_of_size_and_of_model(session, balloons):
     for step, change in enumerate((lambda: session.use_sam(size=128), session.use_sam), 1):
         session.open(str(balloons))
@@ -142,7 +165,7 @@ def staged(context):
         y, x = np.ogrid[:64, :64]
         logits = np.float16(6 - np.hypot(x - 25, (y - 30) / 2)), np.full((64, 64), -16, np.float16)
         for tracked, own in zip(editor.objects, logits, strict=True):
-            mask = Mask.of(own, np.float32([5, 0.9, 1]), editor.work.scene.serial, 1)
+            mask = Mask.of(own, np.float32([5, 0.9, 1]), Origin(editor.work.scene.serial, 1))
             for frame in range(300):
                 editor.work.history.put(tracked.key, frame, mask, frame // 20 in (5, 12))
         session.meter.reset()

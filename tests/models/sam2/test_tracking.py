@@ -121,6 +121,24 @@ def test_a_correction_outdates_the_frames_after_it_and_only_those(sam, clip):
     assert iou(sam.labels(editor, clip[3]) == 1, before[3] == 1) > 0.95
 
 
+def test_a_look_ahead_leaves_no_trace_in_what_playback_tracks(sam, clip):
+    plain = sam.play(with_boxes(clip[0], {1: RED}), clip[:7])
+    editor = with_boxes(clip[0], {1: RED})
+    looks = [sam.labels(editor, clip[n]) for n in (4, 5)]
+    assert not np.array_equal(looks[0], plain[4])
+    assert all(map(np.array_equal, sam.play(editor, clip[:7]), plain))
+
+
+def test_frames_before_an_anchor_follow_it_when_it_changes(sam, clip):
+    editor = Editor()
+    editor.add(clip[3], (215, 110, 333, 280))
+    sam.play(editor, clip[3::-1], -1)
+    editor.add(clip[3], (85, 65, 155, 165))
+    assert sam.labels(editor, clip[2])[170, 260] == 1
+    assert editor.mask(editor.selected, 2).is_outdated(editor.work.scene, editor.selected, 2)
+    assert [(m[170, 260], m[105, 120]) for m in sam.play(editor, clip[1:3])] == [(0, 1)] * 2
+
+
 def test_a_click_far_from_the_mask_moves_the_object_there(sam, clip):
     editor = with_boxes(clip[0], {1: RED})
     sam.play(editor, clip[:3])
@@ -138,7 +156,7 @@ def test_an_object_that_leaves_is_out_of_sight_and_is_found_again(sam, clip):
     seen = [editor.mask(editor.objects[0], n).in_sight for n in range(8)]
     assert seen == [mask.any() for mask in labels] == [n not in (3, 4) for n in range(8)]
     assert iou(labels[7] == 1, red_balloon(clip[7])) > 0.85
-    assert editor.work.history.marks([editor.objects[0].key], 9).tolist()[2:6] == [1, 3, 1, 3]
+    assert editor.work.history.marks(editor.work.scene, 9).tolist()[2:6] == [1, 3, 1, 3]
 
 
 def test_another_engine_carries_on_from_the_prompts_and_the_history(sam, tiny, clip):
