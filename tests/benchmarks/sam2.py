@@ -8,7 +8,6 @@ needs PyTorch with CUDA too.
 """
 
 import json
-import statistics
 import sys
 import tempfile
 import threading
@@ -85,9 +84,11 @@ def click():
             while not session.update():
                 woken.wait(1)
                 woken.clear()
+            presented = time.perf_counter()
             screen.draw(target=target)
+            issued = time.perf_counter()
             session.display.finish()
-            return (time.perf_counter() - began) * 1e3
+            return np.diff([began, presented, issued, time.perf_counter()]) * 1e3
 
         def go(frames):
             for _ in range(frames):
@@ -109,8 +110,10 @@ def click():
             go(8)
             times["correction"].append(timed(Point(100, 100, include=False)))
             session.tracking.edit(lambda editor: editor.remove(editor.selected))
-        for name, ms in times.items():
-            print(f"{name}: median {statistics.median(ms):.1f} ms, worst {max(ms):.1f} ms")
+        for name, parts in times.items():
+            ms, (mask, window, finish) = np.sum(parts, axis=1), np.median(parts, axis=0)
+            print(f"{name}: median {np.median(ms):.1f} ms, worst {max(ms):.1f} ms", end=" ")
+            print(f"(to the mask {mask:.1f}, window {window:.1f}, glFinish {finish:.1f})")
 
 
 class ToAndFro:
