@@ -39,10 +39,8 @@ class Pipeline:
     With no `pace` it runs as fast as the results are taken. It closes its sources and engines.
     """
 
-    def __init__(
-        self, meter: Meter, pace: Pace | None = None, wake: Callable[[], None] = lambda: None
-    ) -> None:
-        self.pace = pace
+    def __init__(self, meter: Meter, wake: Callable[[], None] = lambda: None) -> None:
+        self.pace: Pace | None = None
         self.looping = False
         self._meter, self._wake = meter, wake
         # One lock guards all below. A new epoch disowns whatever the threads have in hand.

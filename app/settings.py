@@ -25,6 +25,11 @@ class Settings:
     opacity: float = Style.opacity
 
     @property
+    def tracks(self) -> bool:
+        """SAM has something to track from the start. The demo brings a prompt of its own."""
+        return isinstance(self.model, SamRequest) and bool(self.prompts or self.source == "demo")
+
+    @property
     def style(self) -> Style:
         names = self.model.names if isinstance(self.model, ModelRequest) else ()
         return Style(self.view, self.opacity, hidden_at_first(names))

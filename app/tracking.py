@@ -14,6 +14,12 @@ from maskscope.models.sam2.history import Mark
 from maskscope.models.sam2.prompts import Box, Point
 
 
+def stretches(marks: HostArray, mark: Mark) -> HostArray:
+    """A row for each unbroken run of `mark`: where it starts, and where it has ended."""
+    edges = np.diff(marks & mark.value > 0, prepend=False, append=False)
+    return np.flatnonzero(edges).reshape(-1, 2)
+
+
 class Tracking:
     """Of one source. Belongs to the GL thread. `refuse` gets the reason for a refused change."""
 
@@ -61,8 +67,7 @@ class Tracking:
         """To the start of the next stretch of doubtful frames, and round again from the end."""
         position = self._pipeline.position()
         length = position.source.length if position.source else None
-        doubtful = self.marks(length or 0) & Mark.DOUBTFUL.value > 0
-        starts = np.flatnonzero(np.diff(doubtful.astype(np.int8), prepend=0) > 0).tolist()
+        starts = stretches(self.marks(length or 0), Mark.DOUBTFUL)[:, 0].tolist()
         if not starts:
             self._refuse("No tracked frame is doubtful.")
             return

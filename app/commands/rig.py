@@ -41,9 +41,9 @@ def open_inputs(settings: Settings, stack: ExitStack) -> tuple[Source, Picture]:
 
 
 def first_objects(settings: Settings, first: Picture) -> Editor:
-    """From the command line. The demo brings a prompt of its own."""
+    """From the command line, or else the demo's."""
     prompts = settings.prompts
-    if isinstance(settings.model, SamRequest) and settings.source == "demo" and not prompts:
+    if settings.tracks and not prompts:
         prompts = (GivenPrompt(1, nearest_balloon(first.index)),)
     return Editor.given(prompts, first)
 

@@ -16,7 +16,6 @@ from maskscope.interop.arrays import HostArray
 from maskscope.interop.errors import InputError
 from maskscope.interop.meter import Meter
 from maskscope.interop.window import offscreen_context
-from maskscope.models.sam2.request import SamRequest
 from maskscope.render.gl_objects import Target
 
 _REDRAWS = 3  # ImGui takes a few frames to settle its layout
@@ -32,7 +31,7 @@ def run(settings: Settings, out: Path, frame: int | None, ui: bool) -> None:
     if frame is not None and frame < settings.start:
         raise InputError(f"--frame {frame} lies before --start {settings.start}.")
     frame = settings.start if frame is None else frame
-    if isinstance(settings.model, SamRequest) and (settings.prompts or settings.source == "demo"):
+    if settings.tracks:
         if frame > settings.start:
             open_source(settings.source, frame)[0].close()  # or we would track in vain
         settings = replace(settings, frames=frame - settings.start + 1)

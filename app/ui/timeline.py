@@ -5,7 +5,7 @@ from imgui_bundle import ImVec2, imgui
 from imgui_bundle import icons_fontawesome_6 as icons
 
 from maskscope.app.session import Session
-from maskscope.app.tracking import Tracking
+from maskscope.app.tracking import Tracking, stretches
 from maskscope.app.ui import theme, widgets
 from maskscope.models.sam2.history import Mark
 
@@ -90,8 +90,7 @@ def _marks(tracking: Tracking, last: int, start: ImVec2, span: float, half: floa
         (Mark.OUTDATED, theme.DIM, -half, half),
         (Mark.DOUBTFUL, theme.WARNING, 1.8 * half, 4 * half),
     ):
-        edges = np.flatnonzero(np.diff(marks & mark.value > 0, prepend=False, append=False))
-        for left, right in (edges * span / columns).reshape(-1, 2).tolist():
+        for left, right in (stretches(marks, mark) * span / columns).tolist():
             corners = start + ImVec2(left, top), start + ImVec2(max(right, left + 2), bottom)
             draw.add_rect_filled(*corners, imgui.get_color_u32(colour))
     for tracked in tracking.editor.objects:

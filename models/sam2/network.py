@@ -35,7 +35,7 @@ class Network:
     ) -> None:
         self.shape = shape = Shape(weights.recent_memories, weights.recent_pointers)
         self.cells = cells = size // 4
-        self._size, self._dtype, self._space = size, dtype, space
+        self._size, self._space = size, space
         self._graphs = {
             s: space.open(
                 load_graph(weights, s, size, dtype, space.is_gpu),
