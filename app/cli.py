@@ -27,6 +27,10 @@ _Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 _NoPrime = Annotated[
     bool, typer.Option("--no-prime", help="On a hybrid laptop, leave OpenGL on the integrated GPU.")
 ]
+_Trace = Annotated[
+    Path | None,
+    typer.Option(metavar="F.json", help="Write every stage of every frame, for Perfetto."),
+]
 
 
 class _Discreet(TyperCommand):
@@ -57,6 +61,7 @@ def _view(
             help="realtime drops frames to keep time: the default, unless objects are tracked."
         ),
     ] = None,
+    trace: _Trace = None,
     no_prime: _NoPrime = False,
     version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
 ) -> None:
@@ -66,7 +71,7 @@ def _view(
         return
     from maskscope.app.commands import view
 
-    view.run(replace(options.settings(), pace=pace), use_prime=not no_prime)
+    view.run(replace(options.settings(), pace=pace, trace=trace), use_prime=not no_prime)
 
 
 @_commands.command("shot", cls=_Discreet)
@@ -98,11 +103,18 @@ def _export(
 
 @_commands.command("bench", cls=_Discreet)
 @with_shared_options
-def _bench(options: Options, json: _Json = False) -> None:
+def _bench(
+    options: Options,
+    json: _Json = False,
+    trace: _Trace = None,
+    pace: Annotated[
+        Pace | None, typer.Option(help="Keep to the source's rate, to measure latency.")
+    ] = None,
+) -> None:
     """Decode, segment and draw every frame offscreen, as fast as it goes."""
     from maskscope.app.commands import bench
 
-    bench.run(options.settings(), json)
+    bench.run(replace(options.settings(), pace=pace, trace=trace), json)
 
 
 @_commands.command("doctor", cls=_Discreet)

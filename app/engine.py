@@ -14,7 +14,7 @@ from maskscope.interop.picture import Picture
 from maskscope.interop.result import Result, Scores
 from maskscope.interop.rgba import DeviceConverter, for_model, to_rgba
 from maskscope.interop.ring import Ring
-from maskscope.interop.stream import Stream
+from maskscope.interop.stream import Event, Stream
 from maskscope.models.backend_check import CPU, CUDA
 from maskscope.models.description import Description, ModelRequest
 from maskscope.models.sam2 import hub
@@ -24,7 +24,7 @@ from maskscope.models.segmenter import CpuSegmenter, CudaSegmenter
 from maskscope.models.workspace import DeviceWorkspace, HostWorkspace, Workspace
 
 WAITING_RESULTS = 2
-_SLOTS = WAITING_RESULTS + 2  # and one being written, and one being read
+_SLOTS = WAITING_RESULTS + 3  # and one unfinished, one being written, and one being read
 
 Request = ModelRequest | SamRequest | None
 Model = Description | SamModel | None
@@ -119,11 +119,17 @@ class CudaEngine(Engine):
 
     def __init__(self, request: Request, gpu: Gpu, meter: Meter) -> None:
         with ExitStack() as parts:
-            self._stream = Stream(gpu, meter)
-            parts.callback(self._stream.close)
-            self._converter = DeviceConverter(self._stream)
+            self._stream = self._ahead = parts.enter_context(
+                closing(Stream(gpu, meter, urgent=True))
+            )
+            if isinstance(request, SamRequest) and request.precision != "float32":
+                # The next picture is encoded in the gaps that tracking this one leaves.
+                self._ahead = parts.enter_context(closing(Stream(gpu, meter)))
+                parts.callback(self._stream.finish)  # it reads what `ahead` frees
+            self._converter = DeviceConverter(self._ahead)
+            self._converted = Event(self._ahead)
             if isinstance(request, SamRequest):
-                space = parts.enter_context(closing(DeviceWorkspace(self._stream)))
+                space = parts.enter_context(closing(DeviceWorkspace(self._stream, self._ahead)))
                 self._runner = _tracker(request, space)
             elif request:
                 self._runner = parts.enter_context(closing(CudaSegmenter(request, self._stream)))
@@ -144,15 +150,21 @@ class CudaEngine(Engine):
             rollback.callback(slot.give_back)
             rgba = slot.rgba.array((*picture.size[::-1], 4), np.uint8)
             seen = self._converter.convert(picture, rgba)
+            self._ahead.record(self._converted)
+            self._stream.wait_for(self._converted)
             scores, preview = self._infer(picture, seen, cue, slot.scores.array)
             self._stream.record(slot.written)
-            self._stream.timer.poll()
+            self._poll()
             rollback.pop_all()
         return Result(picture, rgba, scores, slot, preview)
 
+    def _poll(self) -> None:
+        self._ahead.timer.poll()
+        self._stream.timer.poll()
+
     def idle(self) -> None:
         self._stream.finish()
-        self._stream.timer.poll()
+        self._poll()
         super().idle()
 
     def close(self) -> None:

@@ -1,8 +1,9 @@
-"""What this machine can do, found by trying, and the choice of backend and route from it."""
+"""What this machine can do, found by trying, and the choice of backend, route and decoder."""
 
 from collections.abc import Callable
 
 from maskscope.app.engine import CpuEngine, CudaEngine, Engine, Request
+from maskscope.app.media.source import CPU_DECODER, GPU_DECODER, Source
 from maskscope.interop.errors import Availability, MaskscopeError, UnavailableError
 from maskscope.interop.gl import GlContext
 from maskscope.interop.gpu import Gpu
@@ -15,6 +16,7 @@ from maskscope.render.route_check import COPY, ZERO_COPY, check_route
 AUTO = "auto"
 BACKENDS = (CUDA, CPU)
 ROUTES = (ZERO_COPY, COPY)
+DECODERS = (GPU_DECODER, CPU_DECODER)
 
 
 class Machine:
@@ -55,6 +57,26 @@ class Machine:
         name = ZERO_COPY if wanted == AUTO else wanted
         self._require(name, "route")
         return name, None
+
+    def why_not_nvdec(self, source: Source) -> str | None:
+        """As far as is known without trying."""
+        return source.why_not_nvdec or (None if self.gpu else self.checked[CUDA].reason)
+
+    def choose_decoder(self, wanted: str, source: Source, backend: str) -> str | None:
+        """The reason if `auto` fell back. That decodes where the model runs, to save a copy."""
+        is_best = wanted == AUTO and backend == CUDA and source.is_compressed_video
+        if wanted != GPU_DECODER and not is_best:
+            source.use_decoder(None)
+            return None
+        try:
+            if reason := self.why_not_nvdec(source):
+                raise UnavailableError(reason)
+            source.use_decoder(self.gpu)
+        except UnavailableError as error:
+            if wanted != AUTO:
+                raise UnavailableError(f"The gpu decoder is unavailable: {error}") from error
+            return f"Decoding on the CPU: {error}"
+        return None
 
     def load(
         self, wanted: str, request: Request, meter: Meter, progress: Callable[[str | None], None]

@@ -89,6 +89,10 @@ class Options:
         Literal["auto", "zero-copy", "copy"],
         typer.Option(help="The route to the screen, likewise."),
     ] = "auto"
+    decoder: Annotated[
+        Literal["auto", "gpu", "cpu"],
+        typer.Option(help="Of video, likewise; auto takes NVDEC when the backend is CUDA."),
+    ] = "auto"
     view: Annotated[View, typer.Option(help="How masks are drawn.")] = Style.view
     opacity: Annotated[float, typer.Option(help="Of the overlay, from 0 to 1.")] = Style.opacity
     start: Annotated[int, typer.Option(min=0, metavar="N", help="The first frame, from 0.")] = 0
@@ -114,6 +118,7 @@ class Options:
             prompts=self._prompts(),
             backend=self.backend,
             display=self.display,
+            decoder=self.decoder,
             start=self.start,
             frames=self.frames,
             live=LiveWishes(self.camera_mode, self.mirror),

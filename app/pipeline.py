@@ -10,8 +10,9 @@ from dataclasses import dataclass
 from maskscope.app.engine import WAITING_RESULTS, Engine
 from maskscope.app.media.source import Source, WaitInterruptedError
 from maskscope.app.pacing import Pace, PlayClock
+from maskscope.app.results import ResultQueue
 from maskscope.interop.errors import MaskscopeError, OwnershipError
-from maskscope.interop.meter import Meter
+from maskscope.interop.meter import FrameRecord, Meter
 from maskscope.interop.picture import Picture
 from maskscope.interop.result import Result
 from maskscope.models.sam2.work import Cue, Work
@@ -50,8 +51,8 @@ class Pipeline:
         self._retired: list[Source] = []
         self._remembered: OrderedDict[int, Picture] = OrderedDict()
         self._shown: Picture | None = None
-        self._pictures: deque[tuple[Picture, float]] = deque()
-        self._results: deque[Result] = deque()
+        self._pictures: deque[tuple[Picture, FrameRecord]] = deque()
+        self._results = ResultQueue(meter)
         self._engine: Engine | None = None
         self._handovers: deque[tuple[Engine, Future[None]]] = deque()
         self._clock = PlayClock()
@@ -167,8 +168,7 @@ class Pipeline:
         self._epoch += 1
         self._cursor, self._reading = cursor, reading
         self._pictures.clear()
-        while self._results:
-            self._results.pop().release()
+        self._results.clear()
         self._clock.restart()
         self._meter.interrupt()
         if self._source:
@@ -195,7 +195,8 @@ class Pipeline:
             )
 
     def _finished(self) -> bool:
-        return self._busy_since is None and not (self._reading or self._pictures or self._results)
+        waiting = self._pictures or self._results or self._results.unfinished
+        return self._busy_since is None and not (self._reading or waiting)
 
     @property
     def has_result(self) -> bool:
@@ -204,12 +205,10 @@ class Pipeline:
     def take(self) -> Result | None:
         """The next result, if there is one. The caller releases it before taking another."""
         with self._state:
-            while self._dropping() and len(self._results) > 1:
-                self._results.popleft().release()
-                self._meter.dropped()
-            if not self._results:
+            if self._dropping():
+                self._results.drop_all_but(1)
+            if (result := self._results.take()) is None:
                 return None
-            result = self._results.popleft()
             self._shown, self._position, self._waiting = result.picture, result.picture.index, False
             if self._next_seek is not None:
                 index, self._next_seek = self._next_seek, None
@@ -264,7 +263,8 @@ class Pipeline:
                 if closing:
                     return
                 if source and reading:
-                    self._deliver(source, known or self._read(source, index), epoch)
+                    record = self._meter.begin(index)
+                    self._deliver(source, known or self._read(source, index), record, epoch)
             except WaitInterruptedError:
                 pass  # a command came first
             except Exception as error:
@@ -278,7 +278,9 @@ class Pipeline:
         with self._meter.stage("read"):
             return source.picture(index)
 
-    def _deliver(self, source: Source, picture: Picture | None, epoch: int) -> None:
+    def _deliver(
+        self, source: Source, picture: Picture | None, record: FrameRecord, epoch: int
+    ) -> None:
         def outdated() -> bool:
             return epoch != self._epoch or self._closing
 
@@ -296,10 +298,10 @@ class Pipeline:
                 now = self._meter.now()
                 due = self._clock.due(picture.timestamp * self._direction, now)
                 self._state.wait_for(outdated, due - now)
-            arrived = self._meter.now()
+            record.index, record.arrived = picture.index, self._meter.now()
             self._state.wait_for(lambda: outdated() or self._make_room())
             if not outdated():
-                self._pictures.append((picture, arrived))
+                self._pictures.append((picture, record))
                 self._cursor, self._reading = picture.index + self._direction, self._playing
                 self._state.notify_all()
 
@@ -307,7 +309,7 @@ class Pipeline:
         if self._dropping() and self._engine and self._pictures:
             self._pictures.popleft()
             self._meter.dropped()
-        return len(self._pictures) < (1 if self.pace else _WAITING_PICTURES)
+        return len(self._pictures) < (1 if self._dropping() else _WAITING_PICTURES)
 
     def _turn_at_end(self, source: Source, outdated: Callable[[], bool]) -> None:
         last = (source.length or 1) - 1
@@ -325,9 +327,12 @@ class Pipeline:
 
     # The inference thread
 
+    def _has_picture(self) -> bool:
+        room = self._dropping() or self._results.has_room
+        return bool(self._engine and self._pictures and room and not self._handovers)
+
     def _has_work(self) -> bool:
-        room = self._dropping() or len(self._results) < WAITING_RESULTS
-        return bool(self._closing or self._handovers or (self._engine and self._pictures and room))
+        return bool(self._closing or self._handovers or self._has_picture())
 
     def _process_all(self) -> None:
         last_epoch, last_source = -1, None
@@ -338,6 +343,8 @@ class Pipeline:
                 if self._closing and not handover:
                     return
                 job = None if handover else self._pictures.popleft()
+                if handover:
+                    self._results.keep_back(None)
                 self._busy_since, epoch = self._meter.now() if job else None, self._epoch
                 source = self._source
                 length = source.length if source else None
@@ -370,16 +377,20 @@ class Pipeline:
         except Exception as error:
             adopted.set_exception(error)
         else:
-            self._meter.reset()
+            self._meter.switch()
             adopted.set_result(None)
 
-    def _process(self, picture: Picture, arrived: float, cue: Cue, epoch: int) -> None:
+    def _process(self, picture: Picture, record: FrameRecord, cue: Cue, epoch: int) -> None:
         assert self._engine is not None
-        result = None
+        self._meter.frame, result, overlaps = record, None, False
         try:
             result = self._engine.process(picture, cue)
-            result.arrived = arrived
-            if self.pace or not self._reading:  # an unfinished result would hold up the GL thread
+            result.record = record
+            self._finish_the_one_before()
+            with self._state:
+                # When playback is behind, the GPU gets the next picture before this one is done.
+                overlaps = bool(self.pace) and not self._dropping() and self._has_picture()
+            if not overlaps and (self.pace or not self._reading):
                 self._engine.idle()
         except Exception as error:
             with self._state:
@@ -390,13 +401,22 @@ class Pipeline:
         with self._state:
             self._busy_since = None
             if result and epoch == self._epoch:
-                self._results.append(result)
-                if len(self._results) > WAITING_RESULTS:
-                    self._results.popleft().release()
-                    self._meter.dropped()
+                self._results.keep_back(result)
             elif result:
                 result.release()
+            if not (overlaps and self._has_picture()):
+                self._results.keep_back(None)
+            if self._dropping():
+                self._results.drop_all_but(WAITING_RESULTS)
             self._state.notify_all()
+
+    def _finish_the_one_before(self) -> None:
+        if before := self._results.unfinished:
+            before.wait()
+            with self._state:
+                self._results.keep_back(None)
+                self._state.notify_all()
+            self._wake()
 
     def close(self) -> None:
         with self._state:

@@ -7,9 +7,9 @@ from functools import partial
 from pathlib import Path
 
 from maskscope.app.editor import Editor
-from maskscope.app.engine import Model, Request
+from maskscope.app.engine import Request
 from maskscope.app.jobs import Jobs
-from maskscope.app.machine import BACKENDS, ROUTES, Machine
+from maskscope.app.machine import ROUTES, Machine
 from maskscope.app.media.cameras.modes import Camera, Mode
 from maskscope.app.media.cameras.source import CameraSource, list_cameras
 from maskscope.app.media.opening import CAMERA, LiveWishes
@@ -19,13 +19,13 @@ from maskscope.app.opener import Opener
 from maskscope.app.pacing import Pace
 from maskscope.app.pipeline import Pipeline
 from maskscope.app.settings import Settings, is_sam_folder
+from maskscope.app.switches import Switches
 from maskscope.app.tracking import Tracking
 from maskscope.interop.arrays import HostArray
-from maskscope.interop.errors import InputError, MaskscopeError, explain
-from maskscope.interop.meter import Meter
+from maskscope.interop.errors import MaskscopeError, explain
+from maskscope.interop.meter import FrameRecord, Meter
 from maskscope.interop.picture import Picture
 from maskscope.interop.urls import is_url, public_name
-from maskscope.models.description import Description, ModelRequest
 from maskscope.models.sam2.history import History
 from maskscope.models.sam2.request import SamModel, SamRequest
 from maskscope.render.display import Display
@@ -33,7 +33,7 @@ from maskscope.render.palette import colour_of
 from maskscope.render.style import Style
 
 _MOST_MESSAGES = 4
-_MODELS, _FILES = "models", "files"  # a download must not hold up saving a screenshot
+_FILES = "files"  # a lane of its own: a download must not hold up saving a screenshot
 
 
 @dataclass
@@ -59,17 +59,12 @@ class Session:
         paced: bool = True,
     ) -> None:
         self.machine, self.meter, self.style = machine, meter, settings.style
-        self.backend: str | None = None
-        self.model: Model = None
-        self.notes: tuple[str, ...] = ()
         self.messages: deque[Message] = deque(maxlen=_MOST_MESSAGES)
-        self.fallbacks: list[str] = []  # why `auto` chose the slower way
         self.playback_error: Exception | None = None
         self.cameras: list[Camera] | None = None
         context = machine.context
         assert context is not None
         route, fallback = machine.choose_route(settings.display)
-        self.fallbacks += [fallback] if fallback else []
         for name in ROUTES:
             machine.check(name)
         self.display = Display(context, machine.gpu, meter, route)
@@ -79,10 +74,10 @@ class Session:
         self.jobs, self._opener = Jobs(wake), Opener(context, wake)
         self._tracking = self._track(Editor())
         self._editors: dict[Path, Editor] = {}
-        self._settings, self._wanted_backend, self._paced = settings, settings.backend, paced
-        self._request: Request = None
-        self._sam = settings.model if isinstance(settings.model, SamRequest) else SamRequest()
-        self._just_shown: float | None = None
+        self._settings, self._paced = settings, paced
+        self.switches = Switches(machine, meter, self.pipeline, self.jobs, settings, self._loaded)
+        self.switches.note_fallback(fallback)
+        self._just_shown: FrameRecord | None = None
         self._pace, self._wake = settings.pace, wake
         self._warnings: deque[str] = deque()
 
@@ -91,23 +86,19 @@ class Session:
 
     def start(self, source: Source, first: Picture, editor: Editor, playing: bool = True) -> None:
         """Takes over the source. If the first model fails to load, `update` raises."""
-        settings, request = self._settings, self._settings.model
+        settings = self._settings
         self._tracking, self._editors[_identity(settings.source)] = self._track(editor), editor
         self._listen_to(source)
         self._choose_pace()
-        if isinstance(request, SamRequest):
-            # The picture shows while SAM loads, and stays if its weights are out of reach.
-            self.pipeline.set_source(source, first, settings.frames, source.live, editor.work)
-            self._change_model("Starting", lambda: None, (Exception,))
-            fatal = Exception if settings.frames else InputError
-            self._change_model(_loading(request), lambda: request, (fatal,))
-            if playing and (editor.objects or settings.frames):
-                self.jobs.submit(_MODELS, "Starting", lambda: self.pipeline.play)
-        else:
-            self.pipeline.set_source(source, first, settings.frames, playing, editor.work)
-            self._change_model(_loading(request), lambda: request, (Exception,))
-        for name in BACKENDS:
-            self.jobs.submit(_MODELS, "Checking backends", partial(self._check, name))
+        waits = isinstance(settings.model, SamRequest)  # or the objects would miss frames
+        at_once = source.live if waits else playing
+        self.pipeline.set_source(source, first, settings.frames, at_once, editor.work)
+        self.switches.start(then_play=waits and playing and bool(editor.objects or settings.frames))
+
+    def _loaded(self, request: Request, has_other_classes: bool) -> None:
+        if has_other_classes:
+            self.style = replace(self.style, hidden=Settings(model=request).style.hidden)
+        self._choose_pace()
 
     def _listen_to(self, source: Source) -> None:
         def warn(text: str) -> None:
@@ -115,11 +106,7 @@ class Session:
             self._wake()
 
         source.tell_to(warn)
-        self.fallbacks += [source.fallback] if source.fallback else []
-
-    def _check(self, backend: str) -> Callable[[], None]:
-        self.machine.check(backend)
-        return lambda: None
+        self.switches.follow(source)
 
     @property
     def busy(self) -> str | None:
@@ -127,7 +114,7 @@ class Session:
 
     @property
     def has_sam(self) -> bool:
-        return isinstance(self.model, SamModel)
+        return isinstance(self.switches.model, SamModel)
 
     @property
     def tracking(self) -> Tracking | None:
@@ -167,6 +154,7 @@ class Session:
             self.playback_error = failure
             self.say(explain(failure), is_error=True)
         self._choose_pace()
+        self.switches.update(self.display.route)
         if self.has_sam:  # or a new object would inherit the hiding of its id
             ids = {0, *(tracked.id for tracked in self._tracking.editor.objects)}
             self.style = replace(self.style, hidden=self.style.hidden & ids)
@@ -175,7 +163,7 @@ class Session:
             with result:
                 try:
                     self.display.present(result)
-                    self._just_shown = result.arrived
+                    self._just_shown = result.record
                 except MaskscopeError as error:
                     self.playback_error = error
                     self.pipeline.pause()
@@ -218,9 +206,9 @@ class Session:
         """A model replaces the model, and anything else the source."""
         path = Path(text)
         if is_sam_folder(path):
-            self.use_sam(origin=path)
+            self.switches.use_sam(origin=path)
         elif _is_model(text):
-            self._change_model(_loading(ModelRequest(path)), lambda: self._request_for(path))
+            self.switches.use_onnx(path)
         elif not self._is_open_camera(text):  # it would be refused as busy
             self._open_later(text, public_name(text) if is_url(text) else path.name)
 
@@ -278,67 +266,6 @@ class Session:
         for path in (*sources, *models):
             self.open(path)
 
-    def _request_for(self, path: Path) -> ModelRequest:
-        """The command line's options hold for its model alone."""
-        given = self._settings.model
-        if isinstance(given, ModelRequest) and given.path.resolve() == path.resolve():
-            return given
-        return ModelRequest(path)
-
-    def use_sam(self, origin: Path | None = None, size: int | None = None) -> None:
-        """As it last ran, but for what is given."""
-
-        def request() -> SamRequest:
-            return replace(
-                self._sam, origin=origin or self._sam.origin, size=size or self._sam.size
-            )
-
-        self._change_model(_loading(request()), request)
-
-    def close_model(self) -> None:
-        self._change_model("Closing the model", lambda: None)
-
-    def choose_output(self, tensor: str) -> None:
-        def request() -> Request:
-            if not isinstance(self._request, ModelRequest):
-                return self._request
-            given = self._request_for(self._request.path)
-            # Class names describe the output that they were given with.
-            first = self.model.output_names[0] if isinstance(self.model, Description) else None
-            names = given.names if tensor == (given.tensor or first) else ()
-            return replace(given, tensor=tensor, names=names)
-
-        self._change_model(f"Loading {tensor}", request)
-
-    def _change_model(
-        self, label: str, request: Callable[[], Request], fatal: tuple[type[Exception], ...] = ()
-    ) -> None:
-        self.jobs.submit(_MODELS, label, lambda: self._load(self._wanted_backend, request()), fatal)
-
-    def switch_backend(self, name: str) -> None:
-        label = f"Switching to {name.upper()}"
-        self.jobs.submit(_MODELS, label, lambda: self._load(name, self._request))
-
-    def _load(self, backend: str, request: Request) -> Callable[[], None]:
-        engine, fallback = self.machine.load(backend, request, self.meter, self.jobs.report)
-        self.pipeline.set_engine(engine).result()
-        both_sam = isinstance(request, SamRequest) and isinstance(self._request, SamRequest)
-        other_classes = request != self._request and not both_sam
-        self._wanted_backend, self._request = backend, request
-        self._sam = request if isinstance(request, SamRequest) else self._sam
-
-        def finish() -> None:
-            if other_classes:
-                self.style = replace(self.style, hidden=Settings(model=request).style.hidden)
-            self.backend, self.model, self.notes = engine.backend, engine.model, engine.notes
-            if fallback and fallback not in self.fallbacks:
-                self.fallbacks.append(fallback)
-            if fallback and self.machine.check(BACKENDS[0]).available:
-                self.notes += (fallback,)  # the switch, being enabled, would not give the reason
-            self._choose_pace()
-
-        return finish
-
     def switch_route(self, name: str) -> None:
         try:
             self.display.switch_route(self.machine.choose_route(name)[0])
@@ -346,7 +273,7 @@ class Session:
             self.say(str(error), is_error=True)
             return
         self.pipeline.refresh()
-        self.meter.reset()
+        self.meter.switch()
 
     def toggle_play(self, direction: int = 1) -> None:
         """Space stops either direction."""
@@ -382,9 +309,3 @@ def _identity(source: str) -> Path:
 
 def _is_model(text: str) -> bool:
     return text.lower().endswith(".onnx") or is_sam_folder(Path(text))
-
-
-def _loading(request: Request) -> str:
-    if isinstance(request, SamRequest):
-        return f"Loading {request.name}"
-    return f"Loading {request.path.name}" if request else "Starting"

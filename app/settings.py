@@ -19,12 +19,14 @@ class Settings:
     prompts: tuple[GivenPrompt, ...] = ()
     backend: str = "auto"
     display: str = "auto"
+    decoder: str = "auto"
     start: int = 0
     frames: int | None = None
     pace: Pace | None = None
     live: LiveWishes = field(default_factory=LiveWishes)
     view: View = View.OVERLAY
     opacity: float = Style.opacity
+    trace: Path | None = None
 
     @property
     def tracks(self) -> bool:

@@ -24,19 +24,23 @@ class DeviceBuffer:
     def __init__(self, stream: Stream) -> None:
         self._stream = stream
         self._memory: Memory | None = None
+        self._last: tuple[object, DeviceArray] | None = None
         stream.on_close(self._free)
 
     def array(self, shape: tuple[int, ...], dtype: DTypeLike) -> DeviceArray:
         """Growing revokes the arrays given out before."""
+        if self._last and self._last[0] == (shape, dtype):
+            return self._last[1]
         size = _size(shape, dtype)
         if self._memory is None or self._memory.size < size:
             self._stream.finish()
             self._free()
             self._memory = Memory(int(cu.cuMemAlloc(size)), size)
-        return self._memory.view(shape, dtype)
+        self._last = (shape, dtype), self._memory.view(shape, dtype)
+        return self._last[1]
 
     def _free(self) -> None:
-        memory, self._memory = self._memory, None
+        memory, self._memory, self._last = self._memory, None, None
         if memory is not None:
             address = memory.address
             memory.revoke("freed")
@@ -52,9 +56,13 @@ class _PinnedBuffer:
     def __init__(self, stream: Stream) -> None:
         self._stream = stream
         self._bytes: HostArray | None = None
+        self._last: tuple[object, HostArray] | None = None
+        self.device_address = 0
         stream.on_close(self._unpin)
 
     def array(self, shape: tuple[int, ...], dtype: DTypeLike) -> HostArray:
+        if self._last and self._last[0] == (shape, dtype):
+            return self._last[1]
         size = _size(shape, dtype)
         if self._bytes is None or self._bytes.size < size:
             self._stream.finish()
@@ -65,10 +73,12 @@ class _PinnedBuffer:
             pages = spare[-spare.ctypes.data % self._PAGE :][:whole]
             cu.cuMemHostRegister(pages.ctypes.data, whole, self._DEVICE_MAP)
             self._bytes = pages
-        return self._bytes[:size].view(dtype).reshape(shape)
+            self.device_address = int(cu.cuMemHostGetDevicePointer(pages.ctypes.data, 0))
+        self._last = (shape, dtype), self._bytes[:size].view(dtype).reshape(shape)
+        return self._last[1]
 
     def _unpin(self) -> None:
-        pages, self._bytes = self._bytes, None
+        pages, self._bytes, self._last = self._bytes, None, None
         if pages is not None:
             cu.cuMemHostUnregister(pages.ctypes.data)
 
@@ -113,7 +123,7 @@ class Downloader:
         fetched = []
         for array, pinned in zip(arrays, self._buffers, strict=False):
             fetched.append(pinned.array(array.shape, array.dtype))
-            self._stream.download(fetched[-1], array, self._traffic)
+            self._stream.download(fetched[-1], array, self._traffic, is_pinned=True)
         self._stream.record(self.arrived)
         return fetched
 
@@ -134,7 +144,7 @@ class Mailbox:
     def writing(self, count: int) -> Iterator[DeviceArray]:
         """The array is for the kernels that are launched in the block."""
         self._counters = counters = self._pinned.array((count,), np.uint32)
-        memory = Memory(int(cu.cuMemHostGetDevicePointer(counters.ctypes.data, 0)), counters.nbytes)
+        memory = Memory(self._pinned.device_address, counters.nbytes)
         try:
             yield memory.view(counters.shape, counters.dtype)
         finally:

@@ -1,5 +1,6 @@
 """The CUDA driver API with every status checked. Nothing loads until the first call."""
 
+import ctypes
 import importlib
 from collections.abc import Callable
 from functools import cache
@@ -43,3 +44,50 @@ class _CheckedCalls:
 
 
 cu = _CheckedCalls()
+
+NOT_READY = 600
+_ABI_VERSION = 13000
+# Each letter is an argument: a pointer, address or size, or else an unsigned int.
+_QUICK_SIGNATURES = {
+    "cuCtxSetCurrent": "p",
+    "cuEventElapsedTime": "ppp",
+    "cuEventQuery": "p",
+    "cuEventRecord": "pp",
+    "cuGraphLaunch": "pp",
+    "cuGraphicsResourceGetMappedPointer": "ppp",
+    "cuLaunchKernel": "puuuuuuuppp",
+    "cuMemcpy2DAsync": "pp",
+    "cuMemcpyDtoDAsync": "pppp",
+    "cuMemcpyDtoHAsync": "pppp",
+    "cuMemcpyHtoDAsync": "pppp",
+    "cuMemsetD8Async": "pupp",
+    "cuStreamWaitEvent": "ppu",
+}
+
+
+class _QuickCalls:
+    """Every frame's calls that never wait. They take ints, give a status, and keep the GIL.
+
+    The bindings let go of it for each call, and getting it back from the other threads takes
+    far longer than the call does.
+    """
+
+    def __getattr__(self, name: str) -> Callable[..., int]:
+        if name not in _QUICK_SIGNATURES:
+            raise AttributeError(name)
+        address, _ = cu.cuGetProcAddress(name.encode(), _ABI_VERSION, 0)
+        if not int(address):
+            raise UnavailableError(f"The NVIDIA driver lacks {name}; install driver 580 or later.")
+        kinds = (ctypes.c_void_p if n == "p" else ctypes.c_uint for n in _QUICK_SIGNATURES[name])
+        function: Callable[..., int] = ctypes.PYFUNCTYPE(ctypes.c_int, *kinds)(int(address))
+        setattr(self, name, function)
+        return function
+
+
+quick = _QuickCalls()
+
+
+def check(call: str, status: int) -> None:
+    """For what `quick` gives."""
+    if status:
+        raise CudaError(call, bindings().CUresult(status).name, status)

@@ -1,5 +1,7 @@
 """GL contexts and objects that know their owner thread."""
 
+import ctypes
+import sys
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -12,23 +14,58 @@ from maskscope.interop.errors import OwnershipError, UnavailableError
 
 INSTALL_GL = "install a graphics driver or Mesa (on Debian: libegl1 libopengl0 libgl1-mesa-dri)"
 
-_PLAIN = {"glTexSubImage2D": "1_1", "glGetTexImage": "1_0", "glGetQueryObjectui64v": "3_3"}
+_PLAIN = {
+    "glTexSubImage2D": "1_1",
+    "glGetTexImage": "1_0",
+    "glGetQueryObjectui64v": "3_3",
+    "glGetInteger64v": "3_2",
+}
+
+# Each letter is an argument: a pointer, or else a number.
+_QUICK = {
+    "glActiveTexture": "n",
+    "glBindBuffer": "nn",
+    "glBindFramebuffer": "nn",
+    "glBindTexture": "nn",
+    "glBindVertexArray": "n",
+    "glGetQueryObjectui64v": "nnp",
+    "glPixelStorei": "nn",
+    "glQueryCounter": "nn",
+    "glUseProgram": "n",
+    "glViewport": "nnnn",
+}
 
 _thread = threading.local()
 
 
 class _Functions:
-    """PyOpenGL's, but a few of every frame's calls take plain pointers: its wrappers are slow."""
+    """PyOpenGL's, but for some of every frame's calls: its wrappers are slow.
+
+    A few take plain pointers. Those that only set state keep the GIL, as in `driver.quick`; an
+    error of theirs is raised by the next call that PyOpenGL checks.
+    """
 
     def __init__(self) -> None:
         self._wrapped = import_module("OpenGL.GL")
-        for name, version in _PLAIN.items():
-            setattr(self, name, getattr(import_module(f"OpenGL.raw.GL.VERSION.GL_{version}"), name))
 
     def __getattr__(self, name: str) -> Any:
-        found = getattr(self._wrapped, name)
+        if name in _QUICK and (address := _address_of(name)):
+            kinds = (ctypes.c_void_p if kind == "p" else ctypes.c_int for kind in _QUICK[name])
+            found: Any = ctypes.PYFUNCTYPE(None, *kinds)(address)
+        elif name in _PLAIN:
+            found = getattr(import_module(f"OpenGL.raw.GL.VERSION.GL_{_PLAIN[name]}"), name)
+        else:
+            found = getattr(self._wrapped, name)
         setattr(self, name, found)
         return found
+
+
+def _address_of(name: str) -> int | None:
+    """Elsewhere an address may depend on the context."""
+    if sys.platform != "linux":
+        return None
+    found = import_module("OpenGL.platform").PLATFORM.getExtensionProcedure(name.encode())
+    return ctypes.cast(found, ctypes.c_void_p).value
 
 
 class GlContext(ABC):

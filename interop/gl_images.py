@@ -44,8 +44,8 @@ def texture_bound(gl: Any, name: int) -> Iterator[None]:
     before = int(gl.glGetIntegerv(gl.GL_TEXTURE_BINDING_2D))
     with suppress(gl.GLError):  # PyOpenGL raises only in a context that it knows
         gl.glBindTexture(gl.GL_TEXTURE_2D, name)
+    gl.glGetError()
     if gl.glGetIntegerv(gl.GL_TEXTURE_BINDING_2D) != name:
-        gl.glGetError()
         raise InputError(f"Texture {name} is not a GL_TEXTURE_2D; copy it into one.")
     try:
         yield

@@ -1,17 +1,21 @@
 """The one CUDA device and its primary context."""
 
 import threading
+from collections.abc import Hashable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from maskscope.interop.driver import bindings, cu
+from maskscope.interop.driver import bindings, check, cu, quick
 from maskscope.interop.errors import CudaError, OwnershipError, UnavailableError
 from maskscope.interop.gl import GlContext
-from maskscope.interop.kernels import Kernel, cached_cubin
+from maskscope.interop.kernels import NO_DEFINES, Defines, Kernel, cached_cubin
 
 _OLDEST_DRIVER = 13000
 _OLDEST_ARCHITECTURE = 75
+
+# Held to capture a graph, and for whatever synchronises the device, which would spoil a capture.
+DEVICE_SYNC = threading.RLock()
 
 
 def _start_driver() -> None:
@@ -80,7 +84,9 @@ class Gpu:
                 self.ordinal = device_behind(context)
         self._device = cu.cuDeviceGet(self.ordinal)
         self.name: str = cu.cuDeviceGetName(128, self._device).split(b"\0")[0].decode()
-        self.architecture = 10 * self._capability("MAJOR") + self._capability("MINOR")
+        major, minor = (self._attribute(f"COMPUTE_CAPABILITY_{n}") for n in ("MAJOR", "MINOR"))
+        self.architecture = 10 * major + minor
+        self.multiprocessors = self._attribute("MULTIPROCESSOR_COUNT")
         if self.architecture < _OLDEST_ARCHITECTURE:
             raise UnavailableError(
                 f"The {self.name} is too old for CUDA 13, which needs an RTX 20 series or later."
@@ -90,32 +96,35 @@ class Gpu:
             # FFmpeg shares the primary context only with this flag. A host's flags stay its own.
             blocking = bindings().CUctx_flags.CU_CTX_SCHED_BLOCKING_SYNC
             cu.cuDevicePrimaryCtxSetFlags(self._device, int(blocking))
-        self._context = cu.cuDevicePrimaryCtxRetain(self._device)
-        self._modules: dict[Path, Any] = {}
+        self._context: int | None = int(cu.cuDevicePrimaryCtxRetain(self._device))
+        self._thread = threading.local()
+        self._modules: dict[Hashable, Any] = {}
         self._lock = threading.Lock()
         self._used_at_start = self.used_bytes()
 
-    def _capability(self, part: str) -> int:
-        name = f"CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_{part}"
-        attribute = getattr(bindings().CUdevice_attribute, name)
+    def _attribute(self, name: str) -> int:
+        attribute = getattr(bindings().CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
         return int(cu.cuDeviceGetAttribute(attribute, self._device))
 
     def bind(self) -> None:
         """Makes the context current on this thread."""
         if self._context is None:
             raise OwnershipError("The GPU was used after it was closed.")
-        cu.cuCtxSetCurrent(self._context)
-        # ONNX Runtime captures in global mode, which our allocations would otherwise break.
-        relaxed = bindings().CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
-        cu.cuThreadExchangeStreamCaptureMode(relaxed)
+        check("cuCtxSetCurrent", quick.cuCtxSetCurrent(self._context))
+        if not self._thread.__dict__:
+            # ONNX Runtime captures in global mode, which our allocations would otherwise break.
+            relaxed = bindings().CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
+            self._thread.mode_before = cu.cuThreadExchangeStreamCaptureMode(relaxed)
 
-    def kernel(self, source: Path, name: str) -> Kernel:
+    def kernel(self, source: Path, name: str, defines: Defines = NO_DEFINES) -> Kernel:
         self.bind()
-        with self._lock:
-            if source not in self._modules:
-                cubin = cached_cubin(source, self.architecture)
-                self._modules[source] = cu.cuModuleLoadData(cubin)
-            return Kernel(name, cu.cuModuleGetFunction(self._modules[source], name.encode()))
+        variant = source, *defines.items()
+        if variant not in self._modules:
+            cubin = cached_cubin(source, self.architecture, defines)  # others need not wait for it
+            with self._lock:
+                if variant not in self._modules:
+                    self._modules[variant] = cu.cuModuleLoadData(cubin)
+        return Kernel(name, int(cu.cuModuleGetFunction(self._modules[variant], name.encode())))
 
     def used_bytes(self) -> int:
         """Of the whole device, other programs included."""

@@ -1,5 +1,6 @@
 """Compiles .cu files with NVRTC, and keeps the machine code on disk."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,11 +13,14 @@ from maskscope.interop.files import cache_folder, cached
 _OPTIONS = ("--std=c++17", "--fmad=false", "-default-device")
 _HEADER = Path(__file__).with_name("common.cuh")
 
+Defines = Mapping[str, int]  # macros that make a variant of a file
+NO_DEFINES: Defines = {}
+
 
 @dataclass(frozen=True)
 class Kernel:
     name: str
-    function: Any
+    function: int
 
 
 def _nvrtc(call: str, *arguments: object) -> Any:
@@ -33,12 +37,20 @@ def nvrtc_version() -> tuple[int, int]:
     return major, minor
 
 
-def compile_cubin(source: Path, architecture: int) -> bytes:
+def _headers(source: Path) -> dict[bytes, bytes]:
+    paths = _HEADER, *sorted(source.parent.glob("*.cuh"))
+    return {path.name.encode(): path.read_bytes() for path in paths}
+
+
+def compile_cubin(source: Path, architecture: int, defines: Defines = NO_DEFINES) -> bytes:
     """Machine code rather than PTX, which a driver older than NVRTC would refuse."""
-    header = [_HEADER.read_bytes()], [_HEADER.name.encode()]
-    program = _nvrtc("nvrtcCreateProgram", source.read_bytes(), source.name.encode(), 1, *header)
+    headers = _headers(source)
+    included = len(headers), list(headers.values()), list(headers)
+    program = _nvrtc("nvrtcCreateProgram", source.read_bytes(), source.name.encode(), *included)
     try:
-        options = [o.encode() for o in (*_OPTIONS, f"--gpu-architecture=sm_{architecture}")]
+        macros = [f"-D{name}={value:d}" for name, value in defines.items()]
+        target = f"--gpu-architecture=sm_{architecture}"
+        options = [option.encode() for option in (*_OPTIONS, *macros, target)]
         try:
             _nvrtc("nvrtcCompileProgram", program, len(options), options)
         except MaskscopeError as error:
@@ -53,7 +65,8 @@ def compile_cubin(source: Path, architecture: int) -> bytes:
         _nvrtc("nvrtcDestroyProgram", program)
 
 
-def cached_cubin(source: Path, architecture: int) -> bytes:
-    recipe = repr((source.read_bytes(), _HEADER.read_bytes(), _OPTIONS, nvrtc_version()))
-    path = cache_folder() / "kernels" / f"{source.stem}-sm{architecture}.bin"
-    return cached(path, recipe.encode(), lambda: compile_cubin(source, architecture))
+def cached_cubin(source: Path, architecture: int, defines: Defines = NO_DEFINES) -> bytes:
+    recipe = repr((source.read_bytes(), _headers(source), _OPTIONS, [*defines], nvrtc_version()))
+    name = "-".join([source.stem, *(f"{value:d}" for value in defines.values())])
+    path = cache_folder() / "kernels" / f"{name}-sm{architecture}.bin"
+    return cached(path, recipe.encode(), lambda: compile_cubin(source, architecture, defines))

@@ -4,10 +4,12 @@ import math
 import threading
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import NamedTuple
+
+from maskscope.interop import nvtx
 
 # In the order of a frame's way.
 STAGES = (
@@ -25,6 +27,10 @@ STAGES = (
     "textures",
     "draw",
 )
+RECENT_FRAMES = 120
+_MOST_SWITCHES = 2
+_MOST_TRACED_FRAMES = 50_000
+_MOST_TIMED_A_SECOND = 75  # on the GPU; timing each of 400 frames would slow them
 
 
 class Clock(StrEnum):
@@ -49,54 +55,160 @@ class Spread:
     p99: float
 
 
+class Span(NamedTuple):
+    stage: str
+    clock: Clock
+    milliseconds: float
+    began: float | None  # on the meter's clock; the GPU's are known only in a trace
+    thread: str
+
+
+@dataclass(eq=False, slots=True)
+class FrameRecord:
+    """One frame's way. The GPU's spans come in some time after it was shown."""
+
+    index: int
+    is_timed_on_gpu: bool = True
+    arrived: float = 0.0  # when the source delivered it
+    shown: float = 0.0
+    frame_time_ms: float | None = None  # since the one before, during playback
+    follows_switch: bool = False
+    spans: list[Span] = field(default_factory=list)
+
+    @property
+    def latency_ms(self) -> float:
+        return (self.shown - self.arrived) * 1e3
+
+
 @dataclass(frozen=True)
 class Report:
     frames: int
     dropped: int
     frame_times_ms: tuple[float, ...]
     latency: Spread | None
-    stages: dict[str, tuple[Clock, Spread]]
+    stages: dict[str, tuple[Clock, Spread]]  # where each one's work is done
+    host_stages: dict[str, Spread]  # what each one takes of its thread's time
     bytes_per_frame: dict[Traffic, float]
 
 
-def _spread(samples: list[float]) -> Spread:
+@dataclass(frozen=True)
+class Switch:
+    """What ran before it, and how well."""
+
+    setup: str
+    report: Report
+
+
+def _spread(samples: Iterable[float]) -> Spread:
     """By nearest rank."""
-    samples.sort()
-    return Spread(*(samples[math.ceil(share * len(samples)) - 1] for share in (0.5, 0.99)))
+    ranked = sorted(samples)
+    return Spread(*(ranked[math.ceil(share * len(ranked)) - 1] for share in (0.5, 0.99)))
+
+
+class _Thread(threading.local):
+    frame: FrameRecord | None = None
+
+    def __init__(self) -> None:
+        self.name = threading.current_thread().name
+
+
+class HostStage:
+    """Times a block on the host, and names it for NVIDIA's profilers."""
+
+    __slots__ = ("_began", "_meter", "_name")
+
+    def __init__(self, meter: "Meter", name: str) -> None:
+        self._meter, self._name = meter, name
+
+    def __enter__(self) -> None:
+        nvtx.push(self._name)
+        self._began = self._meter.now()
+
+    def __exit__(self, error: object, *_: object) -> None:
+        meter = self._meter
+        milliseconds = (meter.now() - self._began) * 1e3
+        nvtx.pop()
+        if error is None:
+            meter.record(self._name, Clock.CPU, milliseconds, meter.frame, self._began)
 
 
 class Meter:
     """Any thread may record. It keeps the last `samples` of each time."""
 
     def __init__(
-        self, samples: int | None = 240, now: Callable[[], float] = time.perf_counter
+        self,
+        samples: int | None = 240,
+        now: Callable[[], float] = time.perf_counter,
+        tracing: bool = False,
     ) -> None:
-        self.now = now
+        self.now, self.is_tracing = now, tracing
+        self.setup = ""  # in words, for the next switch to be filed under
+        self.traced: deque[FrameRecord] = deque(maxlen=_MOST_TRACED_FRAMES)
         self._samples = samples
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
+        self._thread = _Thread()
+        self._next_timed = -math.inf
         self.reset()
 
     def reset(self) -> None:
         with self._lock:
-            self._stages: dict[str, tuple[Clock, deque[float]]] = {}
-            self._frame_times: deque[float] = deque(maxlen=self._samples)
-            self._latencies: deque[float] = deque(maxlen=self._samples)
-            self._bytes: Counter[Traffic] = Counter()
-            self._frames = self._dropped = 0
-            self._last_shown: float | None = None
+            self.switches: tuple[Switch, ...] = ()
+            self._recent: deque[FrameRecord] = deque(maxlen=RECENT_FRAMES)
+            self._has_switched = False
+            self._start_afresh()
 
-    def record(self, stage: str, clock: Clock, milliseconds: float) -> None:
+    def _start_afresh(self) -> None:
+        self._times: dict[tuple[str, Clock], deque[float]] = {}
+        self._frame_times: deque[float] = deque(maxlen=self._samples)
+        self._latencies: deque[float] = deque(maxlen=self._samples)
+        self._bytes: Counter[Traffic] = Counter()
+        self._frames = self._dropped = 0
+        self._last_shown: float | None = None
+
+    def switch(self) -> None:
+        """Something else runs from here on. Figures from playback are kept, to compare with."""
         with self._lock:
-            if stage not in self._stages or self._stages[stage][0] != clock:
-                self._stages[stage] = clock, deque(maxlen=self._samples)
-            self._stages[stage][1].append(milliseconds)
+            if self._frame_times:
+                newest = Switch(self.setup, self.report())
+                self.switches = (newest, *self.switches)[:_MOST_SWITCHES]
+                self._has_switched = True
+            self._start_afresh()
 
-    @contextmanager
-    def stage(self, name: str) -> Iterator[None]:
-        """Times work on the host."""
-        start = self.now()
-        yield
-        self.record(name, Clock.CPU, (self.now() - start) * 1e3)
+    def begin(self, index: int) -> FrameRecord:
+        """A record, which is this thread's `frame` from now on."""
+        now = self.now()
+        is_timed = self.is_tracing or now >= self._next_timed
+        if is_timed:  # with some slack, so that an uneven 60 FPS is still timed throughout
+            self._next_timed = max(self._next_timed, now - 0.1) + 1 / _MOST_TIMED_A_SECOND
+        self._thread.frame = record = FrameRecord(index, is_timed)
+        return record
+
+    @property
+    def frame(self) -> FrameRecord | None:
+        """What this thread is working on."""
+        return self._thread.frame
+
+    @frame.setter
+    def frame(self, record: FrameRecord | None) -> None:
+        self._thread.frame = record
+
+    def record(
+        self,
+        stage: str,
+        clock: Clock,
+        milliseconds: float,
+        frame: FrameRecord | None = None,
+        began: float | None = None,
+    ) -> None:
+        with self._lock:
+            if (times := self._times.get((stage, clock))) is None:
+                self._times[stage, clock] = times = deque(maxlen=self._samples)
+            times.append(milliseconds)
+        if frame:
+            frame.spans.append(Span(stage, clock, milliseconds, began, self._thread.name))
+
+    def stage(self, name: str) -> HostStage:
+        return HostStage(self, name)
 
     def count(self, traffic: Traffic, size: int) -> None:
         with self._lock:
@@ -106,26 +218,38 @@ class Meter:
         with self._lock:
             self._dropped += frames
 
-    def shown(self, arrived: float) -> None:
-        now = self.now()
+    def shown(self, frame: FrameRecord) -> None:
+        frame.shown, self.frame = self.now(), None
         with self._lock:
             self._frames += 1
-            self._latencies.append((now - arrived) * 1e3)
+            self._latencies.append(frame.latency_ms)
             if self._last_shown is not None:
-                self._frame_times.append((now - self._last_shown) * 1e3)
-            self._last_shown = now
+                frame.frame_time_ms = (frame.shown - self._last_shown) * 1e3
+                frame.follows_switch, self._has_switched = self._has_switched, False
+                self._frame_times.append(frame.frame_time_ms)
+                self._recent.append(frame)
+            self._last_shown = frame.shown
+            if self.is_tracing:
+                self.traced.append(frame)
 
     def interrupt(self) -> None:
         """A pause or a seek is not a slow frame."""
         with self._lock:
             self._last_shown = None
 
+    def recent(self) -> list[FrameRecord]:
+        """The last frames of playback, from both sides of a switch."""
+        with self._lock:
+            return list(self._recent)
+
     def report(self) -> Report:
         with self._lock:
-            stages = {name: (clock, list(ms)) for name, (clock, ms) in self._stages.items()}
+            times = {key: list(samples) for key, samples in self._times.items()}
             frames, dropped, latencies = self._frames, self._dropped, list(self._latencies)
             frame_times = tuple(self._frame_times)
             traffic = {kind: self._bytes[kind] / max(frames, 1) for kind in Traffic}
-        spreads = {n: (stages[n][0], _spread(stages[n][1])) for n in STAGES if n in stages}
+        spreads = [(n, c, _spread(times[n, c])) for n in STAGES for c in Clock if (n, c) in times]
+        stages = {name: (clock, spread) for name, clock, spread in spreads}  # the CPU's come first
+        on_host = {name: spread for name, clock, spread in spreads if clock is Clock.CPU}
         latency = _spread(latencies) if latencies else None
-        return Report(frames, dropped, frame_times, latency, spreads, traffic)
+        return Report(frames, dropped, frame_times, latency, stages, on_host, traffic)

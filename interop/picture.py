@@ -11,6 +11,7 @@ from maskscope.interop.errors import InputError
 from maskscope.interop.sampling import MAX_SIDE
 
 MAX_PIXELS = 1 << 27  # 16384×8192
+SQUARE = Fraction(1)
 
 
 @dataclass(frozen=True)
@@ -27,14 +28,14 @@ class Picture:
     """Never changed once made, so any thread may read it.
 
     `planes` is Y, U and V (chroma at full or half size on each axis) with a `colour`,
-    or one opaque H×W×4 RGBA plane without. That plane may lie on the GPU. It may be float32 too,
-    with 1 for white and no bounds, and is then upright and has square pixels.
+    or one opaque H×W×4 RGBA plane without. That plane may be float32 too, with 1 for white and no
+    bounds, and is then upright and has square pixels. On the GPU one `DevicePixels` holds them all.
     """
 
     planes: tuple[HostArray | DevicePixels, ...]
     colour: Colour | None = None
     orientation: Orientation = Orientation()
-    sample_aspect: Fraction = Fraction(1)
+    sample_aspect: Fraction = SQUARE
     timestamp: float = 0.0  # seconds after the source's first frame
     index: int = 0
     stem: str | None = None  # of its own file, if it has one
@@ -50,7 +51,8 @@ class Picture:
 
     @property
     def host_planes(self) -> list[HostArray]:
-        return [p.on_host() if isinstance(p, DevicePixels) else p for p in self.planes]
+        held = (p.on_host() if isinstance(p, DevicePixels) else [p] for p in self.planes)
+        return [plane for planes in held for plane in planes]
 
     @property
     def stored_size(self) -> tuple[int, int]:
@@ -60,7 +62,8 @@ class Picture:
     @property
     def square_width(self) -> int:
         """The stored width in square pixels."""
-        return max(1, int(self.stored_size[0] * self.sample_aspect + Fraction(1, 2)))
+        wide, high = self.sample_aspect.as_integer_ratio()
+        return max(1, (2 * self.stored_size[0] * wide + high) // (2 * high))
 
     @cached_property
     def size(self) -> tuple[int, int]:

@@ -1,11 +1,12 @@
 """GL objects that CUDA can map, and the pixel buffer that it writes into."""
 
+import ctypes
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from maskscope.interop.arrays import DeviceArray, Memory
-from maskscope.interop.driver import bindings, cu
+from maskscope.interop.driver import bindings, check, cu, quick
 from maskscope.interop.errors import OwnershipError
 from maskscope.interop.gl import GlContext, GlObject
 from maskscope.interop.stream import Stream
@@ -20,7 +21,7 @@ class Registration:
 
     def __init__(self, stream: Stream, resource: Any) -> None:
         self._stream, self._resource = stream, resource
-        self._while_mapped = ExitStack()
+        self._memory: Memory | None = None
 
     @classmethod
     def of_buffer(cls, stream: Stream, name: int, access: str) -> "Registration":
@@ -37,16 +38,21 @@ class Registration:
         """The stream's work in the block comes after GL's so far, and before GL's next."""
         self._stream.gpu.bind()
         cu.cuGraphicsMapResources(1, self._resource, self._stream.handle)
-        with self._while_mapped as leaving:
-            leaving.callback(cu.cuGraphicsUnmapResources, 1, self._resource, self._stream.handle)
+        try:
             yield
+        finally:
+            if self._memory:
+                self._memory.revoke("unmapped")
+            cu.cuGraphicsUnmapResources(1, self._resource, self._stream.handle)
 
     def memory(self) -> Memory:
-        """Of a mapped buffer. It is revoked at the unmap."""
-        address, size = cu.cuGraphicsResourceGetMappedPointer(self._resource)
-        memory = Memory(int(address), int(size))
-        self._while_mapped.callback(memory.revoke, "unmapped")
-        return memory
+        """Of a mapped buffer, once. It is revoked at the unmap."""
+        address, size = ctypes.c_uint64(), ctypes.c_size_t()
+        answers = ctypes.byref(address), ctypes.byref(size)
+        status = quick.cuGraphicsResourceGetMappedPointer(*answers, int(self._resource))
+        check("cuGraphicsResourceGetMappedPointer", status)
+        self._memory = Memory(address.value, size.value)
+        return self._memory
 
     def copy_texture(self, target: DeviceArray) -> None:
         """Level 0 of a mapped texture."""

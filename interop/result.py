@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from maskscope.interop.arrays import Array
 from maskscope.interop.errors import OwnershipError
+from maskscope.interop.meter import FrameRecord
 from maskscope.interop.picture import Picture
 from maskscope.interop.ring import Slot
 from maskscope.interop.stream import Stream
@@ -54,7 +55,7 @@ class Result:
         self.rgba = rgba
         self.scores = scores
         self.preview = preview  # float16 logits of what a click would select
-        self.arrived = 0.0  # when the source delivered the picture, on the meter's clock
+        self.record = FrameRecord(picture.index)
         self._slot = slot
         self._released = False
 
@@ -79,9 +80,9 @@ class Result:
 
     def wait(self) -> None:
         """Returns once the GPU has computed it."""
-        if self._slot:
-            self._slot.gpu.bind()
-            self._slot.written.wait()
+        if slot := self._slot:  # its reader may release it meanwhile
+            slot.gpu.bind()
+            slot.written.wait()
 
     def release(self) -> None:
         slot, self._slot, self._released = self._slot, None, True

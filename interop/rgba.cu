@@ -21,17 +21,18 @@ struct Tones {
 };
 
 struct Planes {
-    const void *first, *u, *v;
+    const u8 *first, *u, *v;
     int sample_bytes;  // 1 or 2 for YUV; 4 or 16 when `first` is RGBA
     int width, height, chroma_width, chroma_height;
+    int pitch, chroma_pitch, chroma_step, shift;  // the strides are in bytes
     const Tones* tones;  // null where the colour suits the screen
     float top, luma_gain, luma_offset, chroma_zero, red_v, green_u, green_v, blue_u;
 
-    __device__ float sample(const void* plane, int at) const {
-        return sample_bytes == 1 ? ((const u8*)plane)[at] : ((const u16*)plane)[at];
+    __device__ float sample(const u8* plane, int at) const {
+        return sample_bytes == 1 ? plane[at] : *(const u16*)(plane + at) >> shift;
     }
 
-    __device__ float chroma(const void* plane, int x, int y) const {
+    __device__ float chroma(const u8* plane, int x, int y) const {
         int left = x, right = x, near = y, far = y;
         if (chroma_width != width) {
             left = x / 2;
@@ -41,8 +42,7 @@ struct Planes {
             near = y / 2;
             far = min(max(near + y % 2 * 2 - 1, 0), chroma_height - 1);
         }
-        near *= chroma_width;
-        far *= chroma_width;
+        near *= chroma_pitch, far *= chroma_pitch, left *= chroma_step, right *= chroma_step;
         return 3 * (sample(plane, near + left) + sample(plane, near + right)) +
                sample(plane, far + left) + sample(plane, far + right) - chroma_zero;
     }
@@ -54,7 +54,7 @@ struct Planes {
             auto level = [](float value) { return (u8)(clamped(value, 1.0f) * 255 + 0.5f); };
             return make_uchar4(level(rgba.x), level(rgba.y), level(rgba.z), 255);
         }
-        float luma = sample(first, y * width + x) * luma_gain + luma_offset;
+        float luma = sample(first, y * pitch + x * sample_bytes) * luma_gain + luma_offset;
         float cb = chroma(u, x, y), cr = chroma(v, x, y);
         auto level = [&](float tint) { return (int)clamped(tint + luma, top); };
         int r = level(cr * red_v), g = level(cb * green_u + cr * green_v), b = level(cb * blue_u);
@@ -64,8 +64,9 @@ struct Planes {
 
 extern "C" __global__ void to_rgba(
     uchar4* rgba, i64 width, i64 height,
-    const void* first, const void* u, const void* v, i64 sample_bytes,
+    const u8* first, const u8* u, const u8* v, i64 sample_bytes,
     i64 stored_width, i64 stored_height, i64 chroma_width, i64 chroma_height,
+    i64 pitch, i64 chroma_pitch, i64 chroma_step, i64 shift,
     i64 transpose, i64 flip_x, i64 flip_y,
     const Tones* tones, float top, float luma_gain, float luma_offset, float chroma_zero,
     float red_v, float green_u, float green_v, float blue_u) {
@@ -73,6 +74,7 @@ extern "C" __global__ void to_rgba(
     if (x >= width || y >= height) return;
     Planes planes{first, u, v, (int)sample_bytes,
                   (int)stored_width, (int)stored_height, (int)chroma_width, (int)chroma_height,
+                  (int)pitch, (int)chroma_pitch, (int)chroma_step, (int)shift,
                   tones, top, luma_gain, luma_offset, chroma_zero, red_v, green_u, green_v, blue_u};
 
     int across = flip_x ? width - 1 - x : x, down = flip_y ? height - 1 - y : y;

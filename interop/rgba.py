@@ -1,13 +1,14 @@
 """The one conversion of a `Picture` to upright RGBA. Host and kernel give the same bytes."""
 
 from contextlib import nullcontext
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from maskscope.interop import tones
-from maskscope.interop.arrays import Array, DeviceArray, HostArray
+from maskscope.interop.arrays import DeviceArray, HostArray
 from maskscope.interop.buffers import DeviceBuffer, Uploader
 from maskscope.interop.colour import Colour
 from maskscope.interop.device_pixels import DevicePixels
@@ -31,6 +32,7 @@ class _Coefficients(NamedTuple):
     blue_u: float
 
 
+@cache
 def _coefficients(colour: Colour) -> _Coefficients:
     red, blue = colour.matrix.value
     green, unit = 1 - red - blue, 2 ** (colour.bits - 8)
@@ -129,9 +131,14 @@ class DeviceConverter:
         plane, stream, turn = picture.planes[0], self._stream, picture.orientation
         colour = picture.colour or Colour()
         tables = 0 if colour.suits_screen else self._tables_for(colour)
-        reading = plane.read_on(stream) if isinstance(plane, DevicePixels) else nullcontext(plane)
+        reading = plane.read_on(stream) if isinstance(plane, DevicePixels) else nullcontext()
         with reading as held:
-            planes = self._on_device(picture, held)
+            planes = held or self._upload(picture)
+            shift = (
+                plane.layout.shift
+                if held and isinstance(plane, DevicePixels) and plane.layout
+                else 0
+            )
             first, u, v = planes if picture.colour else planes * 3
             with stream.stage("colour"):
                 stream.launch(
@@ -139,6 +146,7 @@ class DeviceConverter:
                     picture.size,
                     *(rgba, *picture.size, first, u, v, first.strides[1]),
                     *(*picture.stored_size, u.shape[1], u.shape[0]),
+                    *(first.strides[0], *u.strides[:2], shift),
                     *(turn.transpose, turn.flip_x, turn.flip_y),
                     *(tables, *_coefficients(colour)),
                 )
@@ -148,9 +156,7 @@ class DeviceConverter:
                 stream.copy(floats, first)
                 return floats
 
-    def _on_device(self, picture: Picture, first: Array) -> list[DeviceArray]:
-        if isinstance(first, DeviceArray):
-            return [first]
+    def _upload(self, picture: Picture) -> list[DeviceArray]:
         # Every hover and click sends the paused picture through again.
         if self._uploaded is None or self._uploaded[0] is not picture:
             self._uploaded = None

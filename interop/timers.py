@@ -2,10 +2,10 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Protocol
 
-from maskscope.interop.meter import Clock, Meter
+from maskscope.interop.meter import Clock, FrameRecord, Meter
 
 
 class Stopwatch(Protocol):
@@ -18,6 +18,9 @@ class Stopwatch(Protocol):
     def milliseconds(self) -> float | None:
         """None while the GPU has not got there."""
 
+    def began(self) -> float:
+        """On the clock of a meter that is tracing, once `milliseconds` has answered."""
+
 
 class GpuTimer:
     """Belongs to the thread that issues the timed work. Stages do not nest."""
@@ -27,25 +30,34 @@ class GpuTimer:
         self._clock = clock
         self._make = make
         self._idle: list[Stopwatch] = []
-        self._running: deque[tuple[str, Stopwatch]] = deque()
+        self._running: deque[tuple[str, FrameRecord | None, Stopwatch]] = deque()
+
+    def stage(self, name: str) -> AbstractContextManager[None]:
+        """Times the block on the host, and its work on the GPU if this frame's is wanted."""
+        frame = self._meter.frame
+        if frame and not frame.is_timed_on_gpu:
+            return self._meter.stage(name)
+        return self._on_both(name, frame)
 
     @contextmanager
-    def stage(self, name: str) -> Iterator[None]:
+    def _on_both(self, name: str, frame: FrameRecord | None) -> Iterator[None]:
         if not self._idle:
             self.poll()
         watch = self._idle.pop() if self._idle else self._make()
         watch.start()
         try:
-            yield
+            with self._meter.stage(name):
+                yield
         finally:
             watch.stop()
-            self._running.append((name, watch))
+            self._running.append((name, frame, watch))
 
     def poll(self) -> None:
         while self._running:
-            name, watch = self._running[0]
+            name, frame, watch = self._running[0]
             milliseconds = watch.milliseconds()
             if milliseconds is None:
                 return
-            self._meter.record(name, self._clock, milliseconds)
-            self._idle.append(self._running.popleft()[1])
+            began = watch.began() if self._meter.is_tracing else None
+            self._meter.record(name, self._clock, milliseconds, frame, began)
+            self._idle.append(self._running.popleft()[2])

@@ -72,10 +72,14 @@ def filter_table(source_size: int, target_size: int) -> HostArray:
 
 
 class DevicePreprocessor:
-    """`tensor` keeps its address, so a CUDA graph can read it."""
+    """`tensor` keeps its address, so a CUDA graph can read it. It may have any strides."""
 
-    def __init__(self, stream: Stream, spec: InputSpec, how: Normalisation) -> None:
-        self.tensor = DeviceBuffer(stream).array(spec.shape, spec.dtype)
+    def __init__(
+        self, stream: Stream, spec: InputSpec, how: Normalisation, tensor: DeviceArray | None = None
+    ) -> None:
+        self.tensor = tensor or DeviceBuffer(stream).array(spec.shape, spec.dtype)
+        is_nchw = spec.layout == Layout.NCHW
+        self._nchw = self.tensor if is_nchw else self.tensor.transpose(0, 3, 1, 2)
         self._stream, self._spec, self._how = stream, spec, how
         self._across = stream.gpu.kernel(_KERNELS, "resize_across")
         self._down = stream.gpu.kernel(_KERNELS, "resize_down_to_tensor")
@@ -94,9 +98,7 @@ class DevicePreprocessor:
             self._tables_for = rgba.shape, rgba.dtype
         columns, rows, levels = self._tables
         narrowed = self._narrowed.array((source_height, width, 4), rgba.dtype)
-        nchw = (
-            self.tensor if self._spec.layout == Layout.NCHW else self.tensor.transpose(0, 3, 1, 2)
-        )
+        nchw = self._nchw
         with self._stream.stage("preprocess"):
             self._stream.launch(
                 self._across,

@@ -3,7 +3,6 @@
 import importlib
 import io
 import re
-import threading
 from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
@@ -16,12 +15,12 @@ from maskscope.interop.arrays import Array, DeviceArray, HostArray
 from maskscope.interop.driver import INSTALL_CUDA_EXTRA
 from maskscope.interop.errors import InputError, MaskscopeError, UnavailableError
 from maskscope.interop.files import require_file
+from maskscope.interop.gpu import DEVICE_SYNC
 from maskscope.interop.stream import Stream
 
 _CUDA_PROVIDER = "CUDAExecutionProvider"
 _CPU_PROVIDER = "CPUExecutionProvider"
 _NO_GRAPH = -1
-_FLASH_EFFICIENT_OR_PLAIN = str(1 | 2 | 16)
 _FATAL_ONLY = 4  # errors reach us as exceptions; its own log would repeat them
 
 
@@ -166,15 +165,10 @@ class CudaSession:
     Close it before its stream.
     """
 
-    # Creating a session synchronises the device, which would spoil another's capture.
-    _gate = threading.RLock()
-
-    def __init__(
-        self, model: Path | bytes, stream: Stream, is_ours: bool = False, free_sizes: bool = False
-    ) -> None:
+    def __init__(self, model: Path | bytes, stream: Stream, is_ours: bool = False) -> None:
         _load_cuda_libraries()
         self._model, self._stream = model, stream
-        self._is_ours, self._free_sizes = is_ours, free_sizes
+        self._is_ours = is_ours
         self._replays: dict[Hashable, tuple[Any, Any]] = {}
         self._uncaptured = _run_options(_NO_GRAPH, wait=False)
         self._no_graph_reason: str | None = None
@@ -211,9 +205,7 @@ class CudaSession:
         }
         if self._is_ours:
             settings["cudnn_conv_algo_search"] = "HEURISTIC"
-        if self._free_sizes:  # cuDNN's attention takes some 60 ms to plan for each new size
-            settings["sdpa_kernel"] = _FLASH_EFFICIENT_OR_PLAIN
-        with self._gate:
+        with DEVICE_SYNC:
             self._stream.gpu.bind()
             return _session(self._model, _CUDA_PROVIDER, settings, self._is_ours)
 
@@ -224,7 +216,7 @@ class CudaSession:
 
     def run_once(self, output: str, feed: dict[str, HostArray]) -> object:
         """From and to the host, on any thread, without capturing."""
-        with self._gate:
+        with DEVICE_SYNC:
             return self.session.run([output], feed, _run_options(_NO_GRAPH, wait=True))[0]
 
     def run(
@@ -239,7 +231,7 @@ class CudaSession:
         elif repeats_as in self._replays:
             self.session.run_with_iobinding(*self._replays[repeats_as])
         else:
-            with self._gate:
+            with DEVICE_SYNC:
                 self._capture(inputs, outputs, repeats_as)
 
     def _bind(self, inputs: Mapping[str, Array], outputs: Mapping[str, Array]) -> Any:
@@ -265,6 +257,6 @@ class CudaSession:
             try:
                 self._stream.finish()
             finally:
-                with self._gate:
+                with DEVICE_SYNC:
                     self._replays.clear()
                     self.session = None  # ONNX Runtime has no other way to close

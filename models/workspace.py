@@ -8,7 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import DTypeLike
 
-from maskscope.interop.arrays import Array, HostArray
+from maskscope.interop.arrays import Array, DeviceArray, HostArray
 from maskscope.interop.buffers import DeviceBuffer, Downloader
 from maskscope.interop.meter import Meter, Traffic
 from maskscope.interop.picture import Picture
@@ -37,7 +37,7 @@ class Parcel:
     """Arrays on their way to the host."""
 
     arrived: Callable[[], bool]
-    take: Callable[[], list[HostArray]]  # once; it waits if it must
+    take: Callable[[], list[HostArray]]  # once; it waits if it must. They last until the next fetch
 
 
 class Workspace(Protocol):
@@ -48,7 +48,7 @@ class Workspace(Protocol):
     @property
     def notes(self) -> tuple[str, ...]: ...
 
-    def open(self, model: bytes, free_sizes: bool) -> Graph: ...
+    def open(self, model: bytes) -> Graph: ...
 
     def array(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array: ...
 
@@ -72,7 +72,7 @@ class HostWorkspace:
     def __init__(self, meter: Meter) -> None:
         self._meter = meter
 
-    def open(self, model: bytes, free_sizes: bool) -> Graph:
+    def open(self, model: bytes) -> Graph:
         return CpuSession(model)
 
     def array(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
@@ -104,12 +104,12 @@ class HostWorkspace:
 
 
 class DeviceWorkspace:
-    """Close it before its stream."""
+    """Close it before its streams. Pictures are prepared on `ahead`, and all else on `stream`."""
 
     is_gpu = True
 
-    def __init__(self, stream: Stream) -> None:
-        self._stream = stream
+    def __init__(self, stream: Stream, ahead: Stream | None = None) -> None:
+        self.stream, self.ahead = stream, ahead or stream
         self._sessions: list[CudaSession] = []
         self._idle_downloaders: list[Downloader] = []
 
@@ -117,16 +117,18 @@ class DeviceWorkspace:
     def notes(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(note for session in self._sessions for note in session.notes))
 
-    def open(self, model: bytes, free_sizes: bool) -> Graph:
-        self._sessions.append(CudaSession(model, self._stream, is_ours=True, free_sizes=free_sizes))
+    def open(self, model: bytes) -> Graph:
+        self._sessions.append(CudaSession(model, self.stream, is_ours=True))
         return self._sessions[-1]
 
     def array(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
-        return DeviceBuffer(self._stream).array(shape, dtype)
+        return DeviceBuffer(self.stream).array(shape, dtype)
 
-    def picture_input(self, spec: InputSpec, how: Normalisation) -> PictureInput:
-        preprocessor = DevicePreprocessor(self._stream, spec, how)
-        converter, buffer = DeviceConverter(self._stream), DeviceBuffer(self._stream)
+    def picture_input(
+        self, spec: InputSpec, how: Normalisation, tensor: DeviceArray | None = None
+    ) -> PictureInput:
+        preprocessor = DevicePreprocessor(self.ahead, spec, how, tensor)
+        converter, buffer = DeviceConverter(self.ahead), DeviceBuffer(self.ahead)
 
         def load(picture: Picture, rgba: Any) -> None:
             if rgba is None:
@@ -136,30 +138,30 @@ class DeviceWorkspace:
         return PictureInput(preprocessor.tensor, load)
 
     def zero(self, target: Any) -> None:
-        self._stream.zero(target)
+        self.stream.zero(target)
 
     def copy(self, target: Any, source: Any) -> None:
-        self._stream.copy(target, source)
+        self.stream.copy(target, source)
 
     def write(self, target: Any, source: HostArray) -> None:
         """The driver has copied unpinned memory by the time it returns."""
         if source.size:
-            self._stream.upload(target, source, Traffic.TRACKING)
+            self.stream.upload(target, source, Traffic.TRACKING)
 
     def fetch(self, arrays: Sequence[Any]) -> Parcel:
         idle = self._idle_downloaders
-        downloader = idle.pop() if idle else Downloader(self._stream, Traffic.TRACKING)
+        downloader = idle.pop() if idle else Downloader(self.stream, Traffic.TRACKING)
         pinned = downloader.fetch(arrays)
 
         def take() -> list[HostArray]:
             downloader.arrived.wait()
             idle.append(downloader)
-            return [array.copy() for array in pinned]
+            return pinned
 
         return Parcel(downloader.arrived.passed, take)
 
     def stage(self, name: str) -> AbstractContextManager[None]:
-        return self._stream.stage(name)
+        return self.stream.stage(name)
 
     def close(self) -> None:
         while self._sessions:

@@ -63,6 +63,7 @@ class Display:
     def present(self, result: Result) -> None:
         """Fills the textures. The caller may release the result at once."""
         self.textures.context.require_owner()
+        self.textures.meter.frame = result.record
         self._collect_counts()  # the next ones take their place
         self._route.present(result)
         scores = result.scores

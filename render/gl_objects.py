@@ -1,7 +1,8 @@
-"""Textures, render targets, shader programs and timer queries."""
+"""Textures, render targets, shader programs, fences and timer queries."""
 
 import ctypes
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -145,6 +146,7 @@ class Program(GlObject):
         self._name = gl.glCreateProgram()
         self._vertices = int(gl.glGenVertexArrays(1))
         self._locations: dict[str, int] = {}
+        self._values: dict[str, Uniform] = {}  # that the program holds already
         defines = "".join(f"#define {name} {value}\n" for name, value in constants.items())
         for stage, files in (
             (gl.GL_VERTEX_SHADER, ["viewport.vert"]),
@@ -174,9 +176,11 @@ class Program(GlObject):
                 continue  # this variant of the shader does not use it
             if isinstance(value, Texture):
                 value.bind(unit)
-                gl.glUniform1i(location, unit)
-                unit += 1
-            elif isinstance(value, tuple):
+                value, unit = unit, unit + 1
+            if self._values.get(name) == value:
+                continue
+            self._values[name] = value
+            if isinstance(value, tuple):
                 getattr(gl, f"glUniform{len(value)}f")(location, *value)
             else:
                 (gl.glUniform1f if isinstance(value, float) else gl.glUniform1i)(location, value)
@@ -188,26 +192,64 @@ class Program(GlObject):
         gl.glDeleteProgram(self._name)
 
 
-class TimerQuery(GlObject):
+class Fence(GlObject):
+    """Passes once GL has done all that came before it."""
+
     def __init__(self, context: GlContext) -> None:
         super().__init__(context)
-        self._name = int(np.ravel(self.enter().glGenQueries(1))[0])
+        gl = self.enter()
+        self._sync = gl.glFenceSync(gl.GL_SYNC_GPU_COMMANDS_COMPLETE, 0)
+        gl.glFlush()
+
+    def passed(self, patience_ns: int = 0) -> bool:
+        gl = self.enter()
+        return bool(gl.glClientWaitSync(self._sync, 0, patience_ns) != gl.GL_TIMEOUT_EXPIRED)
+
+    def wait(self) -> None:
+        """And closes it."""
+        while not self.passed(patience_ns=10**9):
+            pass
+        self.close()
+
+    def _delete(self, gl: Any) -> None:
+        gl.glDeleteSync(self._sync)
+
+
+class TimerQuery(GlObject):
+    """Two timestamps. `now` is the clock that `began` answers on."""
+
+    def __init__(self, context: GlContext, now: Callable[[], float]) -> None:
+        super().__init__(context)
+        gl = self.enter()
+        self._names = [int(name) for name in gl.glGenQueries(2)]
+        nanoseconds = ctypes.c_int64()
+        gl.glGetInteger64v(gl.GL_TIMESTAMP, ctypes.byref(nanoseconds))
+        self._origin = nanoseconds.value, now()
+        self._began_ns = 0
 
     def start(self) -> None:
         gl = self.enter()
-        gl.glBeginQuery(gl.GL_TIME_ELAPSED, self._name)
+        gl.glQueryCounter(self._names[0], gl.GL_TIMESTAMP)
 
     def stop(self) -> None:
         gl = self.enter()
-        gl.glEndQuery(gl.GL_TIME_ELAPSED)
+        gl.glQueryCounter(self._names[1], gl.GL_TIMESTAMP)
 
     def milliseconds(self) -> float | None:
         gl, answer = self.enter(), ctypes.c_uint64()
-        gl.glGetQueryObjectui64v(self._name, gl.GL_QUERY_RESULT_AVAILABLE, ctypes.byref(answer))
-        if not answer.value:
+
+        def ask(name: int, what: int) -> int:
+            gl.glGetQueryObjectui64v(name, what, ctypes.byref(answer))
+            return answer.value
+
+        if not ask(self._names[1], gl.GL_QUERY_RESULT_AVAILABLE):
             return None
-        gl.glGetQueryObjectui64v(self._name, gl.GL_QUERY_RESULT, ctypes.byref(answer))
-        return answer.value / 1e6
+        self._began_ns, ended = (ask(name, gl.GL_QUERY_RESULT) for name in self._names)
+        return (ended - self._began_ns) / 1e6
+
+    def began(self) -> float:
+        nanoseconds, moment = self._origin
+        return moment + (self._began_ns - nanoseconds) / 1e9
 
     def _delete(self, gl: Any) -> None:
-        gl.glDeleteQueries(1, [self._name])
+        gl.glDeleteQueries(2, self._names)

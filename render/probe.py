@@ -6,7 +6,7 @@ from typing import Any
 
 from maskscope.interop.gl import GlObject
 from maskscope.interop.meter import Traffic
-from maskscope.render.gl_objects import Program, Target
+from maskscope.render.gl_objects import Fence, Program, Target
 from maskscope.render.textures import FrameTextures
 
 _BYTES = 4
@@ -28,7 +28,7 @@ class Probe(GlObject):
         self._target = Target(self.context)
         self._program = Program(self.context, "probe.frag")
         self._buffer = int(gl.glGenBuffers(1))
-        self._fence: Any = None
+        self._fence: Fence | None = None
         self._point = (0, 0)
 
     @property
@@ -45,17 +45,14 @@ class Probe(GlObject):
         gl.glBufferData(gl.GL_PIXEL_PACK_BUFFER, _BYTES, None, gl.GL_STREAM_READ)
         gl.glReadPixels(0, 0, 1, 1, gl.GL_RGBA, gl.GL_UNSIGNED_BYTE, ctypes.c_void_p(0))
         gl.glBindBuffer(gl.GL_PIXEL_PACK_BUFFER, 0)
-        self._fence = gl.glFenceSync(gl.GL_SYNC_GPU_COMMANDS_COMPLETE, 0)
+        self._fence = Fence(self.context)
         textures.meter.count(Traffic.COUNTERS, _BYTES)
 
     def answer(self) -> Sample | None:
         gl = self.enter()
-        if not self.busy:
+        if not (self._fence and self._fence.passed()):
             return None
-        status = gl.glClientWaitSync(self._fence, gl.GL_SYNC_FLUSH_COMMANDS_BIT, 0)
-        if status == gl.GL_TIMEOUT_EXPIRED:
-            return None
-        gl.glDeleteSync(self._fence)
+        self._fence.close()
         self._fence = None
         gl.glBindBuffer(gl.GL_PIXEL_PACK_BUFFER, self._buffer)
         low, high, confidence, broken = bytes(
@@ -65,8 +62,8 @@ class Probe(GlObject):
         return Sample(self._point, high << 8 | low, confidence / 255, broken > 0)
 
     def _delete(self, gl: Any) -> None:
-        if self.busy:
-            gl.glDeleteSync(self._fence)
+        if self._fence:
+            self._fence.close()
         gl.glDeleteBuffers(1, [self._buffer])
         self._program.close()
         self._target.close()

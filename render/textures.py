@@ -1,7 +1,7 @@
 """The textures that hold a frame, whichever route fills them."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 from maskscope.interop.gl import GlContext
 from maskscope.interop.meter import Clock, Meter
@@ -25,17 +25,16 @@ class FrameTextures:
         self._queries: list[TimerQuery] = []
 
     def _new_query(self) -> TimerQuery:
-        self._queries.append(TimerQuery(self.context))
+        self._queries.append(TimerQuery(self.context, self.meter.now))
         return self._queries[-1]
 
-    @contextmanager
-    def stage(self, name: str) -> Iterator[None]:
+    def stage(self, name: str) -> AbstractContextManager[None]:
         """Times GL work on a frame."""
-        if not self.context.is_software:
-            with self.timer.stage(name):
-                yield
-            return
-        # A software rasteriser's queries miss uploads, and their first answer is nonsense.
+        return self._in_software(name) if self.context.is_software else self.timer.stage(name)
+
+    @contextmanager
+    def _in_software(self, name: str) -> Iterator[None]:
+        """A software rasteriser's queries miss uploads, and their first answer is nonsense."""
         gl = self.context.enter()
         gl.glFinish()
         with self.meter.stage(name):

@@ -1,13 +1,15 @@
 """Decodes, segments and draws every frame offscreen, as fast as it goes."""
 
 import json
+from collections import deque
 from contextlib import closing
 from dataclasses import asdict
 from typing import Any
 
 from maskscope.app.commands.rig import Rig, open_rig
 from maskscope.app.settings import Settings
-from maskscope.interop.meter import Traffic
+from maskscope.interop.meter import FrameRecord, Traffic
+from maskscope.render.gl_objects import Fence
 
 _LIVE_FRAMES = 300
 
@@ -18,35 +20,44 @@ def run(settings: Settings, as_json: bool) -> None:
     print(json.dumps(figures, indent=2) if as_json else _table(figures))
 
 
-def _play(rig: Rig, settings: Settings, frames: int | None) -> None:
+def play(rig: Rig, frames: int | None) -> None:
     assert rig.display is not None
-    style = settings.style
+    display, style = rig.display, rig.settings.style
     rig.start(frames)
+    drawing: deque[tuple[Fence, FrameRecord]] = deque()
     with closing(rig.pipeline.results()) as results:
         for result in results:
-            rig.display.present(result)
-            rig.display.draw(style)
-            rig.display.finish()
-            rig.meter.shown(result.arrived)
+            display.present(result)
+            display.draw(style)
+            drawing.append((Fence(display.textures.context), result.record))
+            # As with a window's two buffers, the next frame may begin before this one is done.
+            while len(drawing) > rig.pipeline.has_result:
+                fence, record = drawing.popleft()
+                fence.wait()
+                rig.meter.shown(record)
+            display.poll()
     rig.engine.idle()  # the inference thread has nothing left to do
 
 
 def _measure(rig: Rig, settings: Settings) -> dict[str, Any]:
     assert rig.display is not None
     assert rig.machine.context is not None
-    _play(rig, settings, frames=1)  # allocates, and compiles the shaders
+    play(rig, frames=1)  # allocates, and compiles the shaders
     rig.meter.reset()
+    rig.meter.traced.clear()
+    rig.pipeline.pace = settings.pace
     start = rig.meter.now()
-    _play(rig, settings, settings.frames or (_LIVE_FRAMES if rig.source.live else None))
+    play(rig, settings.frames or (_LIVE_FRAMES if rig.source.live else None))
     seconds = rig.meter.now() - start
     report, gpu = rig.meter.report(), rig.machine.gpu
     assert report.latency is not None
     traffic = report.bytes_per_frame
-    uses_cuda = gpu and (rig.engine.backend == "cuda" or rig.display.route == "zero-copy")
+    in_use = {rig.engine.backend, rig.display.route, rig.source.decoder}
+    uses_cuda = in_use & {"cuda", "zero-copy", "gpu"}
     return {
         "backend": rig.engine.backend,
         "display": rig.display.route,
-        "decoder": "cpu",
+        "decoder": rig.source.decoder,
         "gpu": gpu.name if gpu and uses_cuda else None,
         "renderer": rig.machine.context.renderer,
         "frames": report.frames,
@@ -54,7 +65,7 @@ def _measure(rig: Rig, settings: Settings) -> dict[str, Any]:
         "fps": report.frames / seconds,
         "latency_ms": asdict(report.latency),
         "stages": {
-            name: {**asdict(spread), "clock": clock}
+            name: {**asdict(spread), "clock": clock, "cpu": asdict(report.host_stages[name])}
             for name, (clock, spread) in report.stages.items()
         },
         "host_bytes_per_frame": round(traffic[Traffic.TO_DEVICE] + traffic[Traffic.TO_HOST]),
@@ -66,6 +77,14 @@ def _measure(rig: Rig, settings: Settings) -> dict[str, Any]:
     }
 
 
+def _cells(spread: dict[str, float]) -> tuple[str, ...]:
+    return f"{spread['p50']:.3f}", f"{spread['p99']:.3f}"
+
+
+def _row(name: str, cells: tuple[str, ...]) -> str:
+    return f"{name:<14}" + "".join(f"{cell:>10}" for cell in cells)
+
+
 def _table(figures: dict[str, Any]) -> str:
     latency, traffic = figures["latency_ms"], figures["bytes_per_frame"]
     lines = [
@@ -74,12 +93,12 @@ def _table(figures: dict[str, Any]) -> str:
         f"backend {figures['backend']}, display {figures['display']}, decoder {figures['decoder']}",
         f"OpenGL on {figures['renderer']}",
         "",
-        f"{'stage':<14}{'clock':<6}{'p50 ms':>9}{'p99 ms':>9}",
+        _row("stage, in ms", ("CPU p50", "p99", "GPU p50", "p99")),
         *(
-            f"{name:<14}{stage['clock']:<6}{stage['p50']:>9.3f}{stage['p99']:>9.3f}"
+            _row(name, _cells(stage["cpu"]) + (_cells(stage) if stage["clock"] != "cpu" else ()))
             for name, stage in figures["stages"].items()
         ),
-        f"{'latency':<14}{'cpu':<6}{latency['p50']:>9.3f}{latency['p99']:>9.3f}",
+        _row("latency", _cells(latency)),
         "",
         f"bytes a frame: {traffic['to_device']:,} from the host, "
         f"{traffic['to_host']:,} to the host, {traffic['counters']:,} of counters, "

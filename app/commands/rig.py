@@ -15,9 +15,10 @@ from maskscope.app.engine import Engine
 from maskscope.app.machine import Machine
 from maskscope.app.media.live import Patience
 from maskscope.app.media.opening import DEMOS, GL_DEMO, open_source
-from maskscope.app.media.source import Source
+from maskscope.app.media.source import GPU_DECODER, Source
 from maskscope.app.pipeline import Pipeline
 from maskscope.app.settings import Settings
+from maskscope.app.trace import metering
 from maskscope.interop import prime
 from maskscope.interop.errors import InputError, UnavailableError
 from maskscope.interop.gl import GlContext
@@ -97,6 +98,7 @@ class Rig:
 @contextmanager
 def open_rig(settings: Settings, drawing: bool) -> Iterator[Rig]:
     with ExitStack() as stack:
+        meter = stack.enter_context(metering(settings.trace, samples=100_000))
         offscreen = on_demand(stack, offscreen_context)
         source, first = open_inputs(settings, stack, offscreen)
         source.tell_to(tell)
@@ -106,9 +108,9 @@ def open_rig(settings: Settings, drawing: bool) -> Iterator[Rig]:
                 raise InputError(f"SAM 2.1 has nothing to track; {_GIVE_PROMPT}.")
             tell(f"Running no model, since SAM 2.1 has nothing to track; {_GIVE_PROMPT}.")
             request = None
-        meter = Meter(samples=100_000)
         context = offscreen() if drawing else None
         machine = stack.enter_context(closing(Machine(context)))
+        stack.callback(source.close)  # it may come to use the GPU
         display = route_fallback = None
         if context:
             route, route_fallback = machine.choose_route(settings.display)
@@ -116,5 +118,8 @@ def open_rig(settings: Settings, drawing: bool) -> Iterator[Rig]:
         pipeline = stack.enter_context(closing(Pipeline(meter)))
         engine, fallback = machine.load(settings.backend, request, meter, ProgressLine())
         pipeline.set_engine(engine).result()
-        tell(source.fallback, fallback, route_fallback, *engine.notes)
+        decoder_fallback = machine.choose_decoder(settings.decoder, source, engine.backend)
+        if source.decoder == GPU_DECODER and not source.live:
+            first = source.picture(first.index) or first
+        tell(source.fallback, fallback, route_fallback, decoder_fallback, *engine.notes)
         yield Rig(settings, source, first, meter, machine, engine, pipeline, display)

@@ -72,7 +72,11 @@ def _window(settings: Settings) -> HostArray:
         settle(session, woken)
         if session.playback_error:
             raise session.playback_error
-        tell(*session.fallbacks, *session.notes, *(message.text for message in session.messages))
+        tell(
+            *session.switches.fallbacks,
+            *session.switches.notes,
+            *(message.text for message in session.messages),
+        )
         return draw_window(session)
 
 

@@ -10,10 +10,10 @@ from maskscope.app.commands.rig import first_objects, on_demand, open_inputs, op
 from maskscope.app.machine import Machine
 from maskscope.app.session import Session
 from maskscope.app.settings import Settings
+from maskscope.app.trace import metering
 from maskscope.app.ui.screen import SIZE, Screen
 from maskscope.app.ui.widgets import printable
 from maskscope.interop.errors import exit_code
-from maskscope.interop.meter import Meter
 from maskscope.interop.window import WindowContext
 
 _SMALLEST = (640, 420)
@@ -24,12 +24,13 @@ _ACTIVE_WAIT_S, _IDLE_WAIT_S = 0.05, 0.3
 
 def run(settings: Settings, use_prime: bool) -> None:
     with ExitStack() as stack:
+        meter = stack.enter_context(metering(settings.trace, samples=240))
         window = on_demand(stack, lambda: open_window(SIZE, use_prime))
         source, first = open_inputs(settings, stack, window, attended=True)
         editor = first_objects(settings, first)
         context = window()
         machine = stack.enter_context(closing(Machine(context)))
-        session = Session(machine, Meter(), settings, context.glfw.post_empty_event)
+        session = Session(machine, meter, settings, context.glfw.post_empty_event)
         stack.callback(session.close)
         session.start(source, first, editor)
         screen = stack.enter_context(closing(Screen(session)))
@@ -92,15 +93,15 @@ class _Loop:
         """The title and standard error repeat what runs where, and what went wrong."""
         session = self._session
         self._progress(session.jobs.progress)
-        if session.backend is None:
+        if session.switches.backend is None:
             return
         errors = (message.text for message in session.messages if message.is_error)
-        for line in (*session.fallbacks, *session.notes, *errors):
+        for line in (*session.switches.fallbacks, *session.switches.notes, *errors):
             if line not in self._told:
                 self._told.add(line)
                 tell(line)
         name = session.position.source.name if session.position.source else ""
-        title = f"{name} [{session.backend}, {session.display.route}] - maskscope"
+        title = f"{name} [{session.switches.backend}, {session.display.route}] - maskscope"
         if title != self._title:
             self._title = title
             self._context.glfw.set_window_title(self._context.window, printable(title))

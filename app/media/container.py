@@ -75,9 +75,11 @@ def rate_of(stream: VideoStream) -> float:
     return min(rates, default=_DEFAULT_RATE)
 
 
-def aspect_reader(stream: VideoStream) -> Callable[[av.VideoFrame], Fraction | None]:
+def aspect_reader(
+    stream: VideoStream, decoder: av.VideoCodecContext
+) -> Callable[[av.VideoFrame], Fraction | None]:
     """For a frame just decoded. A container that differs from the codec overrules it."""
-    decoder, ratio = stream.codec_context, as_fraction(stream.sample_aspect_ratio)
+    ratio = as_fraction(stream.sample_aspect_ratio)
     follows = ratio in (None, as_fraction(decoder.sample_aspect_ratio))
 
     def aspect(frame: av.VideoFrame) -> Fraction | None:

@@ -16,6 +16,7 @@ import av
 
 from maskscope.app.media.container import aspect_reader
 from maskscope.app.media.demuxing import CutOffError
+from maskscope.app.media.nvdec import NvdecDecoder
 from maskscope.app.media.packets import Packets, Parcel
 
 
@@ -38,9 +39,12 @@ class Start(Enum):
 class Decoding:
     """From the packets' present position."""
 
-    def __init__(self, packets: Packets, start: Start) -> None:
+    def __init__(self, packets: Packets, start: Start, nvdec: NvdecDecoder | None = None) -> None:
         self._packets, self._start = packets, start
-        self._decoder = packets.stream.codec_context
+        self._decoder = nvdec.context if nvdec else packets.stream.codec_context
+        self._decode = nvdec.decode if nvdec else self._decoder.decode
+        if nvdec:
+            nvdec.restart()  # a seek does this for the stream's own decoder
         self._places: list[int] = []  # a heap of the times that wait for their frame
         self._marred: set[int] = set()
         self._failed = False  # since the last key frame
@@ -58,13 +62,13 @@ class Decoding:
                     self._decoder.flush_buffers()  # or it may refuse all the rest
                 refused &= not parcel.packet.is_keyframe
                 try:
-                    yield from self._decoder.decode(parcel.packet)
+                    yield from self._decode(parcel.packet)
                 except av.FFmpegError:
                     self._failed = refused = True
         except CutOffError as error:
             cut_off = error
         with suppress(av.FFmpegError):
-            yield from self._decoder.decode(None)
+            yield from self._decode(None)
         if cut_off:
             raise cut_off
 
@@ -84,7 +88,8 @@ class Decoding:
 
     def __iter__(self) -> Iterator[Decoded]:
         """Raises `CutOffError` after the last frame of a truncated file."""
-        rank, places, aspect = self._packets.rank, self._places, aspect_reader(self._packets.stream)
+        rank, places = self._packets.rank, self._places
+        aspect = aspect_reader(self._packets.stream, self._decoder)
         if not (found := self._lead_in(frames := self._frames())):
             return
         last: Decoded | None = None

@@ -3,14 +3,18 @@
 import re
 from dataclasses import replace
 from fractions import Fraction
+from typing import TYPE_CHECKING, Any
 
 import av
 import numpy as np
 
 from maskscope.interop.arrays import HostArray
 from maskscope.interop.colour import Colour, Matrix, Primaries, Transfer
-from maskscope.interop.picture import Orientation, Picture, require_size
+from maskscope.interop.picture import SQUARE, Orientation, Picture, require_size
 from maskscope.interop.rgba import to_rgba
+
+if TYPE_CHECKING:
+    from maskscope.app.media.nvdec import Nvdec
 
 _PLANAR = re.compile(r"(?:yuv[aj]?4(?:20|22|40|44)p|gray)(?:\d+le)?")
 # Keyed by FFmpeg's numbers, which are H.273's.
@@ -25,9 +29,9 @@ _PRIMARIES = {1: Primaries.BT709, 9: Primaries.BT2020, 12: Primaries.P3}
 _LIMITED_RANGE, _FULL_RANGE = 1, 2
 
 
-def _colour(frame: av.VideoFrame) -> Colour:
+def colour_of(frame: av.VideoFrame, kind: av.VideoFormat) -> Colour:
     # Players take untagged HD for BT.709, and untagged HDR for BT.2020.
-    transfer, kind = _TRANSFERS.get(frame.color_trc, Transfer.SDR), frame.format
+    transfer = _TRANSFERS.get(frame.color_trc, Transfer.SDR)
     is_hd = frame.width >= 1280 or frame.height > 576
     matrix, primaries = Matrix.BT709 if is_hd else Matrix.BT601, Primaries.BT709
     if transfer is not Transfer.SDR:
@@ -73,7 +77,7 @@ def _over_black(rgba: HostArray, alpha: HostArray, opaque: int) -> HostArray:
 
 def _samples(frame: av.VideoFrame) -> tuple[tuple[HostArray, ...], Colour | None]:
     """Planes and colour, as a `Picture` takes them."""
-    kind, colour = frame.format, _colour(frame)
+    kind, colour = frame.format, colour_of(frame, frame.format)
     is_coloured = len(kind.components) > 2
     is_yuv = (is_coloured and not kind.is_rgb) or _PLANAR.fullmatch(kind.name)
     if not is_yuv and (colour.suits_screen or not is_coloured):
@@ -102,7 +106,13 @@ def orientation_of(frame: av.VideoFrame) -> Orientation:
 
 
 def to_picture(
-    frame: av.VideoFrame, orientation: Orientation, sample_aspect: Fraction | None
+    frame: av.VideoFrame,
+    orientation: Orientation,
+    sample_aspect: Fraction | None,
+    nvdec: "Nvdec | None" = None,
+    **place: Any,
 ) -> Picture:
+    """`place` is the picture's other fields."""
     require_size(frame.width, frame.height)
-    return Picture(*_samples(frame), orientation, sample_aspect or Fraction(1))
+    planes, colour = nvdec.samples(frame) if nvdec else _samples(frame)
+    return Picture(planes, colour, orientation, sample_aspect or SQUARE, **place)

@@ -5,7 +5,7 @@ import time
 from abc import abstractmethod
 from collections import deque
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,15 +13,16 @@ import av
 from av.container import InputContainer
 from av.video.stream import VideoStream
 
-from maskscope.app.media.container import SEGMENTED, all_packets, aspect_reader, rate_of, video_in
-from maskscope.app.media.frames import orientation_of, to_picture
-from maskscope.app.media.source import Source, WaitInterruptedError
+from maskscope.app.media.container import SEGMENTED, all_packets, rate_of, video_in
+from maskscope.app.media.frames import orientation_of
+from maskscope.app.media.live_decoder import LiveDecoder
+from maskscope.app.media.source import CPU_DECODER, GPU_DECODER, Source, WaitInterruptedError
 from maskscope.app.pacing import PlayClock
-from maskscope.interop.errors import InputError, explain
+from maskscope.interop.errors import InputError, UnavailableError, explain
+from maskscope.interop.gpu import Gpu
 from maskscope.interop.meter import Meter
 from maskscope.interop.picture import Orientation, Picture
 
-_FULL_HD = 1920 * 1088
 _RATE_FROM = 60  # arrivals
 _NOTICEABLE_S = 2.0
 _STALLED_READ_S = 1.0
@@ -52,7 +53,8 @@ class LiveSource(Source):
         super().__init__(name, 0.0)
         self.mirrored = False
         self._patience = patience
-        self._meter: Meter | None = None
+        self._meter = Meter()
+        self._gpu: Gpu | None = None  # that is to decode
         self._state = threading.Condition()
         self._newest: Picture | None = None
         self._arrivals: deque[float] = deque(maxlen=_RATE_FROM)
@@ -87,6 +89,15 @@ class LiveSource(Source):
     def count_in(self, meter: Meter) -> None:
         self._meter = meter
 
+    def _change_decoder(self, gpu: Gpu | None) -> None:
+        """The receiver does it with the next packet, or once the stream is back."""
+        with self._state:
+            self._gpu, before = gpu, (self.decoder, self.nvdec_refusal)
+            self._state.wait_for(
+                lambda: self._closing or (self.decoder, self.nvdec_refusal) != before,
+                self._patience.reading,
+            )
+
     def interrupt(self) -> None:
         with self._state:
             self._interrupted, self._follows = True, False
@@ -96,7 +107,7 @@ class LiveSource(Source):
         with self._state:
             picture = self._await_picture()
             # What goes by during a pause was not wanted, and so is not dropped.
-            if self._meter and self._follows:
+            if self._follows:
                 self._meter.dropped(self._received - self._read_up_to - 1)
             self._newest, self._read_up_to, self._follows = None, self._received, True
             self._count += 1
@@ -163,14 +174,11 @@ class LiveSource(Source):
     def _receive(self, container: InputContainer) -> str:
         """Gives the reason why it ended."""
         stream = video_in(container, self.name)
-        decoder, aspect, clock = stream.codec_context, aspect_reader(stream), PlayClock()
-        # Each thread that takes whole frames delays them all by one.
-        if decoder.width * decoder.height > _FULL_HD:
-            decoder.thread_type, decoder.thread_count = "FRAME", 3
+        decoder, clock = LiveDecoder(stream), PlayClock()
         self.rate = rate_of(stream)
         orientation: Orientation | None = None
         try:
-            for frame in self._frames(container, stream):
+            for frame in self._frames(container, stream, decoder):
                 if orientation is None and frame.is_corrupt:
                     continue  # it began between two key frames
                 orientation = orientation or orientation_of(frame)
@@ -178,12 +186,27 @@ class LiveSource(Source):
                     now = time.monotonic()
                     with self._state:
                         self._state.wait_for(self._is_leaving, clock.due(frame.time, now) - now)
-                self._publish(to_picture(frame, orientation, aspect(frame)))
+                self._publish(decoder.picture(frame, orientation, self._meter))
         except av.FFmpegError as error:
             return self._why_lost(error)
+        finally:
+            decoder.close()
         return self._why_lost(None)
 
-    def _frames(self, container: InputContainer, stream: VideoStream) -> Iterator[av.VideoFrame]:
+    def _decode(self, decoder: LiveDecoder, packet: "av.Packet[Any]") -> list[av.VideoFrame]:
+        try:
+            frames = decoder.decode(packet, self._gpu)
+        except UnavailableError as error:
+            self._gpu = None
+            self._give_up_nvdec(error)
+            frames = decoder.decode(packet, None)
+        if frames:  # publishing them wakes whoever waits for this
+            self.decoder = GPU_DECODER if decoder.is_on_gpu else CPU_DECODER
+        return frames
+
+    def _frames(
+        self, container: InputContainer, stream: VideoStream, decoder: LiveDecoder
+    ) -> Iterator[av.VideoFrame]:
         connected = time.monotonic()
         while True:
             try:
@@ -191,8 +214,7 @@ class LiveSource(Source):
                     if self._is_leaving():
                         return
                     if packet.stream_index == stream.index:
-                        with suppress(av.FFmpegError):  # the next key frame mends it
-                            yield from stream.codec_context.decode(packet)
+                        yield from self._decode(decoder, packet)
                     silence = time.monotonic() - max(connected, self._last_arrival)
                     if silence > self._patience.key_frame:
                         raise InputError(f"{self.name} sends no picture that can be decoded.")

@@ -48,6 +48,8 @@ def _connect(url: str, patience: Patience, options: dict[str, str]) -> InputCont
 
 
 class StreamSource(LiveSource):
+    is_compressed_video = True
+
     def __init__(self, url: str, patience: Patience, opened: InputContainer) -> None:
         super().__init__(public_name(url), patience)
         self._url, self._opened = url, [opened]

@@ -4,9 +4,12 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 
+from maskscope.interop.errors import UnavailableError
+from maskscope.interop.gpu import Gpu
 from maskscope.interop.meter import Meter
 from maskscope.interop.picture import Picture
 
+GPU_DECODER, CPU_DECODER = "gpu", "cpu"
 _MOST_DAMAGE_TOLD = 10
 
 
@@ -20,6 +23,9 @@ class Source(ABC):
     live = False
     way: str | None = None  # how its pictures reach the model, where there is a choice
     fallback: str | None = None  # why that is not the best way
+    decoder = CPU_DECODER
+    is_compressed_video = False  # so that the decoder is a choice
+    nvdec_refusal: str | None = None  # once NVDEC has been tried, and cannot decode it
 
     def __init__(self, name: str, rate: float) -> None:
         self.name = name
@@ -42,6 +48,28 @@ class Source(ABC):
     @abstractmethod
     def picture(self, index: int) -> Picture | None:
         """None past the end. Asking in order is fastest. A live source gives its newest picture."""
+
+    @property
+    def why_not_nvdec(self) -> str | None:
+        if self.is_compressed_video:
+            return self.nvdec_refusal
+        return f"NVDEC is for video files and streams, not for {self.name}."
+
+    def use_decoder(self, gpu: Gpu | None) -> None:
+        """NVDEC on `gpu`, or else software. Any thread may ask. Close it before that GPU."""
+        if self.decoder != (GPU_DECODER if gpu else CPU_DECODER) and not self.why_not_nvdec:
+            self._change_decoder(gpu)
+        if gpu and (reason := self.why_not_nvdec):
+            raise UnavailableError(reason)
+
+    def _change_decoder(self, gpu: Gpu | None) -> None:
+        """Sets `decoder`, or else `nvdec_refusal`."""
+        raise NotImplementedError
+
+    def _give_up_nvdec(self, error: UnavailableError) -> None:
+        if self.decoder == GPU_DECODER:
+            self._tell(f"Decoding on the CPU from here: {error}")
+        self.decoder, self.nvdec_refusal = CPU_DECODER, str(error)
 
     def tell_to(self, listener: Callable[[str], None]) -> None:
         """It gets each warning for the user, on any thread, and first those up to now."""

@@ -1,8 +1,8 @@
 """A video file, with exact seeking."""
 
+import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
-from dataclasses import replace
+from contextlib import ExitStack, suppress
 
 import av
 from av.container import InputContainer
@@ -12,27 +12,35 @@ from maskscope.app.media.decoding import Decoded, Decoding, Start
 from maskscope.app.media.demuxing import CutOffError
 from maskscope.app.media.frames import orientation_of, to_picture
 from maskscope.app.media.key_index import KeyIndex
+from maskscope.app.media.nvdec import Nvdec
 from maskscope.app.media.packets import Packets
-from maskscope.app.media.source import Source, WaitInterruptedError
-from maskscope.interop.errors import InputError
+from maskscope.app.media.source import CPU_DECODER, GPU_DECODER, Source, WaitInterruptedError
+from maskscope.interop.errors import InputError, UnavailableError
+from maskscope.interop.gpu import Gpu
+from maskscope.interop.meter import Meter
 from maskscope.interop.picture import Picture
 from maskscope.interop.urls import is_url
 
 _REWIND_PIXELS = 100_000_000  # about 48 frames of 1080p
 _KEYS_TRIED = 4
+_STALLED_S = 1.0
 _NOWHERE = 1 << 62  # as the position, it makes every request seek
 
 
 class VideoSource(Source):
     """`label` names it in messages. `opener` is called for each pass through it."""
 
+    is_compressed_video = True
+
     def __init__(self, name: str, label: str, opener: Callable[[], InputContainer]) -> None:
         self._label, self._opener = label, opener
+        self._nvdec: Nvdec | None = None
+        self._meter, self._decoding = Meter(), threading.Lock()
         self._packets = packets = self._open()
         super().__init__(name, rate_of(packets.stream))
         with ExitStack() as rollback:
             rollback.callback(packets.close)
-            self._frames: Iterator[Decoded] = iter(Decoding(packets, Start.FILE))
+            self._frames: Iterator[Decoded] = self._start(Start.FILE)
             try:
                 first = next(self._frames)
             except (StopIteration, CutOffError):
@@ -50,7 +58,7 @@ class VideoSource(Source):
         self._last: Decoded | None = None
         self._next = 0  # the number of the frame that `_decode` gives next
         self._passed: dict[int, Decoded] = {}
-        self._in_damage = self._is_broken = self._interrupted = False
+        self._in_damage = self._is_broken = self._interrupted = self._is_closed = False
         self._keys = KeyIndex(self._open)
         self._arrive_at(first)
         self._check_size()
@@ -76,10 +84,15 @@ class VideoSource(Source):
             )
 
     def _seconds(self, decoded: Decoded) -> float:
-        return float((decoded.time - self._first_time) * self._packets.time_base)
+        base = self._packets.time_base
+        return (decoded.time - self._first_time) * base.numerator / base.denominator
 
     def _arrive_at(self, decoded: Decoded) -> None:
         number = decoded.rank - self._first_rank
+        if self._nvdec:
+            self._nvdec.require_own([decoded.frame])
+            if decoded.is_damaged:
+                raise UnavailableError(f"NVDEC cannot decode frame {number} of {self.name}.")
         self._last, self._next = decoded, number + 1
         # Damage shows until the next sound key frame, and is told once.
         if decoded.is_damaged and not self._in_damage:
@@ -110,6 +123,26 @@ class VideoSource(Source):
         return decoded
 
     def picture(self, index: int) -> Picture | None:
+        with self._decoding:
+            try:
+                decoded = self._find(index)
+            except UnavailableError as error:
+                self._give_up_nvdec(error)
+                self._decode_with(None)
+                decoded = self._find(index)
+            if decoded is None:
+                return None
+            return to_picture(
+                decoded.frame,
+                self._orientation,
+                decoded.aspect,
+                self._nvdec,
+                timestamp=self._seconds(decoded),
+                index=index,
+                is_stand_in=decoded.is_stand_in,
+            )
+
+    def _find(self, index: int) -> Decoded | None:
         decoded = self._last if index == self._next - 1 else self._passed.get(index)
         if decoded is None:
             self._heed_interrupt()
@@ -127,13 +160,53 @@ class VideoSource(Source):
                 if self._decode() is None:
                     return None
             decoded = self._last
-        assert decoded is not None
-        return replace(
-            to_picture(decoded.frame, self._orientation, decoded.aspect),
-            timestamp=self._seconds(decoded),
-            index=index,
-            is_stand_in=decoded.is_stand_in,
-        )
+        return decoded
+
+    def _change_decoder(self, gpu: Gpu | None) -> None:
+        """NVDEC has to prove itself on the frame that software has just decoded."""
+        with self._decoding, suppress(WaitInterruptedError):  # only closing interrupts it
+            if self._is_closed:
+                return
+            if gpu is None:
+                self._decode_with(None)
+                self.decoder = CPU_DECODER
+                return
+            index, exact = self._next - 1 if self._last else 0, self._exact
+            if (expected := self._insist_on(index)) is None:
+                return
+            try:
+                self._decode_with(
+                    nvdec := Nvdec(gpu, self._packets.stream.codec_context, self._meter)
+                )
+                decoded = self._insist_on(index)
+                nvdec.require_alike(decoded.frame if decoded else None, expected.frame)
+            except UnavailableError as error:
+                self._give_up_nvdec(error)
+                if self._nvdec:
+                    self._decode_with(None)
+                self._exact = exact
+            else:
+                self.decoder = GPU_DECODER
+
+    def _insist_on(self, index: int) -> Decoded | None:
+        while not self._is_closed:
+            with suppress(WaitInterruptedError):
+                return self._find(index)
+        raise WaitInterruptedError
+
+    def _decode_with(self, nvdec: Nvdec | None) -> None:
+        self._frames, self._next, self._last, self._passed = iter(()), _NOWHERE, None, {}
+        retiring, self._nvdec = self._nvdec, nvdec
+        if retiring:
+            retiring.close()
+
+    def _start(self, start: Start) -> Iterator[Decoded]:
+        return iter(Decoding(self._packets, start, self._nvdec.decoder if self._nvdec else None))
+
+    def count_in(self, meter: Meter) -> None:
+        self._meter = meter
+        if nvdec := self._nvdec:
+            nvdec.count_in(meter)
 
     def _seek(self, index: int) -> None:
         """Moves to `index` or before it."""
@@ -155,7 +228,7 @@ class VideoSource(Source):
             if arrived and self._land(rank, Start.RUN_UP if runs_up else Start.KEY):
                 return
         self._reopen()
-        self._frames, self._next = iter(Decoding(self._packets, Start.FILE)), 0
+        self._frames, self._next = self._start(Start.FILE), 0
 
     def _reopen(self) -> None:
         packets, self._is_broken = self._open(), False
@@ -164,7 +237,7 @@ class VideoSource(Source):
 
     def _land(self, rank: int, start: Start) -> bool:
         """A key frame may come after the frame that is wanted, or be damaged itself."""
-        self._frames = iter(Decoding(self._packets, start))
+        self._frames = self._start(start)
         try:
             decoded = next(self._frames)
         except (StopIteration, CutOffError):
@@ -184,5 +257,12 @@ class VideoSource(Source):
             raise WaitInterruptedError
 
     def close(self) -> None:
+        self._is_closed = True
+        self.interrupt()
+        if self._decoding.acquire(timeout=_STALLED_S):  # else its server hangs in mid-read
+            try:
+                self._decode_with(None)
+                self._packets.close()
+            finally:
+                self._decoding.release()
         self._keys.close()
-        self._packets.close()

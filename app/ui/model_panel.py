@@ -9,16 +9,18 @@ from maskscope.models.description import Description
 from maskscope.models.sam2.request import FULL_SIZE, SMALL_SIZE, SamModel
 
 _SIZE_HINTS = (
-    "The size that SAM 2.1 was trained at",
-    "Several times as fast, and less exact. Objects and tracked masks stay.",
+    "The input size that SAM 2.1 was trained at",
+    "A smaller input: faster, and less exact. Objects and tracked masks stay.",
 )
+_PRECISIONS = "float16", "float32"
+_PRECISION_HINTS = "Fastest, with nearly the same masks", "As in the reference, and much slower"
 
 
 def draw(session: Session) -> None:
     widgets.heading("Model")
-    model = session.model
+    model = session.switches.model
     if isinstance(model, SamModel):
-        _title(session, f"{model.request.name}, {model.precision}", str(model.request.origin))
+        _title(session, model.request.name, str(model.request.origin))
         _sizes(session, model)
     elif model:
         _title(session, model.request.path.name, str(model.request.path))
@@ -27,8 +29,8 @@ def draw(session: Session) -> None:
         widgets.text("None. Open or drop an .onnx file, or:", theme.DIM, wrap_at=0)
         hint = "Click objects and follow them. The first use downloads its weights."
         if widgets.button("Track with SAM 2.1", hint, -1, why_not=session.busy or ""):
-            session.use_sam()
-    for note in session.notes:
+            session.switches.use_sam()
+    for note in session.switches.notes:
         widgets.text(note, theme.WARNING, wrap_at=0)
 
 
@@ -40,16 +42,25 @@ def _title(session: Session, name: str, hint: str) -> None:
     widgets.tooltip(hint)
     imgui.same_line(imgui.get_cursor_start_pos().x + room)
     if widgets.button(icons.ICON_FA_XMARK, "Play without a model", close_width):
-        session.close_model()
+        session.switches.close_model()
 
 
 def _sizes(session: Session, model: SamModel) -> None:
     size = model.request.size
     sizes = FULL_SIZE, SMALL_SIZE if size == FULL_SIZE else size
-    chosen = widgets.switch([f"Size {n}" for n in sizes], sizes.index(size), _SIZE_HINTS, {})
+    chosen = widgets.switch([str(n) for n in sizes], sizes.index(size), _SIZE_HINTS, {}, share=0.42)
     if chosen is not None:
-        session.use_sam(size=sizes[chosen])
-    if session.backend == "cpu" and size == FULL_SIZE:
+        session.switches.use_sam(size=sizes[chosen])
+    imgui.same_line(0, widgets.em(1))
+    why_not = (
+        {0: "The CPU runs SAM 2.1 in float32 only."} if session.switches.backend == "cpu" else {}
+    )
+    chosen = widgets.switch(
+        _PRECISIONS, _PRECISIONS.index(model.precision), _PRECISION_HINTS, why_not
+    )
+    if chosen is not None:
+        session.switches.use_sam(precision=_PRECISIONS[chosen])
+    if session.switches.backend == "cpu" and size == FULL_SIZE:
         advice = f"On the CPU, size {SMALL_SIZE} is several times as fast."
         widgets.text(advice, theme.WARNING, wrap_at=0)
 
@@ -71,5 +82,5 @@ def _tensors(session: Session, model: Description) -> None:
         if imgui.begin_combo("##output", f"Output: {output.name}"):
             for name in model.output_names:
                 if imgui.selectable(name, name == output.name, size=ImVec2(0, widgets.em(1.3)))[0]:
-                    session.choose_output(name)
+                    session.switches.choose_output(name)
             imgui.end_combo()

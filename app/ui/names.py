@@ -1,10 +1,8 @@
 """What the window calls things."""
 
-from maskscope.interop.meter import Clock
 from maskscope.render.style import View
 
 CHOICES = {"cuda": "CUDA", "cpu": "CPU", "zero-copy": "Zero-copy", "copy": "Copy"}
-CLOCKS = {Clock.CPU: "CPU", Clock.CUDA: "CUDA", Clock.GL: "GL"}
 VIEWS = {
     View.OVERLAY: ("Overlay", "Each class in its colour, over the picture"),
     View.OUTLINE: ("Outline", "Only the edges of each class"),

@@ -1,83 +1,209 @@
-"""The overlay with frame times and each stage's time."""
+"""The profiler: a bar for each frame, each stage's times, and what the last switches bought."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from statistics import fmean
 
-import numpy as np
-from imgui_bundle import ImVec2, imgui, implot
+from imgui_bundle import ImVec2, ImVec4, imgui
 
-from maskscope.app.ui import names, theme, widgets
-from maskscope.interop.meter import Report, Traffic
+from maskscope.app.session import Session
+from maskscope.app.ui import theme, widgets
+from maskscope.interop.meter import (
+    RECENT_FRAMES,
+    STAGES,
+    Clock,
+    FrameRecord,
+    Report,
+    Spread,
+    Switch,
+    Traffic,
+)
 
 _MEAN_OF = 30
-_PLOTTED = 120
-_WIDTH_EM = 15.5
+_WIDTH_EM, _BARS_EM = 23.0, 3.6
+_REPORT_EVERY_S = 0.2  # faster, and the figures could not be read
+_MEMORY_EVERY_S = 1.0
+_ON_TIME, _LATE = 1.3, 2.1  # in budgets; a monitor shows 25 FPS as 33 and 50 ms in turn
 
 
 def frame_time(report: Report) -> str:
     if not report.frame_times_ms:
         return "not measured yet"
     ms = fmean(report.frame_times_ms[-_MEAN_OF:])
-    return f"{ms:.1f} ms · {1000 / ms:.3g} FPS" if ms > 1 else f"{ms:.2f} ms"
+    if ms <= 1:
+        return f"{ms:.2f} ms"
+    return f"{ms:.1f} ms · {1000 / ms:.3g} FPS"
 
 
-def draw(report: Report, rate: float | None, corner: ImVec2) -> None:
-    with widgets.floating("performance", corner, ImVec2(0, 0), imgui.WindowFlags_.no_inputs):
-        imgui.push_font(None, imgui.get_style().font_size_base * 0.9)
-        widgets.text(frame_time(report), theme.BRIGHT)
-        if report.dropped:
-            imgui.same_line()
-            widgets.text_right(f"{report.dropped} dropped", theme.WARNING)
-        _plot(report.frame_times_ms[-_PLOTTED:], 1000 / rate if rate else None)
-        _stages(report)
+class Profiler:
+    """It takes no input, so that the picture under it can be clicked."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._memory_at = float("-inf")
+        self._memory: str | None = None
+        self._read(session.meter.now())
+
+    def _read(self, now: float) -> None:
+        meter = self._session.meter
+        self.report, self._switches, self._frames = meter.report(), meter.switches, meter.recent()
+        self._read_at = now
+        self._rows: list[list[str]] | None = None
+
+    def update(self) -> None:
+        now = self._session.meter.now()
+        if not self._session.position.playing or now - self._read_at >= _REPORT_EVERY_S:
+            self._read(now)
+
+    def draw(self, corner: ImVec2) -> None:
+        report, position = self.report, self._session.position
+        with widgets.floating("performance", corner, ImVec2(0, 0), imgui.WindowFlags_.no_inputs):
+            imgui.push_font(None, imgui.get_style().font_size_base * 0.9)
+            widgets.text(frame_time(report), theme.BRIGHT)
+            if report.dropped:
+                imgui.same_line()
+                widgets.text_right(f"{report.dropped} dropped", theme.WARNING)
+            rate = position.source.rate if position.source else 0
+            pointed = _bars(self._frames, 1000 / rate if rate else None, not position.playing)
+            if pointed:
+                _inspect(pointed)
+            else:
+                self._summary()
+            imgui.pop_font()
+
+    def _summary(self) -> None:
+        report = self.report
+        self._rows = self._rows or _stage_rows(report, self._switches)
+        _table(self._rows)
         if report.frames:
-            up, down = (
-                report.bytes_per_frame[t] / 1e6 for t in (Traffic.TO_DEVICE, Traffic.TO_HOST)
+            widgets.text(_latency(report), theme.DIM)
+            widgets.text(_traffic(report), theme.DIM)
+        if memory := self._gpu_memory():
+            widgets.text(memory, theme.DIM)
+        if self._frames and not self._session.position.playing:
+            widgets.text("Point at a bar to inspect its frame.", theme.DIM)
+        for switch in self._switches:
+            imgui.separator()
+            words = f"Before: {switch.setup}"
+            widgets.text(words, wrap_at=imgui.get_cursor_pos_x() + widgets.em(_WIDTH_EM))
+            before = switch.report
+            lines = frame_time(before), _latency(before), _traffic(before)
+            widgets.text("\n".join(lines), theme.DIM)
+
+    def _gpu_memory(self) -> str | None:
+        gpu, now = self._session.machine.gpu, self._session.meter.now()
+        if gpu and now - self._memory_at >= _MEMORY_EVERY_S:
+            self._memory = f"GPU memory: {gpu.used_bytes() >> 20:,} MiB in use, by all programs"
+            self._memory_at = now
+        return self._memory
+
+
+def _latency(report: Report) -> str:
+    assert report.latency is not None
+    return "Latency in ms: p50 {}, p99 {}".format(*_cells(report.latency))
+
+
+def _traffic(report: Report) -> str:
+    up, down = (report.bytes_per_frame[t] / 1e6 for t in (Traffic.TO_DEVICE, Traffic.TO_HOST))
+    masks = report.bytes_per_frame[Traffic.TRACKING] / 1e6
+    return f"MB a frame: {up:.1f} up, {down:.1f} down" + f", {masks:.2f} history" * bool(masks)
+
+
+def bar_colour(frame_time_ms: float, budget_ms: float | None) -> ImVec4:
+    if budget_ms is None or frame_time_ms <= _ON_TIME * budget_ms:
+        return theme.BRIGHT
+    return theme.WARNING if frame_time_ms <= _LATE * budget_ms else theme.ALARM
+
+
+def _bars(
+    frames: Sequence[FrameRecord], budget_ms: float | None, can_point: bool
+) -> FrameRecord | None:
+    """Gives the frame under the mouse. The grey line is the source's own frame time."""
+    origin, mouse, draw = (
+        imgui.get_cursor_screen_pos(),
+        imgui.get_mouse_pos(),
+        imgui.get_window_draw_list(),
+    )
+    width, height = widgets.em(_WIDTH_EM), widgets.em(_BARS_EM)
+    imgui.dummy(ImVec2(width, height))
+    left, top, right, bottom = origin.x, origin.y, origin.x + width, origin.y + height
+    packed, step = imgui.color_convert_float4_to_u32, width / RECENT_FRAMES
+    draw.add_rect_filled(origin, ImVec2(right, bottom), packed(theme.STAGE))
+    times = [frame.frame_time_ms or 0.0 for frame in frames]
+    most = 1.5 * max(*times, budget_ms or 0, 1)  # which leaves room for the caption
+    start, pointed = right - step * len(frames), None
+    if can_point and start <= mouse.x < right and top <= mouse.y <= bottom:
+        pointed = frames[min(int((mouse.x - start) / step), len(frames) - 1)]
+    for n, (frame, ms) in enumerate(zip(frames, times, strict=True)):
+        x = start + n * step
+        colour = theme.TEXT if frame is pointed else bar_colour(ms, budget_ms)
+        tip = bottom - max(height * ms / most, 1)
+        draw.add_rect_filled((x, tip), (x + step, bottom), packed(colour))
+        if frame.follows_switch:
+            draw.add_line((x, top), (x, bottom), packed(theme.TEXT))
+    caption = [f"worst {max(times):.1f} ms"] if times else []
+    if budget_ms:
+        level = bottom - height * budget_ms / most
+        draw.add_line((left, level), (right, level), packed(theme.DIM))
+        caption.insert(0, f"budget {budget_ms:.1f} ms")
+    draw.add_text((left + widgets.em(0.3), top), packed(theme.DIM), ", ".join(caption))
+    return pointed
+
+
+def _stage_name(stage: str) -> str:
+    return stage.replace("_", " ").capitalize()
+
+
+def _ms(value: float | None) -> str:
+    return "" if value is None else f"{value:.2f}" if value < 100 else f"{value:.0f}"
+
+
+def _cells(spread: Spread | None) -> list[str]:
+    return [_ms(spread.p50), _ms(spread.p99)] if spread else ["", ""]
+
+
+def _stage_rows(report: Report, switches: Sequence[Switch]) -> list[list[str]]:
+    """The last column is the p50 before the switch, wherever the stage's work was done."""
+    before = switches[0].report.stages if switches else {}
+    rows = [["In ms", "CPU p50", "p99", "GPU p50", "p99", *["Before"] * bool(before)]]
+    for stage in STAGES:
+        if stage in report.stages or stage in before:
+            clock, spread = report.stages.get(stage, (Clock.CPU, None))
+            on_gpu = None if clock is Clock.CPU else spread
+            rows.append(
+                [_stage_name(stage), *_cells(report.host_stages.get(stage)), *_cells(on_gpu)]
             )
-            widgets.text(f"MB a frame: {up:.1f} up, {down:.1f} down", theme.DIM)
-        imgui.pop_font()
+            if before:
+                rows[-1].append(_ms(before[stage][1].p50 if stage in before else None))
+    return rows
 
 
-def _plot(times_ms: tuple[float, ...], budget_ms: float | None) -> None:
-    """The grey line is the source's own frame time."""
-    implot.push_style_var(implot.StyleVar_.plot_padding, ImVec2(0, widgets.em(0.4)))
-    implot.push_style_var(implot.StyleVar_.plot_min_size, ImVec2(1, 1))
-    implot.push_style_color(implot.Col_.frame_bg, imgui.ImVec4(0, 0, 0, 0))
-    flags = implot.Flags_.canvas_only | implot.Flags_.no_inputs
-    if implot.begin_plot("##times", ImVec2(widgets.em(_WIDTH_EM), widgets.em(4.2)), flags):
-        top = 10 * np.ceil(0.115 * max(*times_ms, budget_ms or 0, 1))
-        implot.setup_axes("", "", implot.AxisFlags_.no_decorations, implot.AxisFlags_.no_grid_lines)
-        implot.setup_axes_limits(0, _PLOTTED - 1, 0, top, implot.Cond_.always)
-        implot.setup_axis_ticks(implot.ImAxis_.y1, [0, top], ["0", f"{top:.0f} ms"], False)
-        if budget_ms:
-            line = implot.Spec(line_color=theme.DIM)
-            implot.plot_line("budget", np.full(2, budget_ms), _PLOTTED - 1, 0, line)
-        if times_ms:
-            line = implot.Spec(line_color=theme.BRIGHT, line_weight=widgets.em(0.11))
-            implot.plot_line("frames", np.array(times_ms), 1, _PLOTTED - len(times_ms), line)
-        implot.end_plot()
-    implot.pop_style_color()
-    implot.pop_style_var(2)
+def _inspect(frame: FrameRecord) -> None:
+    widgets.text(
+        f"Frame {frame.index}: {_ms(frame.frame_time_ms)} ms, latency {_ms(frame.latency_ms)} ms"
+    )
+    times: dict[tuple[str, bool], float] = defaultdict(float)
+    for span in list(frame.spans):
+        times[span.stage, span.clock is not Clock.CPU] += span.milliseconds
+    rows = [
+        [_stage_name(stage), *(_ms(times.get((stage, on_gpu))) for on_gpu in (False, True))]
+        for stage in STAGES
+        if (stage, False) in times
+    ]
+    _table([["In ms", "CPU", "GPU"], *rows])
+    if not frame.is_timed_on_gpu:
+        widgets.text("At this rate only some frames' GPU work is timed.", theme.DIM)
 
 
-def _stages(report: Report) -> None:
-    if not imgui.begin_table("stages", 4, 0, ImVec2(widgets.em(_WIDTH_EM), 0)):
-        return
-    for share in (2.0, 1.1, 1.1, 1.1):
-        imgui.table_setup_column("", imgui.TableColumnFlags_.width_stretch, share)
-    _row(("Stage, in ms", "Clock", "p50", "p99"), theme.DIM)
-    for stage, (clock, spread) in report.stages.items():
-        name = stage.replace("_", " ").capitalize()
-        _row((name, names.CLOCKS[clock], _ms(spread.p50), _ms(spread.p99)), theme.TEXT)
-    imgui.end_table()
-
-
-def _ms(value: float) -> str:
-    return f"{value:.2f}" if value < 100 else f"{value:.0f}"
-
-
-def _row(cells: tuple[str, str, str, str], colour: imgui.ImVec4) -> None:
-    for column, cell in enumerate(cells):
-        imgui.table_next_column()
-        (widgets.text if column < 2 else widgets.text_right)(
-            cell, theme.DIM if column == 1 else colour
-        )
+def _table(rows: list[list[str]]) -> None:
+    """A text for each column, since a widget for each cell would take a millisecond."""
+    left, width = imgui.get_cursor_pos_x(), widgets.em(_WIDTH_EM)
+    head, *body = rows
+    shares = [max(len(word), 5) + 1.0 for word in head]
+    shares[0] = 11.0
+    offsets = [width * sum(shares[:n]) / sum(shares) for n in range(len(shares))]
+    for lines, colour in (([head], theme.DIM), (body, theme.TEXT)):
+        for n, column in enumerate(zip(*lines, strict=True)):
+            if n:
+                imgui.same_line(left + offsets[n])
+            widgets.text("\n".join(cell or " " for cell in column), colour)

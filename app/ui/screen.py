@@ -3,14 +3,13 @@
 from contextlib import ExitStack
 from dataclasses import replace
 
-from imgui_bundle import ImVec2, imgui, implot
+from imgui_bundle import ImVec2, imgui
 
 from maskscope.app.session import Session
 from maskscope.app.ui import (
     keys,
     messages,
     model_panel,
-    performance,
     side_panel,
     status_line,
     theme,
@@ -21,6 +20,7 @@ from maskscope.app.ui.file_dialog import FileDialog
 from maskscope.app.ui.keys import Binding
 from maskscope.app.ui.legend import Legend
 from maskscope.app.ui.objects import ObjectList
+from maskscope.app.ui.performance import Profiler
 from maskscope.app.ui.stage import Stage
 from maskscope.app.ui.viewport import Viewport
 from maskscope.render.gl_objects import Target
@@ -28,7 +28,6 @@ from maskscope.render.style import View
 
 SIZE = (1360, 800)
 _SIDE_EM = 20.0
-_REPORT_EVERY_S = 0.2  # faster, and the figures could not be read
 _ZOOM_STEP = 1.5
 
 
@@ -41,7 +40,6 @@ class Screen:
         self._context.enter()
         with ExitStack() as parts:
             parts.callback(imgui.destroy_context, imgui.create_context())
-            parts.callback(implot.destroy_context, implot.create_context())
             imgui.get_io().set_ini_filename(None)
             theme.load_fonts()
             imgui.backends.opengl3_init("#version 330 core")
@@ -53,7 +51,7 @@ class Screen:
         self._stage, self._objects = Stage(), ObjectList()
         self._show_performance, self._show_keys = True, False
         self._scale = 0.0
-        self._report, self._reported_at = session.meter.report(), session.meter.now()
+        self._profiler = Profiler(session)
         self._bindings = self._bind_keys()
 
     def _bind_keys(self) -> list[Binding]:
@@ -95,7 +93,7 @@ class Screen:
             Binding("0", "Actual size", (key._0,), actual_size),
             Binding("O", "Open", (key.o,), lambda _: self._dialog.ask_to_open()),
             Binding("S", "Save a screenshot", (key.s,), lambda _: self._dialog.ask_to_save()),
-            Binding("P", "Performance overlay", (key.p,), toggle_performance),
+            Binding("P", "Profiler", (key.p,), toggle_performance),
             Binding("?, F1", "This list", ("?", key.f1, key.escape), show_keys),
         ]
 
@@ -126,9 +124,7 @@ class Screen:
 
     def _panels(self) -> None:
         session, io, padding = self._session, imgui.get_io(), imgui.get_style().window_padding.y
-        now = session.meter.now()
-        if not session.position.playing or now - self._reported_at >= _REPORT_EVERY_S:
-            self._report, self._reported_at = session.meter.report(), now
+        self._profiler.update()
         width, height = io.display_size.x, io.display_size.y
         side = round(width - min(widgets.em(_SIDE_EM), width / 2))
         status = round(height - widgets.em() - 2 * padding)
@@ -149,13 +145,10 @@ class Screen:
         imgui.push_style_color(imgui.Col_.window_bg, theme.STAGE)
         with widgets.panel("status", (0, status, width, height), widgets.NO_SCROLLING):
             zoom = self.viewport.zoom * io.display_framebuffer_scale.x
-            status_line.draw(session, self._report, zoom if session.display.picture else 1)
+            status_line.draw(session, self._profiler.report, zoom if session.display.picture else 1)
         imgui.pop_style_color()
         if self._show_performance:
-            source = session.position.source
-            performance.draw(
-                self._report, source.rate if source else None, ImVec2(padding, padding)
-            )
+            self._profiler.draw(ImVec2(padding, padding))
         if self._show_keys:
             keys.draw_list(bindings, ImVec2(side / 2, bar / 2))
         self._stage.draw_hint(session, area)

@@ -5,13 +5,14 @@ from dataclasses import replace
 from imgui_bundle import icons_fontawesome_6 as icons
 from imgui_bundle import imgui
 
-from maskscope.app.machine import BACKENDS, ROUTES
+from maskscope.app.machine import BACKENDS, DECODERS, ROUTES
 from maskscope.app.session import Session
 from maskscope.app.ui import names, source_panel, widgets
 from maskscope.app.ui.file_dialog import FileDialog
 from maskscope.render.style import View
 
 _NO_MODEL = "There are no masks without a model. Open an .onnx file, or use SAM 2.1."
+_DECODER_HINTS = "NVDEC decodes, and the frames stay on the GPU", "The CPU decodes"
 _NO_OBJECT = "There are no masks yet. Click an object."
 
 
@@ -29,12 +30,23 @@ def draw(session: Session, dialog: FileDialog) -> None:
         dialog.ask_to_save()
     source_panel.draw(session)
     widgets.heading("Backend")
-    if backend := _choice(session, BACKENDS, session.backend):
-        session.switch_backend(backend)
+    if backend := _choice(session, BACKENDS, session.switches.backend):
+        session.switches.choose_backend(backend)
     widgets.heading("Display route")
     if route := _choice(session, ROUTES, session.display.route):
         session.switch_route(route)
+    _decoder(session)
     _view(session)
+
+
+def _decoder(session: Session) -> None:
+    widgets.heading("Decoder")
+    source = session.position.source
+    refusal = session.machine.why_not_nvdec(source) if source else "There is no source yet."
+    current, why_not = DECODERS.index(session.switches.decoder), {0: refusal} if refusal else {}
+    chosen = widgets.switch(("GPU##decoder", "CPU##decoder"), current, _DECODER_HINTS, why_not)
+    if chosen is not None:
+        session.switches.choose_decoder(DECODERS[chosen])
 
 
 def _choice(session: Session, options: tuple[str, ...], current: str | None) -> str | None:

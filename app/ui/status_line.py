@@ -1,4 +1,4 @@
-"""Always on show: backend, display route and frame time."""
+"""Always on show: backend, display route, decoder and frame time."""
 
 from imgui_bundle import imgui
 
@@ -9,10 +9,16 @@ from maskscope.interop.meter import Report
 
 
 def draw(session: Session, report: Report, zoom: float) -> None:
-    backend, route, gpu = session.backend, session.display.route, session.machine.gpu
+    backend, route, gpu = session.switches.backend, session.display.route, session.machine.gpu
     where = f"CUDA on {gpu.name}" if backend == "cuda" and gpu else names.CHOICES.get(backend or "")
     _field("Backend", where or "starting", _why_not(session, "cuda"))
     _field("Route", names.CHOICES[route], _why_not(session, "zero-copy"))
+    source = session.position.source
+    _field(
+        "Decoder",
+        session.switches.decoder.upper(),
+        (source and session.machine.why_not_nvdec(source)) or "",
+    )
     _field("Frame", frame_time(report), "The mean time between the last frames on screen")
     _field("Zoom", f"{zoom:.0%}", "Wheel to zoom, middle or Ctrl drag to pan, F to fit")
     widgets.text_right("? for keys", theme.DIM)

@@ -29,6 +29,7 @@ DIM = _colour("949cab")
 ACCENT = _colour("2f74c0")
 BRIGHT = _colour("6cb8f0")
 WARNING = _colour("f2b84b")
+ALARM = _colour("f0605d")
 
 
 def load_fonts() -> None:

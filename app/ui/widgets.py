@@ -113,10 +113,11 @@ def switch(
     hints: Sequence[str],
     why_not: Mapping[int, str],
     columns: int = 2,
+    share: float = 1.0,
 ) -> int | None:
     """Buttons of which one is on. Gives the one that was newly chosen."""
     gaps = (columns - 1) * imgui.get_style().item_spacing.x
-    width = (imgui.get_content_region_avail().x - gaps) / columns
+    width = (imgui.get_content_region_avail().x * share - gaps) / columns
     chosen = None
     for n, label in enumerate(labels):
         if n % columns:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from maskscope.models.sam2.checkpoint import Checkpoint
 from maskscope.models.sam2.prompts import Prompt, Scene, TrackedObject
 
 ANCHORS = 4  # prompted frames that an object recalls at a time
@@ -19,7 +20,7 @@ class Recall:
     """Slots, each with its age. A prompted frame's memory has age 0."""
 
     memories: list[tuple[int, int]]
-    pointers: list[tuple[int, int]]
+    pointers: list[tuple[int, float]]  # their ages are in spans of the pointers that are kept
     is_full: bool
 
     def includes(self, place: Place) -> bool:
@@ -32,6 +33,10 @@ class Shape:
 
     memories: int
     pointers: int
+
+    @classmethod
+    def of(cls, weights: Checkpoint) -> "Shape":
+        return cls(weights.recent_memories, weights.recent_pointers)
 
     @property
     def memory_slots(self) -> int:
@@ -131,7 +136,7 @@ class Bank:
         self._memories[memory] = _Recent(self._frame - self._direction, self._tick - 1, serial)
         return Place(memory, None)
 
-    def recall(self, anchors: list[Prompt]) -> Recall:
+    def recall(self, anchors: list[Prompt], clip_length: int | None) -> Recall:
         memories, pointers = [], []
         for anchor in anchors:
             place = self._anchor_place(self._anchors.index(anchor))
@@ -140,13 +145,16 @@ class Bank:
             if age >= 0 and place.pointer is not None:
                 pointers.append((place.pointer, age))
         recent = 0
-        for side, found, held, most in (
-            (0, memories, self._memories, self._shape.memories),
-            (1, pointers, self._pointers, self._shape.pointers),
+        for found, held, most in (
+            (memories, self._memories, self._shape.memories),
+            (pointers, self._pointers, self._shape.pointers),
         ):
-            for age in range(1, most + 1):
-                slot = self._recent_slots(self._tick - age)[side]
-                if slot in held and held[slot].tick == self._tick - age:
-                    found.append((slot, age))
-                    recent += 1
-        return Recall(memories, pointers, recent == self._shape.memories + self._shape.pointers)
+            ages = sorted([(self._tick - entry.tick, slot) for slot, entry in held.items()])
+            wanted = [(slot, age) for age, slot in ages if 0 < age <= most]
+            found += wanted
+            recent += len(wanted)
+        # SAM measures a pointer's age against the clip where that is the shorter.
+        most = self._shape.pointers
+        span = max(min(most, (clip_length or most + 1) - 1), 1)
+        aged = [(slot, age / span) for slot, age in pointers]
+        return Recall(memories, aged, recent == self._shape.memories + most)

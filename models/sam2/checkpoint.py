@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -85,6 +86,14 @@ class Checkpoint:
 
     def misfit(self, how: str) -> InputError:
         return InputError(f"{self.folder / WEIGHTS} does not fit its {CONFIG}: {how}; {_REMEDY}.")
+
+    @contextmanager
+    def building(self, what: str) -> Iterator[None]:
+        """Blames the files for shapes and settings that do not go together."""
+        try:
+            yield
+        except (ValueError, LookupError, TypeError) as error:
+            raise self.misfit(f"{what} cannot be built ({error})") from error
 
     def _slice(self, name: str) -> Any:
         if name not in self._names:

@@ -3,7 +3,7 @@
 import threading
 import zlib
 from collections import OrderedDict
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 from enum import IntFlag
 
 import numpy as np
@@ -35,6 +35,7 @@ class Origin:
     is_guess: bool = False  # tracking began after a jump, and has passed no prompt since
 
 
+_DOUBTFUL = Mark.TRACKED | Mark.DOUBTFUL
 _NOTE = np.dtype([("serial", "i4"), ("direction", "i1"), ("is_guess", "?"), ("mark", "u1")])
 
 
@@ -57,6 +58,10 @@ class Mask:
         # As integers the signs are the same, and NumPy is far quicker than with float16.
         area = int(np.count_nonzero(logits.view(np.int16) > 0))
         return cls(logits.tobytes(), len(logits), area, sight, iou, int(candidate), origin)
+
+    @property
+    def verdict(self) -> HostArray:
+        return np.array([self.sight, self.iou, self.candidate], np.float32)
 
     @property
     def in_sight(self) -> bool:
@@ -117,8 +122,8 @@ class History:
             self.bytes += len(mask.data) + _BOOKKEEPING_BYTES
             if frame >= len(self._notes.get(key, ())):
                 self._notes[key] = self._notes_of(key, 2 * frame + 1)
-            mark = Mark.TRACKED | (Mark.DOUBTFUL if doubtful else 0)
-            self._notes[key][frame] = (*astuple(mask.origin), mark)
+            origin, mark = mask.origin, _DOUBTFUL if doubtful else Mark.TRACKED
+            self._notes[key][frame] = origin.serial, origin.direction, origin.is_guess, mark
             while self.bytes > self._most_bytes:
                 self._forget(*next(iter(self._masks)))
 

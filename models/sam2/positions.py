@@ -24,11 +24,16 @@ def sine_table(side: int, channels: int) -> HostArray:
     return table
 
 
-def fourier_table(side: int, directions: HostArray) -> HostArray:
-    """Tokens × channels: each token's centre, encoded as the prompt encoder encodes a point."""
-    rows, columns = _grid(side)
-    angles = 2 * np.pi * ((2 * np.hstack([columns, rows]) + 1) / side - 1) @ directions
+def fourier_features(places_xy: HostArray, directions: HostArray) -> HostArray:
+    """A row for each place, whose coordinates run from 0 to 1."""
+    angles = 2 * np.pi * (2 * places_xy - 1) @ directions
     return np.hstack([np.sin(angles), np.cos(angles)])
+
+
+def fourier_table(side: int, directions: HostArray) -> HostArray:
+    """Tokens × channels: each token's centre, encoded as a point is."""
+    rows, columns = _grid(side)
+    return fourier_features((np.hstack([columns, rows]) + 0.5) / side, directions)
 
 
 def rotary_angles(side: int, channels: int, theta: float) -> HostArray:

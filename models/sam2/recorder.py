@@ -1,10 +1,10 @@
 """Brings masks from the network to the history, without waiting for the GPU."""
 
+import math
 from collections import deque
 from dataclasses import dataclass
 
-import numpy as np
-
+from maskscope.interop.arrays import HostArray
 from maskscope.interop.errors import MaskscopeError
 from maskscope.models.sam2.history import History, Mask, Origin
 from maskscope.models.workspace import Parcel
@@ -19,28 +19,29 @@ class Entry:
     frame: int
     origin: Origin
     is_prompted: bool
-    parcel: Parcel  # the logits and the verdict
 
 
 class Recorder:
     def __init__(self) -> None:
-        self._entries: deque[Entry] = deque()
+        self._batches: deque[tuple[list[Entry], Parcel]] = deque()
 
-    def add(self, entry: Entry) -> None:
-        self._entries.append(entry)
+    def add(self, entries: list[Entry], parcel: Parcel) -> None:
+        """The entries are of one frame. The parcel holds their logits and their verdicts."""
+        self._batches.append((entries, parcel))
 
     def collect(self, wait: bool) -> None:
         """Without `wait` it still waits for what is more than a few frames old."""
-        while self._entries:
-            overdue = len({entry.frame for entry in self._entries}) > _FRAMES_UNDER_WAY
-            if not (wait or overdue or self._entries[0].parcel.arrived()):
+        while self._batches:
+            overdue = len({entries[0].frame for entries, _ in self._batches}) > _FRAMES_UNDER_WAY
+            if not (wait or overdue or self._batches[0][1].arrived()):
                 return
-            _store(self._entries.popleft())
+            entries, parcel = self._batches.popleft()
+            for entry, logits, verdict in zip(entries, *parcel.take(), strict=True):
+                _store(entry, logits, verdict)
 
 
-def _store(entry: Entry) -> None:
-    logits, verdict = entry.parcel.take()
-    if not np.isfinite(verdict).all():
+def _store(entry: Entry, logits: HostArray, verdict: HostArray) -> None:
+    if not math.isfinite(sum(verdict.tolist())):
         raise MaskscopeError(
             f"SAM 2.1 gave NaN on frame {entry.frame}; try --precision float32, "
             "or download the weights again."

@@ -15,15 +15,16 @@ from maskscope.interop.errors import InputError
 from maskscope.interop.picture import Picture
 from maskscope.interop.result import Scores
 from maskscope.models.runtime import blaming
-from maskscope.models.sam2.bank import Bank, nearest_anchors
+from maskscope.models.sam2.bank import Bank, Shape, nearest_anchors
 from maskscope.models.sam2.checkpoint import Checkpoint
+from maskscope.models.sam2.fused.network import FusedNetwork
 from maskscope.models.sam2.history import Mask, Origin
-from maskscope.models.sam2.network import Network
+from maskscope.models.sam2.network import Network, Turn
 from maskscope.models.sam2.prompts import MAX_OBJECTS, Prompt, Scene, TrackedObject
 from maskscope.models.sam2.recorder import Entry, Recorder
 from maskscope.models.sam2.request import SamModel, SamRequest
 from maskscope.models.sam2.work import Cue, Work
-from maskscope.models.workspace import Workspace
+from maskscope.models.workspace import DeviceWorkspace, Workspace
 
 _Lesson = tuple[Picture, Callable[[], None]]  # to be run once that picture is encoded
 
@@ -45,6 +46,9 @@ class _Step:
     def mask(self, tracked: TrackedObject, frame: int) -> Mask | None:
         return self.cue.work.history.get(tracked.key, frame)
 
+    def entry(self, tracked: TrackedObject, frame: int, origin: Origin) -> Entry:
+        return Entry(self.cue.work.history, tracked.key, frame, origin, frame in tracked.prompts)
+
     def is_sound(self, tracked: TrackedObject, frame: int) -> bool:
         mask = self.mask(tracked, frame)
         return bool(
@@ -62,6 +66,15 @@ class _Step:
         return [tracked.prompts[frame] for frame in nearest_anchors(tracked.anchors, self.frame)]
 
 
+def _open_network(model: SamModel, weights: Checkpoint, space: Workspace) -> Network:
+    if model.precision == "float16":
+        assert isinstance(space, DeviceWorkspace)
+        return FusedNetwork(weights, model.request.size, space)
+    from maskscope.models.sam2.graphs.network import GraphNetwork  # onnx is slow to import
+
+    return GraphNetwork(weights, model.request.size, space)
+
+
 class Tracker:
     """Made on any thread. From `prepare` on it belongs to one."""
 
@@ -75,7 +88,8 @@ class Tracker:
             blaming, request.name, "with CUDA" if space.is_gpu else "on the CPU"
         )
         with self._blaming():
-            self._network = Network(weights, request.size, np.dtype(self.model.precision), space)
+            self._network = _open_network(self.model, weights, space)
+        self._shape, self._cells = Shape.of(weights), request.size // 4
         self._recorder = Recorder()
         self._work: Work | None = None
         self._banks: dict[int, Bank] = {}
@@ -100,7 +114,7 @@ class Tracker:
         """The objects' scores, and the logits of the hover preview."""
         step, hover = self._begin(picture, cue), cue.work.hover
         hover = hover if hover and hover.picture is picture else None
-        objects, cells = step.scene.objects, self._network.cells
+        objects, cells = step.scene.objects, self._cells
         if not (objects or hover):
             return None, None
         layers = allocate((MAX_OBJECTS + 2, cells, cells), np.float16)
@@ -131,7 +145,7 @@ class Tracker:
     def _bank(self, tracked: TrackedObject) -> Bank:
         if tracked.key not in self._banks:
             free = set(range(MAX_OBJECTS)) - {bank.number for bank in self._banks.values()}
-            self._banks[tracked.key] = Bank(min(free), self._network.shape)
+            self._banks[tracked.key] = Bank(min(free), self._shape)
         return self._banks[tracked.key]
 
     def _fill(self, step: _Step, rgba: Array, layers: Array) -> None:
@@ -139,7 +153,7 @@ class Tracker:
         self._space.zero(layers[0])  # the background, which a logit must beat
         for channel, tracked in enumerate(step.scene.objects, 1):
             if mask := self._kept_mask(step, tracked):
-                self._space.write(layers[channel], mask.logits(network.cells))
+                self._space.write(layers[channel], mask.logits(self._cells))
             else:
                 due.append((tracked, layers[channel]))
         if not due:
@@ -152,9 +166,7 @@ class Tracker:
             learn()
         network.encode(step.picture, rgba)
         with self._space.stage("tracking"):
-            for tracked, layer in due:
-                self._track(step, tracked)
-                self._space.copy(layer, network.shown)
+            self._track_all(step, due)
 
     def _kept_mask(self, step: _Step, tracked: TrackedObject) -> Mask | None:
         """A seek or a look back shows what is there. Playback replaces what it can better."""
@@ -198,39 +210,44 @@ class Tracker:
         return lessons
 
     def _learn_anchor(self, step: _Step, tracked: TrackedObject, anchor: Prompt) -> None:
-        self._network.forgo_memory()
-        self._network.decode(anchor)
         place = self._bank(tracked).add_anchor(anchor, keep=step.anchors(tracked))
-        self._network.remember(place, firm=True)
-        self._record(step, tracked, anchor.picture.index, Origin(step.scene.serial, 0))
+        self._network.segment([Turn(anchor, place=place)])
+        self._record([step.entry(tracked, anchor.picture.index, Origin(step.scene.serial, 0))])
 
     def _learn_mask(self, step: _Step, bank: Bank, mask: Mask) -> None:
-        self._network.restore(mask)
-        self._network.remember(bank.add_stand_in(step.scene.serial), firm=False)
+        self._network.relearn(mask, bank.add_stand_in(step.scene.serial))
 
-    def _track(self, step: _Step, tracked: TrackedObject) -> None:
-        network, bank, prompt = self._network, self._bank(tracked), tracked.prompts.get(step.frame)
-        if prompt and not prompt.is_correction:
-            self._learn_anchor(step, tracked, prompt)
-            return
-        # SAM measures a pointer's age against the clip where that is the shorter.
-        most = network.shape.pointers
-        span = max(min(most, (step.cue.length or most + 1) - 1), 1)
-        network.recall(bank.recall(step.anchors(tracked)), span)
-        network.decode(prompt)
-        network.remember(bank.add_recent(step.scene.serial), firm=prompt is not None)
+    def _track_all(self, step: _Step, due: list[tuple[TrackedObject, Array]]) -> None:
+        network, recalling = self._network, []
+        for tracked, layer in due:
+            if step.frame in tracked.anchors:
+                self._learn_anchor(step, tracked, tracked.prompts[step.frame])
+                self._space.copy(layer, network.shown[0])
+            else:
+                recalling.append((tracked, layer))
+        for first in range(0, len(recalling), network.most_at_once):
+            batch = recalling[first : first + network.most_at_once]
+            plans = [self._plan(step, tracked) for tracked, _ in batch]
+            network.segment([turn for turn, _ in plans])
+            for number, (_, layer) in enumerate(batch):
+                self._space.copy(layer, network.shown[number])
+            self._record([entry for _, entry in plans])
+
+    def _plan(self, step: _Step, tracked: TrackedObject) -> tuple[Turn, Entry]:
+        bank, prompt = self._bank(tracked), tracked.prompts.get(step.frame)
+        recall = bank.recall(step.anchors(tracked), step.cue.length)
+        turn = Turn(prompt, recall, bank.add_recent(step.scene.serial))
         bank.is_guess &= prompt is None
         origin = Origin(step.scene.serial, step.direction_for(tracked), bank.is_guess)
-        self._record(step, tracked, step.frame, origin)
+        return turn, step.entry(tracked, step.frame, origin)
 
-    def _record(self, step: _Step, tracked: TrackedObject, frame: int, origin: Origin) -> None:
-        parcel = self._space.fetch([self._network.shown, self._network.verdict])
-        history, prompted = step.cue.work.history, frame in tracked.prompts
-        self._recorder.add(Entry(history, tracked.key, frame, origin, prompted, parcel))
+    def _record(self, entries: list[Entry]) -> None:
+        network, count = self._network, len(entries)
+        parcel = self._space.fetch([network.shown[:count], network.verdicts[:count]])
+        self._recorder.add(entries, parcel)
 
     def _preview(self, hover: Prompt, rgba: Array, layer: Array) -> None:
         self._network.encode(hover.picture, rgba)
         with self._space.stage("preview"):
-            self._network.forgo_memory()
-            self._network.decode(hover)
-            self._space.copy(layer, self._network.shown)
+            self._network.segment([Turn(hover)])
+            self._space.copy(layer, self._network.shown[0])

@@ -40,8 +40,10 @@ void main() {
     vec2 cell = texture(cells, uv).rg;
 
 #if defined(VIEW_OVERLAY)
-    float edge = rim(label, line_width) * min(2.0 * opacity, 1.0);
-    colour.rgb = mix(rgb, tint.rgb, tint.a * max(opacity, edge));
+    if (tint.a > 0.0) {  // most of a picture is background, which needs no look around
+        float edge = rim(label, line_width) * min(2.0 * opacity, 1.0);
+        colour.rgb = mix(rgb, tint.rgb, max(opacity, edge));
+    }
 #elif defined(VIEW_OUTLINE)
     // A dark line inside the coloured one keeps it visible on any picture.
     colour.rgb *= 1.0 - 0.5 * tint.a * rim(label, line_width + 2);

@@ -126,7 +126,8 @@ def test_auto_falls_back_and_says_why(files):
 
 
 def test_bench_on_the_gpu_uploads_planes_and_downloads_only_counters(gpu, files):
-    figures = json.loads(succeed("bench", "v.mp4", "--model", "m.onnx", "--json", cwd=files).stdout)
+    run = succeed("bench", "v.mp4", "--model=m.onnx", "--decoder=cpu", "--json", cwd=files)
+    figures = json.loads(run.stdout)
     assert (figures["backend"], figures["display"]) == ("cuda", "zero-copy")
     assert figures["bytes_per_frame"] == {
         "to_device": 128 * 96,
@@ -136,6 +137,48 @@ def test_bench_on_the_gpu_uploads_planes_and_downloads_only_counters(gpu, files)
     }
     clocks = {name: stage["clock"] for name, stage in figures["stages"].items()}
     assert [clocks[name] for name in ("inference", "masks", "textures")] == ["cuda", "cuda", "gl"]
+
+
+def test_with_nvdec_no_pixel_crosses_to_or_from_the_host(gpu, files, tmp_path):
+    video = write_video(tmp_path / "v.mp4", size=(256, 192))
+    figures = json.loads(succeed("bench", video, "--model", "m.onnx", "--json", cwd=files).stdout)
+    assert (figures["decoder"], figures["frames"], figures["host_bytes_per_frame"]) == (
+        "gpu",
+        40,
+        0,
+    )
+    small = succeed("bench", "v.mp4", "--model", "m.onnx", "--json", cwd=files)
+    assert json.loads(small.stdout)["decoder"] == "cpu"
+    assert "Decoding on the CPU: NVDEC" in small.stderr
+
+
+@pytest.mark.parametrize(("source", "cause"), [("v.mp4", "NVIDIA"), ("demo", "for video files")])
+def test_a_named_decoder_works_or_fails(files, source, cause):
+    run = maskscope("bench", source, "--model=none", "--decoder=gpu", cwd=files, **NO_CUDA)
+    assert run.returncode != 0
+    assert "The gpu decoder is unavailable" in run.stderr
+    assert cause in run.stderr
+
+
+def test_a_trace_has_every_frames_stages_in_their_order(files, tmp_path, backend):
+    options = "--model=m.onnx", f"--backend={backend}", "--pace=every-frame"
+    succeed("bench", "v.mp4", *options, "--trace", tmp_path / "t.json", cwd=files)
+    events = json.loads((tmp_path / "t.json").read_text())["traceEvents"]
+    tracks = {e["tid"]: e["args"]["name"] for e in events if e["name"] == "thread_name"}
+    assert {"reader", "inference", "MainThread"} <= set(tracks.values())
+    assert ("inference (cuda)" in tracks.values()) == (backend == "cuda")
+    for frame in range(1, 11):
+        arrived, shown = (e["ts"] for e in events if e["name"] == f"frame {frame}")
+        spans = [e for e in events if e["ph"] == "X" and e["args"]["frame"] == frame]
+        last = {e["name"]: e["ts"] for e in sorted(spans, key=lambda e: e["pid"])}  # the GPU's
+        assert last["read"] < arrived < last["inference"] < last["masks"] < shown
+        assert arrived < last["draw"] < shown + 1000  # GL's clock is matched only roughly
+
+
+@pytest.mark.parametrize("path", ["t.txt", "missing/t.json"])
+def test_a_trace_that_cannot_be_written_is_refused_at_the_start(files, path):
+    run = maskscope("bench", "v.mp4", "--model=none", "--trace", path, cwd=files)
+    assert (run.returncode, run.stdout, "--trace" in run.stderr) == (2, "", True)
 
 
 def test_shot_saves_the_frame_asked_for_at_the_sources_size(files, tmp_path, backend):

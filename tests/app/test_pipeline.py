@@ -159,6 +159,27 @@ def test_realtime_drops_what_a_slow_model_misses_and_counts_it(pipeline, meter):
     assert meter.report().dropped == 50 - len(shown)
 
 
+def test_when_playback_is_behind_the_next_picture_is_issued_before_a_result_is_awaited(pipeline):
+    calls = []
+
+    class Logging(Gated):
+        def process(self, picture, cue):
+            result = super().process(picture, cue)
+            calls.append(f"issue {picture.index}")
+            result.wait = lambda: calls.append(f"await {picture.index}")
+            return result
+
+        def idle(self):
+            calls.append("await all")
+
+    pipeline.set_engine(engine := Logging()).result()
+    pipeline.pace = Pace.EVERY_FRAME
+    start(pipeline, Counting(2)).ended.wait(60)
+    engine.let.set()
+    assert rest(pipeline) == [0, 1]
+    assert calls == ["issue 0", "issue 1", "await 0", "await all"]
+
+
 def test_a_frame_under_way_when_the_source_changes_is_never_shown(pipeline):
     engine = Gated()
     pipeline.set_engine(engine).result()

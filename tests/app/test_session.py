@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 from maskscope.app.commands.shot import draw_window
+from maskscope.app.ui import theme
+from maskscope.app.ui.performance import bar_colour
 from maskscope.app.ui.viewport import Viewport
 from maskscope.models.description import ModelRequest
 from support import models
@@ -59,7 +61,10 @@ def test_a_bad_file_gives_a_message_and_playback_goes_on(playing, tmp_path, name
     (message,) = playing.messages
     assert message.is_error
     assert name in message.text
-    assert (playing.position.source.name, playing.model.request.path.name) == ("v.mp4", "m.onnx")
+    assert (playing.position.source.name, playing.switches.model.request.path.name) == (
+        "v.mp4",
+        "m.onnx",
+    )
     assert_plays_on(playing)
 
 
@@ -83,24 +88,60 @@ def test_a_silent_server_holds_up_neither_the_next_source_nor_closing(playing, t
 
 
 def test_the_output_can_be_changed_and_the_model_closed(playing):
-    playing.choose_output("negated")
+    playing.switches.choose_output("negated")
     finish_jobs(playing)
-    assert playing.model.output.name == "negated"
-    playing.close_model()
+    assert playing.switches.model.output.name == "negated"
+    playing.switches.close_model()
     finish_jobs(playing)
     assert_plays_on(playing)
-    assert (playing.model, playing.display.classes) == (None, 0)
+    assert (playing.switches.model, playing.display.classes) == (None, 0)
 
 
 def test_backend_and_route_switch_while_it_plays(gpu, playing):
-    assert (playing.backend, playing.display.route) == ("cuda", "zero-copy")
+    assert (playing.switches.backend, playing.display.route) == ("cuda", "zero-copy")
     for backend, route in [("cpu", "zero-copy"), ("cuda", "copy"), ("cpu", "copy")] * 3:
-        playing.switch_backend(backend)
+        playing.switches.choose_backend(backend)
         playing.switch_route(route)
         finish_jobs(playing)
         assert_plays_on(playing)
-        assert (playing.backend, playing.display.route) == (backend, route)
+        assert (playing.switches.backend, playing.display.route) == (backend, route)
     assert not playing.messages
+
+
+def test_the_decoder_follows_the_backend_until_one_is_chosen(gpu, context, tmp_path):
+    video = write_video(tmp_path / "v.mp4", size=(256, 192))
+    with running(context, True, source=str(video)) as session:
+        switches = session.switches
+        for change, decoder in (
+            (lambda: None, "gpu"),
+            (lambda: switches.choose_backend("cpu"), "cpu"),
+            (lambda: switches.choose_decoder("gpu"), "gpu"),
+            (lambda: switches.choose_backend("cuda"), "gpu"),
+            (lambda: switches.choose_decoder("cpu"), "cpu"),
+        ):
+            change()
+            finish_jobs(session)
+            assert_plays_on(session)
+            assert switches.decoder == decoder
+        assert not session.messages
+
+
+def test_a_switch_files_the_figures_under_what_ran_before(playing):
+    for _ in range(4):
+        eventually(playing.update)
+        playing.swapped()
+    before = playing.meter.setup
+    playing.switches.close_model()
+    finish_jobs(playing)
+    (switch,) = playing.meter.switches
+    assert (switch.setup, "inference" in switch.report.stages) == (before, True)
+    assert (before.startswith("m on "), playing.meter.setup.startswith("no model")) == (True, True)
+    draw_window(playing)
+
+
+def test_bars_are_coloured_against_the_budget():
+    colours = [bar_colour(ms, budget_ms=40) for ms in (5, 50, 67, 100)]
+    assert colours == [theme.BRIGHT, theme.BRIGHT, theme.WARNING, theme.ALARM]
 
 
 def test_models_load_while_cuda_plays(gpu, playing, tmp_path, balloons):
@@ -108,7 +149,11 @@ def test_models_load_while_cuda_plays(gpu, playing, tmp_path, balloons):
         playing.open(str(path))
         finish_jobs(playing)
         assert_plays_on(playing)
-        assert (playing.backend, playing.model.request.path, playing.notes) == ("cuda", path, ())
+        assert (
+            playing.switches.backend,
+            playing.switches.model.request.path,
+            playing.switches.notes,
+        ) == ("cuda", path, ())
     assert not playing.messages
 
 
@@ -132,7 +177,7 @@ def test_200_sessions_open_and_close_without_a_leak(context, gpu, tmp_path, ball
     def used_after(cycles):
         for _ in range(cycles):
             with running(context, source=str(video), model=ModelRequest(balloons)) as session:
-                assert (session.backend, session.display.route) == ("cuda", "zero-copy")
+                assert (session.switches.backend, session.display.route) == ("cuda", "zero-copy")
         context.enter().glFinish()
         return gpu.used_bytes()
 

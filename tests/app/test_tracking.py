@@ -118,22 +118,28 @@ def test_another_source_takes_no_prompt_until_it_shows_and_objects_await_the_ret
 
 
 def test_objects_outlast_a_change_of_size_and_of_model(session, balloons):
-    for step, change in enumerate((lambda: session.use_sam(size=128), session.use_sam), 1):
+    for step, change in enumerate(
+        (lambda: session.switches.use_sam(size=128), session.switches.use_sam), 1
+    ):
         session.open(str(balloons))
         change()
         finish_jobs(session)
         play_to(session, 4 * step)
-        assert (session.model.request.size, red_id(session)) == (128, 1)
+        assert (session.switches.model.request.size, red_id(session)) == (128, 1)
 
 
 def test_objects_outlast_a_change_of_backend_and_route(context, gpu, tiny):
     with running(context, model=SamRequest(tiny, 256)) as session:
         for step, (backend, route) in enumerate((("cpu", "zero-copy"), ("cuda", "copy")), 1):
-            session.switch_backend(backend)
+            session.switches.choose_backend(backend)
             session.switch_route(route)
             finish_jobs(session)
             play_to(session, 6 * step)
-            assert (session.backend, red_id(session), len(session.messages)) == (backend, 1, 0)
+            assert (session.switches.backend, red_id(session), len(session.messages)) == (
+                backend,
+                1,
+                0,
+            )
 
 
 def test_a_camera_is_prompted_on_the_frame_that_is_shown(session):

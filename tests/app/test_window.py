@@ -13,14 +13,16 @@ from support.videos import number_in, write_video
 
 # Where things are in a window of the default size.
 CUDA, CPU, ZERO_COPY, COPY = (1139, 159), (1280, 159), (1139, 217), (1280, 217)
-MASK_VIEW, CLASS_1, TIMELINE_END, STAGE = (1302, 275), (1200, 546), (893, 742), (500, 400)
+GPU_DECODER, CPU_DECODER, FLOAT16, FLOAT32 = (1085, 275), (1226, 275), (1209, 484), (1286, 484)
+MASK_VIEW, CLASS_1, TIMELINE_END, STAGE = (1302, 333), (1200, 604), (893, 742), (500, 400)
 PICTURE_ROW, FIRST_STRIPE = (0, 500, 1060, 502), (60, 500)
 DIALOG_TITLE, TOOLTIP = (700, 178, 900, 192), (1000, 177, 1350, 203)
 CAMERAS, FIRST_CAMERA, LAST_MODE = (1190, 22), (1220, 58), (1220, 236)
 REAL_TIME = MIRROR = (1085, 101)
 EVERY_FRAME = MODES = (1226, 101)
+LAST_BAR, PROFILER_HEAD = (330, 88), (20, 95, 330, 112)
 
-ACCENT = (0x2F, 0x74, 0xC0)
+ACCENT, TEXT = (0x2F, 0x74, 0xC0), (0xE6, 0xE9, 0xEF)
 ON_NVIDIA = {"__GLX_VENDOR_LIBRARY_NAME": "nvidia"}
 
 
@@ -100,6 +102,33 @@ def test_clicks_switch_backend_and_route_while_it_plays(gpu, display, command):
             window.click(button)
             eventually(lambda state=state: state in window.title, state)
         wait_until_playing(window)
+
+
+def test_clicks_switch_decoder_and_precision_while_it_tracks(gpu, display, tiny, tmp_path):
+    video = write_video(tmp_path / "v.mp4", size=(384, 192))
+    with viewer(
+        display, video, "--model", tiny, "--size=256", "--point=9,9", "--opacity=0.1", **ON_NVIDIA
+    ) as window:
+        for on in (GPU_DECODER, FLOAT16):
+            eventually(lambda on=on: colour(window, on) == ACCENT, "the defaults")
+        for button in (CPU_DECODER, FLOAT32, GPU_DECODER, FLOAT16):
+            wait_until_playing(window)
+            window.click(button)
+            window.move(CPU)
+            eventually(lambda button=button: colour(window, button) == ACCENT, f"{button}")
+        wait_until_playing(window)
+
+
+def test_a_paused_frame_can_be_inspected_and_the_trace_is_written(display, command, tmp_path):
+    with viewer(display, *command, CUDA_VISIBLE_DEVICES="") as window:
+        pause_on_frame_1(window)
+        summary = window.pixels(PROFILER_HEAD)
+        window.move(LAST_BAR)
+        eventually(lambda: colour(window, LAST_BAR) == TEXT, "the bar to light up")
+        assert (window.pixels(PROFILER_HEAD) != summary).any()
+    run = maskscope(*command, "--frames=5", "--trace", tmp_path / "t.json", DISPLAY=display)
+    assert run.returncode == 0, run.stderr
+    assert '"name":"inference"' in (tmp_path / "t.json").read_text()
 
 
 def test_keys_and_the_timeline_move_to_exact_frames(window):

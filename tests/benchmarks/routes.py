@@ -60,7 +60,7 @@ def time_route(context, gpu, route, host, style=None):
             if style:
                 display.draw(style)
             display.poll()
-            meter.shown(0)
+            meter.shown(result.record)
 
         return median_ms(context, frame), meter.report()
 

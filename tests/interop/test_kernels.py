@@ -8,10 +8,16 @@ from maskscope.interop import kernels
 from maskscope.interop.buffers import DeviceBuffer
 from maskscope.interop.driver import cu
 from maskscope.interop.errors import CudaError, MaskscopeError, OwnershipError
+from maskscope.models.sam2.fused import tiles
 from support import ROOT
 from support.device import to_host
 
 SOURCES = [p for f in ("app", "interop", "models", "render") for p in (ROOT / f).rglob("*.cu")]
+MACROS = {
+    "linear.cu": tiles.macros(tiles.LINEAR_TILES[0]),
+    "attention.cu": tiles.macros(tiles.attention_tile(72, 72, True, 256)),
+    "objects.cu": {"WIDTH": 256, "NARROW": 64, "MEMORIES": 10, "POINTERS": 19},
+}
 FILL = """#include "common.cuh"
 extern "C" __global__ void fill(float* out, i64 count, float value) {
     int at = blockIdx.x * blockDim.x + threadIdx.x;
@@ -29,8 +35,8 @@ def source(tmp_path, monkeypatch):
 @pytest.mark.parametrize("architecture", [75, 90, 120])
 @pytest.mark.parametrize("path", SOURCES, ids=lambda path: path.name)
 def test_every_kernel_file_compiles(path, architecture):
-    cubin = kernels.compile_cubin(path, architecture)
-    names = re.findall(r"__global__ void (\w+)", path.read_text())
+    cubin = kernels.compile_cubin(path, architecture, MACROS.get(path.name, {}))
+    names = re.findall(r"__global__ void (?:__launch_bounds__\(.*?\) )?(\w+)", path.read_text())
     assert names
     assert all(name.encode() in cubin for name in names)
 

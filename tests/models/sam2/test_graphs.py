@@ -5,11 +5,14 @@ import pytest
 import torch
 
 from maskscope.app.media.demo import DemoSource
+from maskscope.interop.picture import Picture
 from maskscope.models.runtime import cpu_session
-from maskscope.models.sam2.builder import Builder
 from maskscope.models.sam2.checkpoint import Checkpoint
-from maskscope.models.sam2.graphs import STAGES
-from maskscope.models.sam2.mask_decoder import rule_for
+from maskscope.models.sam2.graphs.builder import Builder
+from maskscope.models.sam2.graphs.stages import STAGES
+from maskscope.models.sam2.network import Turn
+from maskscope.models.sam2.prompts import Point, Prompt
+from maskscope.models.sam2.tokens import PromptEncoder
 from support import sam2_reference, sam2_weights
 
 SIZE = 256
@@ -17,7 +20,7 @@ SIDE = SIZE // 16
 
 
 def graph(folder, stage, size=SIZE):
-    session = cpu_session(STAGES[stage](Builder(Checkpoint(folder), size, np.float32)))
+    session = cpu_session(STAGES[stage](Builder(Checkpoint(folder), size)))
     names = [output.name for output in session.get_outputs()]
     return lambda **feed: dict(zip(names, session.run(None, feed), strict=True))
 
@@ -75,8 +78,15 @@ PROMPTS = {
 }
 
 
+def as_prompt(points):
+    clicks = tuple(Point(x, y, bool(kind)) for x, y, kind in points if kind in (0, 1))
+    box = sum(((x, y) for x, y, kind in points if kind > 1), ()) or None
+    picture = Picture((np.zeros((SIZE, SIZE, 4), np.uint8),))
+    return Prompt(picture, clicks, box) if clicks or box else None
+
+
 @pytest.mark.parametrize("prompt", PROMPTS)
-def test_the_prompt_encoder_and_mask_decoder(reference, stage, encoded, prompt):
+def test_the_prompt_encoder_and_mask_decoder(tiny, reference, stage, encoded, prompt):
     points = np.array(PROMPTS[prompt], np.float32)
     theirs = reference._single_frame_forward(
         pixel_values=image(SIZE),
@@ -84,13 +94,13 @@ def test_the_prompt_encoder_and_mask_decoder(reference, stage, encoded, prompt):
         input_labels=torch.from_numpy(points[None, None, :, 2]).int(),
         multimask_output=len(points) == 1,
     )
-    points[:, :2] = (points[:, :2] + 0.5) / SIZE
+    given = as_prompt(PROMPTS[prompt])
     ours = stage["decoder"](
         conditioned=encoded["unaided"],
         fine=encoded["fine"],
         finest=encoded["finest"],
-        points=points,
-        rule=rule_for(len(points), None),
+        prompt=PromptEncoder(Checkpoint(tiny), SIZE).tokens(given),
+        rule=Turn(given).rule,
     )
     assert_close(ours["logits"], theirs.pred_masks)
     assert_close(ours["pointer"], theirs.object_pointer)

@@ -12,8 +12,8 @@ import pytest
 from safetensors.numpy import save_file
 
 from maskscope.interop.errors import InputError
-from maskscope.models.sam2 import graphs
 from maskscope.models.sam2.checkpoint import CONFIG, WEIGHTS, Checkpoint
+from maskscope.models.sam2.graphs import stages
 from support.running import environment
 
 FETCH = """
@@ -70,11 +70,11 @@ def test_the_config_of_another_model_is_refused(folder, change, cause):
 
 def test_a_graph_is_built_again_only_when_damaged_or_outdated(folder, monkeypatch):
     monkeypatch.setenv("MASKSCOPE_CACHE", str(folder / "cache"))
-    builds, build = [], graphs.STAGES["memory"]
-    monkeypatch.setitem(graphs.STAGES, "memory", lambda g: builds.append(1) or build(g))
+    builds, build = [], stages.STAGES["memory"]
+    monkeypatch.setitem(stages.STAGES, "memory", lambda g: builds.append(1) or build(g))
 
     def load():
-        return graphs.load_graph(Checkpoint(folder), "memory", 128, np.dtype("float32"), False)
+        return stages.load_graph(Checkpoint(folder), "memory", 128, False)
 
     first = load()
     assert (load(), len(builds)) == (first, 1)

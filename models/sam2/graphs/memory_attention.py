@@ -18,8 +18,9 @@ from collections.abc import Callable
 import numpy as np
 from onnx import TensorProto
 
-from maskscope.models.sam2.builder import Builder, Value, attention, chained
-from maskscope.models.sam2.positions import frequencies, rotary_angles, sine_table
+from maskscope.models.sam2 import folds
+from maskscope.models.sam2.graphs.builder import Builder, Value, attention
+from maskscope.models.sam2.positions import frequencies, sine_table
 
 _Turn = Callable[[Value], Value]
 
@@ -31,11 +32,10 @@ def build(g: Builder) -> bytes:
 
     slots = g.input("memory_slots", ("memory_count",), np.int32)
     memories = g.input("memories", ("memory_capacity", count, narrow)).op("Gather", slots)
-    if g.dtype == np.float32:  # SAM keeps memories in bfloat16; where objects tie, that shows
-        memories = memories.op("Cast", to=TensorProto.BFLOAT16).op("Cast", to=TensorProto.FLOAT)
-    # The table begins at age 1, and ends with the row for prompted frames.
-    times = np.roll(g.weights["memory_temporal_positional_encoding"][:, 0], 1, axis=0)
-    when = g.constant(times).op("Gather", g.input("memory_ages", ("memory_count",), np.int32))
+    # SAM keeps memories in bfloat16; where objects tie, that shows.
+    memories = memories.op("Cast", to=TensorProto.BFLOAT16).op("Cast", to=TensorProto.FLOAT)
+    ages = g.input("memory_ages", ("memory_count",), np.int32)
+    when = g.constant(folds.memory_times(g.weights)).op("Gather", ages)
     placed = memories + sine_table(g.side, narrow) + when
     pointers, timed = _pointers(g)
     values = memories.reshape(1, -1, narrow).op("Concat", pointers, axis=1)
@@ -52,8 +52,7 @@ def build(g: Builder) -> bytes:
         queries = turn(g.linear(g.norm(x, f"{name}.layer_norm2"), f"{cross}.q_proj"))
         keys = turn(g.linear(placed, f"{cross}.k_proj")).reshape(1, -1, width)
         keys = keys.op("Concat", g.linear(timed, f"{cross}.k_proj"), axis=1)
-        # The values' projection commutes with the weighted mean, so it joins the output's.
-        matrix, bias = chained(*(g.weights.linear(f"{cross}.{part}_proj") for part in "vo"))
+        matrix, bias = folds.values_and_output(g.weights, cross)
         x = x + (attention(queries, keys, values, heads=1) @ (widening.T @ matrix) + bias)
 
         hidden = g.linear(g.norm(x, f"{name}.layer_norm3"), f"{name}.linear1").op("Relu")
@@ -67,22 +66,20 @@ def _pointers(g: Builder) -> tuple[Value, Value]:
     slots = g.input("pointer_slots", ("pointer_count",), np.int32)
     pointers = g.input("pointers", ("pointer_capacity", width)).op("Gather", slots)
     pointers = pointers.reshape(0, width // narrow, narrow)
-    ages = g.input("pointer_ages", ("pointer_count",), np.float32)
+    ages = g.input("pointer_ages", ("pointer_count",))
     angles = ages.op("Unsqueeze", (1, 2)) * frequencies(width // 2)
-    waves = angles.op("Sin").op("Concat", angles.op("Cos"), axis=2).cast(g.dtype)
+    waves = angles.op("Sin").op("Concat", angles.op("Cos"), axis=2)
     timed = pointers + g.linear(waves, "temporal_positional_encoding_projection_layer")
     return pointers.reshape(1, -1, narrow), timed.reshape(1, -1, narrow)
 
 
 def _rotary(g: Builder) -> _Turn:
     """Turns pairs of channels by each token's place, alike in every frame of a batch."""
-    theta = g.config.get("memory_attention_rope_theta") or g.config["rope_parameters"]["rope_theta"]
-    angles = rotary_angles(g.side, g.weights.width, theta)
+    angles = folds.memory_angles(g.weights, g.side)
     cosines, sines = g.constant(np.cos(angles)), g.constant(np.sin(angles))
     return lambda x: x.op("RotaryEmbedding", (0,), cosines, sines, interleaved=1)
 
 
 def _attend_to_self(g: Builder, x: Value, turn: _Turn, name: str) -> Value:
     queries, keys = (turn(g.linear(x, f"{name}.{part}_proj")) for part in "qk")
-    matrix, bias = chained(*(g.weights.linear(f"{name}.{part}_proj") for part in "vo"))
-    return attention(queries, keys, x, heads=1) @ matrix + bias
+    return g.linear(attention(queries, keys, x, heads=1), folds.values_and_output(g.weights, name))

@@ -9,12 +9,9 @@
 
 import numpy as np
 
-from maskscope.interop.arrays import HostArray
-from maskscope.models.sam2.builder import Builder, Value, attention, chained
+from maskscope.models.sam2 import folds
 from maskscope.models.sam2.checkpoint import Block
-from maskscope.models.sam2.positions import bicubic_matrix
-
-_BACKBONE = "vision_encoder.backbone"
+from maskscope.models.sam2.graphs.builder import Builder, Value, attention
 
 
 def build(g: Builder) -> bytes:
@@ -22,7 +19,7 @@ def build(g: Builder) -> bytes:
     x = _embed(g, g.input("image", (1, 3, g.size, g.size)), side)
     stages = []
     for number, block in enumerate(g.weights.blocks):
-        x = _block(g, x, side, block, f"{_BACKBONE}.blocks.{number}")
+        x = _block(g, x, side, block, f"{folds.BACKBONE}.blocks.{number}")
         side //= 2 if block.pools else 1
         if block.ends_stage:
             stages.append(x)
@@ -30,13 +27,9 @@ def build(g: Builder) -> bytes:
 
 
 def _embed(g: Builder, image: Value, side: int) -> Value:
-    weights, name = g.weights, f"{_BACKBONE}.patch_embed.projection"
-    kernel = weights[f"{name}.weight"]
+    kernel = g.weights[f"{folds.PATCHES}.weight"]
     patches = image.op("Conv", kernel, strides=(4, 4), pads=[kernel.shape[-1] // 2] * 4)
-    coarse, tile = weights[f"{_BACKBONE}.pos_embed"][0], weights[f"{_BACKBONE}.pos_embed_window"][0]
-    down, across = (bicubic_matrix(length, side) for length in coarse.shape[1:])
-    positions = down @ coarse @ across.T + np.tile(tile, (side // tile.shape[1],) * 2)
-    offsets: HostArray = positions.reshape(len(kernel), -1).T + weights[f"{name}.bias"]
+    offsets = folds.patch_offsets(g.weights, side) + g.weights[f"{folds.PATCHES}.bias"]
     return patches.reshape(len(kernel), -1).transpose(1, 0) + offsets
 
 
@@ -55,7 +48,7 @@ def _attend(g: Builder, x: Value, side: int, block: Block, name: str) -> Value:
     window = block.window or side
     across = -(-side // window)
     x = _to_windows(x, side, across, window, block.width_in)
-    (to_q, to_k, to_v), (q_bias, _, v_bias) = (
+    (to_q, to_k, to_v), (q_bias, _, _) = (
         np.split(part, 3, axis=-1) for part in g.weights.linear(f"{name}.qkv")
     )
     queries = x @ to_q
@@ -63,12 +56,10 @@ def _attend(g: Builder, x: Value, side: int, block: Block, name: str) -> Value:
         queries = _pooled(queries, window, block.width)
         side, window = side // 2, window // 2
         queries = queries.reshape(-1, window * window, block.width)
-    # The softmax cancels the keys' bias, and passes the values' bias through unchanged.
+    # The softmax cancels the keys' bias.
     mixed = attention(queries + q_bias, x @ to_k, x @ to_v, block.heads)
-    matrix, bias = g.weights.linear(f"{name}.proj")
-    bias = np.add(v_bias @ matrix, bias)
-    projected: Value = _from_windows(mixed, side, across, window, block.width) @ matrix + bias
-    return projected
+    mixed = _from_windows(mixed, side, across, window, block.width)
+    return g.linear(mixed, folds.block_output(g.weights, name))
 
 
 def _pooled(x: Value, side: int, width: int) -> Value:
@@ -99,20 +90,14 @@ def _from_windows(x: Value, side: int, across: int, window: int, width: int) -> 
 
 
 def _neck(g: Builder, quarter: Value, eighth: Value, sixteenth: Value, coarsest: Value) -> bytes:
-    side, width, lateral = g.side, g.weights.width, "vision_encoder.neck.convs.{}".format
+    side, width, lateral = g.side, g.weights.width, folds.LATERAL
     above = g.linear(coarsest, lateral(0)).reshape(side // 2, 1, side // 2, 1, width)
     features = g.linear(sixteenth, lateral(1)).reshape(side // 2, 2, side // 2, 2, width) + above
     features = features.reshape(-1, width)
-
-    def skip(x: Value, level: int) -> Value:
-        """The decoder's own 1×1 convolution folds into the neck's."""
-        layers = lateral(3 - level), f"mask_decoder.conv_s{level}"
-        matrix, bias = chained(*map(g.weights.linear, layers))
-        return x @ matrix + bias
-
+    fine, finest = (g.linear(x, folds.skip(g.weights, n)) for x, n in ((eighth, 1), (quarter, 0)))
     # Grouped by token, so that the decoder enlarges with plain matrix products.
-    fine = skip(eighth, 1).reshape(side, 2, side, -1).transpose(0, 2, 1, 3)
-    finest = skip(quarter, 0).reshape(side, 2, 2, side, 2, -1).transpose(0, 3, 1, 4, 2, 5)
+    fine = fine.reshape(side, 2, side, -1).transpose(0, 2, 1, 3)
+    finest = finest.reshape(side, 2, 2, side, 2, -1).transpose(0, 3, 1, 4, 2, 5)
     return g.finish(
         features=features,
         unaided=features + g.weights["no_memory_embedding"].ravel(),

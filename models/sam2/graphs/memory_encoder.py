@@ -8,19 +8,19 @@
 
 import numpy as np
 
-from maskscope.models.sam2.builder import Builder, Value
+from maskscope.models.sam2.folds import NARROW_EPSILON, fuser_output
+from maskscope.models.sam2.graphs.builder import Builder, Value
 
-_EPSILON = 1e-6
 _HALVINGS = 4
 
 
 def build(g: Builder) -> bytes:
     cells, width = 4 * g.side, g.weights.width
     logits = g.input("logits", (cells, cells)).reshape(1, 1, cells, cells)
-    scales = g.constant(np.array([1, 1, 4, 4]), np.float32)
+    scales = g.constant(np.array([1, 1, 4, 4]))
     logits = logits.op("Resize", None, scales, mode="linear")
-    firm = g.input("firm", (1,), np.float32).above(0.0)
-    mask = firm.choose(logits.above(0.0).cast(g.dtype), logits.op("Sigmoid"))
+    firm = g.input("firm", (1,)).above(0.0)
+    mask = firm.choose(logits.above(0.0).cast(np.float32), logits.op("Sigmoid"))
     mask = mask * g.config["sigmoid_scale_for_mem_enc"] + g.config["sigmoid_bias_for_mem_enc"]
     for number in range(_HALVINGS):
         mask = _halve(
@@ -35,7 +35,7 @@ def build(g: Builder) -> bytes:
         x = x + _fuse(g, x, f"memory_encoder.memory_fuser.layers.{number}")
 
     matrix, bias = g.weights.linear("memory_encoder.projection")
-    in_sight = g.input("verdict", (3,), np.float32).rows(0, 1).above(0.0)
+    in_sight = g.input("verdict", (3,)).rows(0, 1).above(0.0)
     occluded = bias + g.weights["occlusion_spatial_embedding_parameter"].ravel()
     return g.finish(memory=x @ matrix + in_sight.choose(g.constant(bias), occluded))
 
@@ -47,7 +47,7 @@ def _halve(g: Builder, x: Value, side: int, name: str) -> Value:
     x = x.op("Conv", kernel - kernel.mean(axis=0), bias - bias.mean(), strides=(2, 2), pads=[1] * 4)
     x = x.reshape(len(bias), -1)
     variance = g.constant(np.full((1, len(bias)), 1 / len(bias))) @ (x * x)
-    x = x / (variance + _EPSILON).op("Sqrt") * g.weights[f"{name}.layer_norm.weight"][:, None]
+    x = x / (variance + NARROW_EPSILON).op("Sqrt") * g.weights[f"{name}.layer_norm.weight"][:, None]
     return (x + g.weights[f"{name}.layer_norm.bias"][:, None]).op("Gelu").reshape(1, -1, side, side)
 
 
@@ -56,7 +56,5 @@ def _fuse(g: Builder, x: Value, name: str) -> Value:
     kernel, bias = (g.weights[f"{name}.depthwise_conv.{part}"] for part in ("weight", "bias"))
     planes = x.transpose(1, 0).reshape(1, -1, g.side, g.side)
     planes = planes.op("Conv", kernel, bias, group=len(bias), pads=[kernel.shape[-1] // 2] * 4)
-    x = g.norm(planes.reshape(len(bias), -1).transpose(1, 0), f"{name}.layer_norm", _EPSILON)
-    matrix, bias = g.weights.linear(f"{name}.pointwise_conv2")
-    scale = g.weights[f"{name}.scale"]
-    return g.linear_gelu(x, f"{name}.pointwise_conv1") @ (matrix * scale) + bias * scale
+    x = g.norm(planes.reshape(len(bias), -1).transpose(1, 0), f"{name}.layer_norm", NARROW_EPSILON)
+    return g.linear(g.linear_gelu(x, f"{name}.pointwise_conv1"), fuser_output(g.weights, name))

@@ -10,8 +10,9 @@ from onnx import helper, numpy_helper
 
 from maskscope.interop.arrays import HostArray
 from maskscope.models.sam2.checkpoint import Checkpoint
+from maskscope.models.sam2.folds import Linear
+from maskscope.models.sam2.network import STRIDE
 
-STRIDE = 16  # pixels of the input to a token
 _CONTRIBUTED = ("BiasGelu", "Gelu", "MultiHeadAttention", "RotaryEmbedding")
 _MICROSOFT = "com.microsoft"
 
@@ -71,26 +72,23 @@ Operand = Value | HostArray | float | tuple[int, ...] | None
 class Builder:
     """Tokens are rows: a picture is side² × channels."""
 
-    def __init__(
-        self, weights: Checkpoint, size: int, dtype: DTypeLike, for_gpu: bool = False
-    ) -> None:
+    def __init__(self, weights: Checkpoint, size: int, for_gpu: bool = False) -> None:
         self.for_gpu = for_gpu
         self.weights, self.config = weights, weights.config
         self.size, self.side = size, size // STRIDE
-        self.dtype = np.dtype(dtype)
         opsets = [helper.make_opsetid("", 17), helper.make_opsetid(_MICROSOFT, 1)]
         empty = helper.make_graph([], "sam2", [], [])
         self._model = helper.make_model(empty, opset_imports=opsets, ir_version=8)
         self._graph = self._model.graph
 
-    def input(self, name: str, shape: Sequence[int | str], dtype: DTypeLike | None = None) -> Value:
-        kind = np.dtype(dtype or self.dtype)
+    def input(self, name: str, shape: Sequence[int | str], dtype: DTypeLike = np.float32) -> Value:
+        kind = np.dtype(dtype)
         element = helper.np_dtype_to_tensor_dtype(kind)
         self._graph.input.append(helper.make_tensor_value_info(name, element, shape))
         return Value(self, name, kind)
 
-    def constant(self, array: HostArray | float, dtype: DTypeLike | None = None) -> Value:
-        name, values = f"c{len(self._graph.initializer)}", np.asarray(array, dtype or self.dtype)
+    def constant(self, array: HostArray | float, dtype: DTypeLike = np.float32) -> Value:
+        name, values = f"c{len(self._graph.initializer)}", np.asarray(array, dtype)
         self._graph.initializer.append(numpy_helper.from_array(values, name))
         return Value(self, name, values.dtype)
 
@@ -121,8 +119,8 @@ class Builder:
 
     # Layers, by the name of their weights
 
-    def linear(self, x: Value, name: str) -> Value:
-        matrix, bias = self.weights.linear(name)
+    def linear(self, x: Value, layer: str | Linear) -> Value:
+        matrix, bias = self.weights.linear(layer) if isinstance(layer, str) else layer
         return x @ matrix + bias
 
     def linear_gelu(self, x: Value, name: str) -> Value:
@@ -142,10 +140,3 @@ class Builder:
 def attention(queries: Value, keys: Value, values: Value, heads: int) -> Value:
     """Each is batch × tokens × channels."""
     return queries.op("MultiHeadAttention", keys, values, num_heads=heads)
-
-
-def chained(
-    first: tuple[HostArray, HostArray], second: tuple[HostArray, HostArray]
-) -> tuple[HostArray, HostArray]:
-    """Two linear layers as one."""
-    return first[0] @ second[0], first[1] @ second[0] + second[1]

@@ -1,44 +1,20 @@
-"""The prompt encoder and the mask decoder. They run once a frame for each object.
+"""The mask decoder. It runs once a frame for each object.
 
    conditioned, fine, finest   from the memory attention and the image encoder
-   points    n × 3: x and y from 0 to 1, and a `PointKind`
-   rule      how to choose among the four candidates; see `rule_for`
+   prompt    tokens × 256, from the prompt encoder
+   rule      how to choose among the four candidates; see `Turn.rule`
 →  logits    of the chosen candidate, at a quarter of the input's size
    pointer   the object, as one vector
    verdict   the logit that it is in sight, the expected IoU, and the candidate's number
    shown     the logits in float16, as the screen and the history get them
 """
 
-from enum import IntEnum
-
 import numpy as np
 
-from maskscope.interop.arrays import HostArray
-from maskscope.models.sam2.builder import Builder, Value, attention, chained
-from maskscope.models.sam2.positions import fourier_table
-
-_OUT_OF_SIGHT = -1024.0
-_FAR_OUTSIDE, _FLAT = -3.0, -16.0
-_CANDIDATES = 4
-_DECISIVE = 10.0  # outweighs any difference in expected IoU
-
-
-class PointKind(IntEnum):
-    NONE = -1
-    EXCLUDE = 0
-    INCLUDE = 1
-    BOX_START = 2
-    BOX_END = 3
-
-
-def rule_for(points: int, candidate: int | None) -> HostArray:
-    """A bonus for each candidate, and whether candidate 0 wins if it is stable.
-
-    Candidates 1 to 3 are SAM's readings of an ambiguous prompt; 0 is for a clear one.
-    """
-    if candidate is not None:
-        return np.append(np.eye(_CANDIDATES)[candidate] * _DECISIVE, 0).astype(np.float32)
-    return np.array([-_DECISIVE, 0, 0, 0, points > 1], np.float32)
+from maskscope.models.sam2 import folds
+from maskscope.models.sam2.graphs.builder import Builder, Value, attention
+from maskscope.models.sam2.network import CANDIDATES, DECISIVE, FAR_OUTSIDE, FLAT, OUT_OF_SIGHT
+from maskscope.models.sam2.tokens import FIRST_MASK_TOKEN, OUTPUT_TOKENS
 
 
 def build(g: Builder) -> bytes:
@@ -48,26 +24,26 @@ def build(g: Builder) -> bytes:
     )
     fine = g.input("fine", (count, 4, width // 4))
     finest = g.input("finest", (count, 16, width // 8))
-    prompt = _encode_prompt(g, g.input("points", ("points", 3), np.float32))
+    prompt = g.input("prompt", ("tokens", width)).reshape(1, -1, width)
     tokens, picture = _transform(g, prompt, picture.reshape(1, count, width))
 
     sight = g.perceptron(tokens.rows(0, 1), "mask_decoder.pred_obj_score_head", 3)
     depth = g.config["mask_decoder_config"]["iou_head_depth"]
     ious = g.perceptron(tokens.rows(1, 2), "mask_decoder.iou_prediction_head", depth)
-    ious = ious.cast(np.float32).op("Sigmoid").reshape(-1)
-    mask_tokens = tokens.rows(2, 2 + _CANDIDATES)
+    ious = ious.op("Sigmoid").reshape(-1)
+    mask_tokens = tokens.rows(FIRST_MASK_TOKEN, OUTPUT_TOKENS)
     masks = _masks(g, mask_tokens, _enlarge(g, picture, fine, finest))
 
-    rule = g.input("rule", (_CANDIDATES + 1,), np.float32)
-    is_clear = rule.rows(_CANDIDATES, _CANDIDATES + 1)
-    bonus = _is_stable(g, masks.rows(0, 1)) * is_clear * (np.eye(_CANDIDATES)[0] * 2 * _DECISIVE)
-    chosen = g.node("ArgMax", [ious + rule.rows(0, _CANDIDATES) + bonus], np.dtype(np.int64))
+    rule = g.input("rule", (CANDIDATES + 1,))
+    is_clear = rule.rows(CANDIDATES, CANDIDATES + 1)
+    bonus = _is_stable(g, masks.rows(0, 1)) * is_clear * (np.eye(CANDIDATES)[0] * 2 * DECISIVE)
+    chosen = g.node("ArgMax", [ious + rule.rows(0, CANDIDATES) + bonus], np.dtype(np.int64))
     token = is_clear.above(0.0).choose(mask_tokens.rows(0, 1), mask_tokens.op("Gather", chosen))
     pointer = g.perceptron(token, "object_pointer_proj", 3)
 
     in_sight = sight.above(0.0)
-    logits = in_sight.choose(_in_rows(g, masks.op("Gather", chosen)), _OUT_OF_SIGHT)
-    verdict = sight.cast(np.float32).reshape(1), ious.op("Gather", chosen), chosen.cast(np.float32)
+    logits = in_sight.choose(_in_rows(g, masks.op("Gather", chosen)), OUT_OF_SIGHT)
+    verdict = sight.reshape(1), ious.op("Gather", chosen), chosen.cast(np.float32)
     return g.finish(
         logits=logits,
         pointer=in_sight.choose(pointer, g.weights["no_object_pointer"]),
@@ -76,38 +52,16 @@ def build(g: Builder) -> bytes:
     )
 
 
-def _encode_prompt(g: Builder, points: Value) -> Value:
-    """The output tokens, the points, and the padding that SAM was trained with."""
-    weights = g.weights
-    place, kind = (points.op("Slice", (a,), (b,), (1,)) for a, b in ((0, 2), (2, 3)))
-    directions = weights["prompt_encoder.shared_embedding.positional_embedding"]
-    angles = (place * 2.0 - 1.0) @ (2 * np.pi * directions)
-    position = angles.op("Sin").op("Concat", angles.op("Cos"), axis=1)
-    nothing = weights["prompt_encoder.not_a_point_embed.weight"]
-    # NONE, being -1, takes the last row.
-    kinds = g.constant(
-        np.vstack([weights["prompt_encoder.point_embed.weight"], nothing]), np.float32
-    )
-    encoded = kind.above(-0.5).choose(position, 0.0)
-    encoded = encoded + kinds.op("Gather", kind.reshape(-1).cast(np.int64))
-    names = "obj_score_token", "iou_token", "mask_tokens"
-    outputs = g.constant(np.vstack([weights[f"mask_decoder.{name}.weight"] for name in names]))
-    return outputs.op("Concat", encoded.cast(g.dtype), nothing, axis=0).reshape(
-        1, -1, weights.width
-    )
-
-
 def _transform(g: Builder, prompt: Value, picture: Value) -> tuple[Value, Value]:
     """Tokens and picture attend to each other in turn."""
     config, prefix = g.config["mask_decoder_config"], "mask_decoder.transformer"
-    directions = g.weights["shared_image_embedding.positional_embedding"]
-    grid = g.constant(fourier_table(g.side, directions))
+    grid = g.constant(folds.decoder_grid(g.weights, g.side))
 
     def attend(name: str, queries: Value, keys: Value, values: Value) -> Value:
-        to_k, to_v, out = (g.weights.linear(f"{name}.{part}_proj") for part in "kvo")
+        to_k, to_v, out = (g.weights.linear(f"{name}.{part}_proj")[0] for part in "kvo")
         queries = g.linear(queries, f"{name}.q_proj")
-        mixed = attention(queries, keys @ to_k[0], values @ to_v[0], config["num_attention_heads"])
-        return mixed @ out[0] + chained(to_v, out)[1]
+        mixed = attention(queries, keys @ to_k, values @ to_v, config["num_attention_heads"])
+        return mixed @ out + folds.values_and_output(g.weights, name)[1]
 
     tokens = prompt
     for number in range(config["num_hidden_layers"]):
@@ -130,12 +84,12 @@ def _enlarge(g: Builder, picture: Value, fine: Value, finest: Value) -> Value:
     """Two 2×2 transposed convolutions, as matrix products. Gives 16 rows for each token."""
 
     def doubled(x: Value, name: str, skip: Value) -> Value:
-        kernel, bias = g.weights[f"{name}.weight"], g.weights[f"{name}.bias"]
-        parts = x @ kernel.transpose(0, 2, 3, 1).reshape(len(kernel), -1)
-        return parts.reshape(-1, len(bias)) + skip.reshape(-1, len(bias)) + bias
+        layer = folds.doubling(g.weights, name)
+        width = len(layer[1]) // 4
+        return g.linear(x, layer).reshape(-1, width) + skip.reshape(-1, width)
 
     x = doubled(picture, "mask_decoder.upscale_conv1", fine)
-    x = g.norm(x, "mask_decoder.upscale_layer_norm", 1e-6).op("Gelu")
+    x = g.norm(x, "mask_decoder.upscale_layer_norm", folds.NARROW_EPSILON).op("Gelu")
     return doubled(x, "mask_decoder.upscale_conv2", finest).op("Gelu")
 
 
@@ -143,7 +97,7 @@ def _masks(g: Builder, mask_tokens: Value, enlarged: Value) -> Value:
     """Candidates × cells, the cells still grouped by token."""
     first, *rest = (
         g.perceptron(mask_tokens.rows(n, n + 1), f"mask_decoder.output_hypernetworks_mlps.{n}", 3)
-        for n in range(_CANDIDATES)
+        for n in range(CANDIDATES)
     )
     return first.op("Concat", *rest, axis=0).op("Gemm", enlarged, transB=1)
 
@@ -166,7 +120,6 @@ def _is_stable(g: Builder, mask: Value) -> Value:
 
 
 def _flatten(g: Builder, logits: Value) -> Value:
-    """Cells far outside the mask, which decide no pixel, are flattened so that they compress."""
     cells = 4 * g.side
     around = logits.reshape(1, 1, cells, cells).op("MaxPool", kernel_shape=(3, 3), pads=[1] * 4)
-    return around.reshape(cells, cells).above(_FAR_OUTSIDE).choose(logits, _FLAT)
+    return around.reshape(cells, cells).above(FAR_OUTSIDE).choose(logits, FLAT)

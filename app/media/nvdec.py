@@ -1,0 +1,131 @@
+"""Decoding on the GPU, with the frames left there."""
+
+from collections.abc import Iterable
+from contextlib import nullcontext
+from dataclasses import replace
+from typing import Any
+
+import av
+import numpy as np
+from av.codec.hwaccel import HWAccel, hwdevices_available
+
+from maskscope.app.media.frames import colour_of, to_picture
+from maskscope.interop.arrays import DeviceArray, aligned
+from maskscope.interop.colour import Colour
+from maskscope.interop.device_pixels import DevicePixels, PixelPool, SemiPlanar
+from maskscope.interop.errors import UnavailableError
+from maskscope.interop.gpu import DEVICE_SYNC, Gpu
+from maskscope.interop.meter import Meter
+from maskscope.interop.picture import Orientation, Picture
+
+_SEMI_PLANAR = ("nv12", "p010le", "p012le", "p016le")
+_FROM_CONTAINER = (
+    *("extradata", "width", "height", "reorder_depth", "sample_aspect_ratio"),
+    *("color_range", "color_primaries", "color_trc", "colorspace"),
+)
+_MOST_DIFFERENCE = 3 / 256  # older codecs leave their rounding to the decoder
+
+
+class NvdecDecoder:
+    """What `Decoding` needs of a codec context."""
+
+    def __init__(self, gpu: Gpu, like: av.VideoCodecContext) -> None:
+        name = like.codec.canonical_name  # libdav1d, say, has no hardware path
+        if "cuda" not in hwdevices_available():
+            raise UnavailableError("This build of PyAV has no NVDEC.")
+        self._gpu, self._is_starting = gpu, True
+        gpu.bind()
+        try:
+            device = HWAccel("cuda", str(gpu.ordinal), is_hw_owned=True)
+            context: Any = av.CodecContext.create(name, "r", device)
+        except (av.FFmpegError, ValueError) as error:
+            raise UnavailableError(f"NVDEC did not start for {name} ({error}).") from error
+        if not context.is_hwaccel:
+            raise UnavailableError(f"NVDEC does not decode {name}.")
+        for field in _FROM_CONTAINER:
+            if (value := getattr(like, field)) is not None:
+                setattr(context, field, value)
+        context.thread_count = 1  # FFmpeg's threads would call CUDA behind a graph capture's back
+        self.context: av.VideoCodecContext = context
+
+    def decode(self, packet: "av.Packet[Any] | None") -> list[av.VideoFrame]:
+        self._gpu.bind()
+        with DEVICE_SYNC if self._is_starting else nullcontext():
+            frames = self.context.decode(packet)
+        self._is_starting &= not frames
+        return frames
+
+    def restart(self) -> None:
+        self._gpu.bind()
+        self._is_starting = True
+        self.context.flush_buffers()
+
+
+class Nvdec:
+    """Used by one thread at a time. Its pictures outlive it."""
+
+    def __init__(self, gpu: Gpu, like: av.VideoCodecContext, meter: Meter) -> None:
+        self.decoder = NvdecDecoder(gpu, like)
+        self._what = f"this {like.codec.canonical_name} ({like.profile or like.pix_fmt})"
+        self._colours: dict[object, Colour] = {}
+        # FFmpeg writes its frames on the default stream.
+        self._pool = PixelPool(gpu, meter, follows_default=True)
+
+    def count_in(self, meter: Meter) -> None:
+        self._pool.stream.meter = meter
+
+    def require_own(self, frames: Iterable[av.VideoFrame | None]) -> None:
+        """Where the card refuses, FFmpeg goes on in software without a word."""
+        for frame in frames:
+            if frame is None or frame.format.name != "cuda":
+                raise UnavailableError(f"NVDEC on this card does not decode {self._what}.")
+            if (kind := frame.sw_format) is None or kind.name not in _SEMI_PLANAR:
+                raise UnavailableError(f"NVDEC is used for 4:2:0 only, not for {self._what}.")
+
+    def require_alike(self, frame: av.VideoFrame | None, in_software: av.VideoFrame) -> None:
+        self.require_own([frame])
+        assert frame is not None
+        ours = Picture(*self.samples(frame))
+        if not _look_alike(ours, to_picture(in_software, Orientation(), None)):
+            raise UnavailableError(f"NVDEC gives another picture than software for {self._what}.")
+
+    def samples(self, frame: av.VideoFrame) -> tuple[tuple[DevicePixels], Colour]:
+        """FFmpeg reuses the frame's memory, so they are a copy on the GPU, in the same layout."""
+        colour = self._colour_of(frame)
+        dtype = np.dtype(np.uint8 if colour.bits == 8 else np.uint16)
+        layout = SemiPlanar(frame.width, frame.height, 8 * dtype.itemsize - colour.bits)
+        width, stream = aligned(frame.width, 2), self._pool.stream
+
+        def fill(array: DeviceArray) -> None:
+            targets = array[: frame.height], array[frame.height :]
+            for plane, target in zip(frame.planes, targets, strict=True):
+                stream.copy_rows(target, plane.buffer_ptr, plane.line_size)
+
+        rows = frame.height + (frame.height + 1) // 2
+        return (self._pool.make((rows, width), dtype, fill, layout),), colour
+
+    def _colour_of(self, frame: av.VideoFrame) -> Colour:
+        kind = frame.sw_format
+        assert kind is not None
+        size, coding = (frame.width, frame.height), (frame.colorspace, frame.color_range)
+        tags = kind.name, size, coding, frame.color_trc, frame.color_primaries
+        if tags not in self._colours:
+            self._colours[tags] = colour_of(frame, kind)
+        return self._colours[tags]
+
+    def close(self) -> None:
+        with DEVICE_SYNC:
+            self._pool.close()
+            del self.decoder.context  # PyAV has no other way to close it
+
+
+def _look_alike(ours: Picture, theirs: Picture) -> bool:
+    if not (ours.colour and theirs.colour) or replace(ours.colour, bits=0) != replace(
+        theirs.colour, bits=0
+    ):
+        return False
+    ours_top, theirs_top = np.float32(2**ours.colour.bits), np.float32(2**theirs.colour.bits)
+    return all(
+        a.shape == b.shape and np.abs(a / ours_top - b / theirs_top).max() <= _MOST_DIFFERENCE
+        for a, b in zip(ours.host_planes, theirs.host_planes, strict=True)
+    )

@@ -1,0 +1,68 @@
+"""A meter's frames in the Trace Event format, which Perfetto and chrome://tracing open."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from maskscope.interop.errors import InputError
+from maskscope.interop.files import write_atomically
+from maskscope.interop.meter import STAGES, Clock, FrameRecord, Meter
+
+_HOST, _GPU = 1, 2  # shown as processes
+
+
+@contextmanager
+def metering(trace: Path | None, samples: int) -> Iterator[Meter]:
+    """The trace is written when the block ends, even by an error, if any frame was shown."""
+    if trace and (trace.suffix.lower() != ".json" or trace.is_dir()):
+        raise InputError(f"--trace takes the name of a .json file, not {trace}.")
+    if trace and not trace.parent.is_dir():
+        raise InputError(f"The folder {trace.parent} does not exist; create it, or change --trace.")
+    meter = Meter(samples, tracing=trace is not None)
+    try:
+        yield meter
+    finally:
+        if trace and meter.traced:
+            _write(trace, list(meter.traced))
+
+
+def _write(path: Path, frames: Sequence[FrameRecord]) -> None:
+    document = {"displayTimeUnit": "ms", "traceEvents": list(_events(frames))}
+    try:
+        write_atomically(path, json.dumps(document, separators=(",", ":")).encode())
+    except OSError as error:
+        raise InputError(f"The trace {path} cannot be written: {error.strerror}.") from error
+
+
+def _events(frames: Sequence[FrameRecord]) -> Iterator[dict[str, Any]]:
+    """The GPU has a track for each stage, since its streams run side by side."""
+    zero = min([frames[0].arrived, *(span.began for span in frames[0].spans if span.began)])
+    tracks: dict[tuple[int, str], int] = {}
+
+    def at(moment: float) -> float:
+        return round((moment - zero) * 1e6, 1)
+
+    for number, frame in enumerate(frames):
+        way = {"name": f"frame {frame.index}", "cat": "frame", "id": number, "pid": _HOST}
+        yield way | {"ph": "b", "ts": at(frame.arrived)}
+        yield way | {"ph": "e", "ts": at(frame.shown)}
+        for span in sorted(frame.spans, key=lambda span: STAGES.index(span.stage)):
+            if span.began is None:
+                continue
+            on_host = span.clock is Clock.CPU
+            track = (_HOST, span.thread) if on_host else (_GPU, f"{span.stage} ({span.clock})")
+            yield {
+                "name": span.stage,
+                "ph": "X",
+                "ts": at(span.began),
+                "dur": round(span.milliseconds * 1e3, 1),
+                "pid": track[0],
+                "tid": tracks.setdefault(track, 10 + len(tracks)),
+                "args": {"frame": frame.index},
+            }
+    for pid, name in ((_HOST, "CPU"), (_GPU, "GPU")):
+        yield {"name": "process_name", "ph": "M", "pid": pid, "args": {"name": name}}
+    for (pid, name), tid in tracks.items():
+        yield {"name": "thread_name", "ph": "M", "pid": pid, "tid": tid, "args": {"name": name}}

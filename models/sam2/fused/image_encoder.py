@@ -1,0 +1,96 @@
+"""The image encoder: Hiera and its neck. It runs once a frame, for all objects."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from maskscope.interop.arrays import DeviceArray, HostArray
+from maskscope.models.sam2 import folds
+from maskscope.models.sam2.checkpoint import Block, Checkpoint
+from maskscope.models.sam2.fused import layers
+from maskscope.models.sam2.fused.program import Activation, Program, Windows, split
+
+_PATCH, _PATCH_STRIDE = 7, 4
+
+
+@dataclass(frozen=True)
+class Encoded:
+    features: DeviceArray
+    fine: DeviceArray  # four rows for each token
+    finest: DeviceArray  # sixteen
+
+
+def encode(p: Program, image: DeviceArray, size: int) -> Encoded:
+    """`image` has a row of four channels for each pixel."""
+    side, constants = size // _PATCH_STRIDE, p.constants
+    x = p.linear(
+        p.unfold(image, size, _PATCH, _PATCH_STRIDE),
+        constants.layer(layers.convolution, folds.PATCHES),
+        add=constants.of(folds.patch_offsets, side),
+    )
+    stages = []
+    for number, block in enumerate(p.weights.blocks):
+        x = _block(p, x, side, block, f"{folds.BACKBONE}.blocks.{number}")
+        side //= 2 if block.pools else 1
+        if block.ends_stage:
+            stages.append(x)
+    quarter, eighth, sixteenth, coarsest = stages
+    above = p.linear(coarsest, folds.LATERAL(0))
+    parents = constants.of(_parents, side, dtype=np.int32)
+    return Encoded(
+        p.linear(sixteenth, folds.LATERAL(1), add=above, places=parents),
+        p.linear(eighth, constants.layer(folds.skip, 1)),
+        p.linear(quarter, constants.layer(folds.skip, 0)),
+    )
+
+
+def hand_over(p: Program, encoded: Encoded, side: int) -> Encoded:
+    """A copy that frees the encoder for the next picture.
+
+    Its finer rows are grouped by token, so that the decoder enlarges with plain products.
+    """
+    fine, finest = (p.constants.of(_by_token, side, n, dtype=np.int32) for n in (1, 2))
+    return Encoded(
+        p.take(encoded.features),
+        p.take(encoded.fine, picks=fine),
+        p.take(encoded.finest, picks=finest),
+    )
+
+
+def _block(p: Program, x: DeviceArray, side: int, block: Block, name: str) -> DeviceArray:
+    epsilon = p.weights.config["vision_config"]["backbone_config"]["layer_norm_eps"]
+    inputs = p.constants.layer(_block_inputs, name, block.pools)
+    projected = p.linear(p.norm(x, f"{name}.layer_norm1", epsilon), inputs)
+    *_, queries, keys, values = split(projected, 4 if block.pools else 3)
+    asking = asked = Windows(side, block.window)
+    if block.pools:
+        x, queries = split(p.pool(projected.columns(0, 2 * block.width), side), 2)
+        asking = Windows(side // 2, block.window // 2)
+    mixed = p.attend(
+        queries, keys, values, block.heads, windows=(asking, asked) if block.window else None
+    )
+    del projected, queries, keys, values  # the largest tensors, which the next can then replace
+    x = p.linear(mixed, p.constants.layer(folds.block_output, f"{name}.attn"), add=x)
+    hidden = p.norm(x, f"{name}.layer_norm2", epsilon)
+    hidden = p.linear(hidden, f"{name}.mlp.proj_in", Activation.GELU)
+    return p.linear(hidden, f"{name}.mlp.proj_out", add=x)
+
+
+def _block_inputs(weights: Checkpoint, name: str, pools: bool) -> folds.Linear:
+    """Keys and values have no bias, so they are zero where a window overhangs the picture."""
+    shortcut = [f"{name}.proj"] if pools else []
+    matrix, bias = layers.joined(weights, *shortcut, f"{name}.attn.qkv")
+    bias[-2 * len(bias) // (3 + pools) :] = 0
+    return matrix, bias
+
+
+def _parents(_: Checkpoint, side: int) -> HostArray:
+    """For each token of a picture twice as fine."""
+    return np.arange(side * side).reshape(side, side).repeat(2, 0).repeat(2, 1).ravel()
+
+
+def _by_token(_: Checkpoint, side: int, doublings: int) -> HostArray:
+    """The rows of a finer picture, as 2×2s of 2×2s."""
+    axis, levels = (side, *[2] * doublings), doublings + 1
+    order = [n + half for n in range(levels) for half in (0, levels)]
+    return np.arange((side << doublings) ** 2).reshape(axis * 2).transpose(order).ravel()

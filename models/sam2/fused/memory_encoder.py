@@ -1,0 +1,60 @@
+"""The memory encoder: a frame's features and each object's mask go into the bank."""
+
+import numpy as np
+
+from maskscope.interop.arrays import DeviceArray, HostArray
+from maskscope.models.sam2.checkpoint import Checkpoint
+from maskscope.models.sam2.folds import NARROW_EPSILON, fuser_output
+from maskscope.models.sam2.fused import layers
+from maskscope.models.sam2.fused.mask_decoder import Found
+from maskscope.models.sam2.fused.memory_attention import Slots
+from maskscope.models.sam2.fused.orders import Batch
+from maskscope.models.sam2.fused.program import Activation, Program
+
+_HALVING = "memory_encoder.mask_downsampler.layers.{}".format
+
+
+def remember(p: Program, batch: Batch, slots: Slots, features: DeviceArray, found: Found) -> None:
+    constants = p.constants
+    x = p.linear(
+        _shrink_masks(p, batch, found.logits),
+        "memory_encoder.mask_downsampler.final_conv",
+        add=p.linear(features, "memory_encoder.feature_projection"),
+    )
+    for number in range(p.weights.config["memory_fuser_num_layers"]):
+        name = f"memory_encoder.memory_fuser.layers.{number}"
+        taps = constants.of(layers.taps, f"{name}.depthwise_conv")
+        y = p.depthwise(x, batch.side, taps, constants[f"{name}.depthwise_conv.bias"])
+        y = p.norm(y, f"{name}.layer_norm", NARROW_EPSILON)
+        y = p.linear(y, f"{name}.pointwise_conv1", Activation.GELU)
+        x = p.linear(y, constants.layer(fuser_output, name), add=x)
+    batch.each(
+        "keep",
+        batch.tokens * p.weights.memory_width // 8,
+        *(slots.memories, slots.pointers, batch.orders, batch.tokens),
+        *(p.linear(x, "memory_encoder.projection"), found.pointers, found.verdicts),
+        constants["occlusion_spatial_embedding_parameter"],
+    )
+
+
+def _shrink_masks(p: Program, batch: Batch, logits: DeviceArray) -> DeviceArray:
+    side = 8 * batch.side
+    x = p.empty((batch.size * side * side, 4))
+    batch.each(
+        "halve_mask",
+        side * side,
+        *(x, logits, batch.orders, side // 2, p.constants.of(_first_halving, dtype=np.float32)),
+        *(float(p.weights.config[f"sigmoid_{name}_for_mem_enc"]) for name in ("scale", "bias")),
+        NARROW_EPSILON,
+    )
+    for number in (1, 2, 3):
+        layer = p.constants.layer(layers.convolution, f"{_HALVING(number)}.conv")
+        x = p.linear(p.unfold(x, side, kernel=3, stride=2), layer)
+        x = p.norm(x, f"{_HALVING(number)}.layer_norm", NARROW_EPSILON, gelu=True)
+        side //= 2
+    return x
+
+
+def _first_halving(weights: Checkpoint) -> HostArray:
+    norm = [weights[f"{_HALVING(0)}.layer_norm.{part}"] for part in ("weight", "bias")]
+    return np.vstack([*weights.linear(f"{_HALVING(0)}.conv"), *norm]).reshape(12, 4)

@@ -1,0 +1,158 @@
+"""The kernels' graphs, with the encoder on a stream of its own."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from maskscope.interop.arrays import Array, DeviceArray
+from maskscope.interop.buffers import DeviceBuffer
+from maskscope.interop.launches import LaunchGraph
+from maskscope.interop.picture import Picture
+from maskscope.interop.stream import Event
+from maskscope.models.description import InputSpec, Layout
+from maskscope.models.sam2.bank import Place, Shape
+from maskscope.models.sam2.checkpoint import Checkpoint
+from maskscope.models.sam2.fused import (
+    image_encoder,
+    mask_decoder,
+    memory_attention,
+    memory_encoder,
+)
+from maskscope.models.sam2.fused.mask_decoder import TOKEN_ROWS
+from maskscope.models.sam2.fused.orders import Batch, Orders
+from maskscope.models.sam2.fused.program import Program
+from maskscope.models.sam2.fused.storage import Constants
+from maskscope.models.sam2.history import Mask
+from maskscope.models.sam2.network import IMAGENET, STRIDE, Turn
+from maskscope.models.sam2.prompts import MAX_OBJECTS, Prompt
+from maskscope.models.sam2.tokens import PromptEncoder
+from maskscope.models.workspace import DeviceWorkspace
+
+_HALF = np.dtype(np.float16)
+
+
+@dataclass(frozen=True)
+class _Steps:
+    """For one number of objects."""
+
+    recall: LaunchGraph
+    decode: LaunchGraph
+    remember: LaunchGraph
+
+
+class FusedNetwork:
+    """Every graph is built at the start, so a new object or a longer prompt builds nothing."""
+
+    most_at_once = 8
+
+    def __init__(self, weights: Checkpoint, size: int, space: DeviceWorkspace) -> None:
+        self._space, self._side = space, size // STRIDE
+        self._handed_over, self._was_encoded = Event(space.stream), Event(space.ahead)
+        self._encoded: Picture | None = None
+        with weights.building("the network"):
+            self._prompt_encoder = PromptEncoder(weights, size)
+            self._allocate(weights)
+            self._record_tracking(weights, self._record_encoder(weights, size))
+        self.shown: Array = self._found.shown
+        self.verdicts: Array = self._found.verdicts
+        self._prompted: dict[int, Prompt | None] = {}  # whose tokens lie in each object's rows
+
+    def _array(self, *shape: int, dtype: np.typing.DTypeLike = _HALF) -> DeviceArray:
+        return DeviceBuffer(self._space.stream).array(shape, dtype)
+
+    def _allocate(self, weights: Checkpoint) -> None:
+        most, tokens, cells = self.most_at_once, self._side**2, 4 * self._side
+        shape, width = Shape.of(weights), weights.width
+        self._packer = Orders(weights)
+        self._orders = self._array(most, self._packer.size, dtype=np.uint8)
+        self._conditioned = self._array(most * tokens, width)
+        self._slots = memory_attention.Slots(
+            self._array(MAX_OBJECTS * shape.memory_slots, tokens, weights.memory_width),
+            self._array(MAX_OBJECTS * shape.pointer_slots, width),
+        )
+        self._prompts = mask_decoder.Prompts(
+            self._array(most * TOKEN_ROWS, width), self._array(most, dtype=np.int32)
+        )
+        self._found = mask_decoder.Found(
+            self._array(most, cells, cells),
+            self._array(most, cells, cells),
+            self._array(most, width),
+            self._array(most, 3, dtype=np.float32),
+        )
+
+    def _record_encoder(self, weights: Checkpoint, size: int) -> image_encoder.Encoded:
+        ahead = self._space.ahead
+        image = DeviceBuffer(ahead).array((size * size, 4), _HALF)
+        ahead.zero(image)  # the fourth channel stays so, and makes a pixel eight bytes
+        spec = InputSpec("image", Layout.NHWC, (size, size), _HALF)
+        rgb = image.memory.view(spec.shape, _HALF, strides=(image.nbytes, 8 * size, 8, 2))
+        self._input = self._space.picture_input(spec, IMAGENET, rgb)
+        program = Program(ahead, Constants(weights, ahead))
+        encoded = image_encoder.encode(program, image, size)
+        self._encode = program.finish()
+        return encoded
+
+    def _record_tracking(self, weights: Checkpoint, encoded: image_encoder.Encoded) -> None:
+        p = Program(self._space.stream, Constants(weights, self._space.stream))
+        encoded = image_encoder.hand_over(p, encoded, self._side)
+        self._hand_over = p.finish()
+        features, slots, found = encoded.features, self._slots, self._found
+        self._steps: dict[int, _Steps] = {}
+        for count in range(self.most_at_once, 0, -1):  # the smaller fit in the largest's scratch
+            batch = Batch(p, self._orders[:count], self._side)
+            conditioned = self._conditioned[: count * batch.tokens]
+            memory_attention.recall(p, batch, slots, features, conditioned)
+            recall = p.finish()
+            mask_decoder.decode(p, batch, conditioned, encoded, self._prompts, found)
+            decode = p.finish()
+            memory_encoder.remember(p, batch, slots, features, found)
+            self._steps[count] = _Steps(recall, decode, p.finish())
+        memory_attention.forgo_memory(p, features, conditioned)
+        self._forgo_memory = p.finish()
+
+    def warm_up(self) -> None:
+        """Its graphs are on the card already."""
+
+    def encode(self, picture: Picture, rgba: Array | None = None) -> None:
+        if picture is self._encoded:
+            return
+        ahead, stream, self._encoded = self._space.ahead, self._space.stream, None
+        self._input.load(picture, rgba)
+        ahead.wait_for(self._handed_over)
+        with ahead.stage("encoder"):
+            self._encode.run()
+        ahead.record(self._was_encoded)
+        stream.wait_for(self._was_encoded)
+        self._hand_over.run()
+        stream.record(self._handed_over)
+        self._encoded = picture
+
+    def segment(self, turns: Sequence[Turn]) -> None:
+        steps = self._steps[len(turns)]
+        self._order(turns)
+        for number, turn in enumerate(turns):
+            self._prompt(number, turn.prompt)
+        (steps.recall if turns[0].recall else self._forgo_memory).run()
+        steps.decode.run()
+        if turns[0].place:
+            steps.remember.run()
+
+    def relearn(self, mask: Mask, place: Place) -> None:
+        self._order([Turn(None, place=place)])
+        self._space.write(self._found.logits[0], mask.logits(4 * self._side))
+        self._space.write(self._found.verdicts[0], mask.verdict)
+        self._steps[1].remember.run()
+
+    def _order(self, turns: Sequence[Turn]) -> None:
+        self._space.write(self._orders[: len(turns)], self._packer.pack(turns))
+
+    def _prompt(self, number: int, prompt: Prompt | None) -> None:
+        if number in self._prompted and self._prompted[number] is prompt:
+            return
+        tokens = self._prompt_encoder.tokens(prompt)
+        rows = np.zeros((TOKEN_ROWS, tokens.shape[1]), _HALF)
+        rows[: len(tokens)] = tokens
+        self._space.write(self._prompts.tokens[number * TOKEN_ROWS :][:TOKEN_ROWS], rows)
+        self._space.write(self._prompts.counts[number], np.array(len(tokens), np.int32))
+        self._prompted[number] = prompt

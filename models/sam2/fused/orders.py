@@ -1,0 +1,72 @@
+"""What changes from run to run lies in device memory, so that one graph serves every step."""
+
+import struct
+from collections.abc import Sequence
+
+import numpy as np
+
+from maskscope.interop.arrays import DeviceArray, HostArray
+from maskscope.interop.stream import Argument
+from maskscope.models.sam2.bank import ANCHORS, Place, Recall, Shape
+from maskscope.models.sam2.checkpoint import Checkpoint
+from maskscope.models.sam2.fused.program import Program
+from maskscope.models.sam2.network import CANDIDATES, Turn
+
+_NOTHING, _NOWHERE = Recall([], [], is_full=False), Place(0, None)
+
+
+def macros(weights: Checkpoint) -> dict[str, int]:
+    """Of objects.cu."""
+    shape = Shape.of(weights)
+    return {
+        "WIDTH": weights.width,
+        "NARROW": weights.memory_width,
+        "MEMORIES": ANCHORS + shape.memories,
+        "POINTERS": ANCHORS + shape.pointers,
+    }
+
+
+class Orders:
+    """Packs turns as the `Order`s of objects.cu."""
+
+    def __init__(self, weights: Checkpoint) -> None:
+        self._memories, self._pointers = (macros(weights)[n] for n in ("MEMORIES", "POINTERS"))
+        self._layout = struct.Struct(
+            f"{5 + 2 * self._memories + self._pointers}i{self._pointers + CANDIDATES + 1}f"
+        )
+        self.size = self._layout.size
+
+    def pack(self, turns: Sequence[Turn]) -> HostArray:
+        return np.frombuffer(b"".join(map(self._order, turns)), np.uint8)
+
+    def _order(self, turn: Turn) -> bytes:
+        recall, place = turn.recall or _NOTHING, turn.place or _NOWHERE
+        return self._layout.pack(
+            *(len(recall.memories), len(recall.pointers)),
+            *(place.memory, -1 if place.pointer is None else place.pointer),
+            turn.prompt is not None,
+            *_slots_then_ages(recall.memories, self._memories),
+            *_slots_then_ages(recall.pointers, self._pointers),
+            *turn.rule.tolist(),
+        )
+
+
+def _slots_then_ages(pairs: Sequence[tuple[int, float]], room: int) -> tuple[float, ...]:
+    slots, ages = zip(*pairs, *[(0, 0)] * (room - len(pairs)), strict=True)
+    return slots + ages
+
+
+class Batch:
+    """The objects that a graph is recorded for."""
+
+    def __init__(self, p: Program, orders: DeviceArray, side: int) -> None:
+        self.orders, self.size = orders, orders.shape[0]
+        self.side, self.tokens = side, side * side
+        self.macros = macros(p.weights)
+        self._program = p
+
+    def each(self, kernel: str, threads: int, *arguments: Argument) -> None:
+        """Launches a kernel of objects.cu with `threads` for each object."""
+        self._program.spread(
+            kernel, threads, *arguments, file="objects.cu", defines=self.macros, objects=self.size
+        )

@@ -1,0 +1,141 @@
+"""The four graphs, wired to each other through arrays that never move."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from maskscope.interop.arrays import Array
+from maskscope.interop.picture import Picture
+from maskscope.models.description import InputSpec, Layout
+from maskscope.models.sam2.bank import ANCHORS, Place, Recall, Shape
+from maskscope.models.sam2.checkpoint import Checkpoint
+from maskscope.models.sam2.graphs.stages import STAGES, load_graph
+from maskscope.models.sam2.history import Mask
+from maskscope.models.sam2.network import IMAGENET, STRIDE, Turn
+from maskscope.models.sam2.prompts import MAX_OBJECTS, Point, Prompt
+from maskscope.models.sam2.tokens import MOST_TOKENS, PromptEncoder
+from maskscope.models.workspace import Workspace
+
+_REPLAYED_POINTS = 8  # each count is a CUDA graph of its own
+_WIRING = {
+    "encoder": ("image", "features unaided fine finest"),
+    "attention": ("features memories pointers", "conditioned"),
+    "decoder": ("conditioned fine finest rule", "logits pointer verdict shown"),
+    "memory": ("features logits verdict firm", "memory"),
+}
+
+
+class GraphNetwork:
+    """Each graph reads what those before it left."""
+
+    most_at_once = 1
+
+    def __init__(self, weights: Checkpoint, size: int, space: Workspace) -> None:
+        self._shape = shape = Shape.of(weights)
+        self._cells = cells = size // 4
+        self._space = space
+        self._graphs = {s: space.open(load_graph(weights, s, size, space.is_gpu)) for s in STAGES}
+        self._prompts = PromptEncoder(weights, size)
+        dtype = np.dtype(np.float32)
+        self._input = space.picture_input(
+            InputSpec("image", Layout.NCHW, (size, size), dtype), IMAGENET
+        )
+        count, width, narrow = (size // STRIDE) ** 2, weights.width, weights.memory_width
+        layout: dict[str, tuple[tuple[int, ...], Any]] = {
+            "features": ((count, width), dtype),
+            "unaided": ((count, width), dtype),
+            "conditioned": ((count, width), dtype),
+            "fine": ((count, 4, width // 4), dtype),
+            "finest": ((count, 16, width // 8), dtype),
+            "prompt": ((MOST_TOKENS, width), dtype),
+            "rule": ((5,), dtype),
+            "logits": ((cells, cells), dtype),
+            "pointer": ((1, width), dtype),
+            "firm": ((1,), dtype),
+            "memory": ((count, narrow), dtype),
+            "memories": ((MAX_OBJECTS * shape.memory_slots, count, narrow), dtype),
+            "memory_slots": ((ANCHORS + shape.memories,), np.int32),
+            "memory_ages": ((ANCHORS + shape.memories,), np.int32),
+            "pointers": ((MAX_OBJECTS * shape.pointer_slots, width), dtype),
+            "pointer_slots": ((ANCHORS + shape.pointers,), np.int32),
+            "pointer_ages": ((ANCHORS + shape.pointers,), dtype),
+        }
+        self._arrays = arrays = {name: space.array(*kind) for name, kind in layout.items()}
+        self.shown = space.array((1, cells, cells), np.float16)
+        self.verdicts = space.array((1, 3), dtype)
+        arrays |= {"image": self._input.tensor, "shown": self.shown[0], "verdict": self.verdicts[0]}
+        self._encoded: Picture | None = None
+        self._recalled: Recall | None = None  # what `conditioned` comes from
+
+    def _run(self, stage: str, repeats_as: Hashable | None, **more: Array) -> None:
+        inputs, outputs = ({n: self._arrays[n] for n in names.split()} for names in _WIRING[stage])
+        self._graphs[stage].run(inputs | more, outputs, repeats_as)
+
+    def _set(self, name: str, values: Any) -> Array:
+        """Gives the part of the array that was filled."""
+        array = self._arrays[name]
+        host = np.array(values, array.dtype)
+        self._space.write(array[: len(host)], host)
+        return array[: len(host)]
+
+    def warm_up(self) -> None:
+        blank = Picture((np.zeros((1, 1, 4), np.uint8),))
+        self.encode(blank)
+        for points in range(1, _REPLAYED_POINTS + 1):
+            self.segment([Turn(Prompt(blank, (Point(0, 0),) * points), place=Place(0, 0))])
+        for memories, pointers in ((1, 1), (1 + self._shape.memories, 1 + self._shape.pointers)):
+            self._recall(Recall([(0, 0)] * memories, [(0, 1)] * pointers, memories > 1))
+
+    def encode(self, picture: Picture, rgba: Array | None = None) -> None:
+        if picture is not self._encoded:
+            self._encoded = self._recalled = None
+            self._input.load(picture, rgba)
+            with self._space.stage("encoder"):
+                self._run("encoder", ())
+            self._encoded = picture
+
+    def segment(self, turns: Sequence[Turn]) -> None:
+        (turn,) = turns
+        self._recall(turn.recall)
+        tokens = self._prompts.tokens(turn.prompt)
+        is_replayed = not turn.prompt or len(turn.prompt.points) <= _REPLAYED_POINTS
+        self._set("rule", turn.rule)
+        self._run(
+            "decoder", len(tokens) if is_replayed else None, prompt=self._set("prompt", tokens)
+        )
+        if turn.place:
+            self._remember(turn.place, firm=turn.prompt is not None)
+
+    def relearn(self, mask: Mask, place: Place) -> None:
+        self._set("logits", mask.logits(self._cells))
+        self._set("verdict", mask.verdict)
+        self._remember(place, firm=False)
+
+    def _recall(self, recall: Recall | None) -> None:
+        if recall and recall == self._recalled:  # as it is for a correction
+            return
+        self._recalled = None
+        if recall is None:
+            self._space.copy(self._arrays["conditioned"], self._arrays["unaided"])
+            return
+        memories, pointers = recall.memories, recall.pointers
+        self._run(
+            "attention",
+            (len(memories), len(pointers)) if recall.is_full else None,
+            memory_slots=self._set("memory_slots", [slot for slot, _ in memories]),
+            memory_ages=self._set("memory_ages", [age for _, age in memories]),
+            pointer_slots=self._set("pointer_slots", [slot for slot, _ in pointers]),
+            pointer_ages=self._set("pointer_ages", [age for _, age in pointers]),
+        )
+        self._recalled = recall
+
+    def _remember(self, place: Place, firm: bool) -> None:
+        arrays = self._arrays
+        if self._recalled and self._recalled.includes(place):
+            self._recalled = None
+        self._set("firm", [firm])
+        self._run("memory", ())
+        self._space.copy(arrays["memories"][place.memory], arrays["memory"])
+        if place.pointer is not None:
+            self._space.copy(arrays["pointers"][place.pointer], arrays["pointer"][0])

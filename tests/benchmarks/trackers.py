@@ -1,0 +1,57 @@
+"""The peers of speed.py. Each gives frames a second."""
+
+import time
+
+import numpy as np
+
+FILLING = 17  # frames until SAM's memory bank is full
+
+
+def transformers_sam(weights, frames_rgba, boxes, size, device, compiled=False):
+    """In bfloat16 on a GPU. Its frames are decoded and resized beforehand, and it draws nothing."""
+    import torch
+    from transformers import Sam2VideoInferenceSession
+
+    from support import sam2_reference
+
+    dtype = torch.bfloat16 if device == "cuda" else torch.float32
+    model = sam2_reference.load(weights, size).to(device, dtype)
+    if compiled:
+        for part in (model.vision_encoder, model.mask_decoder, model.memory_encoder):
+            part.compile(dynamic=False)
+        model.memory_attention.compile(dynamic=True)
+    video = torch.stack([sam2_reference.pixels(rgba, size) for rgba in frames_rgba])
+    height, width = frames_rgba[0].shape[:2]
+    session = Sam2VideoInferenceSession(video, height, width, *[device] * 3, dtype=dtype)
+    for number, box in enumerate(boxes, 1):
+        corners = torch.tensor(box).reshape(1, 1, 2, 2) * size / torch.tensor([width, height])
+        inputs = {"point_coords": corners, "point_labels": torch.tensor([[[2, 3]]])}
+        session.add_point_inputs(session.obj_id_to_idx(number), 0, inputs)
+        session.obj_with_new_inputs.append(number)
+    moments = []
+    with torch.inference_mode():
+        for frame in range(len(frames_rgba)):
+            model(session, frame_idx=frame).pred_masks.sum().item()
+            moments.append(time.perf_counter())
+    return 1 / np.median(np.diff(moments[FILLING:]))
+
+
+def plain_loop(model, video, frames):
+    """As demos do it: OpenCV, ONNX Runtime with CUDA, and NumPy. It stops short of the screen."""
+    import cv2
+    import onnxruntime
+
+    onnxruntime.preload_dlls()
+    session = onnxruntime.InferenceSession(model, providers=["CUDAExecutionProvider"])
+    assert session.get_providers()[0] == "CUDAExecutionProvider"
+    (fed,), capture = session.get_inputs(), cv2.VideoCapture(str(video))
+    colours, moments = np.array([(0, 0, 0), (0, 200, 0)], np.uint8), []
+    for _ in range(frames):
+        _, bgr = capture.read()
+        rgb = cv2.cvtColor(cv2.resize(bgr, fed.shape[:1:-1]), cv2.COLOR_BGR2RGB)
+        tensor = rgb.transpose(2, 0, 1)[None].astype(np.float32) / 255
+        labels = session.run(None, {fed.name: tensor})[0][0].argmax(axis=0).astype(np.uint8)
+        labels = cv2.resize(labels, bgr.shape[1::-1], interpolation=cv2.INTER_NEAREST)
+        cv2.addWeighted(bgr, 0.5, colours[labels], 0.5, 0)
+        moments.append(time.perf_counter())
+    return 1 / np.median(np.diff(moments))
