@@ -35,6 +35,7 @@ class DeviceBuffer:
         if self._memory is None or self._memory.size < size:
             self._stream.finish()
             self._free()
+            size = aligned(size)  # so that one more counter needs no new memory
             self._memory = Memory(int(cu.cuMemAlloc(size)), size)
         self._last = (shape, dtype), self._memory.view(shape, dtype)
         return self._last[1]

@@ -114,6 +114,7 @@ class Nvdec:
         return self._colours[tags]
 
     def close(self) -> None:
+        self.count_in(Meter())  # pictures that move to the host now are no frame's traffic
         with DEVICE_SYNC:
             self._pool.close()
             del self.decoder.context  # PyAV has no other way to close it

@@ -119,11 +119,8 @@ def _bars(
     frames: Sequence[FrameRecord], budget_ms: float | None, can_point: bool
 ) -> FrameRecord | None:
     """Gives the frame under the mouse. The grey line is the source's own frame time."""
-    origin, mouse, draw = (
-        imgui.get_cursor_screen_pos(),
-        imgui.get_mouse_pos(),
-        imgui.get_window_draw_list(),
-    )
+    origin, mouse = imgui.get_cursor_screen_pos(), imgui.get_mouse_pos()
+    draw = imgui.get_window_draw_list()
     width, height = widgets.em(_WIDTH_EM), widgets.em(_BARS_EM)
     imgui.dummy(ImVec2(width, height))
     left, top, right, bottom = origin.x, origin.y, origin.x + width, origin.y + height
@@ -140,7 +137,7 @@ def _bars(
         tip = bottom - max(height * ms / most, 1)
         draw.add_rect_filled((x, tip), (x + step, bottom), packed(colour))
         if frame.follows_switch:
-            draw.add_line((x, top), (x, bottom), packed(theme.TEXT))
+            draw.add_line((x, top + widgets.em(1.1)), (x, bottom), packed(theme.TEXT))
     caption = [f"worst {max(times):.1f} ms"] if times else []
     if budget_ms:
         level = bottom - height * budget_ms / most

@@ -147,7 +147,8 @@ def test_with_nvdec_no_pixel_crosses_to_or_from_the_host(gpu, files, tmp_path):
         40,
         0,
     )
-    small = succeed("bench", "v.mp4", "--model", "m.onnx", "--json", cwd=files)
+    write_video(video, size=(32, 16))
+    small = succeed("bench", video, "--model", "m.onnx", "--json", cwd=files)
     assert json.loads(small.stdout)["decoder"] == "cpu"
     assert "Decoding on the CPU: NVDEC" in small.stderr
 

@@ -1,4 +1,4 @@
-"""SAM 2.1 tiny: accuracy beside transformers, speed, click latency, start time and memory.
+"""SAM 2.1 tiny: accuracy beside transformers, click latency, start time and memory.
 
     PYTHONPATH=tests/_dev:tests python tests/benchmarks/sam2.py WEIGHTS DATA [PART...]
 
@@ -7,7 +7,6 @@ tracking/NAME/frames (or video.mp4) and tracking/NAME/masks. Needs an NVIDIA GPU
 needs PyTorch with CUDA too.
 """
 
-import json
 import sys
 import tempfile
 import threading
@@ -44,13 +43,6 @@ def run(*arguments):
     done = maskscope(*arguments)
     assert done.returncode == 0, done.stderr
     return done.stdout
-
-
-def speed():
-    for size in (1024, 512):
-        figures = json.loads(run("bench", *OPTIONS, "--size", size, "--json"))
-        stages = ", ".join(f"{name} {s['p50']:.2f}" for name, s in figures["stages"].items())
-        print(f"size {size}: {figures['fps']:.0f} FPS, {figures['display']}, ms: {stages}")
 
 
 def start():
@@ -164,5 +156,5 @@ def accuracy():
 
 
 if __name__ == "__main__":
-    for part in sys.argv[3:] or ("start", "speed", "click", "memory", "accuracy"):
+    for part in sys.argv[3:] or ("start", "click", "memory", "accuracy"):
         globals()[part]()
