@@ -29,7 +29,9 @@ _NoPrime = Annotated[
 ]
 _Trace = Annotated[
     Path | None,
-    typer.Option(metavar="F.json", help="Write every stage of every frame, for Perfetto."),
+    typer.Option(
+        metavar="F.json", help="Write the stages of the last 20,000 frames shown, for Perfetto."
+    ),
 ]
 
 

@@ -59,6 +59,7 @@ class Engine(ABC):
     """Made on any thread. From `prepare` on it belongs to the inference thread."""
 
     backend: str
+    is_asynchronous = False  # `process` returns before its result is computed
     _runner: _Runner | None = None
 
     @property
@@ -115,7 +116,7 @@ class CpuEngine(Engine):
 
 
 class CudaEngine(Engine):
-    backend = CUDA
+    backend, is_asynchronous = CUDA, True
 
     def __init__(self, request: Request, gpu: Gpu, meter: Meter) -> None:
         with ExitStack() as parts:

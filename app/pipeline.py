@@ -237,6 +237,10 @@ class Pipeline:
         live = self._source is not None and self._source.live
         return self.pace == Pace.REALTIME or (live and self.pace is not None)
 
+    def _may_overlap(self) -> bool:
+        is_asynchronous = self._engine is not None and self._engine.is_asynchronous
+        return is_asynchronous and self.pace is not None and not self._dropping()
+
     def _fail(self, error: Exception, epoch: int) -> None:
         with self._state:
             if epoch == self._epoch:
@@ -294,11 +298,10 @@ class Pipeline:
             if picture is None:
                 self._turn_at_end(source, outdated)
                 return
-            if self.pace and not source.live:
-                now = self._meter.now()
-                due = self._clock.due(picture.timestamp * self._direction, now)
-                self._state.wait_for(outdated, due - now)
-            record.index, record.arrived = picture.index, self._meter.now()
+            record.index, record.arrived = picture.index, (now := self._meter.now())
+            if self.pace and not source.live:  # a picture that is decoded late counts as late
+                record.arrived = self._clock.due(picture.timestamp * self._direction, now)
+                self._state.wait_for(outdated, record.arrived - now)
             self._state.wait_for(lambda: outdated() or self._make_room())
             if not outdated():
                 self._pictures.append((picture, record))
@@ -309,7 +312,9 @@ class Pipeline:
         if self._dropping() and self._engine and self._pictures:
             self._pictures.popleft()
             self._meter.dropped()
-        return len(self._pictures) < (1 if self._dropping() else _WAITING_PICTURES)
+        return len(self._pictures) < (
+            1 if self.pace and not self._may_overlap() else _WAITING_PICTURES
+        )
 
     def _turn_at_end(self, source: Source, outdated: Callable[[], bool]) -> None:
         last = (source.length or 1) - 1
@@ -362,6 +367,7 @@ class Pipeline:
 
     def _adopt(self, engine: Engine, adopted: "Future[None]") -> None:
         retiring: Engine | None = engine
+        self._meter.frame = None  # warming up is no part of the last frame
         try:
             try:
                 engine.prepare()
@@ -389,7 +395,7 @@ class Pipeline:
             self._finish_the_one_before()
             with self._state:
                 # When playback is behind, the GPU gets the next picture before this one is done.
-                overlaps = bool(self.pace) and not self._dropping() and self._has_picture()
+                overlaps = self._may_overlap() and self._has_picture()
             if not overlaps and (self.pace or not self._reading):
                 self._engine.idle()
         except Exception as error:

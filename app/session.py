@@ -297,8 +297,8 @@ class Session:
     def close(self) -> None:
         try:
             self._opener.close()
+            self.pipeline.close()  # with its source, which ends a change of decoder
             self.jobs.close()
-            self.pipeline.close()
         finally:
             self.display.close()
 

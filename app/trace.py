@@ -1,6 +1,7 @@
 """A meter's frames in the Trace Event format, which Perfetto and chrome://tracing open."""
 
 import json
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,8 +19,8 @@ def metering(trace: Path | None, samples: int) -> Iterator[Meter]:
     """The trace is written when the block ends, even by an error, if any frame was shown."""
     if trace and (trace.suffix.lower() != ".json" or trace.is_dir()):
         raise InputError(f"--trace takes the name of a .json file, not {trace}.")
-    if trace and not trace.parent.is_dir():
-        raise InputError(f"The folder {trace.parent} does not exist; create it, or change --trace.")
+    if trace and not (trace.parent.is_dir() and os.access(trace.parent, os.W_OK)):
+        raise InputError(f"The folder {trace.parent} is missing or read-only; change --trace.")
     meter = Meter(samples, tracing=trace is not None)
     try:
         yield meter
@@ -29,9 +30,9 @@ def metering(trace: Path | None, samples: int) -> Iterator[Meter]:
 
 
 def _write(path: Path, frames: Sequence[FrameRecord]) -> None:
-    document = {"displayTimeUnit": "ms", "traceEvents": list(_events(frames))}
+    events = ",\n".join(map(json.JSONEncoder(separators=(",", ":")).encode, _events(frames)))
     try:
-        write_atomically(path, json.dumps(document, separators=(",", ":")).encode())
+        write_atomically(path, f'{{"displayTimeUnit":"ms","traceEvents":[\n{events}]}}'.encode())
     except OSError as error:
         raise InputError(f"The trace {path} cannot be written: {error.strerror}.") from error
 

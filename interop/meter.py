@@ -29,7 +29,8 @@ STAGES = (
 )
 RECENT_FRAMES = 120
 _MOST_SWITCHES = 2
-_MOST_TRACED_FRAMES = 50_000
+_SAME_SWITCH_S = 1.0  # the decoder follows the backend a few frames later
+_MOST_TRACED_FRAMES = 20_000
 _MOST_TIMED_A_SECOND = 75  # on the GPU; timing each of 400 frames would slow them
 
 
@@ -154,7 +155,7 @@ class Meter:
         with self._lock:
             self.switches: tuple[Switch, ...] = ()
             self._recent: deque[FrameRecord] = deque(maxlen=RECENT_FRAMES)
-            self._has_switched = False
+            self._has_switched, self._switched_at = False, -math.inf
             self._start_afresh()
 
     def _start_afresh(self) -> None:
@@ -168,10 +169,10 @@ class Meter:
     def switch(self) -> None:
         """Something else runs from here on. Figures from playback are kept, to compare with."""
         with self._lock:
-            if self._frame_times:
+            if self._frame_times and self.now() - self._switched_at > _SAME_SWITCH_S:
                 newest = Switch(self.setup, self.report())
                 self.switches = (newest, *self.switches)[:_MOST_SWITCHES]
-                self._has_switched = True
+                self._has_switched, self._switched_at = True, self.now()
             self._start_afresh()
 
     def begin(self, index: int) -> FrameRecord:

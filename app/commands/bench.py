@@ -105,5 +105,6 @@ def _table(figures: dict[str, Any]) -> str:
         f"{traffic['tracking']:,} of prompts and mask history",
     ]
     if figures["gpu"]:
+        lines.append("Stages overlap on the GPU, so their times do not add up.")
         lines.append(f"{figures['gpu_memory_mib']:,} MiB more in use on the {figures['gpu']}")
     return "\n".join(lines)

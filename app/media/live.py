@@ -18,7 +18,7 @@ from maskscope.app.media.frames import orientation_of
 from maskscope.app.media.live_decoder import LiveDecoder
 from maskscope.app.media.source import CPU_DECODER, GPU_DECODER, Source, WaitInterruptedError
 from maskscope.app.pacing import PlayClock
-from maskscope.interop.errors import InputError, UnavailableError, explain
+from maskscope.interop.errors import CudaError, InputError, UnavailableError, explain
 from maskscope.interop.gpu import Gpu
 from maskscope.interop.meter import Meter
 from maskscope.interop.picture import Orientation, Picture
@@ -91,12 +91,15 @@ class LiveSource(Source):
 
     def _change_decoder(self, gpu: Gpu | None) -> None:
         """The receiver does it with the next packet, or once the stream is back."""
+        wanted = GPU_DECODER if gpu else CPU_DECODER
+
+        def is_settled() -> bool:
+            return bool(self._closing or self.decoder == wanted or self.nvdec_refusal)
+
         with self._state:
-            self._gpu, before = gpu, (self.decoder, self.nvdec_refusal)
-            self._state.wait_for(
-                lambda: self._closing or (self.decoder, self.nvdec_refusal) != before,
-                self._patience.reading,
-            )
+            self._gpu = gpu
+            if not self._state.wait_for(is_settled, self._patience.reading):
+                self._tell(f"The {wanted} decoder takes over at the next key frame of {self.name}.")
 
     def interrupt(self) -> None:
         with self._state:
@@ -196,7 +199,7 @@ class LiveSource(Source):
     def _decode(self, decoder: LiveDecoder, packet: "av.Packet[Any]") -> list[av.VideoFrame]:
         try:
             frames = decoder.decode(packet, self._gpu)
-        except UnavailableError as error:
+        except (UnavailableError, CudaError) as error:
             self._gpu = None
             self._give_up_nvdec(error)
             frames = decoder.decode(packet, None)

@@ -63,7 +63,7 @@ class LiveDecoder:
 
     def _start_nvdec(self, gpu: Gpu, expected: av.VideoFrame) -> None:
         with ExitStack() as rollback:
-            nvdec = Nvdec(gpu, self._software, Meter())
+            nvdec = Nvdec(gpu, self._software)
             rollback.callback(nvdec.close)
             same = None
             for recent in self._recent:

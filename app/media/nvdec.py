@@ -64,12 +64,12 @@ class NvdecDecoder:
 class Nvdec:
     """Used by one thread at a time. Its pictures outlive it."""
 
-    def __init__(self, gpu: Gpu, like: av.VideoCodecContext, meter: Meter) -> None:
+    def __init__(self, gpu: Gpu, like: av.VideoCodecContext) -> None:
         self.decoder = NvdecDecoder(gpu, like)
         self._what = f"this {like.codec.canonical_name} ({like.profile or like.pix_fmt})"
         self._colours: dict[object, Colour] = {}
         # FFmpeg writes its frames on the default stream.
-        self._pool = PixelPool(gpu, meter, follows_default=True)
+        self._pool = PixelPool(gpu, Meter(), follows_default=True)
 
     def count_in(self, meter: Meter) -> None:
         self._pool.stream.meter = meter

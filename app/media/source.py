@@ -4,7 +4,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 
-from maskscope.interop.errors import UnavailableError
+from maskscope.interop.errors import MaskscopeError, UnavailableError
 from maskscope.interop.gpu import Gpu
 from maskscope.interop.meter import Meter
 from maskscope.interop.picture import Picture
@@ -57,16 +57,16 @@ class Source(ABC):
 
     def use_decoder(self, gpu: Gpu | None) -> None:
         """NVDEC on `gpu`, or else software. Any thread may ask. Close it before that GPU."""
-        if self.decoder != (GPU_DECODER if gpu else CPU_DECODER) and not self.why_not_nvdec:
+        if not self.why_not_nvdec:
             self._change_decoder(gpu)
         if gpu and (reason := self.why_not_nvdec):
             raise UnavailableError(reason)
 
     def _change_decoder(self, gpu: Gpu | None) -> None:
-        """Sets `decoder`, or else `nvdec_refusal`."""
+        """Sets `decoder`, or else `nvdec_refusal`. It may be the one in use already."""
         raise NotImplementedError
 
-    def _give_up_nvdec(self, error: UnavailableError) -> None:
+    def _give_up_nvdec(self, error: MaskscopeError) -> None:
         if self.decoder == GPU_DECODER:
             self._tell(f"Decoding on the CPU from here: {error}")
         self.decoder, self.nvdec_refusal = CPU_DECODER, str(error)

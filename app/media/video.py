@@ -15,7 +15,7 @@ from maskscope.app.media.key_index import KeyIndex
 from maskscope.app.media.nvdec import Nvdec
 from maskscope.app.media.packets import Packets
 from maskscope.app.media.source import CPU_DECODER, GPU_DECODER, Source, WaitInterruptedError
-from maskscope.interop.errors import InputError, UnavailableError
+from maskscope.interop.errors import CudaError, InputError, MaskscopeError, UnavailableError
 from maskscope.interop.gpu import Gpu
 from maskscope.interop.meter import Meter
 from maskscope.interop.picture import Picture
@@ -125,22 +125,24 @@ class VideoSource(Source):
     def picture(self, index: int) -> Picture | None:
         with self._decoding:
             try:
-                decoded = self._find(index)
-            except UnavailableError as error:
+                return self._picture(index)
+            except (UnavailableError, CudaError) as error:
                 self._give_up_nvdec(error)
                 self._decode_with(None)
-                decoded = self._find(index)
-            if decoded is None:
-                return None
-            return to_picture(
-                decoded.frame,
-                self._orientation,
-                decoded.aspect,
-                self._nvdec,
-                timestamp=self._seconds(decoded),
-                index=index,
-                is_stand_in=decoded.is_stand_in,
-            )
+                return self._picture(index)
+
+    def _picture(self, index: int) -> Picture | None:
+        if (decoded := self._find(index)) is None:
+            return None
+        return to_picture(
+            decoded.frame,
+            self._orientation,
+            decoded.aspect,
+            self._nvdec,
+            timestamp=self._seconds(decoded),
+            index=index,
+            is_stand_in=decoded.is_stand_in,
+        )
 
     def _find(self, index: int) -> Decoded | None:
         decoded = self._last if index == self._next - 1 else self._passed.get(index)
@@ -165,7 +167,7 @@ class VideoSource(Source):
     def _change_decoder(self, gpu: Gpu | None) -> None:
         """NVDEC has to prove itself on the frame that software has just decoded."""
         with self._decoding, suppress(WaitInterruptedError):  # only closing interrupts it
-            if self._is_closed:
+            if self._is_closed or bool(gpu) == bool(self._nvdec):
                 return
             if gpu is None:
                 self._decode_with(None)
@@ -175,17 +177,16 @@ class VideoSource(Source):
             if (expected := self._insist_on(index)) is None:
                 return
             try:
-                self._decode_with(
-                    nvdec := Nvdec(gpu, self._packets.stream.codec_context, self._meter)
-                )
+                self._decode_with(nvdec := Nvdec(gpu, self._packets.stream.codec_context))
                 decoded = self._insist_on(index)
                 nvdec.require_alike(decoded.frame if decoded else None, expected.frame)
-            except UnavailableError as error:
+            except MaskscopeError as error:
                 self._give_up_nvdec(error)
                 if self._nvdec:
                     self._decode_with(None)
                 self._exact = exact
             else:
+                nvdec.count_in(self._meter)
                 self.decoder = GPU_DECODER
 
     def _insist_on(self, index: int) -> Decoded | None:

@@ -163,6 +163,8 @@ def test_when_playback_is_behind_the_next_picture_is_issued_before_a_result_is_a
     calls = []
 
     class Logging(Gated):
+        is_asynchronous = True
+
         def process(self, picture, cue):
             result = super().process(picture, cue)
             calls.append(f"issue {picture.index}")
@@ -178,6 +180,21 @@ def test_when_playback_is_behind_the_next_picture_is_issued_before_a_result_is_a
     engine.let.set()
     assert rest(pipeline) == [0, 1]
     assert calls == ["issue 0", "issue 1", "await 0", "await all"]
+
+
+def test_a_finished_result_does_not_wait_for_the_next_one(pipeline):
+    class OneAtATime(Gated):
+        def process(self, picture, cue):
+            result = super().process(picture, cue)
+            self.let.clear()
+            return result
+
+    pipeline.set_engine(engine := OneAtATime()).result()
+    pipeline.pace = Pace.EVERY_FRAME
+    start(pipeline, Counting(2)).ended.wait(60)
+    engine.let.set()
+    assert take(pipeline, 1) == [0]
+    engine.let.set()
 
 
 def test_a_frame_under_way_when_the_source_changes_is_never_shown(pipeline):

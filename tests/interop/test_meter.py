@@ -59,6 +59,15 @@ def test_a_switch_leaves_a_mark_and_the_figures_from_before_it():
     assert [span.stage for span in meter.recent()[-1].spans] == ["read"]
 
 
+def test_a_switch_that_follows_another_at_once_keeps_the_first_ones_figures():
+    clock = [0.0]
+    meter = Meter(now=lambda: clock[0])
+    for meter.setup, frames in (("first", 50), ("in passing", 3), ("second", 50)):
+        play(meter, clock, frames, 0.05)
+        meter.switch()
+    assert [switch.setup for switch in meter.switches] == ["second", "first"]
+
+
 @pytest.mark.parametrize(
     ("rate", "tracing", "least", "most"),
     [(60, False, 120, 120), (400, False, 20, 26), (400, True, 120, 120)],

@@ -9,7 +9,8 @@ import pytest
 
 from maskscope.app.media.video import VideoSource
 from maskscope.interop.buffers import DeviceBuffer
-from maskscope.interop.device_pixels import DevicePixels
+from maskscope.interop.device_pixels import DevicePixels, PixelPool
+from maskscope.interop.driver import cu
 from maskscope.interop.errors import UnavailableError
 from maskscope.interop.meter import Meter, Traffic
 from maskscope.interop.rgba import DeviceConverter, to_rgba
@@ -138,6 +139,18 @@ def test_software_takes_over_midway_and_says_so(gpu, opened, tmp_path, on_screen
     assert (is_on_gpu(pictures[1]), is_on_gpu(pictures[-1]), source.decoder) == (True, False, "cpu")
     assert len(told) == 1
     assert told[0].startswith("Decoding on the CPU from here: NVDEC")
+
+
+@pytest.mark.parametrize("midway", [False, True])
+def test_software_takes_over_when_the_gpu_has_no_memory(gpu, opened, tmp_path, monkeypatch, midway):
+    source = opened(write_video(tmp_path / "a.mp4", 10, SIZE))
+    if midway:
+        source.use_decoder(gpu)
+    monkeypatch.setattr(PixelPool, "make", lambda *_: cu.cuMemAlloc(1 << 45))
+    with suppress(UnavailableError):
+        source.use_decoder(gpu)
+    assert number_in(to_rgba(source.picture(5))) == 5
+    assert (source.decoder, "OUT_OF_MEMORY" in source.nvdec_refusal) == ("cpu", True)
 
 
 def test_a_live_stream_changes_its_decoder_as_it_runs(gpu, opened, on_screen):
