@@ -4,7 +4,8 @@ import math
 import threading
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
@@ -31,7 +32,8 @@ RECENT_FRAMES = 120
 _MOST_SWITCHES = 2
 _SAME_SWITCH_S = 1.0  # the decoder follows the backend a few frames later
 _MOST_TRACED_FRAMES = 20_000
-_MOST_TIMED_A_SECOND = 75  # on the GPU; timing each of 400 frames would slow them
+# Timing each of 400 frames a second would slow them, so past a rate only a few are timed.
+_FAST_RATE, _RATE_FROM, _TIMED_WHEN_FAST = 75, 8, 20
 
 
 class Clock(StrEnum):
@@ -69,7 +71,7 @@ class FrameRecord:
     """One frame's way. The GPU's spans come in some time after it was shown."""
 
     index: int
-    is_timed_on_gpu: bool = True
+    is_timed: bool = True
     arrived: float = 0.0  # when the source delivered it
     shown: float = 0.0
     frame_time_ms: float | None = None  # since the one before, during playback
@@ -113,24 +115,20 @@ class _Thread(threading.local):
         self.name = threading.current_thread().name
 
 
-class HostStage:
-    """Times a block on the host, and names it for NVIDIA's profilers."""
+class _NamedStage:
+    """For NVIDIA's profilers."""
 
-    __slots__ = ("_began", "_meter", "_name")
-
-    def __init__(self, meter: "Meter", name: str) -> None:
-        self._meter, self._name = meter, name
+    def __init__(self, name: str) -> None:
+        self._name = name
 
     def __enter__(self) -> None:
         nvtx.push(self._name)
-        self._began = self._meter.now()
 
-    def __exit__(self, error: object, *_: object) -> None:
-        meter = self._meter
-        milliseconds = (meter.now() - self._began) * 1e3
+    def __exit__(self, *_: object) -> None:
         nvtx.pop()
-        if error is None:
-            meter.record(self._name, Clock.CPU, milliseconds, meter.frame, self._began)
+
+
+_UNTIMED = {name: _NamedStage(name) for name in STAGES}
 
 
 class Meter:
@@ -148,7 +146,6 @@ class Meter:
         self._samples = samples
         self._lock = threading.RLock()
         self._thread = _Thread()
-        self._next_timed = -math.inf
         self.reset()
 
     def reset(self) -> None:
@@ -164,6 +161,8 @@ class Meter:
         self._latencies: deque[float] = deque(maxlen=self._samples)
         self._bytes: Counter[Traffic] = Counter()
         self._frames = self._dropped = 0
+        self._begun: deque[float] = deque(maxlen=_RATE_FROM)
+        self._last_timed = -math.inf
         self._last_shown: float | None = None
 
     def switch(self) -> None:
@@ -177,10 +176,12 @@ class Meter:
 
     def begin(self, index: int) -> FrameRecord:
         """A record, which is this thread's `frame` from now on."""
-        now = self.now()
-        is_timed = self.is_tracing or now >= self._next_timed
-        if is_timed:  # with some slack, so that an uneven 60 FPS is still timed throughout
-            self._next_timed = max(self._next_timed, now - 0.1) + 1 / _MOST_TIMED_A_SECOND
+        now, begun = self.now(), self._begun
+        is_fast = len(begun) == _RATE_FROM and 0 < now - begun[0] < _RATE_FROM / _FAST_RATE
+        is_timed = self.is_tracing or not is_fast or now - self._last_timed >= 1 / _TIMED_WHEN_FAST
+        begun.append(now)
+        if is_timed:
+            self._last_timed = now
         self._thread.frame = record = FrameRecord(index, is_timed)
         return record
 
@@ -208,8 +209,17 @@ class Meter:
         if frame:
             frame.spans.append(Span(stage, clock, milliseconds, began, self._thread.name))
 
-    def stage(self, name: str) -> HostStage:
-        return HostStage(self, name)
+    def stage(self, name: str) -> AbstractContextManager[None]:
+        """Times a block on the host, if this thread's frame is one to be timed."""
+        frame = self._thread.frame
+        return _UNTIMED[name] if frame and not frame.is_timed else self._timed(name, frame)
+
+    @contextmanager
+    def _timed(self, name: str, frame: FrameRecord | None) -> Iterator[None]:
+        with _UNTIMED[name]:
+            began = self.now()
+            yield
+            self.record(name, Clock.CPU, (self.now() - began) * 1e3, frame, began)
 
     def count(self, traffic: Traffic, size: int) -> None:
         with self._lock:

@@ -33,9 +33,9 @@ class GpuTimer:
         self._running: deque[tuple[str, FrameRecord | None, Stopwatch]] = deque()
 
     def stage(self, name: str) -> AbstractContextManager[None]:
-        """Times the block on the host, and its work on the GPU if this frame's is wanted."""
+        """As `Meter.stage`, and times the block's work on the GPU too."""
         frame = self._meter.frame
-        if frame and not frame.is_timed_on_gpu:
+        if frame and not frame.is_timed:
             return self._meter.stage(name)
         return self._on_both(name, frame)
 

@@ -187,9 +187,10 @@ def _inspect(frame: FrameRecord) -> None:
         for stage in STAGES
         if (stage, False) in times
     ]
-    _table([["In ms", "CPU", "GPU"], *rows])
-    if not frame.is_timed_on_gpu:
-        widgets.text("At this rate only some frames' GPU work is timed.", theme.DIM)
+    if frame.is_timed:
+        _table([["In ms", "CPU", "GPU"], *rows])
+    else:
+        widgets.text("At this rate only some frames' stages are timed.", theme.DIM)
 
 
 def _table(rows: list[list[str]]) -> None:

@@ -85,7 +85,7 @@ def ours(source, box=(), **options):
 
 def row(work, fps, peer, peer_fps):
     print(
-        f"| {work} | **{fps:.3g}** | {peer} | {peer_fps:.3g} | {fps / peer_fps:.1f} |", flush=True
+        f"| {work} | **{fps:.3g}** | {peer} | {peer_fps:.3g} | {fps / peer_fps:.3g} |", flush=True
     )
 
 
@@ -145,8 +145,6 @@ def copies():
         moved = (e for e in events if e.get("cat") == "gpu_memcpy")
         counts = Counter((e["name"].split()[1], e["args"]["bytes"]) for e in moved)
         print(Path(options["model"]).name, "copies, by kind and bytes:", sorted(counts.items()))
-        calls = Counter(e["name"] for e in events if e.get("cat", "").startswith("cuda_"))
-        print("  driver calls:", dict(calls))
 
 
 def overhead():

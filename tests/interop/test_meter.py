@@ -70,13 +70,13 @@ def test_a_switch_that_follows_another_at_once_keeps_the_first_ones_figures():
 
 @pytest.mark.parametrize(
     ("rate", "tracing", "least", "most"),
-    [(60, False, 120, 120), (400, False, 20, 26), (400, True, 120, 120)],
+    [(60, False, 120, 120), (400, False, 5, 7), (400, True, 120, 120)],
 )
-def test_at_high_rates_only_some_frames_are_timed_on_the_gpu(rate, tracing, least, most):
+def test_at_high_rates_only_some_frames_are_timed(rate, tracing, least, most):
     clock = [0.0]
     meter = Meter(now=lambda: clock[0], tracing=tracing)
     play(meter, clock, 400, 1 / rate)
-    assert least <= sum(frame.is_timed_on_gpu for frame in meter.recent()) <= most
+    assert least <= sum(len(frame.spans) for frame in meter.recent()) <= most
 
 
 def test_cuda_events_time_a_stage(stream):

@@ -15,6 +15,7 @@ from maskscope.models.sam2.network import STRIDE
 
 _CONTRIBUTED = ("BiasGelu", "Gelu", "MultiHeadAttention", "RotaryEmbedding")
 _MICROSOFT = "com.microsoft"
+_QUERIES = 256
 
 
 @dataclass(frozen=True)
@@ -140,3 +141,25 @@ class Builder:
 def attention(queries: Value, keys: Value, values: Value, heads: int) -> Value:
     """Each is batch × tokens × channels."""
     return queries.op("MultiHeadAttention", keys, values, num_heads=heads)
+
+
+def long_attention(
+    queries: Value, keys: Value, values: Value, heads: int, shape: tuple[int, int]
+) -> Value:
+    """For a batch of one, whose queries are tokens × channels as in `shape`.
+
+    On the CPU, plain products on a few queries at a time are faster than MultiHeadAttention.
+    """
+    if queries.graph.for_gpu:
+        return attention(queries, keys, values, heads)
+    count, width = shape
+    queries = queries * (width // heads) ** -0.5
+    queries, keys, values = (
+        x.reshape(0, 0, heads, -1).transpose(*axes)
+        for x, axes in ((queries, (0, 2, 1, 3)), (keys, (0, 2, 3, 1)), (values, (0, 2, 1, 3)))
+    )
+    first, *rest = (
+        (queries.op("Slice", (n,), (n + _QUERIES,), (2,)) @ keys).op("Softmax", axis=-1) @ values
+        for n in range(0, count, _QUERIES)
+    )
+    return first.op("Concat", *rest, axis=2).transpose(0, 2, 1, 3).reshape(1, count, -1)

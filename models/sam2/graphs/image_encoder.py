@@ -11,7 +11,7 @@ import numpy as np
 
 from maskscope.models.sam2 import folds
 from maskscope.models.sam2.checkpoint import Block
-from maskscope.models.sam2.graphs.builder import Builder, Value, attention
+from maskscope.models.sam2.graphs.builder import Builder, Value, attention, long_attention
 
 
 def build(g: Builder) -> bytes:
@@ -45,25 +45,28 @@ def _block(g: Builder, x: Value, side: int, block: Block, name: str) -> Value:
 
 
 def _attend(g: Builder, x: Value, side: int, block: Block, name: str) -> Value:
-    window = block.window or side
+    window, width = block.window or side, block.width
     across = -(-side // window)
-    x = _to_windows(x, side, across, window, block.width_in)
     (to_q, to_k, to_v), (q_bias, _, _) = (
         np.split(part, 3, axis=-1) for part in g.weights.linear(f"{name}.qkv")
     )
+    # The softmax cancels the keys' bias. Without biases, zeros can be joined after the products.
+    keys, values = (_to_windows(x @ to, side, across, window, width) for to in (to_k, to_v))
     queries = x @ to_q
     if block.pools:
-        queries = _pooled(queries, window, block.width)
+        queries = _pooled(queries, side, width).reshape(-1, width)
         side, window = side // 2, window // 2
-        queries = queries.reshape(-1, window * window, block.width)
-    # The softmax cancels the keys' bias.
-    mixed = attention(queries + q_bias, x @ to_k, x @ to_v, block.heads)
-    mixed = _from_windows(mixed, side, across, window, block.width)
+    queries = _to_windows(queries + q_bias, side, across, window, width)
+    if block.window:
+        mixed = attention(queries, keys, values, block.heads)
+    else:
+        mixed = long_attention(queries, keys, values, block.heads, (side * side, width))
+    mixed = _from_windows(mixed, side, across, window, width)
     return g.linear(mixed, folds.block_output(g.weights, name))
 
 
 def _pooled(x: Value, side: int, width: int) -> Value:
-    """The largest of each 2×2 tokens, in one or several squares of `side`."""
+    """The largest of each 2×2 tokens."""
     for shape in ((-1, 2, side * width), (-1, 2, width)):
         pairs = x.reshape(*shape)
         first, second = (pairs.op("Slice", (n,), (n + 1,), (1,)) for n in (0, 1))

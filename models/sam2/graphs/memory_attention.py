@@ -19,7 +19,7 @@ import numpy as np
 from onnx import TensorProto
 
 from maskscope.models.sam2 import folds
-from maskscope.models.sam2.graphs.builder import Builder, Value, attention
+from maskscope.models.sam2.graphs.builder import Builder, Value, long_attention
 from maskscope.models.sam2.positions import frequencies, sine_table
 
 _Turn = Callable[[Value], Value]
@@ -53,7 +53,8 @@ def build(g: Builder) -> bytes:
         keys = turn(g.linear(placed, f"{cross}.k_proj")).reshape(1, -1, width)
         keys = keys.op("Concat", g.linear(timed, f"{cross}.k_proj"), axis=1)
         matrix, bias = folds.values_and_output(g.weights, cross)
-        x = x + (attention(queries, keys, values, heads=1) @ (widening.T @ matrix) + bias)
+        mixed = long_attention(queries, keys, values, 1, (count, width))
+        x = x + (mixed @ (widening.T @ matrix) + bias)
 
         hidden = g.linear(g.norm(x, f"{name}.layer_norm3"), f"{name}.linear1").op("Relu")
         x = x + g.linear(hidden, f"{name}.linear2")
@@ -82,4 +83,5 @@ def _rotary(g: Builder) -> _Turn:
 
 def _attend_to_self(g: Builder, x: Value, turn: _Turn, name: str) -> Value:
     queries, keys = (turn(g.linear(x, f"{name}.{part}_proj")) for part in "qk")
-    return g.linear(attention(queries, keys, x, heads=1), folds.values_and_output(g.weights, name))
+    mixed = long_attention(queries, keys, x, 1, (g.side**2, g.weights.width))
+    return g.linear(mixed, folds.values_and_output(g.weights, name))
