@@ -131,14 +131,11 @@ class DeviceConverter:
         plane, stream, turn = picture.planes[0], self._stream, picture.orientation
         colour = picture.colour or Colour()
         tables = 0 if colour.suits_screen else self._tables_for(colour)
+        layout = plane.layout if isinstance(plane, DevicePixels) else None
         reading = plane.read_on(stream) if isinstance(plane, DevicePixels) else nullcontext()
         with reading as held:
             planes = held or self._upload(picture)
-            shift = (
-                plane.layout.shift
-                if held and isinstance(plane, DevicePixels) and plane.layout
-                else 0
-            )
+            shift = layout.shift if held and layout else 0
             first, u, v = planes if picture.colour else planes * 3
             with stream.stage("colour"):
                 stream.launch(

@@ -93,7 +93,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) linear(
 
     if (turned_width) with_table(turned_width, [](Eight& y, const half* angles) { y.turn(angles); });
     if (activation == GELU) each([](Eight& y, int, int) { for (float& value : y.at) value = gelu(value); });
-    if (activation == RELU) each([](Eight& y, int, int) { for (float& value : y.at) value = value < 0 ? 0 : value; });  // keeps NaN
+    if (activation == RELU)  // fmaxf would hide a NaN
+        each([](Eight& y, int, int) { for (float& value : y.at) value = value < 0 ? 0 : value; });
     each([&](Eight& y, int m, int column) {
         if (top + m * 8 < rows && column < columns) y.store(out + (top + m * 8) * out_pitch + column);
     });

@@ -143,8 +143,8 @@ extern "C" __global__ void halve_mask(
     }
     float centre = (sums[0] + sums[1] + sums[2] + sums[3]) / 4, squares = 0;
     for (float& sum : sums) sum -= centre, squares = fmaf(sum, sum, squares);
-    for (int c = 0; c < 4; c++)
-        sums[c] = gelu(fmaf(sums[c] * rsqrtf(squares / 4 + epsilon), ((const float*)(layer + 10))[c], ((const float*)(layer + 11))[c]));
+    const float *scales = (const float*)(layer + 10), *shifts = (const float*)(layer + 11);
+    for (int c = 0; c < 4; c++) sums[c] = gelu(fmaf(sums[c] * rsqrtf(squares / 4 + epsilon), scales[c], shifts[c]));
     out[(blockIdx.y * side + y) * side + x] = make_uint2(paired(sums[0], sums[1]), paired(sums[2], sums[3]));
 }
 
