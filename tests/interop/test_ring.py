@@ -6,10 +6,13 @@ import pytest
 from maskscope.interop.buffers import DeviceBuffer
 from maskscope.interop.errors import OwnershipError
 from maskscope.interop.meter import Meter
+from maskscope.interop.picture import Picture
 from maskscope.interop.result import Result
 from maskscope.interop.ring import Ring
 from maskscope.interop.stream import Stream
 from support.device import to_device, to_host
+
+PICTURE = Picture((np.zeros((1, 1, 4), np.uint8),))
 
 
 def keep_busy(stream, ballast):
@@ -30,7 +33,7 @@ def test_events_order_writer_and_reader_whichever_lags(stream, slow):
                 keep_busy(stream, ballast)
             stream.copy(rgba, frame)
             stream.record(slot.written)
-            with Result(None, rgba, None, slot) as result, result.read_on(reader):
+            with Result(PICTURE, rgba, None, slot) as result, result.read_on(reader):
                 if slow == "reader":
                     keep_busy(reader, ballast)
                 reader.copy(copy, rgba)
@@ -39,7 +42,7 @@ def test_events_order_writer_and_reader_whichever_lags(stream, slow):
 
 def test_a_released_result_cannot_be_read(stream):
     with closing(Ring(stream, 1)) as ring:
-        result = Result(None, None, None, ring.take())
+        result = Result(PICTURE, None, None, ring.take())
         result.release()
         result.release()
         with pytest.raises(OwnershipError, match="after it was released"), result.read_on(stream):
