@@ -95,5 +95,5 @@ class CameraSource(LiveSource):
         """V4L2 lends its own buffers, and unmaps them on closing. A raw frame would keep one."""
         copy: av.Packet[Any] = av.Packet(packet.size)
         copy.update(packet)  # type: ignore[arg-type]
-        copy.stream = packet.stream
+        copy.stream, copy.is_keyframe = packet.stream, packet.is_keyframe
         return copy

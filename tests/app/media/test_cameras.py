@@ -114,6 +114,21 @@ def test_an_unplugged_camera_says_so_and_comes_back(plugged):
     ]
 
 
+@pytest.mark.parametrize("mode", ["1280x720:yuyv422", "1280x720:mjpeg"])
+def test_a_camera_holds_on_to_no_old_frames(plugged, mode):
+    script = f"""
+        import gc
+        from maskscope.app.media.live_decoder import LiveDecoder
+        source, _ = open_source("camera", wishes=LiveWishes("{mode}"))
+        for _ in range(8):
+            source.picture(0)
+        (decoder,) = [held for held in gc.get_objects() if isinstance(held, LiveDecoder)]
+        print(len(decoder._recent) <= 1)
+        source.close()
+    """
+    assert printed(plugged, script) == ["True"]
+
+
 def test_the_mode_changes_while_it_runs_and_raw_pictures_outlive_the_drivers_buffers(plugged):
     lines = printed(
         plugged,
