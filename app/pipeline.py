@@ -312,9 +312,8 @@ class Pipeline:
         if self._dropping() and self._engine and self._pictures:
             self._pictures.popleft()
             self._meter.dropped()
-        return len(self._pictures) < (
-            1 if self.pace and not self._may_overlap() else _WAITING_PICTURES
-        )
+        reads_ahead = self.pace is None or self._may_overlap()
+        return len(self._pictures) < (_WAITING_PICTURES if reads_ahead else 1)
 
     def _turn_at_end(self, source: Source, outdated: Callable[[], bool]) -> None:
         last = (source.length or 1) - 1

@@ -98,8 +98,8 @@ class Switches:
     def choose_backend(self, name: str) -> None:
         def task() -> Callable[[], None]:
             request = self._request
-            if isinstance(request, SamRequest) and request.precision == "float16":
-                request = replace(request, precision="auto")  # the CPU has only float32
+            if isinstance(request, SamRequest):
+                request = _for_any_backend(request)
             return self._load(name, request)
 
         self._jobs.submit(_LANE, f"Switching to {name.upper()}", task)
@@ -121,9 +121,8 @@ class Switches:
 
         def request() -> SamRequest:
             sam = self._sam
-            # The backend may have changed since, and float16 is the usual choice where it works.
-            wanted = (precision or sam.precision).replace("float16", "auto")
-            return SamRequest(origin or sam.origin, size or sam.size, wanted)
+            wanted = origin or sam.origin, size or sam.size, precision or sam.precision
+            return _for_any_backend(SamRequest(*wanted))
 
         self._change_model(_loading(request()), request)
 
@@ -164,6 +163,11 @@ class Switches:
             self._loaded(request, other_classes)
 
         return finish
+
+
+def _for_any_backend(sam: SamRequest) -> SamRequest:
+    """The CPU would refuse float16, and `auto` gives it wherever it works."""
+    return replace(sam, precision="auto") if sam.precision == "float16" else sam
 
 
 def _briefly(model: Model) -> str:
