@@ -236,7 +236,7 @@ class Session:
         self._pace = pace
 
     def _choose_pace(self) -> None:
-        self.pipeline.pace = self.pace if self._paced and not self.scoring.is_sweeping else None
+        self.pipeline.set_pace(self.pace if self._paced and not self.scoring.is_sweeping else None)
 
     def swapped(self) -> None:
         """Call once the redraw is on the screen."""

@@ -50,7 +50,7 @@ def _measure(rig: Rig, settings: Settings) -> dict[str, Any]:
     play(rig, frames=1)  # allocates, and compiles the shaders
     rig.meter.reset()
     rig.meter.traced.clear()
-    rig.pipeline.pace = settings.pace
+    rig.pipeline.set_pace(settings.pace)
     start = rig.meter.now()
     play(rig, settings.frames or (_LIVE_FRAMES if rig.source.live else None))
     seconds = rig.meter.now() - start

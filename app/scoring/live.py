@@ -57,7 +57,8 @@ class Scoring:
         return self._looped is not None
 
     def begin(self, truth: Truth, work: Work) -> None:
-        self.round = self._pipeline.examine = _Round(truth, work, self._readback)
+        self.round = _Round(truth, work, self._readback)
+        self._pipeline.examine_with(self.round)
         self._pipeline.refresh()
 
     def load(self, request: TruthRequest) -> None:
@@ -79,7 +80,8 @@ class Scoring:
     def forget(self) -> None:
         """A truth holds for one opening of one source."""
         self.stop_sweep()
-        self.round = self._pipeline.examine = None
+        self.round = None
+        self._pipeline.examine_with(None)
 
     def end(self) -> None:
         self.forget()
@@ -91,7 +93,8 @@ class Scoring:
             return
         pipeline, files = self._pipeline, self.round.truth.files
         self._until = max(files) if until is None else until
-        self._looped, pipeline.looping, pipeline.pace = pipeline.looping, False, None
+        self._looped, pipeline.looping = pipeline.looping, False
+        pipeline.set_pace(None)
         pipeline.pause()
         pipeline.seek(0 if self.round.remembers else min(files))
         pipeline.play()

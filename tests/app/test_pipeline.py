@@ -163,7 +163,7 @@ def test_an_engine_that_fails_to_start_leaves_the_old_one_running(pipeline, mete
 def test_realtime_drops_what_a_slow_model_misses_and_counts_it(pipeline, meter):
     engine = Gated()
     pipeline.set_engine(engine).result()
-    pipeline.pace = Pace.REALTIME
+    pipeline.set_pace(Pace.REALTIME)
     start(pipeline, Counting(50)).ended.wait(60)
     engine.let.set()
     shown = rest(pipeline)
@@ -188,7 +188,7 @@ def test_when_playback_is_behind_the_next_picture_is_issued_before_a_result_is_a
             calls.append("await all")
 
     pipeline.set_engine(engine := Logging()).result()
-    pipeline.pace = Pace.EVERY_FRAME
+    pipeline.set_pace(Pace.EVERY_FRAME)
     start(pipeline, Counting(2)).ended.wait(60)
     engine.let.set()
     assert rest(pipeline) == [0, 1]
@@ -203,7 +203,7 @@ def test_a_finished_result_does_not_wait_for_the_next_one(pipeline):
             return result
 
     pipeline.set_engine(engine := OneAtATime()).result()
-    pipeline.pace = Pace.EVERY_FRAME
+    pipeline.set_pace(Pace.EVERY_FRAME)
     start(pipeline, Counting(2)).ended.wait(60)
     engine.let.set()
     assert take(pipeline, 1) == [0]

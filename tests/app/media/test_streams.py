@@ -131,7 +131,7 @@ def test_retries_back_off_and_an_unattended_run_gives_up(opened, tmp_path, monke
 def test_commands_are_obeyed_while_a_stream_is_silent(opened, web):
     source, meter = opened(f"{web.url}/camera"), Meter()
     with closing(Pipeline(meter)) as pipeline:
-        pipeline.pace = Pace.REALTIME
+        pipeline.set_pace(Pace.REALTIME)
         pipeline.set_engine(HostEngine(None, meter)).result()
         pipeline.set_source(source, source.picture(0))
         web.sending.clear()

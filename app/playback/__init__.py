@@ -1,0 +1,1 @@
+"""The pipeline's two threads, and what they share."""

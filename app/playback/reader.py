@@ -1,0 +1,98 @@
+"""The reader thread: from the source to the pictures that wait for the model."""
+
+from collections.abc import Callable
+from functools import partial
+
+from maskscope.app.media.source import Source, WaitInterruptedError
+from maskscope.app.playback.state import State
+from maskscope.interop.meter import FrameRecord
+from maskscope.interop.picture import Picture
+
+_WAITING_PICTURES = 2
+_REMEMBERED_PICTURES = 8  # the reader runs ahead, so a pause would otherwise cost a seek
+
+
+class Reader:
+    def __init__(self, state: State) -> None:
+        self._state = state
+
+    def run(self) -> None:
+        state = self._state
+        while True:
+            with state.lock:
+                state.lock.wait_for(lambda: state.closing or state.retired or state.reading)
+                retired, state.retired = state.retired, []
+                source, index, epoch = state.source, state.cursor, state.epoch
+                known = state.remembered.get(index)
+                if state.shown and state.shown.index == index:
+                    known = state.shown
+                closing, reading = state.closing, state.reading
+            try:
+                for old in retired:
+                    old.close()
+                if closing:
+                    return
+                if source and reading:
+                    record = state.meter.begin(index)
+                    self._deliver(source, known or self._read(source, index), record, epoch)
+            except WaitInterruptedError:
+                pass  # a command came first
+            except Exception as error:
+                state.fail(error, epoch)
+
+    def _read(self, source: Source, index: int) -> Picture | None:
+        state = self._state
+        if index < 0 or (state.end is not None and index >= state.end):
+            return None
+        if source.live:  # its time would be mostly waiting
+            return source.picture(index)
+        with state.meter.stage("read"):
+            return source.picture(index)
+
+    def _deliver(
+        self, source: Source, picture: Picture | None, record: FrameRecord, epoch: int
+    ) -> None:
+        state = self._state
+        outdated = partial(state.is_past, epoch)
+        with state.lock:
+            if picture and source is state.source and not source.live:
+                state.remembered[picture.index] = picture
+                while len(state.remembered) > _REMEMBERED_PICTURES:
+                    state.remembered.popitem(last=False)
+            if outdated():
+                return
+            if picture is None:
+                self._turn_at_end(source, outdated)
+                return
+            record.index, record.arrived = picture.index, (now := state.meter.now())
+            if state.pace and not source.live:  # a picture that is decoded late counts as late
+                record.arrived = state.clock.due(picture.timestamp * state.direction, now)
+                state.lock.wait_for(outdated, record.arrived - now)
+            state.lock.wait_for(lambda: outdated() or self._make_room())
+            if not outdated():
+                state.pictures.append((picture, record))
+                state.cursor, state.reading = picture.index + state.direction, state.playing
+                state.lock.notify_all()
+
+    def _make_room(self) -> bool:
+        state = self._state
+        if state.dropping() and state.engine and state.pictures:
+            state.pictures.popleft()
+            state.meter.dropped()
+        reads_ahead = state.pace is None or state.may_overlap()
+        return len(state.pictures) < (_WAITING_PICTURES if reads_ahead else 1)
+
+    def _turn_at_end(self, source: Source, outdated: Callable[[], bool]) -> None:
+        state = self._state
+        last = (source.length or 1) - 1
+        if state.waiting and state.cursor == state.position > last:  # the length was an estimate
+            state.go_to(last)
+        elif state.looping and state.playing and state.cursor > 1 and state.end is None:
+            state.lock.wait_for(outdated, 1 / source.rate)  # the last frame gets its time too
+            if not outdated():
+                state.cursor = 0
+                state.clock.restart()
+        else:
+            state.reading = False
+            state.lock.notify_all()
+            state.wake()
