@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
+from maskscope.app.exports.outputs import Outputs
 from maskscope.app.model_options import ModelOptions
 from maskscope.app.options import (
     Options,
@@ -59,8 +60,8 @@ class _Discreet(TyperCommand):
 @_window.command(
     cls=_Discreet,
     context_settings=_HELP,
-    epilog="Other commands: shot (a styled frame), export (masks), bench (speed), inspect (what a "
-    "model takes and gives), compare (two backends), "
+    epilog="Other commands: shot (a styled frame), export (masks, COCO, video), bench (speed), "
+    "inspect (what a model takes and gives), compare (two backends), "
     "score (against ground truth) and doctor (what works here). "
     "Each has its own --help.",
 )
@@ -84,7 +85,8 @@ def _view(
         return
     from maskscope.app.commands import view
 
-    view.run(replace(options.settings(truth), pace=pace, trace=trace), use_prime=not no_prime)
+    settings = options.settings(truth, resumes=True)
+    view.run(replace(settings, pace=pace, trace=trace), use_prime=not no_prime)
 
 
 @_commands.command("shot", cls=_Discreet)
@@ -106,13 +108,20 @@ def _shot(
 @with_shared_options
 def _export(
     options: Options,
-    masks: Annotated[Path, typer.Option(metavar="DIR", help="Write a PNG of ids a frame.")],
-    force: Annotated[bool, typer.Option("--force", help="Replace masks that exist.")] = False,
+    outputs: Outputs,
+    more: Annotated[
+        list[str] | None, typer.Argument(help="More sources or projects, for one data set.")
+    ] = None,
+    watched: Annotated[bool, typer.Option("--watched", hidden=True)] = False,
 ) -> None:
-    """Write every frame's mask."""
+    """Write masks, frames, COCO, a styled video or cut-outs, all in one pass."""
     from maskscope.app.commands import export
 
-    export.run(options.settings(), masks, force)
+    sources = [options.source, *(more or ())]
+    outputs.require_sense(len(sources))
+    if more and options.relocate:
+        raise InputError("--relocate is for one project at a time.")
+    export.run([replace(options, source=text).settings() for text in sources], outputs, watched)
 
 
 @_commands.command("bench", cls=_Discreet)

@@ -28,17 +28,28 @@ class GivenPrompt:
 class Editor:
     """Belongs to one thread. A change that is refused raises, and leaves all as it was."""
 
-    def __init__(self) -> None:
-        self.work = Work()
+    def __init__(self, work: Work | None = None, first_key: int = 0) -> None:
+        self.work = work or Work()
         self._selected: int | None = None
-        self._keys = count()
+        self._keys = count(first_key)
         self._past: deque[_Objects] = deque(maxlen=_UNDO_STEPS)
         self._future: list[_Objects] = []
         self._last_change: object = None
 
     @classmethod
     def given(cls, prompts: Iterable[GivenPrompt], picture: Picture) -> "Editor":
-        editor, shapes = cls(), dict[int, list[Point | Box]]()
+        editor = cls()
+        editor.begin_with(prompts, picture)
+        return editor
+
+    def begin_with(
+        self,
+        prompts: Iterable[GivenPrompt],
+        picture: Picture,
+        categories: Iterable[tuple[int, str]] = (),
+    ) -> None:
+        """Anchors, in place of what their objects have on that picture. This cannot be undone."""
+        shapes = dict[int, list[Point | Box]]()
         for prompt in prompts:
             shapes.setdefault(prompt.id, []).append(prompt.shape)
         for number, own in shapes.items():
@@ -47,9 +58,16 @@ class Editor:
             if len(boxes) > 1:
                 raise InputError(f"Object {number} has {len(boxes)} boxes; give each its own ID.")
             anchor = Prompt(picture, points, boxes[0] if boxes else None)
-            editor._put(replace(editor._new_object(number), prompts={picture.index: anchor}))
-        editor._past.clear()
-        return editor
+            tracked = self._with_id(number) or self._new_object(number)
+            self._put(replace(tracked, prompts={**tracked.prompts, picture.index: anchor}))
+        for number, category in categories:
+            if not (found := self._with_id(number)):
+                raise InputError(f"There is no object {number} for --category {category}.")
+            self.categorise(found, category)
+        self._past.clear()
+
+    def _with_id(self, number: int) -> TrackedObject | None:
+        return next((tracked for tracked in self.objects if tracked.id == number), None)
 
     # What there is
 
@@ -72,6 +90,10 @@ class Editor:
 
     def mask(self, tracked: TrackedObject, frame: int) -> Mask | None:
         return self.work.history.get(tracked.key, frame)
+
+    def anchor_on(self, frame: int) -> Prompt | None:
+        """Of any object."""
+        return next((o.prompts[frame] for o in self.objects if frame in o.anchors), None)
 
     def prompt_with(self, picture: Picture, shape: Point | Box) -> Prompt:
         """What the selected object's prompt on this frame would become."""
@@ -116,6 +138,9 @@ class Editor:
 
     def rename(self, tracked: TrackedObject, name: str) -> None:
         self._put(replace(tracked, name=name), merges_with=("name", tracked.key))
+
+    def categorise(self, tracked: TrackedObject, category: str) -> None:
+        self._put(replace(tracked, category=category))
 
     def recolour(self, tracked: TrackedObject, colour: Rgb) -> None:
         self._put(replace(tracked, colour=colour), merges_with=("colour", tracked.key))

@@ -28,13 +28,17 @@ _Progress = Callable[[str | None], None]
 class Machine:
     """Made and closed on the GL thread, which also asks about routes. Each check runs once."""
 
-    def __init__(self, context: GlContext | None) -> None:
+    def __init__(
+        self, context: GlContext | None, is_guest: bool = False, device: int | None = None
+    ) -> None:
         self.context = context
         self.checked: dict[str, Availability] = {}
         self.backends: tuple[str, ...] = BACKENDS  # and other providers, once `find_providers` ran
         self.gpu: Gpu | None = None
         try:
-            self.gpu = Gpu(context)
+            self.gpu = Gpu(context, is_guest, device)
+        except InputError:
+            raise
         except MaskscopeError as error:
             self.checked[CUDA] = self.checked[ZERO_COPY] = Availability(False, str(error))
 

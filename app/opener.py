@@ -3,26 +3,47 @@
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import ExitStack
 from dataclasses import dataclass, field
+from pathlib import Path
 
+from maskscope.app.media.blank import BlankSource
 from maskscope.app.media.opening import GL_DEMO, LiveWishes, open_source
 from maskscope.app.media.source import Source
+from maskscope.app.projects.document import Document
+from maskscope.app.projects.opening import Found
 from maskscope.interop.gl import GlContext
 from maskscope.interop.picture import Picture
 
 
 @dataclass(frozen=True)
-class _Attempt:
-    text: str
+class Wish:
+    source: str | None  # None for a project whose model takes no picture
     name: str
-    outcome: "Future[tuple[Source, Picture]]" = field(default_factory=Future)
+    live: LiveWishes | None = None
+    project: Found | None = None
+    document: Document | None = None  # the project's, if the window has it already
+
+
+@dataclass(frozen=True)
+class Opened:
+    wish: Wish
+    source: Source
+    first: Picture
+    document: Document | None = None  # that was read for it
+
+
+@dataclass(frozen=True)
+class _Attempt:
+    name: str
+    outcome: "Future[Opened]" = field(default_factory=Future)
 
 
 class Opener:
     """Belongs to the GL thread. A new request takes the place of the one under way."""
 
-    def __init__(self, context: GlContext, wake: Callable[[], None]) -> None:
-        self._context, self._wake = context, wake
+    def __init__(self, context: GlContext, wake: Callable[[], None], home: Path | None) -> None:
+        self._context, self._wake, self._home = context, wake, home
         self._attempt: _Attempt | None = None
         self._drawing: list[threading.Thread] = []  # these must end before the context does
 
@@ -30,14 +51,14 @@ class Opener:
     def busy(self) -> str | None:
         return f"Opening {self._attempt.name}" if self._attempt else None
 
-    def open(self, text: str, name: str, wishes: LiveWishes | None = None) -> None:
-        new_context = self._context.offer_another() if text == GL_DEMO else None
+    def open(self, wish: Wish) -> None:
+        new_context = self._context.offer_another() if wish.source == GL_DEMO else None
         self._abandon()
-        self._attempt = attempt = _Attempt(text, name)
+        self._attempt = attempt = _Attempt(wish.name)
 
         def work() -> None:
             try:
-                attempt.outcome.set_result(open_source(text, 0, wishes, new_context))
+                attempt.outcome.set_result(self._open(wish, new_context))
             except Exception as error:
                 attempt.outcome.set_exception(error)
             if attempt is self._attempt:
@@ -47,17 +68,33 @@ class Opener:
         self._drawing += [thread] if new_context else []
         thread.start()
 
-    def take(self) -> tuple[str, Source, Picture] | None:
-        """What was asked for, with its source and first picture. Raises if it did not open."""
+    def _open(self, wish: Wish, new_context: Callable[[], GlContext] | None) -> Opened:
+        project, source = wish.project, BlankSource((1, 1))
+        opened: tuple[Source, Picture] = source, source.frame(0)
+        if wish.source is not None:
+            start = project.setup.frame if project else 0
+            opened = open_source(wish.source, start, wish.live, new_context)
+        with ExitStack() as rollback:
+            rollback.callback(opened[0].close)
+            document = (
+                project.open(opened[0], self._home) if project and not wish.document else None
+            )
+            rollback.pop_all()
+        return Opened(wish, *opened, document)
+
+    def take(self) -> Opened | None:
+        """Raises if it did not open."""
         if not ((attempt := self._attempt) and attempt.outcome.done()):
             return None
         self._attempt = None
-        return attempt.text, *attempt.outcome.result()
+        return attempt.outcome.result()
 
     def _abandon(self) -> None:
-        def discard(outcome: "Future[tuple[Source, Picture]]") -> None:
+        def discard(outcome: "Future[Opened]") -> None:
             if not outcome.exception():
-                outcome.result()[0].close()
+                outcome.result().source.close()
+                if document := outcome.result().document:
+                    document.close()
 
         attempt, self._attempt = self._attempt, None
         if attempt:

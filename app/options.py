@@ -4,6 +4,7 @@ import functools
 import inspect
 import math
 import os
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, is_dataclass, replace
 from pathlib import Path
@@ -13,10 +14,11 @@ import typer
 
 from maskscope.app.model_options import ModelOptions
 from maskscope.interop.errors import InputError
-from maskscope.render.style import Style, View
+from maskscope.render.style import View
 
 if TYPE_CHECKING:
     from maskscope.app.editor import GivenPrompt
+    from maskscope.app.projects.opening import Found
     from maskscope.app.scoring.truth import TruthRequest
     from maskscope.app.settings import Settings
     from maskscope.models.custom.choices import Choices, ModelRequest
@@ -65,18 +67,18 @@ class Options:
         str | None,
         typer.Argument(
             help="A video, a picture, a folder or glob of pictures, camera:N, a stream's URL, "
-            "demo (the default) or demo:gl."
+            "a .maskscope project, demo (the default) or demo:gl."
         ),
     ] = None
     model: Annotated[
-        str,
+        str | None,
         _model_option(
             "--model",
             "MODEL",
-            "sam2, sam2-small, sam2-base, sam2-large, person, scene, an .onnx file, a folder, "
-            "hf:owner/repo, hf:owner/repo/file, or none.",
+            "sam2 (the default), sam2-small, sam2-base, sam2-large, person, scene, an .onnx file, "
+            "a folder, hf:owner/repo, hf:owner/repo/file, or none.",
         ),
-    ] = "sam2"
+    ] = None
     point: Annotated[list[str] | None, _prompt_option("--point", "X,Y[,ID]", "On the object.")] = (
         None
     )
@@ -86,10 +88,13 @@ class Options:
     box: Annotated[
         list[str] | None, _prompt_option("--box", "X0,Y0,X1,Y1[,ID]", "Around the object.")
     ] = None
+    category: Annotated[
+        list[str] | None, _prompt_option("--category", "NAME[,ID]", "Of the object, for COCO.")
+    ] = None
     precision: Annotated[
-        Literal["auto", "float16", "float32"],
+        Literal["auto", "float16", "float32"] | None,
         _model_option("--precision", None, "Of SAM 2.1; auto is float16 with CUDA."),
-    ] = "auto"
+    ] = None
     onnx: ModelOptions = field(default_factory=ModelOptions)
     backend: Annotated[
         str,
@@ -116,22 +121,29 @@ class Options:
         Literal["auto", "gpu", "cpu"],
         typer.Option(help="Of video, likewise; auto takes NVDEC when the backend is CUDA."),
     ] = "auto"
-    view: Annotated[View, typer.Option(help="How masks are drawn.")] = Style.view
+    view: Annotated[View | None, typer.Option(help="How masks are drawn; else overlay.")] = None
     opacity: Annotated[float | None, typer.Option(help="Of the overlay, from 0 to 1.")] = None
-    start: Annotated[int, typer.Option(min=0, metavar="N", help="The first frame, from 0.")] = 0
+    start: Annotated[
+        int | None, typer.Option(min=0, metavar="N", help="The first frame, from 0.")
+    ] = None
     frames: Annotated[int | None, typer.Option(min=1, metavar="N", help="How many frames.")] = None
     camera_mode: Annotated[
         str | None,
         typer.Option(metavar="WxH[@FPS][:FORMAT]", help="Else the largest that has full rate."),
     ] = None
     mirror: Annotated[bool, typer.Option("--mirror", help="Mirror a camera or stream.")] = False
+    relocate: Annotated[
+        str | None, typer.Option(metavar="PATH", help="Where a project's source is now.")
+    ] = None
     verbose: Verbose = False
 
-    def settings(self, truth: TruthOptions | None = None) -> "Settings":
+    def settings(self, truth: TruthOptions | None = None, resumes: bool = False) -> "Settings":
+        """If it `resumes`, a project starts where it was left, unless there are new prompts."""
         from maskscope.app.media.opening import LiveWishes
         from maskscope.app.settings import Settings
         from maskscope.models.backends.backend import Execution
         from maskscope.models.backends.host import spelled
+        from maskscope.models.sam2.request import SamRequest
 
         if not 0 <= (self.budget or 0) < math.inf:
             raise InputError(
@@ -139,58 +151,74 @@ class Options:
             )
         if not 0 <= (self.opacity or 0) <= 1:
             raise InputError(f"--opacity takes a number from 0 to 1, not {self.opacity}.")
-        prompts, request = self._prompts(), self._request()
+        prompts, project = self._prompts(), self._project()
+        request = self._request(project)
+        if (prompts or self.category) and not isinstance(request, SamRequest):
+            other = f"--model {self.model}" if self.model else "this project's model"
+            raise InputError(f"Prompts are for SAM 2.1, not for {other}.")
+        left_at = project.setup.frame if project and resumes and not prompts else 0
         return Settings(
-            source=self._source_for(request),
+            source=_source_for(request, project.source if project else self.source),
             model=request,
             prompts=prompts,
             backend=spelled(self.backend),
             execution=Execution(self.budget, not self.no_rewrite),
             display=self.display,
             decoder=self.decoder,
-            start=self.start,
+            start=left_at if self.start is None else self.start,
             frames=self.frames,
             live=LiveWishes(self.camera_mode, self.mirror),
             view=self.view,
             opacity=self.opacity,
             truth=truth.request() if truth else None,
+            categories=tuple(map(_category, self.category or ())),
+            project=project,
         )
 
-    def _source_for(self, request: "ModelRequest | SamRequest | None") -> str | None:
-        from maskscope.models.custom.choices import ModelRequest
-        from maskscope.models.custom.description import Plan
+    def _project(self) -> "Found | None":
+        from maskscope.app.projects.opening import Found
+        from maskscope.app.projects.records import is_project
 
-        if not isinstance(request, ModelRequest) or Plan.read(request).inputs.picture:
-            return "demo" if self.source is None else self.source
-        if self.source is not None:
-            raise InputError(
-                f"{request.name} takes no picture; leave out the source, or name the input that is "
-                "to get it with --input and --layout."
-            )
+        if self.source and is_project(self.source):
+            return Found.at(Path(self.source), self.relocate)
+        if self.relocate:
+            raise InputError("--relocate is for a project; give its .maskscope file as the source.")
         return None
 
-    def _request(self) -> "ModelRequest | SamRequest | None":
-        choices = self.onnx.choices()
-        if origin := sam_origin(self.model):
-            return self._sam_request(origin, choices)
-        if self.model == "none":
-            return None
-        if self.precision != "auto":
-            raise InputError("--precision is for SAM 2.1; an .onnx model runs in its own.")
-        return custom_request(self.model, choices)
+    def _request(self, project: "Found | None") -> "ModelRequest | SamRequest | None":
+        from maskscope.app.commands.console import ProgressLine
+        from maskscope.app.projects.records import KeptOnnx
+        from maskscope.models.sam2.request import DEFAULT, SamRequest
 
-    def _sam_request(self, origin: str | Path, choices: "Choices") -> "SamRequest":
+        choices, kept = self.onnx.choices(), project.setup.model if project else None
+        request: ModelRequest | SamRequest | None
+        if project and self.model is None:
+            request = project.request(progress := ProgressLine())
+            progress(None)
+        elif origin := sam_origin(text := DEFAULT if self.model is None else self.model):
+            sam = kept if isinstance(kept, SamRequest) else SamRequest()
+            request = replace(sam, origin=origin)
+        else:
+            request = None if text == "none" else custom_request(text, choices)
+            if request and isinstance(kept, KeptOnnx) and kept.is_like(request):
+                request = replace(request, kept=kept.choices)
+        if isinstance(request, SamRequest):
+            return self._with_sam_options(request, choices)
+        if request and self.precision not in (None, "auto"):
+            raise InputError("--precision is for SAM 2.1; an .onnx model runs in its own.")
+        return request and replace(request, given=choices)
+
+    def _with_sam_options(self, sam: "SamRequest", choices: "Choices") -> "SamRequest":
         from maskscope.models.custom.choices import option_for
-        from maskscope.models.sam2.request import FULL_SIZE, SamRequest
 
         for key in choices.said.keys() - {"size"}:
             raise InputError(
                 f"{option_for(key)} is not for SAM 2.1; give an .onnx file with --model."
             )
-        width, height = choices.size or (FULL_SIZE, FULL_SIZE)
+        width, height = choices.size or (sam.size, sam.size)
         if width != height:
             raise InputError("SAM 2.1 sees a square; give --size one number, such as 512.")
-        return SamRequest(origin, width, self.precision)
+        return replace(sam, size=width, precision=self.precision or sam.precision)
 
     def _prompts(self) -> "tuple[GivenPrompt, ...]":
         from maskscope.app.editor import GivenPrompt
@@ -204,9 +232,28 @@ class Options:
             for text in texts or ():
                 (x, y), number = _prompt(option, text, "X,Y")
                 prompts.append(GivenPrompt(number, Point(x, y, option == "--point")))
-        if prompts and not sam_origin(self.model):
-            raise InputError(f"Prompts are for SAM 2.1, not for --model {self.model}.")
         return tuple(prompts)
+
+
+def _source_for(request: "ModelRequest | SamRequest | None", source: str | None) -> str | None:
+    from maskscope.models.custom.choices import ModelRequest
+    from maskscope.models.custom.description import Plan
+
+    if not isinstance(request, ModelRequest) or Plan.read(request).inputs.picture:
+        return "demo" if source is None else source
+    if source is not None:
+        raise InputError(
+            f"{request.name} takes no picture; leave out the source, or name the input that is "
+            "to get it with --input and --layout."
+        )
+    return None
+
+
+def _category(text: str) -> tuple[int, str]:
+    found = re.fullmatch(r"(.*?)(?:,\s*(\d{1,9}))?", text.strip(), re.DOTALL)
+    if not (found and found[1].strip()):
+        raise InputError(f"--category takes a name, and perhaps an ID, as in cup,2; not {text!r}.")
+    return int(found[2] or 1), found[1].strip().encode(errors="replace").decode()
 
 
 def sam_origin(text: str) -> str | Path | None:

@@ -70,16 +70,24 @@ class Pipeline:
         frames: int | None = None,
         playing: bool = True,
         work: Work | None = None,
+        step: int = 1,
     ) -> None:
+        """`frames` count from `first`, and include those that a `step` of more than 1 skips."""
         state = self._state
         with state.lock:
-            state.playing, state.direction, state.work = playing, 1, work or Work()
+            state.playing, state.direction, state.work = (
+                playing,
+                -1 if step < 0 else 1,
+                work or Work(),
+            )
+            state.stride = abs(step)
             if state.source and state.source is not source:
                 state.retired.append(state.source)
                 state.source.interrupt()
             source.count_in(state.meter)
             state.source, state.shown, state.next_seek = source, None, None
             state.remembered = OrderedDict({first.index: first})
+            state.begin = max(first.index + 1 - frames, 0) if frames and step < 0 else 0
             state.end = None if frames is None else first.index + frames
             state.go_to(first.index)
 

@@ -1,28 +1,29 @@
 """What the window shows and does, without its widgets. No method waits for a model or a file."""
 
 import os
-from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import partial
+from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
+from maskscope.app.browsing import Browser
 from maskscope.app.comparing import Comparer
-from maskscope.app.editor import Editor
+from maskscope.app.exports.background import Exports
+from maskscope.app.exports.outputs import Outputs
 from maskscope.app.jobs import FILES, Jobs
 from maskscope.app.machine import ROUTES, Machine
 from maskscope.app.media.blank import BlankSource
-from maskscope.app.media.cameras.modes import Camera, Mode
-from maskscope.app.media.cameras.source import CameraSource, list_cameras
-from maskscope.app.media.opening import CAMERA, LiveWishes
 from maskscope.app.media.source import Source
 from maskscope.app.media.writers import write_picture
-from maskscope.app.opener import Opener
+from maskscope.app.messages import Messages
+from maskscope.app.opener import Opened, Opener, Wish
 from maskscope.app.pacing import Pace
 from maskscope.app.pipeline import Pipeline
+from maskscope.app.projects.document import Document, as_kept
 from maskscope.app.scoring.live import Scoring
 from maskscope.app.scoring.truth import Truth
 from maskscope.app.settings import Settings, is_sam_folder
+from maskscope.app.shelf import Shelf
 from maskscope.app.switches import Switches
 from maskscope.app.tracking import Tracking
 from maskscope.app.tuning import Tuner
@@ -30,32 +31,24 @@ from maskscope.interop.arrays import HostArray
 from maskscope.interop.errors import MaskscopeError, explain
 from maskscope.interop.meter import FrameRecord, Meter, Traffic
 from maskscope.interop.picture import Picture
-from maskscope.interop.urls import is_url, public_name
+from maskscope.interop.result import Result
+from maskscope.interop.urls import is_url
 from maskscope.models.custom.hints import CONFIG
 from maskscope.models.custom.origin import is_remote, usual_model_in
-from maskscope.models.sam2.history import History
 from maskscope.models.sam2.request import SamModel, SamRequest, named
 from maskscope.render.display import Display
 from maskscope.render.palette import colour_of
 from maskscope.render.readback import Readback
 from maskscope.render.style import Style, View
 
-_MOST_MESSAGES = 4
 _LABELS = ".txt", ".names", ".labels", ".json"
-
-
-@dataclass
-class Message:
-    text: str
-    is_error: bool
-    time: float
-    repeats: int = 1
 
 
 class Session:
     """Belongs to the GL thread. Close it before its machine.
 
-    Unless it is `paced`, it plays every frame as fast as they are taken.
+    Unless it is `paced`, it plays every frame as fast as they are taken. `home` is the config
+    folder; without one nothing is saved unasked.
     """
 
     def __init__(
@@ -65,11 +58,12 @@ class Session:
         settings: Settings,
         wake: Callable[[], None],
         paced: bool = True,
+        home: Path | None = None,
     ) -> None:
         self.machine, self.meter, self.style = machine, meter, settings.style()
-        self.messages: deque[Message] = deque(maxlen=_MOST_MESSAGES)
+        self.messages = messages = Messages(meter.now, wake)
         self.playback_error: Exception | None = None
-        self.cameras: list[Camera] | None = None
+        self.farewells: list[str] = []  # what became of the work, once it is closed
         context = machine.context
         assert context is not None
         route, fallback = machine.choose_route(settings.display)
@@ -79,11 +73,11 @@ class Session:
         self.pipeline = Pipeline(meter, wake=wake)
         self.pipeline.looping = settings.frames is None
         self.position = self.pipeline.position()
-        self.jobs, self._opener = Jobs(wake), Opener(context, wake)
-        self._tracking = self._track(Editor())
-        self._editors: dict[Path, Editor] = {}
+        self.jobs, self._opener = Jobs(wake), Opener(context, wake, home)
+        self.shelf = Shelf(home, self.jobs, messages)
+        self.browser = Browser(self._opener, self.shelf, self.pipeline, self.jobs, messages.post)
+        self._tracking = Tracking(self.shelf.current.editor, self.pipeline, refuse := messages.warn)
         self._settings, self._paced = settings, paced
-        refuse = partial(self.say, is_error=True)
         self.switches = Switches(
             machine, meter, self.pipeline, self.jobs, settings, self._loaded, refuse
         )
@@ -93,27 +87,25 @@ class Session:
         self.scoring = Scoring(
             self.pipeline, self.jobs, Readback(machine.gpu, meter, Traffic.EXPORT)
         )
+        self.exports = Exports(self.switches, machine.gpu, messages, wake)
         self._last_source, self._first_size = settings.source or "demo", (1, 1)
         self._just_shown: FrameRecord | None = None
-        self._pace, self._wake = settings.pace, wake
-        self._warnings: deque[str] = deque()
-
-    def _track(self, editor: Editor) -> Tracking:
-        return Tracking(editor, self.pipeline, partial(self.say, is_error=True))
+        self._pace = settings.pace
 
     def start(
         self,
         source: Source,
         first: Picture,
-        editor: Editor,
+        document: Document,
         truth: Truth | None,
         playing: bool = True,
     ) -> None:
-        """Takes over the source. If the first model fails to load, `update` raises."""
-        settings = self._settings
-        self._tracking, self._first_size = self._track(editor), first.size
-        if settings.source:
-            self._editors[_identity(settings.source)] = editor
+        """Takes over source and document. If the first model fails to load, `update` raises."""
+        settings, editor = self._settings, document.editor
+        is_given = bool(settings.frames or settings.project or not settings.prompts)
+        self.shelf.show(document, source.live, is_given, awaits_model=True)
+        self._tracking = Tracking(editor, self.pipeline, self.messages.warn)
+        self._first_size = first.size
         if truth:
             self.scoring.begin(truth, editor.work)
         self._listen_to(source)
@@ -121,7 +113,11 @@ class Session:
         waits = isinstance(settings.model, SamRequest)  # or the objects would miss frames
         at_once = source.live if waits else playing
         self.pipeline.set_source(source, first, settings.frames, at_once, editor.work)
-        self.switches.start(then_play=waits and playing and bool(editor.objects or settings.frames))
+        # Playing would replace masks of a project that the user may only have come to look at.
+        has_work = settings.frames or (editor.objects and not settings.project)
+        self.switches.start(then_play=waits and playing and bool(has_work))
+        if not settings.frames:
+            self.shelf.look_for_offers()
 
     def _loaded(self, has_other_classes: bool, confirmation: str) -> None:
         if has_other_classes:
@@ -130,7 +126,7 @@ class Session:
             )
         self.comparer.outcome = None
         if confirmation:
-            self.say(confirmation)
+            self.messages.say(confirmation)
         self._choose_pace()
         # A model that takes no picture sets the source aside, and the next one brings it back.
         model, source = self.tuner.model, self.pipeline.position().source
@@ -138,16 +134,13 @@ class Session:
         if model and not model.input:
             if blank_size != model.output_size:
                 blank = BlankSource(model.output_size)
-                self._adopt(None, blank, blank.frame(0))
+                document = self.shelf.current if blank_size else None
+                self._adopt(Opened(Wish(None, blank.name), blank, blank.frame(0), document))
         elif blank_size and not self._opener.busy:
             self.open(self._last_source)
 
     def _listen_to(self, source: Source) -> None:
-        def warn(text: str) -> None:
-            self._warnings.append(text)
-            self._wake()
-
-        source.tell_to(warn)
+        source.tell_to(self.messages.post)
         self.switches.follow(source)
 
     @property
@@ -191,17 +184,16 @@ class Session:
             except job.fatal:
                 raise
             except Exception as error:
-                self.say(explain(error), is_error=True)
+                self.messages.warn(explain(error))
         try:
             if opened := self._opener.take():
-                self._adopt(*opened)
+                self._adopt(opened)
         except Exception as error:
-            self.say(explain(error), is_error=True)
-        while self._warnings:
-            self.say(self._warnings.popleft(), is_error=True)
+            self.messages.warn(explain(error))
+        self.messages.collect()
         while failure := self.pipeline.take_error():
             self.playback_error = failure
-            self.say(explain(failure), is_error=True)
+            self.messages.warn(explain(failure))
         self._choose_pace()
         self.switches.update(self.display.route)
         self.tuner.update(self._first_size)
@@ -214,16 +206,30 @@ class Session:
                 try:
                     self.display.present(result)
                     self._just_shown = result.record
+                    self._record(result)
                 except MaskscopeError as error:
                     self.playback_error = error
                     self.pipeline.pause()
-                    self.say(str(error), is_error=True)
+                    self.messages.warn(str(error))
         self.display.poll()
         if (outcome := self.comparer.outcome) and outcome.picture is not self.display.picture:
             self.comparer.outcome = None
         self.scoring.update()
         self.position = self.pipeline.position()
+        self.exports.update(self.position.source)
+        self._note_setup()
         return result is not None
+
+    def _record(self, result: Result) -> None:
+        recording = self.exports.recording
+        if recording and recording.source is self.pipeline.position().source:
+            objects = self._tracking.editor.objects if self.has_sam else ()
+            recording.add(result, objects, self.display, self.drawn_style)
+
+    def _note_setup(self) -> None:
+        picture, is_current = self.display.picture, self.position.work is self._tracking.editor.work
+        frame = picture.index if picture and is_current else None
+        self.shelf.update(self.switches.model, self.style, frame)
 
     @property
     def pace(self) -> Pace:
@@ -246,13 +252,6 @@ class Session:
         if not self.position.playing:
             self.meter.interrupt()
 
-    def say(self, text: str, is_error: bool = False) -> None:
-        if self.messages and self.messages[-1].text == text:
-            self.messages[-1].repeats += 1
-            self.messages[-1].time = self.meter.now()
-        else:
-            self.messages.append(Message(text, is_error, self.meter.now()))
-
     # Commands
 
     def open(self, text: str) -> None:
@@ -264,57 +263,39 @@ class Session:
             self.switches.use_onnx(text)
         elif path.suffix.lower() in _LABELS and not is_url(text):
             self.tuner.use_labels(path)
-        elif not self._is_open_camera(text):  # it would be refused as busy
-            self._open_later(text, public_name(text) if is_url(text) else path.name)
+        else:
+            self.browser.open(text)
 
-    def _is_open_camera(self, text: str) -> bool:
-        named = CAMERA.fullmatch(text)
-        return bool(named and self.camera_source(int(named[1]) if named[1] else None))
-
-    def camera_source(self, number: int | None) -> CameraSource | None:
-        """The source, if it is that camera. None stands for any."""
-        source = self.position.source
-        if isinstance(source, CameraSource) and number in (None, source.camera.number):
-            return source
-        return None
-
-    def find_cameras(self) -> None:
-        def task() -> Callable[[], None]:
-            return partial(setattr, self, "cameras", list_cameras())
-
-        self.cameras = None
-        self.jobs.submit(FILES, "Looking for cameras", task)
-
-    def open_camera(self, camera: Camera, mode: Mode | None) -> None:
-        """For the one that is open, this changes its mode and keeps the objects."""
-        source = self.camera_source(camera.number)
-        if source is None:
-            wishes = LiveWishes(mode.spelling if mode else None)
-            self._open_later(f"camera:{camera.number}", camera.name, wishes)
-        elif mode:
-            source.use_mode(mode)
-            self.pipeline.play()
-
-    def _open_later(self, text: str, name: str, wishes: LiveWishes | None = None) -> None:
-        try:
-            self._opener.open(text, name, wishes)
-        except MaskscopeError as error:
-            self.say(str(error), is_error=True)
-
-    def _adopt(self, text: str | None, source: Source, first: Picture) -> None:
-        editor, self._last_source = Editor(), text or self._last_source
-        if text and not source.live:
-            editor = self._editors.setdefault(_identity(text), editor)
-        playing = source.live or not self.has_sam  # SAM waits for a click
+    def _adopt(self, opened: Opened) -> None:
+        wish, source, first = opened.wish, opened.source, opened.first
+        known = None if source.live or wish.source is None else self.shelf.of_source(wish.source)
+        document = opened.document or wish.document or known or Document(wish.source)
+        editor, self._last_source = document.editor, wish.source or self._last_source
+        self._settings = replace(self._settings, project=wish.project)
+        is_sam = self.has_sam
+        if project := wish.project:
+            self._settings = replace(self._settings, view=None, opacity=None)
+            self.style, model = project.setup.style, project.setup.model
+            is_sam = isinstance(model, SamRequest)
+            if model and model != as_kept(self.switches.model):
+                self.switches.use(f"Loading the model of {project.path.name}", project.request)
         self.scoring.forget()
         self._first_size = first.size
         self.tuner.update(first.size)  # its crop may miss the new picture
+        playing = source.live or not is_sam  # SAM waits for a click
         self.pipeline.set_source(source, first, None, playing, editor.work)
-        # Only the prompts wait for their source's return, so the history keeps one bound.
-        if (left := self._tracking.editor) is not editor:
-            left.work.history = History()
-        self._tracking = self._track(editor)
+        self.shelf.show(document, source.live, bool(project), awaits_model=bool(project))
+        self.browser.arrive()
+        self._tracking = Tracking(editor, self.pipeline, self.messages.warn)
         self._listen_to(source)
+
+    def export(self, outputs: Outputs) -> None:
+        """Raises `InputError` at once where it can."""
+        self._note_setup()
+        if source := self.position.source:
+            self.exports.start(outputs, self.shelf.current, source)
+            if source.live:
+                self.pipeline.play()
 
     def open_dropped(self, paths: list[str]) -> None:
         """A source, a model and its class names may come together."""
@@ -322,7 +303,9 @@ class Session:
         labels = [path for path in paths if Path(path).suffix.lower() in _LABELS]
         sources = [path for path in paths if path not in (*models, *labels)]
         if max(map(len, (models, labels, sources))) > 1:
-            self.say("Drop one source or model at a time; for pictures, drop their folder.", True)
+            self.messages.warn(
+                "Drop one source or model at a time; for pictures, drop their folder."
+            )
             return
         for path in (*sources, *models, *labels):
             self.open(path)
@@ -331,7 +314,7 @@ class Session:
         try:
             self.display.switch_route(self.machine.choose_route(name)[0])
         except MaskscopeError as error:
-            self.say(str(error), is_error=True)
+            self.messages.warn(str(error))
             return
         self.pipeline.refresh()
         self.meter.switch()
@@ -339,12 +322,9 @@ class Session:
     def compare(self, backends: tuple[str, ...]) -> None:
         """On the frame that is shown. SAM gets a prompt that was given on it, if there is one."""
         if picture := self.display.picture:
-            objects = self.tracking.editor.objects if self.tracking else ()
-            prompts = (tracked.prompts.get(picture.index) for tracked in objects)
+            prompt = self.tracking.editor.anchor_on(picture.index) if self.tracking else None
             self.pipeline.pause()
-            self.comparer.start(
-                backends, picture, next((p for p in prompts if p and not p.is_correction), None)
-            )
+            self.comparer.start(backends, picture, prompt)
 
     def show(self, view: View) -> None:
         """In place of the wrong pixels, if those are on show."""
@@ -366,23 +346,21 @@ class Session:
     def save_screenshot(self, path: Path, rgba: HostArray) -> None:
         def task() -> Callable[[], None]:
             write_picture(path, rgba)
-            return lambda: self.say(f"Saved {path}")
+            return lambda: self.messages.say(f"Saved {path}")
 
         self.jobs.submit(FILES, f"Saving {path.name}", task)
 
     def close(self) -> None:
-        try:
+        """Goes on past an error, so that the work is saved whatever else has failed."""
+        with ExitStack() as steps:
+            steps.callback(self.display.close)
+            steps.callback(lambda: self.farewells.extend(self.shelf.close()))
+            steps.callback(self.scoring.close)
+            steps.callback(self.jobs.close)
+            steps.callback(self.pipeline.close)  # with its source, which ends a change of decoder
+            steps.callback(lambda: self.farewells.extend(filter(None, [self.exports.close()])))
+            steps.callback(self._opener.close)
             self.switches.abort_check()
-            self._opener.close()
-            self.pipeline.close()  # with its source, which ends a change of decoder
-            self.jobs.close()
-            self.scoring.close()
-        finally:
-            self.display.close()
-
-
-def _identity(source: str) -> Path:
-    return Path(source).resolve()
 
 
 def _is_model(text: str) -> bool:

@@ -8,6 +8,7 @@ from maskscope.app.editor import GivenPrompt
 from maskscope.app.engine import Model
 from maskscope.app.media.opening import DEMOS, LiveWishes
 from maskscope.app.pacing import Pace
+from maskscope.app.projects.opening import Found
 from maskscope.app.scoring.truth import TruthRequest
 from maskscope.models.backends.backend import Execution
 from maskscope.models.custom.choices import ModelRequest
@@ -29,16 +30,19 @@ class Settings:
     frames: int | None = None
     pace: Pace | None = None
     live: LiveWishes = field(default_factory=LiveWishes)
-    view: View = View.OVERLAY
+    view: View | None = None
     opacity: float | None = None
     trace: Path | None = None
     truth: TruthRequest | None = None
     execution: Execution = field(default_factory=Execution)
+    categories: tuple[tuple[int, str], ...] = ()  # by id
+    project: Found | None = None
 
     @property
     def tracks(self) -> bool:
         """SAM has something to track from the start. A demo brings a prompt of its own."""
-        return isinstance(self.model, SamRequest) and bool(self.prompts or self.source in DEMOS)
+        has_objects = self.prompts or self.project or self.source in DEMOS
+        return isinstance(self.model, SamRequest) and bool(has_objects)
 
     @property
     def remembers(self) -> bool:
@@ -50,7 +54,10 @@ class Settings:
 
     def style(self, model: Model = None) -> Style:
         names = model.names if isinstance(model, Description) else ()
-        style = Style(self.view, hidden=hidden_at_first(names))
+        style = Style(hidden=hidden_at_first(names))
+        if project := self.project:
+            style = project.style_for(model, style.hidden)
+        style = replace(style, view=self.view or style.view)
         given = self.opacity
         return style if given is None else replace(style, opacity=given, field_opacity=given)
 

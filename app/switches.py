@@ -18,6 +18,7 @@ from maskscope.models.backends.backend import Backend, Execution
 from maskscope.models.custom.choices import ModelRequest
 from maskscope.models.custom.description import Description
 from maskscope.models.custom.origin import locate
+from maskscope.models.download import Progress
 from maskscope.models.sam2.request import SamModel, SamRequest
 
 LANE, _CHECKS = "models", "checks"
@@ -111,7 +112,7 @@ class Switches:
         def task() -> Callable[[], None]:
             request = self._request
             if isinstance(request, SamRequest):
-                request = _for_any_backend(request)
+                request = request.for_any_backend()
             return self._load(name, request)
 
         self._jobs.submit(LANE, f"Switching to {name}", task)
@@ -130,17 +131,14 @@ class Switches:
     def use_onnx(self, text: str) -> None:
         """The command line's options hold for its model alone."""
 
-        def request() -> ModelRequest:
-            try:
-                found, given = locate(text, self._jobs.report), self._settings.model
-            finally:
-                self._jobs.report(None)
+        def request(progress: Progress) -> ModelRequest:
+            found, given = locate(text, progress), self._settings.model
             is_given = (
                 isinstance(given, ModelRequest) and given.path.resolve() == found.path.resolve()
             )
             return given if is_given and isinstance(given, ModelRequest) else found
 
-        self._change_model(f"Loading {Path(text).name}", request)
+        self.use(f"Loading {Path(text).name}", request)
 
     def reload(
         self, change: Callable[[ModelRequest], ModelRequest], confirmation: str = ""
@@ -171,9 +169,18 @@ class Switches:
         def request() -> SamRequest:
             sam = self._sam
             wanted = origin or sam.origin, size or sam.size, precision or sam.precision
-            return _for_any_backend(SamRequest(*wanted))
+            return SamRequest(*wanted).for_any_backend()
 
         self._change_model(_loading(request()), request)
+
+    def use(self, label: str, find: Callable[[Progress], Request]) -> None:
+        def request() -> Request:
+            try:
+                return find(self._jobs.report)
+            finally:
+                self._jobs.report(None)
+
+        self._change_model(label, request)
 
     def close_model(self) -> None:
         self._change_model("Closing the model", lambda: None)
@@ -241,11 +248,6 @@ class Switches:
     def abort_check(self) -> None:
         if self._check:
             self._check.abort()
-
-
-def _for_any_backend(sam: SamRequest) -> SamRequest:
-    """Only CUDA takes float16, and `auto` gives it wherever it works."""
-    return replace(sam, precision="auto") if sam.precision == "float16" else sam
 
 
 def _classes_of(model: Model) -> object:

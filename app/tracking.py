@@ -1,7 +1,8 @@
 """Connects the editor to playback: each change shows on the frame that the user sees."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,13 +12,28 @@ from maskscope.interop.arrays import HostArray
 from maskscope.interop.errors import InputError
 from maskscope.interop.picture import Picture
 from maskscope.models.sam2.history import Mark
-from maskscope.models.sam2.prompts import Box, Point
+from maskscope.models.sam2.prompts import Box, Point, TrackedObject
+from maskscope.models.sam2.work import Work
 
 
 def stretches(marks: HostArray, mark: Mark) -> HostArray:
     """A row for each unbroken run of `mark`: where it starts, and where it has ended."""
     edges = np.diff(marks & mark.value > 0, prepend=False, append=False)
     return np.flatnonzero(edges).reshape(-1, 2)
+
+
+def backward_passes(
+    work: Work, objects: Iterable[TrackedObject], start: int
+) -> Iterator[tuple[Picture, Work]]:
+    """Frames before a first anchor are tracked back from it. Gives its picture, and for whom."""
+    groups: dict[int, list[TrackedObject]] = {}
+    for tracked in objects:
+        marks = work.history.marks(replace(work.scene, objects=(tracked,)), tracked.anchors[0])
+        if (marks[start:] & (Mark.TRACKED | Mark.OUTDATED) != Mark.TRACKED).any():
+            groups.setdefault(tracked.anchors[0], []).append(tracked)
+    for frame, group in groups.items():
+        scene = replace(work.scene, objects=tuple(group))
+        yield group[0].prompts[frame].picture, replace(work, scene=scene)
 
 
 class Tracking:

@@ -90,14 +90,14 @@ class Tuner:
         self._switches.reload(lambda request: replace(request, edited=Choices()))
 
     def save(self) -> None:
-        """From then on the file speaks for the command line and the panel."""
+        """From then on the file speaks for the project, the command line and the panel."""
         if not (model := self._ready()):
             return
         path = model.request.path
 
-        def saved(_: ModelRequest) -> ModelRequest:
+        def saved(request: ModelRequest) -> ModelRequest:
             write_sidecar(path, model.plan.to_keep())
-            return ModelRequest(path, title=model.request.title)
+            return ModelRequest(path, title=request.title, address=request.address)
 
         self._switches.reload(saved, f"Saved {sidecar_of(path)}")
 

@@ -79,8 +79,10 @@ class DeviceArray:
     def _part(self, skip: int, shape: tuple[int, ...], strides: tuple[int, ...]) -> "DeviceArray":
         return DeviceArray(self.memory, self.offset + skip, _layout(shape, strides, self.dtype))
 
-    def __getitem__(self, index: int | slice) -> "DeviceArray":
-        """Along the first axis, and without a step."""
+    def __getitem__(self, index: int | slice | None) -> "DeviceArray":
+        """Along the first axis, and without a step. None adds an axis."""
+        if index is None:
+            return self._part(0, (1, *self.shape), (0, *self.strides))
         rows, strides = range(self.shape[0])[index], self.strides
         if isinstance(rows, int):
             return self._part(rows * strides[0], self.shape[1:], strides[1:])

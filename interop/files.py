@@ -5,14 +5,14 @@ import hashlib
 import json
 import os
 import uuid
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import platformdirs
 
-from maskscope.interop.errors import InputError
+from maskscope.interop.errors import InputError, MaskscopeError
 
 _LONGEST_TEXT = 1 << 24
 
@@ -21,15 +21,40 @@ def cache_folder() -> Path:
     return Path(os.environ.get("MASKSCOPE_CACHE") or platformdirs.user_cache_dir("maskscope"))
 
 
-def write_atomically(path: Path, data: bytes) -> None:
-    """Leaves either the old file or the whole new one."""
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+def config_folder() -> Path:
+    return Path(os.environ.get("MASKSCOPE_CONFIG") or platformdirs.user_config_dir("maskscope"))
+
+
+def partial_of(path: Path) -> Path:
+    """A new name beside it, which nothing takes for a finished file."""
+    return path.with_name(f".{uuid.uuid4().hex}.partial")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Gives a hidden file to write, which becomes `path` if the block ends well."""
+    partial = partial_of(path)
     try:
-        partial.write_bytes(data)
+        yield partial
         partial.replace(path)
     finally:
-        if partial.exists():
+        if os.path.exists(partial):
             partial.unlink()
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    """Leaves either the old file or the whole new one."""
+    with replacing(path) as partial:
+        partial.write_bytes(data)
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Names the file in a failure."""
+    try:
+        yield
+    except OSError as error:
+        raise MaskscopeError(f"{path} cannot be written: {error.strerror or error}.") from error
 
 
 def cached(path: Path, recipe: bytes, build: Callable[[], bytes]) -> bytes:

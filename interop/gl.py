@@ -28,6 +28,7 @@ _QUICK = {
     "glBindFramebuffer": "nn",
     "glBindTexture": "nn",
     "glBindVertexArray": "n",
+    "glGetInteger64v": "np",
     "glGetQueryObjectui64v": "nnp",
     "glPixelStorei": "nn",
     "glQueryCounter": "nn",
@@ -112,11 +113,14 @@ class GlContext(ABC):
         self.require_owner()
         if self._closed:
             raise OwnershipError("The GL context was used after it was closed.")
+        self._activate()
+        return self._functions
+
+    def _activate(self) -> None:
         if getattr(_thread, "context", None) is not self:
             release_current()
             self._make_current()
             _thread.context = self
-        return self._functions
 
     @cached_property
     def renderer(self) -> str:

@@ -2,7 +2,6 @@
 
 import ctypes
 import math
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -24,16 +23,9 @@ from maskscope.interop.meter import Meter, Traffic
 from maskscope.interop.picture import Picture, require_size
 from maskscope.interop.registered import Registration
 from maskscope.interop.relay import Relay
+from maskscope.interop.upright import DeviceUpright, plane_dtype, upright
 
-_KERNELS = Path(__file__).with_name("gl_input.cu")
 _ELEMENTS = {1: "GL_UNSIGNED_BYTE", 2: "GL_HALF_FLOAT", 4: "GL_FLOAT"}
-
-
-def _upright(pixels: HostArray, flip: bool, bgr: bool) -> HostArray:
-    is_bytes = pixels.dtype == np.uint8
-    plane = np.full((*pixels.shape[:2], 4), 255 if is_bytes else 1, np.uint8 if is_bytes else "f4")
-    plane[..., :3] = pixels[:: -1 if flip else 1, :, :3][..., :: -1 if bgr else 1]
-    return plane
 
 
 class GlInput(GlObject):
@@ -71,7 +63,7 @@ class GlInput(GlObject):
         gl, image = self.enter(), self._image
         require_sharing(self.context, gpu)
         self._pool = pool = PixelPool(gpu, self._meter)
-        self._kernel = gpu.kernel(_KERNELS, "upright")
+        self._upright = DeviceUpright(pool.stream, self._flip, self._bgr)
         self._staging = DeviceBuffer(pool.stream)
         if self._shape[2] == 4:
             self._registration = Registration.of_texture(pool.stream, image.name, gl.GL_TEXTURE_2D)
@@ -93,10 +85,10 @@ class GlInput(GlObject):
             raise InputError("The GL image has changed its size or format; open it as a new input.")
         plane: HostArray | DevicePixels
         if self._pool:
-            dtype = np.uint8 if self._dtype == np.uint8 else np.float32
+            dtype = plane_dtype(self._dtype)
             plane = self._pool.make((*self._shape[:2], 4), dtype, self._copy_on_device)
         else:
-            plane = _upright(self._download(gl), self._flip, self._bgr)
+            plane = upright(self._download(gl), self._flip, self._bgr)
         return Picture((plane,), timestamp=timestamp, index=index)
 
     def _download(self, gl: Any) -> HostArray:
@@ -114,23 +106,16 @@ class GlInput(GlObject):
         return pixels
 
     def _copy_on_device(self, plane: DeviceArray) -> None:
-        assert self._pool
         assert self._registration
-        height, width, channels = self._shape
         if self._relay:
             self._relay.fill()
         with self._registration.mapped():
-            if channels == 4:
+            if self._shape[2] == 4:
                 pixels = self._staging.array(self._shape, self._dtype)
                 self._registration.copy_texture(pixels)
             else:
                 pixels = self._registration.memory().view(self._shape, self._dtype)
-            self._pool.stream.launch(
-                self._kernel,
-                (width, height),
-                *(plane, width, height, pixels),
-                *(channels, self._dtype.itemsize, self._flip, self._bgr),
-            )
+            self._upright.fill(plane, pixels)
 
     def _delete(self, gl: Any) -> None:
         try:

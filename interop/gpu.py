@@ -1,13 +1,14 @@
 """The one CUDA device and its primary context."""
 
 import threading
-from collections.abc import Hashable
-from contextlib import suppress
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from maskscope.interop.driver import bindings, check, cu, quick
-from maskscope.interop.errors import CudaError, OwnershipError, UnavailableError
+from maskscope.interop.errors import CudaError, InputError, OwnershipError, UnavailableError
 from maskscope.interop.gl import GlContext
 from maskscope.interop.kernels import NO_DEFINES, Defines, Kernel, cached_cubin
 
@@ -40,6 +41,42 @@ def _start_driver() -> None:
             f"The NVIDIA driver supports CUDA {version // 1000}.{version % 1000 // 10} and "
             "maskscope needs 13.0; install driver 580 or later."
         )
+
+
+@cache
+def _has_driver() -> bool:
+    with suppress(UnavailableError):
+        _start_driver()
+        return True
+    return False
+
+
+@contextmanager
+def cuda_as_found() -> Iterator[None]:
+    """Gives the thread back its context and its capture mode."""
+    if not _has_driver():
+        yield
+        return
+    context, mode = cu.cuCtxGetCurrent(), _relax_capture()
+    try:
+        yield
+    finally:
+        cu.cuThreadExchangeStreamCaptureMode(mode)
+        cu.cuCtxSetCurrent(context)
+
+
+def _relax_capture() -> Any:
+    """ONNX Runtime captures in global mode, which our allocations would otherwise break."""
+    relaxed = bindings().CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
+    return cu.cuThreadExchangeStreamCaptureMode(relaxed)
+
+
+def _usual_device(context: GlContext | None) -> int:
+    if context is not None:
+        # With GL elsewhere inference still works, and the zero-copy check gives the reason.
+        with suppress(UnavailableError):
+            return device_behind(context)
+    return int(cu.cuCtxGetDevice()) if int(cu.cuCtxGetCurrent()) else 0
 
 
 def device_behind(context: GlContext) -> int:
@@ -75,13 +112,16 @@ def explain_no_sharing(renderer: str, status: str) -> str:
 class Gpu:
     """Any thread may use it after `bind`. Whoever opens it closes it, after all its streams."""
 
-    def __init__(self, context: GlContext | None = None) -> None:
+    def __init__(
+        self, context: GlContext | None = None, is_guest: bool = False, ordinal: int | None = None
+    ) -> None:
+        """A guest in another program leaves the context's flags to that."""
         _start_driver()
-        self.ordinal = 0
-        if context is not None:
-            # With GL elsewhere inference still works, and the zero-copy check gives the reason.
-            with suppress(UnavailableError):
-                self.ordinal = device_behind(context)
+        self.ordinal = _usual_device(context) if ordinal is None else ordinal
+        if self.ordinal not in range(count := cu.cuDeviceGetCount()):
+            raise InputError(
+                f"There is no CUDA device {ordinal!r}; they run from 0 to {count - 1}."
+            )
         self._device = cu.cuDeviceGet(self.ordinal)
         self.name: str = cu.cuDeviceGetName(128, self._device).split(b"\0")[0].decode()
         major, minor = (self._attribute(f"COMPUTE_CAPABILITY_{n}") for n in ("MAJOR", "MINOR"))
@@ -92,8 +132,8 @@ class Gpu:
                 f"The {self.name} is too old for CUDA 13, which needs an RTX 20 series or later."
             )
         _, active = cu.cuDevicePrimaryCtxGetState(self._device)
-        if not active:
-            # FFmpeg shares the primary context only with this flag. A host's flags stay its own.
+        if not (active or is_guest):
+            # FFmpeg shares the primary context only with this flag.
             blocking = bindings().CUctx_flags.CU_CTX_SCHED_BLOCKING_SYNC
             cu.cuDevicePrimaryCtxSetFlags(self._device, int(blocking))
         self._context: int | None = int(cu.cuDevicePrimaryCtxRetain(self._device))
@@ -112,9 +152,7 @@ class Gpu:
             raise OwnershipError("The GPU was used after it was closed.")
         check("cuCtxSetCurrent", quick.cuCtxSetCurrent(self._context))
         if not self._thread.__dict__:
-            # ONNX Runtime captures in global mode, which our allocations would otherwise break.
-            relaxed = bindings().CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
-            self._thread.mode_before = cu.cuThreadExchangeStreamCaptureMode(relaxed)
+            self._thread.mode_before = _relax_capture()
 
     def kernel(self, source: Path, name: str, defines: Defines = NO_DEFINES) -> Kernel:
         self.bind()

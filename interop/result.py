@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from maskscope.interop.arrays import Array, HostArray
+from maskscope.interop.arrays import Array, DeviceArray, HostArray
 from maskscope.interop.errors import OwnershipError
 from maskscope.interop.meter import FrameRecord
 from maskscope.interop.picture import Picture
@@ -65,7 +65,9 @@ class Scores(_Layer):
 
     def ids_of(self, labels: HostArray) -> HostArray:
         """A new array."""
-        return np.array(self.ids, np.uint8).take(labels) if self.ids else labels.copy()
+        if self.ids == tuple(range(len(self.ids))):
+            return labels.copy()
+        return np.array(self.ids, np.uint8).take(labels)
 
 
 @dataclass(frozen=True)
@@ -104,7 +106,7 @@ class Result:
     def __init__(
         self,
         picture: Picture,
-        rgba: Array,
+        rgba: Array | None,  # without it the layer is drawn on nothing
         layer: Layer | None,
         preview: Array | None = None,
         seen: Array | None = None,
@@ -120,6 +122,11 @@ class Result:
     @property
     def scores(self) -> Scores | None:
         return self.layer if isinstance(self.layer, Scores) else None
+
+    @property
+    def is_on_device(self) -> bool:
+        first = self.layer.values_chw if self.layer else self.rgba
+        return isinstance(first, DeviceArray)
 
     @property
     def images(self) -> dict[str, Array]:

@@ -91,6 +91,9 @@ class WindowContext(_GlfwContext):
             raise UnavailableError(f"No second OpenGL context opens ({_last_error(glfw)}).")
         return partial(_Lent, window, spares)
 
+    def ask_to_close(self) -> None:
+        self.glfw.set_window_should_close(self.window, True)
+
     def _destroy(self) -> None:
         self.glfw.destroy_window(self.window)
         self.glfw.terminate()

@@ -9,7 +9,7 @@ from maskscope.interop.gpu import Gpu
 from maskscope.interop.meter import Meter, Traffic
 from maskscope.interop.picture import Picture
 from maskscope.interop.result import Result
-from maskscope.render.gl_objects import Program
+from maskscope.render.gl_objects import Program, Texture
 from maskscope.render.masks import Counts
 from maskscope.render.probe import Probe, Sample
 from maskscope.render.route_check import open_route
@@ -51,6 +51,10 @@ class Display:
     @property
     def classes(self) -> int:
         return len(self.content.ids)
+
+    @property
+    def styled(self) -> Texture:
+        return self._styler.styled
 
     def switch_route(self, name: str) -> None:
         previous, self._route = self._route, open_route(name, self.textures, self._gpu)

@@ -1,5 +1,8 @@
 """Brings a result's layer to the host, decoding it wherever it is. Needs no GL."""
 
+from collections import deque
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +18,8 @@ from maskscope.render import decode_host
 from maskscope.render.decode_device import DeviceDecoder
 from maskscope.render.masks import Masks, Shades, label_dtype
 
-_Decoded = Masks | Shades | None
+_Read = tuple[list[HostArray], Masks | Shades | None]
+_Collect = Callable[[], _Read]
 
 
 def _room_for(layer: Layer, size: tuple[int, int]) -> list[tuple[tuple[int, ...], DTypeLike]]:
@@ -33,17 +37,19 @@ class _DeviceReadback:
         self._buffers = DeviceBuffer(stream), DeviceBuffer(stream)
         self._downloader = Downloader(stream, traffic)
 
-    def read(self, result: Result, images: list[DeviceArray]) -> tuple[list[HostArray], _Decoded]:
-        wanted, layer = list(images), result.layer
+    def begin(self, result: Result, images: list[DeviceArray], layer: Layer | None) -> _Collect:
+        wanted = list(images)
         with result.read_on(self._stream):
             if layer:
                 rooms = zip(self._buffers, _room_for(layer, result.picture.size), strict=True)
                 wanted += [buffer.array(*room) for buffer, room in rooms]
                 self._decoder.decode(layer, *wanted[-2:])
             with self._stream.stage("download"):
-                fetched = self._downloader.fetch(wanted)
+                return partial(self._collect, self._downloader.fetch(wanted), layer)
+
+    def _collect(self, fetched: list[HostArray], layer: Layer | None) -> _Read:
+        self._stream.gpu.bind()
         self._downloader.arrived.wait()
-        self._stream.timer.poll()
         if not (layer and (counts := self._decoder.counts())):
             return fetched, None
         kind = Masks if isinstance(layer, Scores) else Shades
@@ -51,38 +57,48 @@ class _DeviceReadback:
 
 
 class Readback:
-    """Belongs to one thread. The arrays that it gives hold until its next call."""
+    """Belongs to one thread. The arrays of a reading hold for `depth` readings, itself included."""
 
-    def __init__(self, gpu: Gpu | None, meter: Meter, traffic: Traffic) -> None:
-        self._gpu = gpu
-        self._meter = meter
-        self._traffic = traffic
+    def __init__(self, gpu: Gpu | None, meter: Meter, traffic: Traffic, depth: int = 1) -> None:
+        self._gpu, self._meter, self._traffic, self._depth = gpu, meter, traffic, depth
         self._stream: Stream | None = None
-        self._device: _DeviceReadback | None = None
+        self._turns: deque[_DeviceReadback] = deque()
 
     def _on_device(self) -> _DeviceReadback:
         # Made on first need: results on the host must work even where kernels do not.
-        if self._device is None:
+        if len(self._turns) < self._depth:
             assert self._gpu is not None
             self._stream = self._stream or Stream(self._gpu, self._meter)
-            self._device = _DeviceReadback(self._stream, self._traffic)
-        return self._device
+            self._turns.append(_DeviceReadback(self._stream, self._traffic))
+        else:
+            self._turns.rotate(-1)
+        return self._turns[-1]
 
-    def _read(self, result: Result, images: list[Any]) -> tuple[list[HostArray], _Decoded]:
-        if isinstance(result.rgba, DeviceArray):
-            return self._on_device().read(result, images)
-        if result.layer is None:
+    def begin(self, result: Result, images: list[Any], layer: Layer | None) -> _Collect:
+        """Does not wait, and the result may then be released. Any thread may call what it gives."""
+        if result.is_on_device:
+            return self._on_device().begin(result, images, layer)
+        return partial(self._on_host, images, layer, result.picture.size)
+
+    def _on_host(self, images: list[Any], layer: Layer | None, size: tuple[int, int]) -> _Read:
+        if layer is None:
             return images, None
         with self._meter.stage("masks"):
-            if isinstance(result.layer, Scores):
-                return images, decode_host.decode(result.layer, result.picture.size)
-            return images, decode_host.shade(result.layer)
+            if isinstance(layer, Scores):
+                return images, decode_host.decode(layer, size)
+            return images, decode_host.shade(layer)
+
+    def _read(self, result: Result, images: list[Any]) -> _Read:
+        read = self.begin(result, images, result.layer)()
+        if self._stream and result.is_on_device:
+            self._stream.timer.poll()
+        return read
 
     def masks(self, result: Result) -> Masks | None:
         decoded = self._read(result, [])[1]
         return decoded if isinstance(decoded, Masks) else None
 
-    def images_and_layer(self, result: Result) -> tuple[list[HostArray], _Decoded]:
+    def images_and_layer(self, result: Result) -> _Read:
         return self._read(result, list(result.images.values()))
 
     def close(self) -> None:

@@ -116,7 +116,7 @@ class ZeroCopyRoute:
 
     def _on_device(self, result: Result) -> tuple[list[DeviceArray], Layer | None]:
         images: list[Any] = list(result.images.values())
-        if isinstance(result.rgba, DeviceArray):
+        if result.is_on_device:
             return images, result.layer
         if result.layer is None:
             return self._uploader.send(images, "result_upload"), None

@@ -21,7 +21,8 @@ def _flags(style: Style, content: Content) -> tuple[str, ...]:
         return "HAS_LAYER", content.form.name
     view = View.OVERLAY if content.lacks(style.view) else style.view
     name = "VERDICTS" if content.has_verdicts and style.shows_verdicts else view.name
-    return "HAS_LAYER", "HAS_MASKS", content.form.name, f"VIEW_{name}"
+    bare = () if "picture" in content.images else ("BARE",)
+    return "HAS_LAYER", "HAS_MASKS", content.form.name, f"VIEW_{name}", *bare
 
 
 class Styler:

@@ -80,7 +80,10 @@ class FrameTextures:
 
     def stage(self, name: str) -> AbstractContextManager[None]:
         """Times GL work on a frame."""
-        return self._in_software(name) if self.context.is_software else self.timer.stage(name)
+        frame = self.meter.frame
+        if self.context.is_software and (frame is None or frame.is_timed):
+            return self._in_software(name)
+        return self.timer.stage(name)
 
     @contextmanager
     def _in_software(self, name: str) -> Iterator[None]:
@@ -94,6 +97,7 @@ class FrameTextures:
     def reshape_for(self, result: Result) -> list[Texture]:
         """Gives the textures to fill: those of `result.images`, then the layer's two, if any."""
         images, layer = [], result.layer
+        self.picture.reshape(result.picture.size)  # it gives the size, even if it stays empty
         for name, image in result.images.items():
             images.append(self._images[name])
             images[-1].reshape((image.shape[1], image.shape[0]))

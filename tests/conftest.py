@@ -68,6 +68,13 @@ def own_cache(tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
+def home(tmp_path_factory, monkeypatch):
+    """The config folder, which no two tests share."""
+    monkeypatch.setenv("MASKSCOPE_CONFIG", str(folder := tmp_path_factory.mktemp("config")))
+    return folder
+
+
+@pytest.fixture(autouse=True)
 def no_logged_warnings(caplog):
     yield
     assert not [r.getMessage() for r in caplog.get_records("call") if r.levelno >= logging.WARNING]

@@ -5,7 +5,7 @@ from contextlib import ExitStack, closing
 from dataclasses import asdict
 
 from maskscope.app.commands.console import ProgressLine, tell
-from maskscope.app.commands.rig import first_objects, on_demand, open_inputs
+from maskscope.app.commands.rig import first_document, on_demand, open_inputs
 from maskscope.app.comparing import run_comparison
 from maskscope.app.machine import Machine
 from maskscope.app.settings import Settings
@@ -25,9 +25,9 @@ def run(settings: Settings, backends: str, as_json: bool) -> bool:
     if isinstance(request, SamRequest) and request.precision == "float16":
         raise InputError("SAM 2.1 is compared in float32; drop --precision float16.")
     with ExitStack() as stack:
-        _, picture = open_inputs(settings, stack, on_demand(stack, offscreen_context))
-        objects = first_objects(settings, picture).objects
-        prompt = objects[0].prompts[picture.index] if objects else None
+        source, picture = open_inputs(settings, stack, on_demand(stack, offscreen_context))
+        document = stack.enter_context(closing(first_document(settings, source, picture)))
+        prompt = document.editor.anchor_on(picture.index)
         machine = stack.enter_context(closing(Machine(None)))
         how = settings.execution, ProgressLine()
         outcome = run_comparison(machine, names, request, picture, prompt, *how)

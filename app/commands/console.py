@@ -3,15 +3,37 @@
 import math
 import sys
 import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 
-from maskscope.interop.result import Form, Result
+from rich.console import Console
+from rich.markup import escape
+from rich.progress import MofNCompleteColumn, Progress
+
+from maskscope.interop.result import Form, Scores
 from maskscope.render.masks import Counts
+
+Advance = Callable[[int, int | None], None]  # frames done, and in all
+Counting = AbstractContextManager[Advance]
+Bar = Callable[[str], Counting]
 
 
 def tell(*lines: str | None) -> None:
     for line in lines:
         if line:
             print(f"maskscope: {line}", file=sys.stderr)
+
+
+@contextmanager
+def progress_bar(doing: str) -> Iterator[Advance]:
+    """With the time that is left, on a terminal."""
+    console = Console(stderr=True)
+    columns = *Progress.get_default_columns(), MofNCompleteColumn()
+    with Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal
+    ) as bar:
+        task = bar.add_task(escape(doing))
+        yield lambda done, total: bar.update(task, completed=done, total=total)
 
 
 class ProgressLine:
@@ -40,10 +62,10 @@ class ProgressLine:
             tell(line)
 
 
-def tell_non_finite(counts: Counts | None, result: Result) -> bool:
+def tell_non_finite(counts: Counts | None, scores: Scores | None, frame: int) -> bool:
     if not (counts and counts.non_finite):
         return False
-    scores, count = result.scores, f"{counts.non_finite:,} values of frame {result.picture.index}"
+    count = f"{counts.non_finite:,} values of frame {frame}"
     if scores and scores.form == Form.LABELS:
         tell(f"{count} are no ids from 0 to {scores.classes - 1}; give --labels for all classes.")
     else:

@@ -1,83 +1,216 @@
-"""Writes every frame's mask. Needs neither a display nor GL."""
+"""Writes what was asked for from one source or several, in one pass through each."""
 
-import os
-from collections import Counter, deque
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing
-from pathlib import Path
+import json
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import replace
 
-from maskscope.app.commands.console import tell, tell_non_finite
-from maskscope.app.commands.rig import Rig, open_rig
-from maskscope.app.media.pictures import PictureSource
-from maskscope.app.media.writers import write_mask
+import numpy as np
+
+from maskscope.app.commands.console import Advance, progress_bar, tell, tell_non_finite
+from maskscope.app.commands.rig import Rig, first_document, open_rig
+from maskscope.app.commands.stopping import Stopper
+from maskscope.app.exports import places
+from maskscope.app.exports.coco import Coco
+from maskscope.app.exports.outputs import Outputs
+from maskscope.app.exports.progress import summary_of
+from maskscope.app.exports.writer import ClipWriter
+from maskscope.app.media.live import LiveSource
+from maskscope.app.pacing import Pace
+from maskscope.app.projects.claims import Claim
+from maskscope.app.projects.document import as_kept
+from maskscope.app.projects.records import Setup
+from maskscope.app.projects.sources import is_there, stem_of
 from maskscope.app.settings import Settings
-from maskscope.interop.errors import InputError
-from maskscope.interop.meter import Traffic
-from maskscope.render.readback import Readback
+from maskscope.interop.errors import InputError, MaskscopeError, explain
+from maskscope.interop.files import config_folder
+from maskscope.models.backends.backend import CancelledError
+from maskscope.models.sam2.history import Mark
 
-_WRITERS = min(os.cpu_count() or 1, 8)
+_REPORT_EVERY_S = 0.1
 
 
-def run(settings: Settings, folder: Path, force: bool) -> None:
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"--masks takes a folder, and {folder} is a file.")
-    if not force and any(folder.glob("*.png")):
-        raise InputError(f"{folder} holds PNG files already; add --force to replace them.")
-    with open_rig(settings, drawing=False) as rig:
-        if isinstance(rig.source, PictureSource):
-            _require_own_names(rig.source.paths, folder)
-        if rig.source.live and settings.frames is None:
-            raise InputError(f"{rig.source.name} never ends; say how many --frames to export.")
+def run(clips: list[Settings], outputs: Outputs, is_watched: bool) -> None:
+    names = list(
+        places.unique(stem_of(str(c.project.path) if c.project else c.source) for c in clips)
+    )
+    names = names if len(clips) > 1 else [""]
+    for name in names:
+        places.require_room(outputs.within(name))
+        for clip in clips:
+            projects = [clip.project.path] if clip.project else []
+            places.require_source_safe(outputs.within(name), clip.source, *projects)
+    for clip in clips[1:]:  # not only once the others are done
+        if clip.source and not is_there(clip.source):
+            raise InputError(f"{clip.source} does not exist, or holds no pictures.")
+    export = _Export(outputs, is_watched)
+    with closing(export), export.stopper.listening(is_watched):
         try:
-            folder.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise InputError(f"The folder {folder} cannot be made: {error.strerror}.") from error
-        written = _write_masks(rig, settings, folder)
-        dropped = rig.meter.report().dropped
-    print(f"{written} {'mask' if written == 1 else 'masks'} in {folder}")
-    if dropped:
-        tell(f"{dropped} frames of {rig.source.name} were dropped while the model was busy.")
-    if rig.source.damage:
-        raise InputError(
-            f"Masks are missing or unsound where {rig.source.name} is damaged; "
-            "copy or download it again."
+            for settings, name in zip(clips, names, strict=True):
+                export.add(settings, name)
+            export.finish()
+        except (Exception, KeyboardInterrupt) as error:
+            is_stop = isinstance(error, KeyboardInterrupt | CancelledError)
+            if not (is_stop or export.has_begun):
+                raise
+            kind = InputError if isinstance(error, InputError) else MaskscopeError
+            cause = "The export was stopped." if is_stop else explain(error)
+            raise kind(f"{cause} {export.how_far()}") from error
+    summary = summary_of(outputs, export.written)
+    print(json.dumps({"summary": summary}) if is_watched else summary)
+    if export.flaw:
+        raise export.flaw
+
+
+@contextmanager
+def _reported(doing: str) -> Iterator[Advance]:
+    """For the window that started this export."""
+    due = 0.0
+
+    def advance(done: int, total: int | None) -> None:
+        nonlocal due
+        if (now := time.monotonic()) >= due:
+            due = now + _REPORT_EVERY_S
+            with suppress(BrokenPipeError):  # it has gone, and the stopper knows
+                print(json.dumps({"doing": doing, "done": done, "total": total}), flush=True)
+
+    yield advance
+
+
+class _Export:
+    def __init__(self, outputs: Outputs, is_watched: bool) -> None:
+        self.stopper, self.written, self.has_begun = Stopper(), 0, False
+        self.flaw: MaskscopeError | None = None  # that leaves the outputs worth finishing
+        self._outputs, self._is_watched = outputs, is_watched
+        self._coco: Coco | None = None
+        self._reached = ""
+        self._unwritten = list(outputs.files.values())
+        self._parts = ExitStack()
+        if path := outputs.save_project:
+            if not (claim := Claim(config_folder(), path)).take(noted=False):
+                raise InputError(f"{path} is open in a window; close it, or use another name.")
+            self._parts.callback(claim.release)
+
+    def _warn(self, warning: str) -> None:
+        print(json.dumps({"warning": warning}), flush=True) if self._is_watched else tell(warning)
+
+    def add(self, settings: Settings, name: str) -> None:
+        if self.stopper.was_asked:
+            raise CancelledError("Stopped.")
+        outputs = self._outputs.within(name)
+        with open_rig(settings, outputs.draws, outputs.needs_masks) as rig:
+            if rig.source.live and (outputs.save_project or (name and not settings.frames)):
+                remedy = "record it with --video first" if outputs.save_project else "give --frames"
+                raise InputError(f"{rig.source.name} is live; {remedy}.")
+            places.make_folders(outputs)
+            if outputs.coco and not self._coco:
+                self._coco = self._parts.enter_context(closing(Coco(outputs.coco)))
+            writer = ClipWriter(outputs, rig.source, rig.machine.gpu, rig.meter, self._coco, name)
+            with closing(writer):
+                try:
+                    self.has_begun = True
+                    self._write(rig, writer, outputs, name)
+                finally:
+                    self.stopper.action = None
+                    with suppress(Exception):  # the first failure is the one to tell
+                        writer.drain()
+                    self.written += writer.written
+                    if writer.written:
+                        self._reached = f"frame {writer.last_written} of {rig.source.name}"
+            self._remark(rig, writer, outputs)
+
+    def _write(self, rig: Rig, writer: ClipWriter, outputs: Outputs, name: str) -> None:
+        source, settings = rig.source, rig.settings
+        self.stopper.action = rig.stop
+        if isinstance(source, LiveSource):
+            source.record(drops=outputs.pace == Pace.REALTIME)
+            first = source.picture(0) or rig.first  # the model has taken a while to load
+            rig = replace(rig, first=first, document=first_document(settings, source, first))
+            self.stopper.action = source.end
+            tell(None if settings.frames else f"Recording {source.name}; Ctrl-C ends it.")
+        results = rig.results(
+            f"Exporting {name}".strip(),
+            settings.frames,
+            _reported if self._is_watched else progress_bar,
+            step=1 if source.live or settings.remembers else outputs.every,
+            renews=outputs.renew,
+            archives=bool(outputs.save_project),
         )
+        style, objects, display = rig.style, rig.objects, rig.display
+        with closing(results), self._keeping_a_recording(rig, writer):
+            for result in results:
+                if writer.wants(result):
+                    if display:
+                        display.present(result)
+                        if outputs.video and (lack := display.content.lacks(style.view)):
+                            raise InputError(f"{lack} Give --view overlay.")
+                        display.poll()
+                    writer.add(result, objects, display, style)
+        last = settings.frames and settings.start + settings.frames
+        writer.finish(min(filter(None, (source.length, last)), default=None))
+        if outputs.video and writer.written:
+            self._unwritten.remove(outputs.video)
+        if outputs.save_project:
+            model = as_kept(rig.engine.model) or rig.document.setup.model
+            rig.document.setup = Setup(model, style, settings.start)
+            rig.document.save_as(outputs.save_project, move=False)
+            self._unwritten.remove(outputs.save_project)
 
+    @contextmanager
+    def _keeping_a_recording(self, rig: Rig, writer: ClipWriter) -> Iterator[None]:
+        """What a live source gave before it was lost cannot be had again."""
+        try:
+            yield
+        except InputError as error:
+            if not (rig.source.live and rig.source.trouble and writer.written):
+                raise
+            self.flaw = InputError(f"The recording ended early: {error}")
 
-def _require_own_names(pictures: list[Path], folder: Path) -> None:
-    target = folder.resolve()
-    if any(p.suffix.lower() == ".png" and p.parent.resolve() == target for p in pictures):
-        raise InputError(
-            f"Masks in {folder} would replace the source's pictures; use another folder."
-        )
-    stem, count = Counter(picture.stem for picture in pictures).most_common(1)[0]
-    if count > 1:
-        raise InputError(
-            f"{count} pictures are named {stem!r} and would share a mask; rename them."
-        )
+    def _remark(self, rig: Rig, writer: ClipWriter, outputs: Outputs) -> None:
+        source, work = rig.source, rig.document.editor.work
+        if writer.first_broken:
+            tell_non_finite(*writer.first_broken)
+        if dropped := rig.meter.report().dropped:
+            self._warn(f"{dropped} frames of {source.name} were dropped while the model was busy.")
+        if writer.video and writer.video.has_damaged_sound:
+            self._warn(f"The sound of {source.name} is damaged, so some of it is missing.")
+        if rig.objects and rig.settings.project:
+            marks = work.history.marks(work.scene, writer.last_written + 1)
+            exported = marks[rig.first.index :: outputs.every]
+            if count := np.count_nonzero(exported & Mark.OUTDATED):
+                self._warn(
+                    f"{count} frames of {source.name} have masks from before a later prompt; play "
+                    f"through them, or {'tick Renew' if self._is_watched else 'add --renew'}."
+                )
+        for folder, suffix in outputs.folders.values():
+            if (older := places.files_in(folder, suffix) - writer.written) > 0:
+                self._warn(f"{older} files in {folder} are not from this export, and were left.")
+        is_short = writer.last_written + outputs.every < (rig.settings.frames or np.inf)
+        if isinstance(source, LiveSource) and source.has_overflowed and is_short:
+            self.flaw = MaskscopeError(
+                f"The recording ended early, since the export cannot keep up with {source.name}; "
+                "use a faster model, or let it drop frames with --pace realtime."
+            )
+        if source.damage:
+            self.flaw = InputError(
+                f"Masks are missing or unsound where {source.name} is damaged; "
+                "copy or download it again."
+            )
 
+    def finish(self) -> None:
+        if self._coco:
+            self._coco.finish()
 
-def _write_masks(rig: Rig, settings: Settings, folder: Path) -> int:
-    writing: deque[Future[None]] = deque()
-    written, warned = 0, False
-    with (
-        closing(Readback(rig.machine.gpu, rig.meter, Traffic.EXPORT)) as readback,
-        ThreadPoolExecutor(_WRITERS, "writer") as writers,
-        closing(rig.results("Masks", settings.frames)) as results,
-    ):
-        for result in results:
-            if result.picture.is_stand_in:
-                continue
-            picture, masks = result.picture, readback.masks(result)
-            assert masks is not None
-            assert result.scores is not None
-            warned = warned or tell_non_finite(masks.counts, result)
-            path = folder / f"{picture.stem or format(picture.index, '05')}.png"
-            labels = result.scores.ids_of(masks.labels)
-            writing.append(writers.submit(write_mask, path, labels))
-            while len(writing) > 2 * _WRITERS:
-                writing.popleft().result()
-            written += 1
-        for job in writing:
-            job.result()
-    return written
+    def how_far(self) -> str:
+        if not self.written:
+            return "No frame was finished."
+        told = [f"It got through {self.written} frames, up to {self._reached}"]
+        if self._outputs.folders:
+            told.append("their pictures are whole")
+        if self._unwritten:
+            told.append(f"nothing was written to {' or '.join(map(str, self._unwritten))}")
+        return f"{'; '.join(told)}."
+
+    def close(self) -> None:
+        self._parts.close()

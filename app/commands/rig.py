@@ -2,20 +2,18 @@
 
 import os
 import sys
+import threading
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
-
 from maskscope.app.checks import Check
-from maskscope.app.commands.console import ProgressLine, tell
-from maskscope.app.editor import Editor, GivenPrompt
+from maskscope.app.commands.console import Bar, Counting, ProgressLine, progress_bar, tell
+from maskscope.app.editor import GivenPrompt
 from maskscope.app.engine import Engine
 from maskscope.app.machine import Machine
 from maskscope.app.media.blank import BlankSource
@@ -23,9 +21,11 @@ from maskscope.app.media.live import Patience
 from maskscope.app.media.opening import DEMOS, GL_DEMO, open_source
 from maskscope.app.media.source import GPU_DECODER, Source
 from maskscope.app.pipeline import Pipeline
+from maskscope.app.projects.document import Document
 from maskscope.app.scoring.truth import Truth
 from maskscope.app.settings import Settings
 from maskscope.app.trace import metering
+from maskscope.app.tracking import backward_passes
 from maskscope.interop import prime
 from maskscope.interop.errors import InputError, UnavailableError
 from maskscope.interop.gl import GlContext
@@ -33,18 +33,23 @@ from maskscope.interop.meter import Meter
 from maskscope.interop.picture import Picture
 from maskscope.interop.result import Result
 from maskscope.interop.window import WindowContext, offscreen_context
+from maskscope.models.backends.backend import CancelledError
 from maskscope.models.backends.host import HostBackend
 from maskscope.models.custom.choices import ModelRequest
 from maskscope.models.custom.description import Description
 from maskscope.models.custom.segmenter import HostSegmenter
 from maskscope.models.picture_input import Preprocessing
 from maskscope.models.sam2.checkpoint import Checkpoint
-from maskscope.models.sam2.request import SamRequest
+from maskscope.models.sam2.history import PASSING_BYTES, History
+from maskscope.models.sam2.prompts import TrackedObject
+from maskscope.models.sam2.request import SamModel, SamRequest
+from maskscope.models.sam2.work import Work
 from maskscope.render.display import Display
 from maskscope.render.style import Style
 
 _Context = TypeVar("_Context", bound=GlContext)
 _UNATTENDED = Patience(in_all=60)  # a script must not wait for ever on a stream that is gone
+_SAVE_EVERY = 32  # frames
 _GIVE_PROMPT = "give a --point or a --box, or another --model"
 
 
@@ -78,12 +83,19 @@ def first_truth(settings: Settings, source: Source) -> Truth | None:
     return Truth(settings.truth, source) if settings.truth else None
 
 
-def first_objects(settings: Settings, first: Picture) -> Editor:
-    """From the command line, or else the demo's."""
-    prompts = settings.prompts
-    if settings.tracks and settings.source and not prompts:
+def first_document(
+    settings: Settings, source: Source, first: Picture, home: Path | None = None
+) -> Document:
+    """From the project and the command line, or else the demo's. `home` is as in `Found.open`."""
+    prompts, project = settings.prompts, settings.project
+    if settings.tracks and settings.source and not (prompts or project):
         prompts = (GivenPrompt(1, DEMOS[settings.source](first.index)),)
-    return Editor.given(prompts, first)
+    with ExitStack() as rollback:
+        document = project.open(source, home) if project else Document(settings.source)
+        rollback.callback(document.close)
+        document.editor.begin_with(prompts, first, settings.categories)
+        rollback.pop_all()
+    return document
 
 
 def open_window(size: tuple[int, int], use_prime: bool) -> WindowContext:
@@ -112,43 +124,94 @@ class Rig:
     display: Display | None
     truth: Truth | None
     checked: "Future[None]"  # against the CPU, which takes its cores meanwhile
+    document: Document
+    stopped: threading.Event = field(default_factory=threading.Event)
 
     @property
     def style(self) -> Style:
-        return self.settings.style(self.engine.model)
+        style = self.settings.style(self.engine.model)
+        return replace(
+            style, colours=tuple((tracked.id, tracked.colour) for tracked in self.objects)
+        )
+
+    @property
+    def objects(self) -> tuple[TrackedObject, ...]:
+        return self.document.editor.objects if isinstance(self.engine.model, SamModel) else ()
 
     def start(self, frames: int | None) -> None:
         """With no mask history and a first picture that seems new, so that all is computed."""
-        first = replace(self.first)
-        work = first_objects(self.settings, first).work
-        self.pipeline.set_source(self.source, first, frames, work=work)
+        work = Work(self.document.editor.work.scene)
+        self.pipeline.set_source(self.source, replace(self.first), frames, work=work)
 
-    def results(self, doing: str, frames: int | None) -> Generator[Result, None, None]:
-        """From the start, with a progress bar on a terminal. Close it before the rig."""
-        console = Console(stderr=True)
-        columns = *Progress.get_default_columns(), MofNCompleteColumn()
-        bar = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
-        with bar, closing(self.pipeline.results()) as results:
-            task = bar.add_task(doing)
-            self.start(frames)
+    def stop(self) -> None:
+        """From any thread. `results` then raises `CancelledError`."""
+        self.stopped.set()
+        self.pipeline.pause()
+
+    def results(
+        self,
+        doing: str,
+        frames: int | None,
+        bar: Bar = progress_bar,
+        step: int = 1,
+        renews: bool = False,
+        archives: bool = False,
+    ) -> Generator[Result, None, None]:
+        """From the start, with a project's own masks. Close it before the rig.
+
+        If it `renews`, those that are outdated are tracked again. If it `archives`, the document
+        gets every new mask.
+        """
+        work = replace(self.document.editor.work, keeps_masks=not renews)
+        if not (archives := archives or self.settings.project is not None):
+            work.history = History(PASSING_BYTES * len(self.objects))
+        for anchor, part in backward_passes(work, self.objects, self.first.index):
+            count = anchor.index - self.first.index + 1
+            with closing(self._play(anchor, count, part, -1, True)) as results:
+                for _ in self._counted(results, bar("Tracking backwards"), anchor.index, count):
+                    pass
+        with closing(self._play(self.first, frames, work, step, archives)) as results:
+            yield from self._counted(results, bar(doing), self.first.index, frames)
+
+    def _counted(
+        self, results: Iterator[Result], bar: Counting, start: int, frames: int | None
+    ) -> Iterator[Result]:
+        with bar as advance:
             for result in results:
                 yield result
                 left = self.source.length and self.source.length - self.first.index
-                bar.update(task, advance=1, total=min(filter(None, (left, frames)), default=None))
+                total = min(filter(None, (left, frames)), default=None)
+                advance(abs(result.picture.index - start) + 1, total)
+
+    def _play(
+        self, first: Picture, frames: int | None, work: Work, step: int, archives: bool
+    ) -> Generator[Result, None, None]:
+        self.pipeline.set_source(self.source, first, frames, work=work, step=step)
+        with closing(self.pipeline.results()) as results:
+            for count, result in enumerate(results, 1):
+                if self.stopped.is_set():
+                    break
+                yield result
+                if archives and count % _SAVE_EVERY == 0:
+                    self.document.save()
+        if self.stopped.is_set():
+            raise CancelledError("Stopped.")
 
 
 @contextmanager
-def open_rig(settings: Settings, drawing: bool) -> Iterator[Rig]:
+def open_rig(settings: Settings, drawing: bool, needs_masks: bool = False) -> Iterator[Rig]:
     with ExitStack() as stack:
         meter = stack.enter_context(metering(settings.trace, samples=100_000))
         offscreen = on_demand(stack, offscreen_context)
         source, first = open_inputs(settings, stack, offscreen)
         source.tell_to(tell)
         request, truth = settings.model, first_truth(settings, source)
-        needs_masks = bool(truth) or not drawing
+        document = stack.enter_context(closing(first_document(settings, source, first)))
+        tell(*document.remarks)
+        needs_masks = needs_masks or bool(truth)
         if needs_masks and request is None:
             raise InputError("There are no masks without a model; give one with --model.")
-        if isinstance(request, SamRequest) and not first_objects(settings, first).objects:
+        if isinstance(request, SamRequest) and not document.editor.objects:
             if needs_masks:
                 raise InputError(f"SAM 2.1 has nothing to track; {_GIVE_PROMPT}.")
             tell(f"Running no model, since SAM 2.1 has nothing to track; {_GIVE_PROMPT}.")
@@ -182,6 +245,16 @@ def open_rig(settings: Settings, drawing: bool) -> Iterator[Rig]:
         )
         stack.callback(check.abort)
         yield Rig(
-            settings, source, first, meter, machine, engine, pipeline, display, truth, checked
+            settings,
+            source,
+            first,
+            meter,
+            machine,
+            engine,
+            pipeline,
+            display,
+            truth,
+            checked,
+            document,
         )
         checked.result()

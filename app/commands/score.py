@@ -20,7 +20,7 @@ def run(settings: Settings, as_json: bool) -> None:
         raise InputError("There is nothing to score against; give the label pictures with --truth.")
     tally, names, warned = Tally(), tuple[str, ...](), False
     with (
-        open_rig(settings, drawing=False) as rig,
+        open_rig(settings, drawing=False, needs_masks=True) as rig,
         closing(Readback(rig.machine.gpu, rig.meter, Traffic.EXPORT)) as readback,
     ):
         truth = rig.truth
@@ -37,7 +37,7 @@ def run(settings: Settings, as_json: bool) -> None:
             with closing(results):
                 for result in results:
                     counts = examine(result, truth, readback, tally)
-                    warned = warned or tell_non_finite(counts, result)
+                    warned = warned or tell_non_finite(counts, result.scores, result.picture.index)
                     names = result.scores.names if result.scores else ()
     summary = tally.summary()
     if not summary.pixels:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from maskscope.app.commands.console import ProgressLine, tell, tell_non_finite
-from maskscope.app.commands.rig import first_objects, first_truth, on_demand, open_inputs, open_rig
+from maskscope.app.commands.rig import first_document, first_truth, on_demand, open_inputs, open_rig
 from maskscope.app.machine import Machine
 from maskscope.app.media.opening import names_no_file
 from maskscope.app.media.writers import write_picture
@@ -68,11 +68,11 @@ def _frame(settings: Settings) -> HostArray:
                 if rig.truth and result.picture.index == last:
                     examine(result, rig.truth, readback, Tally())
                 display.present(result)
-        if reason := display.content.lacks(settings.view):
-            raise InputError(f"{reason} Drop --view {settings.view}.")
+        if reason := display.content.lacks(rig.style.view):
+            raise InputError(f"{reason} Drop --view {rig.style.view}.")
         display.draw(rig.style)
         display.finish()
-        tell_non_finite(display.counts, result)
+        tell_non_finite(display.counts, result.scores, result.picture.index)
         return display.read()
 
 
@@ -80,14 +80,14 @@ def _window(settings: Settings) -> HostArray:
     with ExitStack() as stack:
         offscreen = on_demand(stack, offscreen_context)
         source, first = open_inputs(settings, stack, offscreen)
-        editor = first_objects(settings, first)
+        document = stack.enter_context(closing(first_document(settings, source, first)))
         context = offscreen()
         machine = stack.enter_context(closing(Machine(context)))
         woken = threading.Event()
         session = Session(machine, Meter(), settings, woken.set, paced=False)
         stack.callback(session.close)
         session.pipeline.looping = True  # as in the window; `frames` ends it all the same
-        session.start(source, first, editor, first_truth(settings, source), settings.frames != 1)
+        session.start(source, first, document, first_truth(settings, source), settings.frames != 1)
         settle(session, woken)
         if session.playback_error:
             raise session.playback_error

@@ -1,13 +1,14 @@
 """The window and its loop."""
 
 import ctypes
+import signal
 from contextlib import ExitStack, closing
 
 from imgui_bundle import imgui
 
 from maskscope.app.commands.console import ProgressLine, tell
 from maskscope.app.commands.rig import (
-    first_objects,
+    first_document,
     first_truth,
     on_demand,
     open_inputs,
@@ -17,12 +18,13 @@ from maskscope.app.machine import Machine
 from maskscope.app.session import Session
 from maskscope.app.settings import Settings
 from maskscope.app.trace import metering
+from maskscope.app.ui.layout import Layout
 from maskscope.app.ui.screen import SIZE, Screen
 from maskscope.app.ui.widgets import printable
 from maskscope.interop.errors import exit_code
+from maskscope.interop.files import config_folder
 from maskscope.interop.window import WindowContext
 
-_SMALLEST = (640, 420)
 _REDRAWS_AFTER_INPUT = 3  # ImGui takes a few frames to settle its layout
 _LINGER_S = 1.0  # tooltips appear some time after the mouse stops
 _ACTIVE_WAIT_S, _IDLE_WAIT_S = 0.05, 0.3
@@ -33,16 +35,21 @@ def run(settings: Settings, use_prime: bool) -> None:
         meter = stack.enter_context(metering(settings.trace, samples=240))
         window = on_demand(stack, lambda: open_window(SIZE, use_prime))
         source, first = open_inputs(settings, stack, window, attended=True)
-        editor, truth = first_objects(settings, first), first_truth(settings, source)
+        truth, home = first_truth(settings, source), config_folder()
+        document = stack.enter_context(closing(first_document(settings, source, first, home)))
         context = window()
         machine = stack.enter_context(closing(Machine(context)))
-        session = Session(machine, meter, settings, context.glfw.post_empty_event)
+        session = Session(machine, meter, settings, context.glfw.post_empty_event, home=home)
+        stack.callback(lambda: tell(*session.farewells))
         stack.callback(session.close)
-        session.start(source, first, editor, truth)
+        session.start(source, first, document, truth)
         screen = stack.enter_context(closing(Screen(session)))
         address = ctypes.cast(context.window, ctypes.c_void_p).value
         imgui.backends.glfw_init_for_opengl(address or 0, True)
         stack.callback(imgui.backends.glfw_shutdown)
+        # Leave by the loop's end, where everything is saved.
+        before = signal.signal(signal.SIGTERM, lambda *_: context.ask_to_close())
+        stack.callback(signal.signal, signal.SIGTERM, before)
         _Loop(context, session, screen, settings).run()
 
 
@@ -54,6 +61,7 @@ class _Loop:
     ) -> None:
         self._context, self._session, self._screen = context, session, screen
         self._settings = settings
+        self._layout = Layout(context, session.shelf.preferences)
         self._told: set[str] = set()
         self._title = ""
         self._progress = ProgressLine()
@@ -64,7 +72,6 @@ class _Loop:
         glfw, window, session = self._context.glfw, self._context.window, self._session
         self._context.enter()
         glfw.swap_interval(1)
-        glfw.set_window_size_limits(window, *_SMALLEST, glfw.DONT_CARE, glfw.DONT_CARE)
         glfw.set_drop_callback(window, lambda _, paths: session.open_dropped(paths))
         glfw.show_window(window)
         while not glfw.window_should_close(window) and not self._frames_done():
@@ -75,6 +82,7 @@ class _Loop:
             if min(glfw.get_framebuffer_size(window)) > 0:
                 self._redraw()
             session.swapped()
+        self._layout.save()
 
     def _wait(self) -> None:
         glfw, session = self._context.glfw, self._session

@@ -1,5 +1,6 @@
 """A source that runs on whether it is read or not: a camera, or a stream."""
 
+import math
 import threading
 import time
 from abc import abstractmethod
@@ -27,6 +28,7 @@ _RATE_FROM = 60  # arrivals
 _NOTICEABLE_S = 2.0
 _STALLED_READ_S = 1.0
 _POLL_S = 0.002
+_BACKLOG_PIXELS = 400_000_000  # about 190 frames of 1080p
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,9 @@ class LiveSource(Source):
         self._meter = Meter()
         self._gpu: Gpu | None = None  # that is to decode
         self._state = threading.Condition()
-        self._newest: Picture | None = None
+        self._waiting: deque[Picture] = deque(maxlen=1)
+        self._has_ended = False
+        self.has_overflowed = False  # a recording ended because its reader fell behind
         self._arrivals: deque[float] = deque(maxlen=_RATE_FROM)
         self._began = self._last_arrival = time.monotonic()
         self._received = self._read_up_to = self._count = 0
@@ -106,21 +110,36 @@ class LiveSource(Source):
             self._interrupted, self._follows = True, False
             self._state.notify_all()
 
-    def picture(self, index: int) -> Picture:
+    def record(self, drops: bool) -> None:
+        """Numbers frames from 0 again. Unless it `drops`, they all wait to be read."""
         with self._state:
-            picture = self._await_picture()
+            self._waiting, self._count = deque(maxlen=1 if drops else None), 0
+            self._follows = False
+
+    def end(self) -> None:
+        """From any thread. `picture` gives what is waiting, and then None."""
+        with self._state:
+            self._has_ended = True
+            self._state.notify_all()
+
+    def picture(self, index: int) -> Picture | None:
+        with self._state:
+            if (picture := self._await_picture()) is None:
+                return None
             # What goes by during a pause was not wanted, and so is not dropped.
-            if self._follows:
+            if self._follows and self._waiting.maxlen:
                 self._meter.dropped(self._received - self._read_up_to - 1)
-            self._newest, self._read_up_to, self._follows = None, self._received, True
+            self._read_up_to, self._follows = self._received, True
             self._count += 1
         turn = replace(picture.orientation, flip_x=picture.orientation.flip_x ^ self.mirrored)
         return replace(picture, index=self._count - 1, orientation=turn)
 
-    def _await_picture(self) -> Picture:
+    def _await_picture(self) -> Picture | None:
         patience = self._patience
         limit = patience.in_all if self._received else patience.opening + patience.key_frame
-        while self._newest is None:
+        while not self._waiting:
+            if self._has_ended:
+                return None
             if self._lost and not self._received:
                 raise InputError(self._lost)
             if self._interrupted:
@@ -131,7 +150,7 @@ class LiveSource(Source):
                 cause = self._lost or "Check that it is sending."
                 raise InputError(f"{self.name} gave no picture for {limit:g} s. {cause}")
             self._state.wait(left)
-        return self._newest
+        return self._waiting.popleft()
 
     def close(self) -> None:
         with self._state:
@@ -231,9 +250,15 @@ class LiveSource(Source):
     def _publish(self, picture: Picture) -> None:
         now = time.monotonic()
         with self._state:
+            if len(self._waiting) * math.prod(picture.stored_size) > _BACKLOG_PIXELS:
+                self.has_overflowed |= not self._has_ended
+                self._has_ended = True
+            if self._has_ended:
+                self._last_arrival = now
+                return
             if not self._received:
                 self._began = now
-            self._newest = replace(picture, timestamp=now - self._began)
+            self._waiting.append(replace(picture, timestamp=now - self._began))
             self._received, self._last_arrival, self._lost = self._received + 1, now, None
             self._arrivals.append(now)
             if len(self._arrivals) == _RATE_FROM and now > self._arrivals[0]:

@@ -1,6 +1,7 @@
 """Turns what the user typed or dropped into a source."""
 
 import glob
+import os
 import re
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -50,25 +51,32 @@ def _source(text: str, wishes: LiveWishes, new_context: Callable[[], GlContext])
         return GlDemoSource(new_context) if text == GL_DEMO else DemoSource()
     if is_url(text.strip()):
         return open_url(text.strip(), wishes.patience)
-    if path.is_dir():
-        return _sequence(path.resolve().name, list(path.iterdir()), f"The folder {path} holds")
-    if not path.exists():
-        if text.startswith("camera:"):
-            raise InputError(f"{text} is not a camera; give its number, as in camera:0.")
-        if re.search(r"[*?]", text):
-            matches = [Path(match) for match in glob.glob(text)]  # noqa: PTH207
-            return _sequence(path.name, matches, f"The pattern {text} matches")
+    if text.startswith("camera:") and not path.exists():
+        raise InputError(f"{text} is not a camera; give its number, as in camera:0.")
+    files = files_of(text)
+    if path.is_dir() or is_pattern(text):
+        if not files:
+            subject = f"The folder {path} holds" if path.is_dir() else f"The pattern {text} matches"
+            raise InputError(f"{subject} no pictures ({' '.join(SUFFIXES)}); choose another.")
+        return PictureSource(path.resolve().name, files)
     if path.suffix.lower() == ".onnx":
         raise InputError(f"{path} is a model, not a video; give it with --model.")
     if is_picture(path):
-        return PictureSource(path.name, [path])
+        return PictureSource(path.name, files)
     return VideoSource(path.name, str(path), partial(open_file, path))
 
 
-def _sequence(name: str, paths: list[Path], subject: str) -> Source:
-    if pictures := in_natural_order(paths):
-        return PictureSource(name, pictures)
-    raise InputError(f"{subject} no pictures ({' '.join(SUFFIXES)}); choose another.")
+def is_pattern(text: str) -> bool:
+    return bool(re.search(r"[*?]", text)) and not os.path.exists(text)
+
+
+def files_of(text: str) -> list[Path]:
+    """Of a file, a folder or a pattern, in the order in which they play."""
+    if os.path.isdir(text):
+        return in_natural_order(Path(text).iterdir())
+    if is_pattern(text):
+        return in_natural_order(map(Path, glob.glob(text)))  # noqa: PTH207
+    return [Path(text)]
 
 
 def open_source(

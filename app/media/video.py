@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
+from fractions import Fraction
 
 import av
 from av.container import InputContainer
@@ -67,6 +68,14 @@ class VideoSource(Source):
     def length(self) -> int | None:
         count = self._keys.count
         return self._exact or (count - self._first_rank if count else self._estimate)
+
+    @property
+    def time_base(self) -> Fraction:
+        return self._packets.time_base
+
+    def open_again(self) -> tuple[InputContainer, float]:
+        """For its other streams. With the time on their clock at which frame 0 is shown."""
+        return self._opener(), float(self._first_time * self.time_base)
 
     def _open(self) -> Packets:
         packets = Packets(self._opener(), self._label)

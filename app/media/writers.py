@@ -1,35 +1,50 @@
-"""Writes PNG files, each whole or not at all."""
+"""Writes pictures, each whole or not at all."""
 
 import io
+import zlib
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from maskscope.interop.arrays import HostArray
-from maskscope.interop.errors import MaskscopeError
-from maskscope.interop.files import write_atomically
+from maskscope.interop.files import write_atomically, writing
 from maskscope.render.palette import palette
 
 
-def _write(path: Path, image: Image.Image, compression: int) -> None:
-    data = io.BytesIO()
-    image.save(data, "PNG", compress_level=compression)
-    try:
+def _write(path: Path, image: Image.Image, kind: str, **options: Any) -> None:
+    data = io.BytesIO()  # given a file, Pillow's JPEG encoder takes a short write for a whole one
+    image.save(data, kind, **options)
+    with writing(path):
         write_atomically(path, data.getvalue())
-    except OSError as error:
-        raise MaskscopeError(f"{path} cannot be written: {error.strerror}.") from error
 
 
 def write_picture(path: Path, rgba: HostArray) -> None:
-    """Keeps the alpha channel only where something is transparent."""
+    """JPEG or else PNG, by the suffix. It has an alpha channel only if it needs one."""
     image = Image.fromarray(rgba)
-    _write(path, image.convert("RGB") if rgba[..., 3].min() == 255 else image, 3)
+    if path.suffix == ".jpg":
+        _write(path, image.convert("RGB"), "JPEG", quality=95, subsampling=0)
+    else:
+        is_opaque = rgba[..., 3].min() == 255
+        _write(path, image.convert("RGB") if is_opaque else image, "PNG", compress_level=3)
+
+
+def write_cutout(path: Path, rgba: HostArray) -> None:
+    """Clears what cannot be seen, so that the file neither grows by it nor gives it away."""
+    rgba.view(np.uint32)[rgba[..., 3] == 0] = 0
+    _write(path, Image.fromarray(rgba), "PNG", compress_level=3)
+
+
+@cache
+def _mask_palette() -> bytes:
+    return bytes(3) + palette(256)[1:].tobytes()
 
 
 def write_mask(path: Path, labels: HostArray) -> None:
     """A palette PNG from 8-bit labels, 16-bit grey from wider ones."""
     image = Image.fromarray(labels)
     if labels.dtype == np.uint8:
-        image.putpalette(bytes(3) + palette(256)[1:].tobytes())
-    _write(path, image, 2)
+        image.putpalette(_mask_palette())
+    _write(path, image, "PNG", compress_level=1, compress_type=zlib.Z_RLE)

@@ -42,7 +42,7 @@ class Reader:
 
     def _read(self, source: Source, index: int) -> Picture | None:
         state = self._state
-        if index < 0 or (state.end is not None and index >= state.end):
+        if index < state.begin or (state.end is not None and index >= state.end):
             return None
         if source.live:  # its time would be mostly waiting
             return source.picture(index)
@@ -71,7 +71,8 @@ class Reader:
             state.lock.wait_for(lambda: outdated() or self._make_room())
             if not outdated():
                 state.pictures.append((picture, record))
-                state.cursor, state.reading = picture.index + state.direction, state.playing
+                state.cursor = picture.index + state.direction * state.stride
+                state.reading = state.playing
                 state.lock.notify_all()
 
     def _make_room(self) -> bool:

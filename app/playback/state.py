@@ -36,9 +36,10 @@ class State:
         self.clock = PlayClock()
         self.errors: deque[Exception] = deque()
         self.position = self.cursor = 0
-        self.direction = 1
+        self.direction = self.stride = 1
         self.work = Work()
         self.busy_since: float | None = None
+        self.begin = 0
         self.end: int | None = None
         self.next_seek: int | None = None
         self.playing = self.reading = self.waiting = self.closing = False

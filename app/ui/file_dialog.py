@@ -5,8 +5,8 @@ both files and folders.
 """
 
 import os
-import re
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from imgui_bundle import ImVec2, imgui
@@ -14,9 +14,10 @@ from imgui_bundle import icons_fontawesome_6 as icons
 
 from maskscope.app.media.opening import names_no_file
 from maskscope.app.media.pictures import natural_key
+from maskscope.app.projects.records import SUFFIX
 from maskscope.app.session import Session
+from maskscope.app.shelf import LIVE
 from maskscope.app.ui import theme, widgets
-from maskscope.interop.arrays import HostArray
 from maskscope.models.custom.origin import is_remote
 
 _ID = "###files"
@@ -28,34 +29,51 @@ class FileDialog:
         self._folder = Path.cwd()
         self._entries: list[tuple[str, bool]] = []  # name, and whether it is a folder
         self._typed = self._problem = ""
-        self._saving = self._opening = self._focus = False
+        self._saving = ""  # the suffix, when it is to save
+        self._opening = self._focus = False
         self._replacing: Path | None = None
-        self._pixels: HostArray | None = None
         self._title = ""
         self._take: Callable[[Path], None] | None = None  # in place of opening it
         self._wants_folder = False
 
     def ask_to_open(self) -> None:
-        self._begin("Open a video, picture, folder, stream or model")
+        self._begin("Open a video, picture, folder, stream, model or project")
 
     def ask_for(self, title: str, take: Callable[[Path], None], is_folder: bool = False) -> None:
-        self._begin(title)
-        self._take, self._wants_folder = take, is_folder
+        self._begin(title, take=take)
+        self._wants_folder = is_folder
 
-    def ask_to_save(self) -> None:
-        source, picture = self._session.position.source, self._session.display.picture
-        if source and picture:
-            stem = re.sub(
-                r'[<>:"/\\|?*]+', "-", source.name if source.live else Path(source.name).stem
-            )
-            self._begin("Save a screenshot", f"{stem}-{picture.index:05}.png")
-            self._pixels = self._session.screenshot()  # playback moves on while the user types
+    def ask_to_save_picture(self) -> None:
+        session = self._session
+        if picture := session.display.picture:
+            rgba = session.screenshot()  # playback moves on while the user types
+            name = f"{session.shelf.current.stem}-{picture.index:05}.png"
+            self._begin("Save a screenshot", name, lambda path: session.save_screenshot(path, rgba))
 
-    def _begin(self, title: str, to_save: str = "") -> None:
-        self._saving, self._typed = bool(to_save), widgets.printable(to_save)
-        self._title, self._take, self._wants_folder = title, None, False
+    def ask_to_save_project(self) -> None:
+        shelf = self._session.shelf
+        if shelf.is_live:
+            self._session.messages.warn(LIVE)
+            return
+        self._folder = (place := shelf.usual_place).parent
+        self._begin("Save the project", f"{place.name}{SUFFIX}", shelf.save_as)
+
+    def _begin(
+        self, title: str, to_save: str = "", take: Callable[[Path], None] | None = None
+    ) -> None:
+        self._saving, self._typed = Path(to_save).suffix, widgets.printable(to_save)
+        self._title, self._take, self._wants_folder = title, take, False
         self._opening = self._focus = True
         self._enter(self._folder)
+
+    def _ask_for_missing_source(self) -> None:
+        browser = self._session.browser
+        if missing := browser.missing:
+            browser.missing, self._folder = None, missing.project.parent
+            self.ask_for(
+                f"Where is {missing.name} now?", partial(browser.open_project, missing.project)
+            )
+            self._problem = f"{missing.cause}."
 
     def _enter(self, folder: Path) -> None:
         self._problem, self._replacing = "", None
@@ -71,6 +89,7 @@ class FileDialog:
             self._entries.insert(0, ("..", True))
 
     def draw(self) -> None:
+        self._ask_for_missing_source()
         if self._opening:
             imgui.open_popup(_ID)
             self._opening = False
@@ -79,7 +98,7 @@ class FileDialog:
         imgui.set_next_window_size(size)
         imgui.set_next_window_pos(screen * 0.5, imgui.Cond_.always, ImVec2(0.5, 0.5))
         flags = imgui.WindowFlags_.no_resize | imgui.WindowFlags_.no_move | widgets.NO_SCROLLING
-        if imgui.begin_popup_modal(self._title + _ID, None, flags)[0]:
+        if imgui.begin_popup_modal(widgets.printable(self._title) + _ID, None, flags)[0]:
             if self._contents() or imgui.is_key_pressed(imgui.Key.escape):
                 imgui.close_current_popup()
             imgui.end_popup()
@@ -161,11 +180,12 @@ class FileDialog:
         return True
 
     def _save(self, path: Path) -> bool:
-        if path.suffix.lower() != ".png":
-            path = path.with_name(f"{path.name}.png")
-        if os.path.lexists(path) and path != self._replacing:
+        if path.suffix.lower() != self._saving:
+            path = path.with_name(path.name + self._saving)
+        is_own = self._session.shelf.current.path == path
+        if os.path.lexists(path) and path != self._replacing and not is_own:
             self._problem, self._replacing = f"{path.name} exists already.", path
             return False
-        assert self._pixels is not None
-        self._session.save_screenshot(path, self._pixels)
+        assert self._take is not None
+        self._take(path)
         return True

@@ -21,7 +21,7 @@ class Binding:
     repeats: bool = False
 
 
-def _held(modifier: imgui.Key) -> bool:
+def held(modifier: imgui.Key) -> bool:
     """When redraws are slow, it may be let go within the same one as the key that it modifies."""
     return imgui.is_key_down(modifier) or imgui.is_key_released(modifier)
 
@@ -33,8 +33,8 @@ def for_tracking(session: Session) -> list[Binding]:
     editor, frame = tracking.editor, picture.index
 
     def undo_or_redo(n: int) -> None:
-        if _held(key.mod_ctrl):
-            tracking.edit(Editor.redo if n or _held(key.mod_shift) else Editor.undo)
+        if held(key.mod_ctrl):
+            tracking.edit(Editor.redo if n or held(key.mod_shift) else Editor.undo)
 
     def select_next(_: int) -> None:
         ring = [None, *editor.objects]

@@ -26,6 +26,8 @@ class ObjectList:
         for tracked in tracking.editor.objects:
             imgui.push_id(tracked.key)
             self._row(session, tracking, tracked, picture.index)
+            if tracked is tracking.editor.selected:
+                _category(tracking.editor, tracked)
             imgui.pop_id()
 
     def _row(
@@ -77,6 +79,14 @@ class ObjectList:
             editor.rename(tracked, name.strip())
         if imgui.is_item_deactivated():
             self._renaming = None
+
+
+def _category(editor: Editor, tracked: TrackedObject) -> None:
+    typed = widgets.field(
+        "Category", tracked.category, "What it is called in an exported COCO file"
+    )
+    if typed and typed.strip():
+        editor.categorise(tracked, typed.strip())
 
 
 def _state(session: Session, editor: Editor, tracked: TrackedObject, frame: int) -> str:

@@ -10,16 +10,19 @@ from maskscope.app.ui import (
     keys,
     messages,
     model_panel,
+    notices,
     score_panel,
     setup_panel,
     side_panel,
     status_line,
     theme,
     timeline,
+    toolbar,
     widgets,
 )
 from maskscope.app.ui.backend_panel import BackendPanel
 from maskscope.app.ui.comparison_view import ComparisonView
+from maskscope.app.ui.export_dialog import ExportDialog
 from maskscope.app.ui.file_dialog import FileDialog
 from maskscope.app.ui.keys import Binding
 from maskscope.app.ui.legend import Legend
@@ -56,7 +59,9 @@ class Screen:
         self._dialog, self._legend = FileDialog(session), Legend()
         self._stage, self._objects = Stage(self._comparison), ObjectList()
         self._backend = BackendPanel()
-        self._show_performance, self._show_keys = True, False
+        self._export = ExportDialog(session, self._dialog)
+        self._show_performance = session.shelf.preferences.flag("profiler", True)
+        self._show_keys = False
         if session.scoring.round:
             self.pages.current = Page.SCORE
         self._scale = 0.0
@@ -74,9 +79,14 @@ class Screen:
 
         def toggle_performance(_: int) -> None:
             self._show_performance = not self._show_performance
+            session.shelf.preferences.set(profiler=self._show_performance)
 
         def show_keys(n: int) -> None:
             self._show_keys = n < 2 and not self._show_keys
+
+        def save(_: int) -> None:
+            is_project = keys.held(key.mod_ctrl)
+            self._dialog.ask_to_save_project() if is_project else self._dialog.ask_to_save_picture()
 
         def zoom(n: int) -> None:
             self.viewport.zoom_by(1 / _ZOOM_STEP if n == 0 else _ZOOM_STEP)
@@ -87,6 +97,7 @@ class Screen:
 
         digits = key._1, key._2, key._3, key._4, key._5, key._6
         arrows, ends = (key.left_arrow, key.right_arrow), (key.home, key.end)
+        pages = key.page_up, key.page_down
         return [
             Binding("Space", "Play or pause", (key.space,), lambda _: session.toggle_play()),
             Binding(
@@ -101,7 +112,14 @@ class Screen:
             Binding("F", "Fit the picture", (key.f,), lambda _: self.viewport.fit()),
             Binding("0", "Actual size", (key._0,), actual_size),
             Binding("O", "Open", (key.o,), lambda _: self._dialog.ask_to_open()),
-            Binding("S", "Save a screenshot", (key.s,), lambda _: self._dialog.ask_to_save()),
+            Binding(
+                "Page Up, Page Down",
+                "Previous or next clip in the folder",
+                pages,
+                lambda n: session.browser.step(2 * n - 1),
+            ),
+            Binding("S, Ctrl S", "Save a screenshot, the project", (key.s,), save),
+            Binding("X", "Export, or record", (key.x,), lambda _: self._export.ask()),
             Binding("M", "Set up an ONNX model", (key.m,), lambda _: self.pages.toggle(Page.SETUP)),
             Binding(
                 "G", "Score against ground truth", (key.g,), lambda _: self.pages.toggle(Page.SCORE)
@@ -175,7 +193,8 @@ class Screen:
         if self._show_keys:
             keys.draw_list(bindings, ImVec2(side / 2, bar / 2))
         self._stage.draw_hint(session, area)
-        messages.draw(session, area)
+        messages.draw(session, (*area[:3], notices.draw(session, area)))
+        self._export.draw()
         self._dialog.draw()
 
     def _side(self) -> None:
@@ -194,7 +213,8 @@ class Screen:
             pages.title("Backend", "V")
             self._backend.draw(session, self._comparison)
         else:
-            side_panel.draw(session, self._dialog, pages)
+            toolbar.draw(session, self._dialog, self._export)
+            side_panel.draw(session, pages)
             model_panel.draw(session, pages)
             self._legend.draw(session)
             self._objects.draw(session)

@@ -1,4 +1,4 @@
-"""What to open, where it runs and how it looks."""
+"""What plays, where it runs and how it looks."""
 
 from dataclasses import replace
 
@@ -8,7 +8,6 @@ from imgui_bundle import imgui
 from maskscope.app.machine import BACKENDS, DECODERS, ROUTES
 from maskscope.app.session import Session
 from maskscope.app.ui import names, source_panel, widgets
-from maskscope.app.ui.file_dialog import FileDialog
 from maskscope.app.ui.pages import Page, Pages
 from maskscope.render.style import View
 
@@ -18,18 +17,7 @@ _FEATURES = "This output is features, which are not drawn."
 _NO_OBJECT = "There are no masks yet. Click an object."
 
 
-def draw(session: Session, dialog: FileDialog, pages: Pages) -> None:
-    room = imgui.get_content_region_avail().x - 2 * imgui.get_style().item_spacing.x
-    hint = "A video, pictures, a stream's URL or an .onnx model (O). Dropping files works too."
-    if widgets.button(f"{icons.ICON_FA_FOLDER_OPEN} Open", hint, 0.27 * room):
-        dialog.ask_to_open()
-    imgui.same_line()
-    source_panel.camera_button(session, 0.32 * room)
-    imgui.same_line()
-    no_frame = "" if session.display.picture else "There is no frame yet."
-    hint = "Save this frame as it looks, at the source's size (S)"
-    if widgets.button(f"{icons.ICON_FA_CAMERA} Screenshot", hint, -1, why_not=no_frame):
-        dialog.ask_to_save()
+def draw(session: Session, pages: Pages) -> None:
     source_panel.draw(session)
     backends(session, share=0.87)
     imgui.same_line()

@@ -18,31 +18,33 @@ _PACES = {
 
 
 def camera_button(session: Session, width: float) -> None:
-    if widgets.button(f"{icons.ICON_FA_VIDEO} Camera", "Choose a camera and its mode", width):
-        session.find_cameras()
+    if widgets.button(icons.ICON_FA_VIDEO, "Choose a camera and its mode", width):
+        session.browser.find_cameras()
         imgui.open_popup(_CAMERAS)
     if not widgets.begin_menu(_CAMERAS):
         return
-    if not session.cameras:
-        words = "Looking for cameras…" if session.cameras is None else "No camera was found."
+    if not session.browser.cameras:
+        words = (
+            "Looking for cameras…" if session.browser.cameras is None else "No camera was found."
+        )
         widgets.text(words, theme.DIM)
-    for camera in session.cameras or ():
+    for camera in session.browser.cameras or ():
         _camera(session, camera)
     imgui.end_popup()
 
 
 def _camera(session: Session, camera: Camera) -> None:
-    source, usual = session.camera_source(camera.number), best(camera.modes)
+    source, usual = session.browser.camera_source(camera.number), best(camera.modes)
     imgui.push_id(camera.number)
     imgui.begin_disabled(bool(camera.problem))
     if imgui.menu_item(widgets.printable(camera.label), "", bool(source))[0]:
-        session.open_camera(camera, None)
+        session.browser.open_camera(camera, None)
     imgui.end_disabled()
     widgets.tooltip(camera.problem or (f"Opens in {usual}" if usual else ""))
     imgui.indent()
     if camera.modes and imgui.begin_menu("Modes"):
         if mode := _modes(camera, source.mode if source else None):
-            session.open_camera(camera, mode)
+            session.browser.open_camera(camera, mode)
         imgui.end_menu()
     imgui.unindent()
     imgui.pop_id()
@@ -104,5 +106,5 @@ def _live(session: Session, source: LiveSource) -> None:
         imgui.open_popup(_MODES)
     if widgets.begin_menu(_MODES):
         if mode := _modes(source.camera, source.mode):
-            session.open_camera(source.camera, mode)
+            session.browser.open_camera(source.camera, mode)
         imgui.end_popup()

@@ -66,6 +66,7 @@ def apply(scale: float) -> None:
         (HOVERED, [col.frame_bg_hovered, col.frame_bg_active, col.button_hovered, col.border]),
         (HOVERED, [col.header_hovered, col.scrollbar_grab]),
         (ACCENT, [col.button_active, col.header, col.header_active, col.slider_grab]),
+        (ACCENT, [col.plot_histogram]),
         (BRIGHT, [col.check_mark, col.slider_grab_active]),
         (_colour("000000", 0.55), [col.modal_window_dim_bg]),
     ):

@@ -108,6 +108,14 @@ def button(
     return pressed
 
 
+def checkbox(label: str, is_on: bool, hint: str = "", why_not: str = "") -> bool:
+    imgui.begin_disabled(bool(why_not))
+    is_on = imgui.checkbox(label, is_on)[1]
+    imgui.end_disabled()
+    tooltip(why_not or hint)
+    return is_on
+
+
 def switch(
     labels: Sequence[str],
     current: int | None,

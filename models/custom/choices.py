@@ -13,7 +13,7 @@ from maskscope.interop.errors import InputError
 from maskscope.models.picture_input import Crop, Fit, Layout, Resize
 
 NO_PICTURE = "none"
-COMMAND_LINE, WINDOW = "the command line", "the window"
+PROJECT, COMMAND_LINE, WINDOW = "the project", "the command line", "the window"
 # The others change what is loaded, so they cannot follow a slider.
 LIVE = frozenset({"scale", "mean", "std", "bgr", "crop", "fit", "pad", "resize", "values", "range"})
 OF_ONE_KIND = "scores", "range"
@@ -82,10 +82,17 @@ class ModelRequest:
     given: Choices = Choices()  # on the command line
     edited: Choices = Choices()  # in the window
     title: str | None = None  # of a model from the hub, where most files have the same name
+    kept: Choices = Choices()  # in a project
+    address: str | None = None  # on the hub, or in the catalogue
 
     @property
     def name(self) -> str:
         return self.title or self.path.name
+
+    @property
+    def layers(self) -> "tuple[Layer, ...]":
+        said = (PROJECT, self.kept), (COMMAND_LINE, self.given), (WINDOW, self.edited)
+        return tuple(Layer(*layer) for layer in said)
 
 
 class Layer(NamedTuple):

@@ -18,8 +18,6 @@ from maskscope.models.backends.backend import OnnxModel, Run
 from maskscope.models.backends.runtime import blaming
 from maskscope.models.custom import hints
 from maskscope.models.custom.choices import (
-    COMMAND_LINE,
-    WINDOW,
     Choices,
     Kind,
     Layer,
@@ -75,8 +73,13 @@ class Plan:
 
     @property
     def _layers(self) -> tuple[Layer, ...]:
-        request = self.request
-        return *self.stored, Layer(COMMAND_LINE, request.given), Layer(WINDOW, request.edited)
+        return *self.stored, *self.request.layers
+
+    @property
+    def beyond_files(self) -> Choices:
+        """What the project, the command line and the window say."""
+        before = Recipe.of(self.stored, first := self.header.outputs[0].name).choices
+        return Recipe.of(self.request.layers, before.tensor or first).choices
 
     @property
     def takes_bytes(self) -> bool:

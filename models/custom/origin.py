@@ -75,7 +75,7 @@ def locate(text: str, progress: Progress = lambda _: None) -> ModelRequest:
         )
     repository, file = match[1], match[2].lstrip("/")
     title = text if text in CATALOGUE else text.removeprefix(HUB)
-    return ModelRequest(_fetch(repository, file, progress), title=title)
+    return ModelRequest(_fetch(repository, file, progress), title=title, address=text)
 
 
 def _fetch(repository: str, file: str, progress: Progress) -> Path:

@@ -2,12 +2,13 @@
 
 import os
 import tomllib
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from maskscope.interop.errors import InputError, MaskscopeError
-from maskscope.interop.files import read_text, write_atomically
+from maskscope.interop.errors import InputError
+from maskscope.interop.files import read_text, write_atomically, writing
 from maskscope.models.custom.choices import Choices, parse, spelling
 from maskscope.models.custom.labels import names_in, read_labels
 
@@ -25,13 +26,13 @@ def _text_of(path: Path) -> str:
 
 
 def _as_typed(value: object) -> str:
-    return ",".join(map(_as_typed, value)) if isinstance(value, list) else str(value)
+    return ",".join(map(_as_typed, value)) if isinstance(value, list | tuple) else str(value)
 
 
-def _value(path: Path, key: str, value: object) -> Any:
+def _value(path: object, folder: Path, key: str, value: object) -> Any:
     subject = f"{spelling(key)} in {path}"
     if key == "labels":
-        names = read_labels(path.parent / value) if isinstance(value, str) else names_in(value)
+        names = read_labels(folder / value) if isinstance(value, str) else names_in(value)
         if names is None:
             raise InputError(f"{subject} takes a list of names, or the name of a file.")
         return names
@@ -53,11 +54,16 @@ def _choices(path: Path, text: str) -> Choices:
         raise InputError(
             f"{path} has version {version!r}, and this maskscope reads {VERSION}; update maskscope."
         )
+    return from_table(table, path, path.parent)
+
+
+def from_table(table: Mapping[str, object], path: object, folder: Path) -> Choices:
+    """Errors blame `path`. A file that the table names lies in `folder`."""
     said = {}
     for name, value in table.items():
         if not (key := _KEYS.get(name.replace("_", "-"))):
             raise InputError(f"{path} has the unknown key {name!r}; use {', '.join(_KEYS)}.")
-        said[key] = _value(path, key, value)
+        said[key] = _value(path, folder, key, value)
     return Choices(**said)
 
 
@@ -88,6 +94,10 @@ def _stored(key: str, value: Any) -> Any:
     return list(value) if isinstance(value, tuple) else value
 
 
+def as_table(choices: Choices) -> dict[str, Any]:
+    return {spelling(key): _stored(key, value) for key, value in choices.said.items()}
+
+
 def write_sidecar(model: Path, choices: Choices) -> Path:
     """Keeps the file's comments, and the spelling of what stays. A broken file is left alone."""
     import tomlkit
@@ -108,8 +118,6 @@ def write_sidecar(model: Path, choices: Choices) -> Path:
             line = " ".join(tomlkit.dumps({name: item.unwrap()}).splitlines())
             document.add(tomlkit.comment(f"before: {line} {item.trivia.comment}".strip()))
             del document[name]
-    try:
+    with writing(path):
         write_atomically(path, tomlkit.dumps(document).encode())
-    except OSError as error:
-        raise MaskscopeError(f"{path} cannot be written: {error.strerror}.") from error
     return path

@@ -1,10 +1,12 @@
-"""The masks of frames that were tracked, kept on the host within a bound."""
+"""The masks of frames that were tracked: on the host within a bound, or in an archive."""
 
 import threading
 import zlib
 from collections import OrderedDict
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from enum import IntFlag
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -13,7 +15,9 @@ from maskscope.interop.arrays import HostArray
 from maskscope.models.sam2.prompts import Scene, TrackedObject
 
 MOST_BYTES = 256 << 20
+PASSING_BYTES = 2 << 20  # for an object, where only its last few masks are needed
 _BOOKKEEPING_BYTES = 500  # what Python adds to each mask
+_RECENT_MASKS = 256  # of the archive's, so that the window does not wait for a disk
 
 _SURE_IOU, _SURE_SIGHT = 0.6, 1.0
 _NEAR = 0.15  # of a mask's longer side
@@ -67,6 +71,11 @@ class Mask:
     def in_sight(self) -> bool:
         return self.area > 0
 
+    def deflated(self) -> "Mask":
+        if self.is_deflated:
+            return self
+        return replace(self, data=zlib.compress(self.data, 1), is_deflated=True)
+
     def logits(self, side: int) -> HostArray:
         data = zlib.decompress(self.data) if self.is_deflated else self.data
         logits = np.frombuffer(data, np.float16).reshape(self.side, -1)
@@ -100,48 +109,107 @@ class Mask:
         return larger > _JUMP * smaller + _SPECK_CELLS
 
 
+class Filed(NamedTuple):
+    key: int
+    frame: int
+    mask: Mask
+    is_doubtful: bool
+
+
 class History:
-    """Any thread may use it. When it is full, the masks that were made longest ago go."""
+    """Any thread may use it. When it is full, the masks that were made longest ago go.
+
+    Masks that were `saved` to its `archive` count towards no bound, and stay.
+    """
 
     def __init__(self, most_bytes: int = MOST_BYTES) -> None:
         self.bytes = 0
+        self.archive: Callable[[int, int], Mask | None] | None = None  # by key and frame
         self._most_bytes = most_bytes
         self._lock = threading.Lock()
         self._masks: OrderedDict[tuple[int, int], Mask] = OrderedDict()
         self._loose: dict[tuple[int, int], Mask] = {}  # those of them that are not yet deflated
+        self._recent: OrderedDict[tuple[int, int], Mask] = OrderedDict()
         self._notes: dict[int, HostArray] = {}  # by key, a row for each frame
 
     def get(self, key: int, frame: int) -> Mask | None:
+        place = key, frame
         with self._lock:
-            return self._masks.get((key, frame))
+            if mask := self._masks.get(place) or self._recent.get(place):
+                return mask
+            notes = self._notes.get(key)
+            if notes is None or not (0 <= frame < len(notes) and notes["mark"][frame]):
+                return None
+        if not (self.archive and (mask := self.archive(key, frame))):
+            return None
+        with self._lock:
+            return self._masks.get(place) or self._hold(place, self._recent.get(place, mask))
+
+    def _hold(self, place: tuple[int, int], mask: Mask) -> Mask:
+        self._recent[place] = mask
+        if len(self._recent) > _RECENT_MASKS:
+            self._recent.popitem(last=False)
+        return mask
 
     def put(self, key: int, frame: int, mask: Mask, doubtful: bool) -> None:
         with self._lock:
             self._forget(key, frame)
             self._masks[key, frame] = self._loose[key, frame] = mask
             self.bytes += len(mask.data) + _BOOKKEEPING_BYTES
-            if frame >= len(self._notes.get(key, ())):
-                self._notes[key] = self._notes_of(key, 2 * frame + 1)
-            origin, mark = mask.origin, _DOUBTFUL if doubtful else Mark.TRACKED
-            self._notes[key][frame] = origin.serial, origin.direction, origin.is_guess, mark
+            self._note(key, frame, mask.origin, doubtful)
             while self.bytes > self._most_bytes:
                 self._forget(*next(iter(self._masks)))
+
+    def _note(self, key: int, frame: int, origin: Origin, doubtful: bool) -> None:
+        if frame >= len(self._notes.get(key, ())):
+            self._notes[key] = self._notes_of(key, 2 * frame + 1)
+        mark = _DOUBTFUL if doubtful else Mark.TRACKED
+        self._notes[key][frame] = origin.serial, origin.direction, origin.is_guess, mark
+
+    def learn_of(self, archived: Iterable[tuple[int, int, Origin, bool]]) -> None:
+        """Takes key, frame, origin and doubt of the masks that the archive starts with."""
+        with self._lock:
+            for note in archived:
+                self._note(*note)
+
+    def unsaved(self) -> list[Filed]:
+        with self._lock:
+            return [
+                Filed(key, frame, mask, int(self._notes[key]["mark"][frame]) == _DOUBTFUL)
+                for (key, frame), mask in self._masks.items()
+            ]
+
+    def saved(self, filed: Iterable[Filed]) -> None:
+        with self._lock:
+            for key, frame, mask, _ in filed:
+                if self._masks.get((key, frame)) is mask:  # or else it is due again
+                    self._take_out((key, frame))
+                    self._hold((key, frame), mask)
+
+    def rest(self) -> None:
+        """Frees what the archive can give again."""
+        with self._lock:
+            self._recent.clear()
 
     def deflate(self) -> None:
         """Packs the new masks. That takes milliseconds, so call it once they are on their way."""
         with self._lock:
             loose, self._loose = self._loose, {}
         for place, mask in loose.items():
-            packed = replace(mask, data=zlib.compress(mask.data, 1), is_deflated=True)
+            packed = mask.deflated()
             with self._lock:
                 if self._masks.get(place) is mask:
                     self._masks[place] = packed
                     self.bytes += len(packed.data) - len(mask.data)
 
+    def _take_out(self, place: tuple[int, int]) -> None:
+        self._loose.pop(place, None)
+        self.bytes -= len(self._masks.pop(place).data) + _BOOKKEEPING_BYTES
+
     def _forget(self, key: int, frame: int) -> None:
-        self._loose.pop((key, frame), None)
-        if mask := self._masks.pop((key, frame), None):
-            self.bytes -= len(mask.data) + _BOOKKEEPING_BYTES
+        self._recent.pop((key, frame), None)
+        if (key, frame) in self._masks:
+            self._take_out((key, frame))
             self._notes[key]["mark"][frame] = 0
 
     def _notes_of(self, key: int, length: int) -> HostArray:

@@ -12,6 +12,7 @@ from maskscope.interop.picture import Picture
 MAX_OBJECTS = 32
 MAX_ID = 255
 MAX_POINTS = 64
+DEFAULT_CATEGORY = "object"
 
 Box = tuple[float, float, float, float]  # left, top, right, bottom
 
@@ -53,7 +54,7 @@ class Prompt:
                 raise InputError(
                     f"The box {_listed(*self.box)} is empty; it needs X0 < X1 and Y0 < Y1."
                 )
-            if left < 0 or top < 0 or right > width or bottom > height:
+            if not (left >= 0 and top >= 0 and right <= width and bottom <= height):
                 raise InputError(f"The box {_listed(*self.box)} {outside}")
         if len(self.points) > MAX_POINTS:
             raise InputError(f"An object takes at most {MAX_POINTS} points on one frame.")
@@ -68,6 +69,7 @@ class TrackedObject:
     name: str
     colour: tuple[int, int, int]
     prompts: Mapping[int, Prompt]  # by frame; at least one is an anchor
+    category: str = DEFAULT_CATEGORY
 
     @cached_property
     def anchors(self) -> tuple[int, ...]:

@@ -1,6 +1,6 @@
 """Which SAM 2.1 the user asked for, and how it came to run."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -34,6 +34,10 @@ class SamRequest:
                 f"SAM 2.1 takes a --size from {_LEAST_SIZE} to {FULL_SIZE} that divides by "
                 f"{_SIZE_STEP}, such as {SMALL_SIZE}, not {self.size}."
             )
+
+    def for_any_backend(self) -> "SamRequest":
+        """Only CUDA takes float16, and `auto` gives it wherever it works."""
+        return replace(self, precision="auto") if self.precision == "float16" else self
 
     @cached_property
     def name(self) -> str:

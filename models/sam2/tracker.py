@@ -49,6 +49,12 @@ class _Step:
     def mask(self, tracked: TrackedObject, frame: int) -> Mask | None:
         return self.cue.work.history.get(tracked.key, frame)
 
+    def standing(self, tracked: TrackedObject, frame: int) -> Mask | None:
+        """The mask, unless its own frame was edited since."""
+        mask = self.mask(tracked, frame)
+        is_void = mask and mask.origin.serial < self.scene.last_edit(tracked.key, frame, 0)
+        return None if is_void else mask
+
     def entry(self, tracked: TrackedObject, frame: int, origin: Origin) -> Entry:
         return Entry(self.cue.work.history, tracked.key, frame, origin, frame in tracked.prompts)
 
@@ -180,9 +186,9 @@ class Tracker:
 
     def _kept_mask(self, step: _Step, tracked: TrackedObject) -> Mask | None:
         """A seek or a look back shows what is there. Playback replaces what it can better."""
-        mask, scene, frame = step.mask(tracked, step.frame), step.scene, step.frame
-        if mask is None:
-            return None
+        mask, scene, frame = step.standing(tracked, step.frame), step.scene, step.frame
+        if mask is None or step.cue.work.keeps_masks:
+            return mask
         origin, sweep = mask.origin, step.cue.heading or max(step.direction, 0)
         if origin.serial < scene.last_edit(tracked.key, frame, sweep if origin.direction else 0):
             return None
@@ -222,7 +228,10 @@ class Tracker:
     def _learn_anchor(self, step: _Step, tracked: TrackedObject, anchor: Prompt) -> None:
         place = self._bank(tracked).add_anchor(anchor, keep=step.anchors(tracked))
         self._network.segment([Turn(anchor, place=place)])
-        self._record([step.entry(tracked, anchor.picture.index, Origin(step.scene.serial, 0))])
+        frame = anchor.picture.index
+        # Another backend would give a slightly different mask than the one that the user saw.
+        if frame == step.frame or not step.standing(tracked, frame):
+            self._record([step.entry(tracked, frame, Origin(step.scene.serial, 0))])
 
     def _learn_mask(self, step: _Step, bank: Bank, mask: Mask) -> None:
         self._network.relearn(mask, bank.add_stand_in(step.scene.serial))

@@ -17,6 +17,7 @@ class Work:
     scene: Scene = field(default_factory=Scene)
     hover: Prompt | None = None
     history: History = field(default_factory=History)
+    keeps_masks: bool = False  # playback too gives what a seek would, be it outdated or a guess
 
 
 @dataclass(frozen=True)

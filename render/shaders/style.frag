@@ -67,7 +67,13 @@ void main() {
     float confidence = cell.r;
 #endif
 
-#if defined(VIEW_OVERLAY) && defined(MATTE)
+#if defined(BARE) && defined(VIEW_OVERLAY)  // there is no picture, and the caller blends
+    colour = vec4(tint.rgb, tint.a * max(opacity, rim(label, line_width) * min(2.0 * opacity, 1.0)));
+#elif defined(BARE) && defined(VIEW_OUTLINE)
+    colour = vec4(tint.rgb, tint.a * rim(label, line_width + 1));
+#elif defined(BARE)
+    colour = tint;
+#elif defined(VIEW_OVERLAY) && defined(MATTE)
     colour.rgb = rgb * (1.0 - wash.a * opacity) + wash.rgb * opacity;
 #elif defined(VIEW_OVERLAY)
     if (tint.a > 0.0) {  // most of a picture is background, which needs no look around

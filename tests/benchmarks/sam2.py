@@ -22,6 +22,7 @@ from maskscope.app.editor import Editor, GivenPrompt
 from maskscope.app.machine import Machine
 from maskscope.app.media.opening import open_source
 from maskscope.app.media.source import Source
+from maskscope.app.projects.document import Document
 from maskscope.app.session import Session
 from maskscope.app.settings import Settings
 from maskscope.interop.egl import EglContext
@@ -66,7 +67,7 @@ def click():
         machine, woken = stack.enter_context(closing(Machine(context))), threading.Event()
         settings = Settings(model=SamRequest(WEIGHTS), backend="cuda", display="zero-copy")
         session = stack.enter_context(closing(Session(machine, Meter(), settings, woken.set)))
-        session.start(*open_source(str(DOG)), Editor())
+        session.start(*open_source(str(DOG)), Document(str(DOG)), None)
         screen, target = stack.enter_context(closing(Screen(session))), Target(context)
         imgui.get_io().display_size = ImVec2(*SIZE)
 

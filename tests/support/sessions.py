@@ -4,7 +4,7 @@ import threading
 from contextlib import ExitStack, closing, contextmanager
 
 from maskscope.app.commands import shot
-from maskscope.app.commands.rig import first_objects, first_truth
+from maskscope.app.commands.rig import first_document, first_truth
 from maskscope.app.machine import Machine
 from maskscope.app.media.opening import open_source
 from maskscope.app.session import Session
@@ -15,19 +15,18 @@ from support.running import eventually
 
 
 @contextmanager
-def running(context, playing=False, hides_webgpu=True, **options):
+def running(context, playing=False, hides_webgpu=True, home=None, settings=None, **options):
     """Time is frozen, so that a screenshot is the same on every run."""
-    settings = Settings(**options)
+    settings = settings or Settings(**options)
     with ExitStack() as stack:
         machine = stack.enter_context(closing(Machine(context)))
         if hides_webgpu:
             machine.checked["webgpu"] = Availability(False, "Hidden.")
-        session = Session(machine, Meter(now=lambda: 0.0), settings, lambda: None, paced=False)
+        session = Session(machine, Meter(now=lambda: 0.0), settings, lambda: None, False, home)
         stack.callback(session.close)
         source, first = open_source(settings.source, settings.start)
-        session.start(
-            source, first, first_objects(settings, first), first_truth(settings, source), playing
-        )
+        document = first_document(settings, source, first, home)
+        session.start(source, first, document, first_truth(settings, source), playing)
         finish_jobs(session) if playing else settle(session)
         yield session
 

@@ -1,0 +1,1 @@
+"""Masks, frames, COCO, video and cut-outs."""

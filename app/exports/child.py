@@ -1,0 +1,94 @@
+"""An export in a process of its own: a process draws through either GLX or EGL, not both."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from maskscope.app.exports.progress import Progress
+from maskscope.app.projects.document import Document
+from maskscope.app.projects.records import SUFFIX
+from maskscope.interop.errors import explain
+
+_PATIENCE_S = 20
+
+
+class ChildExport:
+    """Works on a copy of the document, so that editing can go on."""
+
+    def __init__(self, document: Document, arguments: list[str], wake: Callable[[], None]) -> None:
+        self.progress = Progress("Starting the export")
+        self._document, self._arguments, self._wake = document, arguments, wake
+        self._process: subprocess.Popen[str] | None = None
+        self._lock, self._is_cancelled = threading.Lock(), False
+        self._thread = threading.Thread(target=self._run, name="export")
+        self._thread.start()
+
+    def _run(self) -> None:
+        try:
+            with tempfile.TemporaryDirectory(prefix="maskscope-") as folder:
+                self._document.save_as(copy := Path(folder, f"export{SUFFIX}"), move=False)
+                self._follow(copy)
+        except Exception as error:
+            self.progress.end(explain(error), has_failed=True)
+        self._wake()
+
+    def _follow(self, project: Path) -> None:
+        command = [sys.executable, "-P", "-m", "maskscope.app", "export", "--watched", str(project)]
+        with self._lock:
+            if self._is_cancelled:
+                self.progress.end("The export was stopped before it began.", has_failed=True)
+                return
+            self._process = process = subprocess.Popen(
+                [*command, *self._arguments],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                encoding="utf-8",
+                errors="replace",
+                env=os.environ | {"PYTHONIOENCODING": "utf-8:replace", "PYTHONUNBUFFERED": "1"},
+            )
+        told = ""
+        with process:
+            assert process.stdout is not None
+            for line in process.stdout:
+                if line.startswith("maskscope: "):
+                    told = line.removeprefix("maskscope: ").strip()
+                elif line.startswith("{"):
+                    self._hear(line)
+        if process.returncode == 0:
+            self.progress.end(self.progress.summary)
+        elif process.returncode in (1, 2) and told:
+            self.progress.end(told, has_failed=True)
+        else:
+            cause = "was stopped" if self._is_cancelled else f"died with code {process.returncode}"
+            self.progress.end(f"The export {cause}; only its pictures were kept.", has_failed=True)
+
+    def _hear(self, line: str) -> None:
+        with suppress(ValueError):  # a library may print anything
+            match json.loads(line):
+                case {"doing": doing, "done": done, "total": total}:
+                    self.progress.advance(doing, done, total)
+                case {"warning": warning}:
+                    self.progress.warnings.append(warning)
+                case {"summary": summary}:
+                    self.progress.summary = summary
+        self._wake()
+
+    def stop(self) -> None:
+        with self._lock:
+            self._is_cancelled = self.progress.is_stopping = True
+            if self._process and self._process.stdin:
+                self._process.stdin.close()
+
+    def close(self) -> None:
+        self.stop()
+        self._thread.join(_PATIENCE_S)
+        if self._process and self._thread.is_alive():
+            self._process.kill()
+        self._thread.join()

@@ -1,0 +1,93 @@
+"""Writes one COCO file for any number of clips, as it goes, so that memory stays flat."""
+
+import json
+import shutil
+import tempfile
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import IO
+
+from maskscope.app.exports.rle import Region
+from maskscope.interop.files import partial_of, writing
+
+_HEAD = '{"info":{"description":"Model-labelled, exported by maskscope"},"licenses":[],\n'
+
+
+def _append(file: IO[str], number: int, entry: Mapping[str, object]) -> None:
+    text = json.dumps({"id": number, **entry}, separators=(",", ":"))
+    file.write(f"{',' * (number > 1)}\n{text}")
+
+
+class Coco:
+    """Belongs to one thread. The file appears at `finish`."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._partial = path, partial_of(path)
+        self._categories: dict[str, int] = {}
+        self._videos: list[str] = []
+        self._images = self._annotations = self._tracks_before = 0
+        self._last_track = -1
+        with writing(path), ExitStack() as parts:
+            parts.callback(self._partial.unlink, missing_ok=True)
+            self._file = parts.enter_context(self._partial.open("w"))
+            self._spool = parts.enter_context(tempfile.TemporaryFile("w+", dir=path.parent))
+            self._file.write(f'{_HEAD}"annotations":[')
+            self._parts = parts.pop_all()
+
+    def begin_clip(self, name: str, categories: Iterable[str]) -> None:
+        """Categories of the same name are one, across clips."""
+        self._videos.append(name)
+        self._tracks_before = self._last_track + 1  # a class may have the id 0
+        for category in categories:
+            self._category(category)
+
+    def _category(self, name: str) -> int:
+        return self._categories.setdefault(name, len(self._categories) + 1)
+
+    def add(
+        self,
+        file_name: str,
+        frame: int,
+        size: tuple[int, int],
+        found: Iterable[tuple[Region, str]],
+    ) -> None:
+        """Each region comes with its category."""
+        (width, height), video = size, len(self._videos)
+        self._images += 1
+        image = {"file_name": file_name, "width": width, "height": height}
+        with writing(self._path):
+            _append(self._spool, self._images, image | {"video_id": video, "frame_id": frame})
+            for region, category in found:
+                self._annotations += 1
+                track = self._tracks_before + region.id
+                self._last_track = max(self._last_track, track)
+                annotation = {
+                    "image_id": self._images,
+                    "category_id": self._category(category),
+                    "track_id": track,
+                    "bbox": region.box_xywh,
+                    "area": region.area,
+                    "iscrowd": 0,
+                    "segmentation": {"size": (height, width), "counts": region.counts},
+                }
+                _append(self._file, self._annotations, annotation)
+
+    def finish(self) -> None:
+        with writing(self._path):
+            self._file.write('],\n"images":[')
+            self._spool.seek(0)
+            shutil.copyfileobj(self._spool, self._file)
+            self._file.write('],\n"videos":[')
+            for number, name in enumerate(self._videos, 1):
+                _append(self._file, number, {"name": name})
+            self._file.write('],\n"categories":[')
+            for name, number in self._categories.items():
+                _append(self._file, number, {"name": name, "supercategory": ""})
+            self._file.write("]}\n")
+            self._file.close()
+            self._partial.replace(self._path)
+
+    def close(self) -> None:
+        with suppress(OSError):  # what a full disk refused is of no use any more
+            self._parts.close()

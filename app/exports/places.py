@@ -1,0 +1,88 @@
+"""Makes sure, before any work, that an export can be written and would destroy nothing."""
+
+import os
+import tempfile
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from maskscope.app.exports.outputs import Outputs
+from maskscope.app.media.opening import files_of, names_no_file
+from maskscope.app.media.pictures import is_picture
+from maskscope.app.projects.store import require_replaceable
+from maskscope.interop.errors import InputError
+
+
+def unique(names: Iterable[str]) -> Iterator[str]:
+    """Also where a file system ignores case."""
+    taken: set[str] = set()
+    for name in names:
+        free, number = name, 1
+        while free.casefold() in taken:
+            free = f"{name}-{(number := number + 1)}"
+        taken.add(free.casefold())
+        yield free
+
+
+def files_in(folder: Path, suffix: str) -> int:
+    return sum(not path.name.startswith(".") for path in folder.glob(f"*{suffix}"))
+
+
+def require_room(outputs: Outputs, remedy: str = "add --force") -> None:
+    places = {option: (p.resolve(), s) for option, (p, s) in outputs.folders.items()}
+    places |= {option: (path.resolve(), "") for option, path in outputs.files.items()}
+    for place, count in Counter(places.values()).items():
+        if count > 1:
+            both = " and ".join(option for option in places if places[option] == place)
+            raise InputError(f"{both} would overwrite each other in {place[0]}; part them.")
+    for option, (folder, suffix) in outputs.folders.items():
+        if os.path.lexists(folder) and not os.path.isdir(folder):
+            raise InputError(f"{option} takes a folder, and {folder} is a file.")
+        if not outputs.force and os.path.isdir(folder) and files_in(folder, suffix):
+            kind = suffix[1:].upper()
+            raise InputError(f"{folder} holds {kind} files already; {remedy} to replace them.")
+    for option, path in outputs.files.items():
+        if os.path.exists(path) and not os.path.isfile(path):
+            raise InputError(f"{option} takes a plain file, and {path} is none.")
+        if os.path.lexists(path) and not outputs.force:
+            raise InputError(f"{path} exists already; {remedy} to replace it.")
+    if outputs.save_project:
+        require_replaceable(outputs.save_project)
+
+
+def require_source_safe(outputs: Outputs, source: str | None, *more: Path) -> None:
+    """`more` are other files that the export reads."""
+    files = [] if source is None or names_no_file(source) else files_of(source)
+    for option, path in outputs.files.items():
+        for file in (*files, *(() if option == "--save-project" else more)):
+            with suppress(OSError):
+                if path.samefile(file):
+                    raise InputError(
+                        f"{path} is a source and would be lost; give another {option}."
+                    )
+    pictures = list(filter(is_picture, files))
+    homes = {picture.parent.resolve() for picture in pictures}
+    for option, (folder, suffix) in outputs.folders.items():
+        is_alike = any(picture.suffix.lower() == suffix for picture in pictures)
+        if folder.resolve() in homes and is_alike:
+            raise InputError(
+                f"{option} in {folder} would replace the source's pictures; use another folder."
+            )
+    for stem, count in Counter(picture.stem for picture in pictures).most_common(1):
+        if count > 1 and outputs.folders:
+            raise InputError(
+                f"{count} pictures are named {stem!r} and would share a file; rename them."
+            )
+
+
+def make_folders(outputs: Outputs) -> None:
+    folders = [path for path, _ in outputs.folders.values()]
+    for folder in (*folders, *(path.parent for path in outputs.files.values())):
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=folder).close()
+        except OSError as error:
+            raise InputError(
+                f"The folder {folder} cannot be made or written: {error.strerror}."
+            ) from error

@@ -1,0 +1,83 @@
+"""Records a live source as the window shows it, since no other process can open its camera."""
+
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+
+from maskscope.app.exports.coco import Coco
+from maskscope.app.exports.outputs import Outputs
+from maskscope.app.exports.progress import Progress, summary_of
+from maskscope.app.exports.writer import ClipWriter
+from maskscope.app.media.source import Source
+from maskscope.interop.errors import explain
+from maskscope.interop.gpu import Gpu
+from maskscope.interop.meter import Meter
+from maskscope.interop.result import Result
+from maskscope.models.sam2.prompts import TrackedObject
+from maskscope.render.display import Display
+from maskscope.render.style import Style
+
+
+class Recording:
+    """Belongs to the GL thread."""
+
+    def __init__(
+        self, outputs: Outputs, source: Source, gpu: Gpu | None, wake: Callable[[], None]
+    ) -> None:
+        self.progress, self.source = Progress("Recording"), source
+        self._outputs, self._wake = outputs, wake
+        self._finisher: threading.Thread | None = None
+        self._missed = 0
+        with ExitStack() as parts:
+            self._coco = parts.enter_context(closing(Coco(outputs.coco))) if outputs.coco else None
+            writer = ClipWriter(outputs, source, gpu, Meter(), self._coco)
+            self._writer = parts.enter_context(closing(writer))
+            self._parts = parts.pop_all()
+
+    def add(
+        self, result: Result, objects: tuple[TrackedObject, ...], display: Display, style: Style
+    ) -> None:
+        """The window does not wait for a slow disk: that frame is missed, and counted."""
+        if self._finisher:
+            return
+        try:
+            if self._writer.wants(result):
+                if self._writer.has_room:
+                    self._writer.add(result, objects, display, style)
+                    self.progress.done += 1
+                else:
+                    self._missed += 1
+        except Exception as error:
+            self.stop(error)
+
+    def stop(self, failure: Exception | None = None) -> None:
+        if not self._finisher:
+            self.progress.is_stopping = True
+            self._finisher = threading.Thread(target=self._finish, args=[failure], name="export")
+            self._finisher.start()
+
+    def _finish(self, failure: Exception | None) -> None:
+        writer = self._writer
+        try:
+            with self._parts:
+                if failure:
+                    raise failure
+                writer.finish()
+                if self._coco and writer.written:
+                    self._coco.finish()
+        except Exception as error:
+            words = f"{explain(error)} Only the pictures of {writer.written} frames were kept."
+            self.progress.end(words, has_failed=True)
+        else:
+            if self._missed:
+                self.progress.warnings.append(
+                    f"{self._missed} frames were shown but not recorded, since writing fell behind."
+                )
+            none = "No frame was shown, so nothing was recorded."
+            self.progress.end(summary_of(self._outputs, writer.written) if writer.written else none)
+        self._wake()
+
+    def close(self) -> None:
+        self.stop()
+        assert self._finisher is not None
+        self._finisher.join()

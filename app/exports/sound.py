@@ -1,0 +1,79 @@
+"""Carries a video's sound into its export: as it is if the container takes it, else as AAC."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import av
+from av.container import InputContainer, OutputContainer
+
+from maskscope.app.media.container import all_packets
+
+_COPIED = {
+    "mp4": ("aac", "mp3", "ac3", "eac3"),
+    "mov": ("aac", "mp3", "ac3", "eac3", "alac", "pcm_s16le", "pcm_s24le"),
+    "matroska": ("aac", "mp3", "ac3", "eac3", "opus", "vorbis", "flac"),
+}
+_AAC_RATES = (48000, 44100, 32000, 24000, 22050, 16000, 8000)
+_SEEK_MARGIN_S = 2.0
+
+
+class Sound:
+    """The first sound track of `source`, from its time `start_s` on."""
+
+    def __init__(
+        self, source: InputContainer, start_s: float, target: OutputContainer, kind: str
+    ) -> None:
+        self.is_damaged = False
+        self._stream = stream = next(s for s in source.streams.audio if s.codec_context)
+        self._start_s, self._target = start_s, target
+        self._is_copied = stream.codec_context.codec.canonical_name in _COPIED[kind]
+        self._out: Any
+        if self._is_copied:
+            self._out = target.add_stream_from_template(stream)
+        else:
+            rate = stream.rate if stream.rate in _AAC_RATES else _AAC_RATES[0]
+            layout = "mono" if stream.channels == 1 else "stereo"
+            self._out = target.add_stream("aac", rate, layout=layout)
+            self._out.bit_rate = 96_000 * min(stream.channels, 2)
+        self._packets = self._read(source)
+        self._next = next(self._packets, None)
+        self._last_dts: int | None = None
+
+    def _read(self, source: InputContainer) -> "Iterator[av.Packet[Any]]":
+        try:
+            if self._start_s - (source.start_time or 0) / av.time_base > 2 * _SEEK_MARGIN_S:
+                source.seek(round((self._start_s - _SEEK_MARGIN_S) * av.time_base))
+            for packet in all_packets(source):
+                if packet.stream_index != self._stream.index or packet.pts is None:
+                    continue
+                packet.pts = packet.dts = packet.pts - round(self._start_s / packet.time_base)
+                # A decoder needs the packet before the first, which the container then hides.
+                if packet.pts + (1 + self._is_copied) * (packet.duration or 0) > 0:
+                    yield packet
+        except av.FFmpegError:
+            self.is_damaged = True
+
+    def carry_up_to(self, seconds: float) -> None:
+        while (packet := self._next) and (packet.pts or 0) * packet.time_base < seconds:
+            if self._last_dts is None or (packet.dts or 0) > self._last_dts:
+                self._last_dts = packet.dts
+                self._copy(packet) if self._is_copied else self._convert(packet)
+            self._next = next(self._packets, None)
+
+    def _copy(self, packet: "av.Packet[Any]") -> None:
+        packet.stream = self._out
+        self._target.mux(packet)
+
+    def _convert(self, packet: "av.Packet[Any]") -> None:
+        try:
+            frames = self._stream.decode(packet)
+        except av.FFmpegError:
+            self.is_damaged = True
+            return
+        for frame in frames:
+            self._target.mux(self._out.encode(frame))
+
+    def finish(self, seconds: float) -> None:
+        self.carry_up_to(seconds)
+        if not self._is_copied:
+            self._target.mux(self._out.encode())

@@ -1,0 +1,1 @@
+"""The classes of `maskscope.app.api`. Their modules are private."""

@@ -1,0 +1,102 @@
+"""A camera's cut-out as a texture, made on other threads."""
+
+import os
+import threading
+from concurrent.futures import Future
+from contextlib import ExitStack, closing
+from typing import Unpack
+
+from maskscope.app.library.guest import Route
+from maskscope.app.library.models import ModelOptions, Place, check_in_background, onnx_request
+from maskscope.app.library.overlay import Canvas, Texture
+from maskscope.app.machine import AUTO
+from maskscope.app.media.opening import LiveWishes, open_source
+from maskscope.app.pacing import Pace
+from maskscope.app.pipeline import Pipeline
+from maskscope.interop.errors import InputError
+from maskscope.models.backends.backend import CancelledError, Execution
+from maskscope.models.backends.host import spelled
+from maskscope.models.custom.description import Description
+from maskscope.render.style import Style, View
+
+
+class Cutout(Canvas):
+    """Plays a camera, a stream or a file through a model, and keeps what is not class 0.
+
+    It returns at once: the source opens and the model loads in the background. A file loops.
+    """
+
+    backend: str | None = None
+    """The one that runs the model, once it has loaded."""
+
+    def __init__(
+        self,
+        source: Place = "camera",
+        model: Place = "person",
+        *,
+        mirror: bool = False,
+        backend: str = "auto",
+        route: Route = "auto",
+        device: int | None = None,
+        **options: Unpack[ModelOptions],
+    ) -> None:
+        super().__init__(draws=True)
+        self._is_closing, self._started = False, Future[None]()
+
+        def start() -> None:
+            try:
+                self._start(os.fspath(source), LiveWishes(mirror=mirror), model, backend, options)
+            except Exception as error:
+                self._started.set_exception(error)
+            else:
+                self._started.set_result(None)
+
+        with self._building(device) as parts:
+            self._open_display(parts, route)
+            self._pipeline = parts.enter_context(closing(Pipeline(self._meter)))
+            self._late_parts = parts.enter_context(ExitStack())
+            (starter := threading.Thread(target=start, name="starter", daemon=True)).start()
+            parts.callback(starter.join)
+            parts.callback(setattr, self, "_is_closing", True)
+
+    def _heed_closing(self, progress: str | None) -> None:
+        if progress and self._is_closing:
+            raise CancelledError("It was closed.")
+
+    def _start(
+        self, text: str, wishes: LiveWishes, model: Place, backend: str, options: ModelOptions
+    ) -> None:
+        machine, pipeline = self._machine, self._pipeline
+        source, first = open_source(text, 0, wishes)
+        with ExitStack() as rollback:
+            rollback.callback(source.close)
+            source.tell_to(self._note)
+            request = onnx_request(model, options, self._heed_closing)
+            self._heed_closing("Loading")
+            engine, fallback = machine.load(
+                spelled(backend), request, self._meter, Execution(), self._heed_closing
+            )
+            pipeline.set_engine(engine).result()
+            if not (isinstance(engine.model, Description) and engine.model.has_classes):
+                raise InputError(f"{request.name} gives no classes and no matte to cut out.")
+            self._note(fallback, machine.choose_decoder(AUTO, source, engine.backend))
+            check_in_background(engine, self._late_parts, self._note)
+            rollback.pop_all()
+        self.backend, pipeline.looping = engine.backend, True
+        pipeline.set_pace(Pace.REALTIME)
+        pipeline.set_source(source, first)
+
+    def update(self) -> Texture | None:
+        """The newest cut-out, or None before the first. It waits for neither source nor model.
+
+        It raises what has gone wrong in the background. A lost camera is tried again, with a note.
+        """
+        with self._visit():
+            if self._started.done():
+                self._started.result()
+            if error := self._pipeline.take_error():
+                raise error
+            if result := self._pipeline.take():
+                with result:
+                    self._present(result, Style(View.CUTOUT))
+        return self._texture

@@ -1,0 +1,91 @@
+"""One frame's answer, for the library's caller."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from maskscope.app.library.guest import Array
+from maskscope.interop.dlpack import cuda_device_of
+from maskscope.interop.errors import InputError, OwnershipError, UnavailableError
+from maskscope.interop.gpu import Gpu
+from maskscope.interop.meter import Meter, Traffic
+from maskscope.interop.result import Field, Result
+from maskscope.interop.stream import Stream
+from maskscope.render.ids import IdWriter
+from maskscope.render.readback import Readback
+
+
+class MaskReader:
+    """Of one model. It holds the newest result."""
+
+    def __init__(
+        self, gpu: Gpu | None, meter: Meter, visit: Callable[[], AbstractContextManager[Any]]
+    ) -> None:
+        self.gpu, self.visit, self._meter = gpu, visit, meter
+        self.result: Result | None = None
+        self.readback = Readback(gpu, meter, Traffic.EXPORT)
+        self._stream: Stream | None = None
+        self._writer: IdWriter | None = None
+
+    def writer(self) -> IdWriter:
+        if self.gpu is None:
+            raise UnavailableError("CUDA does not work here, so its arrays cannot be written.")
+        self.gpu.bind()
+        self._stream = self._stream or Stream(self.gpu, self._meter)
+        self._writer = self._writer or IdWriter(self._stream)
+        return self._writer
+
+    def release(self) -> None:
+        result, self.result = self.result, None
+        if result:
+            result.release()
+
+    def close(self) -> None:
+        self.release()
+        self.readback.close()
+        if self._stream:
+            self._stream.close()
+
+
+class Masks:
+    """A frame's masks, still where the model left them. They last until its next frame.
+
+    An `Overlay` shows them. An id is a class's number or an object's, and for objects 0 is none.
+    """
+
+    def __init__(self, reader: MaskReader, result: Result) -> None:
+        self._reader, self._result = reader, result
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """Width and height, which are the frame's."""
+        return self._result.picture.size
+
+    def _current(self, needs_ids: bool = True) -> Result:
+        if self._reader.result is not self._result:
+            raise OwnershipError(
+                "These masks are gone, since their model has had another frame or was closed; "
+                "take numpy() before that."
+            )
+        if needs_ids and isinstance(self._result.layer, Field):
+            raise InputError("This output has no classes, and so no ids; an Overlay can show it.")
+        return self._result
+
+    def numpy(self) -> NDArray[np.uint8 | np.uint16]:
+        """A new H×W array of ids: uint8, or uint16 past 256 classes."""
+        result = self._current()
+        with self._reader.visit():
+            if result.scores and (masks := self._reader.readback.masks(result)):
+                return result.scores.ids_of(masks.labels)
+        return np.zeros(self.size[::-1], np.uint8)
+
+    def copy_to(self, array: Array) -> None:
+        """Writes the ids into an H×W CUDA array of integers. From CUDA, none passes the host."""
+        result = self._current()
+        if cuda_device_of(array) is None:
+            raise InputError("copy_to takes a CUDA array; for the host, use numpy().")
+        with self._reader.visit():
+            self._reader.writer().write(result, array)

@@ -1,0 +1,225 @@
+"""SAM 2.1 and ONNX models, a frame at a time."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal, TypedDict, Unpack
+
+from maskscope.app.checks import Check
+from maskscope.app.engine import Engine, Request
+from maskscope.app.library.guest import Array, Guest
+from maskscope.app.library.masks import MaskReader, Masks
+from maskscope.app.library.texture_input import TextureInput
+from maskscope.interop.array_input import ArrayInput
+from maskscope.interop.errors import InputError
+from maskscope.interop.picture import Picture
+from maskscope.models.backends.backend import CUDA, Execution
+from maskscope.models.backends.host import spelled
+from maskscope.models.custom.choices import ModelRequest
+from maskscope.models.custom.description import Description
+from maskscope.models.custom.origin import locate
+from maskscope.models.custom.sidecar import from_table
+from maskscope.models.download import Progress
+from maskscope.models.sam2.bank import ANCHORS
+from maskscope.models.sam2.history import PASSING_BYTES, History
+from maskscope.models.sam2.prompts import (
+    MAX_ID,
+    MAX_OBJECTS,
+    Box,
+    Point,
+    Prompt,
+    Scene,
+    TrackedObject,
+)
+from maskscope.models.sam2.request import DEFAULT, FULL_SIZE, SamRequest, named
+from maskscope.models.sam2.work import Cue, Work
+
+Place = str | os.PathLike[str]
+
+
+class ModelOptions(TypedDict, total=False):
+    """As the keys of a model's TOML file, over which they win."""
+
+    scale: float
+    mean: float | Sequence[float]
+    std: float | Sequence[float]
+    bgr: bool
+    size: int | str
+    crop: Sequence[int]
+    fit: Literal["stretch", "letterbox"]
+    pad: int
+    resize: str
+    input: str
+    layout: str
+    tensor: str
+    kind: str
+    scores: Literal["logits", "probabilities"]
+    output_layout: str
+    range: Sequence[float]
+    labels: str | list[str]
+    set: Mapping[str, float | Sequence[float]]
+    state: Mapping[str, str]
+
+
+def onnx_request(model: Place, options: ModelOptions, progress: Progress) -> ModelRequest:
+    if named(text := os.fspath(model)):
+        raise InputError(f"{text} follows objects that it is shown; give it to a Tracker.")
+    return replace(locate(text, progress), given=from_table(options, "the call", Path()))
+
+
+def check_in_background(engine: Engine, parts: ExitStack, note: Callable[..., None]) -> None:
+    """And notes what is known of it already."""
+    model, check = engine.model, Check(engine)
+    note(*engine.notes, *(model.doubts if isinstance(model, Description) else ()))
+    parts.enter_context(ThreadPoolExecutor(1, "check")).submit(lambda: note(*check.run()))
+    parts.callback(check.abort)
+
+
+class _Model(Guest):
+    backend: str
+    """The one that runs it, such as `cuda` or `cpu`."""
+
+    def __init__(self, request: Request, backend: str, device: int | None) -> None:
+        super().__init__(draws=False)
+        with self._building(device) as parts:
+            gpu, meter = self._machine.gpu, self._meter
+            self._arrays = parts.enter_context(closing(ArrayInput(gpu, meter)))
+            engine, fallback = self._machine.load(
+                spelled(backend), request, meter, Execution(), lambda _: None
+            )
+            self._engine, self.backend = parts.enter_context(closing(engine)), engine.backend
+            parts.callback(self._forget)  # or its pictures would be brought to the host
+            self._reader = parts.enter_context(closing(MaskReader(gpu, meter, self._visit)))
+            engine.prepare()
+            self._note(fallback)
+            check_in_background(engine, parts, self._note)
+        self._forget()
+
+    def _forget(self) -> None:
+        self._work, self._index = Work(history=History(PASSING_BYTES * 8)), 0
+
+    def reset(self) -> None:
+        """Forgets the frames so far, and any objects, for a new clip."""
+        with self._visit():
+            self._forget()
+
+    def _run(self, frame: Array | TextureInput) -> Masks:
+        with self._visit():
+            if isinstance(frame, TextureInput):
+                picture = frame._picture(self._index)
+            else:
+                picture = self._arrays.picture(frame, self._index, self.backend == CUDA)
+            self._begin(picture)
+            self._reader.release()
+            self._reader.result = result = self._engine.process(picture, Cue(self._work, 1, True))
+            self._index += 1
+        return Masks(self._reader, result)
+
+    def _begin(self, picture: Picture) -> None:
+        """Before it goes to the model."""
+
+
+class Segmenter(_Model):
+    """Runs an ONNX model: a file, a folder, `hf:owner/repo`, `person` or `scene`.
+
+    With `backend="auto"` it falls back and says why; a named one works or fails.
+    """
+
+    names: tuple[str, ...]
+    """Of the classes, where they are known."""
+
+    def __init__(
+        self,
+        model: Place,
+        *,
+        backend: str = "auto",
+        device: int | None = None,
+        **options: Unpack[ModelOptions],
+    ) -> None:
+        super().__init__(onnx_request(model, options, lambda _: None), backend, device)
+        assert isinstance(self._engine.model, Description)
+        self.names = self._engine.model.names
+
+    def segment(self, frame: Array | TextureInput) -> Masks:
+        """A frame is RGB: H×W×3, H×W×4 or 3×H×W, of uint8 or of floats from 0 to 1."""
+        return self._run(frame)
+
+
+class Tracker(_Model):
+    """Follows objects through consecutive frames with SAM 2.1.
+
+    `model` is `sam2`, `sam2-small`, `sam2-base`, `sam2-large`, or a folder of weights.
+    """
+
+    def __init__(
+        self,
+        model: Place = DEFAULT,
+        *,
+        size: int = FULL_SIZE,
+        precision: Literal["auto", "float16", "float32"] = "auto",
+        backend: str = "auto",
+        device: int | None = None,
+    ) -> None:
+        if precision not in ("auto", "float16", "float32"):
+            raise InputError(f"precision takes auto, float16 or float32, not {precision!r}.")
+        origin = named(os.fspath(model)) or Path(model)
+        super().__init__(SamRequest(origin, size, precision), backend, device)
+
+    def _forget(self) -> None:
+        super()._forget()
+        self._prompts: dict[int, tuple[tuple[Point, ...], Box | None]] = {}
+        self._keys = 0
+
+    def prompt(
+        self,
+        id: int,
+        *,
+        points: Iterable[Sequence[float]] = (),
+        exclude: Iterable[Sequence[float]] = (),
+        box: Sequence[float] | None = None,
+    ) -> None:
+        """Says where an object, new or not, is in the next frame. `id` lies from 1 to 255.
+
+        Points are (x, y), and a box is (x0, y0, x1, y1), in pixels.
+        """
+        try:
+            sides = (points, True), (exclude, False)
+            clicks = tuple(Point(float(x), float(y), on) for own, on in sides for x, y in own)
+            left, top, right, bottom = map(float, (0, 0, 0, 0) if box is None else box)
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                "Points are a list of (x, y), and a box is (x0, y0, x1, y1)."
+            ) from error
+        if id not in range(1, MAX_ID + 1):
+            raise InputError(f"An object's id lies from 1 to {MAX_ID}, not {id!r}.")
+        if len({id, *self._prompts, *(o.id for o in self._work.scene.objects)}) > MAX_OBJECTS:
+            raise InputError(f"At most {MAX_OBJECTS} objects can be tracked; remove one first.")
+        self._prompts[int(id)] = clicks, None if box is None else (left, top, right, bottom)
+
+    def remove(self, id: int) -> None:
+        """Stops following that object."""
+        rest = tuple(tracked for tracked in self._work.scene.objects if tracked.id != id)
+        if self._prompts.pop(id, None) is None and rest == self._work.scene.objects:
+            raise InputError(f"There is no object {id!r}.")
+        self._work.scene = Scene(rest)
+
+    def track(self, frame: Array | TextureInput) -> Masks:
+        """The next frame, in the forms that `Segmenter.segment` takes."""
+        return self._run(frame)
+
+    def _begin(self, picture: Picture) -> None:
+        """If a prompt is refused, all that were given for this frame are dropped."""
+        given, self._prompts = self._prompts, {}
+        if not given:
+            return
+        objects = {tracked.id: tracked for tracked in self._work.scene.objects}
+        for number, shapes in given.items():
+            self._keys += 1
+            tracked = objects.get(number) or TrackedObject(self._keys, number, "", (0, 0, 0), {})
+            # Each holds its picture, and the bank recalls no more than these.
+            anchors = [*tracked.prompts.items(), (picture.index, Prompt(picture, *shapes))]
+            objects[number] = replace(tracked, prompts=dict(anchors[-ANCHORS:]))
+        self._work.scene = Scene(tuple(objects[number] for number in sorted(objects)))

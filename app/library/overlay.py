@@ -1,0 +1,179 @@
+"""Scores and masks, drawn in the caller's GL context."""
+
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+
+from maskscope.app.library.guest import Array, Guest, Route
+from maskscope.app.library.masks import Masks
+from maskscope.interop import dlpack
+from maskscope.interop.array_input import ArrayInput
+from maskscope.interop.arrays import DeviceArray, HostArray
+from maskscope.interop.errors import InputError, UnavailableError
+from maskscope.interop.picture import Picture, require_size
+from maskscope.interop.result import MAX_CLASSES, Result, Scores
+from maskscope.interop.rgba import DeviceConverter, to_rgba
+from maskscope.interop.ring import Ring
+from maskscope.interop.stream import Stream
+from maskscope.render.display import Display
+from maskscope.render.gl_objects import Program
+from maskscope.render.style import Style, View, hidden_at_first
+
+_Array = TypeVar("_Array", HostArray, DeviceArray)
+
+
+@dataclass(frozen=True)
+class Texture:
+    """RGBA8 with straight alpha, whose first row is the top. Its maker owns and reuses it."""
+
+    name: int
+    width: int
+    height: int
+
+
+class Canvas(Guest):
+    route: str
+    """`zero-copy` or `copy`."""
+    _texture: Texture | None = None
+
+    def _open_display(self, parts: ExitStack, route: str) -> None:
+        assert self._context is not None
+        self.route = self._choose_route(route)
+        display = Display(self._context, self._machine.gpu, self._meter, self.route)
+        self._display = parts.enter_context(closing(display))
+        self._blit = parts.enter_context(closing(Program(self._context, "blit.frag")))
+
+    def _present(self, result: Result, style: Style) -> Texture:
+        result.record, display = self._untimed, self._display
+        display.present(result)
+        if lack := display.content.lacks(style.view):
+            raise InputError(lack)
+        display.draw(style)
+        self._texture = Texture(display.styled.name, *display.styled.size)
+        return self._texture
+
+    def draw(self) -> None:
+        """Blends the newest texture over the viewport of the bound framebuffer, if there is one."""
+        assert self._context is not None
+        with self._visit(), self._context.blending():
+            if self._texture:
+                self._blit.run(styled=self._display.styled)
+
+
+def _as_chw(scores: _Array) -> _Array:
+    shape = scores.shape
+    if len(shape) == 4 and shape[0] == 1:
+        scores = scores[0]
+    if len(shape) == 2:
+        scores = scores[None]
+    if len(scores.shape) != 3 or 0 in shape or scores.shape[0] > MAX_CLASSES:
+        raise InputError(
+            f"Scores are C×H×W or H×W, with at most {MAX_CLASSES} classes, not {shape}."
+        )
+    if scores.dtype not in (np.float16, np.float32):
+        raise InputError(f"Scores hold float16 or float32, not {scores.dtype}.")
+    require_size(scores.shape[2], scores.shape[1])
+    return scores
+
+
+class _DeviceSide:
+    def __init__(self, stream: Stream) -> None:
+        self.stream, self.ring = stream, Ring(stream, 1)
+        self.borrower, self.converter = dlpack.Borrower(stream), DeviceConverter(stream)
+
+
+class Overlay(Canvas):
+    """Decodes scores or `Masks` into a texture of the current GL context, and draws it.
+
+    With `route="auto"` it falls back to the copy route and says why; a named one works or fails.
+    """
+
+    def __init__(
+        self,
+        *,
+        view: Literal["overlay", "outline", "mask", "confidence", "blur", "cutout"] = "overlay",
+        opacity: float = Style.opacity,
+        route: Route = "auto",
+        device: int | None = None,
+    ) -> None:
+        if view not in list(View) or not 0 <= opacity <= 1:
+            raise InputError(f"view takes {', '.join(View)}, and opacity a number from 0 to 1.")
+        super().__init__(draws=True)
+        self._view, self._opacity = View(view), opacity
+        self._device: _DeviceSide | None = None
+        with self._building(device) as parts:
+            self._arrays = parts.enter_context(closing(ArrayInput(self._machine.gpu, self._meter)))
+            self._streams = parts.enter_context(ExitStack())
+            self._open_display(parts, route)
+
+    def show(
+        self,
+        scores: Array | Masks,
+        frame: Array | None = None,
+        *,
+        size: tuple[int, int] | None = None,
+        probabilities: bool = False,
+    ) -> Texture:
+        """Scores are C×H×W, where the highest wins and class 0 is not drawn, or one channel.
+
+        They are stretched over the `frame`. Without one the texture is transparent around the
+        masks, and has `size` or else the scores' own. `Masks` bring their frame. Arrays have been
+        read when it returns.
+        """
+        with self._visit():
+            if isinstance(scores, Masks):
+                if frame is not None or size:
+                    raise InputError("Masks bring their own frame; give no other, and no size.")
+                return self._show_masks(scores)
+            if frame is not None and size:
+                raise InputError("The frame decides the size; give only one of them.")
+            if frame is None and self._view not in (View.OVERLAY, View.OUTLINE, View.MASK):
+                raise InputError(f"The view {self._view} needs a frame.")
+            if dlpack.cuda_device_of(scores) is not None:
+                return self._show_from_cuda(scores, frame, size, probabilities)
+            layer = Scores(_as_chw(dlpack.on_host(scores)), probabilities)
+            picture = self._picture(frame, size or layer.size, False)
+            return self._show(Result(picture, None if frame is None else to_rgba(picture), layer))
+
+    def _show(self, result: Result) -> Texture:
+        hidden = hidden_at_first(result.scores.names if result.scores else ())
+        return self._present(result, Style(self._view, self._opacity, hidden))
+
+    def _show_masks(self, masks: Masks) -> Texture:
+        result, own, theirs = masks._current(needs_ids=False), self._machine.gpu, masks._reader.gpu
+        if result.is_on_device and own and theirs and own.ordinal != theirs.ordinal:
+            raise InputError(f"The model is on another GPU; give device={theirs.ordinal}.")
+        return self._show(result)
+
+    def _picture(self, frame: Array | None, size: tuple[int, int], is_for_cuda: bool) -> Picture:
+        if frame is not None:
+            return self._arrays.picture(frame, 0, is_for_cuda)
+        if len(size) != 2 or min(size) < 1:
+            raise InputError(f"size is a width and a height, not {size}.")
+        return Picture((np.broadcast_to(np.uint8(0), (*size[::-1], 4)),))
+
+    def _on_device(self) -> _DeviceSide:
+        if (gpu := self._machine.gpu) is None:
+            raise UnavailableError(self._machine.check("cuda").reason)
+        if self._device is None:
+            self._device = _DeviceSide(
+                self._streams.enter_context(closing(Stream(gpu, self._meter)))
+            )
+        return self._device
+
+    def _show_from_cuda(
+        self, scores: Any, frame: Array | None, size: tuple[int, int] | None, probabilities: bool
+    ) -> Texture:
+        device = self._on_device()
+        with device.borrower.borrowed(scores) as values, ExitStack() as afterwards:
+            layer, rgba = Scores(_as_chw(values), probabilities), None
+            picture, slot = self._picture(frame, size or layer.size, True), device.ring.take()
+            afterwards.callback(slot.give_back)
+            afterwards.callback(device.stream.wait_for, slot.read)  # the route has another stream
+            if frame is not None:
+                rgba = slot.rgba.array((*picture.size[::-1], 4), np.uint8)
+                device.converter.convert(picture, rgba)
+            device.stream.record(slot.written)
+            return self._show(Result(picture, rgba, layer, slot=slot))

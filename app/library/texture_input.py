@@ -1,0 +1,41 @@
+"""The caller's GL texture as a model's frame."""
+
+from contextlib import closing
+
+from maskscope.app.library.guest import Guest, Route
+from maskscope.interop.gl_images import GlTexture
+from maskscope.interop.gl_input import GlInput
+from maskscope.interop.picture import Picture
+from maskscope.render.route_check import ZERO_COPY
+
+
+class TextureInput(Guest):
+    """A 2D texture of the current context, to give to a model in place of an array.
+
+    It is RGBA8, RGBA16F, RGBA32F or RGB32F, and keeps its storage until this is closed. Each
+    use reads what it holds then. `flip` is for a first row at the bottom, as GL draws it.
+    """
+
+    route: str
+    """`zero-copy` or `copy`."""
+
+    def __init__(
+        self,
+        texture: int,
+        *,
+        flip: bool = False,
+        bgr: bool = False,
+        route: Route = "auto",
+        device: int | None = None,
+    ) -> None:
+        super().__init__(draws=True)
+        assert self._context is not None
+        with self._building(device) as parts:
+            self.route = self._choose_route(route)
+            gpu = self._machine.gpu if self.route == ZERO_COPY else None
+            source = GlInput(self._context, GlTexture(int(texture)), gpu, self._meter, flip, bgr)
+            self._input = parts.enter_context(closing(source))
+
+    def _picture(self, index: int) -> Picture:
+        with self._visit():
+            return self._input.picture(index)

@@ -1,0 +1,37 @@
+"""The clips in a folder, for going from one to the next."""
+
+import os
+from pathlib import Path
+
+from maskscope.app.media.opening import is_pattern, names_no_file
+from maskscope.app.media.pictures import is_picture, natural_key
+from maskscope.interop.errors import InputError
+
+_VIDEOS = (
+    *(".3gp", ".avi", ".flv", ".gif", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg"),
+    *(".mts", ".mxf", ".ogv", ".ts", ".webm", ".wmv", ".y4m"),
+)
+
+
+def _holds_pictures(folder: Path) -> bool:
+    return os.access(folder, os.R_OK) and any(map(is_picture, folder.iterdir()))
+
+
+def neighbour(address: str | None, step: int) -> Path:
+    """Of the same kind: a video, a picture, or a folder of pictures. `step` is 1 or −1."""
+    if address is None or names_no_file(address) or is_pattern(address):
+        raise InputError("Only a file or a folder has clips beside it.")
+    path = Path(address)
+
+    def is_alike(other: Path) -> bool:
+        if os.path.isdir(path) or os.path.isdir(other):
+            return os.path.isdir(path) and os.path.isdir(other) and _holds_pictures(other)
+        if is_picture(path):
+            return is_picture(other)
+        return other.suffix.lower() in (*_VIDEOS, path.suffix.lower())
+
+    visible = {other for other in path.parent.iterdir() if not other.name.startswith(".")}
+    ordered = sorted({path, *visible}, key=natural_key)[::step]
+    if found := next(filter(is_alike, ordered[ordered.index(path) + 1 :]), None):
+        return found
+    raise InputError(f"{path.name} is the {'last' if step > 0 else 'first'} clip in its folder.")

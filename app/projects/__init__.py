@@ -1,0 +1,1 @@
+"""Projects: the file, the work in it, and saving as it goes."""

@@ -1,0 +1,158 @@
+"""One source's objects and masks, with the store that they are kept in."""
+
+import threading
+import uuid
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+from maskscope.app.editor import Editor
+from maskscope.app.engine import Model
+from maskscope.app.media.source import Source
+from maskscope.app.projects.claims import Claim
+from maskscope.app.projects.records import KeptOnnx, KeptPrompt, Project, Setup
+from maskscope.app.projects.sources import absolute, address_of, fingerprint_of, stem_of
+from maskscope.app.projects.store import Store
+from maskscope.interop.errors import InputError
+from maskscope.interop.picture import Picture
+from maskscope.models.sam2.history import Filed, History
+from maskscope.models.sam2.prompts import Prompt, Scene, TrackedObject
+from maskscope.models.sam2.request import SamModel, SamRequest
+from maskscope.models.sam2.work import Work
+
+TAG_LENGTH = 8
+_SAME_TIME_S = 1e-4
+_MOST_FRAMES_OFF = 64
+
+
+def as_kept(model: Model) -> SamRequest | KeptOnnx | None:
+    """In a form that holds from any folder, and on any backend."""
+    if isinstance(model, SamModel):
+        origin = model.request.origin
+        origin = origin.resolve() if isinstance(origin, Path) else origin
+        return replace(model.request.for_any_backend(), origin=origin)
+    if model is None:
+        return None
+    return KeptOnnx(model.request.address or absolute(model.request.path), model.plan.beyond_files)
+
+
+def _picture_of(prompt: KeptPrompt, source: Source) -> Picture:
+    """By its time. Another decoder may number the frames otherwise."""
+    for offset in sorted(range(-_MOST_FRAMES_OFF, _MOST_FRAMES_OFF), key=abs):
+        picture = source.picture(prompt.frame + offset) if prompt.frame + offset >= 0 else None
+        if picture and abs(picture.timestamp - prompt.time) < _SAME_TIME_S:
+            return picture
+    raise InputError(
+        f"{source.name} has no frame at {prompt.time:.3f} s, where the project has a prompt; "
+        "it has changed. Give the original with --relocate."
+    )
+
+
+def _scene_of(project: Project, source: Source) -> tuple[Scene, bool]:
+    """And whether the frames have the numbers that they had."""
+    kept = sorted((p for o in project.objects for p in o.prompts), key=lambda p: p.frame)
+    pictures: dict[int, Picture] = {}
+    for prompt in kept:
+        pictures[prompt.frame] = pictures.get(prompt.frame) or _picture_of(prompt, source)
+    objects = []
+    for o in project.objects:
+        prompts = (
+            Prompt(pictures[p.frame], p.points, p.box, p.candidate, p.is_correction)
+            for p in o.prompts
+        )
+        by_frame = {prompt.picture.index: prompt for prompt in prompts}
+        objects.append(TrackedObject(o.key, o.id, o.name, o.colour, by_frame, o.category))
+    scene = Scene(tuple(objects), project.serial, project.edits, project.floor)
+    return scene, all(frame == picture.index for frame, picture in pictures.items())
+
+
+class Document:
+    """One thread edits it and sets `setup`. Any thread may save it."""
+
+    def __init__(self, source: str | None, editor: Editor | None = None) -> None:
+        self.source, self.editor, self.setup = source, editor or Editor(), Setup()
+        self.address, self.tag = address_of(source), uuid.uuid4().hex[:TAG_LENGTH]
+        self.remarks: list[str] = []  # about how it opened
+        self.trouble: str | None = None  # why it is not being saved
+        self.claim: Claim | None = None
+        self._store: Store | None = None
+        self._saved: object = None
+        self._lock = threading.RLock()
+
+    @classmethod
+    def restore(
+        cls, store: Store, project: Project, text: str | None, source: Source
+    ) -> "Document":
+        """Takes over the store. `text` is where the `source` was found."""
+        notes, history = store.survey(), History()
+        history.learn_of(notes)
+        history.archive = store.mask
+        scene, is_aligned = _scene_of(project, source)
+        keys = [*(note[0] for note in notes), *(tracked.key for tracked in scene.objects)]
+        document = cls(text, Editor(Work(scene, history=history), max(keys, default=-1) + 1))
+        document.setup, document._store = project.setup, store
+        document._fingerprint = project.fingerprint
+        if not is_aligned:
+            document.editor.outdate_masks()
+            document.remarks.append(
+                f"The frames of {source.name} are numbered otherwise than when the project was "
+                "saved. Its prompts were found by their time, and its masks are tracked again."
+            )
+        elif document.address == project.source:
+            document._saved = scene, project.setup
+        return document
+
+    @property
+    def path(self) -> Path | None:
+        """Of the file that `save` writes."""
+        return self._store.path if self._store else None
+
+    @property
+    def stem(self) -> str:
+        return stem_of(self.address)
+
+    @cached_property
+    def _fingerprint(self) -> str:
+        with suppress(OSError):  # the prompts must be saved even if the source has gone
+            return fingerprint_of(self.address)
+        return ""
+
+    def _open_store(self) -> Store:
+        if self._store is None:
+            self._store = Store()
+            self.editor.work.history.archive = self._store.mask
+        return self._store
+
+    def _state(self) -> tuple[list[Filed], Scene, Setup]:
+        """The masks come first, so that none is newer than the scene."""
+        return self.editor.work.history.unsaved(), self.editor.work.scene, self.setup
+
+    def save(self) -> None:
+        """Writes what has changed. With no `path`, the masks go to a temporary file."""
+        with self._lock:
+            filed, scene, setup = self._state()
+            project = None
+            if self.path and self._saved != (scene, setup):
+                project = Project.of(self.address, self._fingerprint, setup, scene)
+            if project or filed:
+                self._open_store().write(project, filed)
+                self.editor.work.history.saved(filed)
+                self._saved = scene, setup
+
+    def save_as(self, path: Path, move: bool = True) -> None:
+        """Without `move` it is a copy, and `path` stays as it was."""
+        with self._lock:
+            filed, scene, setup = self._state()
+            project = Project.of(self.address, self._fingerprint, setup, scene)
+            self._open_store().copy_to(path, project, filed, move)
+            if move:
+                self.editor.work.history.saved(filed)
+                self._saved = scene, setup
+
+    def close(self) -> None:
+        with self._lock:
+            if self._store:
+                self._store.close()
+            if self.claim:
+                self.claim.release()

@@ -1,0 +1,133 @@
+"""Saves the window's work as it goes: into its project, or until it has one into a draft."""
+
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from maskscope.app.projects.claims import Claim, drafts_in
+from maskscope.app.projects.document import TAG_LENGTH, Document
+from maskscope.app.projects.records import SUFFIX
+from maskscope.app.projects.store import require_replaceable
+from maskscope.interop.errors import InputError, MaskscopeError, explain
+from maskscope.interop.files import writing
+from maskscope.models.sam2.prompts import Scene
+
+_EVERY_S = 1.0
+
+
+def draft_title(path: Path) -> str:
+    """The name of its source."""
+    return path.stem[: -TAG_LENGTH - 1] or path.stem
+
+
+class Keeper:
+    """Saves on a thread of its own. With no `home`, the config folder, it makes no drafts."""
+
+    def __init__(self, home: Path | None, warn: Callable[[str], None]) -> None:
+        self._home, self._warn = home, warn
+        self._drafts = home and drafts_in(home)
+        self._watched: dict[Document, Scene | None] = {}
+        self._lock = threading.Lock()
+        self._due, self._is_closing = threading.Event(), False
+        self._thread = threading.Thread(target=self._keep_all, name="keeper", daemon=True)
+        self._thread.start()
+
+    def watch(self, document: Document, unless: Scene | None = None) -> None:
+        """A scene that can be had again, as the demo's, is not worth a draft."""
+        self._watched.setdefault(document, unless)
+
+    def hurry(self) -> None:
+        self._due.set()
+
+    def is_draft(self, document: Document) -> bool:
+        return bool(document.path and document.path.parent == self._drafts)
+
+    def _keep_all(self) -> None:
+        while not self._is_closing:
+            self._due.wait(_EVERY_S)
+            self._due.clear()
+            for document in list(self._watched):
+                self._keep(document)
+
+    def _keep(self, document: Document) -> None:
+        with self._lock:
+            if document not in self._watched:
+                return
+            scene = document.editor.work.scene
+            is_worth = scene.objects and scene is not self._watched[document]
+            try:
+                if document.path is None and is_worth and self._drafts:
+                    self._draft(document)
+                document.save()
+            except Exception as error:
+                if document.trouble != (trouble := explain(error)):
+                    self._warn(f"The work is not being saved. {trouble} Ctrl S saves it elsewhere.")
+                document.trouble = trouble
+            else:
+                document.trouble = None
+
+    def _draft(self, document: Document) -> None:
+        assert self._drafts is not None
+        with writing(self._drafts):
+            self._drafts.mkdir(parents=True, exist_ok=True)
+        self._move(document, self._drafts / f"{document.stem}-{document.tag}{SUFFIX}")
+
+    def save_as(self, document: Document, path: Path) -> None:
+        """Takes a while. From then on the work goes into that file."""
+        with self._lock:
+            if document.path == path.resolve() and path.exists():
+                document.save()
+            else:
+                require_replaceable(path)
+                self._move(document, path)
+            document.trouble = None
+
+    def _move(self, document: Document, path: Path) -> None:
+        draft = document.path if self.is_draft(document) else None
+        is_held = document.path == path.resolve()  # but it was deleted
+        claim = Claim(self._home, path) if self._home and not is_held else None
+        if claim and not claim.take():
+            raise InputError(f"{path.name} is open already; save under another name.")
+        try:
+            document.save_as(path)
+        except BaseException:
+            if claim:
+                claim.release()
+            raise
+        if is_held:
+            return
+        if draft:
+            with suppress(OSError):
+                draft.unlink()
+        before, document.claim = document.claim, claim
+        if before:
+            before.release()
+
+    def put_away(self, document: Document) -> str | None:
+        """Saves and closes it. Gives what the user should know of its fate."""
+        if document in self._watched:
+            self._keep(document)
+        with self._lock:
+            self._watched.pop(document, None)
+            has_objects = bool(document.editor.objects)
+            if document.trouble and has_objects and self._drafts and not self.is_draft(document):
+                with suppress(MaskscopeError):
+                    self._draft(document)
+                    document.trouble = None
+            draft = document.path if self.is_draft(document) else None
+            document.close()
+            if draft and not has_objects:
+                with suppress(OSError):
+                    draft.unlink()
+        if document.trouble:
+            return f"The last changes to {document.stem} were not saved. {document.trouble}"
+        if draft and has_objects:
+            return f"The work on {document.stem} is kept in {draft}, and offered at the next start."
+        return None
+
+    def close(self) -> list[str]:
+        self._is_closing = True
+        self.hurry()
+        self._thread.join()
+        return list(filter(None, map(self.put_away, list(self._watched))))

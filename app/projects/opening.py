@@ -1,0 +1,78 @@
+"""From a project's file to its source, and then to its objects."""
+
+import os
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from maskscope.app.engine import Model
+from maskscope.app.media.source import Source
+from maskscope.app.projects.claims import Claim
+from maskscope.app.projects.document import Document, as_kept
+from maskscope.app.projects.records import KeptOnnx, Setup
+from maskscope.app.projects.sources import find_source
+from maskscope.app.projects.store import Store
+from maskscope.interop.errors import InputError
+from maskscope.models.custom.choices import ModelRequest
+from maskscope.models.custom.origin import is_remote, locate
+from maskscope.models.download import Progress
+from maskscope.models.sam2.request import SamRequest
+from maskscope.render.style import Style
+
+
+@dataclass(frozen=True)
+class Found:
+    """A project whose source is there, and is the one that it was made from."""
+
+    path: Path
+    source: str | None
+    setup: Setup
+
+    @classmethod
+    def at(cls, path: Path, elsewhere: str | None = None) -> "Found":
+        with closing(Store(path)) as store:
+            project = store.read()
+        return cls(path, find_source(project, path, elsewhere), project.setup)
+
+    def request(self, progress: Progress) -> ModelRequest | SamRequest | None:
+        model = self.setup.model
+        if isinstance(model, KeptOnnx):
+            if not is_remote(model.address):
+                self._require_model_at(model.address)
+            return replace(locate(model.address, progress), kept=model.choices)
+        if model and isinstance(model.origin, Path):
+            self._require_model_at(model.origin)
+        return model
+
+    def _require_model_at(self, place: str | Path) -> None:
+        if not os.path.exists(place):
+            raise InputError(
+                f"The model of {self.path.name} is no longer at {place}; "
+                "open it, or give it with --model."
+            )
+
+    def style_for(self, model: Model, usually_hidden: frozenset[int]) -> Style:
+        """What the project hides holds for its own model's ids only."""
+        own, running = self.setup.model, as_kept(model)
+        is_sam = isinstance(own, SamRequest) and isinstance(running, SamRequest)
+        is_own = is_sam or running in (own, None)
+        return self.setup.style if is_own else replace(self.setup.style, hidden=usually_hidden)
+
+    def open(self, source: Source, home: Path | None) -> Document:
+        """With no `home`, the config folder, the work goes on in a temporary copy."""
+        claim, remark = home and Claim(home, self.path), None
+        with ExitStack() as rollback:
+            if not (os.access(self.path, os.W_OK) and os.access(self.path.parent, os.W_OK)):
+                claim, remark = None, "is read-only"
+            elif claim and claim.take():
+                rollback.callback(claim.release, keep_note=False)
+            else:
+                claim, remark = None, "is open in another window"
+            store = rollback.enter_context(closing(Store(self.path)))
+            project = store.read() if claim else store.detach()
+            document = Document.restore(store, project, self.source, source)
+            rollback.pop_all()
+        document.claim = claim
+        if home and remark:
+            document.remarks.append(f"{self.path.name} {remark}, so changes go into a draft.")
+        return document

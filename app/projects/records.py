@@ -1,0 +1,78 @@
+"""What a project holds besides its masks, in plain values. Paths are absolute."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from maskscope.models.custom.choices import Choices, ModelRequest
+from maskscope.models.sam2.prompts import Box, Point, Scene
+from maskscope.models.sam2.request import SamRequest
+from maskscope.render.style import Rgb, Style
+
+SUFFIX = ".maskscope"
+
+
+def is_project(text: str) -> bool:
+    return text.lower().endswith(SUFFIX) and "://" not in text
+
+
+@dataclass(frozen=True)
+class KeptPrompt:
+    time: float  # of its picture, in seconds
+    frame: int  # where that picture was found
+    points: tuple[Point, ...]
+    box: Box | None
+    candidate: int | None
+    is_correction: bool
+
+
+@dataclass(frozen=True)
+class KeptObject:
+    key: int
+    id: int
+    name: str
+    category: str
+    colour: Rgb
+    prompts: tuple[KeptPrompt, ...]
+
+
+@dataclass(frozen=True)
+class KeptOnnx:
+    address: str  # a path, or what names it on the hub
+    choices: Choices
+
+    def is_like(self, request: ModelRequest) -> bool:
+        """By its name, since it may have moved."""
+        return Path(self.address).name == Path(request.address or request.path).name
+
+
+@dataclass(frozen=True)
+class Setup:
+    """How the source was being looked at."""
+
+    model: SamRequest | KeptOnnx | None = None
+    style: Style = field(default_factory=Style)
+    frame: int = 0
+
+
+@dataclass(frozen=True)
+class Project:
+    source: str | None  # None for a model that takes no picture
+    fingerprint: str
+    setup: Setup
+    objects: tuple[KeptObject, ...] = ()
+    serial: int = 0  # these three as in `Scene`
+    floor: int = 0
+    edits: Mapping[int, Mapping[int, int]] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, source: str | None, fingerprint: str, setup: Setup, scene: Scene) -> "Project":
+        objects = []
+        for o in scene.objects:
+            prompts = tuple(
+                KeptPrompt(p.picture.timestamp, f, p.points, p.box, p.candidate, p.is_correction)
+                for f, p in sorted(o.prompts.items())
+            )
+            objects.append(KeptObject(o.key, o.id, o.name, o.category, o.colour, prompts))
+        edits = {o.key: scene.edits.get(o.key, {}) for o in scene.objects}
+        return cls(source, fingerprint, setup, tuple(objects), scene.serial, scene.floor, edits)

@@ -1,0 +1,100 @@
+"""How a project names its source, recognises it, and finds it again."""
+
+import hashlib
+import os
+import re
+from bisect import bisect_right
+from collections.abc import Iterator
+from itertools import accumulate
+from pathlib import Path
+
+from maskscope.app.media.opening import files_of, is_pattern, names_no_file
+from maskscope.app.projects.records import Project
+from maskscope.interop.errors import InputError
+from maskscope.interop.urls import is_url, public_name
+
+_PIECES, _PIECE_BYTES = 128, 1 << 19
+
+
+class MissingSourceError(InputError):
+    def __init__(self, project: Path, source: str) -> None:
+        self.project, self.name = project, Path(source).name
+        self.cause = f"The source of {project.name} is no longer at {source}"
+        super().__init__(f"{self.cause}; say where it is with --relocate PATH.")
+
+
+def address_of(text: str | None) -> str | None:
+    """It holds wherever the program runs from, and has no password in it."""
+    if text is None or names_no_file(text):
+        return text and (public_name(text) if is_url(text) else text)
+    return absolute(text)
+
+
+def absolute(text: str | Path) -> str:
+    """A file that is a link keeps its own name."""
+    path = Path(text)
+    return str(path.resolve() if os.path.isdir(path) else path.parent.resolve() / path.name)
+
+
+def stem_of(text: str | None) -> str:
+    """For the names of files that are made from it."""
+    address = address_of(text) or "model"
+    path = Path(address)
+    if is_pattern(address):
+        path = path.parent
+    name = path.name if os.path.isdir(path) else path.stem
+    return re.sub(r'[<>:"/\\|?*\x00-\x1f]+', "-", name).strip(". ")[:50] or "clip"
+
+
+def _pieces(files: list[Path], sizes: list[int]) -> Iterator[bytes]:
+    """All the bytes, or else pieces spread evenly from the first byte to the last."""
+    starts = list(accumulate(sizes, initial=0))
+    total = starts[-1]
+    if total <= _PIECES * _PIECE_BYTES:
+        yield from (file.read_bytes() for file in files)
+        return
+    for n in range(_PIECES):
+        at = (total - _PIECE_BYTES) * n // (_PIECES - 1)
+        number = bisect_right(starts, at) - 1
+        with files[number].open("rb") as file:
+            file.seek(at - starts[number])
+            yield file.read(_PIECE_BYTES)
+
+
+def fingerprint_of(text: str | None) -> str:
+    """Empty where there is no file. Raises `OSError`."""
+    if text is None or names_no_file(text):
+        return ""
+    files = files_of(text)
+    sizes = [file.stat().st_size for file in files]
+    digest = hashlib.sha256(",".join(map(str, sizes)).encode())
+    for piece in _pieces(files, sizes):
+        digest.update(piece)
+    return f"sha256:{digest.hexdigest()}"
+
+
+def is_there(text: str) -> bool:
+    return names_no_file(text) or any(map(os.path.exists, files_of(text)))
+
+
+def find_source(project: Project, path: Path, elsewhere: str | None = None) -> str | None:
+    """Where it was, or beside the project at `path`, unless it is said to be `elsewhere`."""
+    if (source := project.source) is None:
+        return None
+    beside = str(path.parent / Path(source).name)
+    places = [elsewhere] if elsewhere else [source] if names_no_file(source) else [source, beside]
+    try:
+        places = list(filter(is_there, dict.fromkeys(places)))
+        for place in places:
+            if not project.fingerprint or fingerprint_of(place) == project.fingerprint:
+                return place
+    except OSError as error:
+        raise InputError(f"{error.filename} cannot be read: {error.strerror}.") from error
+    if elsewhere and not places:
+        raise InputError(f"{elsewhere} does not exist; check the path.")
+    if not places:
+        raise MissingSourceError(path, source)
+    raise InputError(
+        f"{places[0]} has changed, or is not the source that {path.name} was made from, so its "
+        "masks would not fit. The project was left as it is; give the original with --relocate."
+    )

@@ -1,0 +1,166 @@
+"""A project's SQLite database: opening it with care, and changing it in transactions."""
+
+import os
+import sqlite3
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
+from pathlib import Path
+
+from maskscope.app.projects import tables
+from maskscope.app.projects.records import Project
+from maskscope.interop.errors import InputError, MaskscopeError
+from maskscope.interop.files import replacing, require_file, writing
+from maskscope.models.sam2.history import Filed, Mask, Origin
+
+_PATIENCE_S = 30  # for another process's transaction, or its copy
+_CACHE_KIB = 512
+
+
+def _connect(path: Path | None) -> sqlite3.Connection:
+    """None gives a temporary one, which leaves nothing behind however the process ends."""
+    address = f"{path.as_uri()}?mode=rw" if path else ""
+    return sqlite3.connect(address, _PATIENCE_S, uri=True, check_same_thread=False)
+
+
+@contextmanager
+def _reading(path: Path | None) -> Iterator[None]:
+    try:
+        yield
+    except (
+        *(sqlite3.Error, InputError, ValueError, TypeError),
+        *(LookupError, AttributeError, OverflowError),
+    ) as error:
+        name = getattr(error, "sqlite_errorname", "")
+        if name.startswith(("SQLITE_BUSY", "SQLITE_IOERR", "SQLITE_CANTOPEN", "SQLITE_READONLY")):
+            raise InputError(f"The project {path} cannot be read: {error}.") from error
+        raise InputError(
+            f"The project {path} is damaged ({str(error).rstrip('.')}) and was left as it is; "
+            "restore it from a copy."
+        ) from error
+
+
+@contextmanager
+def _saving(path: Path | None) -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.Error as error:
+        subject = path or "A temporary file"
+        raise MaskscopeError(f"{subject} cannot be written: {error}.") from error
+
+
+def _require_ours(db: sqlite3.Connection, path: Path) -> None:
+    with _reading(path):
+        owner, version = (
+            db.execute(f"PRAGMA {name}").fetchone()[0]
+            for name in ("application_id", "user_version")
+        )
+    if owner != tables.APPLICATION_ID or version < 1:
+        raise InputError(f"{path} is a database, but no maskscope project; choose another file.")
+    if version > tables.VERSION:
+        raise InputError(
+            f"The project {path} has format version {version}, and this maskscope reads "
+            f"{tables.VERSION}; update maskscope."
+        )
+
+
+def require_replaceable(path: Path) -> None:
+    """A file that we cannot read may still be worth something to a later version, or a repair."""
+    if os.path.lexists(path):
+        try:
+            with closing(Store(path)) as store:
+                store.read()
+                store.survey()
+        except InputError as error:
+            raise InputError(f"{error} It is not replaced; save under another name.") from error
+
+
+class Store:
+    """Any thread may use it. With no `path` it is temporary. Opening changes nothing."""
+
+    def __init__(self, path: Path | None = None) -> None:
+        self.path = self._origin = path and path.resolve()  # `_origin` is for messages
+        self._lock = threading.RLock()
+        self._has_written = False
+        if path:
+            require_file(path, "project")
+        with ExitStack() as rollback:
+            with _reading(path):
+                self._db = _connect(self.path)
+            rollback.callback(self._db.close)
+            if path:
+                _require_ours(self._db, path)
+            else:
+                with _saving(None):
+                    self._db.executescript(f"PRAGMA cache_size = -{_CACHE_KIB}; {tables.SCHEMA}")
+            rollback.pop_all()
+
+    def read(self) -> Project:
+        assert self.path is not None
+        with self._lock, _reading(self.path), self._db:
+            self._db.execute("BEGIN")  # so that another process saves before or after
+            return tables.read(self._db, self.path.parent)
+
+    def survey(self) -> list[tuple[int, int, Origin, bool]]:
+        """Checks the whole file, and lists its masks."""
+        with self._lock, _reading(self._origin):
+            if (verdict := self._db.execute("PRAGMA integrity_check(1)").fetchone()[0]) != "ok":
+                raise ValueError(" ".join(verdict.split()))
+            masks = tables.read_masks(self._db)
+            return [(key, frame, mask.origin, doubt) for key, frame, mask, doubt in masks]
+
+    def mask(self, key: int, frame: int) -> Mask | None:
+        with self._lock, _reading(self._origin):
+            return tables.read_mask(self._db, key, frame)
+
+    def write(self, project: Project | None, filed: Sequence[Filed]) -> None:
+        """All of it, or nothing. A temporary store needs no `project`."""
+        with self._lock, _saving(self.path), self._db:
+            if project and self.path:
+                tables.write(self._db, project, self.path.parent)
+            tables.write_masks(self._db, filed)
+            self._has_written = True
+
+    def detach(self) -> Project:
+        """Goes on in a temporary copy, which neither changes the file nor follows it."""
+        with self._lock, ExitStack() as rollback:
+            copy = rollback.enter_context(closing(_connect(None)))
+            with _saving(None):
+                copy.execute(f"PRAGMA cache_size = -{_CACHE_KIB}")
+            with _reading(self.path), self._db:
+                assert self.path is not None
+                self._db.execute("BEGIN")
+                project = tables.read(self._db, self.path.parent)
+                self._db.backup(copy)
+            rollback.pop_all()
+            self._switch_to(copy, None)
+            return project
+
+    def copy_to(self, path: Path, project: Project, filed: Sequence[Filed], move: bool) -> None:
+        """With what is unsaved. After a `move` that file is the one in use."""
+        path = path.resolve()
+        with self._lock, _saving(path), writing(path):
+            with replacing(path) as partial:
+                partial.touch()
+                with closing(_connect(partial)) as copy:
+                    copy.execute("PRAGMA journal_mode = OFF")
+                    self._db.backup(copy)
+                    with copy:
+                        tables.write(copy, project, path.parent)
+                        tables.write_masks(copy, filed)
+                        if not move:  # else undo may still want them
+                            tables.drop_orphans(copy)
+            if move:
+                self._switch_to(_connect(path), path)
+                self._origin, self._has_written = path, True
+
+    def _switch_to(self, db: sqlite3.Connection, path: Path | None) -> None:
+        self._db.close()
+        self._db, self.path = db, path
+
+    def close(self) -> None:
+        with self._lock, closing(self._db):
+            if self._has_written and self.path:
+                self._has_written = False
+                with suppress(sqlite3.Error), self._db:  # they only take room
+                    tables.drop_orphans(self._db)

@@ -1,0 +1,192 @@
+"""Version 1 of the project file's tables. docs/projects.md describes them."""
+
+import json
+import os
+import sqlite3
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from maskscope.app.media.opening import names_no_file
+from maskscope.app.projects.records import KeptObject, KeptOnnx, KeptPrompt, Project, Setup
+from maskscope.models.custom.origin import is_remote
+from maskscope.models.custom.sidecar import as_table, from_table
+from maskscope.models.sam2.history import Filed, Mask, Origin
+from maskscope.models.sam2.prompts import MAX_ID, MAX_OBJECTS, Point
+from maskscope.models.sam2.request import REPOSITORIES, SamRequest
+from maskscope.render.style import Style, View
+
+VERSION = 1
+APPLICATION_ID = int.from_bytes(b"MSKP")
+_MOST_FRAMES = 1 << 27
+
+SCHEMA = f"""
+PRAGMA application_id = {APPLICATION_ID};
+PRAGMA user_version = {VERSION};
+CREATE TABLE facts (name TEXT PRIMARY KEY, json TEXT NOT NULL);
+CREATE TABLE objects (
+    key INTEGER PRIMARY KEY, id INTEGER NOT NULL UNIQUE,
+    name TEXT NOT NULL, category TEXT NOT NULL, colour TEXT NOT NULL);
+CREATE TABLE prompts (
+    object INTEGER NOT NULL, time REAL NOT NULL, frame INTEGER NOT NULL,
+    points TEXT NOT NULL, box TEXT NOT NULL, candidate INTEGER, is_correction INTEGER NOT NULL);
+CREATE TABLE edits (object INTEGER NOT NULL, frame INTEGER NOT NULL, serial INTEGER NOT NULL);
+CREATE TABLE masks (
+    object INTEGER NOT NULL, frame INTEGER NOT NULL,
+    serial INTEGER NOT NULL, direction INTEGER NOT NULL, is_guess INTEGER NOT NULL,
+    is_doubtful INTEGER NOT NULL, side INTEGER NOT NULL, area INTEGER NOT NULL,
+    sight REAL NOT NULL, iou REAL NOT NULL, candidate INTEGER NOT NULL,
+    crc INTEGER NOT NULL, logits BLOB NOT NULL, PRIMARY KEY (object, frame));
+"""
+
+
+def _require(holds: object, fault: str) -> None:
+    if not holds:
+        raise ValueError(fault)
+
+
+def _relative(path: str | Path, folder: Path) -> str:
+    with suppress(ValueError):  # on another drive of Windows
+        path = os.path.relpath(path, folder)
+    return Path(path).as_posix()
+
+
+def _absolute(path: str, folder: Path) -> str:
+    return os.path.normpath(folder / path)
+
+
+def _model_facts(model: SamRequest | KeptOnnx | None, folder: Path) -> dict[str, Any] | None:
+    if isinstance(model, SamRequest):
+        origin = model.origin
+        where = {"name": origin} if isinstance(origin, str) else {"path": _relative(origin, folder)}
+        return {"kind": "sam2", **where, "size": model.size, "precision": model.precision}
+    if model is None:
+        return None
+    address = model.address
+    where = {"name": address} if is_remote(address) else {"path": _relative(address, folder)}
+    return {"kind": "onnx", **where, "settings": as_table(model.choices)}
+
+
+def _model(facts: dict[str, Any] | None, folder: Path) -> SamRequest | KeptOnnx | None:
+    if facts is None:
+        return None
+    path = _absolute(facts["path"], folder) if "path" in facts else None
+    if facts["kind"] == "onnx":
+        return KeptOnnx(path or str(facts["name"]), from_table(facts["settings"], "it", folder))
+    _require(facts["kind"] == "sam2" and (path or facts["name"] in REPOSITORIES), "unknown model")
+    _require(facts["precision"] in ("auto", "float32"), "unknown precision")
+    return SamRequest(Path(path) if path else facts["name"], int(facts["size"]), facts["precision"])
+
+
+def write(db: sqlite3.Connection, project: Project, folder: Path) -> None:
+    """Paths are stored as seen from `folder`."""
+    source, style = project.source, project.setup.style
+    is_path = source is not None and not names_no_file(source)
+    facts = {
+        "source": {"path": _relative(source, folder)} if source and is_path else {"name": source},
+        "fingerprint": project.fingerprint,
+        "model": _model_facts(project.setup.model, folder),
+        "style": {
+            "view": style.view,
+            "opacity": style.opacity,
+            "field_opacity": style.field_opacity,
+            "hidden": sorted(style.hidden),
+        },
+        "frame": project.setup.frame,
+        "serial": project.serial,
+        "floor": project.floor,
+    }
+    rows: dict[str, list[tuple[object, ...]]] = {
+        "facts": [(name, json.dumps(value)) for name, value in facts.items()],
+        "objects": [
+            (o.key, o.id, o.name, o.category, bytes(o.colour).hex()) for o in project.objects
+        ],
+        "prompts": [_prompt_row(o.key, prompt) for o in project.objects for prompt in o.prompts],
+        "edits": [(key, *edit) for key, own in project.edits.items() for edit in own.items()],
+    }
+    for table, values in rows.items():
+        db.execute(f"DELETE FROM {table}")
+        if values:
+            db.executemany(f"INSERT INTO {table} VALUES ({','.join('?' * len(values[0]))})", values)
+
+
+def _prompt_row(key: int, p: KeptPrompt) -> tuple[object, ...]:
+    points = json.dumps([(point.x, point.y, point.include) for point in p.points])
+    return key, p.time, p.frame, points, json.dumps(p.box), p.candidate, p.is_correction
+
+
+def _prompts(db: sqlite3.Connection, key: int) -> Iterator[KeptPrompt]:
+    rows = db.execute("SELECT * FROM prompts WHERE object = ? ORDER BY frame", [key])
+    for _, time, frame, points, box, candidate, is_correction in rows:
+        _require(0 <= frame < _MOST_FRAMES and candidate in (None, 0, 1, 2, 3), "a bad prompt")
+        if corners := json.loads(box):
+            left, top, right, bottom = map(float, corners)
+            corners = left, top, right, bottom
+        clicks = tuple(Point(float(x), float(y), bool(on)) for x, y, on in json.loads(points))
+        yield KeptPrompt(float(time), int(frame), clicks, corners, candidate, bool(is_correction))
+
+
+def _objects(db: sqlite3.Connection) -> Iterator[KeptObject]:
+    for key, number, name, category, colour in db.execute("SELECT * FROM objects ORDER BY id"):
+        (red, green, blue), prompts = bytes.fromhex(colour), tuple(_prompts(db, key))
+        _require(not all(p.is_correction for p in prompts), f"object {number} has no prompt")
+        _require(1 <= number <= MAX_ID, f"an object has the id {number}")
+        yield KeptObject(key, int(number), str(name), str(category), (red, green, blue), prompts)
+
+
+def read(db: sqlite3.Connection, folder: Path) -> Project:
+    facts = {name: json.loads(text) for name, text in db.execute("SELECT * FROM facts")}
+    source, look, objects = facts["source"], facts["style"], tuple(_objects(db))
+    address = _absolute(source["path"], folder) if "path" in source else source["name"]
+    _require("path" in source or address is None or names_no_file(address), "unknown source")
+    _require(len(objects) <= MAX_OBJECTS and facts["frame"] >= 0, "a number is out of range")
+    style = Style(
+        View(look["view"]),
+        float(look["opacity"]),
+        frozenset(map(int, look["hidden"])),
+        field_opacity=float(look["field_opacity"]),
+    )
+    edits: dict[int, dict[int, int]] = {}
+    for key, frame, serial in db.execute("SELECT * FROM edits"):
+        edits.setdefault(key, {})[int(frame)] = int(serial)
+    setup = Setup(_model(facts["model"], folder), style, int(facts["frame"]))
+    serials = int(facts["serial"]), int(facts["floor"])
+    return Project(address, str(facts["fingerprint"]), setup, objects, *serials, edits)
+
+
+def write_masks(db: sqlite3.Connection, filed: Iterable[Filed]) -> None:
+    def row(key: int, frame: int, mask: Mask, is_doubtful: bool) -> tuple[object, ...]:
+        origin, data = mask.origin, mask.deflated().data
+        return (
+            *(key, frame, origin.serial, origin.direction, origin.is_guess, is_doubtful),
+            *(mask.side, mask.area, mask.sight, mask.iou, mask.candidate, zlib.crc32(data), data),
+        )
+
+    rows = [row(*each) for each in filed]
+    db.executemany(f"INSERT OR REPLACE INTO masks VALUES ({','.join('?' * 13)})", rows)
+
+
+def _filed(row: tuple[Any, ...]) -> Filed:
+    key, frame, serial, direction, is_guess, is_doubtful, side, *verdict, crc, data = row
+    is_sound = zlib.crc32(data) == crc and 0 <= frame < _MOST_FRAMES and direction in (-1, 0, 1)
+    _require(is_sound, f"a mask of frame {frame} is not as it was saved")
+    area, sight, iou, candidate = verdict
+    origin = Origin(int(serial), direction, bool(is_guess))
+    mask = Mask(data, int(side), int(area), float(sight), float(iou), int(candidate), origin, True)
+    return Filed(int(key), int(frame), mask, bool(is_doubtful))
+
+
+def read_mask(db: sqlite3.Connection, key: int, frame: int) -> Mask | None:
+    row = db.execute("SELECT * FROM masks WHERE object = ? AND frame = ?", [key, frame]).fetchone()
+    return _filed(row).mask if row else None
+
+
+def read_masks(db: sqlite3.Connection) -> Iterator[Filed]:
+    return map(_filed, db.execute("SELECT * FROM masks"))
+
+
+def drop_orphans(db: sqlite3.Connection) -> None:
+    """The masks of objects that were removed."""
+    db.execute("DELETE FROM masks WHERE object NOT IN (SELECT key FROM objects)")

@@ -1,0 +1,151 @@
+"""Chooses what to export, and into which folder."""
+
+import os
+from pathlib import Path
+
+from imgui_bundle import ImVec2, imgui
+
+from maskscope.app.exports.outputs import Outputs
+from maskscope.app.session import Session
+from maskscope.app.ui import theme, widgets
+from maskscope.app.ui.file_dialog import FileDialog
+from maskscope.interop.errors import MaskscopeError
+
+_ID = "###export"
+_MOST_EVERY = 100_000
+# By the field of `Outputs`: its label, its name in the folder, and what it is.
+_KINDS = {
+    "masks": ("Masks", "masks/", "palette PNGs of ids, as DAVIS has them"),
+    "images": ("Frames", "images/", "the matching pictures, as JPEG"),
+    "coco": ("COCO", "coco.json", "RLE, boxes, categories and tracks"),
+    "video": ("Video", "video.mp4", "the view as it looks now, as H.264"),
+    "cutout": ("Cut-outs", "cutout/", "RGBA PNGs with soft edges"),
+}
+_WITHOUT_MASKS = "images", "video"
+
+
+class ExportDialog:
+    def __init__(self, session: Session, files: FileDialog) -> None:
+        self._session, self._files = session, files
+        self._chosen = {"masks", "coco"}
+        self._folder = self._problem = ""
+        self._place: Path | None = None  # that `_folder` was suggested from
+        self._every = 1
+        self._renew = self._force = self._opening = False
+
+    @property
+    def why_not(self) -> str:
+        session = self._session
+        if session.exports.progress:
+            return "An export is under way."
+        if session.display.picture is None or session.switches.backend is None:
+            return "There is no frame yet."
+        return ""
+
+    def ask(self) -> None:
+        if self.why_not:
+            self._session.messages.warn(self.why_not)
+            return
+        if (place := self._session.shelf.usual_place) != self._place:
+            self._place, self._folder = place, widgets.printable(f"{place}-export")
+        self._opening, self._problem, self._force = True, "", False
+
+    def _take_folder(self, folder: Path) -> None:
+        self._folder, self._opening = widgets.printable(str(folder)), True
+
+    def draw(self) -> None:
+        if self._opening:
+            imgui.open_popup(_ID)
+            self._opening = False
+        screen, is_live = imgui.get_io().display_size, self._session.shelf.is_live
+        imgui.set_next_window_size(ImVec2(min(widgets.em(34), screen.x * 0.95), 0))
+        imgui.set_next_window_pos(screen * 0.5, imgui.Cond_.always, ImVec2(0.5, 0.5))
+        flags = imgui.WindowFlags_.no_resize | imgui.WindowFlags_.no_move
+        title = "Record what is shown" if is_live else "Export"
+        if imgui.begin_popup_modal(title + _ID, None, flags)[0]:
+            if self._contents(is_live) or imgui.is_key_pressed(imgui.Key.escape):
+                imgui.close_current_popup()
+            imgui.end_popup()
+
+    def _lack_of_masks(self) -> str:
+        session = self._session
+        if session.has_sam:
+            has_objects = session.shelf.current.editor.objects
+            return "" if has_objects else "There are no masks yet. Click an object."
+        model = session.tuner.model
+        return (
+            "" if model and model.has_classes else "There are no masks without a model of classes."
+        )
+
+    def _kinds(self) -> list[str]:
+        """Gives those that are ticked, and possible."""
+        ticked = []
+        for kind, (label, name, meaning) in _KINDS.items():
+            why_not = "" if kind in _WITHOUT_MASKS else self._lack_of_masks()
+            is_on = kind in self._chosen and not why_not
+            if widgets.checkbox(label, is_on, why_not=why_not) != is_on:
+                self._chosen ^= {kind}
+            ticked += [kind] * is_on
+            imgui.same_line(widgets.em(8))
+            widgets.text(name)
+            imgui.same_line(widgets.em(13.5))
+            widgets.text(meaning, theme.DIM)
+        return ticked
+
+    def _contents(self, is_live: bool) -> bool:
+        """True when the dialog has done its job."""
+        kinds = self._kinds()
+        imgui.separator()
+        widgets.label("Folder")
+        imgui.set_next_item_width(-widgets.em(6.4))
+        self._folder = imgui.input_text("##folder", self._folder)[1]
+        imgui.same_line()
+        if widgets.button("Choose…", width=-1):
+            self._files.ask_for("Export into a folder", self._take_folder, is_folder=True)
+            return True
+        widgets.label("Every")
+        imgui.set_next_item_width(widgets.em(7))
+        self._every = min(max(imgui.input_int("##every", self._every)[1], 1), _MOST_EVERY)
+        widgets.tooltip("Keeps one frame in so many, in all outputs alike")
+        imgui.same_line(0, widgets.em(1.5))
+        self._force = widgets.checkbox("Replace", self._force, "Replace files that exist")
+        imgui.same_line(0, widgets.em(1.5))
+        hint = "Track outdated frames again. Otherwise they get the masks that you saw."
+        why_not = (
+            "" if self._session.has_sam and not is_live else "Only tracked files have old masks."
+        )
+        self._renew = widgets.checkbox("Renew", self._renew, hint, why_not)
+        widgets.text(self._problem, theme.WARNING, wrap_at=0)
+
+        why_not = self.why_not or ("A model is loading." if self._session.switches.is_busy else "")
+        why_not = why_not or (
+            "" if kinds and self._folder.strip() else "Tick something, and name a folder."
+        )
+        go = widgets.button("Record" if is_live else "Export", "", widgets.em(9), True, why_not)
+        go |= not why_not and imgui.is_key_pressed(imgui.Key.enter, False)
+        imgui.same_line()
+        return widgets.button("Cancel", width=widgets.em(6)) or (go and self._start(kinds))
+
+    def _start(self, kinds: list[str]) -> bool:
+        assert self._place is not None
+        folder = self._place.parent / os.path.expanduser(self._folder.strip())  # noqa: PTH111
+        masks, images, coco, video, cutout = (
+            folder / name if kind in kinds else None for kind, (_, name, _) in _KINDS.items()
+        )
+        try:
+            self._session.export(
+                Outputs(
+                    masks,
+                    images,
+                    coco,
+                    video,
+                    cutout,
+                    every=self._every,
+                    renew=self._renew,
+                    force=self._force,
+                )
+            )
+        except MaskscopeError as error:
+            self._problem = str(error)
+            return False
+        return True

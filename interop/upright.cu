@@ -1,0 +1,22 @@
+// A caller's pixels to an upright, opaque RGBA plane: the twin of upright() in upright.py.
+#include "common.cuh"
+
+// Bytes stay bytes. Both kinds of float become float32. Steps are in bytes.
+extern "C" __global__ void upright(
+    void* plane, i64 width, i64 height,
+    const u8* pixels, i64 row_step, i64 pixel_step, i64 channel_step, i64 value_bytes,
+    i64 flip, i64 bgr) {
+    int x = blockIdx.x * blockDim.x + threadIdx.x, y = blockIdx.y * blockDim.y + threadIdx.y;
+    if (x >= width || y >= height) return;
+    i64 at = y * width + x, to_blue = bgr ? -channel_step : channel_step;
+    const u8* g = pixels + (flip ? height - 1 - y : y) * row_step + x * pixel_step + channel_step;
+    const u8 *r = g - to_blue, *b = g + to_blue;
+    if (value_bytes == 1) {
+        ((uchar4*)plane)[at] = make_uchar4(*r, *g, *b, 255);
+        return;
+    }
+    auto value = [=](const u8* address) {
+        return value_bytes == 2 ? (float)*(const Half*)address : *(const float*)address;
+    };
+    ((float4*)plane)[at] = make_float4(value(r), value(g), value(b), 1.0f);
+}

@@ -1,0 +1,54 @@
+"""Decodes a result's scores into a caller's CUDA array of ids."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from maskscope.interop.arrays import DeviceArray
+from maskscope.interop.buffers import DeviceBuffer, Uploader
+from maskscope.interop.dlpack import Borrower
+from maskscope.interop.errors import InputError
+from maskscope.interop.result import Result, Scores
+from maskscope.interop.stream import Argument, Stream
+from maskscope.render.decode_device import DeviceDecoder
+from maskscope.render.masks import label_dtype
+
+_KERNELS = Path(__file__).with_name("ids.cu")
+
+
+class IdWriter:
+    def __init__(self, stream: Stream) -> None:
+        self._stream, self._kernel = stream, stream.gpu.kernel(_KERNELS, "write_ids")
+        self._decoder, self._borrower = DeviceDecoder(stream), Borrower(stream)
+        self._labels, self._cells = DeviceBuffer(stream), DeviceBuffer(stream)
+        self._uploader, self._id_uploader = Uploader(stream), Uploader(stream, traffic=None)
+        self._table: tuple[tuple[int, ...], DeviceArray] | None = None
+
+    def _table_of(self, ids: tuple[int, ...]) -> DeviceArray:
+        if self._table is None or self._table[0] != ids:
+            self._table = ids, self._id_uploader.send([np.array(ids, np.uint16)])[0]
+        return self._table[1]
+
+    def write(self, result: Result, array: Any) -> None:
+        """With no scores, all is 0."""
+        stream, scores, size = self._stream, result.scores, result.picture.size
+        ids = (scores.ids or tuple(range(scores.classes))) if scores else (0,)
+        with self._borrower.borrowed(array) as target, result.read_on(stream):
+            kind = target.dtype
+            if target.shape != size[::-1] or kind.kind == "f" or np.iinfo(kind).max < max(ids):
+                raise InputError(
+                    f"The ids need a {size[::-1]} array of integers that holds {max(ids)}, not a "
+                    f"{target.shape} array of {kind}."
+                )
+            labels = self._labels.array(size[::-1], label_dtype(len(ids)))
+            self._decode(scores, labels) if scores else stream.zero(labels)
+            place: tuple[Argument, ...] = target, *target.strides, kind.itemsize, *size
+            table = self._table_of(ids)
+            stream.launch(self._kernel, size, *place, labels, labels.dtype.itemsize, table)
+
+    def _decode(self, scores: Scores, labels: DeviceArray) -> None:
+        if not isinstance(scores.values_chw, DeviceArray):
+            scores = replace(scores, values_chw=self._uploader.send([scores.values_chw])[0])
+        self._decoder.decode(scores, labels, self._cells.array((*scores.size[::-1], 2), np.uint8))

@@ -1,0 +1,230 @@
+import resource
+import signal
+import subprocess
+from contextlib import closing
+
+import av
+import numpy as np
+import pytest
+from PIL import Image
+from pycocotools.coco import COCO
+
+from maskscope.app.exports.outputs import Outputs
+from maskscope.app.exports.places import require_room, require_source_safe
+from maskscope.app.media.demo import nearest_balloon
+from maskscope.app.options import Options
+from maskscope.interop.errors import InputError
+from maskscope.models.sam2.prompts import Point
+from support import models, tracking
+from support.projects import open_project, write_project
+from support.running import COMMAND, environment, eventually, maskscope, pixels, succeed
+from support.sessions import running, settle
+from support.videos import number_in, numbered, write_video
+
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")  # from pycocotools
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """White stripes are class 1."""
+    write_video(tmp_path / "v.mp4")
+    models.write_linear(tmp_path / "m.onnx", [(4, 4, 4)], -6, (128, 64))
+    return tmp_path
+
+
+def names_in(folder):
+    return sorted(path.name for path in folder.iterdir())
+
+
+def load_coco(path, masks):
+    """Holds every annotation to the masks. Gives each image's tracks with their categories."""
+    coco, tracks = COCO(path), {}
+    assert len(coco.anns) == len(coco.dataset["annotations"])
+    for image in coco.dataset["images"]:
+        ids = pixels((masks / image["file_name"]).with_suffix(".png"))
+        annotations = coco.imgToAnns[image["id"]]
+        for annotation, number in zip(annotations, np.unique(ids[ids > 0]), strict=True):
+            assert np.array_equal(coco.annToMask(annotation), ids == number)
+            assert annotation["area"] == np.count_nonzero(ids == number)
+        tracks[image["file_name"]] = [
+            (a["track_id"], coco.cats[a["category_id"]]["name"]) for a in annotations
+        ]
+    return tracks
+
+
+def test_all_outputs_come_from_one_pass_and_are_thinned_alike(folder, backend):
+    (folder / "names.txt").write_text("background\nstripe")
+    outputs = "--masks=m", "--images=i", "--coco=c.json", "--video=o.mp4", "--cutout=c"
+    how = "--start=2", "--every=3", "--labels=names.txt", "--opacity=0.1", "--backend", backend
+    run = succeed("export", "v.mp4", "--model=m.onnx", *outputs, *how, cwd=folder)
+    assert run.stdout == "13 frames in m, i, c, c.json, o.mp4\n"
+    frames = list(range(2, 40, 3))
+    assert names_in(folder / "m") == names_in(folder / "c") == [f"{n:05}.png" for n in frames]
+    tracks = load_coco(folder / "c.json", folder / "m")
+    assert tracks == {f"{n:05}.jpg": [(1, "stripe")] for n in frames}
+    for n in frames:
+        with Image.open(folder / "m" / f"{n:05}.png") as mask:
+            assert mask.mode == "P"
+            assert np.array_equal(mask, numbered(n)[..., 0] > 0)
+        assert number_in(pixels(folder / "i" / f"{n:05}.jpg")) == n
+    cutout = pixels(folder / "c" / "00002.png")
+    assert cutout[9, 14:19, 3].tolist() == [0, 64, 191, 255, 255]
+    assert (cutout[9, 24].min() > 245, cutout[9, 60].any()) == (True, False)
+    with av.open(folder / "o.mp4") as video:
+        assert video.duration == 38 / 25 * av.time_base
+        shown = [(f.time, number_in(f.to_ndarray(format="rgb24"))) for f in video.decode(video=0)]
+    assert shown == [(pytest.approx((n - 2) / 25), n) for n in frames]
+    assert not list(folder.glob("**/.*"))
+
+
+def test_masks_frames_and_coco_need_no_gl(folder):
+    outputs = "--masks=m", "--images=i", "--image-format=png", "--coco=c.json"
+    no_gl = {"__EGL_VENDOR_LIBRARY_FILENAMES": "/dev/null", "cwd": folder}
+    succeed("export", "v.mp4", "--model=m.onnx", "--frames=2", *outputs, **no_gl)
+    assert list(load_coco(folder / "c.json", folder / "m")) == names_in(folder / "i")
+    assert "EGL" in maskscope("export", "v.mp4", "--model=m.onnx", "--cutout=c", **no_gl).stderr
+
+
+def test_several_projects_make_one_data_set(folder, tiny, backend):
+    (folder / "other").mkdir()
+    first = write_project(folder / "p.maskscope", folder / "v.mp4", tiny)
+    second = write_project(folder / "other" / "p.maskscope", folder / "v.mp4", tiny, 3, ["plate"])
+    outputs = "--masks=m", "--images=i", "--coco=c.json"
+    succeed("export", first, second, "--frames=3", *outputs, "--backend", backend, cwd=folder)
+    assert load_coco(folder / "c.json", folder / "m") == {
+        **{f"p/{n:05}.jpg": [(1, "cup"), (2, "plate")] for n in range(3)},
+        **{f"p-2/{n:05}.jpg": [(4, "plate")] for n in range(3)},
+    }
+    assert names_in(folder / "i" / "p-2") == ["00000.jpg", "00001.jpg", "00002.jpg"]
+    stored = np.zeros(128, np.uint8)
+    stored[8:24], stored[72:88] = 1, 2
+    assert (pixels(folder / "m" / "p" / "00002.png") == stored).all()
+
+
+def test_frames_before_the_first_prompt_are_tracked_back_from_it(tiny, tmp_path, backend):
+    box = ",".join(map(str, nearest_balloon(3)))
+    how = f"--model={tiny}", "--size=256", "--start=3", "--frames=1", f"--box={box},5"
+    succeed(
+        "export",
+        *how,
+        "--category=red, round,5",
+        "--save-project=p.maskscope",
+        "--backend",
+        backend,
+        cwd=tmp_path,
+    )
+    outputs = "--masks=m", "--coco=c.json", "--save-project=q.maskscope"
+    succeed("export", "p.maskscope", "--frames=5", *outputs, "--backend", backend, cwd=tmp_path)
+    assert (
+        list(load_coco(tmp_path / "c.json", tmp_path / "m").values()) == [[(5, "red, round")]] * 5
+    )
+    found = tracking.boxes_of(pixels(tmp_path / "m" / "00000.png"))[5]
+    assert np.abs(np.subtract(found, nearest_balloon(0)))[:3].max() < 15
+    with closing(open_project(tmp_path / "q.maskscope")) as document:
+        origins = [document.editor.mask(document.editor.objects[0], n).origin for n in range(5)]
+    assert [(o.direction, o.is_guess) for o in origins] == [(d, False) for d in (-1, -1, -1, 0, 1)]
+
+
+def test_a_later_prompt_changes_only_its_frame_unless_masks_are_renewed(folder, tiny):
+    project = write_project(folder / "p.maskscope", folder / "v.mp4", tiny, 3, ["cup"])
+    how = project, "--start=1", "--frames=2", "--box=0,0,16,64"
+    assert "add --renew" in succeed("export", *how, "--masks=kept", cwd=folder).stderr
+    assert "add --renew" not in succeed("export", *how, "--masks=new", "--renew", cwd=folder).stderr
+    kept, new = ([pixels(folder / f / f"0000{n}.png") for n in (1, 2)] for f in ("kept", "new"))
+    assert np.flatnonzero(kept[1].all(axis=0)).tolist() == list(range(8, 24))
+    assert [np.array_equal(a, b) for a, b in zip(kept, new, strict=True)] == [True, False]
+
+
+def test_nothing_is_replaced_without_force_and_no_source_ever(folder, monkeypatch):
+    monkeypatch.chdir(folder)
+    (folder / "pictures").mkdir()
+    Image.fromarray(numbered(1)).save(folder / "pictures" / "a.jpg")
+    path = type(folder)
+    for outputs, source, cause in (
+        (Outputs(video=path("v.mp4")), "demo", "add --force"),
+        (Outputs(images=path("pictures")), "demo", "holds JPG files already"),
+        (Outputs(video=folder / "v.mp4", force=True), "v.mp4", "is a source"),
+        (Outputs(images=path("pictures"), force=True), "pictures", "the source's pictures"),
+        (Outputs(masks=path("x"), cutout=folder / "x"), "demo", "overwrite each other"),
+        (Outputs(coco=path("pictures"), force=True), "demo", "takes a plain file"),
+    ):
+        with pytest.raises(InputError, match=cause):
+            [require_room(outputs), require_source_safe(outputs, source)]
+    for outputs, cause in (
+        (Outputs(), "nothing to write"),
+        (Outputs(video=path("a.mp4")), "takes one source"),
+    ):
+        with pytest.raises(InputError, match=cause):
+            outputs.require_sense(2)
+
+
+def started(folder, *arguments, **options):
+    command = [*COMMAND, "export", *map(str, arguments)]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen(command, cwd=folder, env=environment(), **pipes, **options)
+
+
+def test_ctrl_c_leaves_whole_pictures_and_the_old_files_and_says_how_far(
+    tmp_path, balloons, backend
+):
+    (tmp_path / "c.json").write_text("old")
+    outputs = "--masks=m", "--coco=c.json", "--video=o.mp4", "--force"
+    with started(tmp_path, "--model", balloons, *outputs, "--backend", backend) as export:
+        eventually(lambda: (tmp_path / "m" / "00002.png").exists(), "some masks")
+        export.send_signal(signal.SIGINT)
+        out, told = export.communicate()
+    masks = [pixels(path) for path in (tmp_path / "m").iterdir()]
+    assert (export.returncode, out) == (1, "")
+    assert f"stopped. It got through {len(masks)} frames, up to frame {len(masks) - 1}" in told
+    assert (names_in(tmp_path), (tmp_path / "c.json").read_text()) == (["c.json", "m"], "old")
+
+
+@pytest.mark.parametrize(
+    "output",
+    ["--video=out/o.mp4", "--coco=out/c.json", "--images=out", "--save-project=out/p.maskscope"],
+)
+def test_a_full_disk_leaves_nothing_that_looks_complete(folder, output):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (300, 300))
+
+    with started(folder, "v.mp4", "--model=m.onnx", output, preexec_fn=limit) as export:
+        out, told = export.communicate()
+    assert (export.returncode, out, names_in(folder / "out")) == (1, "", []), told
+    assert "cannot be written" in told
+    assert "got through" in told or "No frame was finished" in told
+
+
+# From the window
+
+
+def finish(session):
+    eventually(lambda: (session.update(), not session.exports.progress)[1], "the export")
+    return session.messages[-1]
+
+
+def test_the_window_exports_what_it_had_while_editing_goes_on(context, folder, tiny, backend):
+    project = write_project(folder / "p.maskscope", write_video(folder / "v.mp4", 3), tiny)
+    with running(context, settings=Options(str(project), backend=backend).settings()) as session:
+        session.export(Outputs(folder / "m", coco=folder / "c.json", video=folder / "o.mp4"))
+        eventually(lambda: session.exports.progress.done, "some progress")
+        session.tracking.add(session.display.picture, Point(120, 9), as_new_object=True)
+        assert finish(session).text.startswith("3 frames in ")
+        settle(session)
+        with pytest.raises(InputError, match="tick Replace"):
+            session.export(Outputs(folder / "m"))
+    assert (
+        list(load_coco(folder / "c.json", folder / "m").values())
+        == [[(1, "cup"), (2, "plate")]] * 3
+    )
+
+
+def test_cancelling_or_closing_the_window_stops_its_export(context, balloons, tmp_path):
+    with running(context, settings=Options(model=str(balloons)).settings()) as session:
+        session.export(Outputs(video=tmp_path / "o.mp4"))
+        eventually(lambda: session.exports.progress.done > 2, "some progress")
+        assert session.exports.progress.total == 480
+        session.exports.stop()
+        assert "stopped. It got through" in finish(session).text
+        session.export(Outputs(coco=tmp_path / "c.json"))
+    assert "was stopped" in session.farewells[0]
+    assert not names_in(tmp_path)

@@ -1,0 +1,215 @@
+import shutil
+import sqlite3
+from contextlib import closing
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from maskscope.app.model_options import ModelOptions
+from maskscope.app.options import Options
+from maskscope.app.projects import sources
+from maskscope.app.projects.document import Document
+from maskscope.app.projects.opening import Found
+from maskscope.app.projects.records import KeptOnnx, Setup
+from maskscope.app.projects.store import require_replaceable
+from maskscope.interop.errors import InputError
+from maskscope.models.custom.choices import Choices, Kind
+from maskscope.models.custom.description import Plan
+from maskscope.models.picture_input import Fit
+from maskscope.models.sam2.history import History, Mark, Origin
+from maskscope.models.sam2.prompts import Point
+from maskscope.models.sam2.request import SamRequest
+from maskscope.render.style import Style, View
+from support import ROOT, models
+from support.projects import bar, open_project, write_project
+from support.running import assert_refused, maskscope, pixels, succeed
+from support.videos import numbered, write_video
+
+FIXTURE = ROOT / "tests" / "fixtures" / "project-v1"
+
+
+@pytest.fixture
+def project(tmp_path):
+    (tmp_path / "work" / "clips").mkdir(parents=True)
+    video = write_video(tmp_path / "work" / "clips" / "v.mp4", 12)
+    return write_project(tmp_path / "work" / "p.maskscope", video)
+
+
+def change(path, statement):
+    with closing(sqlite3.connect(path)) as db, db:
+        db.execute(statement)
+
+
+def test_a_file_of_the_first_version_opens_whole(tmp_path, tiny):
+    path = shutil.copytree(FIXTURE, tmp_path / "copy") / "balloons.maskscope"
+    with closing(open_project(path)) as document:
+        red, yellow = document.editor.objects
+        style = Style(View.OUTLINE, 0.75, frozenset({0, 2}))
+        assert document.setup == Setup(SamRequest("sam2", 256), style, 3)
+        assert (red.id, red.name, red.category, red.colour) == (1, "Röd", "balloon", (255, 0, 9))
+        assert (yellow.id, yellow.category, yellow.anchors) == (2, "object", (2,))
+        assert (red.anchors, red.prompts[0].box) == ((0,), (89, 47, 148, 132))
+        assert red.prompts[3].is_correction
+        assert red.prompts[3].points == (Point(125, 125, False),)
+        assert yellow.prompts[2].candidate == 2
+        marks = document.editor.work.history.marks(document.editor.work.scene, 6)
+        assert (marks & Mark.TRACKED).tolist() == [1, 1, 1, 1, 1, 0]
+        assert (marks & Mark.OUTDATED > 0).tolist() == [False] * 4 + [True, False]
+    run = succeed("export", path, "--model", tiny, "--frames=5", "--masks", tmp_path / "out")
+    assert "1 frames of balloons.mp4 have masks from before a later prompt" in run.stderr
+    for expected in (FIXTURE / "masks").iterdir():
+        assert np.array_equal(pixels(tmp_path / "out" / expected.name), pixels(expected))
+    assert path.read_bytes() == (FIXTURE / path.name).read_bytes()
+
+
+def test_a_project_moves_with_its_source_and_names_no_absolute_path(project, tmp_path):
+    assert str(tmp_path).encode() not in project.read_bytes()
+    moved = project.parent.rename(tmp_path / "elsewhere") / project.name
+    with closing(open_project(moved)) as document:
+        assert document.source == str(moved.parent / "clips" / "v.mp4")
+        cup, plate = document.editor.objects
+        assert (cup.category, plate.prompts[0].points) == ("cup", (Point(6, 6),))
+        mask = document.editor.mask(plate, 2)
+        assert np.array_equal(mask.logits(32), bar(18, Origin(0, 1)).logits(32))
+        assert document.editor.work.history.marks(document.editor.work.scene, 4).tolist() == [
+            1,
+            1,
+            3,
+            0,
+        ]
+
+
+def test_a_moved_source_is_found_beside_it_or_relocated_for_good(project, tmp_path, home):
+    beside = (project.parent / "clips" / "v.mp4").rename(project.parent / "v.mp4")
+    assert Found.at(project).source == str(beside)
+    far = beside.rename(tmp_path / "renamed.mp4")
+    assert_refused(maskscope("export", project, "--masks", tmp_path / "out"), "--relocate PATH")
+    with pytest.raises(InputError, match="is not the source that"):
+        Found.at(project, str(write_video(tmp_path / "other.mp4", 11)))
+    with closing(open_project(project, home, str(far))) as document:
+        document.save()
+    assert Found.at(project).source == str(far)
+
+
+def flip_a_bit_in_a_mask(path):
+    with closing(sqlite3.connect(path)) as db:
+        (blob,) = db.execute("SELECT logits FROM masks").fetchone()
+    data = bytearray(path.read_bytes())
+    data[data.index(blob) + 9] ^= 4
+    path.write_bytes(data)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (lambda p: change(p, "PRAGMA user_version = 2"), "format version 2, .* update maskscope"),
+        (lambda p: change(p, "PRAGMA application_id = 7"), "no maskscope project"),
+        (lambda p: p.write_bytes(p.read_bytes()[:9000]), "is damaged"),
+        (lambda p: p.write_text("words " * 99), r"is damaged \(file is not a database"),
+        (lambda p: p.write_text(""), "is empty"),
+        (lambda p: change(p, "UPDATE prompts SET points = '[1]'"), "is damaged"),
+        (lambda p: change(p, "DELETE FROM prompts"), "object 1 has no prompt"),
+        (flip_a_bit_in_a_mask, "is not as it was saved"),
+    ],
+)
+def test_a_newer_or_damaged_file_is_refused_and_never_replaced(project, home, spoil, cause):
+    spoil(project)
+    before = project.read_bytes()
+    with pytest.raises(InputError, match=cause):
+        open_project(project, home)
+    with pytest.raises(InputError, match="It is not replaced"):
+        require_replaceable(project)
+    assert project.read_bytes() == before
+    assert {path.name for path in project.parent.iterdir()} == {"clips", project.name}
+
+
+def test_random_damage_either_is_refused_or_leaves_a_project(project):
+    random, sound, refused = np.random.default_rng(0), project.read_bytes(), 0
+    used = np.flatnonzero(np.frombuffer(sound, np.uint8))
+    for at in random.choice(used, 80):
+        project.write_bytes(sound[:at] + random.bytes(1) + sound[at + 1 :])
+        try:
+            open_project(project).close()
+        except InputError:
+            refused += 1
+    assert 20 < refused < 80
+
+
+def test_a_changed_source_is_refused_and_the_project_is_left_alone(project):
+    video, before = project.parent / "clips" / "v.mp4", project.read_bytes()
+    data = bytearray(video.read_bytes())
+    data[len(data) // 2] ^= 1
+    video.write_bytes(data)
+    assert_refused(maskscope(project), "v.mp4 has changed")
+    assert project.read_bytes() == before
+
+
+def test_a_fingerprint_covers_pictures_and_both_ends_of_a_large_source(tmp_path, monkeypatch):
+    for n in range(3):
+        Image.fromarray(numbered(n)).save(tmp_path / f"{n}.bmp")
+    whole = sources.fingerprint_of(str(tmp_path))
+    assert sources.fingerprint_of(str(tmp_path / "*.bmp")) == whole
+    monkeypatch.setattr(sources, "_PIECE_BYTES", 16)
+    seen = {whole, sources.fingerprint_of(str(tmp_path))}
+    for name, at in (("0.bmp", 0), ("2.bmp", -1)):
+        data = bytearray((tmp_path / name).read_bytes())
+        data[at] ^= 1
+        (tmp_path / name).write_bytes(data)
+        seen.add(sources.fingerprint_of(str(tmp_path)))
+    assert len(seen) == 4
+
+
+def test_prompts_are_found_by_their_time_where_frames_are_numbered_otherwise(project):
+    change(project, "UPDATE prompts SET time = 0.08")
+    with closing(open_project(project)) as document:
+        assert [tracked.anchors for tracked in document.editor.objects] == [(2,), (2,)]
+        assert document.editor.work.scene.floor > 0
+        assert "numbered otherwise" in document.remarks[0]
+    change(project, "UPDATE prompts SET time = 0.09")
+    with pytest.raises(InputError, match=r"no frame at 0\.090 s"):
+        open_project(project)
+
+
+def test_saved_masks_leave_memory_and_are_not_bound_by_it(tmp_path):
+    with closing(Document("demo")) as document:
+        history = document.editor.work.history = History(most_bytes=30_000)
+        for frame in range(600):
+            history.put(0, frame, bar(frame % 28, Origin(0, 1)), False)
+            if frame % 10 == 9:
+                document.save()
+        assert history.bytes == 0
+        for frame in (0, 300, 599):
+            assert history.get(0, frame).logits(32)[0].argmax() == frame % 28
+
+
+def test_flags_win_over_a_project_and_that_over_the_models_file(tmp_path):
+    model = models.write_linear(tmp_path / "m.onnx")
+    model.with_suffix(".maskscope.toml").write_text("scale = 2\nmean = 3\nstd = 4\n")
+    kept = Choices(
+        mean=(5.0,),
+        std=(6.0,),
+        bgr=True,
+        crop=(),
+        fit=Fit.LETTERBOX,
+        kind=Kind.SCORES,
+        labels=("a", "b", "c"),
+    )
+    with closing(Document("demo")) as document:
+        document.setup = Setup(KeptOnnx(str(model), kept), Style(View.BLUR, 0.25), 7)
+        document.save_as(path := tmp_path / "p.maskscope")
+    options = Options(str(path), onnx=ModelOptions(std="7"), opacity=1)
+    settings = options.settings()
+    how = Plan.read(settings.model).how
+    assert (settings.model.kept, how.scale, how.mean, how.std) == (kept, 2, (5,), (7,))
+    assert (settings.source, settings.style().view, settings.style().opacity) == ("demo", "blur", 1)
+    starts = [replace(options, start=start).settings(resumes=True).start for start in (None, 0)]
+    assert (settings.start, starts) == (0, [7, 0])
+    (tmp_path / "new").mkdir()
+    moved = model.rename(tmp_path / "new" / model.name)
+    with pytest.raises(
+        InputError, match=r"no longer at .*m\.onnx; open it, or give it with --model"
+    ):
+        options.settings()
+    assert replace(options, model=str(moved)).settings().model.kept == kept

@@ -1,0 +1,43 @@
+"""Projects with masks that no model gave, so that a test can tell them from tracked ones."""
+
+from contextlib import closing
+
+import numpy as np
+
+from maskscope.app.media.opening import open_source
+from maskscope.app.projects.document import Document
+from maskscope.app.projects.opening import Found
+from maskscope.app.projects.records import Setup
+from maskscope.models.sam2.history import Mask, Origin
+from maskscope.models.sam2.prompts import Point
+from maskscope.models.sam2.request import SamRequest
+
+
+def bar(column, origin):
+    """Four of 32 columns."""
+    logits = np.full((32, 32), -16, np.float16)
+    logits[:, column : column + 4] = 16
+    return Mask.of(logits, np.float32([8, 0.9, 1]), origin)
+
+
+def write_project(path, source, model="sam2", frames=3, categories=("cup", "plate")):
+    """An object for each category, prompted on frame 0. Its bar moves by a column a frame."""
+    opened, first = open_source(str(source))
+    with closing(opened), closing(Document(str(source))) as document:
+        editor = document.editor
+        for n, category in enumerate(categories):
+            editor.select(None)
+            editor.add(first, Point(5 + n, 6))
+            editor.categorise(editor.selected, category)
+            for frame in range(frames):
+                mask = bar(16 * n + frame % 12, Origin(editor.work.scene.serial, min(frame, 1)))
+                editor.work.history.put(editor.selected.key, frame, mask, frame == 2)
+        document.setup = Setup(SamRequest(model, 128), frame=1)
+        document.save_as(path, move=False)
+    return path
+
+
+def open_project(path, home=None, elsewhere=None):
+    found = Found.at(path, elsewhere)
+    with closing(open_source(found.source)[0]) as source:
+        return found.open(source, home)
