@@ -17,8 +17,10 @@ from maskscope.interop.stream import Stream
 from maskscope.models.backends.self_check import check_host
 from maskscope.models.custom.choices import Choices, ModelRequest
 from support import ROOT, models, sam2_weights, screenshots
+from support.desktop import virtual_display
 from support.engines import Runner
 from support.running import HIDDEN_WEBGPU
+from support.servers import web_server
 
 NEEDS = {"cuda": "gpu", "webgpu": "webgpu"}  # a backend's fixture and marker
 PRELOADED = []
@@ -105,6 +107,18 @@ def gpu(shared_context):
         pytest.skip(str(error))
     with closing(opened):
         yield opened
+
+
+@pytest.fixture(scope="module")
+def display():
+    with virtual_display() as name:
+        yield name
+
+
+@pytest.fixture
+def web(tmp_path):
+    with web_server(tmp_path) as server:
+        yield server
 
 
 @pytest.fixture

@@ -42,7 +42,7 @@ def stem_of(text: str | None) -> str:
     path = Path(address)
     if is_pattern(address):
         path = path.parent
-    name = path.name if os.path.isdir(path) else path.stem
+    name = address if names_no_file(address) else path.name if os.path.isdir(path) else path.stem
     return re.sub(r'[<>:"/\\|?*\x00-\x1f]+', "-", name).strip(". ")[:50] or "clip"
 
 

@@ -7,7 +7,7 @@ from PIL import Image
 from maskscope.models.custom.sidecar import read_sidecar
 from maskscope.render.palette import palette
 from support import camera, models
-from support.desktop import viewer, virtual_display
+from support.desktop import viewer
 from support.running import eventually, maskscope
 from support.servers import PASSWORD, web_server
 from support.videos import number_in, numbered, write_video
@@ -31,12 +31,6 @@ ACCENT, TEXT, RAISED = (0x2F, 0x74, 0xC0), (0xE6, 0xE9, 0xEF), (0x28, 0x2D, 0x36
 ON_NVIDIA = {"__GLX_VENDOR_LIBRARY_NAME": "nvidia"}
 
 
-@pytest.fixture(scope="module")
-def display():
-    with virtual_display() as name:
-        yield name
-
-
 @pytest.fixture
 def command(tmp_path):
     """White stripes are class 1."""
@@ -48,10 +42,6 @@ def command(tmp_path):
 def window(display, command, tmp_path):
     with viewer(display, *command, cwd=tmp_path, CUDA_VISIBLE_DEVICES="") as opened:
         yield opened
-
-
-def colour(window, point):
-    return tuple(window.pixels((*point, point[0] + 1, point[1] + 1))[0, 0])
 
 
 def shown(window):
@@ -89,7 +79,7 @@ def test_an_unavailable_backend_or_route_ignores_clicks_and_gives_its_reason(win
     eventually(lambda: (window.pixels(TOOLTIP) != before).mean() > 0.05, "the tooltip")
     window.click(ZERO_COPY)
     window.click(MASK_VIEW)
-    eventually(lambda: colour(window, (MASK_VIEW[0] - 35, MASK_VIEW[1])) == ACCENT, "the view")
+    eventually(lambda: window.colour((MASK_VIEW[0] - 35, MASK_VIEW[1])) == ACCENT, "the view")
     assert window.title == "v.mp4 [cpu, copy] - maskscope"
     wait_until_playing(window)
 
@@ -115,12 +105,12 @@ def test_clicks_switch_decoder_and_precision_while_it_tracks(gpu, display, tiny,
         display, video, "--model", tiny, "--size=256", "--point=9,9", "--opacity=0.1", **ON_NVIDIA
     ) as window:
         for on in (GPU_DECODER, FLOAT16):
-            eventually(lambda on=on: colour(window, on) == ACCENT, "the defaults")
+            eventually(lambda on=on: window.colour(on) == ACCENT, "the defaults")
         for button in (CPU_DECODER, FLOAT32, GPU_DECODER, FLOAT16):
             wait_until_playing(window)
             window.click(button)
             window.move(CPU)
-            eventually(lambda button=button: colour(window, button) == ACCENT, f"{button}")
+            eventually(lambda button=button: window.colour(button) == ACCENT, f"{button}")
         wait_until_playing(window)
 
 
@@ -129,7 +119,7 @@ def test_a_paused_frame_can_be_inspected_and_the_trace_is_written(display, comma
         pause_on_frame_1(window)
         summary = window.pixels(PROFILER_HEAD)
         window.move(LAST_BAR)
-        eventually(lambda: colour(window, LAST_BAR) == TEXT, "the bar to light up")
+        eventually(lambda: window.colour(LAST_BAR) == TEXT, "the bar to light up")
         assert (window.pixels(PROFILER_HEAD) != summary).any()
     run = maskscope(*command, "--frames=5", "--trace", tmp_path / "t.json", DISPLAY=display)
     assert run.returncode == 0, run.stderr
@@ -139,16 +129,16 @@ def test_a_paused_frame_can_be_inspected_and_the_trace_is_written(display, comma
 def test_the_setup_page_changes_the_input_live_and_saves_it(window, tmp_path):
     pause_on_frame_1(window)
     window.press("3", "m")
-    eventually(lambda: colour(window, RGB) == ACCENT, "the page")
-    assert colour(window, FIRST_STRIPE) == tuple(palette(2)[1])
+    eventually(lambda: window.colour(RGB) == ACCENT, "the page")
+    assert window.colour(FIRST_STRIPE) == tuple(palette(2)[1])
     window.click(SCALE)
     window.type("0")
     window.press("Return")
-    eventually(lambda: colour(window, FIRST_STRIPE) == (0, 0, 0), "the mask to go")
+    eventually(lambda: window.colour(FIRST_STRIPE) == (0, 0, 0), "the mask to go")
     window.click(DRAW_CROP)
-    eventually(lambda: colour(window, DRAW_CROP) == ACCENT, "the button")
+    eventually(lambda: window.colour(DRAW_CROP) == ACCENT, "the button")
     window.drag((265, 20), (530, 700))
-    eventually(lambda: colour(window, DRAW_CROP) != ACCENT, "the crop")
+    eventually(lambda: window.colour(DRAW_CROP) != ACCENT, "the crop")
     window.click(SAVE)
     eventually((tmp_path / "m.maskscope.toml").exists, "the file")
     saved = read_sidecar(tmp_path / "m.onnx")
@@ -158,10 +148,10 @@ def test_the_setup_page_changes_the_input_live_and_saves_it(window, tmp_path):
 def test_a_slider_drives_a_model_that_has_no_source(display, tmp_path):
     model = models.write_decoder(tmp_path / "m.onnx")
     with viewer(display, "--model", model, CUDA_VISIBLE_DEVICES="") as window:
-        eventually(lambda: colour(window, (530, 300)) == (128,) * 3, "the picture")
+        eventually(lambda: window.colour((530, 300)) == (128,) * 3, "the picture")
         window.click(FIRST_SLIDER_END)
-        eventually(lambda: colour(window, (530, 300))[0] > 230, "its top to light up")
-        assert colour(window, (530, 600)) == (128,) * 3
+        eventually(lambda: window.colour((530, 300))[0] > 230, "its top to light up")
+        assert window.colour((530, 600)) == (128,) * 3
 
 
 def test_the_score_page_takes_a_folder_and_finds_the_worst_frame(window, tmp_path):
@@ -171,35 +161,35 @@ def test_the_score_page_takes_a_folder_and_finds_the_worst_frame(window, tmp_pat
         Image.fromarray(ids).save(tmp_path / "truth" / f"{index}.png")
     pause_on_frame_1(window)
     window.press("g")
-    eventually(lambda: colour(window, CHOOSE_TRUTH) == RAISED, "the page")
+    eventually(lambda: window.colour(CHOOSE_TRUTH) == RAISED, "the page")
     window.click(CHOOSE_TRUTH)
     eventually(lambda: (window.pixels(DIALOG_TITLE) == RAISED).all(), "the dialog")
     window.type("truth")
     window.press("Return")
-    eventually(lambda: colour(window, WRONG_PIXELS) == ACCENT, "the truth")
+    eventually(lambda: window.colour(WRONG_PIXELS) == ACCENT, "the truth")
     window.press("e")
     window.click(SCORE_ALL)
     wait_for_frame(window, 30)
     window.press("w")
     wait_for_frame(window, 20)
     window.press("e")
-    eventually(lambda: colour(window, FIRST_STRIPE)[:2] == (255, 140), "the wrong pixels")
+    eventually(lambda: window.colour(FIRST_STRIPE)[:2] == (255, 140), "the wrong pixels")
 
 
 def test_the_backend_page_slices_and_shows_a_comparison(webgpu, display, command):
     with viewer(display, *command, "--backend=cpu", **webgpu) as window:
         pause_on_frame_1(window)
         window.press("v")
-        eventually(lambda: colour(window, AUTO_SLICING) == ACCENT, "the page")
-        eventually(lambda: colour(window, COMPARE) == RAISED, "the backends' checks")
+        eventually(lambda: window.colour(AUTO_SLICING) == ACCENT, "the page")
+        eventually(lambda: window.colour(COMPARE) == RAISED, "the backends' checks")
         window.click(COMPARE)
-        eventually(lambda: colour(window, (530, 300)) == TEXT, "the wipe's line")
+        eventually(lambda: window.colour((530, 300)) == TEXT, "the wipe's line")
         window.drag((530, 300), (300, 300))
-        eventually(lambda: colour(window, (300, 300)) == TEXT, "the line to follow")
+        eventually(lambda: window.colour((300, 300)) == TEXT, "the line to follow")
         window.click(DIFFERENCE)
-        eventually(lambda: colour(window, (900, 300)) == (41, 10, 92), "the map's lowest colour")
+        eventually(lambda: window.colour((900, 300)) == (41, 10, 92), "the map's lowest colour")
         window.click(BUDGET)
-        eventually(lambda: colour(window, BUDGET) == ACCENT, "the budget")
+        eventually(lambda: window.colour(BUDGET) == ACCENT, "the budget")
         wait_for_frame(window, 1)
 
 
@@ -217,10 +207,10 @@ def test_keys_and_the_timeline_move_to_exact_frames(window):
 def test_the_legend_hides_a_class_and_the_wheel_zooms(window):
     pause_on_frame_1(window)
     window.press("3")
-    eventually(lambda: colour(window, FIRST_STRIPE) == tuple(palette(2)[1]), "the mask view")
+    eventually(lambda: window.colour(FIRST_STRIPE) == tuple(palette(2)[1]), "the mask view")
     window.click(STAGE, button=5)
     window.click(STAGE, button=5)
-    eventually(lambda: colour(window, FIRST_STRIPE) != tuple(palette(2)[1]), "the zoom")
+    eventually(lambda: window.colour(FIRST_STRIPE) != tuple(palette(2)[1]), "the zoom")
     assert window.pixels(PICTURE_ROW).max() > 200
     window.click(CLASS_1)
     eventually(lambda: window.pixels(PICTURE_ROW).max() < 30, "the class to hide")
@@ -259,10 +249,10 @@ def test_the_gl_scene_and_the_window_share_the_gpu(display, backend, first, capf
 
 
 def test_a_switch_chooses_the_pace(window):
-    eventually(lambda: colour(window, REAL_TIME) == ACCENT, "real time")
+    eventually(lambda: window.colour(REAL_TIME) == ACCENT, "real time")
     window.click(EVERY_FRAME)
     eventually(
-        lambda: colour(window, EVERY_FRAME) == ACCENT != colour(window, REAL_TIME), "the switch"
+        lambda: window.colour(EVERY_FRAME) == ACCENT != window.colour(REAL_TIME), "the switch"
     )
     wait_until_playing(window)
 
@@ -326,11 +316,11 @@ def test_hover_click_box_undo_and_tracking(display, tiny, backend, tmp_path):
     with viewer(display, tmp_path, *options, **(ON_NVIDIA if backend == "cuda" else {})) as window:
 
         def wait_for(point, rgb):
-            eventually(lambda: colour(window, point) == tuple(rgb), f"{rgb} at {point}")
+            eventually(lambda: window.colour(point) == tuple(rgb), f"{rgb} at {point}")
 
         wait_for(red, (200, 0, 0))
         window.move((200, 480))
-        eventually(lambda: colour(window, red) != (200, 0, 0), "the preview")
+        eventually(lambda: window.colour(red) != (200, 0, 0), "the preview")
         window.click((200, 480))
         wait_for(red, palette(3)[1])
         window.press("n")

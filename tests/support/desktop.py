@@ -49,8 +49,24 @@ class Window:
     def title(self):
         return self._do("getwindowname", self._id)
 
+    @property
+    def geometry(self):
+        told = dict(
+            line.split("=") for line in self._do("getwindowgeometry", "--shell", self._id).split()
+        )
+        return tuple(int(told[name]) for name in ("X", "Y", "WIDTH", "HEIGHT"))
+
+    def resize(self, width, height):
+        self._do("windowsize", "--sync", self._id, width, height)
+
+    def kill(self):
+        self._process.kill()
+
     def pixels(self, box=(0, 0, 1360, 800)):
         return np.asarray(ImageGrab.grab(box, xdisplay=self._display))
+
+    def colour(self, point):
+        return tuple(self.pixels((*point, point[0] + 1, point[1] + 1))[0, 0])
 
     def move(self, point):
         self._do("mousemove", "--window", self._id, *point)

@@ -161,7 +161,8 @@ def test_nothing_is_replaced_without_force_and_no_source_ever(folder, monkeypatc
 def started(folder, *arguments, **options):
     command = [*COMMAND, "export", *map(str, arguments)]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    return subprocess.Popen(command, cwd=folder, env=environment(), **pipes, **options)
+    variables = environment(PYTHONDONTWRITEBYTECODE="1")  # a limit on size would cut that short
+    return subprocess.Popen(command, cwd=folder, env=variables, **pipes, **options)
 
 
 def test_ctrl_c_leaves_whole_pictures_and_the_old_files_and_says_how_far(

@@ -10,18 +10,11 @@ import pytest
 
 from maskscope.render.palette import palette
 from support import ROOT, camera, models
-from support.desktop import virtual_display
 from support.running import environment
 from support.videos import numbered_frame, write_frames
 
 GREEN = 0, 255, 0
 HEADINGS = ("Track objects", "Segment frames", "Show your own", "Feed a texture", "Cut a person")
-
-
-@pytest.fixture(scope="module")
-def display():
-    with virtual_display() as name:
-        yield name
 
 
 @pytest.fixture

@@ -26,12 +26,6 @@ def rtsp(tmp_path):
         yield server
 
 
-@pytest.fixture
-def web(tmp_path):
-    with web_server(tmp_path) as server:
-        yield server
-
-
 def shown(source):
     return number_in(to_rgba(source.picture(0)))
 

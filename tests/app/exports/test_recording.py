@@ -1,0 +1,68 @@
+import signal
+import subprocess
+
+import av
+import numpy as np
+import pytest
+
+from maskscope.app.commands import export
+from maskscope.app.exports.outputs import Outputs
+from maskscope.app.exports.writer import ClipWriter
+from maskscope.app.media import live
+from maskscope.app.options import Options
+from maskscope.interop.errors import MaskscopeError
+from support import models
+from support.running import COMMAND, environment, eventually, pixels
+from support.sessions import running
+from support.videos import number_in
+
+
+def numbers_in(video):
+    with av.open(video) as file:
+        return [number_in(frame.to_ndarray(format="rgb24")) for frame in file.decode(video=0)]
+
+
+def assert_unbroken(numbers):
+    assert len(numbers) > 3
+    assert set(np.diff(numbers) % 256) == {1}
+
+
+def test_ctrl_c_ends_a_recording_and_finishes_its_files(web, tmp_path):
+    outputs = "--video=o.mp4", "--images=i"
+    command = [*COMMAND, "export", f"{web.url}/camera", "--model=none", *outputs]
+    with subprocess.Popen(command, cwd=tmp_path, env=environment()) as process:
+        eventually(lambda: (tmp_path / "i" / "00009.jpg").exists(), "some frames")
+        process.send_signal(signal.SIGINT)
+    numbers = numbers_in(tmp_path / "o.mp4")
+    assert process.returncode == 0
+    assert_unbroken(numbers)
+    assert [number_in(pixels(path)) for path in sorted((tmp_path / "i").iterdir())] == numbers
+
+
+def test_a_recording_that_falls_behind_ends_rather_than_drops(web, tmp_path, monkeypatch):
+    add = ClipWriter.add
+
+    def slowly(writer, *arguments):
+        eventually(lambda: writer._source.has_overflowed, "the backlog to fill")
+        add(writer, *arguments)
+
+    monkeypatch.setattr(live, "_BACKLOG_PIXELS", 100_000)
+    monkeypatch.setattr(ClipWriter, "add", slowly)
+    settings = Options(f"{web.url}/camera", "none", backend="cpu").settings()
+    with pytest.raises(MaskscopeError, match=r"cannot keep up .* --pace realtime"):
+        export.run([settings], Outputs(images=tmp_path / "i"), is_watched=False)
+    assert_unbroken([number_in(pixels(path)) for path in sorted((tmp_path / "i").iterdir())])
+
+
+def test_the_window_records_what_it_shows(context, web, tmp_path, backend):
+    model = models.write_linear(tmp_path / "m.onnx", [(4, 4, 4)], -6, (128, 64))
+    settings = Options(f"{web.url}/camera", str(model), backend=backend, opacity=0.1).settings()
+    with running(context, playing=True, settings=settings) as session:
+        session.export(Outputs(tmp_path / "m", video=tmp_path / "o.mp4"))
+        eventually(lambda: (session.update(), session.exports.progress.done > 5)[1], "frames")
+        session.open("demo")
+        eventually(lambda: (session.update(), not session.exports.progress)[1], "its end")
+        told = session.messages[-1].text
+    masks = [np.dstack([255 * pixels(path)] * 2) for path in sorted((tmp_path / "m").iterdir())]
+    assert list(map(number_in, masks)) == numbers_in(tmp_path / "o.mp4")
+    assert told.startswith(f"{len(masks)} frames in ")

@@ -1,0 +1,103 @@
+"""Saving, recovery and export in the real window."""
+
+import json
+from contextlib import closing
+
+import numpy as np
+from PIL import Image
+
+from maskscope.app.projects.claims import drafts_in
+from maskscope.interop.errors import InputError
+from maskscope.render.palette import palette
+from support.desktop import viewer
+from support.projects import open_project
+from support.running import eventually, pixels
+
+SQUARE, SQUARE_AT_END, EXPORT = (150, 490), (290, 490), (450, 535)
+DIALOG_TITLE, RECENT, FIRST_RECENT = (800, 185), (1163, 22), (1250, 58)
+ACCENT, RAISED = (0x2F, 0x74, 0xC0), (0x28, 0x2D, 0x36)
+
+
+def write_clip(folder):
+    folder.mkdir()
+    for n in range(3):
+        rgb = np.full((360, 640, 3), 230, np.uint8)
+        rgb[200:320, 60 + 12 * n : 180 + 12 * n] = 200, 0, 0
+        Image.fromarray(rgb).save(folder / f"{n}.png")
+    return folder
+
+
+def wait_for(window, point, rgb):
+    eventually(lambda: window.colour(point) == tuple(rgb), f"{rgb} at {point}")
+
+
+def restore(window):
+    def button():
+        return np.flatnonzero((window.pixels((0, 648, 600, 649))[0] == ACCENT).all(axis=1)).tolist()
+
+    window.click((eventually(button, "the offer")[0] + 9, 655))
+
+
+def is_saved(home, frame):
+    try:
+        for path in drafts_in(home).glob("*.maskscope"):
+            with closing(open_project(path)) as draft:
+                return draft.setup.frame == frame and draft.editor.mask(
+                    draft.editor.objects[0], frame
+                )
+    except InputError:
+        return False
+
+
+def test_work_survives_a_kill_and_is_then_saved_relocated_and_exported(
+    display, tiny, backend, tmp_path, home
+):
+    clip, cwd = write_clip(tmp_path / "clip"), tmp_path / "cwd"
+    cwd.mkdir()
+    how = {"cwd": cwd, **({"__GLX_VENDOR_LIBRARY_NAME": "nvidia"} if backend == "cuda" else {})}
+    options = "--model", tiny, "--size=256", "--opacity=1", "--box=55,195,185,325"
+    with viewer(display, clip, *options, "--backend", backend, **how) as window:
+        wait_for(window, SQUARE, palette(2)[1])
+        window.press("space", "End")
+        eventually(lambda: is_saved(home, 2), "the draft")
+        window.kill()
+    with viewer(display, "--model=none", "--backend", backend, **how) as window:
+        restore(window)
+        wait_for(window, SQUARE_AT_END, palette(2)[1])
+        window.press("ctrl+s")
+        wait_for(window, DIALOG_TITLE, RAISED)
+        window.press("Return")
+        eventually(lambda: not any(drafts_in(home).iterdir()), "the project")
+        window.kill()
+    moved = clip.rename(tmp_path / "moved")
+    with viewer(display, "--model=none", "--backend", backend, **how) as window:
+        restore(window)
+        wait_for(window, DIALOG_TITLE, RAISED)
+        window.type(str(moved))
+        window.press("Return")
+        eventually(lambda: window.title.startswith("moved ["), "the source")
+        wait_for(window, SQUARE_AT_END, palette(2)[1])
+        window.press("x")
+        wait_for(window, EXPORT, ACCENT)
+        window.click(EXPORT)
+        coco = tmp_path / "clip-export" / "coco.json"
+        eventually(coco.exists, "the export")
+    assert [a["image_id"] for a in json.loads(coco.read_text())["annotations"]] == [1, 2, 3]
+    assert pixels(coco.with_name("masks") / "2.png")[260, [70, 150]].tolist() == [0, 1]
+    assert not any(cwd.iterdir())
+
+
+def test_the_layout_and_the_recent_files_come_back_and_keys_change_the_clip(display, tmp_path):
+    first, _ = write_clip(tmp_path / "a"), write_clip(tmp_path / "b")
+    with viewer(display, first, "--model=none", CUDA_VISIBLE_DEVICES="") as window:
+        window.press("Next")
+        eventually(lambda: window.title.startswith("b ["), "the next clip")
+        window.resize(1360, 600)
+        wait_for(window, (900, 597), (0x0D, 0x0F, 0x13))
+    with viewer(display, "--model=none", CUDA_VISIBLE_DEVICES="") as window:
+        assert window.geometry == (0, 0, 1360, 600)
+        before = window.pixels((1150, 45, 1340, 70))
+        window.click(RECENT)
+        eventually(lambda: (window.pixels((1150, 45, 1340, 70)) != before).any(), "the menu")
+        window.click(FIRST_RECENT)
+        eventually(lambda: window.title.startswith("b ["), "the recent file")

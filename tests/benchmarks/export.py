@@ -1,0 +1,64 @@
+"""Export against bench, and its memory: export.py WEIGHTS DATA. It needs a GPU."""
+
+import json
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import av
+import psutil
+import speed
+
+from support.running import COMMAND, environment
+
+
+def repeated(clip, times):
+    path = clip.with_name(f"{clip.stem}-{times}.mp4")
+    with av.open(path, "w") as target:
+        for turn in range(times):
+            with av.open(clip) as source:
+                video = source.streams.video[0]
+                stream = target.streams[0] if turn else target.add_stream_from_template(video)
+                for packet in filter(lambda packet: packet.size, source.demux(video)):
+                    shift = turn * video.duration
+                    packet.pts, packet.dts, packet.stream = (
+                        packet.pts + shift,
+                        packet.dts + shift,
+                        stream,
+                    )
+                    target.mux(packet)
+    return path
+
+
+def export(source, box, frames, outputs=("masks", "coco"), **options):
+    """Frames a second from the first mask's file to the last output's, and MiB at two frames."""
+    with tempfile.TemporaryDirectory() as name:
+        folder, memory = Path(name), {}
+        names = {"coco": "c.json", "video": "v.mp4", "save-project": "p.maskscope"}
+        options |= {output: folder / names.get(output, output) for output in outputs}
+        words = [*(f"--{k}={v}" for k, v in options.items()), *(f"--box={text}" for text in box)]
+        command = [*COMMAND, "export", source, f"--frames={frames}", *words]
+        with subprocess.Popen(command, env=environment(), stdout=subprocess.DEVNULL) as process:
+            for frame in (1000, 10_000)[: 2 * (frames > 10_000)]:
+                while process.poll() is None and not (folder / f"masks/{frame:05}.png").exists():
+                    time.sleep(0.02)
+                memory[frame] = round(psutil.Process(process.pid).memory_info().rss / 2**20)
+        assert process.returncode == 0
+        assert len(json.loads((folder / "c.json").read_text())["images"]) == frames
+        times = [path.stat().st_mtime for path in folder.glob("**/*.*")]
+        return (frames - 1) / (max(times) - min(times)), memory
+
+
+if __name__ == "__main__":
+    on_gpu = {"backend": "cuda", "decoder": "gpu"}
+    for objects, size in ((1, 1024), (8, 1024), (1, 512)):
+        work = speed.sam(objects, size)
+        bench = speed.ours(**work, **speed.ON_GPU)["fps"]
+        fps, _ = export(**work, **on_gpu, frames=speed.CLIP_FRAMES)
+        print(f"{objects} at {size}: {fps:.1f} of {bench:.1f} FPS, {fps / bench:.0%}", flush=True)
+    every = "masks", "coco", "images", "video", "cutout"
+    print(f"all five: {export(**speed.sam(1, 1024), frames=300, outputs=every)[0]:.1f} FPS")
+    work = speed.sam(1, 512) | {"source": repeated(speed.clip("dog"), 9)}
+    for outputs in (("masks", "coco"), ("masks", "coco", "save-project")):
+        print(outputs, export(**work, **on_gpu, frames=10_100, outputs=outputs), flush=True)
