@@ -70,9 +70,8 @@ class FileDialog:
         browser = self._session.browser
         if missing := browser.missing:
             browser.missing, self._folder = None, missing.project.parent
-            self.ask_for(
-                f"Where is {missing.name} now?", partial(browser.open_project, missing.project)
-            )
+            take = partial(browser.open_project, missing.project)
+            self.ask_for(f"Where is {missing.name} now?", take, not Path(missing.name).suffix)
             self._problem = f"{missing.cause}."
 
     def _enter(self, folder: Path) -> None:
