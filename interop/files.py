@@ -37,9 +37,10 @@ def replacing(path: Path) -> Iterator[Path]:
     try:
         yield partial
         partial.replace(path)
-    finally:
-        if os.path.exists(partial):
+    except BaseException:
+        with suppress(OSError):
             partial.unlink()
+        raise
 
 
 def write_atomically(path: Path, data: bytes) -> None:

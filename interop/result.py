@@ -63,10 +63,9 @@ class Scores(_Layer):
         """Above it, a single channel means foreground."""
         return 0.5 if self.probabilities else 0.0
 
-    def ids_of(self, labels: HostArray) -> HostArray:
-        """A new array."""
+    def ids_of(self, labels: HostArray, may_share: bool = False) -> HostArray:
         if self.ids == tuple(range(len(self.ids))):
-            return labels.copy()
+            return labels if may_share else labels.copy()
         return np.array(self.ids, np.uint8).take(labels)
 
 

@@ -8,9 +8,10 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import IO
 
-from maskscope.app.exports.rle import Region
+from maskscope.app.exports.rle import Changes, regions
 from maskscope.interop.files import partial_of, writing
 
+_BATCH_FRAMES, _BATCH_CHANGES = 32, 100_000
 _HEAD = '{"info":{"description":"Model-labelled, exported by maskscope"},"licenses":[],\n'
 
 
@@ -28,6 +29,7 @@ class Coco:
         self._videos: list[str] = []
         self._images = self._annotations = self._tracks_before = 0
         self._last_track = -1
+        self._batch: list[tuple[Changes, Mapping[int, str]]] = []
         with writing(path), ExitStack() as parts:
             parts.callback(self._partial.unlink, missing_ok=True)
             self._file = parts.enter_context(self._partial.open("w"))
@@ -37,6 +39,7 @@ class Coco:
 
     def begin_clip(self, name: str, categories: Iterable[str]) -> None:
         """Categories of the same name are one, across clips."""
+        self._annotate()
         self._videos.append(name)
         self._tracks_before = self._last_track + 1  # a class may have the id 0
         for category in categories:
@@ -45,35 +48,46 @@ class Coco:
     def _category(self, name: str) -> int:
         return self._categories.setdefault(name, len(self._categories) + 1)
 
-    def add(
-        self,
-        file_name: str,
-        frame: int,
-        size: tuple[int, int],
-        found: Iterable[tuple[Region, str]],
-    ) -> None:
-        """Each region comes with its category."""
-        (width, height), video = size, len(self._videos)
+    def add(self, file_name: str, frame: int, ids: Changes, categories: Mapping[int, str]) -> None:
+        """Ids with no category are left out."""
+        if self._batch and self._batch[0][0].shape != ids.shape:
+            self._annotate()
         self._images += 1
-        image = {"file_name": file_name, "width": width, "height": height}
+        self._batch.append((ids, categories))
+        image = {"file_name": file_name, "width": ids.shape[1], "height": ids.shape[0]}
         with writing(self._path):
-            _append(self._spool, self._images, image | {"video_id": video, "frame_id": frame})
-            for region, category in found:
+            _append(
+                self._spool,
+                self._images,
+                image | {"video_id": len(self._videos), "frame_id": frame},
+            )
+        changes = sum(len(ids.places) for ids, _ in self._batch)
+        if len(self._batch) == _BATCH_FRAMES or changes > _BATCH_CHANGES:
+            self._annotate()
+
+    def _annotate(self) -> None:
+        batch, self._batch = self._batch, []
+        with writing(self._path):
+            for region in regions([ids for ids, _ in batch]) if batch else ():
+                ids, categories = batch[region.number]
+                if region.id not in categories:
+                    continue
                 self._annotations += 1
                 track = self._tracks_before + region.id
                 self._last_track = max(self._last_track, track)
                 annotation = {
-                    "image_id": self._images,
-                    "category_id": self._category(category),
+                    "image_id": self._images - len(batch) + region.number + 1,
+                    "category_id": self._category(categories[region.id]),
                     "track_id": track,
                     "bbox": region.box_xywh,
                     "area": region.area,
                     "iscrowd": 0,
-                    "segmentation": {"size": (height, width), "counts": region.counts},
+                    "segmentation": {"size": ids.shape, "counts": region.counts},
                 }
                 _append(self._file, self._annotations, annotation)
 
     def finish(self) -> None:
+        self._annotate()
         with writing(self._path):
             self._file.write('],\n"images":[')
             self._spool.seek(0)

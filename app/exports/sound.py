@@ -1,12 +1,13 @@
 """Carries a video's sound into its export: as it is if the container takes it, else as AAC."""
 
 from collections.abc import Iterator
+from fractions import Fraction
 from typing import Any
 
 import av
 from av.container import InputContainer, OutputContainer
 
-from maskscope.app.media.container import all_packets
+from maskscope.app.media.container import all_packets, as_fraction
 
 _COPIED = {
     "mp4": ("aac", "mp3", "ac3", "eac3"),
@@ -26,15 +27,18 @@ class Sound:
         self.is_damaged = False
         self._stream = stream = next(s for s in source.streams.audio if s.codec_context)
         self._start_s, self._target = start_s, target
-        self._is_copied = stream.codec_context.codec.canonical_name in _COPIED[kind]
+        decoder = stream.codec_context
+        self._is_copied = decoder.codec.canonical_name in _COPIED[kind]
         self._out: Any
         if self._is_copied:
             self._out = target.add_stream_from_template(stream)
         else:
-            rate = stream.rate if stream.rate in _AAC_RATES else _AAC_RATES[0]
-            layout = "mono" if stream.channels == 1 else "stereo"
-            self._out = target.add_stream("aac", rate, layout=layout)
-            self._out.bit_rate = 96_000 * min(stream.channels, 2)
+            rate = decoder.sample_rate if decoder.sample_rate in _AAC_RATES else _AAC_RATES[0]
+            is_mono = decoder.channels == 1
+            self._out = target.add_stream("aac", rate)
+            self._out.codec_context.layout = "mono" if is_mono else "stereo"
+            self._out.codec_context.bit_rate = 96_000 if is_mono else 192_000
+        self._tick = as_fraction(stream.time_base) or Fraction(1)
         self._packets = self._read(source)
         self._next = next(self._packets, None)
         self._last_dts: int | None = None
@@ -46,7 +50,7 @@ class Sound:
             for packet in all_packets(source):
                 if packet.stream_index != self._stream.index or packet.pts is None:
                     continue
-                packet.pts = packet.dts = packet.pts - round(self._start_s / packet.time_base)
+                packet.pts = packet.dts = packet.pts - round(self._start_s / self._tick)
                 # A decoder needs the packet before the first, which the container then hides.
                 if packet.pts + (1 + self._is_copied) * (packet.duration or 0) > 0:
                     yield packet
@@ -54,7 +58,7 @@ class Sound:
             self.is_damaged = True
 
     def carry_up_to(self, seconds: float) -> None:
-        while (packet := self._next) and (packet.pts or 0) * packet.time_base < seconds:
+        while (packet := self._next) and (packet.pts or 0) * self._tick < seconds:
             if self._last_dts is None or (packet.dts or 0) > self._last_dts:
                 self._last_dts = packet.dts
                 self._copy(packet) if self._is_copied else self._convert(packet)

@@ -85,8 +85,9 @@ class VideoWriter:
         with self._blaming():
             if self._stream is None:
                 self._open((frame.width, frame.height), seconds)
+            encoder = self._stream.codec_context
             frame = frame.reformat(
-                *(self._stream.width, self._stream.height, "yuv420p"),
+                *(encoder.width, encoder.height, "yuv420p"),
                 dst_colorspace="ITU709",
                 src_color_range=_FULL,
                 dst_color_range=_LIMITED,

@@ -12,7 +12,7 @@ import numpy as np
 
 from maskscope.app.exports.coco import Coco
 from maskscope.app.exports.outputs import Outputs
-from maskscope.app.exports.rle import Region, regions
+from maskscope.app.exports.rle import Changes
 from maskscope.app.exports.video import VideoWriter
 from maskscope.app.media.pictures import PictureSource
 from maskscope.app.media.source import Source
@@ -48,7 +48,7 @@ class _Frame:
     categories: Mapping[int, str]
 
 
-_Encoded = tuple[list[Region], Counts | None]
+_Encoded = tuple[Changes | None, Counts | None]
 
 
 class ClipWriter:
@@ -138,12 +138,12 @@ class ClipWriter:
         if outputs.cutout and cutout is not None:
             write_cutout(outputs.cutout / f"{frame.stem}.png", cutout)
         if frame.scores and isinstance(masks, Masks):
-            ids, counts = frame.scores.ids_of(masks.labels), masks.counts
+            ids, counts = frame.scores.ids_of(masks.labels, may_share=True), masks.counts
         else:
             ids, counts = np.zeros(frame.size[::-1], np.uint8), None
         if outputs.masks:
             write_mask(outputs.masks / f"{frame.stem}.png", ids)
-        return list(regions(ids, frame.categories)) if self._coco else [], counts
+        return Changes.of(ids) if self._coco else None, counts
 
     def _collect(self, leave: int) -> None:
         """In order: all that is done, and as much more as it must."""
@@ -151,12 +151,11 @@ class ClipWriter:
             frame, encoded, filmed = self._jobs[0]
             if len(self._jobs) <= leave and not (encoded.done() and (not filmed or filmed.done())):
                 return
-            found, counts = encoded.result()
+            changes, counts = encoded.result()
             if filmed:
                 filmed.result()
-            if self._coco:
-                named = ((region, frame.categories[region.id]) for region in found)
-                self._coco.add(self._file_name(frame), frame.index, frame.size, named)
+            if self._coco and changes:
+                self._coco.add(self._file_name(frame), frame.index, changes, frame.categories)
             if counts and counts.non_finite and frame.scores and not self.first_broken:
                 self.first_broken = counts, frame.scores, frame.index
             self._jobs.popleft()

@@ -58,7 +58,6 @@ if __name__ == "__main__":
         fps, _ = export(**work, **on_gpu, frames=speed.CLIP_FRAMES)
         print(f"{objects} at {size}: {fps:.1f} of {bench:.1f} FPS, {fps / bench:.0%}", flush=True)
     every = "masks", "coco", "images", "video", "cutout"
-    print(f"all five: {export(**speed.sam(1, 1024), frames=300, outputs=every)[0]:.1f} FPS")
+    print(f"all five: {export(**speed.sam(1, 1024), frames=150, outputs=every)[0]:.1f} FPS")
     work = speed.sam(1, 512) | {"source": repeated(speed.clip("dog"), 9)}
-    for outputs in (("masks", "coco"), ("masks", "coco", "save-project")):
-        print(outputs, export(**work, **on_gpu, frames=10_100, outputs=outputs), flush=True)
+    print("MiB resident:", export(**work, **on_gpu, frames=10_100)[1], flush=True)

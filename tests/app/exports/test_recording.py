@@ -58,8 +58,11 @@ def test_the_window_records_what_it_shows(context, web, tmp_path, backend):
     model = models.write_linear(tmp_path / "m.onnx", [(4, 4, 4)], -6, (128, 64))
     settings = Options(f"{web.url}/camera", str(model), backend=backend, opacity=0.1).settings()
     with running(context, playing=True, settings=settings) as session:
+        eventually(lambda: (session.update(), web.sent > 70)[1], "its rate to be measured")
         session.export(Outputs(tmp_path / "m", video=tmp_path / "o.mp4"))
-        eventually(lambda: (session.update(), session.exports.progress.done > 5)[1], "frames")
+        progress = session.exports.progress
+        eventually(lambda: (session.update(), progress.done > 5 or progress.outcome)[1], "frames")
+        assert progress.outcome is None
         session.open("demo")
         eventually(lambda: (session.update(), not session.exports.progress)[1], "its end")
         told = session.messages[-1].text
