@@ -49,6 +49,10 @@ class Browser:
 
     def _open(self, wish: Wish) -> None:
         self._requests += 1
+        if not wish.project and (known := self._shelf.of_source(wish.source)):
+            named = known.path if self._shelf.is_named(known) else None
+            project = Found(named, wish.source, known.setup) if named else None
+            wish = replace(wish, project=project, document=known, may_be_new=True)
         try:
             self._opener.open(wish)
         except MaskscopeError as error:

@@ -36,12 +36,6 @@ class Editor:
         self._future: list[_Objects] = []
         self._last_change: object = None
 
-    @classmethod
-    def given(cls, prompts: Iterable[GivenPrompt], picture: Picture) -> "Editor":
-        editor = cls()
-        editor.begin_with(prompts, picture)
-        return editor
-
     def begin_with(
         self,
         prompts: Iterable[GivenPrompt],

@@ -12,6 +12,7 @@ from maskscope.app.media.opening import GL_DEMO, LiveWishes, open_source
 from maskscope.app.media.source import Source
 from maskscope.app.projects.document import Document
 from maskscope.app.projects.opening import Found
+from maskscope.app.projects.sources import changed
 from maskscope.interop.gl import GlContext
 from maskscope.interop.picture import Picture
 
@@ -22,7 +23,8 @@ class Wish:
     name: str
     live: LiveWishes | None = None
     project: Found | None = None
-    document: Document | None = None  # the project's, if the window has it already
+    document: Document | None = None  # if the window has it already
+    may_be_new: bool = False  # if the source has changed, it then opens without that document
 
 
 @dataclass(frozen=True)
@@ -30,13 +32,24 @@ class Opened:
     wish: Wish
     source: Source
     first: Picture
-    document: Document | None = None  # that was read for it
+    document: Document
 
 
 @dataclass(frozen=True)
 class _Attempt:
     name: str
     outcome: "Future[Opened]" = field(default_factory=Future)
+
+
+def _checked(wish: Wish) -> tuple[Wish, list[str]]:
+    """The source may have changed since the window last showed it."""
+    if wish.document is None or wish.document.fits_its_source():
+        return wish, []
+    if not wish.may_be_new:
+        raise changed(wish.source, wish.name)
+    return Wish(wish.source, wish.name), [
+        f"{wish.name} has changed, so its objects were set aside."
+    ]
 
 
 class Opener:
@@ -69,16 +82,19 @@ class Opener:
         thread.start()
 
     def _open(self, wish: Wish, new_context: Callable[[], GlContext] | None) -> Opened:
-        project, source = wish.project, BlankSource((1, 1))
-        opened: tuple[Source, Picture] = source, source.frame(0)
+        wish, remarks = _checked(wish)
+        project, blank = wish.project, BlankSource((1, 1))
+        opened: tuple[Source, Picture] = blank, blank.frame(0)
         if wish.source is not None:
             start = project.setup.frame if project else 0
             opened = open_source(wish.source, start, wish.live, new_context)
         with ExitStack() as rollback:
             rollback.callback(opened[0].close)
-            document = (
-                project.open(opened[0], self._home) if project and not wish.document else None
+            document = wish.document or (
+                project.open(opened[0], self._home) if project else Document(wish.source)
             )
+            document.take_fingerprint()
+            document.remarks += remarks
             rollback.pop_all()
         return Opened(wish, *opened, document)
 
@@ -92,9 +108,9 @@ class Opener:
     def _abandon(self) -> None:
         def discard(outcome: "Future[Opened]") -> None:
             if not outcome.exception():
-                outcome.result().source.close()
-                if document := outcome.result().document:
-                    document.close()
+                (opened := outcome.result()).source.close()
+                if opened.document is not opened.wish.document:
+                    opened.document.close()
 
         attempt, self._attempt = self._attempt, None
         if attempt:

@@ -102,8 +102,8 @@ class Session:
     ) -> None:
         """Takes over source and document. If the first model fails to load, `update` raises."""
         settings, editor = self._settings, document.editor
-        is_given = bool(settings.frames or settings.project or not settings.prompts)
-        self.shelf.show(document, source.live, is_given, awaits_model=True)
+        is_given = bool(settings.frames or not (settings.prompts or settings.categories))
+        self.shelf.show(document, source.live, is_given, keeps_model=True)
         self._tracking = Tracking(editor, self.pipeline, self.messages.warn)
         self._first_size = first.size
         if truth:
@@ -134,7 +134,7 @@ class Session:
         if model and not model.input:
             if blank_size != model.output_size:
                 blank = BlankSource(model.output_size)
-                document = self.shelf.current if blank_size else None
+                document = self.shelf.current if blank_size else Document(None)
                 self._adopt(Opened(Wish(None, blank.name), blank, blank.frame(0), document))
         elif blank_size and not self._opener.busy:
             self.open(self._last_source)
@@ -268,8 +268,7 @@ class Session:
 
     def _adopt(self, opened: Opened) -> None:
         wish, source, first = opened.wish, opened.source, opened.first
-        known = None if source.live or wish.source is None else self.shelf.of_source(wish.source)
-        document = opened.document or wish.document or known or Document(wish.source)
+        document = opened.document
         editor, self._last_source = document.editor, wish.source or self._last_source
         self._settings = replace(self._settings, project=wish.project)
         is_sam = self.has_sam
@@ -284,7 +283,9 @@ class Session:
         self.tuner.update(first.size)  # its crop may miss the new picture
         playing = source.live or not is_sam  # SAM waits for a click
         self.pipeline.set_source(source, first, None, playing, editor.work)
-        self.shelf.show(document, source.live, bool(project), awaits_model=bool(project))
+        self.shelf.show(
+            document, source.live, bool(project), keeps_model=bool(project or editor.objects)
+        )
         self.browser.arrive()
         self._tracking = Tracking(editor, self.pipeline, self.messages.warn)
         self._listen_to(source)

@@ -53,21 +53,24 @@ class Shelf:
 
     def of_source(self, text: str | None) -> Document | None:
         address = address_of(text)
-        return next((d for d in self._documents[::-1] if d.address == address), None)
+        return next((d for d in self._documents[::-1] if text and d.address == address), None)
 
     def of_project(self, path: Path) -> Document | None:
         return next((d for d in self._documents if d.path == path.resolve()), None)
 
     def show(
-        self, document: Document, is_live: bool, is_given: bool = False, awaits_model: bool = False
+        self, document: Document, is_live: bool, is_given: bool = False, keeps_model: bool = False
     ) -> None:
-        """Objects that were `given`, and can be had again, get no draft until they are changed."""
+        """Objects that were `given`, and can be had again, get no draft until they are changed.
+
+        If it `keeps_model`, the one that happens to be running does not become its own.
+        """
         left, self.current, self.is_live = self.current, document, is_live
         if left is not document:
             self._leave(left)
         while document.remarks:
             self._messages.warn(document.remarks.pop())
-        if not awaits_model:
+        if not keeps_model:
             self._model = None
         if not is_live:
             self._documents = [d for d in self._documents if d is not document] + [document]

@@ -47,10 +47,12 @@ def cuda_device_of(array: Any) -> int | None:
 
 
 def on_host(array: Any) -> HostArray:
+    """NumPy's usual float64 becomes float32."""
     try:
-        return array if isinstance(array, np.ndarray) else np.from_dlpack(array)
+        values = array if isinstance(array, np.ndarray) else np.from_dlpack(array)
     except (BufferError, RuntimeError, TypeError) as error:
         raise InputError(f"The array cannot be read: {error}") from error
+    return values.astype(np.float32) if values.dtype == np.float64 else values
 
 
 def _view(tensor: _Tensor) -> DeviceArray:

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from maskscope.app.commands.console import Advance, progress_bar, tell, tell_non_finite
-from maskscope.app.commands.rig import Rig, first_document, open_rig
+from maskscope.app.commands.rig import Rig, first_document, open_rig, require_masks
 from maskscope.app.commands.stopping import Stopper
 from maskscope.app.exports import places
 from maskscope.app.exports.coco import Coco
@@ -17,33 +17,31 @@ from maskscope.app.exports.outputs import Outputs
 from maskscope.app.exports.progress import summary_of
 from maskscope.app.exports.writer import ClipWriter
 from maskscope.app.media.live import LiveSource
+from maskscope.app.media.opening import names_no_file, open_source
 from maskscope.app.pacing import Pace
 from maskscope.app.projects.claims import Claim
 from maskscope.app.projects.document import as_kept
 from maskscope.app.projects.records import Setup
-from maskscope.app.projects.sources import is_there, stem_of
 from maskscope.app.settings import Settings
 from maskscope.interop.errors import InputError, MaskscopeError, explain
 from maskscope.interop.files import config_folder
 from maskscope.models.backends.backend import CancelledError
 from maskscope.models.sam2.history import Mark
+from maskscope.models.sam2.request import SamRequest
 
 _REPORT_EVERY_S = 0.1
 
 
 def run(clips: list[Settings], outputs: Outputs, is_watched: bool) -> None:
-    names = list(
-        places.unique(stem_of(str(c.project.path) if c.project else c.source) for c in clips)
-    )
-    names = names if len(clips) > 1 else [""]
+    given = [str(clip.project.path) if clip.project else clip.source for clip in clips]
+    names = list(places.names_for(given)) if len(clips) > 1 else [""]
     for name in names:
         places.require_room(outputs.within(name))
         for clip in clips:
             projects = [clip.project.path] if clip.project else []
             places.require_source_safe(outputs.within(name), clip.source, *projects)
-    for clip in clips[1:]:  # not only once the others are done
-        if clip.source and not is_there(clip.source):
-            raise InputError(f"{clip.source} does not exist, or holds no pictures.")
+    for clip, name in zip(clips, names, strict=True) if len(clips) > 1 else ():
+        _try_out(clip, name, outputs)
     export = _Export(outputs, is_watched)
     with closing(export), export.stopper.listening(is_watched):
         try:
@@ -61,6 +59,19 @@ def run(clips: list[Settings], outputs: Outputs, is_watched: bool) -> None:
     print(json.dumps({"summary": summary}) if is_watched else summary)
     if export.flaw:
         raise export.flaw
+
+
+def _try_out(clip: Settings, name: str, outputs: Outputs) -> None:
+    """So that a fault of the last clip does not show only once the others are done."""
+    if clip.source is None or names_no_file(clip.source):
+        return
+    try:
+        source, first = open_source(clip.source, clip.start)
+        with closing(source), closing(first_document(clip, source, first)) as document:
+            if outputs.needs_masks:
+                require_masks(clip, document)
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from error
 
 
 @contextmanager
@@ -107,18 +118,34 @@ class _Export:
             if outputs.coco and not self._coco:
                 self._coco = self._parts.enter_context(closing(Coco(outputs.coco)))
             writer = ClipWriter(outputs, rig.source, rig.machine.gpu, rig.meter, self._coco, name)
-            with closing(writer):
-                try:
-                    self.has_begun = True
-                    self._write(rig, writer, outputs, name)
-                finally:
-                    self.stopper.action = None
-                    with suppress(Exception):  # the first failure is the one to tell
-                        writer.drain()
-                    self.written += writer.written
-                    if writer.written:
-                        self._reached = f"frame {writer.last_written} of {rig.source.name}"
+            with ExitStack() as ending:
+                ending.callback(self._count, writer, rig.source.name)
+                ending.callback(writer.close)
+                ending.callback(setattr, self.stopper, "action", None)
+                self.has_begun = True
+                self._write(rig, writer, outputs, name)
             self._remark(rig, writer, outputs)
+
+    def _count(self, writer: ClipWriter, source: str) -> None:
+        self.written += writer.written
+        if writer.written:
+            self._reached = f"frame {writer.last_written} of {source}"
+
+    def _heed_model(self, rig: Rig) -> None:
+        """A project's masks stand, unless they are to be renewed."""
+        project, model, editor = rig.settings.project, rig.engine.model, rig.document.editor
+        if not (project and editor.objects and model):
+            return
+        kept, running = project.setup.model, as_kept(model)
+        if not isinstance(running, SamRequest):
+            self._warn(f"The objects are left out, since {model.request.name} is not SAM 2.1.")
+        elif isinstance(kept, SamRequest) and replace(kept, precision=running.precision) != running:
+            if self._outputs.renew:
+                editor.outdate_masks()
+            else:
+                self._warn(
+                    "The project's masks are from another model or size; --renew replaces them."
+                )
 
     def _write(self, rig: Rig, writer: ClipWriter, outputs: Outputs, name: str) -> None:
         source, settings = rig.source, rig.settings
@@ -128,7 +155,12 @@ class _Export:
             first = source.picture(0) or rig.first  # the model has taken a while to load
             rig = replace(rig, first=first, document=first_document(settings, source, first))
             self.stopper.action = source.end
-            tell(None if settings.frames else f"Recording {source.name}; Ctrl-C ends it.")
+            tell(
+                None
+                if settings.frames
+                else f"Recording {source.name}, without sound; Ctrl-C ends it."
+            )
+        self._heed_model(rig)
         results = rig.results(
             f"Exporting {name}".strip(),
             settings.frames,
@@ -153,8 +185,7 @@ class _Export:
             self._unwritten.remove(outputs.video)
         if outputs.save_project:
             model = as_kept(rig.engine.model) or rig.document.setup.model
-            rig.document.setup = Setup(model, style, settings.start)
-            rig.document.save_as(outputs.save_project, move=False)
+            rig.document.save_copy(outputs.save_project, Setup(model, style, settings.start))
             self._unwritten.remove(outputs.save_project)
 
     @contextmanager

@@ -91,11 +91,28 @@ def first_document(
     if settings.tracks and settings.source and not (prompts or project):
         prompts = (GivenPrompt(1, DEMOS[settings.source](first.index)),)
     with ExitStack() as rollback:
-        document = project.open(source, home) if project else Document(settings.source)
+        # They replace saved clicks, and cannot be undone.
+        is_copy = bool(home and (prompts or settings.categories))
+        document = (
+            project.open(source, None if is_copy else home)
+            if project
+            else Document(settings.source)
+        )
+        if project and is_copy:
+            document.remarks.append(
+                f"The prompts go into a draft, and {project.path.name} stays as it is."
+            )
         rollback.callback(document.close)
         document.editor.begin_with(prompts, first, settings.categories)
         rollback.pop_all()
     return document
+
+
+def require_masks(settings: Settings, document: Document) -> None:
+    if settings.model is None:
+        raise InputError("There are no masks without a model; give one with --model.")
+    if isinstance(settings.model, SamRequest) and not document.editor.objects:
+        raise InputError(f"SAM 2.1 has nothing to track; {_GIVE_PROMPT}.")
 
 
 def open_window(size: tuple[int, int], use_prime: bool) -> WindowContext:
@@ -208,12 +225,9 @@ def open_rig(settings: Settings, drawing: bool, needs_masks: bool = False) -> It
         request, truth = settings.model, first_truth(settings, source)
         document = stack.enter_context(closing(first_document(settings, source, first)))
         tell(*document.remarks)
-        needs_masks = needs_masks or bool(truth)
-        if needs_masks and request is None:
-            raise InputError("There are no masks without a model; give one with --model.")
+        if needs_masks := needs_masks or bool(truth):
+            require_masks(settings, document)
         if isinstance(request, SamRequest) and not document.editor.objects:
-            if needs_masks:
-                raise InputError(f"SAM 2.1 has nothing to track; {_GIVE_PROMPT}.")
             tell(f"Running no model, since SAM 2.1 has nothing to track; {_GIVE_PROMPT}.")
             request = None
         context = offscreen() if drawing else None

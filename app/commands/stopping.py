@@ -9,6 +9,10 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
+_STOPS = [
+    getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)
+]
+
 
 class Stopper:
     """Without an `action`, and the second time, a stop is a `KeyboardInterrupt`."""
@@ -38,8 +42,9 @@ class Stopper:
     def listening(self, is_watched: bool) -> Iterator[None]:
         """A watcher closes our standard input to cancel, and so does its death."""
         with ExitStack() as stack:
-            for number in (signal.SIGINT, signal.SIGTERM):
-                stack.callback(signal.signal, number, signal.signal(number, self._on_signal))
+            for number in _STOPS:
+                if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+                    stack.callback(signal.signal, number, signal.signal(number, self._on_signal))
             stack.callback(self._asked.put, None)
             for listen in (self._act, *[self._await_end_of_input] * is_watched):
                 threading.Thread(target=listen, name="stopper", daemon=True).start()

@@ -37,6 +37,7 @@ def run(settings: Settings, use_prime: bool) -> None:
         source, first = open_inputs(settings, stack, window, attended=True)
         truth, home = first_truth(settings, source), config_folder()
         document = stack.enter_context(closing(first_document(settings, source, first, home)))
+        document.take_fingerprint()
         context = window()
         machine = stack.enter_context(closing(Machine(context)))
         session = Session(machine, meter, settings, context.glfw.post_empty_event, home=home)
@@ -64,6 +65,7 @@ class _Loop:
         self._layout = Layout(context, session.shelf.preferences)
         self._told: set[str] = set()
         self._title = ""
+        self._spared: object = None  # the export that one wish to close has not ended
         self._progress = ProgressLine()
         self._redraws = 0
         self._last_input = 0.0
@@ -73,6 +75,7 @@ class _Loop:
         self._context.enter()
         glfw.swap_interval(1)
         glfw.set_drop_callback(window, lambda _, paths: session.open_dropped(paths))
+        glfw.set_window_close_callback(window, self._on_close)
         glfw.show_window(window)
         while not glfw.window_should_close(window) and not self._frames_done():
             self._wait()
@@ -83,6 +86,13 @@ class _Loop:
                 self._redraw()
             session.swapped()
         self._layout.save()
+
+    def _on_close(self, window: object) -> None:
+        exports = self._session.exports
+        if exports.progress and not exports.recording and exports.progress is not self._spared:
+            self._spared = exports.progress
+            self._context.glfw.set_window_should_close(window, False)
+            self._session.messages.warn("An export is under way. Close again to cancel it.")
 
     def _wait(self) -> None:
         glfw, session = self._context.glfw, self._session

@@ -1,6 +1,7 @@
 """The window's one export at a time."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from maskscope.app.exports import places
 from maskscope.app.exports.child import ChildExport
@@ -9,7 +10,7 @@ from maskscope.app.exports.progress import Progress
 from maskscope.app.exports.recording import Recording
 from maskscope.app.media.source import Source
 from maskscope.app.messages import Messages
-from maskscope.app.projects.document import Document
+from maskscope.app.projects.document import Document, as_kept
 from maskscope.app.switches import Switches
 from maskscope.interop.gpu import Gpu
 
@@ -41,11 +42,11 @@ class Exports:
             return
         switches = self._switches
         arguments = [*outputs.arguments(), f"--backend={switches.backend}"]
-        arguments += ["--model=none"] * (switches.model is None)
         arguments += ["--no-rewrite"] * (not switches.execution.rewrites)
         if document.source and document.source != document.address:  # a URL's password is not kept
             arguments.append(f"--relocate={document.source}")
-        self._running = ChildExport(document, arguments, self._wake)
+        setup = replace(document.setup, model=as_kept(switches.model))
+        self._running = ChildExport(document, setup, arguments, self._wake)
 
     def stop(self) -> None:
         """Cancels an export, and finishes a recording."""

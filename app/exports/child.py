@@ -8,11 +8,12 @@ import tempfile
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from maskscope.app.exports.progress import Progress
 from maskscope.app.projects.document import Document
-from maskscope.app.projects.records import SUFFIX
+from maskscope.app.projects.records import SUFFIX, Setup
 from maskscope.interop.errors import explain
 
 _PATIENCE_S = 20
@@ -21,9 +22,12 @@ _PATIENCE_S = 20
 class ChildExport:
     """Works on a copy of the document, so that editing can go on."""
 
-    def __init__(self, document: Document, arguments: list[str], wake: Callable[[], None]) -> None:
+    def __init__(
+        self, document: Document, setup: Setup, arguments: list[str], wake: Callable[[], None]
+    ) -> None:
         self.progress = Progress("Starting the export")
-        self._document, self._arguments, self._wake = document, arguments, wake
+        self._save_copy = partial(document.save_copy, setup=setup)
+        self._arguments, self._wake = arguments, wake
         self._process: subprocess.Popen[str] | None = None
         self._lock, self._is_cancelled = threading.Lock(), False
         self._thread = threading.Thread(target=self._run, name="export")
@@ -32,7 +36,7 @@ class ChildExport:
     def _run(self) -> None:
         try:
             with tempfile.TemporaryDirectory(prefix="maskscope-") as folder:
-                self._document.save_as(copy := Path(folder, f"export{SUFFIX}"), move=False)
+                self._save_copy(copy := Path(folder, f"export{SUFFIX}"))
                 self._follow(copy)
         except Exception as error:
             self.progress.end(explain(error), has_failed=True)

@@ -3,21 +3,26 @@
 import os
 import tempfile
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
+from itertools import permutations
 from pathlib import Path
 
 from maskscope.app.exports.outputs import Outputs
 from maskscope.app.media.opening import files_of, names_no_file
 from maskscope.app.media.pictures import is_picture
+from maskscope.app.projects.sources import absolute, stem_of
 from maskscope.app.projects.store import require_replaceable
 from maskscope.interop.errors import InputError
 
 
-def unique(names: Iterable[str]) -> Iterator[str]:
-    """Also where a file system ignores case."""
-    taken: set[str] = set()
-    for name in names:
+def names_for(sources: list[str | None]) -> Iterator[str]:
+    """Of their folders in a data set. They differ, also where a file system ignores case."""
+    stems, taken = Counter(stem_of(text).casefold() for text in sources), set[str]()
+    for text in sources:
+        name = stem_of(text)
+        if stems[name.casefold()] > 1 and text and not names_no_file(text):
+            name = f"{stem_of(str(Path(absolute(text)).parent))}-{name}"
         free, number = name, 1
         while free.casefold() in taken:
             free = f"{name}-{(number := number + 1)}"
@@ -30,12 +35,13 @@ def files_in(folder: Path, suffix: str) -> int:
 
 
 def require_room(outputs: Outputs, remedy: str = "add --force") -> None:
-    places = {option: (p.resolve(), s) for option, (p, s) in outputs.folders.items()}
-    places |= {option: (path.resolve(), "") for option, path in outputs.files.items()}
-    for place, count in Counter(places.values()).items():
-        if count > 1:
-            both = " and ".join(option for option in places if places[option] == place)
-            raise InputError(f"{both} would overwrite each other in {place[0]}; part them.")
+    every = {**outputs.folders, **{option: (path, "") for option, path in outputs.files.items()}}
+    for (one, (path, suffix)), (other, (second, kind)) in permutations(every.items(), 2):
+        here, there = path.resolve(), second.resolve()
+        is_same = here == there and (suffix == kind or not suffix)
+        is_within = not kind and (there.parent, there.suffix) == (here, suffix)
+        if is_same or is_within or (not suffix and here in there.parents):
+            raise InputError(f"{one} and {other} would overwrite each other in {path}; part them.")
     for option, (folder, suffix) in outputs.folders.items():
         if os.path.lexists(folder) and not os.path.isdir(folder):
             raise InputError(f"{option} takes a folder, and {folder} is a file.")
@@ -64,10 +70,11 @@ def require_source_safe(outputs: Outputs, source: str | None, *more: Path) -> No
     pictures = list(filter(is_picture, files))
     homes = {picture.parent.resolve() for picture in pictures}
     for option, (folder, suffix) in outputs.folders.items():
-        is_alike = any(picture.suffix.lower() == suffix for picture in pictures)
-        if folder.resolve() in homes and is_alike:
+        is_alike = len(pictures) > 1 or any(p.suffix.lower() == suffix for p in pictures)
+        if folder.resolve() in homes and (is_alike or os.path.isdir(source or "")):
             raise InputError(
-                f"{option} in {folder} would replace the source's pictures; use another folder."
+                f"{option} in {folder} would replace or join the source's pictures; "
+                "use another folder."
             )
     for stem, count in Counter(picture.stem for picture in pictures).most_common(1):
         if count > 1 and outputs.folders:

@@ -19,13 +19,18 @@ _SEEK_MARGIN_S = 2.0
 
 
 class Sound:
-    """The first sound track of `source`, from its time `start_s` on."""
+    """One sound track of `source`, from its time `start_s` on."""
 
     def __init__(
-        self, source: InputContainer, start_s: float, target: OutputContainer, kind: str
+        self,
+        stream: av.AudioStream,
+        source: InputContainer,
+        start_s: float,
+        target: OutputContainer,
+        kind: str,
     ) -> None:
         self.is_damaged = False
-        self._stream = stream = next(s for s in source.streams.audio if s.codec_context)
+        self._stream = stream
         self._start_s, self._target = start_s, target
         decoder = stream.codec_context
         self._is_copied = decoder.codec.canonical_name in _COPIED[kind]

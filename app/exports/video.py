@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from fractions import Fraction
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -39,18 +40,17 @@ class VideoWriter:
         self._path, self._source, self._partial = path, source, partial_of(path)
         self._parts = ExitStack()
         self._stream: Any = None
-        self._sound: Sound | None = None
-        is_video = isinstance(source, VideoSource)
-        self._tick = source.time_base if isinstance(source, VideoSource) else _USUAL_TIME_BASE
-        if is_video and not 1 / self._tick < 1 << 24:  # MP4 counts a frame's ticks in 32 bits
-            self._tick = _USUAL_TIME_BASE
+        self._sounds: list[Sound] = []
+        self._tick = _USUAL_TIME_BASE
+        if isinstance(source, VideoSource) and 1 / source.time_base < 1 << 24:
+            self._tick = source.time_base  # MP4 counts a frame's ticks in 32 bits
         self._start_s = 0.0
         self._held: tuple[av.VideoFrame, int] | None = None  # until its duration is known
         self._durations: dict[int, int] = {}
 
     @property
     def has_damaged_sound(self) -> bool:
-        return bool(self._sound and self._sound.is_damaged)
+        return any(sound.is_damaged for sound in self._sounds)
 
     @contextmanager
     def _blaming(self) -> Iterator[None]:
@@ -74,10 +74,20 @@ class VideoWriter:
         encoder.colorspace = encoder.color_primaries = encoder.color_trc = _BT709
         encoder.color_range, encoder.thread_type = _LIMITED, "FRAME"
         if isinstance(source, VideoSource):
+            self._open_sounds(source, kind)
+
+    def _open_sounds(self, source: VideoSource, kind: str) -> None:
+        """Each track reads the file for itself."""
+        for number in count():
             container, zero_s = source.open_again()
             self._parts.enter_context(closing(container))
-            if any(track.codec_context for track in container.streams.audio):
-                self._sound = Sound(container, zero_s + start_s, self._file, kind)
+            tracks = [track for track in container.streams.audio if track.codec_context]
+            for track in tracks[number : number + 1]:
+                self._sounds.append(
+                    Sound(track, container, zero_s + self._start_s, self._file, kind)
+                )
+            if number + 1 >= len(tracks):
+                return
 
     def add(self, rgba: HostArray, seconds: float) -> None:
         """A frame of another size than the first is stretched."""
@@ -109,8 +119,8 @@ class VideoWriter:
             packet.duration = self._durations.pop(packet.pts or 0)
             seconds = float((packet.dts or 0) * self._tick)
             self._file.mux(packet)
-            if self._sound:
-                self._sound.carry_up_to(seconds)
+            for sound in self._sounds:
+                sound.carry_up_to(seconds)
 
     def finish(self, last_frames: int) -> None:
         """The last frame stands for that many of the source's."""
@@ -120,8 +130,8 @@ class VideoWriter:
             end_s = self._held[1] * self._tick + last_frames / self._source.rate
             self._send_held(self._start_s + end_s)
             self._mux(self._stream.encode())
-            if self._sound:
-                self._sound.finish(end_s)
+            for sound in self._sounds:
+                sound.finish(end_s)
             self._file.close()
             self._partial.replace(self._path)
 

@@ -4,7 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -166,15 +166,14 @@ class ClipWriter:
             return self._prefix + self._source.paths[frame.index].name
         return f"{self._prefix}{frame.stem}.{self._outputs.image_format}"
 
-    def drain(self) -> None:
-        self._collect(0)
-
     def finish(self, end: int | None = None) -> None:
         """`end` is the number of the frame after the clip's last, where that is known."""
-        self.drain()
+        self._collect(0)
         if self.video:
             every = self._outputs.every
             self.video.finish(max(1, min(every, end - self.last_written)) if end else every)
 
     def close(self) -> None:
-        self._parts.close()
+        """What is under way is still written, and counted."""
+        with self._parts, suppress(Exception):  # the first failure was the one to tell
+            self._collect(0)

@@ -55,9 +55,14 @@ class Cutout(Canvas):
             self._open_display(parts, route)
             self._pipeline = parts.enter_context(closing(Pipeline(self._meter)))
             self._late_parts = parts.enter_context(ExitStack())
-            (starter := threading.Thread(target=start, name="starter", daemon=True)).start()
-            parts.callback(starter.join)
-            parts.callback(setattr, self, "_is_closing", True)
+            self._loading = threading.Lock()  # not held while a silent server keeps it waiting
+            parts.callback(self._stop_loading)
+            threading.Thread(target=start, name="starter", daemon=True).start()
+
+    def _stop_loading(self) -> None:
+        self._is_closing = True
+        with self._loading:
+            pass
 
     def _heed_closing(self, progress: str | None) -> None:
         if progress and self._is_closing:
@@ -68,11 +73,11 @@ class Cutout(Canvas):
     ) -> None:
         machine, pipeline = self._machine, self._pipeline
         source, first = open_source(text, 0, wishes)
-        with ExitStack() as rollback:
+        with self._loading, ExitStack() as rollback:
             rollback.callback(source.close)
+            self._heed_closing("Loading")
             source.tell_to(self._note)
             request = onnx_request(model, options, self._heed_closing)
-            self._heed_closing("Loading")
             engine, fallback = machine.load(
                 spelled(backend), request, self._meter, Execution(), self._heed_closing
             )
@@ -81,10 +86,10 @@ class Cutout(Canvas):
                 raise InputError(f"{request.name} gives no classes and no matte to cut out.")
             self._note(fallback, machine.choose_decoder(AUTO, source, engine.backend))
             check_in_background(engine, self._late_parts, self._note)
+            self.backend, pipeline.looping = engine.backend, True
+            pipeline.set_pace(Pace.REALTIME)
+            pipeline.set_source(source, first)
             rollback.pop_all()
-        self.backend, pipeline.looping = engine.backend, True
-        pipeline.set_pace(Pace.REALTIME)
-        pipeline.set_source(source, first)
 
     def update(self) -> Texture | None:
         """The newest cut-out, or None before the first. It waits for neither source nor model.

@@ -67,7 +67,8 @@ class ModelOptions(TypedDict, total=False):
 def onnx_request(model: Place, options: ModelOptions, progress: Progress) -> ModelRequest:
     if named(text := os.fspath(model)):
         raise InputError(f"{text} follows objects that it is shown; give it to a Tracker.")
-    return replace(locate(text, progress), given=from_table(options, "the call", Path()))
+    table = {key: v.tolist() if hasattr(v, "tolist") else v for key, v in options.items()}
+    return replace(locate(text, progress), given=from_table(table, "the call", Path()))
 
 
 def check_in_background(engine: Engine, parts: ExitStack, note: Callable[..., None]) -> None:
@@ -183,7 +184,7 @@ class Tracker(_Model):
     ) -> None:
         """Says where an object, new or not, is in the next frame. `id` lies from 1 to 255.
 
-        Points are (x, y), and a box is (x0, y0, x1, y1), in pixels.
+        Points are (x, y), and a box is (x0, y0, x1, y1), in pixels. Calls for one frame add up.
         """
         try:
             sides = (points, True), (exclude, False)
@@ -197,7 +198,11 @@ class Tracker(_Model):
             raise InputError(f"An object's id lies from 1 to {MAX_ID}, not {id!r}.")
         if len({id, *self._prompts, *(o.id for o in self._work.scene.objects)}) > MAX_OBJECTS:
             raise InputError(f"At most {MAX_OBJECTS} objects can be tracked; remove one first.")
-        self._prompts[int(id)] = clicks, None if box is None else (left, top, right, bottom)
+        before, box_before = self._prompts.get(id, ((), None))
+        self._prompts[int(id)] = (
+            before + clicks,
+            box_before if box is None else (left, top, right, bottom),
+        )
 
     def remove(self, id: int) -> None:
         """Stops following that object."""

@@ -2,6 +2,7 @@
 
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any, Literal, TypeVar
 
 import numpy as np
@@ -150,8 +151,8 @@ class Overlay(Canvas):
     def _picture(self, frame: Array | None, size: tuple[int, int], is_for_cuda: bool) -> Picture:
         if frame is not None:
             return self._arrays.picture(frame, 0, is_for_cuda)
-        if len(size) != 2 or min(size) < 1:
-            raise InputError(f"size is a width and a height, not {size}.")
+        if len(size) != 2 or not all(isinstance(n, Integral) and n > 0 for n in size):
+            raise InputError(f"size is a width and a height in whole pixels, not {size}.")
         return Picture((np.broadcast_to(np.uint8(0), (*size[::-1], 4)),))
 
     def _on_device(self) -> _DeviceSide:

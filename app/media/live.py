@@ -28,6 +28,7 @@ _RATE_FROM = 60  # arrivals
 _NOTICEABLE_S = 2.0
 _STALLED_READ_S = 1.0
 _POLL_S = 0.002
+_MOST_LAG_S = 10.0
 _BACKLOG_PIXELS = 400_000_000  # about 190 frames of 1080p
 
 
@@ -60,6 +61,7 @@ class LiveSource(Source):
         self._state = threading.Condition()
         self._waiting: deque[Picture] = deque(maxlen=1)
         self._has_ended = False
+        self._clock_offset = self._last_time = 0.0
         self.has_overflowed = False  # a recording ended because its reader fell behind
         self._arrivals: deque[float] = deque(maxlen=_RATE_FROM)
         self._began = self._last_arrival = time.monotonic()
@@ -199,6 +201,8 @@ class LiveSource(Source):
         decoder, clock = LiveDecoder(stream), PlayClock()
         self.rate = rate_of(stream)
         orientation: Orientation | None = None
+        flags: Any = container.format.flags
+        is_timed = not flags & av.format.Flags.no_timestamps.value
         try:
             for frame in self._frames(container, stream, decoder):
                 if orientation is None and frame.is_corrupt:
@@ -208,7 +212,8 @@ class LiveSource(Source):
                     now = time.monotonic()
                     with self._state:
                         self._state.wait_for(self._is_leaving, clock.due(frame.time, now) - now)
-                self._publish(decoder.picture(frame, orientation, self._meter))
+                own_time = frame.time if is_timed and frame.pts is not None else None
+                self._publish(decoder.picture(frame, orientation, self._meter), own_time)
         except av.FFmpegError as error:
             return self._why_lost(error)
         finally:
@@ -247,7 +252,16 @@ class LiveSource(Source):
             else:
                 return
 
-    def _publish(self, picture: Picture) -> None:
+    def _time_of(self, own_time: float | None, arrival: float) -> float:
+        """A network delivers in bursts, so a stream's own clock counts, as long as it runs on."""
+        seconds = arrival if own_time is None else own_time + self._clock_offset
+        if not self._received or seconds <= self._last_time or abs(seconds - arrival) > _MOST_LAG_S:
+            seconds = max(arrival, self._last_time)
+            self._clock_offset = seconds - (own_time or 0)
+        self._last_time = seconds
+        return seconds
+
+    def _publish(self, picture: Picture, own_time: float | None) -> None:
         now = time.monotonic()
         with self._state:
             if len(self._waiting) * math.prod(picture.stored_size) > _BACKLOG_PIXELS:
@@ -258,7 +272,9 @@ class LiveSource(Source):
                 return
             if not self._received:
                 self._began = now
-            self._waiting.append(replace(picture, timestamp=now - self._began))
+            self._waiting.append(
+                replace(picture, timestamp=self._time_of(own_time, now - self._began))
+            )
             self._received, self._last_arrival, self._lost = self._received + 1, now, None
             self._arrivals.append(now)
             if len(self._arrivals) == _RATE_FROM and now > self._arrivals[0]:

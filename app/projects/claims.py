@@ -9,6 +9,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from maskscope.app.projects.records import SUFFIX
+from maskscope.app.projects.store import journal_of
 from maskscope.interop.files import write_atomically
 
 _PATIENCE_S = 0.2  # `offers` holds a lock for a moment
@@ -75,6 +76,6 @@ def decline(home: Path, offer: Offer) -> None:
         try:
             if offer.is_draft:
                 offer.path.unlink(missing_ok=True)
-                offer.path.with_name(f"{offer.path.name}-journal").unlink(missing_ok=True)
+                journal_of(offer.path).unlink(missing_ok=True)
         finally:
             claim.release()

@@ -4,7 +4,6 @@ import threading
 import uuid
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 
 from maskscope.app.editor import Editor
@@ -78,6 +77,7 @@ class Document:
         self.claim: Claim | None = None
         self._store: Store | None = None
         self._saved: object = None
+        self._fingerprint: str | None = None
         self._lock = threading.RLock()
 
     @classmethod
@@ -112,11 +112,18 @@ class Document:
     def stem(self) -> str:
         return stem_of(self.address)
 
-    @cached_property
-    def _fingerprint(self) -> str:
-        with suppress(OSError):  # the prompts must be saved even if the source has gone
-            return fingerprint_of(self.address)
-        return ""
+    def take_fingerprint(self) -> str:
+        """Once, and best as the source opens."""
+        if self._fingerprint is None:
+            self._fingerprint = ""
+            with suppress(OSError):  # the prompts must be saved even if the source has gone
+                self._fingerprint = fingerprint_of(self.address)
+        return self._fingerprint
+
+    def fits_its_source(self) -> bool:
+        with suppress(OSError):  # opening it says why
+            return not self._fingerprint or self._fingerprint == fingerprint_of(self.address)
+        return True
 
     def _open_store(self) -> Store:
         if self._store is None:
@@ -134,21 +141,27 @@ class Document:
             filed, scene, setup = self._state()
             project = None
             if self.path and self._saved != (scene, setup):
-                project = Project.of(self.address, self._fingerprint, setup, scene)
+                project = self._project(setup, scene)
             if project or filed:
                 self._open_store().write(project, filed)
                 self.editor.work.history.saved(filed)
                 self._saved = scene, setup
 
-    def save_as(self, path: Path, move: bool = True) -> None:
-        """Without `move` it is a copy, and `path` stays as it was."""
+    def save_as(self, path: Path) -> None:
+        """From then on that is its `path`."""
         with self._lock:
             filed, scene, setup = self._state()
-            project = Project.of(self.address, self._fingerprint, setup, scene)
-            self._open_store().copy_to(path, project, filed, move)
-            if move:
-                self.editor.work.history.saved(filed)
-                self._saved = scene, setup
+            self._open_store().copy_to(path, self._project(setup, scene), filed, move=True)
+            self.editor.work.history.saved(filed)
+            self._saved = scene, setup
+
+    def save_copy(self, path: Path, setup: Setup) -> None:
+        with self._lock:
+            filed, scene, _ = self._state()
+            self._open_store().copy_to(path, self._project(setup, scene), filed, move=False)
+
+    def _project(self, setup: Setup, scene: Scene) -> Project:
+        return Project.of(self.address, self.take_fingerprint(), setup, scene)
 
     def close(self) -> None:
         with self._lock:

@@ -1,10 +1,13 @@
 """How a project names its source, recognises it, and finds it again."""
 
+import errno
+import glob
 import hashlib
 import os
 import re
 from bisect import bisect_right
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import accumulate
 from pathlib import Path
 
@@ -33,7 +36,22 @@ def address_of(text: str | None) -> str | None:
 def absolute(text: str | Path) -> str:
     """A file that is a link keeps its own name."""
     path = Path(text)
+    if is_pattern(str(text)):
+        return joined(Path.cwd(), str(text))
     return str(path.resolve() if os.path.isdir(path) else path.parent.resolve() / path.name)
+
+
+def joined(folder: Path, text: str) -> str:
+    """The brackets in a folder's name are no part of a pattern."""
+    plain = os.path.normpath(folder / text)
+    return os.path.normpath(Path(glob.escape(str(folder)), text)) if is_pattern(plain) else plain
+
+
+def relative(address: str | Path, folder: Path) -> str:
+    with suppress(ValueError):  # on another drive of Windows
+        start = glob.escape(str(folder)) if is_pattern(str(address)) else folder
+        address = os.path.relpath(address, start)
+    return Path(address).as_posix()
 
 
 def stem_of(text: str | None) -> str:
@@ -65,7 +83,8 @@ def fingerprint_of(text: str | None) -> str:
     """Empty where there is no file. Raises `OSError`."""
     if text is None or names_no_file(text):
         return ""
-    files = files_of(text)
+    if not (files := files_of(text)):
+        raise FileNotFoundError(errno.ENOENT, "It holds no pictures", text)
     sizes = [file.stat().st_size for file in files]
     digest = hashlib.sha256(",".join(map(str, sizes)).encode())
     for piece in _pieces(files, sizes):
@@ -81,8 +100,9 @@ def find_source(project: Project, path: Path, elsewhere: str | None = None) -> s
     """Where it was, or beside the project at `path`, unless it is said to be `elsewhere`."""
     if (source := project.source) is None:
         return None
-    beside = str(path.parent / Path(source).name)
-    places = [elsewhere] if elsewhere else [source] if names_no_file(source) else [source, beside]
+    first = elsewhere or source
+    may_be_beside = project.fingerprint and not elsewhere
+    places = [first, joined(path.parent, Path(source).name)] if may_be_beside else [first]
     try:
         places = list(filter(is_there, dict.fromkeys(places)))
         for place in places:
@@ -90,11 +110,15 @@ def find_source(project: Project, path: Path, elsewhere: str | None = None) -> s
                 return place
     except OSError as error:
         raise InputError(f"{error.filename} cannot be read: {error.strerror}.") from error
-    if elsewhere and not places:
+    if first in places:
+        raise changed(first, path.name)
+    if elsewhere:
         raise InputError(f"{elsewhere} does not exist; check the path.")
-    if not places:
-        raise MissingSourceError(path, source)
-    raise InputError(
-        f"{places[0]} has changed, or is not the source that {path.name} was made from, so its "
-        "masks would not fit. The project was left as it is; give the original with --relocate."
+    raise MissingSourceError(path, source)
+
+
+def changed(source: str | None, project: str) -> InputError:
+    return InputError(
+        f"{source} has changed, or is not the source that {project} was made from, so its masks "
+        "would not fit. The project was left as it is; give the original with --relocate."
     )

@@ -64,6 +64,10 @@ def _require_ours(db: sqlite3.Connection, path: Path) -> None:
         )
 
 
+def journal_of(path: Path) -> Path:
+    return path.with_name(f"{path.name}-journal")
+
+
 def require_replaceable(path: Path) -> None:
     """A file that we cannot read may still be worth something to a later version, or a repair."""
     if os.path.lexists(path):
@@ -150,6 +154,8 @@ class Store:
                         tables.write_masks(copy, filed)
                         if not move:  # else undo may still want them
                             tables.drop_orphans(copy)
+                # One that a crash left would be played back into the new file.
+                journal_of(path).unlink(missing_ok=True)
             if move:
                 self._switch_to(_connect(path), path)
                 self._origin, self._has_written = path, True

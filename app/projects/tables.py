@@ -1,16 +1,15 @@
 """Version 1 of the project file's tables. docs/projects.md describes them."""
 
 import json
-import os
 import sqlite3
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from maskscope.app.media.opening import names_no_file
 from maskscope.app.projects.records import KeptObject, KeptOnnx, KeptPrompt, Project, Setup
+from maskscope.app.projects.sources import joined, relative
 from maskscope.models.custom.origin import is_remote
 from maskscope.models.custom.sidecar import as_table, from_table
 from maskscope.models.sam2.history import Filed, Mask, Origin
@@ -47,32 +46,22 @@ def _require(holds: object, fault: str) -> None:
         raise ValueError(fault)
 
 
-def _relative(path: str | Path, folder: Path) -> str:
-    with suppress(ValueError):  # on another drive of Windows
-        path = os.path.relpath(path, folder)
-    return Path(path).as_posix()
-
-
-def _absolute(path: str, folder: Path) -> str:
-    return os.path.normpath(folder / path)
-
-
 def _model_facts(model: SamRequest | KeptOnnx | None, folder: Path) -> dict[str, Any] | None:
     if isinstance(model, SamRequest):
         origin = model.origin
-        where = {"name": origin} if isinstance(origin, str) else {"path": _relative(origin, folder)}
+        where = {"name": origin} if isinstance(origin, str) else {"path": relative(origin, folder)}
         return {"kind": "sam2", **where, "size": model.size, "precision": model.precision}
     if model is None:
         return None
     address = model.address
-    where = {"name": address} if is_remote(address) else {"path": _relative(address, folder)}
+    where = {"name": address} if is_remote(address) else {"path": relative(address, folder)}
     return {"kind": "onnx", **where, "settings": as_table(model.choices)}
 
 
 def _model(facts: dict[str, Any] | None, folder: Path) -> SamRequest | KeptOnnx | None:
     if facts is None:
         return None
-    path = _absolute(facts["path"], folder) if "path" in facts else None
+    path = joined(folder, facts["path"]) if "path" in facts else None
     if facts["kind"] == "onnx":
         return KeptOnnx(path or str(facts["name"]), from_table(facts["settings"], "it", folder))
     _require(facts["kind"] == "sam2" and (path or facts["name"] in REPOSITORIES), "unknown model")
@@ -85,7 +74,7 @@ def write(db: sqlite3.Connection, project: Project, folder: Path) -> None:
     source, style = project.source, project.setup.style
     is_path = source is not None and not names_no_file(source)
     facts = {
-        "source": {"path": _relative(source, folder)} if source and is_path else {"name": source},
+        "source": {"path": relative(source, folder)} if source and is_path else {"name": source},
         "fingerprint": project.fingerprint,
         "model": _model_facts(project.setup.model, folder),
         "style": {
@@ -139,7 +128,7 @@ def _objects(db: sqlite3.Connection) -> Iterator[KeptObject]:
 def read(db: sqlite3.Connection, folder: Path) -> Project:
     facts = {name: json.loads(text) for name, text in db.execute("SELECT * FROM facts")}
     source, look, objects = facts["source"], facts["style"], tuple(_objects(db))
-    address = _absolute(source["path"], folder) if "path" in source else source["name"]
+    address = joined(folder, source["path"]) if "path" in source else source["name"]
     _require("path" in source or address is None or names_no_file(address), "unknown source")
     _require(len(objects) <= MAX_OBJECTS and facts["frame"] >= 0, "a number is out of range")
     style = Style(

@@ -125,7 +125,7 @@ def memory():
     settings = Settings(str(DOG), SamRequest(WEIGHTS), backend="cuda", display="zero-copy")
     with open_rig(replace(settings, prompts=(GivenPrompt(1, ON_THE_DOG),)), drawing=True) as rig:
         source = ToAndFro(tracking.read_all(DOG, 100))
-        work = Editor.given(rig.settings.prompts, rig.first).work
+        work = rig.document.editor.work
         rig.pipeline.set_source(source, rig.first, 10_000, work=work)
         for count, result in enumerate(rig.pipeline.results(), 1):
             rig.display.present(result)

@@ -10,7 +10,6 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
-from maskscope.app.editor import Editor, GivenPrompt
 from maskscope.app.engine import CudaEngine
 from maskscope.app.media.demo import DemoSource, nearest_balloon
 from maskscope.interop.gpu import Gpu
@@ -20,6 +19,7 @@ from maskscope.models.custom.choices import ModelRequest
 from maskscope.models.sam2.request import SamRequest
 from maskscope.models.sam2.work import Cue
 from support import models
+from support.tracking import with_boxes
 
 WARM_UP, FRAMES = 6, 40
 
@@ -27,7 +27,7 @@ WARM_UP, FRAMES = 6, 40
 def measure(gpu, pictures, request, stage, budget):
     """The stage's median on the GPU's clock, from its start to its end, and the pieces."""
     meter = Meter()
-    work = Editor.given((GivenPrompt(1, nearest_balloon(0)),), pictures[0]).work
+    work = with_boxes(pictures[0], {1: nearest_balloon(0)}).work
     with closing(CudaEngine(request, gpu, meter, Execution(budget))) as engine:
         engine.prepare()
         for picture in pictures:

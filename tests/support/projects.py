@@ -32,8 +32,7 @@ def write_project(path, source, model="sam2", frames=3, categories=("cup", "plat
             for frame in range(frames):
                 mask = bar(16 * n + frame % 12, Origin(editor.work.scene.serial, min(frame, 1)))
                 editor.work.history.put(editor.selected.key, frame, mask, frame == 2)
-        document.setup = Setup(SamRequest(model, 128), frame=1)
-        document.save_as(path, move=False)
+        document.save_copy(path, Setup(SamRequest(model, 128), frame=1))
     return path
 
 

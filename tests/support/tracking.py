@@ -42,7 +42,9 @@ def driver(request, gpu=None):
 
 
 def with_boxes(picture, boxes):
-    return Editor.given([GivenPrompt(n, box) for n, box in boxes.items()], picture)
+    editor = Editor()
+    editor.begin_with([GivenPrompt(n, box) for n, box in boxes.items()], picture)
+    return editor
 
 
 def read_all(what, most=None):

@@ -17,7 +17,15 @@ from maskscope.interop.errors import InputError
 from maskscope.models.sam2.prompts import Point
 from support import models, tracking
 from support.projects import open_project, write_project
-from support.running import COMMAND, environment, eventually, maskscope, pixels, succeed
+from support.running import (
+    COMMAND,
+    assert_refused,
+    environment,
+    eventually,
+    maskscope,
+    pixels,
+    succeed,
+)
 from support.sessions import running, settle
 from support.videos import number_in, numbered, write_video
 
@@ -86,19 +94,26 @@ def test_masks_frames_and_coco_need_no_gl(folder):
 
 
 def test_several_projects_make_one_data_set(folder, tiny, backend):
-    (folder / "other").mkdir()
-    first = write_project(folder / "p.maskscope", folder / "v.mp4", tiny)
+    for name in ("one", "other"):
+        (folder / name).mkdir()
+    first = write_project(folder / "one" / "p.maskscope", folder / "v.mp4", tiny)
     second = write_project(folder / "other" / "p.maskscope", folder / "v.mp4", tiny, 3, ["plate"])
     outputs = "--masks=m", "--images=i", "--coco=c.json"
     succeed("export", first, second, "--frames=3", *outputs, "--backend", backend, cwd=folder)
     assert load_coco(folder / "c.json", folder / "m") == {
-        **{f"p/{n:05}.jpg": [(1, "cup"), (2, "plate")] for n in range(3)},
-        **{f"p-2/{n:05}.jpg": [(4, "plate")] for n in range(3)},
+        **{f"one-p/{n:05}.jpg": [(1, "cup"), (2, "plate")] for n in range(3)},
+        **{f"other-p/{n:05}.jpg": [(4, "plate")] for n in range(3)},
     }
-    assert names_in(folder / "i" / "p-2") == ["00000.jpg", "00001.jpg", "00002.jpg"]
+    assert names_in(folder / "i" / "other-p") == ["00000.jpg", "00001.jpg", "00002.jpg"]
     stored = np.zeros(128, np.uint8)
     stored[8:24], stored[72:88] = 1, 2
-    assert (pixels(folder / "m" / "p" / "00002.png") == stored).all()
+    assert (pixels(folder / "m" / "one-p" / "00002.png") == stored).all()
+
+
+def test_a_fault_of_a_later_source_is_found_before_any_work(folder, tiny):
+    project = write_project(folder / "p.maskscope", folder / "v.mp4", tiny)
+    assert_refused(maskscope("export", project, "v.mp4", "--masks=m", cwd=folder), "v: SAM 2.1 has")
+    assert not (folder / "m").exists()
 
 
 def test_frames_before_the_first_prompt_are_tracked_back_from_it(tiny, tmp_path, backend):
@@ -146,6 +161,9 @@ def test_nothing_is_replaced_without_force_and_no_source_ever(folder, monkeypatc
         (Outputs(video=folder / "v.mp4", force=True), "v.mp4", "is a source"),
         (Outputs(images=path("pictures"), force=True), "pictures", "the source's pictures"),
         (Outputs(masks=path("x"), cutout=folder / "x"), "demo", "overwrite each other"),
+        (Outputs(masks=path("x"), coco=path("x/00000.png")), "demo", "overwrite each other"),
+        (Outputs(masks=path("x"), coco=path("x")), "demo", "overwrite each other"),
+        (Outputs(masks=path("pictures")), "pictures", "join the source's pictures"),
         (Outputs(coco=path("pictures"), force=True), "demo", "takes a plain file"),
     ):
         with pytest.raises(InputError, match=cause):

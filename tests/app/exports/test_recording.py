@@ -1,5 +1,7 @@
 import signal
+import socket
 import subprocess
+from contextlib import closing
 
 import av
 import numpy as np
@@ -13,6 +15,7 @@ from maskscope.app.options import Options
 from maskscope.interop.errors import MaskscopeError
 from support import models
 from support.running import COMMAND, environment, eventually, pixels
+from support.servers import Sender, free_port
 from support.sessions import running
 from support.videos import number_in
 
@@ -52,6 +55,16 @@ def test_a_recording_that_falls_behind_ends_rather_than_drops(web, tmp_path, mon
     with pytest.raises(MaskscopeError, match=r"cannot keep up .* --pace realtime"):
         export.run([settings], Outputs(images=tmp_path / "i"), is_watched=False)
     assert_unbroken([number_in(pixels(path)) for path in sorted((tmp_path / "i").iterdir())])
+
+
+def test_a_stream_keeps_its_own_times_however_it_arrives(opened):
+    url = f"udp://127.0.0.1:{free_port(socket.SOCK_DGRAM)}"
+    with closing(Sender(url, "mpegts", {"pkt_size": "1316", "flush_packets": "1"})) as sender:
+        eventually(lambda: sender.sent > 3)
+        source = opened(f"{url}?localaddr=127.0.0.1")
+        source.record(drops=False)
+        steps = np.diff([source.picture(0).timestamp for _ in range(8)])
+    assert steps.tolist() == pytest.approx([steps[0]] * 7, abs=1e-6)
 
 
 def test_the_window_records_what_it_shows(context, web, tmp_path, backend):

@@ -60,7 +60,7 @@ def test_importing_it_loads_neither_gl_nor_cuda():
 def test_every_form_of_a_frame_gives_the_same_ids(model):
     rgba = np.dstack([RGB, RGB[..., :1]])
     backwards = RGB[..., ::-1].copy()[..., ::-1]
-    for frame in (RGB, rgba, RGB.transpose(2, 0, 1)[None], backwards, np.float32(RGB / 255)):
+    for frame in (RGB, rgba, RGB.transpose(2, 0, 1)[None], backwards, RGB / 255):
         ids = model.segment(frame).numpy()
         assert ids.dtype == np.uint8
         assert np.array_equal(ids, RGB.argmax(axis=2))
@@ -71,7 +71,7 @@ def test_wrong_calls_name_their_cause_and_leave_it_usable(model):
         ([[1]], "list is no array"),
         (RGB[..., 0], r"not \(24, 32\)"),
         (RGB[:0], r"not \(0, 32, 3\)"),
-        (RGB / 255, "not float64"),
+        (np.int32(RGB), "not int32"),
     ):
         with pytest.raises(api.InputError, match=cause):
             model.segment(frame)

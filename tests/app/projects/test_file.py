@@ -13,7 +13,7 @@ from maskscope.app.projects import sources
 from maskscope.app.projects.document import Document
 from maskscope.app.projects.opening import Found
 from maskscope.app.projects.records import KeptOnnx, Setup
-from maskscope.app.projects.store import require_replaceable
+from maskscope.app.projects.store import journal_of, require_replaceable
 from maskscope.interop.errors import InputError
 from maskscope.models.custom.choices import Choices, Kind
 from maskscope.models.custom.description import Plan
@@ -91,6 +91,28 @@ def test_a_moved_source_is_found_beside_it_or_relocated_for_good(project, tmp_pa
     with closing(open_project(project, home, str(far))) as document:
         document.save()
     assert Found.at(project).source == str(far)
+
+
+def test_a_pattern_is_found_again_below_a_folder_with_brackets(tmp_path, monkeypatch):
+    (folder := tmp_path / "take [1]" / "f").mkdir(parents=True)
+    Image.fromarray(numbered(1)).save(folder / "0.png")
+    monkeypatch.chdir(folder.parent)
+    write_project(folder.parent / "p.maskscope", "f/*.png")
+    moved = folder.parent.rename(tmp_path / "take [2]")
+    with closing(open_project(moved / "p.maskscope")) as document:
+        assert len(document.editor.objects) == 2
+
+
+def test_the_journal_of_a_crash_does_not_spoil_a_new_file_of_its_name(project):
+    with closing(sqlite3.connect(project)) as db:
+        db.execute("PRAGMA cache_size = 1")
+        db.execute("UPDATE masks SET logits = zeroblob(99999)")
+        journal = journal_of(project).read_bytes()
+    project.unlink()
+    journal_of(project).write_bytes(journal)
+    write_project(project, project.parent / "clips" / "v.mp4", frames=40)
+    with closing(open_project(project)) as document:
+        assert document.editor.mask(document.editor.objects[1], 39)
 
 
 def flip_a_bit_in_a_mask(path):

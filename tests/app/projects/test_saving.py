@@ -13,6 +13,7 @@ from maskscope.app.media.demo import nearest_balloon
 from maskscope.app.options import Options
 from maskscope.app.preferences import Preferences
 from maskscope.app.projects import claims
+from maskscope.app.projects.store import Store
 from maskscope.interop.errors import InputError
 from maskscope.models.sam2.prompts import Point
 from maskscope.models.sam2.request import SamRequest
@@ -202,6 +203,37 @@ def test_steps_go_through_a_folders_clips_with_their_projects(context, tiny, sam
         assert step(1) == step(1) == ("clip11.mp4", 0)
         assert "the last clip" in said(session)
         assert step(-1, -1, -1) == ("clip2.mp4", 1)
+
+
+def test_a_project_that_is_visited_again_has_its_own_model_and_needs_its_own_source(
+    context, tiny, sam, video, home, tmp_path
+):
+    def visit(what):
+        session.open(str(what))
+        settle(session)
+        return session.position.source.name, session.has_sam
+
+    path = write_project(tmp_path / "v.maskscope", video, tiny)
+    with running(context, settings=Options(str(path)).settings(), home=home) as session:
+        session.pipeline.looping = False
+        visit(other := write_video(tmp_path / "w.mp4", 2))
+        assert visit(models.write_linear(tmp_path / "m.onnx")) == ("w.mp4", False)
+        assert visit(video) == ("v.mp4", True)
+        visit(other)
+        write_video(video, 5)
+        assert visit(path) == ("w.mp4", True)
+        assert "v.mp4 has changed, or is not" in said(session)
+        assert (visit(video), session.tracking.editor.objects) == (("v.mp4", True), ())
+    with closing(Store(path)) as store:
+        assert (store.read().setup.model, len(store.survey())) == (sam, 6)
+
+
+def test_prompts_on_the_command_line_leave_the_project_alone(context, tiny, video, home, tmp_path):
+    before = (path := write_project(tmp_path / "p.maskscope", video, tiny)).read_bytes()
+    with running(context, settings=Options(str(path), point=["99,9"]).settings(), home=home):
+        pass
+    assert path.read_bytes() == before
+    assert [offer.is_draft for offer in claims.offers(home)] == [True]
 
 
 def test_a_folder_of_pictures_has_such_folders_for_neighbours(tmp_path):

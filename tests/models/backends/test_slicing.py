@@ -7,7 +7,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from maskscope.app.editor import Editor, GivenPrompt
 from maskscope.app.machine import Machine
 from maskscope.app.media.demo import DemoSource, nearest_balloon
 from maskscope.models.backends import pieces, slicing
@@ -20,6 +19,7 @@ from maskscope.models.sam2.work import Cue, Work
 from support import models
 from support.engines import Runner
 from support.scores import result_of
+from support.tracking import with_boxes
 
 TINY_BUDGET = Execution(budget_ms=1e-6)
 
@@ -214,7 +214,7 @@ def test_sam_in_pieces_finds_the_same_masks(stack, gpu, tiny, precision):
     pictures = [DemoSource().picture(index) for index in range(7)]
     for budget in (0, 0.2):
         runner = Runner(stack, gpu, request, execution=Execution(budget))
-        work = Editor.given((GivenPrompt(1, nearest_balloon(0)),), pictures[0]).work
+        work = with_boxes(pictures[0], {1: nearest_balloon(0)}).work
         for picture in pictures:
             if budget and picture.index == 5:  # a cancelled frame leaves no trace
                 with pytest.raises(CancelledError):
