@@ -7,6 +7,7 @@ import os
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,8 @@ import platformdirs
 from maskscope.interop.errors import InputError, MaskscopeError
 
 _LONGEST_TEXT = 1 << 24
+_CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
+_TAG, _partials = uuid.uuid4().hex[:12], count()
 
 
 def cache_folder() -> Path:
@@ -27,7 +30,7 @@ def config_folder() -> Path:
 
 def partial_of(path: Path) -> Path:
     """A new name beside it, which nothing takes for a finished file."""
-    return path.with_name(f".{uuid.uuid4().hex}.partial")
+    return path.with_name(f".{_TAG}-{os.getpid()}-{next(_partials)}.partial")
 
 
 @contextmanager
@@ -46,7 +49,13 @@ def replacing(path: Path) -> Iterator[Path]:
 def write_atomically(path: Path, data: bytes) -> None:
     """Leaves either the old file or the whole new one."""
     with replacing(path) as partial:
-        partial.write_bytes(data)
+        # Each system call passes the GIL on, and Python's own `open` makes three more.
+        descriptor, rest = os.open(partial, _CREATE, 0o666), memoryview(data)
+        try:
+            while rest:
+                rest = rest[os.write(descriptor, rest) :]
+        finally:
+            os.close(descriptor)
 
 
 @contextmanager

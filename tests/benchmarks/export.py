@@ -1,7 +1,8 @@
-"""Export against bench, and its memory: export.py WEIGHTS DATA. It needs a GPU."""
+"""Export against bench, and its memory: export.py WEIGHTS DATA [PART...]. It needs a GPU."""
 
 import json
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -11,6 +12,8 @@ import psutil
 import speed
 
 from support.running import COMMAND, environment
+
+ON_GPU = {"backend": "cuda", "decoder": "gpu"}
 
 
 def repeated(clip, times):
@@ -50,14 +53,24 @@ def export(source, box, frames, outputs=("masks", "coco"), **options):
         return (frames - 1) / (max(times) - min(times)), memory
 
 
-if __name__ == "__main__":
-    on_gpu = {"backend": "cuda", "decoder": "gpu"}
-    for objects, size in ((1, 1024), (8, 1024), (1, 512)):
+def rates(*cases):
+    for objects, size in cases or ((1, 1024), (8, 1024), (1, 512)):
         work = speed.sam(objects, size)
         bench = speed.ours(**work, **speed.ON_GPU)["fps"]
-        fps, _ = export(**work, **on_gpu, frames=speed.CLIP_FRAMES)
+        fps, _ = export(**work, **ON_GPU, frames=speed.CLIP_FRAMES)
         print(f"{objects} at {size}: {fps:.1f} of {bench:.1f} FPS, {fps / bench:.0%}", flush=True)
+
+
+def everything():
     every = "masks", "coco", "images", "video", "cutout"
     print(f"all five: {export(**speed.sam(1, 1024), frames=150, outputs=every)[0]:.1f} FPS")
+
+
+def memory():
     work = speed.sam(1, 512) | {"source": repeated(speed.clip("dog"), 9)}
-    print("MiB resident:", export(**work, **on_gpu, frames=10_100)[1], flush=True)
+    print("FPS, and MiB resident:", *export(**work, **ON_GPU, frames=10_100), flush=True)
+
+
+if __name__ == "__main__":
+    for part in sys.argv[3:] or ("rates", "everything", "memory"):
+        globals()[part]()

@@ -1,4 +1,4 @@
-from pathlib import Path
+import os
 
 import pytest
 
@@ -6,14 +6,15 @@ from maskscope.interop.files import write_atomically
 
 
 def test_a_write_that_fails_halfway_leaves_the_old_file_alone(tmp_path, monkeypatch):
-    path, write = tmp_path / "mask.png", Path.write_bytes
+    path, write = tmp_path / "mask.png", os.write
     write_atomically(path, b"old")
 
-    def fill_the_disk(self, data):
-        write(self, data[:1])
-        raise OSError("No space left on device")
+    def fill_the_disk(descriptor, data):
+        if len(data) < 3:
+            raise OSError("No space left on device")
+        return write(descriptor, data[:1])
 
-    monkeypatch.setattr(Path, "write_bytes", fill_the_disk)
+    monkeypatch.setattr(os, "write", fill_the_disk)
     with pytest.raises(OSError, match="No space"):
         write_atomically(path, b"new")
     assert [(file.name, file.read_bytes()) for file in tmp_path.iterdir()] == [("mask.png", b"old")]
