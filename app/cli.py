@@ -1,5 +1,6 @@
 """The command line. Each command imports its work when it runs, so that --help answers at once."""
 
+import io
 import sys
 import traceback
 from dataclasses import replace
@@ -11,7 +12,7 @@ import typer
 from typer.core import TyperCommand
 
 from maskscope.app.exports.outputs import Outputs
-from maskscope.app.model_options import ModelOptions
+from maskscope.app.model_options import OnnxOptions
 from maskscope.app.options import (
     Options,
     TruthOptions,
@@ -21,6 +22,7 @@ from maskscope.app.options import (
     with_shared_options,
 )
 from maskscope.app.pacing import Pace
+from maskscope.interop.driver import loss
 from maskscope.interop.errors import InputError, MaskscopeError, exit_code, explain
 from maskscope.interop.urls import without_secrets
 
@@ -116,10 +118,11 @@ def _export(
 ) -> None:
     """Write masks, frames, COCO, a styled video or cut-outs, all in one pass."""
     from maskscope.app.commands import export
+    from maskscope.app.media.clips import clips_in
 
-    sources = [options.source, *(more or ())]
+    sources = [clip for text in (options.source, *(more or ())) for clip in clips_in(text)]
     outputs.require_sense(len(sources))
-    if more and options.relocate:
+    if len(sources) > 1 and options.relocate:
         raise InputError("--relocate is for one project at a time.")
     export.run([replace(options, source=text).settings() for text in sources], outputs, watched)
 
@@ -146,7 +149,7 @@ def _inspect(
     model: Annotated[
         str, typer.Argument(help="An .onnx file, a folder, hf:owner/repo(/file), person or scene.")
     ],
-    onnx: ModelOptions,
+    onnx: OnnxOptions,
     backend: Annotated[str, typer.Option(metavar="NAME", help="To try it on.")] = "cpu",
     json: _Json = False,
     verbose: Verbose = False,
@@ -198,6 +201,8 @@ def _version() -> str:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe of Windows lacks most of Unicode
+        sys.stdout.reconfigure(errors="backslashreplace")
     arguments = sys.argv[1:]
     verbose = "--verbose" in arguments
     if arguments[:1] == ["--verbose"]:  # so that a command may follow it
@@ -208,6 +213,10 @@ def main() -> None:
     except Exception as error:
         if verbose:
             print(without_secrets(traceback.format_exc(), arguments), end="", file=sys.stderr)
+        if lost := loss():
+            from maskscope.app.commands.leaving import leave
+
+            leave(1, lost)
         hint = "" if verbose or isinstance(error, MaskscopeError) else " (--verbose shows where)"
         print(f"maskscope: {explain(error, arguments)}{hint}", file=sys.stderr)
         sys.exit(exit_code(error))

@@ -1,7 +1,7 @@
 """Slow work for the window, done on other threads."""
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 
 from maskscope.models.backends.backend import CancelledError
@@ -66,7 +66,12 @@ class Jobs:
             else:
                 held_up.add(job.lane)
 
+    def finish(self, lane: str) -> None:
+        wait([job.future for job in self._jobs if job.lane == lane])
+
     def close(self) -> None:
         self._closing = True
         for lane in self._lanes.values():
-            lane.shutdown()  # a screenshot may be waiting its turn
+            lane.shutdown(wait=False, cancel_futures=True)
+        for lane in self._lanes.values():
+            lane.shutdown()

@@ -37,13 +37,19 @@ def install(*extras: str) -> None:
         return
     wanted |= set(installed[1:])
     print(f"Installing maskscope into {_VENV} ...", file=sys.stderr)
-    # Without its own pip, which Debian's Python cannot put there unless python3-venv is installed.
-    venv.create(_VENV, symlinks=sys.platform != "win32")
     project = f".[{','.join(sorted(wanted))}]"
-    pip = [sys.executable, "-m", "pip", "--python", str(PYTHON), "install", "--no-compile"]
+    is_inside = Path(sys.prefix).resolve() == _VENV  # as after `activate`; it has no pip
+    if not is_inside:
+        # Without its own pip, which Debian's Python cannot put there without python3-venv.
+        venv.create(_VENV, symlinks=sys.platform != "win32")
+    python = getattr(sys, "_base_executable", sys.executable) if is_inside else sys.executable
+    pip = [python, "-m", "pip", "--python", str(PYTHON), "install", "--no-compile"]
     command = [*pip, "--constraint", _LOCK.name, "--editable", project]
     if subprocess.call(command, cwd=ROOT, stdout=sys.stderr):
         sys.exit("pip could not install maskscope; its message is above.")
+    # Python 3.11 reads it in the locale's encoding, in which the checkout's name may be garbled.
+    for link in _VENV.glob("[lL]ib/**/site-packages/_*maskscope.pth"):
+        link.write_text(os.path.relpath(ROOT / "tests" / "_dev", link.parent))
     stamp.write_text(" ".join([digest, *sorted(wanted)]))
 
 

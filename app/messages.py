@@ -1,10 +1,12 @@
 """What the window has to tell the user."""
 
+import sys
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 
 _MOST = 4
+CTRL = "Cmd" if sys.platform == "darwin" else "Ctrl"  # ImGui swaps the two there
 
 
 @dataclass

@@ -23,7 +23,7 @@ def _out(name: str, metavar: str, text: str) -> Any:
 
 
 @dataclass(frozen=True)
-class ModelOptions:
+class OnnxOptions:
     """Named as the fields of `Choices`."""
 
     scale: Annotated[

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from maskscope.app.model_options import ModelOptions
+from maskscope.app.model_options import OnnxOptions
 from maskscope.interop.errors import InputError
 from maskscope.render.style import View
 
@@ -95,7 +95,7 @@ class Options:
         Literal["auto", "float16", "float32"] | None,
         _model_option("--precision", None, "Of SAM 2.1; auto is float16 with CUDA."),
     ] = None
-    onnx: ModelOptions = field(default_factory=ModelOptions)
+    onnx: OnnxOptions = field(default_factory=OnnxOptions)
     backend: Annotated[
         str,
         typer.Option(

@@ -19,6 +19,7 @@ from maskscope.interop.result import Result
 from maskscope.models.sam2.work import Work
 
 _STALLED_SOURCE_S = 5
+_HEED_SIGNALS_S = 0.2  # on Windows, Ctrl-C does not end a wait
 
 
 @dataclass(frozen=True)
@@ -128,7 +129,7 @@ class Pipeline:
         state = self._state
         with state.lock:
             state.playing, state.direction = False, 1
-            if state.waiting:
+            if state.waiting and not state.closing:
                 state.go_to(state.position)
             else:
                 state.flush(state.position + 1, reading=False)
@@ -215,7 +216,8 @@ class Pipeline:
         state = self._state
         while True:
             with state.lock:
-                state.lock.wait_for(lambda: state.results or state.finished())
+                while not (state.results or state.finished()):
+                    state.lock.wait(_HEED_SIGNALS_S)
                 result = self.take()
             if result is None:
                 break

@@ -148,6 +148,15 @@ class Session:
         return self.jobs.busy or self._opener.busy
 
     @property
+    def is_at_rest(self) -> bool:
+        """Nothing on the screen changes with time alone."""
+        position = self.position
+        is_live = position.source is not None and position.source.live
+        return position.finished and not (
+            is_live or self.busy or self.messages or self.exports.progress
+        )
+
+    @property
     def remarks(self) -> list[str]:
         """What runs where, and what was only assumed."""
         model, scored = self.tuner.model, self.scoring.round
@@ -184,7 +193,7 @@ class Session:
             except job.fatal:
                 raise
             except Exception as error:
-                self.messages.warn(explain(error))
+                self._fail(error)
         try:
             if opened := self._opener.take():
                 self._adopt(opened)
@@ -193,7 +202,7 @@ class Session:
         self.messages.collect()
         while failure := self.pipeline.take_error():
             self.playback_error = failure
-            self.messages.warn(explain(failure))
+            self._fail(failure)
         self._choose_pace()
         self.switches.update(self.display.route)
         self.tuner.update(self._first_size)
@@ -210,7 +219,7 @@ class Session:
                 except MaskscopeError as error:
                     self.playback_error = error
                     self.pipeline.pause()
-                    self.messages.warn(str(error))
+                    self._fail(error)
         self.display.poll()
         if (outcome := self.comparer.outcome) and outcome.picture is not self.display.picture:
             self.comparer.outcome = None
@@ -219,6 +228,12 @@ class Session:
         self.exports.update(self.position.source)
         self._note_setup()
         return result is not None
+
+    def _fail(self, error: Exception) -> None:
+        """Raises if CUDA is lost for good."""
+        if self.machine.gpu:
+            self.machine.gpu.require_alive()
+        self.messages.warn(explain(error))
 
     def _record(self, result: Result) -> None:
         recording = self.exports.recording
@@ -351,17 +366,24 @@ class Session:
 
         self.jobs.submit(FILES, f"Saving {path.name}", task)
 
+    def secure(self) -> list[str]:
+        """The first half of closing, which waits for no model. Gives what became of the work."""
+        with ExitStack() as steps:
+            steps.callback(lambda: self.farewells.extend(self.shelf.close()))
+            steps.callback(self.jobs.finish, FILES)
+            steps.callback(lambda: self.farewells.extend(filter(None, [self.exports.close()])))
+            self.pipeline.pause()
+        return self.farewells
+
     def close(self) -> None:
-        """Goes on past an error, so that the work is saved whatever else has failed."""
         with ExitStack() as steps:
             steps.callback(self.display.close)
-            steps.callback(lambda: self.farewells.extend(self.shelf.close()))
             steps.callback(self.scoring.close)
             steps.callback(self.jobs.close)
             steps.callback(self.pipeline.close)  # with its source, which ends a change of decoder
-            steps.callback(lambda: self.farewells.extend(filter(None, [self.exports.close()])))
             steps.callback(self._opener.close)
-            self.switches.abort_check()
+            steps.callback(self.switches.abort_check)
+            self.secure()
 
 
 def _is_model(text: str) -> bool:

@@ -1,6 +1,5 @@
 """The work of one window: a document for each source that it has shown, and where each is saved."""
 
-import os
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -16,6 +15,7 @@ from maskscope.app.projects.claims import Offer
 from maskscope.app.projects.document import Document, as_kept
 from maskscope.app.projects.keeper import Keeper
 from maskscope.app.projects.sources import absolute, address_of
+from maskscope.interop.files import is_writable
 from maskscope.models.sam2.history import History
 from maskscope.render.style import Style
 
@@ -135,7 +135,7 @@ class Shelf:
             return document.path.with_suffix("")
         address = document.address
         folder = Path(address).parent if address and not names_no_file(address) else Path.home()
-        return (folder if os.access(folder, os.W_OK) else Path.home()) / document.stem
+        return (folder if is_writable(folder) else Path.home()) / document.stem
 
     def close(self) -> list[str]:
         """Gives what the user should know of the work's fate."""

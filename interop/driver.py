@@ -2,6 +2,7 @@
 
 import ctypes
 import importlib
+from collections import deque
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -9,6 +10,9 @@ from typing import Any
 from maskscope.interop.errors import CudaError, UnavailableError
 
 INSTALL_CUDA_EXTRA = "install maskscope with its `cuda` extra (pip install '.[cuda]')"
+# An uncorrectable ECC error, a bad address, a time-out, an assertion, and faults of a kernel.
+_STICKY = frozenset({214, 700, 702, 710, 714, 715, 716, 717, 718, 719})
+_losses: deque[str] = deque(maxlen=1)
 
 
 @cache
@@ -22,11 +26,27 @@ def bindings(name: str = "driver") -> Any:
         ) from error
 
 
+def _failure(call: str, status: Any) -> CudaError:
+    if int(status) in _STICKY and call.startswith("cu"):
+        _losses.append(status.name)
+    return CudaError(call, status.name, int(status))
+
+
+def loss() -> str | None:
+    """What to tell the user, once a call has met an error that no CUDA call recovers from."""
+    if not _losses:
+        return None
+    return (
+        f"CUDA has failed with {_losses[0]}, and after that this process cannot use the GPU, not "
+        "even to fetch the frames that it holds. Start again, perhaps with --backend cpu."
+    )
+
+
 def checked(call: str, returned: tuple[Any, ...]) -> Any:
     """Raises for a failed call, else gives what it returned beside the status."""
     status, *values = returned
     if int(status):
-        raise CudaError(call, status.name, int(status))
+        raise _failure(call, status)
     return values[0] if len(values) == 1 else tuple(values)
 
 
@@ -90,4 +110,4 @@ quick = _QuickCalls()
 def check(call: str, status: int) -> None:
     """For what `quick` gives."""
     if status:
-        raise CudaError(call, bindings().CUresult(status).name, status)
+        raise _failure(call, bindings().CUresult(status))

@@ -26,7 +26,13 @@ class CudaError(MaskscopeError):
     """A CUDA call returned an error."""
 
     def __init__(self, call: str, status: str, code: int) -> None:
-        super().__init__(f"{call} failed with {status} ({code}).")
+        told = f"{call} failed with {status} ({code})"
+        if status == "CUDA_ERROR_OUT_OF_MEMORY":
+            told = (
+                f"The GPU is out of memory ({told}); close other programs that use it, or choose a "
+                "smaller model or size, or the CPU"
+            )
+        super().__init__(f"{told}.")
         self.status = status
 
 
@@ -49,6 +55,11 @@ def explain(error: BaseException, given: Iterable[str] = ()) -> str:
     """One line for any error, also one that we did not foresee. It keeps `given` URLs' secrets."""
     text = " ".join(without_secrets(str(error), given).split())
     return text if isinstance(error, MaskscopeError) else f"{type(error).__name__}: {text}"
+
+
+def catchable(error: BaseException) -> Exception:
+    """A library's `sys.exit` on a worker's thread is a failure like any other."""
+    return error if isinstance(error, Exception) else RuntimeError(f"A worker ended: {error!r}")
 
 
 def exit_code(error: BaseException) -> int:

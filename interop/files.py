@@ -33,6 +33,30 @@ def partial_of(path: Path) -> Path:
     return path.with_name(f".{_TAG}-{os.getpid()}-{next(_partials)}.partial")
 
 
+def require_writable(folder: Path) -> None:
+    """By trying: on Windows `os.access` ignores permissions, and `tempfile` retries for hours."""
+    (probe := partial_of(folder / "probe")).touch(exist_ok=False)
+    probe.unlink()
+
+
+def is_writable(folder: Path) -> bool:
+    with suppress(OSError):
+        require_writable(folder)
+        return True
+    return False
+
+
+def publish(partial: Path, path: Path) -> None:
+    """For a file that took long to make. Windows replaces none that a player has open."""
+    try:
+        partial.replace(path)
+    except PermissionError as error:
+        spare = partial.rename(path.with_stem(f"{path.stem}-{uuid.uuid4().hex[:6]}"))
+        raise MaskscopeError(
+            f"{path} is in use or protected, so the new file is {spare.name}, beside it."
+        ) from error
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Gives a hidden file to write, which becomes `path` if the block ends well."""

@@ -1,5 +1,6 @@
 """The one CUDA device and its primary context."""
 
+import sys
 import threading
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager, suppress
@@ -7,13 +8,14 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from maskscope.interop.driver import bindings, check, cu, quick
+from maskscope.interop.driver import bindings, check, cu, loss, quick
 from maskscope.interop.errors import CudaError, InputError, OwnershipError, UnavailableError
 from maskscope.interop.gl import GlContext
 from maskscope.interop.kernels import NO_DEFINES, Defines, Kernel, cached_cubin
 
 _OLDEST_DRIVER = 13000
 _OLDEST_ARCHITECTURE = 75
+_ON_A_LAPTOP = "High performance for python.exe" if sys.platform == "win32" else "PRIME offload"
 
 # Held to capture a graph, and for whatever synchronises the device, which would spoil a capture.
 DEVICE_SYNC = threading.RLock()
@@ -105,7 +107,7 @@ def explain_no_sharing(renderer: str, status: str) -> str:
         return "WSL2 cannot share GL buffers with CUDA; use the copy route, or run natively."
     return (
         f"OpenGL runs on {renderer}, which CUDA cannot share buffers with ({status}); run "
-        "OpenGL on the NVIDIA GPU (PRIME offload on a hybrid laptop, no remote desktop)."
+        f"OpenGL on the NVIDIA GPU ({_ON_A_LAPTOP} on a hybrid laptop, no remote desktop)."
     )
 
 
@@ -169,6 +171,13 @@ class Gpu:
         self.bind()
         free, total = cu.cuMemGetInfo()
         return int(total - free)
+
+    def require_alive(self) -> None:
+        """For after a failure, which another library may have been the one to report."""
+        with suppress(CudaError):
+            self.used_bytes()
+        if lost := loss():
+            raise UnavailableError(lost)
 
     def grown_bytes(self) -> int:
         return max(0, self.used_bytes() - self._used_at_start)

@@ -33,6 +33,6 @@ def without_secrets(text: str, given: Iterable[str] = ()) -> str:
     In text a URL ends at a space. A password may hold one, which only the `given` URLs can tell.
     """
     for url in given:
-        if (found := re.search(f"{_SCHEME}/(.*)@", url, re.DOTALL)) and " " in found[1]:
+        if (found := re.search(f"{_SCHEME}/(.*)@", url, re.DOTALL)) and re.search(r"\s", found[1]):
             text = text.replace(f"{found[1]}@", "")
     return re.sub(rf"{_SCHEME}\S*", lambda found: public_name(found[0]), text)

@@ -1,5 +1,6 @@
 """Downloads from the Hugging Face hub that show their progress and can be walked away from."""
 
+import errno
 import io
 import textwrap
 import threading
@@ -8,11 +9,12 @@ from concurrent.futures import Future, wait
 from pathlib import Path
 from typing import Any
 
-from maskscope.interop.errors import MaskscopeError
+from maskscope.interop.errors import MaskscopeError, UnavailableError
 
 # Gets a line to show, a few times a second. It may raise to stop waiting.
 Progress = Callable[[str], None]
 _REPORT_EVERY_S = 0.2
+_OF_THE_DISK = errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES, errno.ENOTDIR
 
 
 class DownloadError(Exception):
@@ -57,7 +59,13 @@ def watched(repository: str, download: Callable[..., Path], progress: Progress) 
         amount = f": {done / 1e6:.0f} of {total / 1e6:.0f} MB" if total >= 1e6 else ""
         progress(f"Downloading {repository}{amount}")
         wait([finished], _REPORT_EVERY_S)
-    if (error := finished.exception()) and not isinstance(error, MaskscopeError):
+    error = finished.exception()
+    if isinstance(error, OSError) and error.errno in _OF_THE_DISK:
+        raise UnavailableError(
+            f"{repository} cannot be kept in the Hugging Face cache ({error.strerror}); make room "
+            "there, or set HF_HOME to a folder that can be written."
+        ) from error
+    if error and not isinstance(error, MaskscopeError):
         total, done = status()
         cause = textwrap.shorten(str(error.__cause__ or error).split(". ")[0], 200, placeholder="…")
         cause = cause.rstrip(".") or type(error).__name__

@@ -1,5 +1,6 @@
 """The textures that hold a frame, whichever route fills them."""
 
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import lru_cache
@@ -83,7 +84,8 @@ class FrameTextures:
         frame = self.meter.frame
         if self.context.is_software and (frame is None or frame.is_timed):
             return self._in_software(name)
-        return self.timer.stage(name)
+        # Apple's GL has no timestamps, so there it is only the time to issue the work.
+        return self.meter.stage(name) if sys.platform == "darwin" else self.timer.stage(name)
 
     @contextmanager
     def _in_software(self, name: str) -> Iterator[None]:

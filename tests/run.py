@@ -15,6 +15,7 @@ DEBIAN_PACKAGES = [
     *("xvfb", "xdotool", "libegl1", "libegl-mesa0", "libgl1", "libglx-mesa0", "libopengl0"),
     *("libgl1-mesa-dri", "libxcursor1", "libxi6", "libxinerama1", "libxrandr2", "libvulkan1"),
     *("gcc", "libc6-dev"),  # for the simulated camera
+    "git",
 ]
 
 
@@ -54,4 +55,6 @@ if __name__ == "__main__":
     launch.install("dev")
     install_conda_packages()
     os.chdir(launch.ROOT)
-    launch.become("-m", "pytest", *sys.argv[1:])
+    # Some GPU tests need the card to themselves.
+    in_two = [] if sys.argv[1:] or launch.has_nvidia_driver() else ["-n2", "--dist=loadfile"]
+    launch.become("-m", "pytest", *in_two, *sys.argv[1:])

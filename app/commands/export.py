@@ -83,7 +83,7 @@ def _reported(doing: str) -> Iterator[Advance]:
         nonlocal due
         if (now := time.monotonic()) >= due:
             due = now + _REPORT_EVERY_S
-            with suppress(BrokenPipeError):  # it has gone, and the stopper knows
+            with suppress(OSError):  # it has gone, and the stopper knows
                 print(json.dumps({"doing": doing, "done": done, "total": total}), flush=True)
 
     yield advance

@@ -13,6 +13,7 @@ from typing import TypeVar
 
 from maskscope.app.checks import Check
 from maskscope.app.commands.console import Bar, Counting, ProgressLine, progress_bar, tell
+from maskscope.app.commands.trace import metering
 from maskscope.app.editor import GivenPrompt
 from maskscope.app.engine import Engine
 from maskscope.app.machine import Machine
@@ -24,7 +25,6 @@ from maskscope.app.pipeline import Pipeline
 from maskscope.app.projects.document import Document
 from maskscope.app.scoring.truth import Truth
 from maskscope.app.settings import Settings
-from maskscope.app.trace import metering
 from maskscope.app.tracking import backward_passes
 from maskscope.interop import prime
 from maskscope.interop.errors import InputError, UnavailableError

@@ -4,7 +4,6 @@ import _thread
 import os
 import queue
 import signal
-import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -32,8 +31,8 @@ class Stopper:
         if action := self._asked.get():
             action()
 
-    def _await_end_of_input(self) -> None:
-        while os.read(sys.stdin.fileno(), 256):
+    def _await_end_of(self, pipe: int) -> None:
+        while os.read(pipe, 256):
             pass
         if not self.was_asked:
             self._on_signal() if self.action else _thread.interrupt_main()
@@ -43,9 +42,14 @@ class Stopper:
         """A watcher closes our standard input to cancel, and so does its death."""
         with ExitStack() as stack:
             for number in _STOPS:
-                if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+                is_nohup = number.name == "SIGHUP" and signal.getsignal(number) == signal.SIG_IGN
+                if not is_nohup:
                     stack.callback(signal.signal, number, signal.signal(number, self._on_signal))
             stack.callback(self._asked.put, None)
-            for listen in (self._act, *[self._await_end_of_input] * is_watched):
-                threading.Thread(target=listen, name="stopper", daemon=True).start()
+            threading.Thread(target=self._act, name="stopper", daemon=True).start()
+            if is_watched:
+                # On Windows a library that looks at standard input would wait behind our read.
+                pipe, nothing = os.dup(0), os.open(os.devnull, os.O_RDONLY)
+                os.dup2(nothing, 0)
+                threading.Thread(target=self._await_end_of, args=[pipe], daemon=True).start()
             yield

@@ -2,11 +2,13 @@
 
 import ctypes
 import signal
+import threading
 from contextlib import ExitStack, closing
 
 from imgui_bundle import imgui
 
 from maskscope.app.commands.console import ProgressLine, tell
+from maskscope.app.commands.leaving import within_patience
 from maskscope.app.commands.rig import (
     first_document,
     first_truth,
@@ -14,10 +16,10 @@ from maskscope.app.commands.rig import (
     open_inputs,
     open_window,
 )
+from maskscope.app.commands.trace import metering
 from maskscope.app.machine import Machine
 from maskscope.app.session import Session
 from maskscope.app.settings import Settings
-from maskscope.app.trace import metering
 from maskscope.app.ui.layout import Layout
 from maskscope.app.ui.screen import SIZE, Screen
 from maskscope.app.ui.widgets import printable
@@ -31,7 +33,7 @@ _ACTIVE_WAIT_S, _IDLE_WAIT_S = 0.05, 0.3
 
 
 def run(settings: Settings, use_prime: bool) -> None:
-    with ExitStack() as stack:
+    with ExitStack() as ending, ExitStack() as stack:
         meter = stack.enter_context(metering(settings.trace, samples=240))
         window = on_demand(stack, lambda: open_window(SIZE, use_prime))
         source, first = open_inputs(settings, stack, window, attended=True)
@@ -40,8 +42,13 @@ def run(settings: Settings, use_prime: bool) -> None:
         document.take_fingerprint()
         context = window()
         machine = stack.enter_context(closing(Machine(context)))
-        session = Session(machine, meter, settings, context.glfw.post_empty_event, home=home)
-        stack.callback(lambda: tell(*session.farewells))
+        woken = threading.Event()
+
+        def wake() -> None:
+            woken.set()
+            context.glfw.post_empty_event()
+
+        session = Session(machine, meter, settings, wake, home=home)
         stack.callback(session.close)
         session.start(source, first, document, truth)
         screen = stack.enter_context(closing(Screen(session)))
@@ -51,15 +58,28 @@ def run(settings: Settings, use_prime: bool) -> None:
         # Leave by the loop's end, where everything is saved.
         before = signal.signal(signal.SIGTERM, lambda *_: context.ask_to_close())
         stack.callback(signal.signal, signal.SIGTERM, before)
-        _Loop(context, session, screen, settings).run()
+        code = 1
+        try:
+            _Loop(context, session, screen, settings, woken).run()
+            code = 0
+        finally:
+            context.glfw.hide_window(context.window)
+            tell(*session.secure())
+            ending.enter_context(within_patience(code))
 
 
 class _Loop:
     """Redraws when a frame or an event arrives, and otherwise sleeps."""
 
     def __init__(
-        self, context: WindowContext, session: Session, screen: Screen, settings: Settings
+        self,
+        context: WindowContext,
+        session: Session,
+        screen: Screen,
+        settings: Settings,
+        woken: threading.Event,
     ) -> None:
+        self._woken = woken
         self._context, self._session, self._screen = context, session, screen
         self._settings = settings
         self._layout = Layout(context, session.shelf.preferences)
@@ -76,14 +96,23 @@ class _Loop:
         glfw.swap_interval(1)
         glfw.set_drop_callback(window, lambda _, paths: session.open_dropped(paths))
         glfw.set_window_close_callback(window, self._on_close)
+        glfw.set_window_refresh_callback(window, lambda _: self._woken.set())
+        glfw.set_framebuffer_size_callback(window, lambda *_: self._woken.set())
+        glfw.set_window_content_scale_callback(window, lambda *_: self._woken.set())
         glfw.show_window(window)
         while not glfw.window_should_close(window) and not self._frames_done():
-            self._wait()
-            if session.update() and not session.position.playing:
+            is_due, was_at_rest = self._wait(), session.is_at_rest
+            if is_woken := self._woken.is_set():
+                self._woken.clear()
+            is_new = session.update() or is_woken
+            if is_new and not session.position.playing:
                 self._redraws = max(self._redraws, 1)  # boxes fit their text a frame late
+            is_due |= is_new or not (was_at_rest and session.is_at_rest)
             self._report()
-            if min(glfw.get_framebuffer_size(window)) > 0:
+            if is_due and self._is_visible():
+                was_at_rest = session.is_at_rest
                 self._redraw()
+                self._redraws += session.is_at_rest and not was_at_rest  # a message has gone
             session.swapped()
         self._layout.save()
 
@@ -94,16 +123,24 @@ class _Loop:
             self._context.glfw.set_window_should_close(window, False)
             self._session.messages.warn("An export is under way. Close again to cancel it.")
 
-    def _wait(self) -> None:
-        glfw, session = self._context.glfw, self._session
+    def _is_visible(self) -> bool:
+        glfw, window = self._context.glfw, self._context.window
+        is_minimised = glfw.get_window_attrib(window, glfw.ICONIFIED)
+        return not is_minimised and min(glfw.get_framebuffer_size(window)) > 0
+
+    def _wait(self) -> bool:
+        """True if the screen may have to change, whatever the session does."""
+        glfw, session, owed = self._context.glfw, self._session, self._redraws > 0
         active = session.meter.now() - self._last_input < _LINGER_S or not session.display.settled
-        if self._redraws or session.pipeline.has_result:
+        if owed or session.pipeline.has_result:
             self._redraws = max(self._redraws - 1, 0)
             glfw.poll_events()
         else:
             glfw.wait_events_timeout(_ACTIVE_WAIT_S if active else _IDLE_WAIT_S)
-        if len(imgui.get_current_context().input_events_queue):
+        # Only a redraw empties the queue, so with nothing to draw on we would never sleep.
+        if len(imgui.get_current_context().input_events_queue) and self._is_visible():
             self._redraws, self._last_input = _REDRAWS_AFTER_INPUT, session.meter.now()
+        return bool(owed or active or self._redraws or imgui.get_io().want_text_input)
 
     def _redraw(self) -> None:
         glfw, window = self._context.glfw, self._context.window

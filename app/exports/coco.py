@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import IO
 
 from maskscope.app.exports.rle import Changes, regions
-from maskscope.interop.files import partial_of, writing
+from maskscope.interop.files import partial_of, publish, writing
 
 _BATCH_FRAMES, _BATCH_CHANGES = 32, 100_000
 _HEAD = '{"info":{"description":"Model-labelled, exported by maskscope"},"licenses":[],\n'
@@ -100,7 +100,7 @@ class Coco:
                 _append(self._file, number, {"name": name, "supercategory": ""})
             self._file.write("]}\n")
             self._file.close()
-            self._partial.replace(self._path)
+            publish(self._partial, self._path)
 
     def close(self) -> None:
         with suppress(OSError):  # what a full disk refused is of no use any more

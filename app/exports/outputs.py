@@ -6,10 +6,9 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from maskscope.app.media.kinds import CONTAINERS
 from maskscope.app.pacing import Pace
 from maskscope.interop.errors import InputError
-
-CONTAINERS = {".mp4": "mp4", ".m4v": "mp4", ".mov": "mov", ".mkv": "matroska"}
 
 
 def _option(name: str, metavar: str | None, text: str, **more: Any) -> Any:

@@ -1,7 +1,6 @@
 """Makes sure, before any work, that an export can be written and would destroy nothing."""
 
 import os
-import tempfile
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
@@ -14,6 +13,7 @@ from maskscope.app.media.pictures import is_picture
 from maskscope.app.projects.sources import absolute, stem_of
 from maskscope.app.projects.store import require_replaceable
 from maskscope.interop.errors import InputError
+from maskscope.interop.files import require_writable
 
 
 def names_for(sources: list[str | None]) -> Iterator[str]:
@@ -88,7 +88,7 @@ def make_folders(outputs: Outputs) -> None:
     for folder in (*folders, *(path.parent for path in outputs.files.values())):
         try:
             folder.mkdir(parents=True, exist_ok=True)
-            tempfile.TemporaryFile(dir=folder).close()
+            require_writable(folder)
         except OSError as error:
             raise InputError(
                 f"The folder {folder} cannot be made or written: {error.strerror}."

@@ -13,9 +13,9 @@ import numpy as np
 from maskscope.app.exports.coco import Coco
 from maskscope.app.exports.outputs import Outputs
 from maskscope.app.exports.rle import Changes
-from maskscope.app.exports.video import VideoWriter
 from maskscope.app.media.pictures import PictureSource
 from maskscope.app.media.source import Source
+from maskscope.app.media.video_writer import VideoWriter
 from maskscope.app.media.writers import write_cutout, write_mask, write_picture
 from maskscope.interop.arrays import HostArray
 from maskscope.interop.gpu import Gpu

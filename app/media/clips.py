@@ -1,20 +1,27 @@
 """The clips in a folder, for going from one to the next."""
 
+import glob
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
+from maskscope.app.media.kinds import VIDEOS
 from maskscope.app.media.opening import is_pattern, names_no_file
 from maskscope.app.media.pictures import is_picture, natural_key
 from maskscope.interop.errors import InputError
 
-_VIDEOS = (
-    *(".3gp", ".avi", ".flv", ".gif", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg"),
-    *(".mts", ".mxf", ".ogv", ".ts", ".webm", ".wmv", ".y4m"),
-)
-
 
 def _holds_pictures(folder: Path) -> bool:
     return os.access(folder, os.R_OK) and any(map(is_picture, folder.iterdir()))
+
+
+def clips_in(text: str | None) -> Sequence[str | None]:
+    """The videos or projects that a pattern matches, for a shell that does not expand it."""
+    if text and not names_no_file(text) and is_pattern(text):
+        found = sorted(glob.glob(text), key=natural_key)  # noqa: PTH207
+        if clips := [name for name in found if name.lower().endswith((*VIDEOS, ".maskscope"))]:
+            return clips
+    return [text]
 
 
 def neighbour(address: str | None, step: int) -> Path:
@@ -28,7 +35,7 @@ def neighbour(address: str | None, step: int) -> Path:
             return os.path.isdir(path) and os.path.isdir(other) and _holds_pictures(other)
         if is_picture(path):
             return is_picture(other)
-        return other.suffix.lower() in (*_VIDEOS, path.suffix.lower())
+        return other.suffix.lower() in (*VIDEOS, path.suffix.lower())
 
     visible = {other for other in path.parent.iterdir() if not other.name.startswith(".")}
     ordered = sorted({path, *visible}, key=natural_key)[::step]

@@ -16,6 +16,7 @@ from maskscope.interop.files import require_file
 from maskscope.interop.picture import MAX_PIXELS, require_size
 
 SEGMENTED = ("hls", "dash")  # their frames arrive seconds at a time
+STALLED_READ_S = 1.0  # how long closing waits; PyAV cannot break off a read before its time-out
 _TEXT_FORMATS = ("tty", "bin", "xbin", "adf", "idf")  # FFmpeg would play these as ANSI art
 _DEFAULT_RATE = 25.0
 _SIZE_LIMIT = {"max_pixels": str(MAX_PIXELS)}  # FFmpeg decodes a frame even as it opens a file

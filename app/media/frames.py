@@ -26,7 +26,7 @@ _MATRICES = {
 }
 _TRANSFERS = {16: Transfer.PQ, 18: Transfer.HLG}
 _PRIMARIES = {1: Primaries.BT709, 9: Primaries.BT2020, 12: Primaries.P3}
-_LIMITED_RANGE, _FULL_RANGE = 1, 2
+LIMITED_RANGE, FULL_RANGE = 1, 2
 
 
 def colour_of(frame: av.VideoFrame, kind: av.VideoFormat) -> Colour:
@@ -39,7 +39,7 @@ def colour_of(frame: av.VideoFrame, kind: av.VideoFormat) -> Colour:
     usually_full = kind.is_rgb or kind.name.startswith(("yuvj", "gray"))
     return Colour(
         _MATRICES.get(frame.colorspace, matrix),
-        frame.color_range != _LIMITED_RANGE if usually_full else frame.color_range == _FULL_RANGE,
+        frame.color_range != LIMITED_RANGE if usually_full else frame.color_range == FULL_RANGE,
         kind.components[0].bits,
         transfer,
         _PRIMARIES.get(frame.color_primaries, primaries),
@@ -55,7 +55,7 @@ def _planar(frame: av.VideoFrame, colour: Colour) -> av.VideoFrame:
     sampling = {(True, True): "420", (True, False): "422"}.get(halved, "444")
     has_alpha = len(kind.components) == 4
     name = f"yuv{'a' * has_alpha}{sampling}p{'16le' * (colour.bits > 8)}"
-    span = _FULL_RANGE if colour.full_range else _LIMITED_RANGE
+    span = FULL_RANGE if colour.full_range else LIMITED_RANGE
     matrix = "ITU709" if kind.is_rgb else None
     return frame.reformat(
         format=name, dst_colorspace=matrix, src_color_range=span, dst_color_range=span

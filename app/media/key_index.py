@@ -5,11 +5,10 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from contextlib import closing
 
+from maskscope.app.media.container import STALLED_READ_S
 from maskscope.app.media.demuxing import CutOffError
 from maskscope.app.media.packets import Key, Packets
 from maskscope.interop.errors import InputError
-
-_STALLED_READ_S = 1.0
 
 
 def _from_table(packets: Packets) -> Iterator[tuple[Key | None, int]]:
@@ -76,4 +75,4 @@ class KeyIndex:
 
     def close(self) -> None:
         self._stopping = True
-        self._thread.join(_STALLED_READ_S)
+        self._thread.join(STALLED_READ_S)

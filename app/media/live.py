@@ -14,7 +14,7 @@ import av
 from av.container import InputContainer
 from av.video.stream import VideoStream
 
-from maskscope.app.media.container import SEGMENTED, all_packets, rate_of, video_in
+from maskscope.app.media.container import SEGMENTED, STALLED_READ_S, all_packets, rate_of, video_in
 from maskscope.app.media.frames import orientation_of
 from maskscope.app.media.live_decoder import LiveDecoder
 from maskscope.app.media.source import CPU_DECODER, GPU_DECODER, Source, WaitInterruptedError
@@ -26,7 +26,6 @@ from maskscope.interop.picture import Orientation, Picture
 
 _RATE_FROM = 60  # arrivals
 _NOTICEABLE_S = 2.0
-_STALLED_READ_S = 1.0
 _POLL_S = 0.002
 _MOST_LAG_S = 10.0
 _BACKLOG_PIXELS = 400_000_000  # about 190 frames of 1080p
@@ -158,7 +157,7 @@ class LiveSource(Source):
         with self._state:
             self._closing = True
             self._state.notify_all()
-        self._thread.join(_STALLED_READ_S)  # PyAV cannot break off a read; it ends at its time-out
+        self._thread.join(STALLED_READ_S)
 
     # The receiver's side
 

@@ -15,7 +15,7 @@ from maskscope.interop.gpu import Gpu
 from maskscope.interop.meter import Meter
 from maskscope.interop.picture import Orientation, Picture
 
-_FULL_HD = 1920 * 1088
+_MOST_PIXELS_ON_ONE_THREAD = 1920 * 1088
 _MOST_PACKETS = 600
 
 
@@ -25,7 +25,7 @@ class LiveDecoder:
     def __init__(self, stream: VideoStream) -> None:
         self._stream, self._software = stream, stream.codec_context
         # Each thread that takes whole frames delays them all by one.
-        if self._software.width * self._software.height > _FULL_HD:
+        if self._software.width * self._software.height > _MOST_PIXELS_ON_ONE_THREAD:
             self._software.thread_type, self._software.thread_count = "FRAME", 3
         self._aspect = aspect_reader(stream, self._software)
         self._recent: deque[av.Packet[Any]] = deque(maxlen=_MOST_PACKETS)

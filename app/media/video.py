@@ -8,7 +8,7 @@ from fractions import Fraction
 import av
 from av.container import InputContainer
 
-from maskscope.app.media.container import rate_of
+from maskscope.app.media.container import STALLED_READ_S, rate_of
 from maskscope.app.media.decoding import Decoded, Decoding, Start
 from maskscope.app.media.demuxing import CutOffError
 from maskscope.app.media.frames import orientation_of, to_picture
@@ -24,7 +24,6 @@ from maskscope.interop.urls import is_url
 
 _REWIND_PIXELS = 100_000_000  # about 48 frames of 1080p
 _KEYS_TRIED = 4
-_STALLED_S = 1.0
 _NOWHERE = 1 << 62  # as the position, it makes every request seek
 
 
@@ -269,7 +268,7 @@ class VideoSource(Source):
     def close(self) -> None:
         self._is_closed = True
         self.interrupt()
-        if self._decoding.acquire(timeout=_STALLED_S):  # else its server hangs in mid-read
+        if self._decoding.acquire(timeout=STALLED_READ_S):  # else its server hangs in mid-read
             try:
                 self._decode_with(None)
                 self._packets.close()

@@ -6,7 +6,7 @@ from functools import partial
 
 from maskscope.app.engine import WAITING_RESULTS, Engine
 from maskscope.app.playback.state import State
-from maskscope.interop.errors import MaskscopeError
+from maskscope.interop.errors import MaskscopeError, catchable
 from maskscope.interop.meter import FrameRecord
 from maskscope.interop.picture import Picture
 from maskscope.models.sam2.work import Cue
@@ -47,17 +47,31 @@ class Inference:
                 )
                 cue = Cue(state.work, heading, epoch == last_epoch, length, is_outdated)
                 state.lock.notify_all()
-            if handover:
-                self._adopt(*handover)
-            elif job:
-                if last_source not in (None, source):  # only now are its last times all in
-                    state.meter.reset()
-                self._process(*job, cue, epoch)
-                last_epoch, last_source = epoch, source
-            else:
-                self._settle()
-            state.wake()
-            cue.work.history.deflate()  # while the result is being drawn
+            try:
+                if handover:
+                    self._adopt(*handover)
+                elif job:
+                    if last_source not in (None, source):  # only now are its last times all in
+                        state.meter.reset()
+                    self._process(*job, cue, epoch)
+                    last_epoch, last_source = epoch, source
+                else:
+                    self._settle()
+                state.wake()
+                cue.work.history.deflate()  # while the result is being drawn
+            except BaseException as error:  # if this thread died, all would wait for it for ever
+                with state.lock:
+                    state.busy_since, state.is_settled = None, True
+                    self._give_up(error, state.epoch)
+
+    def _give_up(self, error: BaseException, epoch: int) -> None:
+        state = self._state
+        with state.lock:
+            state.fail(error, epoch)
+            if epoch == state.epoch:
+                state.pictures.clear()
+                state.results.keep_back(None)
+                state.epoch += 1
 
     def _settle(self) -> None:
         """Playback stopped after the last picture was issued."""
@@ -85,8 +99,8 @@ class Inference:
             finally:
                 if retiring:
                     retiring.close()
-        except Exception as error:
-            adopted.set_exception(error)
+        except BaseException as error:
+            adopted.set_exception(catchable(error))
         else:
             state.meter.switch()
             adopted.set_result(None)
@@ -108,11 +122,7 @@ class Inference:
             if state.is_settled:
                 state.engine.idle()
         except Exception as error:
-            with state.lock:
-                state.fail(error, epoch)
-                if epoch == state.epoch:
-                    state.pictures.clear()
-                    state.epoch += 1
+            self._give_up(error, epoch)
         with state.lock:
             state.busy_since = None
             if result and epoch == state.epoch:

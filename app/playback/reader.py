@@ -37,7 +37,7 @@ class Reader:
                     self._deliver(source, known or self._read(source, index), record, epoch)
             except WaitInterruptedError:
                 pass  # a command came first
-            except Exception as error:
+            except BaseException as error:
                 state.fail(error, epoch)
 
     def _read(self, source: Source, index: int) -> Picture | None:

@@ -9,6 +9,7 @@ from maskscope.app.engine import Engine
 from maskscope.app.media.source import Source
 from maskscope.app.pacing import Pace, PlayClock
 from maskscope.app.playback.results import ResultQueue
+from maskscope.interop.errors import catchable
 from maskscope.interop.meter import FrameRecord, Meter
 from maskscope.interop.picture import Picture
 from maskscope.interop.result import Result
@@ -79,10 +80,10 @@ class State:
     def is_past(self, epoch: int) -> bool:
         return epoch != self.epoch or self.closing
 
-    def fail(self, error: Exception, epoch: int) -> None:
+    def fail(self, error: BaseException, epoch: int) -> None:
         with self.lock:
             if epoch == self.epoch:
-                self.errors.append(error)
+                self.errors.append(catchable(error))
                 self.reading, self.next_seek = False, None
                 self.lock.notify_all()
         self.wake()

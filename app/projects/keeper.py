@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from maskscope.app.messages import CTRL
 from maskscope.app.projects.claims import Claim, drafts_in
 from maskscope.app.projects.document import TAG_LENGTH, Document
 from maskscope.app.projects.records import SUFFIX
@@ -62,7 +63,9 @@ class Keeper:
                 document.save()
             except Exception as error:
                 if document.trouble != (trouble := explain(error)):
-                    self._warn(f"The work is not being saved. {trouble} Ctrl S saves it elsewhere.")
+                    self._warn(
+                        f"The work is not being saved. {trouble} {CTRL} S saves it elsewhere."
+                    )
                 document.trouble = trouble
             else:
                 document.trouble = None

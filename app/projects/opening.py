@@ -13,6 +13,7 @@ from maskscope.app.projects.records import KeptOnnx, Setup
 from maskscope.app.projects.sources import find_source
 from maskscope.app.projects.store import Store
 from maskscope.interop.errors import InputError
+from maskscope.interop.files import is_writable
 from maskscope.models.custom.choices import ModelRequest
 from maskscope.models.custom.origin import is_remote, locate
 from maskscope.models.download import Progress
@@ -62,7 +63,7 @@ class Found:
         """With no `home`, the config folder, the work goes on in a temporary copy."""
         claim, remark = home and Claim(home, self.path), None
         with ExitStack() as rollback:
-            if not (os.access(self.path, os.W_OK) and os.access(self.path.parent, os.W_OK)):
+            if not (home and os.access(self.path, os.W_OK) and is_writable(self.path.parent)):
                 claim, remark = None, "is read-only"
             elif claim and claim.take():
                 rollback.callback(claim.release, keep_note=False)

@@ -17,9 +17,15 @@ _PATIENCE_S = 30  # for another process's transaction, or its copy
 _CACHE_KIB = 512
 
 
+def uri_of(path: Path) -> str:
+    """SQLite refuses a host, so that of a network share goes into the path."""
+    uri = path.as_uri()
+    return uri if uri.startswith("file:///") else uri.replace("file://", "file:////", 1)
+
+
 def _connect(path: Path | None) -> sqlite3.Connection:
     """None gives a temporary one, which leaves nothing behind however the process ends."""
-    address = f"{path.as_uri()}?mode=rw" if path else ""
+    address = f"{uri_of(path)}?mode=rw" if path else ""
     return sqlite3.connect(address, _PATIENCE_S, uri=True, check_same_thread=False)
 
 

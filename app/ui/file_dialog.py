@@ -130,13 +130,18 @@ class FileDialog:
         if not (pressed or entered or picked):
             return False
         self._focus = True
-        path = picked or self._folder / os.path.expanduser(self._typed.strip())  # noqa: PTH111
+        path = picked or self._folder / os.path.expanduser(self._unquoted)  # noqa: PTH111
         enters = (self._typed and not self._wants_folder) or self._saving
         if os.path.isdir(path) and enters and not picked:
             self._enter(path)
             self._typed = ""
             return False
         return self._save(path) if self._saving else self._open(path)
+
+    @property
+    def _unquoted(self) -> str:
+        """Explorer's Copy as path adds quotes."""
+        return self._typed.strip().strip('"')
 
     def _list(self) -> Path | None:
         """Gives a file that was double-clicked."""
@@ -171,7 +176,7 @@ class FileDialog:
         return picked
 
     def _open(self, path: Path) -> bool:
-        typed = self._typed.strip()
+        typed = self._unquoted
         if self._take:
             self._take(path.parent if self._wants_folder and os.path.isfile(path) else path)
         else:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from imgui_bundle import ImVec2, imgui
 
 from maskscope.app.editor import Editor
+from maskscope.app.messages import CTRL
 from maskscope.app.session import Session
 from maskscope.app.ui import theme, widgets
 
@@ -58,7 +59,7 @@ def for_tracking(session: Session) -> list[Binding]:
         Binding("C", "Next candidate mask", (key.c,), cycle),
         Binding("Backspace", "Clear its prompts on this frame", (key.backspace,), clear),
         Binding("Delete", "Remove the object", (key.delete,), remove),
-        Binding("Ctrl Z, Ctrl Y", "Undo, redo", (key.z, key.y), undo_or_redo, True),
+        Binding(f"{CTRL} Z, {CTRL} Y", "Undo, redo", (key.z, key.y), undo_or_redo, True),
         Binding("D", "Next doubtful frame", (key.d,), lambda _: tracking.go_to_doubt()),
     ]
 

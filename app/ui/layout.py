@@ -15,18 +15,30 @@ class Layout:
         glfw, window = context.glfw, context.window
         glfw.set_window_size_limits(window, *_SMALLEST, glfw.DONT_CARE, glfw.DONT_CARE)
         areas = [glfw.get_monitor_workarea(monitor) for monitor in glfw.get_monitors()]
-        if (size := preferences.pair("size")) and areas:
-            most = (max(area[2 + axis] for area in areas) for axis in (0, 1))
-            glfw.set_window_size(window, *map(max, map(min, size, most), _SMALLEST))
-        place = preferences.pair("place")
-        if place and any(_is_in_reach(place, area) for area in areas):
-            glfw.set_window_pos(window, *place)
+        if areas:
+            self._fit(areas)
         if preferences.flag("maximised", False):
             glfw.maximize_window(window)
         self._seen: dict[str, object] = {}
         glfw.set_window_size_callback(window, self._note)
         glfw.set_window_pos_callback(window, self._note)
         glfw.set_window_maximize_callback(window, self._note)
+
+    def _fit(self, areas: list[tuple[int, int, int, int]]) -> None:
+        """GLFW scales a new window by the monitor's DPI, even past that monitor's size."""
+        glfw, window = self._context.glfw, self._context.window
+        place = self._preferences.pair("place")
+        area = next((area for area in areas if place and _is_in_reach(place, area)), None)
+        left, top, width, height = area or areas[0]
+        frame = glfw.get_window_frame_size(window)
+        room = width - frame[0] - frame[2], height - frame[1] - frame[3]
+        wanted = self._preferences.pair("size") or tuple(glfw.get_window_size(window))
+        size = tuple(map(max, map(min, wanted, room), _SMALLEST))
+        glfw.set_window_size(window, *size)
+        if place and area:
+            glfw.set_window_pos(window, *place)
+        elif size != wanted:
+            glfw.set_window_pos(window, left + frame[0], top + frame[1])
 
     def _note(self, *_: object) -> None:
         """A maximised window keeps the size and place that it would go back to."""

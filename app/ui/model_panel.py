@@ -5,6 +5,7 @@ import math
 from imgui_bundle import ImVec2, imgui
 from imgui_bundle import icons_fontawesome_6 as icons
 
+from maskscope.app.messages import CTRL
 from maskscope.app.session import Session
 from maskscope.app.tuning import Tuner
 from maskscope.app.ui import theme, widgets
@@ -125,7 +126,7 @@ def _sliders(tuner: Tuner, value: ValueInput) -> None:
     imgui.push_id(value.name.replace("#", "-"))
     widgets.text(widgets.fitted(value.name, imgui.get_content_region_avail().x), theme.DIM)
     widgets.tooltip(
-        f"{value.name}: {shown(value.shape)} {value.dtype}. Ctrl click to type a value."
+        f"{value.name}: {shown(value.shape)} {value.dtype}. {CTRL} click to type a value."
     )
     rows = min(count, _SLIDERS_SHOWN) * imgui.get_frame_height_with_spacing()
     imgui.begin_child("sliders", ImVec2(0, rows - imgui.get_style().item_spacing.y))

@@ -6,6 +6,7 @@ from imgui_bundle import ImVec2, imgui
 from imgui_bundle import icons_fontawesome_6 as icons
 
 from maskscope.app.editor import Editor
+from maskscope.app.messages import CTRL
 from maskscope.app.session import Session
 from maskscope.app.tracking import Tracking
 from maskscope.app.ui import names, theme, widgets
@@ -15,6 +16,7 @@ from maskscope.models.sam2.prompts import MAX_OBJECTS, TrackedObject
 class ObjectList:
     def __init__(self) -> None:
         self._renaming: int | None = None
+        self._revealed: int | None = None
         self._focus = False
 
     def draw(self, session: Session) -> None:
@@ -28,6 +30,9 @@ class ObjectList:
             self._row(session, tracking, tracked, picture.index)
             if tracked is tracking.editor.selected:
                 _category(tracking.editor, tracked)
+                if tracked.key != self._revealed and not imgui.is_item_visible():
+                    imgui.set_scroll_here_y(1)
+                self._revealed = tracked.key
             imgui.pop_id()
 
     def _row(
@@ -115,14 +120,14 @@ def _toolbar(tracking: Tracking, frame: int) -> None:
     for icon, hint, possible, why_not, change in (
         (
             icons.ICON_FA_ROTATE_LEFT,
-            "Undo (Ctrl Z)",
+            f"Undo ({CTRL} Z)",
             editor.can_undo,
             "There is nothing to undo.",
             Editor.undo,
         ),
         (
             icons.ICON_FA_ROTATE_RIGHT,
-            "Redo (Ctrl Y)",
+            f"Redo ({CTRL} Y)",
             editor.can_redo,
             "There is nothing to redo.",
             Editor.redo,

@@ -56,7 +56,9 @@ class Profiler:
             self._read(now)
 
     def draw(self, corner: ImVec2) -> None:
-        report, position = self.report, self._session.position
+        report, position, tracking = self.report, self._session.position, self._session.tracking
+        if tracking and not (report.frame_times_ms or position.playing):
+            return  # with nothing played yet, it would only hide what is to be clicked
         with widgets.floating("performance", corner, ImVec2(0, 0), imgui.WindowFlags_.no_inputs):
             imgui.push_font(None, imgui.get_style().font_size_base * 0.9)
             widgets.text(frame_time(report), theme.BRIGHT)
@@ -81,7 +83,7 @@ class Profiler:
         if memory := self._gpu_memory():
             widgets.text(memory, theme.DIM)
         if self._frames and not self._session.position.playing:
-            widgets.text("Point at a bar to inspect its frame.", theme.DIM)
+            widgets.text("Point at a bar to inspect its frame. P hides all this.", theme.DIM)
         for switch in self._switches:
             imgui.separator()
             words = f"Before: {switch.setup}"

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from imgui_bundle import ImVec2, imgui
 
+from maskscope.app.messages import CTRL
 from maskscope.app.session import Session
 from maskscope.app.ui import (
     keys,
@@ -108,7 +109,7 @@ class Screen:
             Binding("L", "Loop", (key.l,), toggle_loop),
             Binding("1 to 6", "Choose a view", digits, lambda n: session.show(list(View)[n])),
             Binding("Wheel, +, −", "Zoom", ("-", "+", "="), zoom),
-            Binding("Middle or Ctrl drag", "Pan"),
+            Binding(f"Middle or {CTRL} drag", "Pan"),
             Binding("F", "Fit the picture", (key.f,), lambda _: self.viewport.fit()),
             Binding("0", "Actual size", (key._0,), actual_size),
             Binding("O", "Open", (key.o,), lambda _: self._dialog.ask_to_open()),
@@ -118,7 +119,7 @@ class Screen:
                 pages,
                 lambda n: session.browser.step(2 * n - 1),
             ),
-            Binding("S, Ctrl S", "Save a screenshot, the project", (key.s,), save),
+            Binding(f"S, {CTRL} S", "Save a screenshot, the project", (key.s,), save),
             Binding("X", "Export, or record", (key.x,), lambda _: self._export.ask()),
             Binding("M", "Set up an ONNX model", (key.m,), lambda _: self.pages.toggle(Page.SETUP)),
             Binding(

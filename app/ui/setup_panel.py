@@ -28,7 +28,7 @@ _RESIZES = {
     Resize.OPENCV: "OpenCV, bilinear",
 }
 _FORMULA = "input = (pixel × scale − mean) / std"
-_THUMBNAIL_EM = 10.0
+_THUMBNAIL_EM, _ROOMY_EM = 10.0, 50.0
 
 
 def draw(session: Session, model: Description, dialog: FileDialog, cropping: Cropping) -> None:
@@ -54,7 +54,8 @@ def draw(session: Session, model: Description, dialog: FileDialog, cropping: Cro
 def _as_seen(session: Session, model: Description, spec: InputSpec) -> None:
     widgets.heading("As the model sees it")
     room, (width, height) = imgui.get_content_region_avail().x, spec.size
-    zoom = min(room / width, widgets.em(_THUMBNAIL_EM) / height)
+    is_low = imgui.get_io().display_size.y < widgets.em(_ROOMY_EM)  # or Save would be cut off
+    zoom = min(room / width, widgets.em(_THUMBNAIL_EM - 2 * is_low) / height)
     size = ImVec2(max(width * zoom, 1), max(height * zoom, 1))
     imgui.set_cursor_pos_x(imgui.get_cursor_pos_x() + (room - size.x) / 2)
     if "seen" in session.display.content.images:

@@ -14,7 +14,7 @@ from maskscope.render.display import Rect
 from maskscope.render.probe import Sample
 
 _ZOOM_PER_NOTCH = 1.2
-_NOTICEABLE_S = 0.3
+_NOTICEABLE_S, _LONG_S = 0.3, 60
 
 
 class Stage:
@@ -62,6 +62,7 @@ class Stage:
         working = session.busy or (source.trouble if source else None)
         if not working and since and (seconds := session.meter.now() - since) > _NOTICEABLE_S:
             working = f"Working on this frame: {seconds:.0f} s"
+            working += ". If it hangs, close the window; the work is saved" * (seconds > _LONG_S)
         tracking = None if self._comparison.is_on else session.tracking
         if not (working or tracking or self.cropping.is_on):
             return

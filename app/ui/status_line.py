@@ -2,6 +2,7 @@
 
 from imgui_bundle import imgui
 
+from maskscope.app.messages import CTRL
 from maskscope.app.session import Session
 from maskscope.app.shelf import LIVE
 from maskscope.app.ui import names, theme, widgets
@@ -24,7 +25,7 @@ def draw(session: Session, report: Report, zoom: float) -> None:
         (source and session.machine.why_not_nvdec(source)) or "",
     )
     _field("Frame", frame_time(report), "The mean time between the last frames on screen")
-    _field("Zoom", f"{zoom:.0%}", "Wheel to zoom, middle or Ctrl drag to pan, F to fit")
+    _field("Zoom", f"{zoom:.0%}", f"Wheel to zoom, middle or {CTRL} drag to pan, F to fit")
     _field("Work", *_where_saved(session))
     widgets.text_right("? for keys", theme.DIM)
 
@@ -34,12 +35,12 @@ def _where_saved(session: Session) -> tuple[str, str]:
     if document.trouble or shelf.is_live:
         return "not saved", document.trouble or LIVE
     if document.path is None:
-        return "no project", "Ctrl S saves one."
+        return "no project", f"{CTRL} S saves one."
     if shelf.is_named(document):
         return widgets.fitted(
             document.path.stem, widgets.em(9)
         ), f"Saved as it goes: {document.path}"
-    return "draft", "It is offered at the next start. Ctrl S saves it as a project."
+    return "draft", f"It is offered at the next start. {CTRL} S saves it as a project."
 
 
 def _why_not(session: Session, name: str) -> str:

@@ -5,6 +5,7 @@ from pathlib import Path
 from imgui_bundle import icons_fontawesome_6 as icons
 from imgui_bundle import imgui
 
+from maskscope.app.messages import CTRL
 from maskscope.app.session import Session
 from maskscope.app.shelf import LIVE
 from maskscope.app.ui import source_panel, theme, widgets
@@ -32,7 +33,7 @@ def draw(session: Session, dialog: FileDialog, export: ExportDialog) -> None:
     imgui.same_line(0, gap)
     why_not = LIVE if session.shelf.is_live else no_frame
     if widgets.button(
-        icons.ICON_FA_FLOPPY_DISK, "Save as a project (Ctrl S)", small, False, why_not
+        icons.ICON_FA_FLOPPY_DISK, f"Save as a project ({CTRL} S)", small, False, why_not
     ):
         dialog.ask_to_save_project()
     imgui.same_line(0, gap)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from maskscope.interop.arrays import HostArray
-from maskscope.interop.driver import INSTALL_CUDA_EXTRA
+from maskscope.interop.driver import INSTALL_CUDA_EXTRA, loss
 from maskscope.interop.errors import UnavailableError
 from maskscope.interop.gpu import DEVICE_SYNC
 from maskscope.interop.stream import Event, Stream
@@ -19,6 +19,7 @@ from maskscope.models.backends import runtime
 from maskscope.models.backends.backend import CUDA, Backend, Execution, OnnxModel, Tensors
 
 _NO_GRAPH = -1
+_abandoned: list[object] = []
 
 
 @cache
@@ -32,7 +33,7 @@ def _load_libraries() -> None:
     # It prints what it misses on standard output, which belongs to our results.
     with redirect_stdout(io.StringIO()) as printed:
         ort.preload_dlls()
-    if missing := re.search(r"Failed to load (\S+):", printed.getvalue()):
+    if missing := re.search(r"Failed to load (.+?): ", printed.getvalue()):
         raise UnavailableError(
             f"The CUDA library {Path(missing[1]).name} was not found; {INSTALL_CUDA_EXTRA}."
         )
@@ -154,5 +155,7 @@ class CudaSession:
                 self._stream.finish()
             finally:
                 with DEVICE_SYNC:
+                    if loss():  # its destructors would abort the process
+                        _abandoned.append((self._session, dict(self._replays)))
                     self._replays.clear()
                     self._session = None  # ONNX Runtime has no other way to close

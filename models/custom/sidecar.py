@@ -48,7 +48,7 @@ def _value(path: object, folder: Path, key: str, value: object) -> Any:
 def _choices(path: Path, text: str) -> Choices:
     try:
         table = tomllib.loads(text)
-    except tomllib.TOMLDecodeError as error:
+    except ValueError as error:  # also for a number of thousands of digits
         raise InputError(f"{path} is not valid TOML: {error}; correct or delete it.") from error
     if (version := table.pop("version", VERSION)) != VERSION:
         raise InputError(
@@ -74,7 +74,7 @@ def read_sidecar(model: Path) -> Choices:
 
 def files_named(model: Path) -> list[Path]:
     path = sidecar_of(model)
-    with suppress(InputError, tomllib.TOMLDecodeError):  # `read_sidecar` says why
+    with suppress(InputError, ValueError):  # `read_sidecar` says why
         if isinstance(labels := tomllib.loads(_text_of(path)).get("labels"), str):
             return [path.parent / labels]
     return []

@@ -42,7 +42,9 @@ class SamRequest:
     @cached_property
     def name(self) -> str:
         if isinstance(self.origin, Path):
-            return self.origin.resolve().name
+            path = self.origin.resolve()
+            is_cached = path.parent.name == "snapshots"  # and then named by a hash
+            return path.parents[1].name.rpartition("--")[2] if is_cached else path.name
         return f"SAM 2.1 {REPOSITORIES[self.origin].partition('hiera-')[2]}"
 
 

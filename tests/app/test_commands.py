@@ -270,3 +270,11 @@ def test_doctor_finds_cuda_and_zero_copy_on_a_gpu(gpu):
     report = json.loads(succeed("doctor", "--json").stdout)
     assert report["backends"]["cuda"]["available"], report
     assert report["zero_copy"]["available"], report
+
+
+def test_help_and_version_import_nothing_heavy_and_survive_a_narrow_encoding():
+    for arguments in ("--version", "--help", "export --help"):
+        run = succeed(*arguments.split(), PYTHONPROFILEIMPORTTIME="1", PYTHONIOENCODING="ascii")
+        imported = {line.rpartition("|")[2].strip() for line in run.stderr.splitlines()}
+        assert "typer" in imported
+        assert not imported & {"numpy", "av", "PIL", "onnx", "huggingface_hub"}

@@ -3,12 +3,13 @@
 import os
 import shutil
 import subprocess
+import sys
 from contextlib import contextmanager
 
 import numpy as np
 from PIL import ImageGrab
 
-from support.running import COMMAND, environment, eventually
+from support.running import COMMAND, environment, eventually, with_fault
 
 
 @contextmanager
@@ -21,14 +22,28 @@ def _child(command, **options):
 
 
 @contextmanager
-def virtual_display():
+def virtual_display(size="1400x900"):
     """Where Xvfb is not on the path, DISPLAY must name one that was started already."""
     if not shutil.which("Xvfb"):
         yield os.environ["DISPLAY"]
         return
-    command = ["Xvfb", "-displayfd", "1", "-screen", "0", "1400x900x24", "-noreset"]
+    command = ["Xvfb", "-displayfd", "1", "-screen", "0", f"{size}x24", "-noreset"]
     with _child(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server:
         yield f":{int(server.stdout.readline())}"
+
+
+def set_scale(display, scale):
+    """As a desktop does it: through the resource Xft.dpi."""
+    script = f"""
+import ctypes as c
+x = c.CDLL("libX11.so.6")
+x.XOpenDisplay.restype, x.XDefaultRootWindow.restype = c.c_void_p, c.c_ulong
+server, text = c.c_void_p(x.XOpenDisplay(None)), b"Xft.dpi: {96 * scale}"
+resources, string, root = c.c_ulong(23), c.c_ulong(31), c.c_ulong(x.XDefaultRootWindow(server))
+x.XChangeProperty(server, root, resources, string, 8, 0, text, len(text))
+x.XCloseDisplay(server)
+"""
+    subprocess.run([sys.executable, "-c", script], env=environment(DISPLAY=display), check=True)
 
 
 class Window:
@@ -59,6 +74,14 @@ class Window:
     def resize(self, width, height):
         self._do("windowsize", "--sync", self._id, width, height)
 
+    def close(self):
+        """Gives the exit code."""
+        self._process.terminate()
+        return self._process.wait(60)
+
+    def minimise(self, is_on):
+        self._do("windowunmap" if is_on else "windowmap", "--sync", self._id)
+
     def kill(self):
         self._process.kill()
 
@@ -87,7 +110,10 @@ class Window:
 
 
 @contextmanager
-def viewer(display, *arguments, cwd=None, **changes):
-    command, environ = [*COMMAND, *map(str, arguments)], environment(DISPLAY=display, **changes)
+def viewer(display, *arguments, cwd=None, fault=None, **changes):
+    command, environ = (
+        [*(with_fault(fault) if fault else COMMAND), *map(str, arguments)],
+        environment(DISPLAY=display, **changes),
+    )
     with _child(command, env=environ, cwd=cwd) as process:
         yield Window(display, process)

@@ -38,6 +38,10 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         body, breaks = self.do_HEAD(), self.server.breaks
+        if self.server.stalls and self.path.endswith(self.server.stalls):
+            self.server.has_stalled.set()
+            self.rfile.read()  # until the client has gone
+            return
         self.wfile.write(body[:1000] if breaks and self.path.endswith(breaks) else body)
 
     def log_message(self, *_):
@@ -46,6 +50,7 @@ class _Handler(BaseHTTPRequestHandler):
 
 class _Hub(ThreadingHTTPServer):
     breaks = None  # the name of a file whose download breaks off
+    stalls = None  # likewise
     requests = 0
 
     def variables(self, home):
@@ -61,7 +66,7 @@ class _Hub(ThreadingHTTPServer):
 @contextmanager
 def serving(repositories):
     with _Hub(("127.0.0.1", 0), _Handler) as server:
-        server.repositories = repositories
+        server.repositories, server.has_stalled = repositories, threading.Event()
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield server
         server.shutdown()

@@ -31,6 +31,11 @@ def maskscope(*arguments, cwd=None, **changes):
     )
 
 
+def with_fault(name):
+    """In place of `COMMAND`. See faults.py."""
+    return [sys.executable, "-P", str(ROOT / "tests" / "support" / "faults.py"), name]
+
+
 def pixels(path):
     with Image.open(path) as image:
         return np.asarray(image)

@@ -15,14 +15,23 @@ from support.running import eventually
 
 
 @contextmanager
-def running(context, playing=False, hides_webgpu=True, home=None, settings=None, **options):
-    """Time is frozen, so that a screenshot is the same on every run."""
+def running(
+    context, playing=False, hides_webgpu=True, home=None, settings=None, paced=False, **options
+):
+    """Unless it is `paced`, time is frozen, so that a screenshot is the same on every run."""
     settings = settings or Settings(**options)
     with ExitStack() as stack:
         machine = stack.enter_context(closing(Machine(context)))
         if hides_webgpu:
             machine.checked["webgpu"] = Availability(False, "Hidden.")
-        session = Session(machine, Meter(now=lambda: 0.0), settings, lambda: None, False, home)
+        session = Session(
+            machine,
+            Meter() if paced else Meter(now=lambda: 0.0),
+            settings,
+            lambda: None,
+            paced,
+            home,
+        )
         stack.callback(session.close)
         source, first = open_source(settings.source, settings.start)
         document = first_document(settings, source, first, home)

@@ -81,12 +81,17 @@ def best(modes: Sequence[Mode]) -> Mode | None:
     enough = 0.95 * min(_FULL_RATE, max(float(mode.rate) for mode in modes))
     return max(
         (mode for mode in modes if mode.rate >= enough),
-        key=lambda m: (_pixels(m) if _pixels(m) <= _FULL_HD else -_pixels(m), m.rate, -_delay(m)),
+        key=lambda m: (
+            _pixels(m) if _pixels(m) <= _FULL_HD else -_pixels(m),
+            m.size[0],  # a Mac lists each size upright too
+            m.rate,
+            -_delay(m),
+        ),
     )
 
 
 def matching(camera: Camera, wish: str) -> Mode:
-    found = re.fullmatch(r"(\d+)[x×](\d+)(?:@(\d+(?:\.\d+)?))?(?::(\w+))?", wish.lower())
+    found = re.fullmatch(r"(\d{1,9})[x×](\d{1,9})(?:@(\d+(?:\.\d+)?))?(?::(\w+))?", wish.lower())
     if not found:
         raise InputError(
             f"--camera-mode takes WxH[@FPS][:FORMAT], such as 1280x720@30:mjpeg, not {wish!r}."

@@ -71,7 +71,7 @@ def test_export_leaves_out_lost_frames_and_ends_with_an_error(tmp_path):
     spoil(write_video(tmp_path / "v.mov", 12, codec="mjpeg"), 4, 5, b"\0")
     models.write_linear(tmp_path / "m.onnx", [(4, 4, 4)], -6)
     run = maskscope("export", "v.mov", "--model", "m.onnx", "--masks", "out", cwd=tmp_path)
-    assert (run.returncode, run.stdout) == (2, "10 masks in out\n")
+    assert (run.returncode, run.stdout) == (2, "10 frames in out\n")
     assert "v.mov is damaged at frame 4 (0.16 s)" in run.stderr
     masks = {int(path.stem): Image.open(path) for path in (tmp_path / "out").iterdir()}
     assert sorted(masks) == [0, 1, 2, 3, 6, 7, 8, 9, 10, 11]

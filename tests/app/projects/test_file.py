@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from maskscope.app.model_options import ModelOptions
+from maskscope.app.model_options import OnnxOptions
 from maskscope.app.options import Options
 from maskscope.app.projects import sources
 from maskscope.app.projects.document import Document
@@ -221,7 +221,7 @@ def test_flags_win_over_a_project_and_that_over_the_models_file(tmp_path):
     with closing(Document("demo")) as document:
         document.setup = Setup(KeptOnnx(str(model), kept), Style(View.BLUR, 0.25), 7)
         document.save_as(path := tmp_path / "p.maskscope")
-    options = Options(str(path), onnx=ModelOptions(std="7"), opacity=1)
+    options = Options(str(path), onnx=OnnxOptions(std="7"), opacity=1)
     settings = options.settings()
     how = Plan.read(settings.model).how
     assert (settings.model.kept, how.scale, how.mean, how.std) == (kept, 2, (5,), (7,))

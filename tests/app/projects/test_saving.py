@@ -84,7 +84,7 @@ def test_corrected_and_backward_masks_export_identically_on_another_backend(
             seen[frame] = shown_ids(session)
         session.shelf.save_as(path := tmp_path / "p.maskscope")
         settle(session)
-    how = "--backend", second, "--frames=7", "--masks", tmp_path / "out"
+    how = "--backend", second, "--budget=0", "--frames=7", "--masks", tmp_path / "out"
     succeed("export", path, *how, **(variables if second == "webgpu" else {}))
     exported = [pixels(file) for file in sorted((tmp_path / "out").iterdir())]
     assert all(np.array_equal(exported[frame], ids) for frame, ids in seen.items())

@@ -5,7 +5,7 @@ import av
 import numpy as np
 import pytest
 
-from maskscope.app.exports.video import VideoWriter
+from maskscope.app.media.video_writer import VideoWriter
 from maskscope.interop.rgba import to_rgba
 from support.videos import all_pictures, numbered_frame, write_frames
 

@@ -10,15 +10,16 @@ from typing import Any
 import av
 import numpy as np
 
-from maskscope.app.exports.outputs import CONTAINERS
-from maskscope.app.exports.sound import Sound
+from maskscope.app.media.frames import FULL_RANGE, LIMITED_RANGE
+from maskscope.app.media.kinds import CONTAINERS
+from maskscope.app.media.sound import Sound
 from maskscope.app.media.source import Source
 from maskscope.app.media.video import VideoSource
 from maskscope.interop.arrays import HostArray
 from maskscope.interop.errors import MaskscopeError
-from maskscope.interop.files import partial_of, writing
+from maskscope.interop.files import partial_of, publish, writing
 
-_BT709, _LIMITED, _FULL = 1, 1, 2
+_BT709 = 1
 _USUAL_TIME_BASE = Fraction(1, 90_000)
 _QUALITY = {"crf": "18", "preset": "veryfast"}
 
@@ -72,7 +73,7 @@ class VideoWriter:
         encoder.width, encoder.height, encoder.pix_fmt = *size, "yuv420p"
         encoder.time_base = stream.time_base = self._tick
         encoder.colorspace = encoder.color_primaries = encoder.color_trc = _BT709
-        encoder.color_range, encoder.thread_type = _LIMITED, "FRAME"
+        encoder.color_range, encoder.thread_type = LIMITED_RANGE, "FRAME"
         if isinstance(source, VideoSource):
             self._open_sounds(source, kind)
 
@@ -99,8 +100,8 @@ class VideoWriter:
             frame = frame.reformat(
                 *(encoder.width, encoder.height, "yuv420p"),
                 dst_colorspace="ITU709",
-                src_color_range=_FULL,
-                dst_color_range=_LIMITED,
+                src_color_range=FULL_RANGE,
+                dst_color_range=LIMITED_RANGE,
             )
             self._held = frame, self._send_held(seconds)
 
@@ -133,7 +134,7 @@ class VideoWriter:
             for sound in self._sounds:
                 sound.finish(end_s)
             self._file.close()
-            self._partial.replace(self._path)
+            publish(self._partial, self._path)
 
     def close(self) -> None:
         with suppress(OSError, av.FFmpegError):  # what a full disk refused is of no use any more

@@ -1,14 +1,13 @@
 """A meter's frames in the Trace Event format, which Perfetto and chrome://tracing open."""
 
 import json
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from maskscope.interop.errors import InputError
-from maskscope.interop.files import write_atomically
+from maskscope.interop.files import is_writable, write_atomically
 from maskscope.interop.meter import STAGES, Clock, FrameRecord, Meter
 
 _HOST, _GPU = 1, 2  # shown as processes
@@ -19,7 +18,7 @@ def metering(trace: Path | None, samples: int) -> Iterator[Meter]:
     """The trace is written when the block ends, even by an error, if any frame was shown."""
     if trace and (trace.suffix.lower() != ".json" or trace.is_dir()):
         raise InputError(f"--trace takes the name of a .json file, not {trace}.")
-    if trace and not (trace.parent.is_dir() and os.access(trace.parent, os.W_OK)):
+    if trace and not is_writable(trace.parent):
         raise InputError(f"The folder {trace.parent} is missing or read-only; change --trace.")
     meter = Meter(samples, tracing=trace is not None)
     try:

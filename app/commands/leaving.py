@@ -1,0 +1,34 @@
+"""Ends the process where closing in order would hang or crash. The work is saved before."""
+
+import os
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import NoReturn
+
+from maskscope.app.commands.console import tell
+
+PATIENCE_S = 8.0
+
+
+def leave(code: int, last_words: str) -> NoReturn:
+    """No destructor runs."""
+    with suppress(OSError, ValueError):
+        tell(last_words)
+        sys.stdout.flush()
+        sys.stderr.flush()
+    os._exit(code)
+
+
+@contextmanager
+def within_patience(code: int) -> Iterator[None]:
+    """Neither a model that is loading nor one that hangs can be interrupted."""
+    words = "Leaving a model that is still loading or running. The work was saved first."
+    timer = threading.Timer(PATIENCE_S, leave, (code, words))
+    timer.daemon = True
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()

@@ -1,0 +1,164 @@
+"""A seeded run of what a user might do, against the real session, pipeline and panels."""
+
+import gc
+import threading
+from collections import Counter
+from contextlib import ExitStack, closing
+
+import numpy as np
+import psutil
+from imgui_bundle import ImVec2, imgui
+
+from maskscope.app.editor import Editor
+from maskscope.app.machine import DECODERS, ROUTES
+from maskscope.app.pacing import Pace
+from maskscope.app.ui.pages import Page
+from maskscope.app.ui.screen import Screen
+from maskscope.models.sam2.prompts import Point
+from maskscope.render.gl_objects import Target
+from maskscope.render.style import View
+from support.running import eventually
+
+# The answers to actions that make no sense at the moment.
+REFUSALS = ("There is no mask to exclude", "Select an object", "At most", "No tracked frame")
+_MOST_OBJECTS = 4
+
+
+class User:
+    """`sources` and `models` are what it opens. The first of each is where it takes stock."""
+
+    def __init__(self, session, seed, sources, models, backends, slow_share):
+        self.session, self.done, self.errors = session, Counter(), []
+        self._random, self._parts = np.random.default_rng(seed), ExitStack()
+        self._sources, self._models, self._backends = sources, models, backends
+        self._screen = self._parts.enter_context(closing(Screen(session)))
+        self._target = self._parts.enter_context(closing(Target(session.display.textures.context)))
+        self._size = 900, 600
+        quick = {"seek": 4, "step": 3, "play": 2, "click": 4, "hover": 2, "edit": 4, "look": 2}
+        slow = {"open": 3, "route": 2, "decoder": 2, "backend": 0.5, "model": 0.5}
+        self._weights = {**quick, "resize": 1, "wait": 2} | {
+            n: w * slow_share for n, w in slow.items()
+        }
+
+    def _pick(self, options):
+        return options[self._random.integers(len(options))]
+
+    def _shape(self):
+        width, height = self.session.display.picture.size
+        x, y = self._random.random(2) * (width - 2, height - 2)
+        return self._pick([Point(x, y), Point(x, y, False), (x / 2, y / 2, x + 1, y + 1)])
+
+    def seek(self):
+        self.session.pipeline.seek(int(self._random.integers(70)))
+
+    def step(self):
+        self.session.pipeline.step(self._pick((-1, 1)))
+
+    def play(self):
+        self.session.pace = self._pick(list(Pace))
+        self.session.toggle_play(self._pick((-1, 1, 1)))
+
+    def click(self):
+        if tracking := self.session.tracking:
+            objects = tracking.editor.objects
+            tracking.editor.select(self._pick([*objects, *[None] * (len(objects) < _MOST_OBJECTS)]))
+            tracking.add(self.session.display.picture, self._shape())
+
+    def hover(self):
+        if tracking := self.session.tracking:
+            tracking.hover(self.session.display.picture, self._shape())
+
+    def edit(self):
+        if tracking := self.session.tracking:
+            frame = self.session.display.picture.index
+            changes = (
+                *(Editor.undo, Editor.undo, Editor.redo, Editor.outdate_masks),
+                lambda editor: editor.clear_prompt(frame),
+                lambda editor: editor.cycle_candidate(frame),
+                lambda e: e.remove(self._pick(e.objects)) if e.objects else None,
+            )
+            tracking.edit(self._pick(changes))
+
+    def look(self):
+        self.session.show(self._pick(list(View)))
+        self._screen.pages.current = self._pick([Page.MAIN, *Page])
+
+    def resize(self):
+        self._size = tuple(map(int, self._random.integers((1, 1), (1200, 800))))
+
+    def wait(self):
+        settle_paused(self.session)
+
+    def open(self):
+        self.session.open(self._pick(self._sources))
+
+    def route(self):
+        routes = [name for name in ROUTES if self.session.machine.check(name).available]
+        self.session.switch_route(self._pick(routes))
+
+    def decoder(self):
+        self.session.switches.choose_decoder(self._pick(("auto", DECODERS[1])))
+
+    def backend(self):
+        self.session.switches.choose_backend(self._pick(self._backends))
+
+    def model(self):
+        self.session.open(self._pick(self._models))
+
+    def _redraw(self):
+        session = self.session
+        session.update()
+        self.errors += [
+            m.text for m in session.messages if m.is_error and not m.text.startswith(REFUSALS)
+        ]
+        session.messages.clear()
+        imgui.get_io().display_size = ImVec2(*self._size)
+        self._screen.draw(target=self._target)
+        session.swapped()
+
+    def act(self, count):
+        names, weights = list(self._weights), np.array(list(self._weights.values()))
+        for name in self._random.choice(names, count, p=weights / weights.sum()):
+            getattr(self, name)()
+            self.done[str(name)] += 1
+            self._redraw()
+
+    def take_stock(self):
+        """In one and the same state, so that two counts can be compared."""
+        session = self.session
+        session.switches.choose_backend(self._backends[0])
+        session.open(self._models[0])
+        session.open(self._sources[0])
+        settle_paused(session)
+        session.switches.choose_decoder("auto")
+        session.switch_route("auto")
+        self._size = 900, 600
+        for view in View:
+            session.show(view)
+            settle_paused(session)
+            self._redraw()
+        gc.collect()
+        context, gpu = session.display.textures.context, session.machine.gpu
+        return {
+            "host MiB": round(psutil.Process().memory_info().rss / 2**20),
+            "GPU MiB": round(gpu.used_bytes() / 2**20) if gpu else 0,
+            "threads": threading.active_count(),
+            "all threads": psutil.Process().num_threads(),
+            "files": psutil.Process().num_fds(),
+            **Counter(type(gl_object).__name__ for gl_object in context.objects),
+        }
+
+    def close(self):
+        self._parts.close()
+
+
+def settle_paused(session):
+    """A source that opens starts to play."""
+
+    def is_at_rest():
+        session.update()
+        if session.position.playing:
+            session.pipeline.pause()
+        return session.position.finished and not session.busy
+
+    eventually(is_at_rest, "the session to rest")
