@@ -26,7 +26,7 @@ BALL, ROAD = (400, 462), (640, 650)
 # From the window's top right corner.
 CUDA, CPU, ZERO_COPY, COPY = (-280, 159), (-115, 159), (-275, 217), (-134, 217)
 FIRST_PRESET = (-80, 334)
-NEW_OBJECT, COMPARE, SET_UP = (-281, 540), (-275, 358), (-281, 505)
+NEW_OBJECT, SET_UP = (-281, 540), (-281, 505)
 PRESET, FOURTH_PRESET, BGR, RGB, SAVE = (
     (-110, 302),
     (-150, 392),
@@ -150,8 +150,13 @@ def switch_and_compare(desk):
     desk.window.press("v")
     wipe = desk.video(640, 650)
 
-    desk.wait_for(desk.panel(COMPARE), RAISED)
-    desk.window.click(desk.panel(COMPARE))
+    def button():  # the page's last, below text of any length
+        x, bottom = desk.panel((-280, 640))
+        rows = np.flatnonzero((desk.window.pixels((x, 0, x + 1, bottom)) == RAISED).all(axis=2))
+        return len(rows) and rows[-1] > desk.panel((0, 340))[1] and (x + 20, int(rows[-1]) - 8)
+
+    eventually(lambda: desk.window.colour(desk.panel(CUDA)) != ACCENT, "the page")
+    desk.window.click(eventually(button, "the button"))
     desk.wait_for(wipe, TEXT)
     desk.shoot("3-compared")
 
