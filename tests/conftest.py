@@ -62,7 +62,8 @@ def pytest_runtest_makereport(item):
 @pytest.fixture(autouse=True, scope="session")
 def own_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("MASKSCOPE_CACHE", str(tmp_path_factory.mktemp("cache")))
+        cache = os.environ.get("MASKSCOPE_TEST_CACHE") or tmp_path_factory.mktemp("cache")
+        patch.setenv("MASKSCOPE_CACHE", str(cache))
         # Hundreds of child processes would each compile the libraries again.
         patch.setenv("PYTHONPYCACHEPREFIX", str(tmp_path_factory.mktemp("bytecode")))
         patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)

@@ -95,4 +95,4 @@ print(json.dumps([line.split()[-1] for line in open("/proc/self/maps")]))
     loaded = {Path(path).resolve() for path in mapped if TOOLKIT.match(Path(path).name)}
     ours = {Path(file.locate()).resolve() for wheel in declared() for file in wheel.files}
     assert {"libcudnn", "libnvrtc", "libcublas"} <= {path.name.split(".")[0] for path in loaded}
-    assert not loaded - ours
+    assert not sorted(map(str, loaded - ours))

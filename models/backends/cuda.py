@@ -1,8 +1,10 @@
 """The CUDA backend: sessions on our stream, replayed as CUDA graphs where they can be."""
 
+import importlib.util
 import io
 import re
-from collections.abc import Callable, Hashable, Mapping, Sequence
+import sys
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import redirect_stdout
 from functools import cache
 from pathlib import Path
@@ -22,6 +24,16 @@ _NO_GRAPH = -1
 _abandoned: list[object] = []
 
 
+def _wheel_folders() -> Iterator[tuple[Path, bool]]:
+    """ONNX Runtime looks only beside itself, and would else take the system's libraries."""
+    wheels = importlib.util.find_spec("nvidia") if sys.platform == "linux" else None
+    roots = list(wheels.submodule_search_locations or ()) if wheels else []
+    for name, library in (("cu13", "libcublas.so.13"), ("cudnn", "libcudnn.so.9")):
+        folders = (Path(root, name, "lib") for root in roots)
+        if found := next((folder for folder in folders if (folder / library).exists()), None):
+            yield found, name == "cudnn"
+
+
 @cache
 def _load_libraries() -> None:
     ort = runtime.ort()
@@ -32,6 +44,8 @@ def _load_libraries() -> None:
         )
     # It prints what it misses on standard output, which belongs to our results.
     with redirect_stdout(io.StringIO()) as printed:
+        for folder, is_cudnn in _wheel_folders():
+            ort.preload_dlls(cuda=not is_cudnn, cudnn=is_cudnn, directory=str(folder))
         ort.preload_dlls()
     if missing := re.search(r"Failed to load (.+?): ", printed.getvalue()):
         raise UnavailableError(

@@ -16,7 +16,7 @@ from support.sessions import running
 from support.soak import User
 from support.videos import write_video
 
-WEIGHTS, STOCKS = Path(sys.argv[1]), 5
+WEIGHTS, STOCKS = Path(sys.argv[1]), 10
 
 
 def actions(count, folder):
@@ -27,7 +27,7 @@ def actions(count, folder):
         closing(EglContext()) as context,
         running(context, paced=True, home=folder, **options) as session,
     ):
-        backends = [*[session.switches.backend] * 7, "cpu"]
+        backends = [session.switches.backend, "cpu"]
         with closing(User(session, 1, sources, loaded, backends, 0.07)) as user:
             began = time.monotonic()
             for _ in range(STOCKS):

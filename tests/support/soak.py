@@ -21,7 +21,7 @@ from support.running import eventually
 
 # The answers to actions that make no sense at the moment.
 REFUSALS = ("There is no mask to exclude", "Select an object", "At most", "No tracked frame")
-_MOST_OBJECTS = 4
+_MOST_OBJECTS, _VISIT = 4, 50
 
 
 class User:
@@ -121,6 +121,9 @@ class User:
         for name in self._random.choice(names, count, p=weights / weights.sum()):
             getattr(self, name)()
             self.done[str(name)] += 1
+            is_away = self.session.switches.backend != self._backends[0]
+            if is_away and self.done.total() % _VISIT == 0:  # or the CPU would take all the time
+                self.session.switches.choose_backend(self._backends[0])
             self._redraw()
 
     def take_stock(self):
