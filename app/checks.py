@@ -1,6 +1,7 @@
 """Holds a newly loaded model to the CPU, once: the verdict is kept in the cache."""
 
 from maskscope.app.engine import Engine
+from maskscope.interop import heap
 from maskscope.interop.errors import MaskscopeError
 from maskscope.interop.files import recall, remember
 from maskscope.models.backends import runtime
@@ -32,6 +33,7 @@ class Check:
             else:
                 if not self._is_aborted:
                     remember("checks", key, verdict)
+            heap.trim()
         return [] if self._is_aborted else [*evidence.warnings, *verdict]
 
     def abort(self) -> None:

@@ -27,6 +27,7 @@ class Outcome:
     picture: Picture
     comparison: Comparison
     label_agreement: float | None  # the share of pixels, where there are masks
+    is_unprompted: bool = False
 
     @property
     def sentences(self) -> list[str]:
@@ -39,6 +40,10 @@ class Outcome:
             lines.append("No node differs when each runs apart, so the fault lies in fusing them.")
         if self.label_agreement is not None:
             lines.append(f"{self.label_agreement:.4%} of the pixels get the same label.")
+        if self.is_unprompted:
+            lines.append(
+                "No object has an anchor on this frame, so SAM got a box around its middle."
+            )
         return lines
 
     def results(self) -> list[Result]:
@@ -78,7 +83,8 @@ def run_comparison(
         return Outcome(picture, comparison, None)
     x, y = first.placed_on(picture.size)
     a, b = (decode_host.decode(s, picture.size).labels[y.pixels, x.pixels] for s in (first, second))
-    return Outcome(picture, comparison, float((a == b).mean()))
+    is_unprompted = isinstance(request, SamRequest) and prompt is None
+    return Outcome(picture, comparison, float((a == b).mean()), is_unprompted)
 
 
 class Comparer:

@@ -12,6 +12,7 @@ from maskscope.app.machine import BACKENDS, Machine
 from maskscope.app.media.source import CPU_DECODER, Source
 from maskscope.app.pipeline import Pipeline
 from maskscope.app.settings import Settings
+from maskscope.interop import heap
 from maskscope.interop.errors import InputError
 from maskscope.interop.meter import Meter
 from maskscope.models.backends.backend import Backend, Execution
@@ -205,6 +206,7 @@ class Switches:
             backend, request, self._meter, execution, self._jobs.report
         )
         self._pipeline.set_engine(engine).result()
+        heap.trim()
         self._wanted_backend, self._request, self._wanted_execution = backend, request, execution
         self._sam = request if isinstance(request, SamRequest) else self._sam
         # The next job may close it before `finish`.

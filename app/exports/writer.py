@@ -73,7 +73,7 @@ class ClipWriter:
         self._parts = parts = ExitStack()
         readback = Readback(gpu, meter, Traffic.EXPORT, _UNDER_WAY)
         self._readback = parts.enter_context(closing(readback))
-        video = outputs.video and VideoWriter(outputs.video, source)
+        video = VideoWriter(outputs.video, source) if outputs.video else None
         self.video = video and parts.enter_context(closing(video))
         self._encoders = parts.enter_context(ThreadPoolExecutor(_THREADS, "encoder"))
         self._video_thread = parts.enter_context(ThreadPoolExecutor(1, "video"))

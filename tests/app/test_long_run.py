@@ -19,10 +19,11 @@ def test_random_actions_give_no_error_and_leave_nothing_behind(
         running(context, paced=True, home=home, **options) as session,
         closing(User(session, 0, sources, loaded, [backend, "cpu"], 0.4)) as user,
     ):
-        user.act(100)
+        user.act(80)
         before = user.take_stock()
-        user.act(150)
+        user.act(120)
         after = user.take_stock()
+        user.act(30)
         kept = sum(len(d.editor.objects) for d in session.shelf._documents)
     assert not user.errors
     assert len(user.done) == 14

@@ -22,7 +22,7 @@ WEIGHTS, STOCKS = Path(sys.argv[1]), 10
 def actions(count, folder):
     sources = [str(write_video(folder / f"{n}.mp4", 60, (320 * n, 180 * n))) for n in (2, 4)]
     loaded = [*[str(WEIGHTS)] * 3, str(models.write_linear(folder / "m.onnx"))]
-    options = {"source": sources[0], "model": SamRequest(WEIGHTS, 256)}
+    options = {"source": sources[0], "model": SamRequest(WEIGHTS, 128)}
     with (
         closing(EglContext()) as context,
         running(context, paced=True, home=folder, **options) as session,

@@ -1,5 +1,6 @@
 """A seeded run of what a user might do, against the real session, pipeline and panels."""
 
+import ctypes
 import gc
 import threading
 from collections import Counter
@@ -22,6 +23,18 @@ from support.running import eventually
 # The answers to actions that make no sense at the moment.
 REFUSALS = ("There is no mask to exclude", "Select an object", "At most", "No tracked frame")
 _MOST_OBJECTS, _VISIT = 4, 50
+
+
+class _HeapInfo(ctypes.Structure):
+    _fields_ = (("fields", ctypes.c_size_t * 10),)
+
+
+def _allocated_bytes():
+    """Unlike resident memory, it does not grow with the holes in glibc's heap."""
+    info = ctypes.CDLL(None).mallinfo2
+    info.restype = _HeapInfo
+    fields = info().fields
+    return fields[4] + fields[7]  # in mappings of their own, and in the arenas
 
 
 class User:
@@ -127,12 +140,20 @@ class User:
             self._redraw()
 
     def take_stock(self):
-        """In one and the same state, so that two counts can be compared."""
+        """In one and the same state, so that two counts can be compared.
+
+        That has no objects and nothing to undo, since each prompt holds its picture.
+        """
         session = self.session
-        session.switches.choose_backend(self._backends[0])
-        session.open(self._models[0])
+        for document in session.shelf._documents:
+            for tracked in document.editor.objects:
+                document.editor.remove(tracked)
+            document.editor._past.clear()
+            document.editor._future.clear()
         session.open(self._sources[0])
+        session.open(self._models[0])
         settle_paused(session)
+        session.switches.choose_backend(self._backends[0])
         session.switches.choose_decoder("auto")
         session.switch_route("auto")
         self._size = 900, 600
@@ -144,6 +165,7 @@ class User:
         context, gpu = session.display.textures.context, session.machine.gpu
         return {
             "host MiB": round(psutil.Process().memory_info().rss / 2**20),
+            "allocated MiB": round(_allocated_bytes() / 2**20),
             "GPU MiB": round(gpu.used_bytes() / 2**20) if gpu else 0,
             "threads": threading.active_count(),
             "all threads": psutil.Process().num_threads(),
