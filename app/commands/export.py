@@ -37,9 +37,9 @@ def run(clips: list[Settings], outputs: Outputs, is_watched: bool) -> None:
     names = list(places.names_for(given)) if len(clips) > 1 else [""]
     for name in names:
         places.require_room(outputs.within(name))
-        for clip in clips:
-            projects = [clip.project.path] if clip.project else []
-            places.require_source_safe(outputs.within(name), clip.source, *projects)
+    for clip in clips:
+        projects = [clip.project.path] if clip.project else []
+        places.require_source_safe(outputs, clip.source, projects, names)
     for clip, name in zip(clips, names, strict=True) if len(clips) > 1 else ():
         _try_out(clip, name, outputs)
     export = _Export(outputs, is_watched)

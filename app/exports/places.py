@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import permutations
 from pathlib import Path
@@ -57,8 +57,10 @@ def require_room(outputs: Outputs, remedy: str = "add --force") -> None:
         require_replaceable(outputs.save_project)
 
 
-def require_source_safe(outputs: Outputs, source: str | None, *more: Path) -> None:
-    """`more` are other files that the export reads."""
+def require_source_safe(
+    outputs: Outputs, source: str | None, more: Sequence[Path] = (), names: Sequence[str] = ("",)
+) -> None:
+    """`more` are other files that the export reads, and `names` those of all its subfolders."""
     files = [] if source is None or names_no_file(source) else files_of(source)
     for option, path in outputs.files.items():
         for file in (*files, *(() if option == "--save-project" else more)):
@@ -71,7 +73,8 @@ def require_source_safe(outputs: Outputs, source: str | None, *more: Path) -> No
     homes = {picture.parent.resolve() for picture in pictures}
     for option, (folder, suffix) in outputs.folders.items():
         is_alike = len(pictures) > 1 or any(p.suffix.lower() == suffix for p in pictures)
-        if folder.resolve() in homes and (is_alike or os.path.isdir(source or "")):
+        is_there = homes and any((folder / name).resolve() in homes for name in names)
+        if is_there and (is_alike or os.path.isdir(source or "")):
             raise InputError(
                 f"{option} in {folder} would replace or join the source's pictures; "
                 "use another folder."
