@@ -1,5 +1,9 @@
 """Holds a newly loaded model to the CPU, once: the verdict is kept in the cache."""
 
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
+
 from maskscope.app.engine import Engine
 from maskscope.interop import heap
 from maskscope.interop.errors import MaskscopeError
@@ -35,6 +39,12 @@ class Check:
                     remember("checks", key, verdict)
             heap.trim()
         return [] if self._is_aborted else [*evidence.warnings, *verdict]
+
+    def run_beside(self, stack: ExitStack, warn: Callable[..., None]) -> "Future[None]":
+        """On a thread of its own. Closing the stack aborts it, and waits."""
+        done = stack.enter_context(ThreadPoolExecutor(1, "check")).submit(lambda: warn(*self.run()))
+        stack.callback(self.abort)
+        return done
 
     def abort(self) -> None:
         self._is_aborted = True

@@ -8,8 +8,8 @@ from maskscope.models.backends.backend import CancelledError
 
 FILES = "files"  # a lane of its own: a download must not hold up saving a screenshot
 
-# Runs on its lane's thread, and gives what is then left to do on the GL thread.
-Task = Callable[[], Callable[[], None]]
+# Runs on its lane's thread, and gives what is then left to do on the GL thread, if anything.
+Task = Callable[[], Callable[[], None] | None]
 
 
 @dataclass
@@ -17,7 +17,7 @@ class Job:
     label: str
     lane: str
     fatal: tuple[type[Exception], ...]  # the errors that end the program
-    future: "Future[Callable[[], None]]"
+    future: "Future[Callable[[], None] | None]"
 
 
 class Jobs:

@@ -129,7 +129,7 @@ class Pipeline:
         state = self._state
         with state.lock:
             state.playing, state.direction = False, 1
-            if state.waiting and not state.closing:
+            if state.waiting:
                 state.go_to(state.position)
             else:
                 state.flush(state.position + 1, reading=False)

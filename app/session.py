@@ -168,10 +168,14 @@ class Session:
         return isinstance(self.switches.model, SamModel)
 
     @property
+    def _shows_its_work(self) -> bool:
+        """The picture on show is of the objects' source."""
+        return self.position.work is self._tracking.editor.work
+
+    @property
     def tracking(self) -> Tracking | None:
         """While SAM is the model, and the picture on show is of the objects' source."""
-        is_current = self.position.work is self._tracking.editor.work
-        return self._tracking if self.has_sam and is_current else None
+        return self._tracking if self.has_sam and self._shows_its_work else None
 
     @property
     def drawn_style(self) -> Style:
@@ -189,7 +193,8 @@ class Session:
         """Call before each redraw. True if a new frame is in the textures."""
         for job in self.jobs.finished():
             try:
-                job.future.result()()
+                if rest := job.future.result():
+                    rest()
             except job.fatal:
                 raise
             except Exception as error:
@@ -242,8 +247,8 @@ class Session:
             recording.add(result, objects, self.display, self.drawn_style)
 
     def _note_setup(self) -> None:
-        picture, is_current = self.display.picture, self.position.work is self._tracking.editor.work
-        frame = picture.index if picture and is_current else None
+        picture = self.display.picture
+        frame = picture.index if picture and self._shows_its_work else None
         self.shelf.update(self.switches.model, self.style, frame)
 
     @property

@@ -43,13 +43,9 @@ class Shelf:
             )
 
     def decline(self, offer: Offer) -> None:
-        def task() -> Callable[[], None]:
-            assert self.home is not None
-            claims.decline(self.home, offer)
-            return lambda: None
-
+        assert self.home is not None
         self.offers.remove(offer)
-        self._jobs.submit(FILES, "Discarding", task)
+        self._jobs.submit(FILES, "Discarding", partial(claims.decline, self.home, offer))
 
     def of_source(self, text: str | None) -> Document | None:
         address = address_of(text)
@@ -86,18 +82,15 @@ class Shelf:
             self._documents.remove(document)
             self._jobs.submit(FILES, "Closing", partial(self._put_away, document))
 
-    def _put_away(self, document: Document) -> Callable[[], None]:
+    def _put_away(self, document: Document) -> None:
         self._keeper.put_away(document)
-        return lambda: None
 
     def _note_recent(self, document: Document) -> None:
-        def task(place: str | Path) -> Callable[[], None]:
-            self.preferences.note_recent(absolute(place))
-            return lambda: None
-
         place = document.path if self.is_named(document) else document.source
         if self.home and place and not names_no_file(str(place)):
-            self._jobs.submit(FILES, "Opening", partial(task, place))
+            self._jobs.submit(
+                FILES, "Opening", lambda: self.preferences.note_recent(absolute(place))
+            )
 
     def is_named(self, document: Document) -> bool:
         return bool(document.path) and not self._keeper.is_draft(document)

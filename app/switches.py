@@ -73,10 +73,9 @@ class Switches:
         for name in BACKENDS:
             self._jobs.submit(LANE, "Checking backends", partial(self._try, name))
 
-    def _try(self, backend: str) -> Callable[[], None]:
+    def _try(self, backend: str) -> None:
         self._machine.find_providers()
         self._machine.check(backend)
-        return lambda: None
 
     def note_fallback(self, reason: str | None) -> None:
         if reason and reason not in self.fallbacks:

@@ -4,7 +4,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Generator, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -253,11 +253,7 @@ def open_rig(settings: Settings, drawing: bool, needs_masks: bool = False) -> It
             first = source.picture(first.index) or first
         tell(source.fallback, fallback, route_fallback, decoder_fallback, *engine.notes)
         tell(*(model.doubts if model else ()), *(truth.notes if truth else ()))
-        check = Check(engine)
-        checked = stack.enter_context(ThreadPoolExecutor(1, "check")).submit(
-            lambda: tell(*check.run())
-        )
-        stack.callback(check.abort)
+        checked = Check(engine).run_beside(stack, tell)
         yield Rig(
             settings,
             source,

@@ -29,7 +29,7 @@ class ChildExport:
         self._save_copy = partial(document.save_copy, setup=setup)
         self._arguments, self._wake = arguments, wake
         self._process: subprocess.Popen[str] | None = None
-        self._lock, self._is_cancelled = threading.Lock(), False
+        self._lock = threading.Lock()
         self._thread = threading.Thread(target=self._run, name="export")
         self._thread.start()
 
@@ -45,7 +45,7 @@ class ChildExport:
     def _follow(self, project: Path) -> None:
         command = [sys.executable, "-P", "-m", "maskscope.app", "export", "--watched", str(project)]
         with self._lock:
-            if self._is_cancelled:
+            if self.progress.is_stopping:
                 self.progress.end("The export was stopped before it began.", has_failed=True)
                 return
             self._process = process = subprocess.Popen(
@@ -70,7 +70,11 @@ class ChildExport:
         elif process.returncode in (1, 2) and told:
             self.progress.end(told, has_failed=True)
         else:
-            cause = "was stopped" if self._is_cancelled else f"died with code {process.returncode}"
+            cause = (
+                "was stopped"
+                if self.progress.is_stopping
+                else f"died with code {process.returncode}"
+            )
             self.progress.end(f"The export {cause}; only its pictures were kept.", has_failed=True)
 
     def _hear(self, line: str) -> None:
@@ -86,7 +90,7 @@ class ChildExport:
 
     def stop(self) -> None:
         with self._lock:
-            self._is_cancelled = self.progress.is_stopping = True
+            self.progress.is_stopping = True
             if self._process and self._process.stdin:
                 self._process.stdin.close()
 

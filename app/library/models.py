@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
@@ -73,10 +72,9 @@ def onnx_request(model: Place, options: ModelOptions, progress: Progress) -> Mod
 
 def check_in_background(engine: Engine, parts: ExitStack, note: Callable[..., None]) -> None:
     """And notes what is known of it already."""
-    model, check = engine.model, Check(engine)
+    model = engine.model
     note(*engine.notes, *(model.doubts if isinstance(model, Description) else ()))
-    parts.enter_context(ThreadPoolExecutor(1, "check")).submit(lambda: note(*check.run()))
-    parts.callback(check.abort)
+    Check(engine).run_beside(parts, note)
 
 
 class _Model(Guest):

@@ -92,7 +92,7 @@ def fingerprint_of(text: str | None) -> str:
     return f"sha256:{digest.hexdigest()}"
 
 
-def is_there(text: str) -> bool:
+def _is_there(text: str) -> bool:
     return names_no_file(text) or any(map(os.path.exists, files_of(text)))
 
 
@@ -104,7 +104,7 @@ def find_source(project: Project, path: Path, elsewhere: str | None = None) -> s
     may_be_beside = project.fingerprint and not elsewhere
     places = [first, joined(path.parent, Path(source).name)] if may_be_beside else [first]
     try:
-        places = list(filter(is_there, dict.fromkeys(places)))
+        places = list(filter(_is_there, dict.fromkeys(places)))
         for place in places:
             if not project.fingerprint or fingerprint_of(place) == project.fingerprint:
                 return place

@@ -58,14 +58,9 @@ class ExportDialog:
             imgui.open_popup(_ID)
             self._opening = False
         screen, is_live = imgui.get_io().display_size, self._session.shelf.is_live
-        imgui.set_next_window_size(ImVec2(min(widgets.em(34), screen.x * 0.95), 0))
-        imgui.set_next_window_pos(screen * 0.5, imgui.Cond_.always, ImVec2(0.5, 0.5))
-        flags = imgui.WindowFlags_.no_resize | imgui.WindowFlags_.no_move
+        size = ImVec2(min(widgets.em(34), screen.x * 0.95), 0)
         title = "Record what is shown" if is_live else "Export"
-        if imgui.begin_popup_modal(title + _ID, None, flags)[0]:
-            if self._contents(is_live) or imgui.is_key_pressed(imgui.Key.escape):
-                imgui.close_current_popup()
-            imgui.end_popup()
+        widgets.modal(title + _ID, size, lambda: self._contents(is_live))
 
     def _lack_of_masks(self) -> str:
         session = self._session

@@ -94,13 +94,7 @@ class FileDialog:
             self._opening = False
         screen = imgui.get_io().display_size
         size = ImVec2(min(widgets.em(42), screen.x * 0.9), min(widgets.em(30), screen.y * 0.9))
-        imgui.set_next_window_size(size)
-        imgui.set_next_window_pos(screen * 0.5, imgui.Cond_.always, ImVec2(0.5, 0.5))
-        flags = imgui.WindowFlags_.no_resize | imgui.WindowFlags_.no_move | widgets.NO_SCROLLING
-        if imgui.begin_popup_modal(widgets.printable(self._title) + _ID, None, flags)[0]:
-            if self._contents() or imgui.is_key_pressed(imgui.Key.escape):
-                imgui.close_current_popup()
-            imgui.end_popup()
+        widgets.modal(self._title + _ID, size, self._contents, widgets.NO_SCROLLING)
 
     def _contents(self) -> bool:
         """True when the dialog has done its job."""

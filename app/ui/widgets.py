@@ -1,6 +1,6 @@
 """Small pieces that several panels use."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from imgui_bundle import ImVec2, ImVec4, imgui
@@ -48,6 +48,19 @@ def floating(name: str, at: ImVec2, pivot: ImVec2, flags: int = 0) -> Iterator[N
         yield
     finally:
         imgui.end()
+
+
+def modal(name: str, size: ImVec2, contents: Callable[[], bool], flags: int = 0) -> None:
+    """In the middle, once it is opened. It closes on Escape, or when `contents` gives True."""
+    imgui.set_next_window_size(size)
+    imgui.set_next_window_pos(
+        imgui.get_io().display_size * 0.5, imgui.Cond_.always, ImVec2(0.5, 0.5)
+    )
+    flags |= imgui.WindowFlags_.no_resize | imgui.WindowFlags_.no_move
+    if imgui.begin_popup_modal(printable(name), None, flags)[0]:
+        if contents() or imgui.is_key_pressed(imgui.Key.escape):
+            imgui.close_current_popup()
+        imgui.end_popup()
 
 
 def printable(words: str) -> str:
