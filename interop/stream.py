@@ -8,7 +8,7 @@ from functools import cache
 
 from maskscope.interop.arrays import DeviceArray, HostArray
 from maskscope.interop.driver import NOT_READY, bindings, check, cu, quick
-from maskscope.interop.errors import CudaError, OwnershipError
+from maskscope.interop.errors import CudaError, OwnershipError, UnavailableError
 from maskscope.interop.gpu import Gpu
 from maskscope.interop.kernels import Kernel
 from maskscope.interop.meter import Clock, Meter, Traffic
@@ -232,6 +232,26 @@ class Stream:
         finally:
             handle, self._handle = self._handle, None
             cu.cuStreamDestroy(handle)
+
+
+class LazyStream:
+    """Made on first need, since work on the host must go on even where CUDA does not."""
+
+    def __init__(self, gpu: Gpu | None, meter: Meter) -> None:
+        self._gpu, self._meter = gpu, meter
+        self._stream: Stream | None = None
+
+    def get(self) -> Stream:
+        """With its GPU bound."""
+        if self._gpu is None:
+            raise UnavailableError("CUDA does not work here, so its arrays cannot be used.")
+        self._gpu.bind()
+        self._stream = self._stream or Stream(self._gpu, self._meter)
+        return self._stream
+
+    def close(self) -> None:
+        if self._stream:
+            self._stream.close()
 
 
 def _require_alike(array: DeviceArray, other_bytes: int, other_packed: bool) -> None:

@@ -13,7 +13,7 @@ from maskscope.interop.buffers import DeviceBuffer, Downloader
 from maskscope.interop.gpu import Gpu
 from maskscope.interop.meter import Meter, Traffic
 from maskscope.interop.result import Form, Layer, Result, Scores
-from maskscope.interop.stream import Stream
+from maskscope.interop.stream import LazyStream, Stream
 from maskscope.render import decode_host
 from maskscope.render.decode_device import DeviceDecoder
 from maskscope.render.masks import Masks, Shades, label_dtype
@@ -60,16 +60,13 @@ class Readback:
     """Belongs to one thread. The arrays of a reading hold for `depth` readings, itself included."""
 
     def __init__(self, gpu: Gpu | None, meter: Meter, traffic: Traffic, depth: int = 1) -> None:
-        self._gpu, self._meter, self._traffic, self._depth = gpu, meter, traffic, depth
-        self._stream: Stream | None = None
+        self._meter, self._traffic, self._depth = meter, traffic, depth
+        self._stream = LazyStream(gpu, meter)
         self._turns: deque[_DeviceReadback] = deque()
 
     def _on_device(self) -> _DeviceReadback:
-        # Made on first need: results on the host must work even where kernels do not.
         if len(self._turns) < self._depth:
-            assert self._gpu is not None
-            self._stream = self._stream or Stream(self._gpu, self._meter)
-            self._turns.append(_DeviceReadback(self._stream, self._traffic))
+            self._turns.append(_DeviceReadback(self._stream.get(), self._traffic))
         else:
             self._turns.rotate(-1)
         return self._turns[-1]
@@ -90,8 +87,8 @@ class Readback:
 
     def _read(self, result: Result, images: list[Any]) -> _Read:
         read = self.begin(result, images, result.layer)()
-        if self._stream and result.is_on_device:
-            self._stream.timer.poll()
+        if result.is_on_device:
+            self._stream.get().timer.poll()
         return read
 
     def masks(self, result: Result) -> Masks | None:
@@ -102,5 +99,4 @@ class Readback:
         return self._read(result, list(result.images.values()))
 
     def close(self) -> None:
-        if self._stream:
-            self._stream.close()
+        self._stream.close()

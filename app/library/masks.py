@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from maskscope.app.library.guest import Array
 from maskscope.interop.dlpack import cuda_device_of
-from maskscope.interop.errors import InputError, OwnershipError, UnavailableError
+from maskscope.interop.errors import InputError, OwnershipError
 from maskscope.interop.gpu import Gpu
 from maskscope.interop.meter import Meter, Traffic
 from maskscope.interop.result import Field, Result
-from maskscope.interop.stream import Stream
+from maskscope.interop.stream import LazyStream
 from maskscope.render.ids import IdWriter
 from maskscope.render.readback import Readback
 
@@ -24,18 +24,15 @@ class MaskReader:
     def __init__(
         self, gpu: Gpu | None, meter: Meter, visit: Callable[[], AbstractContextManager[Any]]
     ) -> None:
-        self.gpu, self.visit, self._meter = gpu, visit, meter
+        self.gpu, self.visit = gpu, visit
         self.result: Result | None = None
         self.readback = Readback(gpu, meter, Traffic.EXPORT)
-        self._stream: Stream | None = None
+        self._stream = LazyStream(gpu, meter)
         self._writer: IdWriter | None = None
 
     def writer(self) -> IdWriter:
-        if self.gpu is None:
-            raise UnavailableError("CUDA does not work here, so its arrays cannot be written.")
-        self.gpu.bind()
-        self._stream = self._stream or Stream(self.gpu, self._meter)
-        self._writer = self._writer or IdWriter(self._stream)
+        stream = self._stream.get()
+        self._writer = self._writer or IdWriter(stream)
         return self._writer
 
     def release(self) -> None:
@@ -46,8 +43,7 @@ class MaskReader:
     def close(self) -> None:
         self.release()
         self.readback.close()
-        if self._stream:
-            self._stream.close()
+        self._stream.close()
 
 
 class Masks:

@@ -17,7 +17,7 @@ from maskscope.interop.picture import Picture, require_size
 from maskscope.interop.result import MAX_CLASSES, Result, Scores
 from maskscope.interop.rgba import DeviceConverter, to_rgba
 from maskscope.interop.ring import Ring
-from maskscope.interop.stream import Stream
+from maskscope.interop.stream import LazyStream, Stream
 from maskscope.render.display import Display
 from maskscope.render.gl_objects import Program
 from maskscope.render.style import Style, View, hidden_at_first
@@ -106,7 +106,7 @@ class Overlay(Canvas):
         self._device: _DeviceSide | None = None
         with self._building(device) as parts:
             self._arrays = parts.enter_context(closing(ArrayInput(self._machine.gpu, self._meter)))
-            self._streams = parts.enter_context(ExitStack())
+            self._stream = parts.enter_context(closing(LazyStream(self._machine.gpu, self._meter)))
             self._open_display(parts, route)
 
     def show(
@@ -156,12 +156,9 @@ class Overlay(Canvas):
         return Picture((np.broadcast_to(np.uint8(0), (*size[::-1], 4)),))
 
     def _on_device(self) -> _DeviceSide:
-        if (gpu := self._machine.gpu) is None:
+        if self._machine.gpu is None:
             raise UnavailableError(self._machine.check("cuda").reason)
-        if self._device is None:
-            self._device = _DeviceSide(
-                self._streams.enter_context(closing(Stream(gpu, self._meter)))
-            )
+        self._device = self._device or _DeviceSide(self._stream.get())
         return self._device
 
     def _show_from_cuda(
