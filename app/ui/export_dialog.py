@@ -47,11 +47,16 @@ class ExportDialog:
             self._session.messages.warn(self.why_not)
             return
         if (place := self._session.shelf.usual_place) != self._place:
-            self._place, self._folder = place, widgets.printable(f"{place}-export")
+            self._place, self._folder = place, widgets.printable(f"{place.name}-export")
         self._opening, self._problem, self._force = True, "", False
 
     def _take_folder(self, folder: Path) -> None:
         self._folder, self._opening = widgets.printable(str(folder)), True
+
+    @property
+    def _target(self) -> Path:
+        assert self._place is not None
+        return self._place.parent / os.path.expanduser(self._folder.strip())  # noqa: PTH111
 
     def draw(self) -> None:
         if self._opening:
@@ -98,6 +103,8 @@ class ExportDialog:
         if widgets.button("Choose…", width=-1):
             self._files.ask_for("Export into a folder", self._take_folder, is_folder=True)
             return True
+        widgets.label("")
+        widgets.text(widgets.fitted(str(self._target), widgets.share_of_row(1)), theme.DIM)
         widgets.label("Every")
         imgui.set_next_item_width(widgets.em(7))
         self._every = min(max(imgui.input_int("##every", self._every)[1], 1), _MOST_EVERY)
@@ -122,10 +129,8 @@ class ExportDialog:
         return widgets.button("Cancel", width=widgets.em(6)) or (go and self._start(kinds))
 
     def _start(self, kinds: list[str]) -> bool:
-        assert self._place is not None
-        folder = self._place.parent / os.path.expanduser(self._folder.strip())  # noqa: PTH111
         masks, images, coco, video, cutout = (
-            folder / name if kind in kinds else None for kind, (_, name, _) in _KINDS.items()
+            self._target / name if kind in kinds else None for kind, (_, name, _) in _KINDS.items()
         )
         try:
             self._session.export(
