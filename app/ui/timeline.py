@@ -77,7 +77,7 @@ def _bar(index: int, last: int, width: float, tracking: Tracking | None) -> int 
     if tracking:
         _marks(tracking, last, ImVec2(left, middle), span, half)
     draw.add_circle_filled(ImVec2(x, middle), knob, imgui.get_color_u32(theme.TEXT))
-    return pointed if imgui.is_item_active() else None
+    return pointed if imgui.is_item_active() or imgui.is_item_deactivated() else None
 
 
 def _marks(tracking: Tracking, last: int, start: ImVec2, span: float, half: float) -> None:

@@ -184,8 +184,8 @@ def test_the_backend_page_slices_and_shows_a_comparison(webgpu, display, command
         eventually(lambda: window.colour(COMPARE) == RAISED, "the backends' checks")
         window.click(COMPARE)
         eventually(lambda: window.colour((530, 300)) == TEXT, "the wipe's line")
-        window.drag((530, 300), (300, 300))
-        eventually(lambda: window.colour((300, 300)) == TEXT, "the line to follow")
+        window.drag((530, 300), (420, 300))  # short of the profiler
+        eventually(lambda: window.colour((420, 300)) == TEXT, "the line to follow")
         window.click(DIFFERENCE)
         eventually(lambda: window.colour((900, 300)) == (41, 10, 92), "the map's lowest colour")
         window.click(BUDGET)
@@ -195,7 +195,7 @@ def test_the_backend_page_slices_and_shows_a_comparison(webgpu, display, command
 
 def test_keys_and_the_timeline_move_to_exact_frames(window):
     pause_on_frame_1(window)
-    window.click(TIMELINE_END)
+    window.drag((500, TIMELINE_END[1]), TIMELINE_END)
     wait_for_frame(window, 39)
     window.press("Left")
     wait_for_frame(window, 38)

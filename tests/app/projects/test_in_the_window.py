@@ -13,7 +13,7 @@ from support.desktop import viewer
 from support.projects import open_project
 from support.running import eventually, pixels
 
-SQUARE, SQUARE_AT_END, EXPORT = (150, 490), (290, 490), (450, 535)
+SQUARE, SQUARE_AT_END, EXPORT = (150, 490), (290, 490), (450, 551)
 DIALOG_TITLE, RECENT, FIRST_RECENT = (800, 185), (1163, 22), (1250, 58)
 ACCENT, RAISED = (0x2F, 0x74, 0xC0), (0x28, 0x2D, 0x36)
 
