@@ -35,7 +35,7 @@ PRESET, FOURTH_PRESET, BGR, RGB, SAVE = (
     (-275, 680),
 )
 # From its middle.
-DIALOG_TITLE, EXPORT = (120, -215), (-230, 135)
+DIALOG_TITLE, EXPORT = (120, -215), (-230, 151)
 FRAMES = 4
 
 
