@@ -9,7 +9,7 @@ from functools import cache
 from typing import Any
 
 from maskscope.interop.errors import OwnershipError, UnavailableError
-from maskscope.interop.gl import GlContext
+from maskscope.interop.gl import GlContext, reuse_program
 
 _GETTERS = {
     "linux": (
@@ -52,11 +52,6 @@ def current_handle() -> int | None:
 def _rebind_texture(gl: Any, name: int) -> None:
     """The program may have had one of ours bound, which has just been deleted."""
     gl.glBindTexture(gl.GL_TEXTURE_2D, name if name and gl.glIsTexture(name) else 0)
-
-
-def _reuse_program(gl: Any, name: int) -> None:
-    """One that was deleted while in use has gone with our first draw."""
-    gl.glUseProgram(name if name and gl.glIsProgram(name) else 0)
 
 
 class BorrowedContext(GlContext):
@@ -131,7 +126,7 @@ class BorrowedContext(GlContext):
             gl.glBindBuffer(getattr(gl, name), 0)
         for name in ("GL_DRAW_FRAMEBUFFER", "GL_READ_FRAMEBUFFER"):
             undo.callback(gl.glBindFramebuffer, getattr(gl, name), *get(f"{name}_BINDING"))
-        undo.callback(_reuse_program, gl, *get("GL_CURRENT_PROGRAM"))
+        undo.callback(reuse_program, gl, *get("GL_CURRENT_PROGRAM"))
         undo.callback(gl.glBindVertexArray, *get("GL_VERTEX_ARRAY_BINDING"))
         undo.callback(gl.glViewport, *get("GL_VIEWPORT", 4))
 

@@ -156,6 +156,11 @@ def release_current() -> None:
         context._release()
 
 
+def reuse_program(gl: Any, name: int) -> None:
+    """One that was deleted while in use has gone since ours took its place."""
+    gl.glUseProgram(name if name and gl.glIsProgram(name) else 0)
+
+
 class GlObject(ABC):
     """Lives on its context's thread, until `close` or the context's end."""
 

@@ -4,7 +4,7 @@ A shader does it: NVIDIA's driver serves glGetTexImage and glReadPixels for RGB3
 """
 
 import ctypes
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from maskscope.interop.errors import MaskscopeError
+from maskscope.interop.gl import reuse_program
 from maskscope.interop.gl_images import packing_into, texture_bound
 
 _SHADER = Path(__file__).with_name("relay.vert")
@@ -67,8 +68,8 @@ class Relay:
     def _in_place(self) -> Iterator[None]:
         gl, feedback = self._gl, self._gl.GL_TRANSFORM_FEEDBACK
         unit = _one(gl.glGetIntegerv(gl.GL_ACTIVE_TEXTURE)) - gl.GL_TEXTURE0
-        bindings = (
-            ("GL_CURRENT_PROGRAM", gl.glUseProgram, (), self._program),
+        bindings: tuple[tuple[str, Callable[..., None], tuple[Any, ...], int], ...] = (
+            ("GL_CURRENT_PROGRAM", reuse_program, (gl,), self._program),
             ("GL_VERTEX_ARRAY_BINDING", gl.glBindVertexArray, (), self._vertices),
             ("GL_SAMPLER_BINDING", gl.glBindSampler, (unit,), self._sampler),
             ("GL_RENDERBUFFER_BINDING", gl.glBindRenderbuffer, (gl.GL_RENDERBUFFER,), self._dot),

@@ -174,6 +174,15 @@ def test_the_relay_packs_three_channels_into_its_buffer(context, scene):
     assert bytes(data) == expected.tobytes()
 
 
+def test_the_relay_does_not_bring_back_a_program_that_was_deleted_in_use(context, scene):
+    gl, texture = context.enter(), scene("GL_RGB32F").image.name
+    with closing(Target(context)) as target, closing(Program(context, "scene.frag")) as program:
+        target.draw_into((2, 2))
+        program.run()
+    Relay(gl, texture, 37 * 21).delete()
+    assert (gl.glGetError(), gl.glGetIntegerv(gl.GL_CURRENT_PROGRAM)) == (0, 0)
+
+
 def test_what_is_no_picture_is_refused_with_the_cause(context, scene, way):
     gl, cube = context.enter(), int(context.enter().glGenTextures(1))
     gl.glBindTexture(gl.GL_TEXTURE_CUBE_MAP, cube)
