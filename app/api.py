@@ -8,7 +8,12 @@ from maskscope.app.library.masks import Masks
 from maskscope.app.library.models import ModelOptions, Segmenter, Tracker
 from maskscope.app.library.overlay import Overlay, Texture
 from maskscope.app.library.texture_input import TextureInput
-from maskscope.interop.errors import InputError, MaskscopeError, OwnershipError, UnavailableError
+from maskscope.interop.system.errors import (
+    InputError,
+    MaskscopeError,
+    OwnershipError,
+    UnavailableError,
+)
 
 __all__ = [
     "Cutout",

@@ -12,8 +12,7 @@ import typer
 from typer.core import TyperCommand
 
 from maskscope.app.exports.outputs import Outputs
-from maskscope.app.model_options import OnnxOptions
-from maskscope.app.options import (
+from maskscope.app.options.common import (
     Options,
     TruthOptions,
     Verbose,
@@ -21,10 +20,11 @@ from maskscope.app.options import (
     sam_origin,
     with_shared_options,
 )
-from maskscope.app.pacing import Pace
-from maskscope.interop.driver import loss
-from maskscope.interop.errors import InputError, MaskscopeError, exit_code, explain
-from maskscope.interop.urls import without_secrets
+from maskscope.app.options.onnx import OnnxOptions
+from maskscope.app.playback.pacing import Pace
+from maskscope.interop.cuda.driver import loss
+from maskscope.interop.system.errors import InputError, MaskscopeError, exit_code, explain
+from maskscope.interop.system.urls import without_secrets
 
 _COMMANDS = ("shot", "export", "bench", "inspect", "compare", "score", "doctor")
 _HELP = {"help_option_names": ["-h", "--help"]}

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from maskscope.interop.arrays import HostArray
-from maskscope.interop.meter import Meter
-from maskscope.interop.picture import Picture
-from maskscope.interop.result import Layer, Scores
-from maskscope.interop.rgba import for_model
+from maskscope.interop.cuda.arrays import HostArray
+from maskscope.interop.frames.picture import Picture
+from maskscope.interop.frames.result import Layer, Scores
+from maskscope.interop.frames.rgba import for_model
+from maskscope.interop.profiling.meter import Meter
 from maskscope.models.backends.agreement import (
     TOLERANCE,
     Difference,
@@ -23,14 +23,13 @@ from maskscope.models.backends.host import HostBackend
 from maskscope.models.backends.rewrite import rewritten
 from maskscope.models.backends.runtime import blaming
 from maskscope.models.backends.slicing import open_for, open_tried
-from maskscope.models.custom.choices import ModelRequest
-from maskscope.models.custom.description import Description, Plan, survey, try_out
-from maskscope.models.custom.layers import Layers
-from maskscope.models.sam2 import hub
-from maskscope.models.sam2.prompts import Prompt
+from maskscope.models.nn.workspace import HostWorkspace
+from maskscope.models.onnx.choices import ModelRequest
+from maskscope.models.onnx.description import Description, Plan, survey, try_out
+from maskscope.models.onnx.layers import Layers
 from maskscope.models.sam2.request import SamRequest
 from maskscope.models.sam2.trial import exercise
-from maskscope.models.workspace import HostWorkspace
+from maskscope.models.tracking.prompts import Prompt
 
 
 @dataclass(frozen=True)
@@ -85,7 +84,7 @@ def _sam(
     from maskscope.models.sam2.graphs.network import GraphNetwork, outputs_of
     from maskscope.models.sam2.graphs.stages import model_of
 
-    weights, space = hub.fetch(request), HostWorkspace(Meter(), HostBackend())
+    weights, space = request.fetch(), HostWorkspace(Meter(), HostBackend())
     with blaming(request.name, space.backend.where):
         network = GraphNetwork(weights, request.size, space)
         network.first_inputs = feeds = dict[str, dict[str, HostArray]]()

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import numpy as np
 
-from maskscope.interop.arrays import DeviceArray, HostArray
-from maskscope.interop.buffers import DeviceBuffer, Mailbox, Uploader
-from maskscope.interop.result import Field, Form, Layer, Scores
-from maskscope.interop.sampling import Span
-from maskscope.interop.stream import Argument, Stream
+from maskscope.interop.cuda.arrays import DeviceArray, HostArray
+from maskscope.interop.cuda.buffers import DeviceBuffer, Mailbox, Uploader
+from maskscope.interop.cuda.stream import Argument, Stream
+from maskscope.interop.frames.result import Field, Form, Layer, Scores
+from maskscope.interop.frames.sampling import Span
 from maskscope.render.masks import Counts
 
 _KERNELS = Path(__file__).with_name("decode.cu")

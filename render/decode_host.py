@@ -5,9 +5,9 @@ A cell is one position of a layer. A quad is a cell with its right and lower nei
 
 import numpy as np
 
-from maskscope.interop.arrays import HostArray
-from maskscope.interop.result import Field, Form, Scores
-from maskscope.interop.sampling import Taps
+from maskscope.interop.cuda.arrays import HostArray
+from maskscope.interop.frames.result import Field, Form, Scores
+from maskscope.interop.frames.sampling import Taps
 from maskscope.render.masks import Counts, Masks, Shades, label_dtype
 
 _NON_FINITE = 0x8000

@@ -3,12 +3,12 @@
 from contextlib import ExitStack
 from dataclasses import replace
 
-from maskscope.interop.arrays import HostArray
-from maskscope.interop.gl import GlContext
-from maskscope.interop.gpu import Gpu
-from maskscope.interop.meter import Meter, Traffic
-from maskscope.interop.picture import Picture
-from maskscope.interop.result import Result
+from maskscope.interop.cuda.arrays import HostArray
+from maskscope.interop.cuda.gpu import Gpu
+from maskscope.interop.frames.picture import Picture
+from maskscope.interop.frames.result import Result
+from maskscope.interop.gl.context import GlContext
+from maskscope.interop.profiling.meter import Meter, Traffic
 from maskscope.render.gl_objects import Program, Texture
 from maskscope.render.masks import Counts
 from maskscope.render.probe import Probe, Sample

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from maskscope.interop.arrays import HostArray
-from maskscope.interop.errors import InputError, MaskscopeError
-from maskscope.interop.gl import GlContext, GlObject
+from maskscope.interop.cuda.arrays import HostArray
+from maskscope.interop.gl.context import GlContext, GlObject
+from maskscope.interop.system.errors import InputError, MaskscopeError
 
 _SHADERS = Path(__file__).with_name("shaders")
 

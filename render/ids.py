@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from maskscope.interop.arrays import DeviceArray
-from maskscope.interop.buffers import DeviceBuffer, Uploader
-from maskscope.interop.dlpack import Borrower
-from maskscope.interop.errors import InputError
-from maskscope.interop.result import Result, Scores
-from maskscope.interop.stream import Argument, Stream
+from maskscope.interop.cuda.arrays import DeviceArray
+from maskscope.interop.cuda.buffers import DeviceBuffer, Uploader
+from maskscope.interop.cuda.dlpack import Borrower
+from maskscope.interop.cuda.stream import Argument, Stream
+from maskscope.interop.frames.result import Result, Scores
+from maskscope.interop.system.errors import InputError
 from maskscope.render.decode_device import DeviceDecoder
 from maskscope.render.masks import label_dtype
 

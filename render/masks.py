@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from maskscope.interop.arrays import HostArray
+from maskscope.interop.cuda.arrays import HostArray
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from maskscope.interop.arrays import HostArray
+from maskscope.interop.cuda.arrays import HostArray
 
 # Grey for class 0, then Okabe and Ito's set, which stays distinct for colour-blind users.
 _FIRST = ("8a93a3", "56b4e9", "e69f00", "009e73", "f0e442", "cc79a7", "0072b2", "d55e00")

@@ -6,9 +6,9 @@ import struct
 from dataclasses import dataclass
 from typing import Any
 
-from maskscope.interop.gl import GlObject
-from maskscope.interop.meter import Traffic
-from maskscope.interop.result import Form
+from maskscope.interop.frames.result import Form
+from maskscope.interop.gl.context import GlObject
+from maskscope.interop.profiling.meter import Traffic
 from maskscope.render.gl_objects import Fence, Program, Target
 from maskscope.render.textures import Content, FrameTextures
 

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from maskscope.interop.arrays import DeviceArray, HostArray
-from maskscope.interop.buffers import DeviceBuffer, Downloader
-from maskscope.interop.gpu import Gpu
-from maskscope.interop.meter import Meter, Traffic
-from maskscope.interop.result import Form, Layer, Result, Scores
-from maskscope.interop.stream import LazyStream, Stream
+from maskscope.interop.cuda.arrays import DeviceArray, HostArray
+from maskscope.interop.cuda.buffers import DeviceBuffer, Downloader
+from maskscope.interop.cuda.gpu import Gpu
+from maskscope.interop.cuda.stream import LazyStream, Stream
+from maskscope.interop.frames.result import Form, Layer, Result, Scores
+from maskscope.interop.profiling.meter import Meter, Traffic
 from maskscope.render import decode_host
 from maskscope.render.decode_device import DeviceDecoder
 from maskscope.render.masks import Masks, Shades, label_dtype

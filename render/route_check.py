@@ -4,12 +4,12 @@ from contextlib import closing
 
 import numpy as np
 
-from maskscope.interop.errors import Availability, UnavailableError
-from maskscope.interop.gl import GlContext
-from maskscope.interop.gpu import Gpu
-from maskscope.interop.meter import Meter
-from maskscope.interop.picture import Picture
-from maskscope.interop.result import Result, Scores
+from maskscope.interop.cuda.gpu import Gpu
+from maskscope.interop.frames.picture import Picture
+from maskscope.interop.frames.result import Result, Scores
+from maskscope.interop.gl.context import GlContext
+from maskscope.interop.profiling.meter import Meter
+from maskscope.interop.system.errors import Availability, UnavailableError
 from maskscope.render import decode_host
 from maskscope.render.routes import CopyRoute, Route, ZeroCopyRoute
 from maskscope.render.textures import FrameTextures

@@ -7,13 +7,13 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from maskscope.interop.arrays import DeviceArray, Memory, aligned
-from maskscope.interop.buffers import Uploader
-from maskscope.interop.gpu import Gpu, require_sharing
-from maskscope.interop.meter import Traffic
-from maskscope.interop.registered import RegisteredBuffer
-from maskscope.interop.result import Layer, Result
-from maskscope.interop.stream import Stream
+from maskscope.interop.cuda.arrays import DeviceArray, Memory, aligned
+from maskscope.interop.cuda.buffers import Uploader
+from maskscope.interop.cuda.gpu import Gpu, require_sharing
+from maskscope.interop.cuda.registered import RegisteredBuffer
+from maskscope.interop.cuda.stream import Stream
+from maskscope.interop.frames.result import Layer, Result
+from maskscope.interop.profiling.meter import Traffic
 from maskscope.render.decode_device import DeviceDecoder
 from maskscope.render.gl_objects import Texture
 from maskscope.render.masks import Counts

@@ -6,11 +6,11 @@ from contextlib import AbstractContextManager, contextmanager
 from functools import lru_cache
 from typing import NamedTuple
 
-from maskscope.interop.gl import GlContext
-from maskscope.interop.meter import Clock, Meter
-from maskscope.interop.result import Field, Form, Result
-from maskscope.interop.sampling import Placement
-from maskscope.interop.timers import GpuTimer
+from maskscope.interop.frames.result import Field, Form, Result
+from maskscope.interop.frames.sampling import Placement
+from maskscope.interop.gl.context import GlContext
+from maskscope.interop.profiling.meter import Clock, Meter
+from maskscope.interop.profiling.timers import GpuTimer
 from maskscope.render.gl_objects import (
     R8UI,
     R16F,

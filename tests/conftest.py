@@ -9,13 +9,13 @@ from pathlib import Path
 import pytest
 
 from maskscope.app.media.opening import LiveWishes, open_source
-from maskscope.interop.egl import EglContext
-from maskscope.interop.errors import UnavailableError
-from maskscope.interop.gpu import Gpu
-from maskscope.interop.meter import Meter
-from maskscope.interop.stream import Stream
+from maskscope.interop.cuda.gpu import Gpu
+from maskscope.interop.cuda.stream import Stream
+from maskscope.interop.gl.egl import EglContext
+from maskscope.interop.profiling.meter import Meter
+from maskscope.interop.system.errors import UnavailableError
 from maskscope.models.backends.self_check import check_host
-from maskscope.models.custom.choices import Choices, ModelRequest
+from maskscope.models.onnx.choices import Choices, ModelRequest
 from support import ROOT, models, sam2_weights, screenshots
 from support.desktop import virtual_display
 from support.engines import Runner

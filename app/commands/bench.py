@@ -7,8 +7,8 @@ from dataclasses import asdict
 from typing import Any
 
 from maskscope.app.commands.rig import Rig, open_rig
-from maskscope.app.settings import Settings
-from maskscope.interop.meter import FrameRecord, Traffic
+from maskscope.app.options.settings import Settings
+from maskscope.interop.profiling.meter import FrameRecord, Traffic
 from maskscope.render.gl_objects import Fence
 
 _LIVE_FRAMES = 300

@@ -4,13 +4,13 @@ import json
 from contextlib import ExitStack, closing
 from dataclasses import asdict
 
-from maskscope.app.commands.console import ProgressLine, tell
 from maskscope.app.commands.rig import first_document, on_demand, open_inputs
-from maskscope.app.comparing import run_comparison
-from maskscope.app.machine import Machine
-from maskscope.app.settings import Settings
-from maskscope.interop.errors import InputError
-from maskscope.interop.window import offscreen_context
+from maskscope.app.options.settings import Settings
+from maskscope.app.runtime.comparing import run_comparison
+from maskscope.app.runtime.console import ProgressLine, tell
+from maskscope.app.runtime.machine import Machine
+from maskscope.interop.gl.window import offscreen_context
+from maskscope.interop.system.errors import InputError
 from maskscope.models.backends.host import spelled
 from maskscope.models.sam2.request import SamRequest
 

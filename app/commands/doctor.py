@@ -5,10 +5,10 @@ from contextlib import ExitStack, closing, suppress
 from dataclasses import asdict
 
 from maskscope.app.commands.rig import open_window
-from maskscope.app.machine import ROUTES, Machine
-from maskscope.interop.errors import Availability, MaskscopeError
-from maskscope.interop.gl import GlContext
-from maskscope.interop.window import offscreen_context
+from maskscope.app.runtime.machine import ROUTES, Machine
+from maskscope.interop.gl.context import GlContext
+from maskscope.interop.gl.window import offscreen_context
+from maskscope.interop.system.errors import Availability, MaskscopeError
 from maskscope.models.backends.runtime import package_conflict
 
 

@@ -8,7 +8,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from maskscope.app.commands.console import Advance, progress_bar, tell, tell_non_finite
 from maskscope.app.commands.rig import Rig, first_document, open_rig, require_masks
 from maskscope.app.commands.stopping import Stopper
 from maskscope.app.exports import places
@@ -18,16 +17,17 @@ from maskscope.app.exports.progress import summary_of
 from maskscope.app.exports.writer import ClipWriter
 from maskscope.app.media.live import LiveSource
 from maskscope.app.media.opening import names_no_file, open_source
-from maskscope.app.pacing import Pace
+from maskscope.app.options.settings import Settings
+from maskscope.app.playback.pacing import Pace
 from maskscope.app.projects.claims import Claim
 from maskscope.app.projects.document import as_kept
 from maskscope.app.projects.records import Setup
-from maskscope.app.settings import Settings
-from maskscope.interop.errors import InputError, MaskscopeError, explain
-from maskscope.interop.files import config_folder
+from maskscope.app.runtime.console import Advance, progress_bar, tell, tell_non_finite
+from maskscope.interop.system.errors import InputError, MaskscopeError, explain
+from maskscope.interop.system.files import config_folder
 from maskscope.models.backends.backend import CancelledError
-from maskscope.models.sam2.history import Mark
 from maskscope.models.sam2.request import SamRequest
+from maskscope.models.tracking.history import Mark
 
 _REPORT_EVERY_S = 0.1
 

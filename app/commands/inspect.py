@@ -6,15 +6,15 @@ from dataclasses import asdict
 from functools import partial
 from typing import Any
 
-from maskscope.app.commands.console import ProgressLine
-from maskscope.app.machine import Machine
-from maskscope.interop.errors import InputError
+from maskscope.app.runtime.console import ProgressLine
+from maskscope.app.runtime.machine import Machine
+from maskscope.interop.system.errors import InputError
 from maskscope.models.backends.backend import Execution
 from maskscope.models.backends.host import spelled
 from maskscope.models.backends.slicing import open_tried
-from maskscope.models.custom import report
-from maskscope.models.custom.choices import ModelRequest
-from maskscope.models.custom.description import Description, Plan, doubts_of, survey
+from maskscope.models.onnx import report
+from maskscope.models.onnx.choices import ModelRequest
+from maskscope.models.onnx.description import Description, Plan, doubts_of, survey
 
 _NAMES_SHOWN = 8
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import NoReturn
 
-from maskscope.app.commands.console import tell
+from maskscope.app.runtime.console import tell
 
 PATIENCE_S = 8.0
 

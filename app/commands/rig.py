@@ -11,39 +11,39 @@ from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
-from maskscope.app.checks import Check
-from maskscope.app.commands.console import Bar, Counting, ProgressLine, progress_bar, tell
 from maskscope.app.commands.trace import metering
-from maskscope.app.editor import GivenPrompt
-from maskscope.app.engine import Engine
-from maskscope.app.machine import Machine
 from maskscope.app.media.blank import BlankSource
 from maskscope.app.media.live import Patience
 from maskscope.app.media.opening import DEMOS, GL_DEMO, open_source
 from maskscope.app.media.source import GPU_DECODER, Source
-from maskscope.app.pipeline import Pipeline
+from maskscope.app.options.settings import Settings
+from maskscope.app.playback.pipeline import Pipeline
 from maskscope.app.projects.document import Document
+from maskscope.app.projects.editor import GivenPrompt
+from maskscope.app.runtime.checks import Check
+from maskscope.app.runtime.console import Bar, Counting, ProgressLine, progress_bar, tell
+from maskscope.app.runtime.engine import Engine
+from maskscope.app.runtime.machine import Machine
 from maskscope.app.scoring.truth import Truth
-from maskscope.app.settings import Settings
-from maskscope.app.tracking import backward_passes
-from maskscope.interop import prime
-from maskscope.interop.errors import InputError, UnavailableError
-from maskscope.interop.gl import GlContext
-from maskscope.interop.meter import Meter
-from maskscope.interop.picture import Picture
-from maskscope.interop.result import Result
-from maskscope.interop.window import WindowContext, offscreen_context
+from maskscope.app.session.tracking import backward_passes
+from maskscope.interop.frames.picture import Picture
+from maskscope.interop.frames.result import Result
+from maskscope.interop.gl import prime
+from maskscope.interop.gl.context import GlContext
+from maskscope.interop.gl.window import WindowContext, offscreen_context
+from maskscope.interop.profiling.meter import Meter
+from maskscope.interop.system.errors import InputError, UnavailableError
 from maskscope.models.backends.backend import CancelledError
 from maskscope.models.backends.host import HostBackend
-from maskscope.models.custom.choices import ModelRequest
-from maskscope.models.custom.description import Description
-from maskscope.models.custom.segmenter import HostSegmenter
-from maskscope.models.picture_input import Preprocessing
+from maskscope.models.onnx.choices import ModelRequest
+from maskscope.models.onnx.description import Description
+from maskscope.models.onnx.segmenter import HostSegmenter
+from maskscope.models.preprocessing.input_spec import Preprocessing
 from maskscope.models.sam2.checkpoint import Checkpoint
-from maskscope.models.sam2.history import PASSING_BYTES, History
-from maskscope.models.sam2.prompts import TrackedObject
 from maskscope.models.sam2.request import SamModel, SamRequest
-from maskscope.models.sam2.work import Work
+from maskscope.models.tracking.history import PASSING_BYTES, History
+from maskscope.models.tracking.prompts import TrackedObject
+from maskscope.models.tracking.work import Work
 from maskscope.render.display import Display
 from maskscope.render.style import Style
 

@@ -5,13 +5,13 @@ from contextlib import closing
 from dataclasses import asdict, replace
 from typing import Any
 
-from maskscope.app.commands.console import tell, tell_non_finite
 from maskscope.app.commands.rig import open_rig
+from maskscope.app.options.settings import Settings
+from maskscope.app.runtime.console import tell, tell_non_finite
 from maskscope.app.scoring.tally import Summary, Tally, examine
 from maskscope.app.scoring.truth import Truth
-from maskscope.app.settings import Settings
-from maskscope.interop.errors import InputError
-from maskscope.interop.meter import Traffic
+from maskscope.interop.profiling.meter import Traffic
+from maskscope.interop.system.errors import InputError
 from maskscope.render.readback import Readback
 
 

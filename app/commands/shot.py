@@ -6,18 +6,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from maskscope.app.commands.console import ProgressLine, tell, tell_non_finite
 from maskscope.app.commands.rig import first_document, first_truth, on_demand, open_inputs, open_rig
-from maskscope.app.machine import Machine
 from maskscope.app.media.opening import names_no_file
 from maskscope.app.media.writers import write_picture
+from maskscope.app.options.settings import Settings
+from maskscope.app.runtime.console import ProgressLine, tell, tell_non_finite
+from maskscope.app.runtime.machine import Machine
 from maskscope.app.scoring.tally import Tally, examine
-from maskscope.app.session import Session
-from maskscope.app.settings import Settings
-from maskscope.interop.arrays import HostArray
-from maskscope.interop.errors import InputError
-from maskscope.interop.meter import Meter, Traffic
-from maskscope.interop.window import offscreen_context
+from maskscope.app.session.session import Session
+from maskscope.interop.cuda.arrays import HostArray
+from maskscope.interop.gl.window import offscreen_context
+from maskscope.interop.profiling.meter import Meter, Traffic
+from maskscope.interop.system.errors import InputError
 from maskscope.render.gl_objects import Target
 from maskscope.render.readback import Readback
 

@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from maskscope.interop.errors import InputError
-from maskscope.interop.files import is_writable, write_atomically
-from maskscope.interop.meter import STAGES, Clock, FrameRecord, Meter
+from maskscope.interop.profiling.meter import STAGES, Clock, FrameRecord, Meter
+from maskscope.interop.system.errors import InputError
+from maskscope.interop.system.files import is_writable, write_atomically
 
 _HOST, _GPU = 1, 2  # shown as processes
 

@@ -7,7 +7,6 @@ from contextlib import ExitStack, closing
 
 from imgui_bundle import imgui
 
-from maskscope.app.commands.console import ProgressLine, tell
 from maskscope.app.commands.leaving import within_patience
 from maskscope.app.commands.rig import (
     first_document,
@@ -17,15 +16,16 @@ from maskscope.app.commands.rig import (
     open_window,
 )
 from maskscope.app.commands.trace import metering
-from maskscope.app.machine import Machine
-from maskscope.app.session import Session
-from maskscope.app.settings import Settings
+from maskscope.app.options.settings import Settings
+from maskscope.app.runtime.console import ProgressLine, tell
+from maskscope.app.runtime.machine import Machine
+from maskscope.app.session.session import Session
 from maskscope.app.ui.layout import Layout
 from maskscope.app.ui.screen import SIZE, Screen
 from maskscope.app.ui.widgets import printable
-from maskscope.interop.errors import exit_code
-from maskscope.interop.files import config_folder
-from maskscope.interop.window import WindowContext
+from maskscope.interop.gl.window import WindowContext
+from maskscope.interop.system.errors import exit_code
+from maskscope.interop.system.files import config_folder
 
 _REDRAWS_AFTER_INPUT = 3  # ImGui takes a few frames to settle its layout
 _LINGER_S = 1.0  # tooltips appear some time after the mouse stops

@@ -14,7 +14,7 @@ from pathlib import Path
 from maskscope.app.exports.progress import Progress
 from maskscope.app.projects.document import Document
 from maskscope.app.projects.records import SUFFIX, Setup
-from maskscope.interop.errors import explain
+from maskscope.interop.system.errors import explain
 
 _PATIENCE_S = 20
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import IO
 
 from maskscope.app.exports.rle import Changes, regions
-from maskscope.interop.files import partial_of, publish, writing
+from maskscope.interop.system.files import partial_of, publish, writing
 
 _BATCH_FRAMES, _BATCH_CHANGES = 32, 100_000
 _HEAD = '{"info":{"description":"Model-labelled, exported by maskscope"},"licenses":[],\n'

@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal
 import typer
 
 from maskscope.app.media.kinds import CONTAINERS
-from maskscope.app.pacing import Pace
-from maskscope.interop.errors import InputError
+from maskscope.app.playback.pacing import Pace
+from maskscope.interop.system.errors import InputError
 
 
 def _option(name: str, metavar: str | None, text: str, **more: Any) -> Any:

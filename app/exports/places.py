@@ -12,8 +12,8 @@ from maskscope.app.media.opening import files_of, names_no_file
 from maskscope.app.media.pictures import is_picture
 from maskscope.app.projects.sources import absolute, stem_of
 from maskscope.app.projects.store import require_replaceable
-from maskscope.interop.errors import InputError
-from maskscope.interop.files import require_writable
+from maskscope.interop.system.errors import InputError
+from maskscope.interop.system.files import require_writable
 
 
 def names_for(sources: list[str | None]) -> Iterator[str]:

@@ -9,11 +9,11 @@ from maskscope.app.exports.outputs import Outputs
 from maskscope.app.exports.progress import Progress, summary_of
 from maskscope.app.exports.writer import ClipWriter
 from maskscope.app.media.source import Source
-from maskscope.interop.errors import explain
-from maskscope.interop.gpu import Gpu
-from maskscope.interop.meter import Meter
-from maskscope.interop.result import Result
-from maskscope.models.sam2.prompts import TrackedObject
+from maskscope.interop.cuda.gpu import Gpu
+from maskscope.interop.frames.result import Result
+from maskscope.interop.profiling.meter import Meter
+from maskscope.interop.system.errors import explain
+from maskscope.models.tracking.prompts import TrackedObject
 from maskscope.render.display import Display
 from maskscope.render.style import Style
 

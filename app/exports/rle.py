@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from maskscope.interop.arrays import HostArray
+from maskscope.interop.cuda.arrays import HostArray
 
 _SHIFTS = 5 * np.arange(6, dtype=np.int32)  # groups of five bits, which hold any count of pixels
 

@@ -17,11 +17,11 @@ from maskscope.app.media.pictures import PictureSource
 from maskscope.app.media.source import Source
 from maskscope.app.media.video_writer import VideoWriter
 from maskscope.app.media.writers import write_cutout, write_mask, write_picture
-from maskscope.interop.arrays import HostArray
-from maskscope.interop.gpu import Gpu
-from maskscope.interop.meter import Meter, Traffic
-from maskscope.interop.result import Result, Scores
-from maskscope.models.sam2.prompts import TrackedObject
+from maskscope.interop.cuda.arrays import HostArray
+from maskscope.interop.cuda.gpu import Gpu
+from maskscope.interop.frames.result import Result, Scores
+from maskscope.interop.profiling.meter import Meter, Traffic
+from maskscope.models.tracking.prompts import TrackedObject
 from maskscope.render.display import Display
 from maskscope.render.masks import Counts, Masks
 from maskscope.render.readback import Readback

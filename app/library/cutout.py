@@ -9,14 +9,14 @@ from typing import Unpack
 from maskscope.app.library.guest import Route
 from maskscope.app.library.models import ModelOptions, Place, check_in_background, onnx_request
 from maskscope.app.library.overlay import Canvas, Texture
-from maskscope.app.machine import AUTO
 from maskscope.app.media.opening import LiveWishes, open_source
-from maskscope.app.pacing import Pace
-from maskscope.app.pipeline import Pipeline
-from maskscope.interop.errors import InputError
+from maskscope.app.playback.pacing import Pace
+from maskscope.app.playback.pipeline import Pipeline
+from maskscope.app.runtime.machine import AUTO
+from maskscope.interop.system.errors import InputError
 from maskscope.models.backends.backend import CancelledError, Execution
 from maskscope.models.backends.host import spelled
-from maskscope.models.custom.description import Description
+from maskscope.models.onnx.description import Description
 from maskscope.render.style import Style, View
 
 

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, nullcontext
 from typing import Literal, Protocol, Self
 
-from maskscope.app.machine import AUTO, ROUTES, Machine
-from maskscope.interop.borrowed import BorrowedContext, current_handle
-from maskscope.interop.errors import InputError, OwnershipError
-from maskscope.interop.gpu import cuda_as_found
-from maskscope.interop.meter import FrameRecord, Meter
+from maskscope.app.runtime.machine import AUTO, ROUTES, Machine
+from maskscope.interop.cuda.gpu import cuda_as_found
+from maskscope.interop.gl.borrowed import BorrowedContext, current_handle
+from maskscope.interop.profiling.meter import FrameRecord, Meter
+from maskscope.interop.system.errors import InputError, OwnershipError
 
 Route = Literal["auto", "zero-copy", "copy"]
 

@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from maskscope.app.library.guest import Array
-from maskscope.interop.dlpack import cuda_device_of
-from maskscope.interop.errors import InputError, OwnershipError
-from maskscope.interop.gpu import Gpu
-from maskscope.interop.meter import Meter, Traffic
-from maskscope.interop.result import Field, Result
-from maskscope.interop.stream import LazyStream
+from maskscope.interop.cuda.dlpack import cuda_device_of
+from maskscope.interop.cuda.gpu import Gpu
+from maskscope.interop.cuda.stream import LazyStream
+from maskscope.interop.frames.result import Field, Result
+from maskscope.interop.profiling.meter import Meter, Traffic
+from maskscope.interop.system.errors import InputError, OwnershipError
 from maskscope.render.ids import IdWriter
 from maskscope.render.readback import Readback
 

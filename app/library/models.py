@@ -7,24 +7,25 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal, TypedDict, Unpack
 
-from maskscope.app.checks import Check
-from maskscope.app.engine import Engine, Request
 from maskscope.app.library.guest import Array, Guest
 from maskscope.app.library.masks import MaskReader, Masks
 from maskscope.app.library.texture_input import TextureInput
-from maskscope.interop.array_input import ArrayInput
-from maskscope.interop.errors import InputError
-from maskscope.interop.picture import Picture
+from maskscope.app.runtime.checks import Check
+from maskscope.app.runtime.engine import Engine, Request
+from maskscope.interop.frames.array_input import ArrayInput
+from maskscope.interop.frames.picture import Picture
+from maskscope.interop.system.errors import InputError
 from maskscope.models.backends.backend import CUDA, Execution
 from maskscope.models.backends.host import spelled
-from maskscope.models.custom.choices import ModelRequest
-from maskscope.models.custom.description import Description
-from maskscope.models.custom.origin import locate
-from maskscope.models.custom.sidecar import from_table
-from maskscope.models.download import Progress
+from maskscope.models.catalogue.download import Progress
+from maskscope.models.catalogue.onnx_models import locate
+from maskscope.models.onnx.choices import ModelRequest
+from maskscope.models.onnx.description import Description
+from maskscope.models.onnx.sidecar import from_table
 from maskscope.models.sam2.bank import ANCHORS
-from maskscope.models.sam2.history import PASSING_BYTES, History
-from maskscope.models.sam2.prompts import (
+from maskscope.models.sam2.request import DEFAULT, FULL_SIZE, SamRequest, named
+from maskscope.models.tracking.history import PASSING_BYTES, History
+from maskscope.models.tracking.prompts import (
     MAX_ID,
     MAX_OBJECTS,
     Box,
@@ -33,8 +34,7 @@ from maskscope.models.sam2.prompts import (
     Scene,
     TrackedObject,
 )
-from maskscope.models.sam2.request import DEFAULT, FULL_SIZE, SamRequest, named
-from maskscope.models.sam2.work import Cue, Work
+from maskscope.models.tracking.work import Cue, Work
 
 Place = str | os.PathLike[str]
 

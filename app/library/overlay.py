@@ -9,15 +9,15 @@ import numpy as np
 
 from maskscope.app.library.guest import Array, Guest, Route
 from maskscope.app.library.masks import Masks
-from maskscope.interop import dlpack
-from maskscope.interop.array_input import ArrayInput
-from maskscope.interop.arrays import DeviceArray, HostArray
-from maskscope.interop.errors import InputError, UnavailableError
-from maskscope.interop.picture import Picture, require_size
-from maskscope.interop.result import MAX_CLASSES, Result, Scores
-from maskscope.interop.rgba import DeviceConverter, to_rgba
-from maskscope.interop.ring import Ring
-from maskscope.interop.stream import LazyStream, Stream
+from maskscope.interop.cuda import dlpack
+from maskscope.interop.cuda.arrays import DeviceArray, HostArray
+from maskscope.interop.cuda.ring import Ring
+from maskscope.interop.cuda.stream import LazyStream, Stream
+from maskscope.interop.frames.array_input import ArrayInput
+from maskscope.interop.frames.picture import Picture, require_size
+from maskscope.interop.frames.result import MAX_CLASSES, Result, Scores
+from maskscope.interop.frames.rgba import DeviceConverter, to_rgba
+from maskscope.interop.system.errors import InputError, UnavailableError
 from maskscope.render.display import Display
 from maskscope.render.gl_objects import Program
 from maskscope.render.style import Style, View, hidden_at_first

@@ -3,9 +3,9 @@
 from contextlib import closing
 
 from maskscope.app.library.guest import Guest, Route
-from maskscope.interop.gl_images import GlTexture
-from maskscope.interop.gl_input import GlInput
-from maskscope.interop.picture import Picture
+from maskscope.interop.frames.gl_input import GlInput
+from maskscope.interop.frames.picture import Picture
+from maskscope.interop.gl.images import GlTexture
 from maskscope.render.route_check import ZERO_COPY
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from maskscope.app.media.source import Source
-from maskscope.interop.picture import Picture
+from maskscope.interop.frames.picture import Picture
 
 _RATE = 25.0
 

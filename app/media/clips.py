@@ -8,7 +8,7 @@ from pathlib import Path
 from maskscope.app.media.kinds import VIDEOS
 from maskscope.app.media.opening import is_pattern, names_no_file
 from maskscope.app.media.pictures import is_picture, natural_key
-from maskscope.interop.errors import InputError
+from maskscope.interop.system.errors import InputError
 
 
 def _holds_pictures(folder: Path) -> bool:

@@ -11,9 +11,9 @@ import av
 from av.container import InputContainer
 from av.video.stream import VideoStream
 
-from maskscope.interop.errors import InputError
-from maskscope.interop.files import require_file
-from maskscope.interop.picture import MAX_PIXELS, require_size
+from maskscope.interop.frames.picture import MAX_PIXELS, require_size
+from maskscope.interop.system.errors import InputError
+from maskscope.interop.system.files import require_file
 
 SEGMENTED = ("hls", "dash")  # their frames arrive seconds at a time
 STALLED_READ_S = 1.0  # how long closing waits; PyAV cannot break off a read before its time-out

@@ -7,8 +7,8 @@ import numpy as np
 from PIL import Image
 
 from maskscope.app.media.source import Source
-from maskscope.interop.arrays import HostArray
-from maskscope.interop.picture import Picture
+from maskscope.interop.cuda.arrays import HostArray
+from maskscope.interop.frames.picture import Picture
 
 WIDTH, HEIGHT = 1280, 720
 _RATE, _LENGTH = 30.0, 480

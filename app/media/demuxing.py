@@ -8,7 +8,7 @@ from av.container import InputContainer
 from av.video.stream import VideoStream
 
 from maskscope.app.media.container import all_packets, rate_of
-from maskscope.interop.urls import is_url
+from maskscope.interop.system.urls import is_url
 
 _MATROSKA = "matroska,webm"
 _MOST_BAD_READS = 1000

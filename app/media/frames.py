@@ -3,18 +3,16 @@
 import re
 from dataclasses import replace
 from fractions import Fraction
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import av
 import numpy as np
 
-from maskscope.interop.arrays import HostArray
-from maskscope.interop.colour import Colour, Matrix, Primaries, Transfer
-from maskscope.interop.picture import SQUARE, Orientation, Picture, require_size
-from maskscope.interop.rgba import to_rgba
-
-if TYPE_CHECKING:
-    from maskscope.app.media.nvdec import Nvdec
+from maskscope.interop.cuda.arrays import HostArray
+from maskscope.interop.frames.colour import Colour, Matrix, Primaries, Transfer
+from maskscope.interop.frames.device_pixels import DevicePixels
+from maskscope.interop.frames.picture import SQUARE, Orientation, Picture, require_size
+from maskscope.interop.frames.rgba import to_rgba
 
 _PLANAR = re.compile(r"(?:yuv[aj]?4(?:20|22|40|44)p|gray)(?:\d+le)?")
 # Keyed by FFmpeg's numbers, which are H.273's.
@@ -27,6 +25,12 @@ _MATRICES = {
 _TRANSFERS = {16: Transfer.PQ, 18: Transfer.HLG}
 _PRIMARIES = {1: Primaries.BT709, 9: Primaries.BT2020, 12: Primaries.P3}
 LIMITED_RANGE, FULL_RANGE = 1, 2
+
+
+class DeviceFrames(Protocol):
+    """A decoder whose frames lie on the GPU."""
+
+    def samples(self, frame: av.VideoFrame) -> tuple[tuple[DevicePixels], Colour]: ...
 
 
 def colour_of(frame: av.VideoFrame, kind: av.VideoFormat) -> Colour:
@@ -109,7 +113,7 @@ def to_picture(
     frame: av.VideoFrame,
     orientation: Orientation,
     sample_aspect: Fraction | None,
-    nvdec: "Nvdec | None" = None,
+    nvdec: DeviceFrames | None = None,
     **place: Any,
 ) -> Picture:
     """`place` is the picture's other fields."""

@@ -9,13 +9,13 @@ from typing import TypeVar
 import numpy as np
 
 from maskscope.app.media.source import Source
-from maskscope.interop.errors import MaskscopeError, UnavailableError
-from maskscope.interop.gl import GlContext
-from maskscope.interop.gl_images import GlTexture
-from maskscope.interop.gl_input import GlInput
-from maskscope.interop.gpu import Gpu
-from maskscope.interop.meter import Meter
-from maskscope.interop.picture import Picture
+from maskscope.interop.cuda.gpu import Gpu
+from maskscope.interop.frames.gl_input import GlInput
+from maskscope.interop.frames.picture import Picture
+from maskscope.interop.gl.context import GlContext
+from maskscope.interop.gl.images import GlTexture
+from maskscope.interop.profiling.meter import Meter
+from maskscope.interop.system.errors import MaskscopeError, UnavailableError
 from maskscope.render.gl_objects import RGBA16F, Program, Target
 
 SIZE = (960, 540)

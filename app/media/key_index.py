@@ -8,7 +8,7 @@ from contextlib import closing
 from maskscope.app.media.container import STALLED_READ_S
 from maskscope.app.media.demuxing import CutOffError
 from maskscope.app.media.packets import Key, Packets
-from maskscope.interop.errors import InputError
+from maskscope.interop.system.errors import InputError
 
 
 def _from_table(packets: Packets) -> Iterator[tuple[Key | None, int]]:

@@ -14,15 +14,15 @@ import av
 from av.container import InputContainer
 from av.video.stream import VideoStream
 
+from maskscope.app.media.clock import PlayClock
 from maskscope.app.media.container import SEGMENTED, STALLED_READ_S, all_packets, rate_of, video_in
 from maskscope.app.media.frames import orientation_of
 from maskscope.app.media.live_decoder import LiveDecoder
 from maskscope.app.media.source import CPU_DECODER, GPU_DECODER, Source, WaitInterruptedError
-from maskscope.app.pacing import PlayClock
-from maskscope.interop.errors import CudaError, InputError, UnavailableError, explain
-from maskscope.interop.gpu import Gpu
-from maskscope.interop.meter import Meter
-from maskscope.interop.picture import Orientation, Picture
+from maskscope.interop.cuda.gpu import Gpu
+from maskscope.interop.frames.picture import Orientation, Picture
+from maskscope.interop.profiling.meter import Meter
+from maskscope.interop.system.errors import CudaError, InputError, UnavailableError, explain
 
 _RATE_FROM = 60  # arrivals
 _NOTICEABLE_S = 2.0

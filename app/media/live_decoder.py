@@ -10,10 +10,10 @@ from av.video.stream import VideoStream
 from maskscope.app.media.container import aspect_reader
 from maskscope.app.media.frames import to_picture
 from maskscope.app.media.nvdec import Nvdec
-from maskscope.interop.errors import OwnershipError
-from maskscope.interop.gpu import Gpu
-from maskscope.interop.meter import Meter
-from maskscope.interop.picture import Orientation, Picture
+from maskscope.interop.cuda.gpu import Gpu
+from maskscope.interop.frames.picture import Orientation, Picture
+from maskscope.interop.profiling.meter import Meter
+from maskscope.interop.system.errors import OwnershipError
 
 _MOST_PIXELS_ON_ONE_THREAD = 1920 * 1088
 _MOST_PACKETS = 600

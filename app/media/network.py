@@ -10,8 +10,8 @@ from maskscope.app.media.container import SEGMENTED, open_container
 from maskscope.app.media.live import LiveSource, Patience
 from maskscope.app.media.source import Source
 from maskscope.app.media.video import VideoSource
-from maskscope.interop.errors import InputError
-from maskscope.interop.urls import public_name
+from maskscope.interop.system.errors import InputError
+from maskscope.interop.system.urls import public_name
 
 _SCHEMES = ("rtsp", "rtsps", "http", "https", "udp", "rtp", "tcp", "rtmp", "rtmps")
 _OPTIONS = {

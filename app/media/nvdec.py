@@ -10,13 +10,13 @@ import numpy as np
 from av.codec.hwaccel import HWAccel, hwdevices_available
 
 from maskscope.app.media.frames import colour_of, to_picture
-from maskscope.interop.arrays import DeviceArray, aligned
-from maskscope.interop.colour import Colour
-from maskscope.interop.device_pixels import DevicePixels, PixelPool, SemiPlanar
-from maskscope.interop.errors import UnavailableError
-from maskscope.interop.gpu import DEVICE_SYNC, Gpu
-from maskscope.interop.meter import Meter
-from maskscope.interop.picture import Orientation, Picture
+from maskscope.interop.cuda.arrays import DeviceArray, aligned
+from maskscope.interop.cuda.gpu import DEVICE_SYNC, Gpu
+from maskscope.interop.frames.colour import Colour
+from maskscope.interop.frames.device_pixels import DevicePixels, PixelPool, SemiPlanar
+from maskscope.interop.frames.picture import Orientation, Picture
+from maskscope.interop.profiling.meter import Meter
+from maskscope.interop.system.errors import UnavailableError
 
 _SEMI_PLANAR = ("nv12", "p010le", "p012le", "p016le")
 _FROM_CONTAINER = (

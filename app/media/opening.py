@@ -18,11 +18,11 @@ from maskscope.app.media.network import open_url
 from maskscope.app.media.pictures import SUFFIXES, PictureSource, in_natural_order, is_picture
 from maskscope.app.media.source import Source
 from maskscope.app.media.video import VideoSource
-from maskscope.interop.egl import EglContext
-from maskscope.interop.errors import InputError
-from maskscope.interop.gl import GlContext
-from maskscope.interop.picture import Picture
-from maskscope.interop.urls import is_url
+from maskscope.interop.frames.picture import Picture
+from maskscope.interop.gl.context import GlContext
+from maskscope.interop.gl.egl import EglContext
+from maskscope.interop.system.errors import InputError
+from maskscope.interop.system.urls import is_url
 
 GL_DEMO = "demo:gl"
 DEMOS = {"demo": nearest_balloon, GL_DEMO: red_ball}  # a box around an object, on any frame

@@ -13,9 +13,9 @@ import numpy as np
 from PIL import ExifTags, Image, ImageCms
 
 from maskscope.app.media.source import Source
-from maskscope.interop.errors import InputError
-from maskscope.interop.files import require_file
-from maskscope.interop.picture import Orientation, Picture, require_size, too_large
+from maskscope.interop.frames.picture import Orientation, Picture, require_size, too_large
+from maskscope.interop.system.errors import InputError
+from maskscope.interop.system.files import require_file
 
 _HEIF = (".heic", ".heif")
 SUFFIXES = (

@@ -4,10 +4,10 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 
-from maskscope.interop.errors import MaskscopeError, UnavailableError
-from maskscope.interop.gpu import Gpu
-from maskscope.interop.meter import Meter
-from maskscope.interop.picture import Picture
+from maskscope.interop.cuda.gpu import Gpu
+from maskscope.interop.frames.picture import Picture
+from maskscope.interop.profiling.meter import Meter
+from maskscope.interop.system.errors import MaskscopeError, UnavailableError
 
 GPU_DECODER, CPU_DECODER = "gpu", "cpu"
 _MOST_DAMAGE_TOLD = 10

@@ -16,11 +16,11 @@ from maskscope.app.media.key_index import KeyIndex
 from maskscope.app.media.nvdec import Nvdec
 from maskscope.app.media.packets import Packets
 from maskscope.app.media.source import CPU_DECODER, GPU_DECODER, Source, WaitInterruptedError
-from maskscope.interop.errors import CudaError, InputError, MaskscopeError, UnavailableError
-from maskscope.interop.gpu import Gpu
-from maskscope.interop.meter import Meter
-from maskscope.interop.picture import Picture
-from maskscope.interop.urls import is_url
+from maskscope.interop.cuda.gpu import Gpu
+from maskscope.interop.frames.picture import Picture
+from maskscope.interop.profiling.meter import Meter
+from maskscope.interop.system.errors import CudaError, InputError, MaskscopeError, UnavailableError
+from maskscope.interop.system.urls import is_url
 
 _REWIND_PIXELS = 100_000_000  # about 48 frames of 1080p
 _KEYS_TRIED = 4

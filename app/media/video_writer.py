@@ -15,9 +15,9 @@ from maskscope.app.media.kinds import CONTAINERS
 from maskscope.app.media.sound import Sound
 from maskscope.app.media.source import Source
 from maskscope.app.media.video import VideoSource
-from maskscope.interop.arrays import HostArray
-from maskscope.interop.errors import MaskscopeError
-from maskscope.interop.files import partial_of, publish, writing
+from maskscope.interop.cuda.arrays import HostArray
+from maskscope.interop.system.errors import MaskscopeError
+from maskscope.interop.system.files import partial_of, publish, writing
 
 _BT709 = 1
 _USUAL_TIME_BASE = Fraction(1, 90_000)

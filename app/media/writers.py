@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from maskscope.interop.arrays import HostArray
-from maskscope.interop.files import write_atomically, writing
+from maskscope.interop.cuda.arrays import HostArray
+from maskscope.interop.system.files import write_atomically, writing
 from maskscope.render.palette import palette
 
 

@@ -4,12 +4,12 @@ from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
 
-from maskscope.app.engine import WAITING_RESULTS, Engine
 from maskscope.app.playback.state import State
-from maskscope.interop.errors import MaskscopeError, catchable
-from maskscope.interop.meter import FrameRecord
-from maskscope.interop.picture import Picture
-from maskscope.models.sam2.work import Cue
+from maskscope.app.runtime.engine import WAITING_RESULTS, Engine
+from maskscope.interop.frames.picture import Picture
+from maskscope.interop.profiling.meter import FrameRecord
+from maskscope.interop.system.errors import MaskscopeError, catchable
+from maskscope.models.tracking.work import Cue
 
 
 class Inference:

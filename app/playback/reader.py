@@ -5,8 +5,8 @@ from functools import partial
 
 from maskscope.app.media.source import Source, WaitInterruptedError
 from maskscope.app.playback.state import State
-from maskscope.interop.meter import FrameRecord
-from maskscope.interop.picture import Picture
+from maskscope.interop.frames.picture import Picture
+from maskscope.interop.profiling.meter import FrameRecord
 
 _WAITING_PICTURES = 2
 _REMEMBERED_PICTURES = 8  # the reader runs ahead, so a pause would otherwise cost a seek

@@ -2,9 +2,9 @@
 
 from collections import deque
 
-from maskscope.app.engine import WAITING_RESULTS
-from maskscope.interop.meter import Meter
-from maskscope.interop.result import Result
+from maskscope.app.runtime.engine import WAITING_RESULTS
+from maskscope.interop.frames.result import Result
+from maskscope.interop.profiling.meter import Meter
 
 
 class ResultQueue:

@@ -5,15 +5,16 @@ from collections import OrderedDict, deque
 from collections.abc import Callable
 from concurrent.futures import Future
 
-from maskscope.app.engine import Engine
+from maskscope.app.media.clock import PlayClock
 from maskscope.app.media.source import Source
-from maskscope.app.pacing import Pace, PlayClock
+from maskscope.app.playback.pacing import Pace
 from maskscope.app.playback.results import ResultQueue
-from maskscope.interop.errors import catchable
-from maskscope.interop.meter import FrameRecord, Meter
-from maskscope.interop.picture import Picture
-from maskscope.interop.result import Result
-from maskscope.models.sam2.work import Work
+from maskscope.app.runtime.engine import Engine
+from maskscope.interop.frames.picture import Picture
+from maskscope.interop.frames.result import Result
+from maskscope.interop.profiling.meter import FrameRecord, Meter
+from maskscope.interop.system.errors import catchable
+from maskscope.models.tracking.work import Work
 
 
 class State:

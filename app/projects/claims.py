@@ -10,7 +10,7 @@ from filelock import FileLock, Timeout
 
 from maskscope.app.projects.records import SUFFIX
 from maskscope.app.projects.store import journal_of
-from maskscope.interop.files import write_atomically
+from maskscope.interop.system.files import write_atomically
 
 _PATIENCE_S = 0.2  # `offers` holds a lock for a moment
 

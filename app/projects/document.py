@@ -6,19 +6,19 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from maskscope.app.editor import Editor
-from maskscope.app.engine import Model
 from maskscope.app.media.source import Source
 from maskscope.app.projects.claims import Claim
+from maskscope.app.projects.editor import Editor
 from maskscope.app.projects.records import KeptOnnx, KeptPrompt, Project, Setup
 from maskscope.app.projects.sources import absolute, address_of, fingerprint_of, stem_of
 from maskscope.app.projects.store import Store
-from maskscope.interop.errors import InputError
-from maskscope.interop.picture import Picture
-from maskscope.models.sam2.history import Filed, History
-from maskscope.models.sam2.prompts import Prompt, Scene, TrackedObject
+from maskscope.app.runtime.engine import Model
+from maskscope.interop.frames.picture import Picture
+from maskscope.interop.system.errors import InputError
 from maskscope.models.sam2.request import SamModel, SamRequest
-from maskscope.models.sam2.work import Work
+from maskscope.models.tracking.history import Filed, History
+from maskscope.models.tracking.prompts import Prompt, Scene, TrackedObject
+from maskscope.models.tracking.work import Work
 
 TAG_LENGTH = 8
 _SAME_TIME_S = 1e-4

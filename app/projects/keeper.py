@@ -5,14 +5,14 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from maskscope.app.messages import CTRL
 from maskscope.app.projects.claims import Claim, drafts_in
 from maskscope.app.projects.document import TAG_LENGTH, Document
 from maskscope.app.projects.records import SUFFIX
 from maskscope.app.projects.store import require_replaceable
-from maskscope.interop.errors import InputError, MaskscopeError, explain
-from maskscope.interop.files import writing
-from maskscope.models.sam2.prompts import Scene
+from maskscope.app.runtime.messages import CTRL
+from maskscope.interop.system.errors import InputError, MaskscopeError, explain
+from maskscope.interop.system.files import writing
+from maskscope.models.tracking.prompts import Scene
 
 _EVERY_S = 1.0
 

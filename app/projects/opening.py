@@ -5,18 +5,18 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from maskscope.app.engine import Model
 from maskscope.app.media.source import Source
 from maskscope.app.projects.claims import Claim
 from maskscope.app.projects.document import Document, as_kept
 from maskscope.app.projects.records import KeptOnnx, Setup
 from maskscope.app.projects.sources import find_source
 from maskscope.app.projects.store import Store
-from maskscope.interop.errors import InputError
-from maskscope.interop.files import is_writable
-from maskscope.models.custom.choices import ModelRequest
-from maskscope.models.custom.origin import is_remote, locate
-from maskscope.models.download import Progress
+from maskscope.app.runtime.engine import Model
+from maskscope.interop.system.errors import InputError
+from maskscope.interop.system.files import is_writable
+from maskscope.models.catalogue.download import Progress
+from maskscope.models.catalogue.onnx_models import is_remote, locate
+from maskscope.models.onnx.choices import ModelRequest
 from maskscope.models.sam2.request import SamRequest
 from maskscope.render.style import Style
 

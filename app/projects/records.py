@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from maskscope.models.custom.choices import Choices, ModelRequest
-from maskscope.models.sam2.prompts import Box, Point, Scene
+from maskscope.models.onnx.choices import Choices, ModelRequest
 from maskscope.models.sam2.request import SamRequest
+from maskscope.models.tracking.prompts import Box, Point, Scene
 from maskscope.render.style import Rgb, Style
 
 SUFFIX = ".maskscope"

@@ -13,8 +13,8 @@ from pathlib import Path
 
 from maskscope.app.media.opening import files_of, is_pattern, names_no_file
 from maskscope.app.projects.records import Project
-from maskscope.interop.errors import InputError
-from maskscope.interop.urls import is_url, public_name
+from maskscope.interop.system.errors import InputError
+from maskscope.interop.system.urls import is_url, public_name
 
 _PIECES, _PIECE_BYTES = 128, 1 << 19
 

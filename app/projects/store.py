@@ -9,9 +9,9 @@ from pathlib import Path
 
 from maskscope.app.projects import tables
 from maskscope.app.projects.records import Project
-from maskscope.interop.errors import InputError, MaskscopeError
-from maskscope.interop.files import replacing, require_file, writing
-from maskscope.models.sam2.history import Filed, Mask, Origin
+from maskscope.interop.system.errors import InputError, MaskscopeError
+from maskscope.interop.system.files import replacing, require_file, writing
+from maskscope.models.tracking.history import Filed, Mask, Origin
 
 _PATIENCE_S = 30  # for another process's transaction, or its copy
 _CACHE_KIB = 512

@@ -10,11 +10,11 @@ from typing import Any
 from maskscope.app.media.opening import names_no_file
 from maskscope.app.projects.records import KeptObject, KeptOnnx, KeptPrompt, Project, Setup
 from maskscope.app.projects.sources import joined, relative
-from maskscope.models.custom.origin import is_remote
-from maskscope.models.custom.sidecar import as_table, from_table
-from maskscope.models.sam2.history import Filed, Mask, Origin
-from maskscope.models.sam2.prompts import MAX_ID, MAX_OBJECTS, Point
+from maskscope.models.catalogue.onnx_models import is_remote
+from maskscope.models.onnx.sidecar import as_table, from_table
 from maskscope.models.sam2.request import REPOSITORIES, SamRequest
+from maskscope.models.tracking.history import Filed, Mask, Origin
+from maskscope.models.tracking.prompts import MAX_ID, MAX_OBJECTS, Point
 from maskscope.render.style import Style, View
 
 VERSION = 1

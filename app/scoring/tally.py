@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from maskscope.app.scoring.truth import IGNORED, Truth
-from maskscope.interop.arrays import HostArray
-from maskscope.interop.result import MAX_CLASSES, Result, Verdict
+from maskscope.interop.cuda.arrays import HostArray
+from maskscope.interop.frames.result import MAX_CLASSES, Result, Verdict
 from maskscope.render.masks import Counts
 from maskscope.render.readback import Readback
 

@@ -10,10 +10,10 @@ from PIL import Image
 
 from maskscope.app.media.pictures import PictureSource, natural_key
 from maskscope.app.media.source import Source
-from maskscope.interop.arrays import HostArray
-from maskscope.interop.errors import InputError
-from maskscope.interop.files import read_text
-from maskscope.interop.picture import Picture
+from maskscope.interop.cuda.arrays import HostArray
+from maskscope.interop.frames.picture import Picture
+from maskscope.interop.system.errors import InputError
+from maskscope.interop.system.files import read_text
 
 IGNORED = -1
 _IDS, _VOID = 1 << 16, 255

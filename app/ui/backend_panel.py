@@ -2,8 +2,8 @@
 
 from imgui_bundle import ImVec2, imgui
 
-from maskscope.app.machine import BACKENDS
-from maskscope.app.session import Session
+from maskscope.app.runtime.machine import BACKENDS
+from maskscope.app.session.session import Session
 from maskscope.app.ui import names, side_panel, theme, widgets
 from maskscope.app.ui.comparison_view import ComparisonView
 from maskscope.models.backends.backend import CPU, Backend

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 from imgui_bundle import ImVec2, imgui
 
-from maskscope.app.comparing import Outcome
+from maskscope.app.runtime.comparing import Outcome
 from maskscope.app.ui import legend, names, theme, widgets
 from maskscope.app.ui.viewport import Viewport
-from maskscope.interop.gl import GlContext
-from maskscope.interop.meter import Meter
+from maskscope.interop.gl.context import GlContext
+from maskscope.interop.profiling.meter import Meter
 from maskscope.render.display import Display
 from maskscope.render.palette import RAMP
 from maskscope.render.route_check import COPY

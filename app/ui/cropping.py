@@ -2,7 +2,7 @@
 
 from imgui_bundle import ImVec2, imgui
 
-from maskscope.app.tuning import Tuner
+from maskscope.app.session.tuning import Tuner
 from maskscope.app.ui import theme
 from maskscope.app.ui.viewport import Viewport
 

@@ -6,10 +6,10 @@ from pathlib import Path
 from imgui_bundle import ImVec2, imgui
 
 from maskscope.app.exports.outputs import Outputs
-from maskscope.app.session import Session
+from maskscope.app.session.session import Session
 from maskscope.app.ui import theme, widgets
 from maskscope.app.ui.file_dialog import FileDialog
-from maskscope.interop.errors import MaskscopeError
+from maskscope.interop.system.errors import MaskscopeError
 
 _ID = "###export"
 _MOST_EVERY = 100_000

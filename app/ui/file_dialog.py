@@ -15,10 +15,10 @@ from imgui_bundle import icons_fontawesome_6 as icons
 from maskscope.app.media.opening import names_no_file
 from maskscope.app.media.pictures import natural_key
 from maskscope.app.projects.records import SUFFIX
-from maskscope.app.session import Session
-from maskscope.app.shelf import LIVE
+from maskscope.app.session.session import Session
+from maskscope.app.session.shelf import LIVE
 from maskscope.app.ui import theme, widgets
-from maskscope.models.custom.origin import is_remote
+from maskscope.models.catalogue.onnx_models import is_remote
 
 _ID = "###files"
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from imgui_bundle import ImVec2, imgui
 
-from maskscope.app.editor import Editor
-from maskscope.app.messages import CTRL
-from maskscope.app.session import Session
+from maskscope.app.projects.editor import Editor
+from maskscope.app.runtime.messages import CTRL
+from maskscope.app.session.session import Session
 from maskscope.app.ui import theme, widgets
 
 

@@ -1,7 +1,7 @@
 """The window's size and place, from one start to the next."""
 
-from maskscope.app.preferences import Preferences
-from maskscope.interop.window import WindowContext
+from maskscope.app.session.preferences import Preferences
+from maskscope.interop.gl.window import WindowContext
 
 _SMALLEST = (640, 420)
 _IN_REACH_PX = 80  # of its top edge, which must lie on a monitor

@@ -7,9 +7,9 @@ from itertools import pairwise
 from imgui_bundle import ImVec2, ImVec4, imgui
 from imgui_bundle import icons_fontawesome_6 as icons
 
-from maskscope.app.session import Session
+from maskscope.app.session.session import Session
 from maskscope.app.ui import names, theme, widgets
-from maskscope.interop.result import Form
+from maskscope.interop.frames.result import Form
 from maskscope.render.palette import RAMP
 
 _ALL_LISTED_UP_TO = 8

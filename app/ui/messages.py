@@ -3,7 +3,7 @@
 from imgui_bundle import ImVec2, imgui
 from imgui_bundle import icons_fontawesome_6 as icons
 
-from maskscope.app.session import Session
+from maskscope.app.session.session import Session
 from maskscope.app.ui import theme, widgets
 from maskscope.render.display import Rect
 

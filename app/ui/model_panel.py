@@ -5,15 +5,15 @@ import math
 from imgui_bundle import ImVec2, imgui
 from imgui_bundle import icons_fontawesome_6 as icons
 
-from maskscope.app.messages import CTRL
-from maskscope.app.session import Session
-from maskscope.app.tuning import Tuner
+from maskscope.app.runtime.messages import CTRL
+from maskscope.app.session.session import Session
+from maskscope.app.session.tuning import Tuner
 from maskscope.app.ui import theme, widgets
 from maskscope.app.ui.pages import Page, Pages
-from maskscope.models.custom.description import Description
-from maskscope.models.custom.header import shown
-from maskscope.models.custom.inputs import ValueInput
-from maskscope.models.custom.origin import CATALOGUE, Entry
+from maskscope.models.catalogue.onnx_models import CATALOGUE, Entry
+from maskscope.models.onnx.description import Description
+from maskscope.models.onnx.header import shown
+from maskscope.models.onnx.inputs import ValueInput
 from maskscope.models.sam2.request import DEFAULT, FULL_SIZE, REPOSITORIES, SMALL_SIZE, SamModel
 
 _CATALOGUE, _SLIDERS_SHOWN = "catalogue", 6

@@ -1,6 +1,6 @@
 """What the window calls things."""
 
-from maskscope.app.session import Session
+from maskscope.app.session.session import Session
 from maskscope.render.palette import colour_of
 from maskscope.render.style import Rgb, View
 

@@ -6,7 +6,7 @@ from imgui_bundle import ImVec2, imgui
 
 from maskscope.app.exports.progress import Progress
 from maskscope.app.projects.keeper import draft_title
-from maskscope.app.session import Session
+from maskscope.app.session.session import Session
 from maskscope.app.ui import theme, widgets
 from maskscope.render.display import Rect
 

@@ -5,12 +5,12 @@ from dataclasses import replace
 from imgui_bundle import ImVec2, imgui
 from imgui_bundle import icons_fontawesome_6 as icons
 
-from maskscope.app.editor import Editor
-from maskscope.app.messages import CTRL
-from maskscope.app.session import Session
-from maskscope.app.tracking import Tracking
+from maskscope.app.projects.editor import Editor
+from maskscope.app.runtime.messages import CTRL
+from maskscope.app.session.session import Session
+from maskscope.app.session.tracking import Tracking
 from maskscope.app.ui import names, theme, widgets
-from maskscope.models.sam2.prompts import MAX_OBJECTS, TrackedObject
+from maskscope.models.tracking.prompts import MAX_OBJECTS, TrackedObject
 
 
 class ObjectList:

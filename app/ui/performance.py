@@ -6,9 +6,9 @@ from statistics import fmean
 
 from imgui_bundle import ImVec2, ImVec4, imgui
 
-from maskscope.app.session import Session
+from maskscope.app.session.session import Session
 from maskscope.app.ui import theme, widgets
-from maskscope.interop.meter import (
+from maskscope.interop.profiling.meter import (
     RECENT_FRAMES,
     STAGES,
     Clock,

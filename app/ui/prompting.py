@@ -4,12 +4,12 @@ import math
 
 from imgui_bundle import ImVec2, imgui
 
-from maskscope.app.editor import Editor
-from maskscope.app.tracking import Tracking
+from maskscope.app.projects.editor import Editor
+from maskscope.app.session.tracking import Tracking
 from maskscope.app.ui import theme, widgets
 from maskscope.app.ui.viewport import Viewport
-from maskscope.interop.picture import Picture
-from maskscope.models.sam2.prompts import Box, Point
+from maskscope.interop.frames.picture import Picture
+from maskscope.models.tracking.prompts import Box, Point
 
 _DRAG_EM = 0.4
 _QUIET_EM = 1.0  # around the last click, where a preview would hide its result

@@ -6,7 +6,7 @@ from imgui_bundle import ImVec2, imgui
 
 from maskscope.app.scoring.tally import Summary
 from maskscope.app.scoring.truth import Truth, TruthRequest
-from maskscope.app.session import Session
+from maskscope.app.session.session import Session
 from maskscope.app.ui import names, theme, widgets
 from maskscope.app.ui.file_dialog import FileDialog
 

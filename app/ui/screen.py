@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from imgui_bundle import ImVec2, imgui
 
-from maskscope.app.messages import CTRL
-from maskscope.app.session import Session
+from maskscope.app.runtime.messages import CTRL
+from maskscope.app.session.session import Session
 from maskscope.app.ui import (
     keys,
     messages,

@@ -2,18 +2,24 @@
 
 from imgui_bundle import ImVec2, imgui
 
-from maskscope.app.session import Session
-from maskscope.app.tuning import Tuner
+from maskscope.app.session.session import Session
+from maskscope.app.session.tuning import Tuner
 from maskscope.app.ui import theme, widgets
 from maskscope.app.ui.cropping import Cropping
 from maskscope.app.ui.file_dialog import FileDialog
-from maskscope.models.custom import report
-from maskscope.models.custom.choices import Kind, ScoreKind
-from maskscope.models.custom.description import Description
-from maskscope.models.custom.outputs import kinds_for
-from maskscope.models.custom.sidecar import sidecar_of
-from maskscope.models.picture_input import IMAGENET, Fit, InputSpec, Preprocessing, Resize
-from maskscope.models.preprocess import levels
+from maskscope.models.onnx import report
+from maskscope.models.onnx.choices import Kind, ScoreKind
+from maskscope.models.onnx.description import Description
+from maskscope.models.onnx.outputs import kinds_for
+from maskscope.models.onnx.sidecar import sidecar_of
+from maskscope.models.preprocessing.input_spec import (
+    IMAGENET,
+    Fit,
+    InputSpec,
+    Preprocessing,
+    Resize,
+)
+from maskscope.models.preprocessing.preprocess import levels
 
 _PRESETS = {
     "0 to 1": Preprocessing(),

@@ -5,8 +5,8 @@ from dataclasses import replace
 from imgui_bundle import icons_fontawesome_6 as icons
 from imgui_bundle import imgui
 
-from maskscope.app.machine import BACKENDS, DECODERS, ROUTES
-from maskscope.app.session import Session
+from maskscope.app.runtime.machine import BACKENDS, DECODERS, ROUTES
+from maskscope.app.session.session import Session
 from maskscope.app.ui import names, source_panel, widgets
 from maskscope.app.ui.pages import Page, Pages
 from maskscope.render.style import View

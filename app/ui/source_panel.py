@@ -6,8 +6,8 @@ from imgui_bundle import imgui
 from maskscope.app.media.cameras.modes import Camera, Mode, best, worth_listing
 from maskscope.app.media.cameras.source import CameraSource
 from maskscope.app.media.live import LiveSource
-from maskscope.app.pacing import Pace
-from maskscope.app.session import Session
+from maskscope.app.playback.pacing import Pace
+from maskscope.app.session.session import Session
 from maskscope.app.ui import theme, widgets
 
 _CAMERAS, _MODES = "cameras", "modes"

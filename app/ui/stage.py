@@ -3,13 +3,13 @@
 from imgui_bundle import ImVec2, imgui
 from imgui_bundle import icons_fontawesome_6 as icons
 
-from maskscope.app.session import Session
+from maskscope.app.session.session import Session
 from maskscope.app.ui import names, theme, widgets
 from maskscope.app.ui.comparison_view import ComparisonView
 from maskscope.app.ui.cropping import Cropping
 from maskscope.app.ui.prompting import Prompting, hint_for
 from maskscope.app.ui.viewport import Viewport
-from maskscope.interop.result import Form
+from maskscope.interop.frames.result import Form
 from maskscope.render.display import Rect
 from maskscope.render.probe import Sample
 

@@ -2,12 +2,12 @@
 
 from imgui_bundle import imgui
 
-from maskscope.app.messages import CTRL
-from maskscope.app.session import Session
-from maskscope.app.shelf import LIVE
+from maskscope.app.runtime.messages import CTRL
+from maskscope.app.session.session import Session
+from maskscope.app.session.shelf import LIVE
 from maskscope.app.ui import names, theme, widgets
 from maskscope.app.ui.performance import frame_time
-from maskscope.interop.meter import Report
+from maskscope.interop.profiling.meter import Report
 from maskscope.models.backends.backend import CUDA, WEBGPU
 
 

@@ -4,10 +4,10 @@ import numpy as np
 from imgui_bundle import ImVec2, imgui
 from imgui_bundle import icons_fontawesome_6 as icons
 
-from maskscope.app.session import Session
-from maskscope.app.tracking import Tracking, stretches
+from maskscope.app.session.session import Session
+from maskscope.app.session.tracking import Tracking, stretches
 from maskscope.app.ui import theme, widgets
-from maskscope.models.sam2.history import Mark
+from maskscope.models.tracking.history import Mark
 
 _MARKS = "Blue: tracked. Grey: outdated. Yellow, below: doubtful (D). Triangles: prompted."
 

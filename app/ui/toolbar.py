@@ -5,9 +5,9 @@ from pathlib import Path
 from imgui_bundle import icons_fontawesome_6 as icons
 from imgui_bundle import imgui
 
-from maskscope.app.messages import CTRL
-from maskscope.app.session import Session
-from maskscope.app.shelf import LIVE
+from maskscope.app.runtime.messages import CTRL
+from maskscope.app.session.session import Session
+from maskscope.app.session.shelf import LIVE
 from maskscope.app.ui import source_panel, theme, widgets
 from maskscope.app.ui.export_dialog import ExportDialog
 from maskscope.app.ui.file_dialog import FileDialog

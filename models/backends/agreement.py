@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from maskscope.interop.arrays import HostArray
+from maskscope.interop.cuda.arrays import HostArray
 from maskscope.models.backends.backend import Backend, Node, OnnxModel
 
 TOLERANCE = 1e-3  # of an output's range, in float32

@@ -10,9 +10,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
-from maskscope.interop.arrays import HostArray
-from maskscope.interop.errors import MaskscopeError
-from maskscope.interop.files import stamp_of
+from maskscope.interop.cuda.arrays import HostArray
+from maskscope.interop.system.errors import MaskscopeError
+from maskscope.interop.system.files import stamp_of
 from maskscope.models.backends.slices import Slices
 
 CUDA, WEBGPU, CPU = "cuda", "webgpu", "cpu"

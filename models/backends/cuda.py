@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from maskscope.interop.arrays import HostArray
-from maskscope.interop.driver import INSTALL_CUDA_EXTRA, loss
-from maskscope.interop.errors import UnavailableError
-from maskscope.interop.gpu import DEVICE_SYNC
-from maskscope.interop.stream import Event, Stream
+from maskscope.interop.cuda.arrays import HostArray
+from maskscope.interop.cuda.driver import INSTALL_CUDA_EXTRA, loss
+from maskscope.interop.cuda.gpu import DEVICE_SYNC
+from maskscope.interop.cuda.stream import Event, Stream
+from maskscope.interop.system.errors import UnavailableError
 from maskscope.models.backends import runtime
 from maskscope.models.backends.backend import CUDA, Backend, Execution, OnnxModel, Tensors
 

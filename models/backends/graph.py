@@ -11,7 +11,7 @@ import numpy as np
 import onnx
 from onnx import helper, inliner, numpy_helper
 
-from maskscope.interop.arrays import HostArray
+from maskscope.interop.cuda.arrays import HostArray
 from maskscope.models.backends.backend import Node, OnnxModel, subgraphs
 from maskscope.models.backends.operations import Inferred
 from maskscope.models.backends.slices import pack

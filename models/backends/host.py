@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from maskscope.interop.arrays import HostArray
-from maskscope.interop.errors import UnavailableError
-from maskscope.interop.meter import Meter, Traffic
+from maskscope.interop.cuda.arrays import HostArray
+from maskscope.interop.profiling.meter import Meter, Traffic
+from maskscope.interop.system.errors import UnavailableError
 from maskscope.models.backends import runtime
 from maskscope.models.backends.backend import (
     CPU,

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
-from maskscope.interop.arrays import HostArray
+from maskscope.interop.cuda.arrays import HostArray
 from maskscope.models.backends.backend import Backend, Node, Tensors, WholeSession
 from maskscope.models.backends.graph import Form, Graph, form_of
 from maskscope.models.backends.slices import Slices

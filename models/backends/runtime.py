@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from maskscope.interop.arrays import DeviceArray
-from maskscope.interop.driver import INSTALL_CUDA_EXTRA
-from maskscope.interop.errors import InputError, MaskscopeError, UnavailableError
+from maskscope.interop.cuda.arrays import DeviceArray
+from maskscope.interop.cuda.driver import INSTALL_CUDA_EXTRA
+from maskscope.interop.system.errors import InputError, MaskscopeError, UnavailableError
 from maskscope.models.backends.backend import Node, OnnxModel, Tensors
 
 CUDA_PROVIDER, CPU_PROVIDER = "CUDAExecutionProvider", "CPUExecutionProvider"

@@ -7,15 +7,15 @@ from contextlib import closing
 
 import numpy as np
 
-from maskscope.interop.buffers import DeviceBuffer, Downloader
-from maskscope.interop.colour import Colour
-from maskscope.interop.driver import INSTALL_CUDA_EXTRA
-from maskscope.interop.errors import Availability, MaskscopeError, UnavailableError
-from maskscope.interop.gpu import Gpu
-from maskscope.interop.meter import Meter, Traffic
-from maskscope.interop.picture import Picture
-from maskscope.interop.rgba import DeviceConverter, to_rgba
-from maskscope.interop.stream import Stream
+from maskscope.interop.cuda.buffers import DeviceBuffer, Downloader
+from maskscope.interop.cuda.driver import INSTALL_CUDA_EXTRA
+from maskscope.interop.cuda.gpu import Gpu
+from maskscope.interop.cuda.stream import Stream
+from maskscope.interop.frames.colour import Colour
+from maskscope.interop.frames.picture import Picture
+from maskscope.interop.frames.rgba import DeviceConverter, to_rgba
+from maskscope.interop.profiling.meter import Meter, Traffic
+from maskscope.interop.system.errors import Availability, MaskscopeError, UnavailableError
 from maskscope.models.backends import runtime
 from maskscope.models.backends.backend import CPU, CUDA, WEBGPU, Backend, OnnxModel
 from maskscope.models.backends.cuda import CudaBackend

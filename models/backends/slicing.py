@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from maskscope.interop.arrays import HostArray
-from maskscope.interop.errors import MaskscopeError
-from maskscope.interop.files import recall, remember
+from maskscope.interop.cuda.arrays import HostArray
+from maskscope.interop.system.errors import MaskscopeError
+from maskscope.interop.system.files import recall, remember
 from maskscope.models.backends import runtime
 from maskscope.models.backends.backend import Backend, OnnxModel, Run, Session
 from maskscope.models.backends.rewrite import rewritten

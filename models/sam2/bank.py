@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from maskscope.models.sam2.checkpoint import Checkpoint
-from maskscope.models.sam2.prompts import Prompt, Scene, TrackedObject
+from maskscope.models.tracking.prompts import Prompt, Scene, TrackedObject
 
 ANCHORS = 4  # prompted frames that an object recalls at a time
 _SPARE = 4  # the tracker runs ahead of the screen, and a pause takes it back

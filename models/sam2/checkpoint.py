@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 from safetensors import SafetensorError, safe_open
 
-from maskscope.interop.arrays import HostArray
-from maskscope.interop.errors import InputError
-from maskscope.interop.files import require_file
+from maskscope.interop.cuda.arrays import HostArray
+from maskscope.interop.system.errors import InputError
+from maskscope.interop.system.files import require_file
+from maskscope.models.catalogue.sam2_weights import CONFIG, WEIGHTS
+from maskscope.models.nn.weights import Weights
 
-CONFIG, WEIGHTS = "config.json", "model.safetensors"
 _REMEDY = f"use the {CONFIG} and {WEIGHTS} of one facebook/sam2.1-hiera model"
 
 
@@ -48,7 +49,7 @@ def _blocks(hiera: dict[str, Any]) -> Iterator[Block]:
             number += 1
 
 
-class Checkpoint:
+class Checkpoint(Weights):
     """Opening it checks the files against each other, and reads no weights yet."""
 
     def __init__(self, folder: Path) -> None:
@@ -108,8 +109,3 @@ class Checkpoint:
     def __getitem__(self, name: str) -> HostArray:
         self._slice(name)
         return np.asarray(self._file.get_tensor(name), np.float32)
-
-    def linear(self, name: str) -> tuple[HostArray, HostArray]:
-        """A linear layer or a 1×1 convolution, as in `x @ matrix + bias`."""
-        weight = self[f"{name}.weight"]
-        return weight.reshape(len(weight), -1).T, self[f"{name}.bias"]

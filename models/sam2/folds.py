@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from maskscope.interop.arrays import HostArray
+from maskscope.interop.cuda.arrays import HostArray
+from maskscope.models.nn.weights import Linear
 from maskscope.models.sam2.checkpoint import Checkpoint
 from maskscope.models.sam2.positions import bicubic_matrix, fourier_table, rotary_angles
-
-Linear = tuple[HostArray, HostArray]  # as in `x @ matrix + bias`
 
 BACKBONE = "vision_encoder.backbone"
 PATCHES = f"{BACKBONE}.patch_embed.projection"

@@ -6,11 +6,11 @@ from typing import Protocol
 
 import numpy as np
 
-from maskscope.interop.arrays import Array, HostArray
-from maskscope.interop.picture import Picture
+from maskscope.interop.cuda.arrays import Array, HostArray
+from maskscope.interop.frames.picture import Picture
 from maskscope.models.sam2.bank import Place, Recall
-from maskscope.models.sam2.history import Mask
-from maskscope.models.sam2.prompts import Prompt
+from maskscope.models.tracking.history import Mask
+from maskscope.models.tracking.prompts import Prompt
 
 STRIDE = 16  # pixels of the input to a token
 CANDIDATES = 4

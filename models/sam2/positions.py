@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from maskscope.interop.arrays import HostArray
+from maskscope.interop.cuda.arrays import HostArray
 
 
 def frequencies(count: int) -> HostArray:

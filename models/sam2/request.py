@@ -4,7 +4,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from maskscope.interop.errors import InputError
+from maskscope.interop.system.errors import InputError
+from maskscope.models.catalogue import sam2_weights
+from maskscope.models.catalogue.download import Progress
+from maskscope.models.sam2.checkpoint import Checkpoint
 
 DEFAULT = "sam2"
 REPOSITORIES = {
@@ -34,6 +37,12 @@ class SamRequest:
                 f"SAM 2.1 takes a --size from {_LEAST_SIZE} to {FULL_SIZE} that divides by "
                 f"{_SIZE_STEP}, such as {SMALL_SIZE}, not {self.size}."
             )
+
+    def fetch(self, progress: Progress = lambda _: None) -> Checkpoint:
+        """Gives the weights, and downloads them first if they are missing or damaged."""
+        if isinstance(self.origin, Path):
+            return Checkpoint(self.origin)
+        return sam2_weights.fetch(REPOSITORIES[self.origin], self.name, Checkpoint, progress)
 
     def for_any_backend(self) -> "SamRequest":
         """Only CUDA takes float16, and `auto` gives it wherever it works."""

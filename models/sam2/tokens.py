@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from maskscope.interop.arrays import HostArray
+from maskscope.interop.cuda.arrays import HostArray
 from maskscope.models.sam2.checkpoint import Checkpoint
 from maskscope.models.sam2.network import CANDIDATES
 from maskscope.models.sam2.positions import fourier_features
-from maskscope.models.sam2.prompts import MAX_POINTS, Prompt
+from maskscope.models.tracking.prompts import MAX_POINTS, Prompt
 
 FIRST_MASK_TOKEN = 2  # after those for sight and IoU
 OUTPUT_TOKENS = FIRST_MASK_TOKEN + CANDIDATES

@@ -10,24 +10,24 @@ from functools import partial
 
 import numpy as np
 
-from maskscope.interop.arrays import Array
-from maskscope.interop.errors import InputError
-from maskscope.interop.picture import Picture
-from maskscope.interop.result import Findings, Scores
+from maskscope.interop.cuda.arrays import Array
+from maskscope.interop.frames.picture import Picture
+from maskscope.interop.frames.result import Findings, Scores
+from maskscope.interop.system.errors import InputError
 from maskscope.models.backends.backend import CPU, CancelledError
+from maskscope.models.backends.evidence import Evidence
 from maskscope.models.backends.runtime import blaming
-from maskscope.models.evidence import Evidence
+from maskscope.models.nn.workspace import DeviceWorkspace, Workspace
 from maskscope.models.sam2 import trial
 from maskscope.models.sam2.bank import Bank, Shape, nearest_anchors
 from maskscope.models.sam2.checkpoint import Checkpoint
 from maskscope.models.sam2.fused.network import FusedNetwork
-from maskscope.models.sam2.history import Mask, Origin
 from maskscope.models.sam2.network import Network, Turn
-from maskscope.models.sam2.prompts import MAX_OBJECTS, Prompt, Scene, TrackedObject
-from maskscope.models.sam2.recorder import Entry, Recorder
 from maskscope.models.sam2.request import SamModel, SamRequest
-from maskscope.models.sam2.work import Cue, Work
-from maskscope.models.workspace import DeviceWorkspace, Workspace
+from maskscope.models.tracking.history import Mask, Origin
+from maskscope.models.tracking.prompts import MAX_OBJECTS, Prompt, Scene, TrackedObject
+from maskscope.models.tracking.recorder import Entry, Recorder
+from maskscope.models.tracking.work import Cue, Work
 
 _Lesson = tuple[Picture, Callable[[], None]]  # to be run once that picture is encoded
 

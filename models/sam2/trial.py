@@ -5,19 +5,20 @@ from contextlib import closing
 
 import numpy as np
 
-from maskscope.interop.arrays import HostArray
-from maskscope.interop.files import stamp_of
-from maskscope.interop.meter import Meter
-from maskscope.interop.picture import Picture
+from maskscope.interop.cuda.arrays import HostArray
+from maskscope.interop.frames.picture import Picture
+from maskscope.interop.profiling.meter import Meter
+from maskscope.interop.system.files import stamp_of
+from maskscope.models.backends.evidence import COMPARE, Evidence
 from maskscope.models.backends.host import HostBackend
 from maskscope.models.backends.runtime import blaming
-from maskscope.models.evidence import COMPARE, Evidence
+from maskscope.models.catalogue.sam2_weights import WEIGHTS
+from maskscope.models.nn.workspace import HostWorkspace, Workspace
 from maskscope.models.sam2.bank import Place, Recall
-from maskscope.models.sam2.checkpoint import WEIGHTS, Checkpoint
+from maskscope.models.sam2.checkpoint import Checkpoint
 from maskscope.models.sam2.network import Network, Turn
-from maskscope.models.sam2.prompts import Prompt
 from maskscope.models.sam2.request import SamModel
-from maskscope.models.workspace import HostWorkspace, Workspace
+from maskscope.models.tracking.prompts import Prompt
 
 _SIDE = 256
 _LEAST_IOU = 0.98

@@ -10,17 +10,17 @@ import pytest
 from PIL import Image
 
 from maskscope.app.commands.shot import draw_window
-from maskscope.app.engine import HostEngine
 from maskscope.app.exports.outputs import Outputs
 from maskscope.app.media.demo import DemoSource
-from maskscope.app.options import Options
+from maskscope.app.options.common import Options
 from maskscope.app.projects import claims
+from maskscope.app.runtime.engine import HostEngine
 from maskscope.app.ui import screen
-from maskscope.interop.driver import cu
-from maskscope.interop.errors import CudaError
-from maskscope.models.sam2.history import History
-from maskscope.models.sam2.prompts import Point
+from maskscope.interop.cuda.driver import cu
+from maskscope.interop.system.errors import CudaError
 from maskscope.models.sam2.request import SamRequest
+from maskscope.models.tracking.history import History
+from maskscope.models.tracking.prompts import Point
 from maskscope.render.palette import palette
 from support import hub, models
 from support.desktop import viewer

@@ -10,8 +10,8 @@ import pytest
 from maskscope.app.media.cameras.modes import Mode, best, in_order
 from maskscope.app.media.clips import clips_in
 from maskscope.app.projects.store import uri_of
-from maskscope.interop.errors import MaskscopeError
-from maskscope.interop.files import partial_of, publish
+from maskscope.interop.system.errors import MaskscopeError
+from maskscope.interop.system.files import partial_of, publish
 
 
 def test_sqlite_takes_the_address_of_a_file_on_a_share(tmp_path):

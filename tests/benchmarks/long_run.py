@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psutil
 
-from maskscope.interop.egl import EglContext
+from maskscope.interop.gl.egl import EglContext
 from maskscope.models.sam2.request import SamRequest
 from support import models
 from support.desktop import viewer, virtual_display

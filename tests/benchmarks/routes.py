@@ -12,11 +12,11 @@ from contextlib import closing
 import numpy as np
 import peers
 
-from maskscope.interop.egl import EglContext
-from maskscope.interop.gpu import Gpu
-from maskscope.interop.meter import Meter
-from maskscope.interop.result import Result, Scores
-from maskscope.interop.stream import Stream
+from maskscope.interop.cuda.gpu import Gpu
+from maskscope.interop.cuda.stream import Stream
+from maskscope.interop.frames.result import Result, Scores
+from maskscope.interop.gl.egl import EglContext
+from maskscope.interop.profiling.meter import Meter
 from maskscope.render.display import Display
 from maskscope.render.gl_objects import RGBA8, Texture
 from maskscope.render.palette import palette

@@ -18,19 +18,19 @@ from pathlib import Path
 import numpy as np
 
 from maskscope.app.commands.rig import open_rig
-from maskscope.app.editor import Editor, GivenPrompt
-from maskscope.app.machine import Machine
 from maskscope.app.media.opening import open_source
 from maskscope.app.media.source import Source
+from maskscope.app.options.settings import Settings
 from maskscope.app.projects.document import Document
-from maskscope.app.session import Session
-from maskscope.app.settings import Settings
-from maskscope.interop.egl import EglContext
-from maskscope.interop.gpu import Gpu
-from maskscope.interop.meter import Meter
-from maskscope.interop.rgba import to_rgba
-from maskscope.models.sam2.prompts import Point
+from maskscope.app.projects.editor import Editor, GivenPrompt
+from maskscope.app.runtime.machine import Machine
+from maskscope.app.session.session import Session
+from maskscope.interop.cuda.gpu import Gpu
+from maskscope.interop.frames.rgba import to_rgba
+from maskscope.interop.gl.egl import EglContext
+from maskscope.interop.profiling.meter import Meter
 from maskscope.models.sam2.request import SamRequest
+from maskscope.models.tracking.prompts import Point
 from maskscope.render.gl_objects import Target
 from support import tracking
 from support.running import maskscope

@@ -10,14 +10,14 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
-from maskscope.app.engine import CudaEngine
 from maskscope.app.media.demo import DemoSource, nearest_balloon
-from maskscope.interop.gpu import Gpu
-from maskscope.interop.meter import Meter
+from maskscope.app.runtime.engine import CudaEngine
+from maskscope.interop.cuda.gpu import Gpu
+from maskscope.interop.profiling.meter import Meter
 from maskscope.models.backends.backend import Execution
-from maskscope.models.custom.choices import ModelRequest
+from maskscope.models.onnx.choices import ModelRequest
 from maskscope.models.sam2.request import SamRequest
-from maskscope.models.sam2.work import Cue
+from maskscope.models.tracking.work import Cue
 from support import models
 from support.tracking import with_boxes
 

@@ -14,13 +14,13 @@ import av
 import numpy as np
 
 from maskscope.app.media.opening import open_source
-from maskscope.interop.buffers import DeviceBuffer
-from maskscope.interop.egl import EglContext
-from maskscope.interop.gl_input import GlInput
-from maskscope.interop.gpu import Gpu
-from maskscope.interop.meter import Meter
-from maskscope.interop.rgba import DeviceConverter
-from maskscope.interop.stream import Stream
+from maskscope.interop.cuda.buffers import DeviceBuffer
+from maskscope.interop.cuda.gpu import Gpu
+from maskscope.interop.cuda.stream import Stream
+from maskscope.interop.frames.gl_input import GlInput
+from maskscope.interop.frames.rgba import DeviceConverter
+from maskscope.interop.gl.egl import EglContext
+from maskscope.interop.profiling.meter import Meter
 from support.gl_images import KINDS, Scene
 from support.videos import write_video
 

@@ -26,10 +26,10 @@ import trackers
 
 from maskscope.app.commands import bench
 from maskscope.app.commands.rig import open_rig
-from maskscope.app.options import Options
-from maskscope.interop.gpu import Gpu
-from maskscope.interop.meter import Meter
-from maskscope.interop.timers import GpuTimer
+from maskscope.app.options.common import Options
+from maskscope.interop.cuda.gpu import Gpu
+from maskscope.interop.profiling.meter import Meter
+from maskscope.interop.profiling.timers import GpuTimer
 from support.running import maskscope
 
 WEIGHTS, DATA = map(Path, sys.argv[1:3])

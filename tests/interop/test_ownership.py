@@ -5,12 +5,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from maskscope.interop.arrays import Memory
-from maskscope.interop.egl import EglContext
-from maskscope.interop.errors import OwnershipError
-from maskscope.interop.gpu import Gpu
-from maskscope.interop.meter import Meter
-from maskscope.interop.registered import RegisteredBuffer
+from maskscope.interop.cuda.arrays import Memory
+from maskscope.interop.cuda.gpu import Gpu
+from maskscope.interop.cuda.registered import RegisteredBuffer
+from maskscope.interop.gl.egl import EglContext
+from maskscope.interop.profiling.meter import Meter
+from maskscope.interop.system.errors import OwnershipError
 from maskscope.render.display import Display
 from maskscope.render.gl_objects import RGBA8, Texture
 from maskscope.render.style import Style

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from maskscope.interop.result import MAX_CLASSES, Scores
+from maskscope.interop.frames.result import MAX_CLASSES, Scores
 from maskscope.render import decode_host
 from maskscope.render.decode_device import DeviceDecoder
 from maskscope.render.masks import Masks, label_dtype

@@ -4,10 +4,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from maskscope.interop.errors import OwnershipError
-from maskscope.interop.meter import Meter, Traffic
-from maskscope.interop.result import Field, Form, Result, Scores
-from maskscope.interop.sampling import Placement, Span
+from maskscope.interop.frames.result import Field, Form, Result, Scores
+from maskscope.interop.frames.sampling import Placement, Span
+from maskscope.interop.profiling.meter import Meter, Traffic
+from maskscope.interop.system.errors import OwnershipError
 from maskscope.render import decode_host
 from maskscope.render.display import Display
 from maskscope.render.palette import RAMP, palette

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from maskscope.app.engine import HostEngine
 from maskscope.app.media.demo import DemoSource
-from maskscope.interop.meter import Meter
-from maskscope.interop.picture import Picture
-from maskscope.models.custom.choices import ModelRequest
+from maskscope.app.runtime.engine import HostEngine
+from maskscope.interop.frames.picture import Picture
+from maskscope.interop.profiling.meter import Meter
+from maskscope.models.onnx.choices import ModelRequest
 from maskscope.render.display import Display
 from maskscope.render.palette import palette
 from maskscope.render.style import Style, View, hidden_at_first

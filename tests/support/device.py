@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from maskscope.interop.buffers import DeviceBuffer
-from maskscope.interop.meter import Traffic
+from maskscope.interop.cuda.buffers import DeviceBuffer
+from maskscope.interop.profiling.meter import Traffic
 
 
 def to_device(stream, array):

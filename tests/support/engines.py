@@ -2,10 +2,10 @@
 
 from contextlib import closing
 
-from maskscope.app.engine import CudaEngine, HostEngine
-from maskscope.interop.meter import Meter, Traffic
+from maskscope.app.runtime.engine import CudaEngine, HostEngine
+from maskscope.interop.profiling.meter import Meter, Traffic
 from maskscope.models.backends.host import HostBackend
-from maskscope.models.custom.choices import Choices
+from maskscope.models.onnx.choices import Choices
 from maskscope.render.readback import Readback
 
 

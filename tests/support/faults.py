@@ -6,8 +6,8 @@ from pathlib import Path
 
 from maskscope.app import cli
 from maskscope.app.commands import leaving
-from maskscope.app.engine import CudaEngine, HostEngine
-from maskscope.app.machine import Machine
+from maskscope.app.runtime.engine import CudaEngine, HostEngine
+from maskscope.app.runtime.machine import Machine
 
 
 def hang(*_):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from maskscope.interop.gl_images import GlBuffer, GlTexture
+from maskscope.interop.gl.images import GlBuffer, GlTexture
 
 KINDS = {
     "GL_RGBA8": (4, np.uint8),

@@ -8,9 +8,9 @@ from maskscope.app.media.opening import open_source
 from maskscope.app.projects.document import Document
 from maskscope.app.projects.opening import Found
 from maskscope.app.projects.records import Setup
-from maskscope.models.sam2.history import Mask, Origin
-from maskscope.models.sam2.prompts import Point
 from maskscope.models.sam2.request import SamRequest
+from maskscope.models.tracking.history import Mask, Origin
+from maskscope.models.tracking.prompts import Point
 
 
 def bar(column, origin):

@@ -3,11 +3,10 @@
 import os
 from pathlib import Path
 
-from maskscope.models.sam2 import hub
 from maskscope.models.sam2.request import DEFAULT, SamRequest
 
 
 def folder(name):
     if name == DEFAULT and "MASKSCOPE_TEST_SAM2" in os.environ:
         return Path(os.environ["MASKSCOPE_TEST_SAM2"])
-    return hub.fetch(SamRequest(name)).folder
+    return SamRequest(name).fetch().folder

@@ -3,8 +3,8 @@
 import numpy as np
 from PIL import Image
 
-from maskscope.interop.picture import Picture
-from maskscope.interop.result import Result, Scores
+from maskscope.interop.frames.picture import Picture
+from maskscope.interop.frames.result import Result, Scores
 
 
 def smooth_scores(classes, size=(128, 128), seed=0):

@@ -5,12 +5,12 @@ from contextlib import ExitStack, closing, contextmanager
 
 from maskscope.app.commands import shot
 from maskscope.app.commands.rig import first_document, first_truth
-from maskscope.app.machine import Machine
 from maskscope.app.media.opening import open_source
-from maskscope.app.session import Session
-from maskscope.app.settings import Settings
-from maskscope.interop.errors import Availability
-from maskscope.interop.meter import Meter
+from maskscope.app.options.settings import Settings
+from maskscope.app.runtime.machine import Machine
+from maskscope.app.session.session import Session
+from maskscope.interop.profiling.meter import Meter
+from maskscope.interop.system.errors import Availability
 from support.running import eventually
 
 

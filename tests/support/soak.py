@@ -10,12 +10,12 @@ import numpy as np
 import psutil
 from imgui_bundle import ImVec2, imgui
 
-from maskscope.app.editor import Editor
-from maskscope.app.machine import DECODERS, ROUTES
-from maskscope.app.pacing import Pace
+from maskscope.app.playback.pacing import Pace
+from maskscope.app.projects.editor import Editor
+from maskscope.app.runtime.machine import DECODERS, ROUTES
 from maskscope.app.ui.pages import Page
 from maskscope.app.ui.screen import Screen
-from maskscope.models.sam2.prompts import Point
+from maskscope.models.tracking.prompts import Point
 from maskscope.render.gl_objects import Target
 from maskscope.render.style import View
 from support.running import eventually

@@ -5,11 +5,11 @@ from contextlib import closing, contextmanager
 import numpy as np
 from PIL import Image
 
-from maskscope.app.editor import Editor, GivenPrompt
-from maskscope.app.engine import CudaEngine, HostEngine
 from maskscope.app.media.opening import open_source
-from maskscope.interop.meter import Meter, Traffic
-from maskscope.models.sam2.work import Cue
+from maskscope.app.projects.editor import Editor, GivenPrompt
+from maskscope.app.runtime.engine import CudaEngine, HostEngine
+from maskscope.interop.profiling.meter import Meter, Traffic
+from maskscope.models.tracking.work import Cue
 from maskscope.render.readback import Readback
 
 # On the first frame, with transformers' mean IoU over all frames.

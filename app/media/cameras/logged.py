@@ -11,7 +11,7 @@ from av.container import InputContainer
 
 from maskscope.app.media.cameras.modes import Camera, Mode, Refusal, in_order
 from maskscope.app.media.container import open_container
-from maskscope.interop.errors import InputError
+from maskscope.interop.system.errors import InputError
 
 _log_level = threading.Lock()  # it is one for the whole process
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import Enum
 from fractions import Fraction
 
-from maskscope.interop.errors import InputError
+from maskscope.interop.system.errors import InputError
 
 _FULL_RATE = 30
 _FULL_HD = 1920 * 1080

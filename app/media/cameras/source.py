@@ -11,7 +11,7 @@ from maskscope.app.media.cameras.logged import AvFoundation, DirectShow
 from maskscope.app.media.cameras.modes import Camera, Mode, Refusal, best, matching
 from maskscope.app.media.cameras.v4l2 import V4l2
 from maskscope.app.media.live import LiveSource, Patience
-from maskscope.interop.errors import InputError
+from maskscope.interop.system.errors import InputError
 
 
 class Driver(Protocol):

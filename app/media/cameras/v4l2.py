@@ -15,7 +15,7 @@ from av.container import InputContainer
 
 from maskscope.app.media.cameras.modes import Camera, Mode, Refusal, in_order
 from maskscope.app.media.container import open_container
-from maskscope.interop.errors import InputError
+from maskscope.interop.system.errors import InputError
 
 _NUMBERS = range(128)
 _REMEDY = "add yourself to the group video, and log in again"

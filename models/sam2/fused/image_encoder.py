@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from maskscope.interop.arrays import DeviceArray, HostArray
+from maskscope.interop.cuda.arrays import DeviceArray, HostArray
+from maskscope.models.nn.program import Activation, Program, Windows, split
+from maskscope.models.nn.weights import Linear
 from maskscope.models.sam2 import folds
 from maskscope.models.sam2.checkpoint import Block, Checkpoint
 from maskscope.models.sam2.fused import layers
-from maskscope.models.sam2.fused.program import Activation, Program, Windows, split
 
 _PATCH, _PATCH_STRIDE = 7, 4
 
@@ -20,7 +21,7 @@ class Encoded:
     finest: DeviceArray  # sixteen
 
 
-def encode(p: Program, image: DeviceArray, size: int) -> Encoded:
+def encode(p: Program[Checkpoint], image: DeviceArray, size: int) -> Encoded:
     """`image` has a row of four channels for each pixel."""
     side, constants = size // _PATCH_STRIDE, p.constants
     x = p.linear(
@@ -44,7 +45,7 @@ def encode(p: Program, image: DeviceArray, size: int) -> Encoded:
     )
 
 
-def hand_over(p: Program, encoded: Encoded, side: int) -> Encoded:
+def hand_over(p: Program[Checkpoint], encoded: Encoded, side: int) -> Encoded:
     """A copy that frees the encoder for the next picture.
 
     Its finer rows are grouped by token, so that the decoder enlarges with plain products.
@@ -57,7 +58,9 @@ def hand_over(p: Program, encoded: Encoded, side: int) -> Encoded:
     )
 
 
-def _block(p: Program, x: DeviceArray, side: int, block: Block, name: str) -> DeviceArray:
+def _block(
+    p: Program[Checkpoint], x: DeviceArray, side: int, block: Block, name: str
+) -> DeviceArray:
     epsilon = p.weights.config["vision_config"]["backbone_config"]["layer_norm_eps"]
     inputs = p.constants.layer(_block_inputs, name, block.pools)
     projected = p.linear(p.norm(x, f"{name}.layer_norm1", epsilon), inputs)
@@ -76,7 +79,7 @@ def _block(p: Program, x: DeviceArray, side: int, block: Block, name: str) -> De
     return p.linear(hidden, f"{name}.mlp.proj_out", add=x)
 
 
-def _block_inputs(weights: Checkpoint, name: str, pools: bool) -> folds.Linear:
+def _block_inputs(weights: Checkpoint, name: str, pools: bool) -> Linear:
     """Keys and values have no bias, so they are zero where a window overhangs the picture."""
     shortcut = [f"{name}.proj"] if pools else []
     matrix, bias = layers.joined(weights, *shortcut, f"{name}.attn.qkv")

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from maskscope.interop.arrays import HostArray, aligned
+from maskscope.interop.cuda.arrays import HostArray, aligned
+from maskscope.models.nn.weights import Linear
 from maskscope.models.sam2.checkpoint import Checkpoint
-from maskscope.models.sam2.folds import Linear
 
 
 def joined(weights: Checkpoint, *names: str) -> Linear:

@@ -9,13 +9,14 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from maskscope.interop.arrays import DeviceArray, HostArray, aligned
+from maskscope.interop.cuda.arrays import DeviceArray, HostArray, aligned
+from maskscope.models.nn.program import Activation, Program, split
+from maskscope.models.nn.weights import Linear
 from maskscope.models.sam2 import folds
 from maskscope.models.sam2.checkpoint import Checkpoint
 from maskscope.models.sam2.fused import layers
 from maskscope.models.sam2.fused.image_encoder import Encoded
 from maskscope.models.sam2.fused.orders import Batch
-from maskscope.models.sam2.fused.program import Activation, Program, split
 from maskscope.models.sam2.network import CANDIDATES, FAR_OUTSIDE, FLAT, OUT_OF_SIGHT
 from maskscope.models.sam2.tokens import FIRST_MASK_TOKEN, MOST_TOKENS, OUTPUT_TOKENS
 
@@ -49,7 +50,12 @@ class Found:
 
 
 def decode(
-    p: Program, batch: Batch, picture: DeviceArray, encoded: Encoded, prompts: Prompts, found: Found
+    p: Program[Checkpoint],
+    batch: Batch,
+    picture: DeviceArray,
+    encoded: Encoded,
+    prompts: Prompts,
+    found: Found,
 ) -> None:
     config, width = p.weights.config["mask_decoder_config"], p.weights.width
     if config["iou_head_depth"] != 3 or width != 8 * _ANSWER:
@@ -79,7 +85,7 @@ def _parts(attention: str, letters: str) -> _Names:
 
 
 def _transform(
-    p: Program, batch: Batch, prompts: Prompts, picture: DeviceArray
+    p: Program[Checkpoint], batch: Batch, prompts: Prompts, picture: DeviceArray
 ) -> tuple[DeviceArray, DeviceArray]:
     """Tokens and picture attend to each other in turn."""
     config, constants = p.weights.config["mask_decoder_config"], p.constants
@@ -124,7 +130,9 @@ def _attentions(layer: str) -> _Names:
     return tuple(f"{layer}.{kind}" for kind in kinds)
 
 
-def _prompt_places(p: Program, prompt: DeviceArray, names: list[str]) -> dict[_Names, DeviceArray]:
+def _prompt_places(
+    p: Program[Checkpoint], prompt: DeviceArray, names: list[str]
+) -> dict[_Names, DeviceArray]:
     """The prompt is the tokens' place, in all but the very first attention."""
     uses = [
         _parts(attention, letters)
@@ -138,7 +146,7 @@ def _prompt_places(p: Program, prompt: DeviceArray, names: list[str]) -> dict[_N
     return {use: projected.columns(*span) for use, span in zip(uses, spans, strict=True)}
 
 
-def _place_matrix(weights: Checkpoint, names: _Names) -> folds.Linear:
+def _place_matrix(weights: Checkpoint, names: _Names) -> Linear:
     """Values are told no place."""
     matrix = np.hstack([weights.linear(name)[0] * (not name.endswith("v_proj")) for name in names])
     return matrix, np.zeros(matrix.shape[1])
@@ -148,7 +156,7 @@ def _grid_places(weights: Checkpoint, side: int, names: _Names) -> HostArray:
     return folds.decoder_grid(weights, side) @ _place_matrix(weights, names)[0]
 
 
-def _perceptrons(p: Program, x: DeviceArray, names: _Names) -> DeviceArray:
+def _perceptrons(p: Program[Checkpoint], x: DeviceArray, names: _Names) -> DeviceArray:
     """One for each of the tokens that lie side by side in a row."""
     for part in ("proj_in", "layers.0", "proj_out"):
         layer = p.constants.layer(layers.stacked, _ANSWER, *(f"{name}.{part}" for name in names))
@@ -156,7 +164,7 @@ def _perceptrons(p: Program, x: DeviceArray, names: _Names) -> DeviceArray:
     return x
 
 
-def _enlarge(p: Program, picture: DeviceArray, encoded: Encoded) -> DeviceArray:
+def _enlarge(p: Program[Checkpoint], picture: DeviceArray, encoded: Encoded) -> DeviceArray:
     """Gives sixteen cells for each token."""
     first, second = (
         p.constants.layer(folds.doubling, f"mask_decoder.upscale_conv{n}") for n in "12"

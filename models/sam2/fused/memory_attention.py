@@ -8,12 +8,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from maskscope.interop.arrays import DeviceArray, HostArray, aligned
+from maskscope.interop.cuda.arrays import DeviceArray, HostArray, aligned
+from maskscope.models.nn.program import Activation, Program, split
 from maskscope.models.sam2 import folds
 from maskscope.models.sam2.checkpoint import Checkpoint
 from maskscope.models.sam2.fused import layers
 from maskscope.models.sam2.fused.orders import Batch
-from maskscope.models.sam2.fused.program import Activation, Program, split
 from maskscope.models.sam2.positions import frequencies, sine_table
 
 _NO_MASK = "prompt_encoder.no_mask_embed.weight"  # which the decoder would add first
@@ -36,11 +36,13 @@ class _Recalled:
     counts: DeviceArray
 
 
-def forgo_memory(p: Program, features: DeviceArray, out: DeviceArray) -> None:
+def forgo_memory(p: Program[Checkpoint], features: DeviceArray, out: DeviceArray) -> None:
     p.take(features, add=p.constants.of(layers.summed, "no_memory_embedding", _NO_MASK), out=out)
 
 
-def recall(p: Program, batch: Batch, slots: Slots, features: DeviceArray, out: DeviceArray) -> None:
+def recall(
+    p: Program[Checkpoint], batch: Batch, slots: Slots, features: DeviceArray, out: DeviceArray
+) -> None:
     """Until they first look at their memories, all objects share one `x`."""
     constants, recalled = p.constants, _line_up(p, batch, slots)
     rotations = constants.of(_rotations, batch.side)
@@ -73,7 +75,7 @@ def recall(p: Program, batch: Batch, slots: Slots, features: DeviceArray, out: D
     p.norm(x, last, bias=constants.of(layers.summed, f"{last}.bias", _NO_MASK), out=out)
 
 
-def _line_up(p: Program, batch: Batch, slots: Slots) -> _Recalled:
+def _line_up(p: Program[Checkpoint], batch: Batch, slots: Slots) -> _Recalled:
     constants, width, narrow = p.constants, p.weights.width, p.weights.memory_width
     memories, pointers = batch.macros["MEMORIES"], batch.macros["POINTERS"]
     waves = p.empty((batch.size * pointers, width))

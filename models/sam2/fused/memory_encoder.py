@@ -2,19 +2,21 @@
 
 import numpy as np
 
-from maskscope.interop.arrays import DeviceArray, HostArray
+from maskscope.interop.cuda.arrays import DeviceArray, HostArray
+from maskscope.models.nn.program import Activation, Program
 from maskscope.models.sam2.checkpoint import Checkpoint
 from maskscope.models.sam2.folds import NARROW_EPSILON, fuser_output
 from maskscope.models.sam2.fused import layers
 from maskscope.models.sam2.fused.mask_decoder import Found
 from maskscope.models.sam2.fused.memory_attention import Slots
 from maskscope.models.sam2.fused.orders import Batch
-from maskscope.models.sam2.fused.program import Activation, Program
 
 _HALVING = "memory_encoder.mask_downsampler.layers.{}".format
 
 
-def remember(p: Program, batch: Batch, slots: Slots, features: DeviceArray, found: Found) -> None:
+def remember(
+    p: Program[Checkpoint], batch: Batch, slots: Slots, features: DeviceArray, found: Found
+) -> None:
     constants = p.constants
     x = p.linear(
         _shrink_masks(p, batch, found.logits),
@@ -37,7 +39,7 @@ def remember(p: Program, batch: Batch, slots: Slots, features: DeviceArray, foun
     )
 
 
-def _shrink_masks(p: Program, batch: Batch, logits: DeviceArray) -> DeviceArray:
+def _shrink_masks(p: Program[Checkpoint], batch: Batch, logits: DeviceArray) -> DeviceArray:
     side = 8 * batch.side
     x = p.empty((batch.size * side * side, 4))
     batch.each(

@@ -5,12 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from maskscope.interop.arrays import Array, DeviceArray
-from maskscope.interop.buffers import DeviceBuffer
-from maskscope.interop.launches import LaunchGraph
-from maskscope.interop.picture import Picture
-from maskscope.interop.stream import Event
-from maskscope.models.picture_input import IMAGENET, InputSpec, Layout
+from maskscope.interop.cuda.arrays import Array, DeviceArray
+from maskscope.interop.cuda.buffers import DeviceBuffer
+from maskscope.interop.cuda.launches import LaunchGraph
+from maskscope.interop.cuda.stream import Event
+from maskscope.interop.frames.picture import Picture
+from maskscope.models.nn.program import Program
+from maskscope.models.nn.sliced import SlicedLaunches
+from maskscope.models.nn.storage import Constants
+from maskscope.models.nn.workspace import DeviceWorkspace
+from maskscope.models.preprocessing.input_spec import IMAGENET, InputSpec, Layout
 from maskscope.models.sam2.bank import Place, Shape
 from maskscope.models.sam2.checkpoint import Checkpoint
 from maskscope.models.sam2.fused import (
@@ -21,14 +25,10 @@ from maskscope.models.sam2.fused import (
 )
 from maskscope.models.sam2.fused.mask_decoder import TOKEN_ROWS
 from maskscope.models.sam2.fused.orders import Batch, Orders
-from maskscope.models.sam2.fused.program import Program
-from maskscope.models.sam2.fused.sliced import SlicedLaunches
-from maskscope.models.sam2.fused.storage import Constants
-from maskscope.models.sam2.history import Mask
 from maskscope.models.sam2.network import STRIDE, Turn
-from maskscope.models.sam2.prompts import MAX_OBJECTS, Prompt
 from maskscope.models.sam2.tokens import PromptEncoder
-from maskscope.models.workspace import DeviceWorkspace
+from maskscope.models.tracking.history import Mask
+from maskscope.models.tracking.prompts import MAX_OBJECTS, Prompt
 
 _HALF = np.dtype(np.float16)
 _Runnable = LaunchGraph | SlicedLaunches
@@ -83,7 +83,7 @@ class FusedNetwork:
             self._array(most, 3, dtype=np.float32),
         )
 
-    def _finish(self, program: Program, stage: str) -> _Runnable:
+    def _finish(self, program: Program[Checkpoint], stage: str) -> _Runnable:
         backend = self._space.backend
         if not backend.execution.budget_ms:
             return program.finish()

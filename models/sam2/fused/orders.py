@@ -2,16 +2,18 @@
 
 import struct
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 
-from maskscope.interop.arrays import DeviceArray, HostArray
-from maskscope.interop.stream import Argument
+from maskscope.interop.cuda.arrays import DeviceArray, HostArray
+from maskscope.interop.cuda.stream import Argument
+from maskscope.models.nn.program import Program
 from maskscope.models.sam2.bank import ANCHORS, Place, Recall, Shape
 from maskscope.models.sam2.checkpoint import Checkpoint
-from maskscope.models.sam2.fused.program import Program
 from maskscope.models.sam2.network import CANDIDATES, Turn
 
+_KERNELS = Path(__file__).with_name("objects.cu")
 _NOTHING, _NOWHERE = Recall([], [], is_full=False), Place(0, None)
 
 
@@ -59,7 +61,7 @@ def _slots_then_ages(pairs: Sequence[tuple[int, float]], room: int) -> tuple[flo
 class Batch:
     """The objects that a graph is recorded for."""
 
-    def __init__(self, p: Program, orders: DeviceArray, side: int) -> None:
+    def __init__(self, p: Program[Checkpoint], orders: DeviceArray, side: int) -> None:
         self.orders, self.size = orders, orders.shape[0]
         self.side, self.tokens = side, side * side
         self.macros = macros(p.weights)
@@ -68,5 +70,5 @@ class Batch:
     def each(self, kernel: str, threads: int, *arguments: Argument) -> None:
         """Launches a kernel of objects.cu with `threads` for each object."""
         self._program.spread(
-            kernel, threads, *arguments, file="objects.cu", defines=self.macros, objects=self.size
+            kernel, threads, *arguments, file=_KERNELS, defines=self.macros, objects=self.size
         )

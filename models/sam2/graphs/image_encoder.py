@@ -9,12 +9,13 @@
 
 import numpy as np
 
+from maskscope.models.nn.builder import Value, attention, long_attention
 from maskscope.models.sam2 import folds
 from maskscope.models.sam2.checkpoint import Block
-from maskscope.models.sam2.graphs.builder import Builder, Value, attention, long_attention
+from maskscope.models.sam2.graphs.builder import SamBuilder
 
 
-def build(g: Builder) -> bytes:
+def build(g: SamBuilder) -> bytes:
     side = g.size // 4
     x = _embed(g, g.input("image", (1, 3, g.size, g.size)), side)
     stages = []
@@ -26,14 +27,14 @@ def build(g: Builder) -> bytes:
     return _neck(g, *stages)
 
 
-def _embed(g: Builder, image: Value, side: int) -> Value:
+def _embed(g: SamBuilder, image: Value, side: int) -> Value:
     kernel = g.weights[f"{folds.PATCHES}.weight"]
     patches = image.op("Conv", kernel, strides=(4, 4), pads=[kernel.shape[-1] // 2] * 4)
     offsets = folds.patch_offsets(g.weights, side) + g.weights[f"{folds.PATCHES}.bias"]
     return patches.reshape(len(kernel), -1).transpose(1, 0) + offsets
 
 
-def _block(g: Builder, x: Value, side: int, block: Block, name: str) -> Value:
+def _block(g: SamBuilder, x: Value, side: int, block: Block, name: str) -> Value:
     epsilon = g.config["vision_config"]["backbone_config"]["layer_norm_eps"]
     normed = g.norm(x, f"{name}.layer_norm1", epsilon)
     if block.pools:
@@ -44,7 +45,7 @@ def _block(g: Builder, x: Value, side: int, block: Block, name: str) -> Value:
     return x + g.linear(hidden, f"{name}.mlp.proj_out")
 
 
-def _attend(g: Builder, x: Value, side: int, block: Block, name: str) -> Value:
+def _attend(g: SamBuilder, x: Value, side: int, block: Block, name: str) -> Value:
     window, width = block.window or side, block.width
     across = -(-side // window)
     (to_q, to_k, to_v), (q_bias, _, _) = (
@@ -92,7 +93,7 @@ def _from_windows(x: Value, side: int, across: int, window: int, width: int) -> 
     return x.reshape(-1, width)
 
 
-def _neck(g: Builder, quarter: Value, eighth: Value, sixteenth: Value, coarsest: Value) -> bytes:
+def _neck(g: SamBuilder, quarter: Value, eighth: Value, sixteenth: Value, coarsest: Value) -> bytes:
     side, width, lateral = g.side, g.weights.width, folds.LATERAL
     above = g.linear(coarsest, lateral(0)).reshape(side // 2, 1, side // 2, 1, width)
     features = g.linear(sixteenth, lateral(1)).reshape(side // 2, 2, side // 2, 2, width) + above

@@ -11,13 +11,14 @@
 
 import numpy as np
 
+from maskscope.models.nn.builder import Value, attention
 from maskscope.models.sam2 import folds
-from maskscope.models.sam2.graphs.builder import Builder, Value, attention
+from maskscope.models.sam2.graphs.builder import SamBuilder
 from maskscope.models.sam2.network import CANDIDATES, DECISIVE, FAR_OUTSIDE, FLAT, OUT_OF_SIGHT
 from maskscope.models.sam2.tokens import FIRST_MASK_TOKEN, OUTPUT_TOKENS
 
 
-def build(g: Builder) -> bytes:
+def build(g: SamBuilder) -> bytes:
     count, width = g.side**2, g.weights.width
     picture = (
         g.input("conditioned", (count, width)) + g.weights["prompt_encoder.no_mask_embed.weight"]
@@ -52,7 +53,7 @@ def build(g: Builder) -> bytes:
     )
 
 
-def _transform(g: Builder, prompt: Value, picture: Value) -> tuple[Value, Value]:
+def _transform(g: SamBuilder, prompt: Value, picture: Value) -> tuple[Value, Value]:
     """Tokens and picture attend to each other in turn."""
     config, prefix = g.config["mask_decoder_config"], "mask_decoder.transformer"
     grid = g.constant(folds.decoder_grid(g.weights, g.side))
@@ -81,7 +82,7 @@ def _transform(g: Builder, prompt: Value, picture: Value) -> tuple[Value, Value]
     return tokens.reshape(-1, g.weights.width), picture
 
 
-def _enlarge(g: Builder, picture: Value, fine: Value, finest: Value) -> Value:
+def _enlarge(g: SamBuilder, picture: Value, fine: Value, finest: Value) -> Value:
     """Two 2×2 transposed convolutions, as matrix products. Gives 16 rows for each token."""
 
     def doubled(x: Value, name: str, skip: Value) -> Value:
@@ -94,7 +95,7 @@ def _enlarge(g: Builder, picture: Value, fine: Value, finest: Value) -> Value:
     return doubled(x, "mask_decoder.upscale_conv2", finest).op("Gelu")
 
 
-def _masks(g: Builder, mask_tokens: Value, enlarged: Value) -> Value:
+def _masks(g: SamBuilder, mask_tokens: Value, enlarged: Value) -> Value:
     """Candidates × cells, the cells still grouped by token."""
     first, *rest = (
         g.perceptron(mask_tokens.rows(n, n + 1), f"mask_decoder.output_hypernetworks_mlps.{n}", 3)
@@ -103,12 +104,12 @@ def _masks(g: Builder, mask_tokens: Value, enlarged: Value) -> Value:
     return first.op("Concat", *rest, axis=0).op("Gemm", enlarged, transB=1)
 
 
-def _in_rows(g: Builder, mask: Value) -> Value:
+def _in_rows(g: SamBuilder, mask: Value) -> Value:
     grouped = mask.reshape(g.side, g.side, 2, 2, 2, 2)
     return grouped.transpose(0, 2, 4, 1, 3, 5).reshape(4 * g.side, 4 * g.side)
 
 
-def _is_stable(g: Builder, mask: Value) -> Value:
+def _is_stable(g: SamBuilder, mask: Value) -> Value:
     """1 if the mask's area hardly depends on the threshold."""
     config = g.config["mask_decoder_config"]
     delta = config["dynamic_multimask_stability_delta"]
@@ -120,7 +121,7 @@ def _is_stable(g: Builder, mask: Value) -> Value:
     return least.above(inner).op("Not").cast(np.float32)
 
 
-def _flatten(g: Builder, logits: Value) -> Value:
+def _flatten(g: SamBuilder, logits: Value) -> Value:
     cells = 4 * g.side
     around = logits.reshape(1, 1, cells, cells).op("MaxPool", kernel_shape=(3, 3), pads=[1] * 4)
     return around.reshape(cells, cells).above(FAR_OUTSIDE).choose(logits, FLAT)

@@ -19,14 +19,15 @@ import numpy as np
 from onnx import TensorProto
 
 from maskscope.models.backends.backend import CUDA
+from maskscope.models.nn.builder import Value, long_attention
 from maskscope.models.sam2 import folds
-from maskscope.models.sam2.graphs.builder import Builder, Value, long_attention
+from maskscope.models.sam2.graphs.builder import SamBuilder
 from maskscope.models.sam2.positions import frequencies, sine_table
 
 _Turn = Callable[[Value], Value]
 
 
-def build(g: Builder) -> bytes:
+def build(g: SamBuilder) -> bytes:
     count, width, narrow = g.side**2, g.weights.width, g.weights.memory_width
     x = g.input("features", (count, width)) + 0.1 * sine_table(g.side, width)
     x = x.reshape(1, count, width)
@@ -62,7 +63,7 @@ def build(g: Builder) -> bytes:
     return g.finish(conditioned=g.norm(x, "memory_attention.layer_norm").reshape(count, width))
 
 
-def _pointers(g: Builder) -> tuple[Value, Value]:
+def _pointers(g: SamBuilder) -> tuple[Value, Value]:
     """Each pointer as several narrow tokens: as they are, and with their age."""
     width, narrow = g.weights.width, g.weights.memory_width
     slots = g.input("pointer_slots", ("pointer_count",), np.int32)
@@ -75,14 +76,14 @@ def _pointers(g: Builder) -> tuple[Value, Value]:
     return pointers.reshape(1, -1, narrow), timed.reshape(1, -1, narrow)
 
 
-def _rotary(g: Builder) -> _Turn:
+def _rotary(g: SamBuilder) -> _Turn:
     """Turns pairs of channels by each token's place, alike in every frame of a batch."""
     angles = folds.memory_angles(g.weights, g.side)
     cosines, sines = g.constant(np.cos(angles)), g.constant(np.sin(angles))
     return lambda x: x.op("RotaryEmbedding", (0,), cosines, sines, interleaved=1)
 
 
-def _attend_to_self(g: Builder, x: Value, turn: _Turn, name: str) -> Value:
+def _attend_to_self(g: SamBuilder, x: Value, turn: _Turn, name: str) -> Value:
     queries, keys = (turn(g.linear(x, f"{name}.{part}_proj")) for part in "qk")
     mixed = long_attention(queries, keys, x, 1, (g.side**2, g.weights.width))
     return g.linear(mixed, folds.values_and_output(g.weights, name))

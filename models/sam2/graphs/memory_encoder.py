@@ -8,13 +8,14 @@
 
 import numpy as np
 
+from maskscope.models.nn.builder import Value
 from maskscope.models.sam2.folds import NARROW_EPSILON, fuser_output
-from maskscope.models.sam2.graphs.builder import Builder, Value
+from maskscope.models.sam2.graphs.builder import SamBuilder
 
 _HALVINGS = 4
 
 
-def build(g: Builder) -> bytes:
+def build(g: SamBuilder) -> bytes:
     cells, width = 4 * g.side, g.weights.width
     logits = g.input("logits", (cells, cells)).reshape(1, 1, cells, cells)
     scales = g.constant(np.array([1, 1, 4, 4]))
@@ -40,7 +41,7 @@ def build(g: Builder) -> bytes:
     return g.finish(memory=x @ matrix + in_sight.choose(g.constant(bias), occluded))
 
 
-def _halve(g: Builder, x: Value, side: int, name: str) -> Value:
+def _halve(g: SamBuilder, x: Value, side: int, name: str) -> Value:
     """A convolution, and a norm over its few channels, for which LayerNormalization is slow."""
     kernel, bias = g.weights[f"{name}.conv.weight"], g.weights[f"{name}.conv.bias"]
     # Weights that are centred over the channels give an output that is.
@@ -51,7 +52,7 @@ def _halve(g: Builder, x: Value, side: int, name: str) -> Value:
     return (x + g.weights[f"{name}.layer_norm.bias"][:, None]).op("Gelu").reshape(1, -1, side, side)
 
 
-def _fuse(g: Builder, x: Value, name: str) -> Value:
+def _fuse(g: SamBuilder, x: Value, name: str) -> Value:
     """A ConvNeXt block."""
     kernel, bias = (g.weights[f"{name}.depthwise_conv.{part}"] for part in ("weight", "bias"))
     planes = x.transpose(1, 0).reshape(1, -1, g.side, g.side)

@@ -5,19 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from maskscope.interop.arrays import Array, HostArray
-from maskscope.interop.picture import Picture
+from maskscope.interop.cuda.arrays import Array, HostArray
+from maskscope.interop.frames.picture import Picture
 from maskscope.models.backends.backend import OnnxModel, Session
 from maskscope.models.backends.slicing import open_for
-from maskscope.models.picture_input import IMAGENET, InputSpec, Layout
+from maskscope.models.nn.workspace import Workspace
+from maskscope.models.preprocessing.input_spec import IMAGENET, InputSpec, Layout
 from maskscope.models.sam2.bank import ANCHORS, Place, Recall, Shape
 from maskscope.models.sam2.checkpoint import Checkpoint
 from maskscope.models.sam2.graphs.stages import STAGES, model_of
-from maskscope.models.sam2.history import Mask
 from maskscope.models.sam2.network import STRIDE, Turn
-from maskscope.models.sam2.prompts import MAX_OBJECTS, Point, Prompt
 from maskscope.models.sam2.tokens import MOST_TOKENS, PromptEncoder
-from maskscope.models.workspace import Workspace
+from maskscope.models.tracking.history import Mask
+from maskscope.models.tracking.prompts import MAX_OBJECTS, Point, Prompt
 
 _REPLAYED_POINTS = 8  # each count is a CUDA graph of its own
 _WIRING = {

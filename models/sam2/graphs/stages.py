@@ -4,16 +4,17 @@ import hashlib
 import os
 from pathlib import Path
 
-from maskscope.interop.files import cache_folder, cached
+from maskscope.interop.system.files import cache_folder, cached
 from maskscope.models.backends.backend import Backend, OnnxModel
-from maskscope.models.sam2.checkpoint import WEIGHTS, Checkpoint
+from maskscope.models.catalogue.sam2_weights import WEIGHTS
+from maskscope.models.sam2.checkpoint import Checkpoint
 from maskscope.models.sam2.graphs import (
     image_encoder,
     mask_decoder,
     memory_attention,
     memory_encoder,
 )
-from maskscope.models.sam2.graphs.builder import Builder
+from maskscope.models.sam2.graphs.builder import SamBuilder
 
 STAGES = {
     "encoder": image_encoder.build,
@@ -26,10 +27,12 @@ STAGES = {
 def load_graph(weights: Checkpoint, stage: str, size: int, backend: str) -> bytes:
     def build() -> bytes:
         with weights.building(f"the {stage} graph"):
-            return STAGES[stage](Builder(weights, size, backend))
+            return STAGES[stage](SamBuilder(weights, size, backend))
 
     stat = (weights.folder / WEIGHTS).stat()
-    code = [path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py"))]
+    sam2 = Path(__file__).parents[1]
+    sources = *sam2.rglob("*.py"), *sam2.with_name("nn").glob("*.py")
+    code = [path.read_bytes() for path in sorted(sources)]
     recipe = repr((weights.config, stat.st_size, stat.st_mtime_ns, code)).encode()
     # Named by what was asked for, so that a newer build takes the older one's place.
     origin = hashlib.sha256(os.fsencode(weights.folder.resolve())).hexdigest()[:16]

@@ -12,9 +12,9 @@ from pycocotools.coco import COCO
 from maskscope.app.exports.outputs import Outputs
 from maskscope.app.exports.places import require_room, require_source_safe
 from maskscope.app.media.demo import nearest_balloon
-from maskscope.app.options import Options
-from maskscope.interop.errors import InputError
-from maskscope.models.sam2.prompts import Point
+from maskscope.app.options.common import Options
+from maskscope.interop.system.errors import InputError
+from maskscope.models.tracking.prompts import Point
 from support import models, tracking
 from support.projects import open_project, write_project
 from support.running import (

@@ -11,8 +11,8 @@ from maskscope.app.commands import export
 from maskscope.app.exports.outputs import Outputs
 from maskscope.app.exports.writer import ClipWriter
 from maskscope.app.media import live
-from maskscope.app.options import Options
-from maskscope.interop.errors import MaskscopeError
+from maskscope.app.options.common import Options
+from maskscope.interop.system.errors import MaskscopeError
 from support import models
 from support.running import COMMAND, environment, eventually, pixels
 from support.servers import Sender, free_port

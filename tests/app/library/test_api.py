@@ -11,9 +11,9 @@ import pytest
 
 from maskscope.app import api
 from maskscope.app.media.demo import nearest_balloon
-from maskscope.interop.egl import EglContext
-from maskscope.interop.gl import release_current
-from maskscope.interop.rgba import to_rgba
+from maskscope.interop.frames.rgba import to_rgba
+from maskscope.interop.gl.context import release_current
+from maskscope.interop.gl.egl import EglContext
 from maskscope.models.sam2.request import SamRequest
 from maskscope.render.palette import palette
 from support import models, tracking

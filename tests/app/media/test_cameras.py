@@ -17,7 +17,7 @@ PRELUDE = """
 import os, pathlib, queue
 from maskscope.app.media.cameras.source import list_cameras
 from maskscope.app.media.opening import LiveWishes, open_source
-from maskscope.interop.rgba import to_rgba
+from maskscope.interop.frames.rgba import to_rgba
 from support.running import eventually
 from support.videos import number_in
 

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from maskscope.interop.errors import InputError
-from maskscope.interop.rgba import to_rgba
+from maskscope.interop.frames.rgba import to_rgba
+from maskscope.interop.system.errors import InputError
 from support import models
 from support.running import maskscope
 from support.videos import all_pictures, number_in, numbered, write_video

@@ -13,9 +13,9 @@ import pytest
 from PIL import ExifTags, Image, ImageCms, ImageOps
 
 from maskscope.app.media.frames import to_picture
-from maskscope.interop.errors import InputError
-from maskscope.interop.picture import Orientation
-from maskscope.interop.rgba import to_rgba
+from maskscope.interop.frames.picture import Orientation
+from maskscope.interop.frames.rgba import to_rgba
+from maskscope.interop.system.errors import InputError
 from support.scores import result_of
 from support.videos import all_pictures, flat_frame, number_in, numbered, write_frames, write_video
 

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from maskscope.app.media.gl_demo import red_ball
-from maskscope.interop.rgba import for_model, to_rgba
+from maskscope.interop.frames.rgba import for_model, to_rgba
 from support import models
 from support.running import maskscope, on_thread
 

@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 
 from maskscope.app.media.video import VideoSource
-from maskscope.interop.buffers import DeviceBuffer
-from maskscope.interop.device_pixels import DevicePixels, PixelPool
-from maskscope.interop.driver import cu
-from maskscope.interop.errors import UnavailableError
-from maskscope.interop.meter import Meter, Traffic
-from maskscope.interop.rgba import DeviceConverter, to_rgba
+from maskscope.interop.cuda.buffers import DeviceBuffer
+from maskscope.interop.cuda.driver import cu
+from maskscope.interop.frames.device_pixels import DevicePixels, PixelPool
+from maskscope.interop.frames.rgba import DeviceConverter, to_rgba
+from maskscope.interop.profiling.meter import Meter, Traffic
+from maskscope.interop.system.errors import UnavailableError
 from support.device import to_host
 from support.servers import Sender, free_port
 from support.videos import number_in, numbered_frame, write_frames, write_video

@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
-from maskscope.app.engine import CudaEngine, HostEngine
-from maskscope.app.machine import ROUTES
-from maskscope.interop.meter import Meter
-from maskscope.interop.rgba import to_rgba
-from maskscope.models.custom.choices import ModelRequest
+from maskscope.app.runtime.engine import CudaEngine, HostEngine
+from maskscope.app.runtime.machine import ROUTES
+from maskscope.interop.frames.rgba import to_rgba
+from maskscope.interop.profiling.meter import Meter
+from maskscope.models.onnx.choices import ModelRequest
 from maskscope.render.display import Display
 from support import models
 from support.videos import all_pictures

@@ -6,13 +6,13 @@ from contextlib import closing
 
 import pytest
 
-from maskscope.app.engine import HostEngine
 from maskscope.app.media.live import Patience
-from maskscope.app.pacing import Pace
-from maskscope.app.pipeline import Pipeline
-from maskscope.interop.errors import InputError
-from maskscope.interop.meter import Meter
-from maskscope.interop.rgba import to_rgba
+from maskscope.app.playback.pacing import Pace
+from maskscope.app.playback.pipeline import Pipeline
+from maskscope.app.runtime.engine import HostEngine
+from maskscope.interop.frames.rgba import to_rgba
+from maskscope.interop.profiling.meter import Meter
+from maskscope.interop.system.errors import InputError
 from support.running import eventually, maskscope
 from support.servers import PASSWORD, MediaServer, Sender, free_port, web_server
 from support.videos import all_pictures, number_in, write_video

@@ -11,7 +11,7 @@ import pytest
 from maskscope.app.media import key_index
 from maskscope.app.media.opening import open_source
 from maskscope.app.media.source import WaitInterruptedError
-from maskscope.interop.rgba import to_rgba
+from maskscope.interop.frames.rgba import to_rgba
 from support.videos import all_pictures, number_in, write_resizing_video, write_video
 
 OPEN_GOP = {"x264-params": "open-gop=1"}

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from maskscope.app.media.video_writer import VideoWriter
-from maskscope.interop.rgba import to_rgba
+from maskscope.interop.frames.rgba import to_rgba
 from support.videos import all_pictures, numbered_frame, write_frames
 
 RATE, BEEP_S = 48000, 5.5

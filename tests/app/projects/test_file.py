@@ -7,20 +7,20 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from maskscope.app.model_options import OnnxOptions
-from maskscope.app.options import Options
+from maskscope.app.options.common import Options
+from maskscope.app.options.onnx import OnnxOptions
 from maskscope.app.projects import sources
 from maskscope.app.projects.document import Document
 from maskscope.app.projects.opening import Found
 from maskscope.app.projects.records import KeptOnnx, Setup
 from maskscope.app.projects.store import journal_of, require_replaceable
-from maskscope.interop.errors import InputError
-from maskscope.models.custom.choices import Choices, Kind
-from maskscope.models.custom.description import Plan
-from maskscope.models.picture_input import Fit
-from maskscope.models.sam2.history import History, Mark, Origin
-from maskscope.models.sam2.prompts import Point
+from maskscope.interop.system.errors import InputError
+from maskscope.models.onnx.choices import Choices, Kind
+from maskscope.models.onnx.description import Plan
+from maskscope.models.preprocessing.input_spec import Fit
 from maskscope.models.sam2.request import SamRequest
+from maskscope.models.tracking.history import History, Mark, Origin
+from maskscope.models.tracking.prompts import Point
 from maskscope.render.style import Style, View
 from support import ROOT, models
 from support.projects import bar, open_project, write_project

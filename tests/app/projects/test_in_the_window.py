@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from maskscope.app.projects.claims import drafts_in
-from maskscope.interop.errors import InputError
+from maskscope.interop.system.errors import InputError
 from maskscope.render.palette import palette
 from support.desktop import viewer
 from support.projects import open_project

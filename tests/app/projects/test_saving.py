@@ -10,13 +10,13 @@ from PIL import Image
 
 from maskscope.app.media.clips import neighbour
 from maskscope.app.media.demo import nearest_balloon
-from maskscope.app.options import Options
-from maskscope.app.preferences import Preferences
+from maskscope.app.options.common import Options
 from maskscope.app.projects import claims
 from maskscope.app.projects.store import Store
-from maskscope.interop.errors import InputError
-from maskscope.models.sam2.prompts import Point
+from maskscope.app.session.preferences import Preferences
+from maskscope.interop.system.errors import InputError
 from maskscope.models.sam2.request import SamRequest
+from maskscope.models.tracking.prompts import Point
 from maskscope.render.style import View
 from support import models
 from support.projects import open_project, write_project

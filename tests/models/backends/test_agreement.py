@@ -6,16 +6,16 @@ import numpy as np
 import onnx
 import pytest
 
-from maskscope.app.checks import Check
-from maskscope.app.engine import HostEngine
-from maskscope.interop.meter import Meter
+from maskscope.app.runtime.checks import Check
+from maskscope.app.runtime.engine import HostEngine
+from maskscope.interop.profiling.meter import Meter
 from maskscope.models.backends.agreement import TOLERANCE, difference
 from maskscope.models.backends.backend import Execution, OnnxModel
 from maskscope.models.backends.cuda import CudaBackend
 from maskscope.models.backends.host import HostBackend
 from maskscope.models.backends.rewrite import rewritten
 from maskscope.models.comparison import compare
-from maskscope.models.custom.choices import ModelRequest
+from maskscope.models.onnx.choices import ModelRequest
 from support import models
 from support.scores import result_of
 
@@ -101,7 +101,7 @@ def test_a_model_is_checked_against_the_cpu_once(unet, monkeypatch):
     (warning,) = warnings_of(unet, Faulty(add))
     assert "answers otherwise with a fault than on the CPU: 'logits' differs by" in warning
     assert warnings_of(unet, Faulty("none")) == []
-    monkeypatch.setattr("maskscope.models.custom.segmenter.differences", None)
+    monkeypatch.setattr("maskscope.models.onnx.segmenter.differences", None)
     assert warnings_of(unet, Faulty(add)) == [warning]
 
 

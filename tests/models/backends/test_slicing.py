@@ -7,15 +7,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from maskscope.app.machine import Machine
 from maskscope.app.media.demo import DemoSource, nearest_balloon
+from maskscope.app.runtime.machine import Machine
 from maskscope.models.backends import pieces, slicing
 from maskscope.models.backends.backend import CancelledError, Execution, OnnxModel
 from maskscope.models.backends.graph import Graph
 from maskscope.models.backends.host import HostBackend
 from maskscope.models.backends.slices import Slices, pack
 from maskscope.models.sam2.request import SamRequest
-from maskscope.models.sam2.work import Cue, Work
+from maskscope.models.tracking.work import Cue, Work
 from support import models
 from support.engines import Runner
 from support.scores import result_of

@@ -10,20 +10,20 @@ import pytest
 from safetensors.numpy import load_file, save_file
 
 from maskscope.app.media.demo import DemoSource
-from maskscope.interop.driver import cu
-from maskscope.interop.meter import Meter
+from maskscope.interop.cuda.driver import cu
+from maskscope.interop.profiling.meter import Meter
 from maskscope.models.backends.backend import Execution
 from maskscope.models.backends.cuda import CudaBackend
+from maskscope.models.nn.program import Program
+from maskscope.models.nn.workspace import DeviceWorkspace, HostWorkspace
 from maskscope.models.sam2.bank import Place, Recall
 from maskscope.models.sam2.checkpoint import Checkpoint
 from maskscope.models.sam2.fused.network import FusedNetwork
-from maskscope.models.sam2.fused.program import Program
 from maskscope.models.sam2.graphs.network import GraphNetwork
-from maskscope.models.sam2.history import Mask, Origin
 from maskscope.models.sam2.network import Turn
-from maskscope.models.sam2.prompts import MAX_POINTS, Point, Prompt
 from maskscope.models.sam2.request import SamRequest
-from maskscope.models.workspace import DeviceWorkspace, HostWorkspace
+from maskscope.models.tracking.history import Mask, Origin
+from maskscope.models.tracking.prompts import MAX_POINTS, Point, Prompt
 from support.device import to_host
 from support.tracking import driver, iou, with_boxes
 

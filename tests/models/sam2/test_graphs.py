@@ -5,16 +5,16 @@ import pytest
 import torch
 
 from maskscope.app.media.demo import DemoSource
-from maskscope.interop.picture import Picture
+from maskscope.interop.frames.picture import Picture
 from maskscope.models.backends.backend import OnnxModel
 from maskscope.models.backends.host import HostBackend
 from maskscope.models.sam2.checkpoint import Checkpoint
-from maskscope.models.sam2.graphs.builder import Builder
+from maskscope.models.sam2.graphs.builder import SamBuilder
 from maskscope.models.sam2.graphs.network import outputs_of
 from maskscope.models.sam2.graphs.stages import STAGES
 from maskscope.models.sam2.network import Turn
-from maskscope.models.sam2.prompts import Point, Prompt
 from maskscope.models.sam2.tokens import PromptEncoder
+from maskscope.models.tracking.prompts import Point, Prompt
 from support import sam2_reference, sam2_weights
 
 SIZE = 256
@@ -22,7 +22,7 @@ SIDE = SIZE // 16
 
 
 def graph(folder, stage, size=SIZE):
-    model = OnnxModel(stage, STAGES[stage](Builder(Checkpoint(folder), size)))
+    model = OnnxModel(stage, STAGES[stage](SamBuilder(Checkpoint(folder), size)))
     session, names = HostBackend().open(model), outputs_of(stage)
     return lambda **feed: dict(zip(names, session.run_once(names, feed), strict=True))
 

@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from maskscope.app.editor import Editor
 from maskscope.app.media import demo
-from maskscope.interop.picture import Picture
-from maskscope.interop.rgba import to_rgba
+from maskscope.app.projects.editor import Editor
+from maskscope.interop.frames.picture import Picture
+from maskscope.interop.frames.rgba import to_rgba
 from maskscope.models.sam2.graphs.network import GraphNetwork
-from maskscope.models.sam2.prompts import Point
 from maskscope.models.sam2.request import SamRequest
+from maskscope.models.tracking.prompts import Point
 from support import sam2_reference, tracking
 from support.tracking import DAVIS, driver, iou, mean_iou, read_all, read_truth, with_boxes
 

@@ -9,16 +9,17 @@ import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
-from maskscope.interop.errors import InputError
-from maskscope.models.sam2.checkpoint import CONFIG, WEIGHTS, Checkpoint
+from maskscope.interop.system.errors import InputError
+from maskscope.models.catalogue.sam2_weights import CONFIG, WEIGHTS
+from maskscope.models.sam2.checkpoint import Checkpoint
 from maskscope.models.sam2.graphs import stages
 from support.hub import serving
 from support.running import environment
 
 FETCH = """
-from maskscope.models.sam2 import hub, request
+from maskscope.models.sam2 import request
 try:
-    print(len(hub.fetch(request.SamRequest(), print).blocks), "blocks")
+    print(len(request.SamRequest().fetch(print).blocks), "blocks")
 except Exception as error:
     print(repr(error))
 """

@@ -1,0 +1,1 @@
+"""The command line's options, and the checked settings that they become."""

@@ -1,0 +1,329 @@
+"""The options that the commands share. Imports nothing heavy."""
+
+import functools
+import inspect
+import math
+import os
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, is_dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from maskscope.app.options.onnx import OnnxOptions
+from maskscope.interop.system.errors import InputError
+from maskscope.render.style import View
+
+if TYPE_CHECKING:
+    from maskscope.app.options.settings import Settings
+    from maskscope.app.projects.editor import GivenPrompt
+    from maskscope.app.projects.opening import Found
+    from maskscope.app.scoring.truth import TruthRequest
+    from maskscope.models.onnx.choices import Choices, ModelRequest
+    from maskscope.models.sam2.request import SamRequest
+
+Verbose = Annotated[bool, typer.Option("--verbose", help="Add the traceback to an error.")]
+
+
+def _model_option(name: str, metavar: str | None, text: str) -> Any:
+    return typer.Option(name, metavar=metavar, help=text, rich_help_panel="Model")
+
+
+def _truth_option(name: str, metavar: str, text: str) -> Any:
+    return typer.Option(name, metavar=metavar, help=text, rich_help_panel="Ground truth")
+
+
+def _prompt_option(name: str, metavar: str, text: str) -> Any:
+    panel = "SAM 2.1 prompts, on the frame at --start (repeatable; ID is 1 unless given)"
+    return typer.Option(name, metavar=metavar, help=text, rich_help_panel=panel)
+
+
+@dataclass(frozen=True)
+class TruthOptions:
+    truth: Annotated[
+        Path | None,
+        _truth_option("--truth", "DIR", "Label pictures, by file stem or frame number."),
+    ] = None
+    ignore: Annotated[
+        str, _truth_option("--ignore", "V,V", "Their values that do not count, or none. Else 255.")
+    ] = ""
+    mapping: Annotated[
+        str, _truth_option("--map", "V=ID,V=ID|FILE", "From their values to the model's ids.")
+    ] = ""
+
+    def request(self) -> "TruthRequest | None":
+        from maskscope.app.scoring.truth import TruthRequest
+
+        if self.truth is None and (self.ignore or self.mapping):
+            raise InputError("--ignore and --map are for label pictures; give those with --truth.")
+        return TruthRequest(self.truth, self.ignore, self.mapping) if self.truth else None
+
+
+@dataclass(frozen=True)
+class Options:
+    source: Annotated[
+        str | None,
+        typer.Argument(
+            help="A video, a picture, a folder or glob of pictures, camera:N, a stream's URL, "
+            "a .maskscope project, demo (the default) or demo:gl."
+        ),
+    ] = None
+    model: Annotated[
+        str | None,
+        _model_option(
+            "--model",
+            "MODEL",
+            "sam2 (the default), sam2-small, sam2-base, sam2-large, person, scene, an .onnx file, "
+            "a folder, hf:owner/repo, hf:owner/repo/file, or none.",
+        ),
+    ] = None
+    point: Annotated[list[str] | None, _prompt_option("--point", "X,Y[,ID]", "On the object.")] = (
+        None
+    )
+    exclude: Annotated[
+        list[str] | None, _prompt_option("--exclude", "X,Y[,ID]", "Not on the object.")
+    ] = None
+    box: Annotated[
+        list[str] | None, _prompt_option("--box", "X0,Y0,X1,Y1[,ID]", "Around the object.")
+    ] = None
+    category: Annotated[
+        list[str] | None, _prompt_option("--category", "NAME[,ID]", "Of the object, for COCO.")
+    ] = None
+    precision: Annotated[
+        Literal["auto", "float16", "float32"] | None,
+        _model_option("--precision", None, "Of SAM 2.1; auto is float16 with CUDA."),
+    ] = None
+    onnx: OnnxOptions = field(default_factory=OnnxOptions)
+    backend: Annotated[
+        str,
+        typer.Option(
+            metavar="NAME",
+            help="cuda, webgpu, cpu or another provider, which works or fails; or auto, which "
+            "falls back and says why.",
+        ),
+    ] = "auto"
+    budget: Annotated[
+        float | None,
+        typer.Option(
+            metavar="MS", help="Cut the model into pieces of at most this time; 0 never does."
+        ),
+    ] = None
+    no_rewrite: Annotated[
+        bool, typer.Option("--no-rewrite", help="Leave in what a backend is known to get wrong.")
+    ] = False
+    display: Annotated[
+        Literal["auto", "zero-copy", "copy"],
+        typer.Option(help="The route to the screen, likewise."),
+    ] = "auto"
+    decoder: Annotated[
+        Literal["auto", "gpu", "cpu"],
+        typer.Option(help="Of video, likewise; auto takes NVDEC when the backend is CUDA."),
+    ] = "auto"
+    view: Annotated[View | None, typer.Option(help="How masks are drawn; else overlay.")] = None
+    opacity: Annotated[float | None, typer.Option(help="Of the overlay, from 0 to 1.")] = None
+    start: Annotated[
+        int | None, typer.Option(min=0, metavar="N", help="The first frame, from 0.")
+    ] = None
+    frames: Annotated[int | None, typer.Option(min=1, metavar="N", help="How many frames.")] = None
+    camera_mode: Annotated[
+        str | None,
+        typer.Option(metavar="WxH[@FPS][:FORMAT]", help="Else the largest that has full rate."),
+    ] = None
+    mirror: Annotated[bool, typer.Option("--mirror", help="Mirror a camera or stream.")] = False
+    relocate: Annotated[
+        str | None, typer.Option(metavar="PATH", help="Where a project's source is now.")
+    ] = None
+    verbose: Verbose = False
+
+    def settings(self, truth: TruthOptions | None = None, resumes: bool = False) -> "Settings":
+        """If it `resumes`, a project starts where it was left, unless there are new prompts."""
+        from maskscope.app.media.opening import LiveWishes
+        from maskscope.app.options.settings import Settings
+        from maskscope.models.backends.backend import Execution
+        from maskscope.models.backends.host import spelled
+        from maskscope.models.sam2.request import SamRequest
+
+        if not 0 <= (self.budget or 0) < math.inf:
+            raise InputError(
+                f"--budget takes milliseconds, or 0 for no slicing, not {self.budget}."
+            )
+        if not 0 <= (self.opacity or 0) <= 1:
+            raise InputError(f"--opacity takes a number from 0 to 1, not {self.opacity}.")
+        prompts, project = self._prompts(), self._project()
+        request = self._request(project)
+        if (prompts or self.category) and not isinstance(request, SamRequest):
+            other = f"--model {self.model}" if self.model else "this project's model"
+            raise InputError(f"Prompts are for SAM 2.1, not for {other}.")
+        left_at = project.setup.frame if project and resumes and not prompts else 0
+        return Settings(
+            source=_source_for(request, project.source if project else self.source),
+            model=request,
+            prompts=prompts,
+            backend=spelled(self.backend),
+            execution=Execution(self.budget, not self.no_rewrite),
+            display=self.display,
+            decoder=self.decoder,
+            start=left_at if self.start is None else self.start,
+            frames=self.frames,
+            live=LiveWishes(self.camera_mode, self.mirror),
+            view=self.view,
+            opacity=self.opacity,
+            truth=truth.request() if truth else None,
+            categories=tuple(map(_category, self.category or ())),
+            project=project,
+        )
+
+    def _project(self) -> "Found | None":
+        from maskscope.app.projects.opening import Found
+        from maskscope.app.projects.records import is_project
+
+        if self.source and is_project(self.source):
+            return Found.at(Path(self.source), self.relocate)
+        if self.relocate:
+            raise InputError("--relocate is for a project; give its .maskscope file as the source.")
+        return None
+
+    def _request(self, project: "Found | None") -> "ModelRequest | SamRequest | None":
+        from maskscope.app.projects.records import KeptOnnx
+        from maskscope.app.runtime.console import ProgressLine
+        from maskscope.models.sam2.request import DEFAULT, SamRequest
+
+        choices, kept = self.onnx.choices(), project.setup.model if project else None
+        request: ModelRequest | SamRequest | None
+        if project and self.model is None:
+            request = project.request(progress := ProgressLine())
+            progress(None)
+        elif origin := sam_origin(text := DEFAULT if self.model is None else self.model):
+            sam = kept if isinstance(kept, SamRequest) else SamRequest()
+            request = replace(sam, origin=origin)
+        else:
+            request = None if text == "none" else custom_request(text, choices)
+            if request and isinstance(kept, KeptOnnx) and kept.is_like(request):
+                request = replace(request, kept=kept.choices)
+        if isinstance(request, SamRequest):
+            return self._with_sam_options(request, choices)
+        if request and self.precision not in (None, "auto"):
+            raise InputError("--precision is for SAM 2.1; an .onnx model runs in its own.")
+        return request and replace(request, given=choices)
+
+    def _with_sam_options(self, sam: "SamRequest", choices: "Choices") -> "SamRequest":
+        from maskscope.models.onnx.choices import option_for
+
+        for key in choices.said.keys() - {"size"}:
+            raise InputError(
+                f"{option_for(key)} is not for SAM 2.1; give an .onnx file with --model."
+            )
+        width, height = choices.size or (sam.size, sam.size)
+        if width != height:
+            raise InputError("SAM 2.1 sees a square; give --size one number, such as 512.")
+        return replace(sam, size=width, precision=self.precision or sam.precision)
+
+    def _prompts(self) -> "tuple[GivenPrompt, ...]":
+        from maskscope.app.projects.editor import GivenPrompt
+        from maskscope.models.tracking.prompts import Point
+
+        prompts = []
+        for text in self.box or ():
+            (left, top, right, bottom), number = _prompt("--box", text, "X0,Y0,X1,Y1")
+            prompts.append(GivenPrompt(number, (left, top, right, bottom)))
+        for option, texts in (("--point", self.point), ("--exclude", self.exclude)):
+            for text in texts or ():
+                (x, y), number = _prompt(option, text, "X,Y")
+                prompts.append(GivenPrompt(number, Point(x, y, option == "--point")))
+        return tuple(prompts)
+
+
+def _source_for(request: "ModelRequest | SamRequest | None", source: str | None) -> str | None:
+    from maskscope.models.onnx.choices import ModelRequest
+    from maskscope.models.onnx.description import Plan
+
+    if not isinstance(request, ModelRequest) or Plan.read(request).inputs.picture:
+        return "demo" if source is None else source
+    if source is not None:
+        raise InputError(
+            f"{request.name} takes no picture; leave out the source, or name the input that is "
+            "to get it with --input and --layout."
+        )
+    return None
+
+
+def _category(text: str) -> tuple[int, str]:
+    found = re.fullmatch(r"(.*?)(?:,\s*(\d{1,9}))?", text.strip(), re.DOTALL)
+    if not (found and found[1].strip()):
+        raise InputError(f"--category takes a name, and perhaps an ID, as in cup,2; not {text!r}.")
+    return int(found[2] or 1), found[1].strip().encode(errors="replace").decode()
+
+
+def sam_origin(text: str) -> str | Path | None:
+    """A folder with no ONNX file is taken for SAM's, whose own check then says what it lacks."""
+    from maskscope.app.options.settings import is_sam_folder
+    from maskscope.models.catalogue.onnx_models import is_remote
+    from maskscope.models.sam2.request import named
+
+    path = Path(text)
+    if (name := named(text)) or text == "none" or is_remote(text):
+        return name
+    is_bare = os.path.isdir(path) and not any([*path.glob("*.onnx"), *path.glob("onnx/*.onnx")])
+    return path if is_bare or is_sam_folder(path) else None
+
+
+def custom_request(text: str, given: "Choices") -> "ModelRequest":
+    from maskscope.app.runtime.console import ProgressLine
+    from maskscope.models.catalogue.onnx_models import locate
+
+    progress = ProgressLine()
+    try:
+        return replace(locate(text, progress), given=given)
+    finally:
+        progress(None)
+
+
+def _prompt(option: str, text: str, form: str) -> tuple[list[float], int]:
+    """The coordinates, and the object's id."""
+    from maskscope.models.tracking.prompts import MAX_ID
+
+    count, parts = len(form.split(",")), text.split(",")
+    try:
+        coordinates = [float(part) for part in parts[:count]]
+        (number,) = [int(part) for part in parts[count:]] or [1]
+    except ValueError:
+        coordinates, number = [], 1
+    if len(coordinates) != count or not all(map(math.isfinite, coordinates)):
+        raise InputError(f"{option} takes {form} in pixels, and perhaps an ID, not {text!r}.")
+    if not 1 <= number <= MAX_ID:
+        raise InputError(f"The ID in {option} {text} must lie from 1 to {MAX_ID}.")
+    return coordinates, number
+
+
+def _flattened(taker: Any) -> Iterator[inspect.Parameter]:
+    for parameter in inspect.signature(taker).parameters.values():
+        if is_dataclass(parameter.annotation):
+            yield from _flattened(parameter.annotation)
+        else:
+            yield parameter.replace(kind=parameter.KEYWORD_ONLY)
+
+
+def _called(taker: Any, arguments: dict[str, Any]) -> Any:
+    return taker(
+        **{
+            name: _called(p.annotation, arguments)
+            if is_dataclass(p.annotation)
+            else arguments[name]
+            for name, p in inspect.signature(taker).parameters.items()
+        }
+    )
+
+
+def with_shared_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Shows typer the fields of each dataclass among the command's parameters, in its place."""
+    parameters = list(_flattened(command))
+
+    @functools.wraps(command)
+    def call(**arguments: Any) -> None:
+        _called(command, arguments)
+
+    call.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    call.__annotations__ = {p.name: p.annotation for p in parameters}
+    return call

@@ -1,0 +1,241 @@
+"""Source → reader thread → inference thread → whoever takes the results. It knows no window."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Generator
+from concurrent.futures import Future
+from dataclasses import dataclass
+
+from maskscope.app.media.source import Source
+from maskscope.app.playback.inference import Inference
+from maskscope.app.playback.pacing import Pace
+from maskscope.app.playback.reader import Reader
+from maskscope.app.playback.state import State
+from maskscope.app.runtime.engine import Engine
+from maskscope.interop.frames.picture import Picture
+from maskscope.interop.frames.result import Result
+from maskscope.interop.profiling.meter import Meter
+from maskscope.interop.system.errors import OwnershipError
+from maskscope.models.tracking.work import Work
+
+_STALLED_SOURCE_S = 5
+_HEED_SIGNALS_S = 0.2  # on Windows, Ctrl-C does not end a wait
+
+
+@dataclass(frozen=True)
+class Position:
+    source: Source | None
+    work: Work | None  # once one of the source's pictures has been taken
+    index: int  # shown, or about to be
+    playing: bool
+    direction: int  # −1 while it plays backwards
+    busy_since: float | None  # when the model took up the picture that it is working on
+    waiting: bool  # for the frame that a seek or a switch asked for
+    finished: bool  # nothing more comes without a new command
+
+
+class Pipeline:
+    """Any thread may send commands, and none of them blocks. One thread takes the results.
+
+    With no `pace` it runs as fast as the results are taken. It closes its sources and engines.
+    """
+
+    def __init__(self, meter: Meter, wake: Callable[[], None] = lambda: None) -> None:
+        self._state = state = State(meter, wake)
+        self._reader = threading.Thread(target=Reader(state).run, name="reader", daemon=True)
+        self._worker = threading.Thread(target=Inference(state).run, name="inference", daemon=True)
+        self._reader.start()
+        self._worker.start()
+
+    def set_pace(self, pace: Pace | None) -> None:
+        self._state.pace = pace
+
+    @property
+    def looping(self) -> bool:
+        return self._state.looping
+
+    @looping.setter
+    def looping(self, looping: bool) -> None:
+        self._state.looping = looping
+
+    def examine_with(self, examine: Callable[[Result, object, Work], None] | None) -> None:
+        """On the inference thread it gets each result, with the model and the work behind it."""
+        self._state.examine = examine
+
+    # Commands
+
+    def set_source(
+        self,
+        source: Source,
+        first: Picture,
+        frames: int | None = None,
+        playing: bool = True,
+        work: Work | None = None,
+        step: int = 1,
+    ) -> None:
+        """`frames` count from `first`, and include those that a `step` of more than 1 skips."""
+        state = self._state
+        with state.lock:
+            state.playing, state.direction, state.work = (
+                playing,
+                -1 if step < 0 else 1,
+                work or Work(),
+            )
+            state.stride = abs(step)
+            if state.source and state.source is not source:
+                state.retired.append(state.source)
+                state.source.interrupt()
+            source.count_in(state.meter)
+            state.source, state.shown, state.next_seek = source, None, None
+            state.remembered = OrderedDict({first.index: first})
+            state.begin = max(first.index + 1 - frames, 0) if frames and step < 0 else 0
+            state.end = None if frames is None else first.index + frames
+            state.go_to(first.index)
+
+    def set_engine(self, engine: Engine) -> "Future[None]":
+        """Done once the engine runs. If it fails to start, the one before it carries on."""
+        state = self._state
+        adopted: Future[None] = Future()
+        with state.lock:
+            if state.closing:
+                engine.close()
+                raise OwnershipError("The pipeline was used after it was closed.")
+            state.handovers.append((engine, adopted))
+            state.lock.notify_all()
+        return adopted
+
+    def play(self, direction: int = 1) -> None:
+        state = self._state
+        with state.lock:
+            if state.source is None or (direction < 0 and state.source.live):
+                return
+            if state.playing and direction == state.direction:
+                return
+            turned = direction != state.direction
+            state.playing, state.direction = True, direction
+            if state.waiting and turned:
+                state.go_to(state.position)
+            elif state.waiting:
+                state.reading = True
+                state.lock.notify_all()
+            elif direction < 0:
+                state.flush(state.position - 1, reading=True)
+            else:
+                at_end = state.position + 1 >= (state.source.length or state.position + 2)
+                state.flush(0 if at_end else state.position + 1, reading=True)
+
+    def pause(self) -> None:
+        """Stays on the frame that is shown, not on the one that the reader has reached."""
+        state = self._state
+        with state.lock:
+            state.playing, state.direction = False, 1
+            if state.waiting:
+                state.go_to(state.position)
+            else:
+                state.flush(state.position + 1, reading=False)
+
+    def seek(self, index: int) -> None:
+        state = self._state
+        with state.lock:
+            if state.source is None or state.source.live:
+                return
+            index = max(0, min(index, (state.source.length or index + 1) - 1))
+            if state.waiting:  # a drag would otherwise cancel each frame before it shows
+                state.next_seek = index
+            else:
+                state.go_to(index)
+
+    def step(self, frames: int) -> None:
+        state = self._state
+        with state.lock:
+            if state.playing:
+                self.pause()
+            # Steps that pile up would skip frames, which the tracker needs to see.
+            self.seek(
+                (state.position if state.work.scene.objects else self.position().index) + frames
+            )
+
+    def renew(self) -> None:
+        """Shows a live source's newest picture, even while it is paused."""
+        state = self._state
+        with state.lock:
+            if state.source and state.source.live and not state.playing:
+                state.flush(state.position + 1, reading=True)
+
+    def refresh(self) -> None:
+        """Sends the frame that is shown through again."""
+        with self._state.lock:
+            self._state.refresh()
+
+    # Results
+
+    def position(self) -> Position:
+        state = self._state
+        with state.lock:
+            index = state.position if state.next_seek is None else state.next_seek
+            finished = state.finished()
+            if finished:
+                state.playing, state.waiting, state.direction = False, False, 1
+            return Position(
+                state.source,
+                state.work if state.shown else None,
+                index,
+                state.playing,
+                state.direction,
+                state.busy_since,
+                state.waiting,
+                finished,
+            )
+
+    @property
+    def has_result(self) -> bool:
+        return bool(self._state.results)
+
+    def take(self) -> Result | None:
+        """The next result, if there is one. The caller releases it before taking another."""
+        state = self._state
+        with state.lock:
+            if state.dropping():
+                state.results.drop_all_but(1)
+            if (result := state.results.take()) is None:
+                return None
+            state.shown, state.position, state.waiting = result.picture, result.picture.index, False
+            if state.next_seek is not None:
+                index, state.next_seek = state.next_seek, None
+                state.go_to(index)
+            state.lock.notify_all()
+            return result
+
+    def take_error(self) -> Exception | None:
+        state = self._state
+        with state.lock:
+            return state.errors.popleft() if state.errors else None
+
+    def results(self) -> Generator[Result, None, None]:
+        """Each result up to the end, released in turn; then the error that ended them, if any."""
+        state = self._state
+        while True:
+            with state.lock:
+                while not (state.results or state.finished()):
+                    state.lock.wait(_HEED_SIGNALS_S)
+                result = self.take()
+            if result is None:
+                break
+            with result:
+                yield result
+        if error := self.take_error():
+            raise error
+
+    def close(self) -> None:
+        state = self._state
+        with state.lock:
+            if state.closing:
+                return
+            state.closing = True
+            state.flush(0, reading=False)
+            state.retired += [state.source] if state.source else []
+            state.source = None
+        self._worker.join()
+        self._reader.join(_STALLED_SOURCE_S)  # a server that hangs must not keep us from leaving
+        if state.engine:
+            state.engine.close()

@@ -1,0 +1,203 @@
+"""Changes to the objects and their prompts, with undo and redo."""
+
+from collections import deque
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from itertools import count
+
+from maskscope.interop.frames.picture import Picture
+from maskscope.interop.system.errors import InputError
+from maskscope.models.tracking.history import Mask
+from maskscope.models.tracking.prompts import MAX_OBJECTS, Box, Point, Prompt, Scene, TrackedObject
+from maskscope.models.tracking.work import Work
+from maskscope.render.palette import colour_of
+from maskscope.render.style import Rgb
+
+_UNDO_STEPS = 200
+_Objects = tuple[TrackedObject, ...]
+
+
+@dataclass(frozen=True)
+class GivenPrompt:
+    """From the command line."""
+
+    id: int
+    shape: Point | Box
+
+
+class Editor:
+    """Belongs to one thread. A change that is refused raises, and leaves all as it was."""
+
+    def __init__(self, work: Work | None = None, first_key: int = 0) -> None:
+        self.work = work or Work()
+        self._selected: int | None = None
+        self._keys = count(first_key)
+        self._past: deque[_Objects] = deque(maxlen=_UNDO_STEPS)
+        self._future: list[_Objects] = []
+        self._last_change: object = None
+
+    def begin_with(
+        self,
+        prompts: Iterable[GivenPrompt],
+        picture: Picture,
+        categories: Iterable[tuple[int, str]] = (),
+    ) -> None:
+        """Anchors, in place of what their objects have on that picture. This cannot be undone."""
+        shapes = dict[int, list[Point | Box]]()
+        for prompt in prompts:
+            shapes.setdefault(prompt.id, []).append(prompt.shape)
+        for number, own in shapes.items():
+            points = tuple(shape for shape in own if isinstance(shape, Point))
+            boxes = [shape for shape in own if not isinstance(shape, Point)]
+            if len(boxes) > 1:
+                raise InputError(f"Object {number} has {len(boxes)} boxes; give each its own ID.")
+            anchor = Prompt(picture, points, boxes[0] if boxes else None)
+            tracked = self._with_id(number) or self._new_object(number)
+            self._put(replace(tracked, prompts={**tracked.prompts, picture.index: anchor}))
+        for number, category in categories:
+            if not (found := self._with_id(number)):
+                raise InputError(f"There is no object {number} for --category {category}.")
+            self.categorise(found, category)
+        self._past.clear()
+
+    def _with_id(self, number: int) -> TrackedObject | None:
+        return next((tracked for tracked in self.objects if tracked.id == number), None)
+
+    # What there is
+
+    @property
+    def objects(self) -> _Objects:
+        return self.work.scene.objects
+
+    @property
+    def selected(self) -> TrackedObject | None:
+        """Takes the next prompt. With none, that prompt starts a new object."""
+        return next((tracked for tracked in self.objects if tracked.key == self._selected), None)
+
+    def select(self, tracked: TrackedObject | None) -> None:
+        self._selected = tracked.key if tracked else None
+
+    @property
+    def next_id(self) -> int:
+        taken = {tracked.id for tracked in self.objects}
+        return next(number for number in count(1) if number not in taken)
+
+    def mask(self, tracked: TrackedObject, frame: int) -> Mask | None:
+        return self.work.history.get(tracked.key, frame)
+
+    def anchor_on(self, frame: int) -> Prompt | None:
+        """Of any object."""
+        return next((o.prompts[frame] for o in self.objects if frame in o.anchors), None)
+
+    def prompt_with(self, picture: Picture, shape: Point | Box) -> Prompt:
+        """What the selected object's prompt on this frame would become."""
+        tracked, frame = self.selected, picture.index
+        old = tracked.prompts.get(frame) if tracked else None
+        points, box = (old.points, old.box) if old else ((), None)
+        if not isinstance(shape, Point):
+            return Prompt(picture, points, shape)  # a box needs no tracked mask to make sense
+        mask, (width, height) = self.mask(tracked, frame) if tracked else None, picture.size
+        if old:
+            is_correction = old.is_correction
+        elif mask and shape.include:  # SAM's memory would overrule a click far from the mask
+            is_correction = mask.is_near(shape.x / width, shape.y / height)
+        else:
+            is_correction = bool(mask and mask.in_sight)
+        return Prompt(picture, (*points, shape), box, is_correction=is_correction)
+
+    # Changes
+
+    def add(self, picture: Picture, shape: Point | Box) -> None:
+        prompt = self.prompt_with(picture, shape)
+        tracked = self.selected or self._new_object(self.next_id)
+        self._put(replace(tracked, prompts={**tracked.prompts, picture.index: prompt}))
+        self.select(tracked)
+
+    def cycle_candidate(self, frame: int) -> None:
+        tracked, prompt = self._selected_prompt(frame)
+        mask = self.mask(tracked, frame)
+        current = mask.candidate if prompt.candidate is None and mask else prompt.candidate
+        first = 0 if prompt.box or len(prompt.points) > 1 else 1
+        prompt = replace(prompt, candidate=first if current in (None, 3) else (current or 0) + 1)
+        self._put(replace(tracked, prompts={**tracked.prompts, frame: prompt}))
+
+    def clear_prompt(self, frame: int) -> None:
+        """An object that loses its last anchor goes too."""
+        tracked, _ = self._selected_prompt(frame)
+        rest = replace(tracked, prompts={f: p for f, p in tracked.prompts.items() if f != frame})
+        self._put(rest) if rest.anchors else self.remove(tracked)
+
+    def remove(self, tracked: TrackedObject) -> None:
+        self._change(tuple(other for other in self.objects if other.key != tracked.key))
+
+    def rename(self, tracked: TrackedObject, name: str) -> None:
+        self._put(replace(tracked, name=name), merges_with=("name", tracked.key))
+
+    def categorise(self, tracked: TrackedObject, category: str) -> None:
+        self._put(replace(tracked, category=category))
+
+    def recolour(self, tracked: TrackedObject, colour: Rgb) -> None:
+        self._put(replace(tracked, colour=colour), merges_with=("colour", tracked.key))
+
+    def outdate_masks(self) -> None:
+        scene = self.work.scene
+        self.work.scene = replace(scene, serial=scene.serial + 1, floor=scene.serial + 1)
+
+    @property
+    def can_undo(self) -> bool:
+        return bool(self._past)
+
+    @property
+    def can_redo(self) -> bool:
+        return bool(self._future)
+
+    def undo(self) -> int | None:
+        """Gives a frame whose prompts changed, if any did."""
+        if not self._past:
+            return None
+        self._future.append(self.objects)
+        return self._publish(self._past.pop())
+
+    def redo(self) -> int | None:
+        if not self._future:
+            return None
+        self._past.append(self.objects)
+        return self._publish(self._future.pop())
+
+    def _selected_prompt(self, frame: int) -> tuple[TrackedObject, Prompt]:
+        tracked = self.selected
+        if tracked is None or frame not in tracked.prompts:
+            raise InputError("Select an object that has a click or a box on this frame.")
+        return tracked, tracked.prompts[frame]
+
+    def _new_object(self, number: int) -> TrackedObject:
+        if len(self.objects) >= MAX_OBJECTS:
+            raise InputError(f"At most {MAX_OBJECTS} objects can be tracked; remove one first.")
+        return TrackedObject(next(self._keys), number, f"Object {number}", colour_of(number), {})
+
+    def _put(self, tracked: TrackedObject, merges_with: object = None) -> None:
+        others = [other for other in self.objects if other.key != tracked.key]
+        self._change(tuple(sorted([*others, tracked], key=lambda o: o.id)), merges_with)
+
+    def _change(self, objects: _Objects, merges_with: object = None) -> None:
+        """Typing a name, or dragging a colour, is one step to undo."""
+        if merges_with is None or merges_with != self._last_change:
+            self._past.append(self.objects)
+        self._future.clear()
+        self._publish(objects)
+        self._last_change = merges_with
+
+    def _publish(self, objects: _Objects) -> int | None:
+        scene, edited = self.work.scene, None
+        serial, edits = scene.serial + 1, dict(scene.edits)
+        before = {tracked.key: tracked.prompts for tracked in scene.objects}
+        for tracked in objects:
+            # An object that comes back as it left finds its masks still good.
+            old = before.get(tracked.key, tracked.prompts)
+            for frame in {*old, *tracked.prompts}:
+                if old.get(frame) is not tracked.prompts.get(frame):
+                    edits[tracked.key] = {**edits.get(tracked.key, {}), frame: serial}
+                    edited = frame
+        self.work.scene = Scene(objects, serial, edits, scene.floor)
+        self._last_change = None
+        return edited

@@ -1,0 +1,1 @@
+"""Loads a model on a backend, and runs slow work in the background."""

@@ -1,0 +1,52 @@
+"""Holds a newly loaded model to the CPU, once: the verdict is kept in the cache."""
+
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
+
+from maskscope.app.runtime.engine import Engine
+from maskscope.interop.system import heap
+from maskscope.interop.system.errors import MaskscopeError
+from maskscope.interop.system.files import recall, remember
+from maskscope.models.backends import runtime
+from maskscope.models.backends.backend import CPU
+from maskscope.models.backends.host import HostBackend
+
+
+class Check:
+    """Made once the engine has been prepared. `run` takes a while, and any thread may `abort`."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._evidence, backend = engine.take_evidence(), engine.runs_on
+        self.is_needed = self._evidence is not None and backend.name != CPU
+        self._where = backend.fingerprint
+        self._cpu = HostBackend() if self.is_needed else None
+        self._is_aborted = False
+
+    def run(self) -> list[str]:
+        """Gives the warnings."""
+        evidence, self._evidence = self._evidence, None
+        if evidence is None or self._cpu is None:
+            return list(evidence.warnings) if evidence else []
+        key = repr((evidence.key, self._where, runtime.version()))
+        if (verdict := recall("checks", key)) is None:
+            try:
+                verdict = [] if self._is_aborted else evidence.judge(self._cpu)
+            except MaskscopeError as error:
+                verdict = [f"The model could not be checked against the CPU: {error}"]
+            else:
+                if not self._is_aborted:
+                    remember("checks", key, verdict)
+            heap.trim()
+        return [] if self._is_aborted else [*evidence.warnings, *verdict]
+
+    def run_beside(self, stack: ExitStack, warn: Callable[..., None]) -> "Future[None]":
+        """On a thread of its own. Closing the stack aborts it, and waits."""
+        done = stack.enter_context(ThreadPoolExecutor(1, "check")).submit(lambda: warn(*self.run()))
+        stack.callback(self.abort)
+        return done
+
+    def abort(self) -> None:
+        self._is_aborted = True
+        if self._cpu:
+            self._cpu.abort()

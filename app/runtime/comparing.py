@@ -1,0 +1,83 @@
+"""Compares two backends on one picture, for the `compare` command and for the window."""
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from maskscope.app.runtime.machine import Machine
+from maskscope.interop.frames.picture import Picture
+from maskscope.interop.frames.result import Field, Layer, Result, Scores
+from maskscope.interop.frames.rgba import to_rgba
+from maskscope.models.backends.backend import CPU, Execution
+from maskscope.models.comparison import Comparison, compare
+from maskscope.models.onnx.choices import ModelRequest
+from maskscope.models.sam2.request import SamRequest
+from maskscope.models.tracking.prompts import Prompt
+from maskscope.render import decode_host
+
+
+@dataclass(frozen=True)
+class Outcome:
+    picture: Picture
+    comparison: Comparison
+    label_agreement: float | None  # the share of pixels, where there are masks
+    is_unprompted: bool = False
+
+    @property
+    def sentences(self) -> list[str]:
+        """The verdict comes first."""
+        found, (first, second) = self.comparison, self.comparison.backends
+        lines = [f"{first} and {second} {'agree' if found.agree else 'DO NOT agree'}."]
+        if node := found.node:
+            lines.append(f"The first node that differs is {node.name} ({node.op}).")
+        elif not found.agree:
+            lines.append("No node differs when each runs apart, so the fault lies in fusing them.")
+        if self.label_agreement is not None:
+            lines.append(f"{self.label_agreement:.4%} of the pixels get the same label.")
+        if self.is_unprompted:
+            lines.append(
+                "No object has an anchor on this frame, so SAM got a box around its middle."
+            )
+        return lines
+
+    def results(self) -> list[Result]:
+        """What each backend shows, and then how far they are apart. Empty with nothing to show."""
+        first, second = self.comparison.layers
+        if first is None or second is None:
+            return []
+        layers: list[Layer] = [first, second]
+        if first.values_chw.shape == second.values_chw.shape:
+            with np.errstate(all="ignore"):
+                apart = np.subtract(first.values_chw, second.values_chw, dtype=np.float32)  # type: ignore[arg-type]
+            layers.append(Field(np.abs(apart).max(axis=0)[None], placement=first.placement))
+        rgba = to_rgba(self.picture)
+        return [Result(self.picture, rgba, layer) for layer in layers]
+
+
+def run_comparison(
+    machine: Machine,
+    names: Sequence[str],
+    request: ModelRequest | SamRequest,
+    picture: Picture,
+    prompt: Prompt | None,
+    execution: Execution,
+    progress: Callable[[str | None], None],
+) -> Outcome:
+    with ExitStack() as stack:
+        stack.callback(progress, None)
+        whole = replace(execution, budget_ms=None)  # the CPU holds up no screen
+        backends = [
+            stack.enter_context(machine.backend(n, whole if n == CPU else execution, progress))
+            for n in names
+        ]
+        machine.fetch(request, progress)
+        comparison = compare(request, picture, prompt, backends)
+    first, second = comparison.layers
+    if not (isinstance(first, Scores) and isinstance(second, Scores)):
+        return Outcome(picture, comparison, None)
+    x, y = first.placed_on(picture.size)
+    a, b = (decode_host.decode(s, picture.size).labels[y.pixels, x.pixels] for s in (first, second))
+    is_unprompted = isinstance(request, SamRequest) and prompt is None
+    return Outcome(picture, comparison, float((a == b).mean()), is_unprompted)

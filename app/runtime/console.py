@@ -1,0 +1,73 @@
+"""Standard error, where progress and warnings go."""
+
+import math
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+
+from rich.console import Console
+from rich.markup import escape
+from rich.progress import MofNCompleteColumn, Progress
+
+from maskscope.interop.frames.result import Form, Scores
+from maskscope.render.masks import Counts
+
+Advance = Callable[[int, int | None], None]  # frames done, and in all
+Counting = AbstractContextManager[Advance]
+Bar = Callable[[str], Counting]
+
+
+def tell(*lines: str | None) -> None:
+    for line in lines:
+        if line:
+            print(f"maskscope: {line}", file=sys.stderr)
+
+
+@contextmanager
+def progress_bar(doing: str) -> Iterator[Advance]:
+    """With the time that is left, on a terminal."""
+    console = Console(stderr=True)
+    columns = *Progress.get_default_columns(), MofNCompleteColumn()
+    with Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal
+    ) as bar:
+        task = bar.add_task(escape(doing))
+        yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+class ProgressLine:
+    """Rewrites one line on a terminal. A log gets a line now and then."""
+
+    _LOG_EVERY_S = 5.0
+
+    def __init__(self) -> None:
+        self._shown: str | None = None
+        self._logged_at = -math.inf
+
+    def __call__(self, line: str | None) -> None:
+        """None ends it."""
+        if line == self._shown:
+            return
+        self._shown = line
+        if sys.stderr.isatty():
+            print(
+                f"\r\033[Kmaskscope: {line}" if line else "\r\033[K",
+                end="",
+                file=sys.stderr,
+                flush=True,
+            )
+        elif line and time.monotonic() - self._logged_at > self._LOG_EVERY_S:
+            self._logged_at = time.monotonic()
+            tell(line)
+
+
+def tell_non_finite(counts: Counts | None, scores: Scores | None, frame: int) -> bool:
+    if not (counts and counts.non_finite):
+        return False
+    count = f"{counts.non_finite:,} values of frame {frame}"
+    if scores and scores.form == Form.LABELS:
+        tell(f"{count} are no ids from 0 to {scores.classes - 1}; give --labels for all classes.")
+    else:
+        tell(f"{count} are NaN or infinite; check --scale, --mean and --std.")
+    return True

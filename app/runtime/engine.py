@@ -1,0 +1,199 @@
+"""A backend with its model: pictures in, results out."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from typing import Any, Protocol
+
+import numpy as np
+
+from maskscope.interop.cuda.arrays import Array
+from maskscope.interop.cuda.gpu import Gpu
+from maskscope.interop.cuda.ring import Ring
+from maskscope.interop.cuda.stream import Event, Stream
+from maskscope.interop.frames.picture import Picture
+from maskscope.interop.frames.result import Findings, Result
+from maskscope.interop.frames.rgba import DeviceConverter, for_model, to_rgba
+from maskscope.interop.profiling.meter import Meter
+from maskscope.models.backends.backend import Backend, Execution
+from maskscope.models.backends.cuda import CudaBackend
+from maskscope.models.backends.evidence import Evidence
+from maskscope.models.backends.host import HostBackend
+from maskscope.models.nn.workspace import DeviceWorkspace, HostWorkspace, Workspace
+from maskscope.models.onnx.choices import ModelRequest
+from maskscope.models.onnx.description import Description
+from maskscope.models.onnx.segmenter import CudaSegmenter, HostSegmenter, Segmenter
+from maskscope.models.sam2.request import SamModel, SamRequest
+from maskscope.models.tracking.work import Cue, Work
+
+WAITING_RESULTS = 2
+_SLOTS = WAITING_RESULTS + 3  # and one unfinished, one being written, and one being read
+
+Request = ModelRequest | SamRequest | None
+Model = Description | SamModel | None
+
+
+class _Runner(Protocol):
+    """A segmentation model, or the tracker."""
+
+    evidence: Evidence | None
+
+    @property
+    def model(self) -> Model: ...
+
+    def prepare(self) -> None: ...
+
+    def run(self, picture: Picture, rgba: Any, cue: Cue, allocate: Callable[..., Any]) -> Findings:
+        """`allocate` is as `Slot.array`: its arrays last as the result does."""
+
+    def idle(self) -> None: ...
+
+
+def _tracker(request: SamRequest, space: Workspace) -> _Runner:
+    from maskscope.models.sam2.tracker import Tracker  # with onnx, which takes a while to import
+
+    return Tracker(request, request.fetch(), space)
+
+
+class Engine(ABC):
+    """Made on any thread. From `prepare` on it belongs to the inference thread."""
+
+    runs_on: Backend
+    is_asynchronous = False  # `process` returns before its result is computed
+    _runner: _Runner | None = None
+
+    @property
+    def model(self) -> Model:
+        return self._runner.model if self._runner else None
+
+    @property
+    def backend(self) -> str:
+        return self.runs_on.name
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return self.runs_on.notes
+
+    def take_evidence(self) -> Evidence | None:
+        """Once, after `prepare`."""
+        if self._runner is None:
+            return None
+        evidence, self._runner.evidence = self._runner.evidence, None
+        return evidence
+
+    def prepare(self) -> None:
+        if self._runner:
+            self._runner.prepare()
+
+    def tune(self, model: Description, shows_input: bool) -> None:
+        """From any thread, for the frames to come."""
+        if isinstance(self._runner, Segmenter):
+            self._runner.tune(model, shows_input)
+
+    def _infer(
+        self, picture: Picture, rgba: Array, cue: Cue | None, allocate: Callable[..., Array]
+    ) -> Findings:
+        if self._runner is None:
+            return Findings()
+        return self._runner.run(picture, rgba, cue or Cue(Work()), allocate)
+
+    @abstractmethod
+    def process(self, picture: Picture, cue: Cue | None = None) -> Result: ...
+
+    def idle(self) -> None:
+        """Waits for the work under way, so that it reaches the meter and the mask history."""
+        if self._runner:
+            self._runner.idle()
+
+    @abstractmethod
+    def close(self) -> None:
+        """Waits until every result is released."""
+
+
+class HostEngine(Engine):
+    """Pictures are prepared on the CPU, wherever its backend runs the model."""
+
+    def __init__(self, request: Request, meter: Meter, backend: HostBackend | None = None) -> None:
+        self._meter, self.runs_on = meter, (backend := backend or HostBackend())
+        with ExitStack() as rollback:
+            rollback.callback(backend.close)
+            if isinstance(request, SamRequest):
+                self._runner = _tracker(request, HostWorkspace(meter, backend))
+            elif request:
+                self._runner = HostSegmenter(request, backend, meter)
+            rollback.pop_all()
+
+    def process(self, picture: Picture, cue: Cue | None = None) -> Result:
+        with self._meter.stage("colour"):
+            rgba = to_rgba(picture)
+        return Result(picture, rgba, *self._infer(picture, for_model(picture, rgba), cue, np.empty))
+
+    def close(self) -> None:
+        self._runner = None
+        self.runs_on.close()
+
+
+class CudaEngine(Engine):
+    is_asynchronous = True
+
+    def __init__(
+        self,
+        request: Request,
+        gpu: Gpu,
+        meter: Meter,
+        execution: Execution | None = None,
+        progress: Callable[[str], None] | None = None,
+    ) -> None:
+        with ExitStack() as parts:
+            self._stream = self._ahead = parts.enter_context(
+                closing(Stream(gpu, meter, urgent=True))
+            )
+            is_sliced = execution and execution.budget_ms  # pieces leave no gaps to fill
+            if isinstance(request, SamRequest) and request.precision != "float32" and not is_sliced:
+                # The next picture is encoded in the gaps that tracking this one leaves.
+                self._ahead = parts.enter_context(closing(Stream(gpu, meter)))
+                parts.callback(self._stream.finish)  # it reads what `ahead` frees
+            self._converter = DeviceConverter(self._ahead)
+            self._converted = Event(self._ahead)
+            self.runs_on = backend = CudaBackend(self._stream, execution, progress)
+            parts.callback(backend.close)
+            if isinstance(request, SamRequest):
+                self._runner = _tracker(request, DeviceWorkspace(backend, self._ahead))
+            elif request:
+                self._runner = CudaSegmenter(request, backend)
+            self._ring = Ring(self._stream, _SLOTS)
+            parts.callback(self._ring.close)
+            parts.callback(gpu.bind)
+            self._parts = parts.pop_all()
+
+    def prepare(self) -> None:
+        self._stream.gpu.bind()
+        super().prepare()
+        self.idle()
+
+    def process(self, picture: Picture, cue: Cue | None = None) -> Result:
+        self._stream.gpu.bind()
+        slot = self._ring.take()
+        with ExitStack() as rollback:
+            rollback.callback(slot.give_back)
+            rgba = slot.rgba.array((*picture.size[::-1], 4), np.uint8)
+            seen = self._converter.convert(picture, rgba)
+            self._ahead.record(self._converted)
+            self._stream.wait_for(self._converted)
+            findings = self._infer(picture, seen, cue, slot.array)
+            self._stream.record(slot.written)
+            self._poll()
+            rollback.pop_all()
+        return Result(picture, rgba, *findings, slot)
+
+    def _poll(self) -> None:
+        self._ahead.timer.poll()
+        self._stream.timer.poll()
+
+    def idle(self) -> None:
+        self._stream.finish()
+        self._poll()
+        super().idle()
+
+    def close(self) -> None:
+        self._parts.close()

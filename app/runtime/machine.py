@@ -1,0 +1,157 @@
+"""What this machine can do, found by trying, and the choice of backend, route and decoder."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+
+from maskscope.app.media.source import CPU_DECODER, GPU_DECODER, Source
+from maskscope.app.runtime.engine import CudaEngine, Engine, HostEngine, Request
+from maskscope.interop.cuda.gpu import Gpu
+from maskscope.interop.cuda.stream import Stream
+from maskscope.interop.gl.context import GlContext
+from maskscope.interop.profiling.meter import Meter
+from maskscope.interop.system.errors import (
+    Availability,
+    InputError,
+    MaskscopeError,
+    UnavailableError,
+)
+from maskscope.models.backends.backend import CPU, CUDA, WEBGPU, Backend, CancelledError, Execution
+from maskscope.models.backends.cuda import CudaBackend
+from maskscope.models.backends.host import HostBackend, other_providers
+from maskscope.models.backends.self_check import check_cuda, check_host
+from maskscope.models.sam2.request import SamRequest
+from maskscope.render.route_check import COPY, ZERO_COPY, check_route
+
+AUTO = "auto"
+BACKENDS = (CUDA, WEBGPU, CPU)
+ROUTES = (ZERO_COPY, COPY)
+DECODERS = (GPU_DECODER, CPU_DECODER)
+_Progress = Callable[[str | None], None]
+
+
+class Machine:
+    """Made and closed on the GL thread, which also asks about routes. Each check runs once."""
+
+    def __init__(
+        self, context: GlContext | None, is_guest: bool = False, device: int | None = None
+    ) -> None:
+        self.context = context
+        self.checked: dict[str, Availability] = {}
+        self.backends: tuple[str, ...] = BACKENDS  # and other providers, once `find_providers` ran
+        self.gpu: Gpu | None = None
+        try:
+            self.gpu = Gpu(context, is_guest, device)
+        except InputError:
+            raise
+        except MaskscopeError as error:
+            self.checked[CUDA] = self.checked[ZERO_COPY] = Availability(False, str(error))
+
+    def check(self, name: str) -> Availability:
+        """A backend's check can take seconds."""
+        if name not in self.checked:
+            if name in ROUTES:
+                assert self.context is not None
+                self.checked[name] = check_route(name, self.context, self.gpu)
+            elif name == CUDA:
+                assert self.gpu is not None
+                self.checked[name] = check_cuda(self.gpu)
+            else:
+                self.checked[name] = check_host(name)
+        return self.checked[name]
+
+    def find_providers(self) -> None:
+        self.backends = *BACKENDS, *other_providers()
+
+    def _require_backend(self, name: str) -> None:
+        if name not in BACKENDS:
+            self.find_providers()
+        if name not in self.backends:
+            raise InputError(f"There is no backend {name!r} here; use {', '.join(self.backends)}.")
+        self._require(name, "backend")
+
+    def _require(self, name: str, kind: str) -> None:
+        outcome = self.check(name)
+        if not outcome.available:
+            raise UnavailableError(f"The {name} {kind} is unavailable: {outcome.reason}")
+
+    def choose_route(self, wanted: str) -> tuple[str, str | None]:
+        """The route, and the reason if `auto` fell back."""
+        if wanted == AUTO and not (fast := self.check(ZERO_COPY)).available:
+            self._require(COPY, "route")
+            return COPY, f"Using the copy route: {fast.reason}"
+        name = ZERO_COPY if wanted == AUTO else wanted
+        self._require(name, "route")
+        return name, None
+
+    def why_not_nvdec(self, source: Source) -> str | None:
+        """As far as is known without trying."""
+        return source.why_not_nvdec or (None if self.gpu else self.checked[CUDA].reason)
+
+    def choose_decoder(self, wanted: str, source: Source, backend: str) -> str | None:
+        """The reason if `auto` fell back. That decodes where the model runs, to save a copy."""
+        is_best = wanted == AUTO and backend == CUDA and source.is_compressed_video
+        if wanted != GPU_DECODER and not is_best:
+            source.use_decoder(None)
+            return None
+        try:
+            if reason := self.why_not_nvdec(source):
+                raise UnavailableError(reason)
+            source.use_decoder(self.gpu)
+        except UnavailableError as error:
+            if wanted != AUTO:
+                raise UnavailableError(f"The gpu decoder is unavailable: {error}") from error
+            return f"Decoding on the CPU: {error}"
+        return None
+
+    @staticmethod
+    def fetch(request: Request, progress: _Progress) -> None:
+        if isinstance(request, SamRequest):
+            request.fetch(progress)
+
+    @contextmanager
+    def backend(self, name: str, execution: Execution, progress: _Progress) -> Iterator[Backend]:
+        """Apart from any engine."""
+        self._require_backend(name)
+        with ExitStack() as stack:
+            if name == CUDA and self.gpu:
+                stream = stack.enter_context(closing(Stream(self.gpu, Meter())))
+                yield stack.enter_context(closing(CudaBackend(stream, execution, progress)))
+            else:
+                yield stack.enter_context(closing(HostBackend(name, execution, progress)))
+
+    def load(
+        self, wanted: str, request: Request, meter: Meter, execution: Execution, progress: _Progress
+    ) -> tuple[Engine, str | None]:
+        """The engine, and the reason if `auto` fell back. `progress` gets None at its end."""
+
+        def engine_on(name: str) -> Engine:
+            if name == CUDA and self.gpu:
+                return CudaEngine(request, self.gpu, meter, execution, progress)
+            return HostEngine(request, meter, HostBackend(name, execution, progress, meter))
+
+        if wanted != AUTO:
+            self._require_backend(wanted)
+        try:
+            self.fetch(request, progress)
+            return self._best(engine_on) if wanted == AUTO else (engine_on(wanted), None)
+        finally:
+            progress(None)
+
+    def _best(self, engine_on: Callable[[str], Engine]) -> tuple[Engine, str | None]:
+        reasons = []
+        for name in (CUDA, WEBGPU):
+            if not (outcome := self.check(name)).available:
+                reasons += [outcome.reason] * (name == CUDA)  # most have no WebGPU, and miss none
+            elif name == CUDA or HostBackend(name).is_gpu:  # a software adapter is slower still
+                try:
+                    return engine_on(name), f"Using WebGPU: {reasons[0]}" if reasons else None
+                except CancelledError:
+                    raise
+                except MaskscopeError as error:
+                    reasons.append(str(error))
+        self._require_backend(CPU)
+        return engine_on(CPU), f"Using the CPU: {' '.join(reasons)}"
+
+    def close(self) -> None:
+        if self.gpu:
+            self.gpu.close()

@@ -1,0 +1,70 @@
+"""The window's one export at a time."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from maskscope.app.exports import places
+from maskscope.app.exports.child import ChildExport
+from maskscope.app.exports.outputs import Outputs
+from maskscope.app.exports.progress import Progress
+from maskscope.app.exports.recording import Recording
+from maskscope.app.media.source import Source
+from maskscope.app.projects.document import Document, as_kept
+from maskscope.app.runtime.messages import Messages
+from maskscope.app.session.switches import Switches
+from maskscope.interop.cuda.gpu import Gpu
+
+
+class Exports:
+    """Belongs to the GL thread. Close it before its GPU."""
+
+    def __init__(
+        self, switches: Switches, gpu: Gpu | None, messages: Messages, wake: Callable[[], None]
+    ) -> None:
+        self._switches, self._gpu, self._messages, self._wake = switches, gpu, messages, wake
+        self._running: ChildExport | Recording | None = None
+
+    @property
+    def progress(self) -> Progress | None:
+        return self._running.progress if self._running else None
+
+    @property
+    def recording(self) -> Recording | None:
+        return self._running if isinstance(self._running, Recording) else None
+
+    def start(self, outputs: Outputs, document: Document, source: Source) -> None:
+        """Raises `InputError` if it would replace something, or has nowhere to write."""
+        assert self._running is None
+        places.require_room(outputs, "tick Replace")
+        places.make_folders(outputs)
+        if source.live:
+            self._running = Recording(outputs, source, self._gpu, self._wake)
+            return
+        switches = self._switches
+        arguments = [*outputs.arguments(), f"--backend={switches.backend}"]
+        arguments += ["--no-rewrite"] * (not switches.execution.rewrites)
+        if document.source and document.source != document.address:  # a URL's password is not kept
+            arguments.append(f"--relocate={document.source}")
+        setup = replace(document.setup, model=as_kept(switches.model))
+        self._running = ChildExport(document, setup, arguments, self._wake)
+
+    def stop(self) -> None:
+        """Cancels an export, and finishes a recording."""
+        if self._running:
+            self._running.stop()
+
+    def update(self, source: Source | None) -> None:
+        if (recording := self.recording) and recording.source is not source:
+            recording.stop()
+        if self._running and (outcome := self._running.progress.outcome):
+            for warning in self._running.progress.warnings:
+                self._messages.warn(warning)
+            self._messages.say(*outcome)
+            self.close()
+
+    def close(self) -> str | None:
+        """Gives what became of the one under way."""
+        running, self._running = self._running, None
+        if running:
+            running.close()
+        return running.progress.outcome[0] if running and running.progress.outcome else None

@@ -1,0 +1,55 @@
+"""The window's layout and the recent files, in the user's config folder."""
+
+import json
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from maskscope.interop.system.files import write_atomically
+
+_VERSION = 1
+_MOST_RECENT = 10
+
+
+class Preferences:
+    """With no `home` nothing is kept. A value that makes no sense counts as missing."""
+
+    def __init__(self, home: Path | None) -> None:
+        self._path = home and home / "window.json"
+        self._values = self._read()
+
+    def _read(self) -> dict[str, Any]:
+        with suppress(OSError, ValueError):
+            if self._path and isinstance(values := json.loads(self._path.read_bytes()), dict):
+                return values
+        return {}
+
+    def set(self, **values: Any) -> None:
+        """On top of what other windows have written meanwhile."""
+        self._values = (self._read() or self._values) | values
+        if self._path and self._values.setdefault("version", _VERSION) == _VERSION:
+            with suppress(OSError):  # it costs only these conveniences
+                self._path.parent.mkdir(parents=True, exist_ok=True)
+                write_atomically(self._path, json.dumps(self._values, indent=2).encode())
+
+    def flag(self, name: str, usual: bool) -> bool:
+        value = self._values.get(name)
+        return value if isinstance(value, bool) else usual
+
+    def pair(self, name: str) -> tuple[int, int] | None:
+        match self._values.get(name):
+            case [int(x), int(y)] if max(abs(x), abs(y)) < 1 << 15:
+                return x, y
+        return None
+
+    @property
+    def recent(self) -> list[str]:
+        return _texts(self._values.get("recent"))
+
+    def note_recent(self, address: str) -> None:
+        before = _texts(self._read().get("recent")) or self.recent
+        self.set(recent=list(dict.fromkeys([address, *before]))[:_MOST_RECENT])
+
+
+def _texts(value: object) -> list[str]:
+    return [text for text in value if isinstance(text, str)] if isinstance(value, list) else []

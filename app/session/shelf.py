@@ -1,0 +1,135 @@
+"""The work of one window: a document for each source that it has shown, and where each is saved."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from maskscope.app.media.opening import names_no_file
+from maskscope.app.projects import claims
+from maskscope.app.projects.claims import Offer
+from maskscope.app.projects.document import Document, as_kept
+from maskscope.app.projects.keeper import Keeper
+from maskscope.app.projects.sources import absolute, address_of
+from maskscope.app.runtime.engine import Model
+from maskscope.app.runtime.jobs import FILES, Jobs
+from maskscope.app.runtime.messages import Messages
+from maskscope.app.session.preferences import Preferences
+from maskscope.interop.system.files import is_writable
+from maskscope.models.tracking.history import History
+from maskscope.render.style import Style
+
+LIVE = "A live source cannot be opened again, so nothing is saved. Record it with Export."
+
+
+class Shelf:
+    """Belongs to the GL thread. With no `home`, the config folder, nothing is saved unasked."""
+
+    def __init__(self, home: Path | None, jobs: Jobs, messages: Messages) -> None:
+        self.home, self.preferences = home, Preferences(home)
+        self.current, self.is_live = Document(None), False
+        self.offers: list[Offer] = []
+        self.is_offering = True
+        self._jobs, self._messages = jobs, messages
+        self._keeper = Keeper(home, messages.post)
+        self._documents: list[Document] = []  # the newest last
+        self._model: Model = None
+        self._scene = self.current.editor.work.scene
+
+    def look_for_offers(self) -> None:
+        if home := self.home:
+            self._jobs.submit(
+                FILES, "Starting", lambda: partial(setattr, self, "offers", claims.offers(home))
+            )
+
+    def decline(self, offer: Offer) -> None:
+        assert self.home is not None
+        self.offers.remove(offer)
+        self._jobs.submit(FILES, "Discarding", partial(claims.decline, self.home, offer))
+
+    def of_source(self, text: str | None) -> Document | None:
+        address = address_of(text)
+        return next((d for d in self._documents[::-1] if text and d.address == address), None)
+
+    def of_project(self, path: Path) -> Document | None:
+        return next((d for d in self._documents if d.path == path.resolve()), None)
+
+    def show(
+        self, document: Document, is_live: bool, is_given: bool = False, keeps_model: bool = False
+    ) -> None:
+        """Objects that were `given`, and can be had again, get no draft until they are changed.
+
+        If it `keeps_model`, the one that happens to be running does not become its own.
+        """
+        left, self.current, self.is_live = self.current, document, is_live
+        if left is not document:
+            self._leave(left)
+        while document.remarks:
+            self._messages.warn(document.remarks.pop())
+        if not keeps_model:
+            self._model = None
+        if not is_live:
+            self._documents = [d for d in self._documents if d is not document] + [document]
+            self._keeper.watch(document, document.editor.work.scene if is_given else None)
+        self.offers = [offer for offer in self.offers if offer.path != document.path]
+        self._note_recent(document)
+
+    def _leave(self, document: Document) -> None:
+        document.editor.work.history.rest()
+        if document not in self._documents:
+            document.editor.work.history = History()
+        elif not (document.path or document.editor.objects or document.editor.can_undo):
+            self._documents.remove(document)
+            self._jobs.submit(FILES, "Closing", partial(self._put_away, document))
+
+    def _put_away(self, document: Document) -> None:
+        self._keeper.put_away(document)
+
+    def _note_recent(self, document: Document) -> None:
+        place = document.path if self.is_named(document) else document.source
+        if self.home and place and not names_no_file(str(place)):
+            self._jobs.submit(
+                FILES, "Opening", lambda: self.preferences.note_recent(absolute(place))
+            )
+
+    def is_named(self, document: Document) -> bool:
+        return bool(document.path) and not self._keeper.is_draft(document)
+
+    def update(self, model: Model, style: Style, frame: int | None) -> None:
+        """A model counts once it has loaded, so that a project keeps one that is out of reach."""
+        document, setup = self.current, self.current.setup
+        if model is not self._model:
+            self._model, setup = model, replace(setup, model=as_kept(model) or setup.model)
+        if style != setup.style or frame not in (None, setup.frame):
+            setup = replace(setup, style=style, frame=setup.frame if frame is None else frame)
+        document.setup = setup
+        if (scene := document.editor.work.scene) is not self._scene:
+            self._scene = scene
+            self._keeper.hurry()
+
+    def save_as(self, path: Path) -> None:
+        document = self.current
+
+        def done() -> None:
+            self._note_recent(document)
+            self._messages.say(f"Saved {path}. Changes now go there as they are made.")
+
+        def task() -> Callable[[], None]:
+            self._keeper.save_as(document, path)
+            return done
+
+        self._jobs.submit(FILES, f"Saving {path.name}", task)
+
+    @property
+    def usual_place(self) -> Path:
+        """The project's, or else the source's, without a suffix."""
+        document = self.current
+        if self.is_named(document) and document.path:
+            return document.path.with_suffix("")
+        address = document.address
+        folder = Path(address).parent if address and not names_no_file(address) else Path.home()
+        return (folder if is_writable(folder) else Path.home()) / document.stem
+
+    def close(self) -> list[str]:
+        """Gives what the user should know of the work's fate."""
+        return self._keeper.close()

@@ -1,0 +1,1 @@
+"""The CUDA device, its streams, memory and kernels, and the GL objects that it maps."""

@@ -1,0 +1,194 @@
+"""The one CUDA device and its primary context."""
+
+import sys
+import threading
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from maskscope.interop.cuda.driver import bindings, check, cu, loss, quick
+from maskscope.interop.cuda.kernels import NO_DEFINES, Defines, Kernel, cached_cubin
+from maskscope.interop.gl.context import GlContext
+from maskscope.interop.system.errors import CudaError, InputError, OwnershipError, UnavailableError
+
+_OLDEST_DRIVER = 13000
+_OLDEST_ARCHITECTURE = 75
+_ON_A_LAPTOP = "High performance for python.exe" if sys.platform == "win32" else "PRIME offload"
+
+# Held to capture a graph, and for whatever synchronises the device, which would spoil a capture.
+DEVICE_SYNC = threading.RLock()
+
+
+def _start_driver() -> None:
+    bindings()
+    try:
+        cu.cuInit(0)
+    except CudaError as error:
+        if error.status == "CUDA_ERROR_NO_DEVICE":
+            raise UnavailableError(
+                "The NVIDIA driver sees no GPU; check `nvidia-smi` and CUDA_VISIBLE_DEVICES."
+            ) from error
+        raise UnavailableError(
+            f"The NVIDIA driver did not start ({error.status}); reboot or reinstall it."
+        ) from error
+    except (RuntimeError, OSError) as error:
+        raise UnavailableError(
+            "No NVIDIA driver was found; CUDA needs an NVIDIA GPU with driver 580 or later."
+        ) from error
+    version = cu.cuDriverGetVersion()
+    if version < _OLDEST_DRIVER:
+        raise UnavailableError(
+            f"The NVIDIA driver supports CUDA {version // 1000}.{version % 1000 // 10} and "
+            "maskscope needs 13.0; install driver 580 or later."
+        )
+
+
+@cache
+def _has_driver() -> bool:
+    with suppress(UnavailableError):
+        _start_driver()
+        return True
+    return False
+
+
+@contextmanager
+def cuda_as_found() -> Iterator[None]:
+    """Gives the thread back its context and its capture mode."""
+    if not _has_driver():
+        yield
+        return
+    context, mode = cu.cuCtxGetCurrent(), _relax_capture()
+    try:
+        yield
+    finally:
+        cu.cuThreadExchangeStreamCaptureMode(mode)
+        cu.cuCtxSetCurrent(context)
+
+
+def _relax_capture() -> Any:
+    """ONNX Runtime captures in global mode, which our allocations would otherwise break."""
+    relaxed = bindings().CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
+    return cu.cuThreadExchangeStreamCaptureMode(relaxed)
+
+
+def _usual_device(context: GlContext | None) -> int:
+    if context is not None:
+        # With GL elsewhere inference still works, and the zero-copy check gives the reason.
+        with suppress(UnavailableError):
+            return device_behind(context)
+    return int(cu.cuCtxGetDevice()) if int(cu.cuCtxGetCurrent()) else 0
+
+
+def device_behind(context: GlContext) -> int:
+    """The CUDA device that draws `context`. Raises with the remedy where there is none."""
+    context.enter()
+    everything = bindings().CUGLDeviceList.CU_GL_DEVICE_LIST_ALL
+    try:
+        count, devices = cu.cuGLGetDevices(1, everything)
+    except CudaError as error:
+        raise UnavailableError(explain_no_sharing(context.renderer, error.status)) from error
+    if not count:
+        raise UnavailableError(explain_no_sharing(context.renderer, "no CUDA device"))
+    return int(devices[0])
+
+
+def require_sharing(context: GlContext, gpu: "Gpu") -> None:
+    if device_behind(context) != gpu.ordinal:
+        raise UnavailableError(
+            f"OpenGL runs on {context.renderer} and CUDA on another GPU, the {gpu.name}; "
+            "choose one with CUDA_VISIBLE_DEVICES."
+        )
+
+
+def explain_no_sharing(renderer: str, status: str) -> str:
+    if status == "CUDA_ERROR_OPERATING_SYSTEM" and "D3D12" in renderer:
+        return "WSL2 cannot share GL buffers with CUDA; use the copy route, or run natively."
+    return (
+        f"OpenGL runs on {renderer}, which CUDA cannot share buffers with ({status}); run "
+        f"OpenGL on the NVIDIA GPU ({_ON_A_LAPTOP} on a hybrid laptop, no remote desktop)."
+    )
+
+
+class Gpu:
+    """Any thread may use it after `bind`. Whoever opens it closes it, after all its streams."""
+
+    def __init__(
+        self, context: GlContext | None = None, is_guest: bool = False, ordinal: int | None = None
+    ) -> None:
+        """A guest in another program leaves the context's flags to that."""
+        _start_driver()
+        self.ordinal = _usual_device(context) if ordinal is None else ordinal
+        if self.ordinal not in range(count := cu.cuDeviceGetCount()):
+            raise InputError(
+                f"There is no CUDA device {ordinal!r}; they run from 0 to {count - 1}."
+            )
+        self._device = cu.cuDeviceGet(self.ordinal)
+        self.name: str = cu.cuDeviceGetName(128, self._device).split(b"\0")[0].decode()
+        major, minor = (self._attribute(f"COMPUTE_CAPABILITY_{n}") for n in ("MAJOR", "MINOR"))
+        self.architecture = 10 * major + minor
+        self.multiprocessors = self._attribute("MULTIPROCESSOR_COUNT")
+        if self.architecture < _OLDEST_ARCHITECTURE:
+            raise UnavailableError(
+                f"The {self.name} is too old for CUDA 13, which needs an RTX 20 series or later."
+            )
+        _, active = cu.cuDevicePrimaryCtxGetState(self._device)
+        if not (active or is_guest):
+            # FFmpeg shares the primary context only with this flag.
+            blocking = bindings().CUctx_flags.CU_CTX_SCHED_BLOCKING_SYNC
+            cu.cuDevicePrimaryCtxSetFlags(self._device, int(blocking))
+        self._context: int | None = int(cu.cuDevicePrimaryCtxRetain(self._device))
+        self._thread = threading.local()
+        self._modules: dict[Hashable, Any] = {}
+        self._lock = threading.Lock()
+        self._used_at_start = self.used_bytes()
+
+    def _attribute(self, name: str) -> int:
+        attribute = getattr(bindings().CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
+        return int(cu.cuDeviceGetAttribute(attribute, self._device))
+
+    def bind(self) -> None:
+        """Makes the context current on this thread."""
+        if self._context is None:
+            raise OwnershipError("The GPU was used after it was closed.")
+        check("cuCtxSetCurrent", quick.cuCtxSetCurrent(self._context))
+        if not self._thread.__dict__:
+            self._thread.mode_before = _relax_capture()
+
+    def kernel(self, source: Path, name: str, defines: Defines = NO_DEFINES) -> Kernel:
+        self.bind()
+        variant = source, *defines.items()
+        if variant not in self._modules:
+            cubin = cached_cubin(source, self.architecture, defines)  # others need not wait for it
+            with self._lock:
+                if variant not in self._modules:
+                    self._modules[variant] = cu.cuModuleLoadData(cubin)
+        return Kernel(name, int(cu.cuModuleGetFunction(self._modules[variant], name.encode())))
+
+    def used_bytes(self) -> int:
+        """Of the whole device, other programs included."""
+        self.bind()
+        free, total = cu.cuMemGetInfo()
+        return int(total - free)
+
+    def require_alive(self) -> None:
+        """For after a failure, which another library may have been the one to report."""
+        with suppress(CudaError):
+            self.used_bytes()
+        if lost := loss():
+            raise UnavailableError(lost)
+
+    def grown_bytes(self) -> int:
+        return max(0, self.used_bytes() - self._used_at_start)
+
+    def close(self) -> None:
+        if self._context is None:
+            return
+        try:
+            self.bind()
+            while self._modules:
+                cu.cuModuleUnload(self._modules.popitem()[1])
+        finally:
+            # The context stays retained: ONNX Runtime holds on to it until the process ends.
+            self._context = None

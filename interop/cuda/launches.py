@@ -1,0 +1,73 @@
+"""Kernel launches that are put together once, and then run as one CUDA graph."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Any
+
+from maskscope.interop.cuda.driver import bindings, check, cu, quick
+from maskscope.interop.cuda.kernels import Kernel
+from maskscope.interop.cuda.stream import Arguments, Stream
+from maskscope.interop.system.errors import OwnershipError
+
+
+@dataclass(frozen=True)
+class Shaped:
+    """A kernel with the size of its blocks."""
+
+    kernel: Kernel
+    threads: int
+    shared_bytes: int = 0
+
+    def __post_init__(self) -> None:
+        if self.shared_bytes:  # more than 48 KiB must be asked for
+            most = bindings().CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+            cu.cuFuncSetAttribute(self.kernel.function, most, self.shared_bytes)
+
+    @property
+    def blocks_per_multiprocessor(self) -> int:
+        block = self.kernel.function, self.threads, self.shared_bytes
+        return int(cu.cuOccupancyMaxActiveBlocksPerMultiprocessor(*block))
+
+
+@dataclass(frozen=True)
+class Launch:
+    shaped: Shaped
+    grid: tuple[int, int, int]
+    arguments: tuple[int | float, ...]  # arrays as addresses
+
+    def node(self, packer: Arguments) -> Any:
+        node, shaped = bindings().CUDA_KERNEL_NODE_PARAMS(), self.shaped
+        node.func, node.sharedMemBytes = shaped.kernel.function, shaped.shared_bytes
+        node.gridDimX, node.gridDimY, node.gridDimZ = self.grid
+        node.blockDimX, node.blockDimY, node.blockDimZ = shaped.threads, 1, 1
+        node.kernelParams = packer.pack(self.arguments)
+        return node
+
+
+class LaunchGraph:
+    """Runs its launches in order. It is built, not captured, so no other thread is held up.
+
+    It belongs to the stream, and so must the memory that it names.
+    """
+
+    def __init__(self, stream: Stream, launches: Sequence[Launch]) -> None:
+        self._stream = stream
+        with ExitStack() as stack:
+            graph, packer = cu.cuGraphCreate(0), Arguments()
+            before: list[Any] = []
+            stack.callback(cu.cuGraphDestroy, graph)
+            for launch in launches:
+                before = [cu.cuGraphAddKernelNode(graph, before, len(before), launch.node(packer))]
+            self._handle: int | None = int(cu.cuGraphInstantiate(graph, 0))
+        stream.on_close(self._destroy)
+        cu.cuGraphUpload(self._handle, stream.handle)
+
+    def run(self) -> None:
+        if self._handle is None:
+            raise OwnershipError("A CUDA graph was run after its stream was closed.")
+        check("cuGraphLaunch", quick.cuGraphLaunch(self._handle, self._stream.handle))
+
+    def _destroy(self) -> None:
+        handle, self._handle = self._handle, None
+        cu.cuGraphExecDestroy(handle)

@@ -1,0 +1,54 @@
+"""Device memory for results on their way from the inference stream to a reader's."""
+
+import queue
+
+from numpy.typing import DTypeLike
+
+from maskscope.interop.cuda.arrays import DeviceArray
+from maskscope.interop.cuda.buffers import DeviceBuffer
+from maskscope.interop.cuda.stream import Event, Stream
+from maskscope.interop.system.errors import OwnershipError
+
+_PATIENCE_S = 10
+
+
+class Slot:
+    def __init__(self, stream: Stream, home: "queue.Queue[Slot]") -> None:
+        self.gpu = stream.gpu
+        self.rgba = DeviceBuffer(stream)
+        self._findings = DeviceBuffer(stream), DeviceBuffer(stream)
+        self.written, self.read = Event(stream), Event(stream)
+        self._home = home
+
+    def array(self, shape: tuple[int, ...], dtype: DTypeLike, second: bool = False) -> DeviceArray:
+        """One of two, for what the model finds."""
+        return self._findings[second].array(shape, dtype)
+
+    def give_back(self) -> None:
+        self._home.put(self)
+
+
+class Ring:
+    """The writer's thread takes slots; any thread gives them back. The stream owns the memory."""
+
+    def __init__(self, stream: Stream, size: int) -> None:
+        self._free: queue.Queue[Slot] = queue.Queue()
+        self._size = size
+        for _ in range(size):
+            self._free.put(Slot(stream, self._free))
+
+    def take(self) -> Slot:
+        """A slot that the GPU has finished writing and reading."""
+        try:
+            slot = self._free.get(timeout=_PATIENCE_S)
+        except queue.Empty:
+            raise OwnershipError("A result was never released by its reader.") from None
+        slot.written.wait()
+        slot.read.wait()
+        return slot
+
+    def close(self) -> None:
+        """Waits for every reader."""
+        while self._size:
+            self._size -= 1
+            self.take()

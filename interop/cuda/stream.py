@@ -1,0 +1,259 @@
+"""A CUDA stream with its launches, copies, events and timing."""
+
+import ctypes
+import struct
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, ExitStack, suppress
+from functools import cache
+
+from maskscope.interop.cuda.arrays import DeviceArray, HostArray
+from maskscope.interop.cuda.driver import NOT_READY, bindings, check, cu, quick
+from maskscope.interop.cuda.gpu import Gpu
+from maskscope.interop.cuda.kernels import Kernel
+from maskscope.interop.profiling.meter import Clock, Meter, Traffic
+from maskscope.interop.profiling.timers import GpuTimer
+from maskscope.interop.system.errors import CudaError, OwnershipError, UnavailableError
+
+BLOCK = (32, 8)
+_MAX_GRID = (2**31 - 1, 65535)
+_SMALL_UPLOAD = 1 << 16  # the driver takes these along with the call
+_ROWS = struct.Struct("16Q")  # CUDA_MEMCPY2D
+_ON_DEVICE = 2
+_URGENT = -1  # lower is sooner
+
+Argument = DeviceArray | int | float  # an int arrives as `i64`, a float as `float`
+
+
+class Event:
+    """A point in a stream. One that was never recorded counts as passed."""
+
+    def __init__(self, stream: "Stream", timed: bool = False) -> None:
+        flags = bindings().CUevent_flags
+        stream.gpu.bind()
+        self._handle: int | None = int(
+            cu.cuEventCreate(0 if timed else int(flags.CU_EVENT_DISABLE_TIMING))
+        )
+        stream.on_close(self._destroy)
+
+    @property
+    def handle(self) -> int:
+        if self._handle is None:
+            raise OwnershipError("A CUDA event was used after its stream was closed.")
+        return self._handle
+
+    def passed(self) -> bool:
+        status = quick.cuEventQuery(self.handle)
+        if status and status != NOT_READY:
+            check("cuEventQuery", status)
+        return not status
+
+    def wait(self) -> None:
+        if not self.passed():
+            cu.cuEventSynchronize(self.handle)
+
+    def milliseconds_since(self, other: "Event") -> float:
+        """Both are timed, and have passed."""
+        answer = ctypes.c_float()
+        status = quick.cuEventElapsedTime(ctypes.byref(answer), other.handle, self.handle)
+        check("cuEventElapsedTime", status)
+        return answer.value
+
+    def _destroy(self) -> None:
+        handle, self._handle = self._handle, None
+        cu.cuEventDestroy(handle)
+
+
+class _EventPair:
+    def __init__(self, stream: "Stream") -> None:
+        self._stream = stream
+        self._start, self._stop = Event(stream, timed=True), Event(stream, timed=True)
+
+    def start(self) -> None:
+        self._stream.record(self._start)
+
+    def stop(self) -> None:
+        self._stream.record(self._stop)
+
+    def milliseconds(self) -> float | None:
+        if not self._stop.passed():
+            return None
+        return self._stop.milliseconds_since(self._start)
+
+    def began(self) -> float:
+        assert self._stream.origin
+        event, moment = self._stream.origin
+        return moment + self._start.milliseconds_since(event) / 1e3
+
+
+@cache
+def _layout(kinds: tuple[type, ...]) -> struct.Struct:
+    return struct.Struct("".join("f4x" if issubclass(kind, float) else "q" for kind in kinds))
+
+
+class Arguments:
+    """A kernel's arguments as the driver reads them. The bindings' own packing is slow."""
+
+    _MOST = 64
+
+    def __init__(self) -> None:
+        self._values = (ctypes.c_int64 * self._MOST)()
+        first = ctypes.addressof(self._values)
+        self._pointers = (ctypes.c_void_p * self._MOST)(*range(first, first + 8 * self._MOST, 8))
+
+    def pack(self, arguments: Sequence[Argument]) -> int:
+        """The address holds until the next call."""
+        values = [a.address if type(a) is DeviceArray else a for a in arguments]
+        _layout(tuple(map(type, arguments))).pack_into(self._values, 0, *values)
+        return ctypes.addressof(self._pointers)
+
+
+class Stream:
+    """Used by one thread at a time. Closing it finishes its work, then frees all made for it."""
+
+    def __init__(
+        self, gpu: Gpu, meter: Meter, *, urgent: bool = False, follows_default: bool = False
+    ) -> None:
+        """One that `follows_default` takes turns with the default stream, in the order of calls."""
+        gpu.bind()
+        self.gpu = gpu
+        self.meter = meter
+        self.timer = GpuTimer(meter, Clock.CUDA, lambda: _EventPair(self))
+        flags = 0 if follows_default else int(bindings().CUstream_flags.CU_STREAM_NON_BLOCKING)
+        self._handle: int | None = int(
+            cu.cuStreamCreateWithPriority(flags, _URGENT if urgent else 0)
+        )
+        self._owned = ExitStack()
+        self._arguments = Arguments()
+        self.origin = self._find_origin() if meter.is_tracing else None
+
+    def _find_origin(self) -> tuple[Event, float]:
+        """An event with its moment on the meter's clock."""
+        event = Event(self, timed=True)
+        self.record(event)
+        while not event.passed():  # waiting would add the time to wake up
+            pass
+        return event, self.meter.now()
+
+    @property
+    def handle(self) -> int:
+        if self._handle is None:
+            raise OwnershipError("A CUDA stream was used after it was closed.")
+        return self._handle
+
+    def on_close(self, release: Callable[[], None]) -> None:
+        self._owned.callback(release)
+
+    def stage(self, name: str) -> AbstractContextManager[None]:
+        return self.timer.stage(name)
+
+    def launch(
+        self,
+        kernel: Kernel,
+        threads_xy: tuple[int, int],
+        *arguments: Argument,
+        shared_bytes: int = 0,
+    ) -> None:
+        """Covers `threads_xy` with blocks."""
+        across, down = -(-threads_xy[0] // BLOCK[0]), -(-threads_xy[1] // BLOCK[1])
+        if not (0 < across <= _MAX_GRID[0] and 0 < down <= _MAX_GRID[1]):
+            raise ValueError(f"{kernel.name} cannot be launched on {threads_xy} threads.")
+        packed = self._arguments.pack(arguments)
+        if status := quick.cuLaunchKernel(
+            kernel.function, across, down, 1, *BLOCK, 1, shared_bytes, self.handle, packed, None
+        ):
+            check(f"The launch of {kernel.name}", status)
+
+    def copy(self, target: DeviceArray, source: DeviceArray) -> None:
+        _require_alike(target, source.nbytes, source.packed)
+        copy = target.address, source.address, source.nbytes, self.handle
+        check("cuMemcpyDtoDAsync", quick.cuMemcpyDtoDAsync(*copy))
+
+    def copy_rows(self, target: DeviceArray, address: int, pitch: int) -> None:
+        """Fills a packed matrix from rows in device memory that is not ours."""
+        rows, row_bytes = target.shape[0], target.strides[0]
+        source = 0, 0, _ON_DEVICE, 0, address, 0, pitch
+        copy = _ROWS.pack(
+            *source, 0, 0, _ON_DEVICE, 0, target.address, 0, row_bytes, row_bytes, rows
+        )
+        check("cuMemcpy2DAsync", quick.cuMemcpy2DAsync(copy, self.handle))
+
+    def upload(
+        self, target: DeviceArray, source: HostArray, traffic: Traffic | None = Traffic.TO_DEVICE
+    ) -> None:
+        """A pinned `source` must stay unchanged until the stream has passed this point."""
+        _require_alike(target, source.nbytes, source.flags.c_contiguous)
+        copy = target.address, source.ctypes.data, source.nbytes, self.handle
+        if source.nbytes <= _SMALL_UPLOAD:
+            check("cuMemcpyHtoDAsync", quick.cuMemcpyHtoDAsync(*copy))
+        else:
+            cu.cuMemcpyHtoDAsync(*copy)
+        if traffic:
+            self.meter.count(traffic, source.nbytes)
+
+    def download(
+        self, target: HostArray, source: DeviceArray, traffic: Traffic, is_pinned: bool = False
+    ) -> None:
+        """Into memory that is not pinned, it waits for the stream."""
+        _require_alike(source, target.nbytes, target.flags.c_contiguous)
+        copy = target.ctypes.data, source.address, source.nbytes, self.handle
+        if is_pinned:
+            check("cuMemcpyDtoHAsync", quick.cuMemcpyDtoHAsync(*copy))
+        else:
+            cu.cuMemcpyDtoHAsync(*copy)
+        self.meter.count(traffic, source.nbytes)
+
+    def zero(self, target: DeviceArray) -> None:
+        status = quick.cuMemsetD8Async(target.address, 0, target.nbytes, self.handle)
+        check("cuMemsetD8Async", status)
+
+    def record(self, event: Event) -> None:
+        check("cuEventRecord", quick.cuEventRecord(event.handle, self.handle))
+
+    def wait_for(self, event: Event) -> None:
+        """Holds back the stream, not the caller."""
+        check("cuStreamWaitEvent", quick.cuStreamWaitEvent(self.handle, event.handle, 0))
+
+    def abandon_capture(self) -> None:
+        """A run that fails during graph capture leaves the stream capturing, and so unusable."""
+        if int(cu.cuStreamIsCapturing(self.handle)):
+            with suppress(CudaError):  # ending a spoilt capture reports that it was spoilt
+                cu.cuGraphDestroy(cu.cuStreamEndCapture(self.handle))
+
+    def finish(self) -> None:
+        self.gpu.bind()
+        cu.cuStreamSynchronize(self.handle)
+
+    def close(self) -> None:
+        if self._handle is None:
+            return
+        try:
+            with self._owned:
+                self.finish()
+        finally:
+            handle, self._handle = self._handle, None
+            cu.cuStreamDestroy(handle)
+
+
+class LazyStream:
+    """Made on first need, since work on the host must go on even where CUDA does not."""
+
+    def __init__(self, gpu: Gpu | None, meter: Meter) -> None:
+        self._gpu, self._meter = gpu, meter
+        self._stream: Stream | None = None
+
+    def get(self) -> Stream:
+        """With its GPU bound."""
+        if self._gpu is None:
+            raise UnavailableError("CUDA does not work here, so its arrays cannot be used.")
+        self._gpu.bind()
+        self._stream = self._stream or Stream(self._gpu, self._meter)
+        return self._stream
+
+    def close(self) -> None:
+        if self._stream:
+            self._stream.close()
+
+
+def _require_alike(array: DeviceArray, other_bytes: int, other_packed: bool) -> None:
+    if array.nbytes != other_bytes or not (array.packed and other_packed):
+        raise ValueError("A copy needs two packed arrays of one size.")

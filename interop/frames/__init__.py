@@ -1,0 +1,1 @@
+"""Pictures and results, which the other folders exchange, and colour conversion."""

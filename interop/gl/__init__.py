@@ -1,0 +1,1 @@
+"""OpenGL contexts, each with one owner thread."""

@@ -1,0 +1,1 @@
+"""Measures stage times, frame times and host traffic."""

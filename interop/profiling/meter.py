@@ -1,0 +1,266 @@
+"""What was measured: stage times, frame times and the bytes that crossed to or from the host."""
+
+import math
+import threading
+import time
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import NamedTuple
+
+from maskscope.interop.profiling import nvtx
+
+# In the order of a frame's way.
+STAGES = (
+    "read",
+    "upload",
+    "colour",
+    "preprocess",
+    "inference",
+    "encoder",
+    "tracking",
+    "preview",
+    "result_upload",
+    "masks",
+    "download",
+    "textures",
+    "draw",
+)
+RECENT_FRAMES = 120
+_MOST_SWITCHES = 2
+_SAME_SWITCH_S = 1.0  # the decoder follows the backend a few frames later
+_MOST_TRACED_FRAMES = 20_000
+# Timing each of 400 frames a second would slow them, so past a rate only a few are timed.
+_FAST_RATE, _RATE_FROM, _TIMED_WHEN_FAST = 75, 8, 20
+
+
+class Clock(StrEnum):
+    CPU = "cpu"
+    CUDA = "cuda"
+    GL = "gl"
+
+
+class Traffic(StrEnum):
+    TO_DEVICE = "to_device"  # pixels and scores on the way to the screen
+    TO_HOST = "to_host"
+    COUNTERS = "counters"  # for the legend and the cursor
+    TRACKING = "tracking"  # prompts, and masks to and from the history
+    EXPORT = "export"  # exports, screenshots and self-checks
+
+
+@dataclass(frozen=True)
+class Spread:
+    """In milliseconds."""
+
+    p50: float
+    p99: float
+
+
+class Span(NamedTuple):
+    stage: str
+    clock: Clock
+    milliseconds: float
+    began: float | None  # on the meter's clock; the GPU's are known only in a trace
+    thread: str
+
+
+@dataclass(eq=False, slots=True)
+class FrameRecord:
+    """One frame's way. The GPU's spans come in some time after it was shown."""
+
+    index: int
+    is_timed: bool = True
+    arrived: float = 0.0  # when the source delivered it
+    shown: float = 0.0
+    frame_time_ms: float | None = None  # since the one before, during playback
+    follows_switch: bool = False
+    spans: list[Span] = field(default_factory=list)
+
+    @property
+    def latency_ms(self) -> float:
+        return (self.shown - self.arrived) * 1e3
+
+
+@dataclass(frozen=True)
+class Report:
+    frames: int
+    dropped: int
+    frame_times_ms: tuple[float, ...]
+    latency: Spread | None
+    stages: dict[str, tuple[Clock, Spread]]  # where each one's work is done
+    host_stages: dict[str, Spread]  # what each one takes of its thread's time
+    bytes_per_frame: dict[Traffic, float]
+
+
+@dataclass(frozen=True)
+class Switch:
+    """What ran before it, and how well."""
+
+    setup: str
+    report: Report
+
+
+def _spread(samples: Iterable[float]) -> Spread:
+    """By nearest rank."""
+    ranked = sorted(samples)
+    return Spread(*(ranked[math.ceil(share * len(ranked)) - 1] for share in (0.5, 0.99)))
+
+
+class _Thread(threading.local):
+    frame: FrameRecord | None = None
+
+    def __init__(self) -> None:
+        self.name = threading.current_thread().name
+
+
+class _NamedStage:
+    """For NVIDIA's profilers."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __enter__(self) -> None:
+        nvtx.push(self._name)
+
+    def __exit__(self, *_: object) -> None:
+        nvtx.pop()
+
+
+_UNTIMED = {name: _NamedStage(name) for name in STAGES}
+
+
+class Meter:
+    """Any thread may record. It keeps the last `samples` of each time."""
+
+    def __init__(
+        self,
+        samples: int | None = 240,
+        now: Callable[[], float] = time.perf_counter,
+        tracing: bool = False,
+    ) -> None:
+        self.now, self.is_tracing = now, tracing
+        self.setup = ""  # in words, for the next switch to be filed under
+        self.traced: deque[FrameRecord] = deque(maxlen=_MOST_TRACED_FRAMES)
+        self._samples = samples
+        self._lock = threading.RLock()
+        self._thread = _Thread()
+        self.reset()
+
+    def reset(self) -> None:
+        with self._lock:
+            self.switches: tuple[Switch, ...] = ()
+            self._recent: deque[FrameRecord] = deque(maxlen=RECENT_FRAMES)
+            self._has_switched, self._switched_at = False, -math.inf
+            self._start_afresh()
+
+    def _start_afresh(self) -> None:
+        self._times: dict[tuple[str, Clock], deque[float]] = {}
+        self._frame_times: deque[float] = deque(maxlen=self._samples)
+        self._latencies: deque[float] = deque(maxlen=self._samples)
+        self._bytes: Counter[Traffic] = Counter()
+        self._frames = self._dropped = 0
+        self._begun: deque[float] = deque(maxlen=_RATE_FROM)
+        self._last_timed = -math.inf
+        self._last_shown: float | None = None
+
+    def switch(self) -> None:
+        """Something else runs from here on. Figures from playback are kept, to compare with."""
+        with self._lock:
+            if self._frame_times and self.now() - self._switched_at > _SAME_SWITCH_S:
+                newest = Switch(self.setup, self.report())
+                self.switches = (newest, *self.switches)[:_MOST_SWITCHES]
+                self._has_switched, self._switched_at = True, self.now()
+            self._start_afresh()
+
+    def begin(self, index: int) -> FrameRecord:
+        """A record, which is this thread's `frame` from now on."""
+        now, begun = self.now(), self._begun
+        is_fast = len(begun) == _RATE_FROM and 0 < now - begun[0] < _RATE_FROM / _FAST_RATE
+        is_timed = self.is_tracing or not is_fast or now - self._last_timed >= 1 / _TIMED_WHEN_FAST
+        begun.append(now)
+        if is_timed:
+            self._last_timed = now
+        self._thread.frame = record = FrameRecord(index, is_timed)
+        return record
+
+    @property
+    def frame(self) -> FrameRecord | None:
+        """What this thread is working on."""
+        return self._thread.frame
+
+    @frame.setter
+    def frame(self, record: FrameRecord | None) -> None:
+        self._thread.frame = record
+
+    def record(
+        self,
+        stage: str,
+        clock: Clock,
+        milliseconds: float,
+        frame: FrameRecord | None = None,
+        began: float | None = None,
+    ) -> None:
+        with self._lock:
+            if (times := self._times.get((stage, clock))) is None:
+                self._times[stage, clock] = times = deque(maxlen=self._samples)
+            times.append(milliseconds)
+        if frame:
+            frame.spans.append(Span(stage, clock, milliseconds, began, self._thread.name))
+
+    def stage(self, name: str) -> AbstractContextManager[None]:
+        """Times a block on the host, if this thread's frame is one to be timed."""
+        frame = self._thread.frame
+        return _UNTIMED[name] if frame and not frame.is_timed else self._timed(name, frame)
+
+    @contextmanager
+    def _timed(self, name: str, frame: FrameRecord | None) -> Iterator[None]:
+        with _UNTIMED[name]:
+            began = self.now()
+            yield
+            self.record(name, Clock.CPU, (self.now() - began) * 1e3, frame, began)
+
+    def count(self, traffic: Traffic, size: int) -> None:
+        with self._lock:
+            self._bytes[traffic] += size
+
+    def dropped(self, frames: int = 1) -> None:
+        with self._lock:
+            self._dropped += frames
+
+    def shown(self, frame: FrameRecord) -> None:
+        frame.shown, self.frame = self.now(), None
+        with self._lock:
+            self._frames += 1
+            self._latencies.append(frame.latency_ms)
+            if self._last_shown is not None:
+                frame.frame_time_ms = (frame.shown - self._last_shown) * 1e3
+                frame.follows_switch, self._has_switched = self._has_switched, False
+                self._frame_times.append(frame.frame_time_ms)
+                self._recent.append(frame)
+            self._last_shown = frame.shown
+            if self.is_tracing:
+                self.traced.append(frame)
+
+    def interrupt(self) -> None:
+        """A pause or a seek is not a slow frame."""
+        with self._lock:
+            self._last_shown = None
+
+    def recent(self) -> list[FrameRecord]:
+        """The last frames of playback, from both sides of a switch."""
+        with self._lock:
+            return list(self._recent)
+
+    def report(self) -> Report:
+        with self._lock:
+            times = {key: list(samples) for key, samples in self._times.items()}
+            frames, dropped, latencies = self._frames, self._dropped, list(self._latencies)
+            frame_times = tuple(self._frame_times)
+            traffic = {kind: self._bytes[kind] / max(frames, 1) for kind in Traffic}
+        spreads = [(n, c, _spread(times[n, c])) for n in STAGES for c in Clock if (n, c) in times]
+        stages = {name: (clock, spread) for name, clock, spread in spreads}  # the CPU's come first
+        on_host = {name: spread for name, clock, spread in spreads if clock is Clock.CPU}
+        latency = _spread(latencies) if latencies else None
+        return Report(frames, dropped, frame_times, latency, stages, on_host, traffic)

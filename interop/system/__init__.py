@@ -1,0 +1,1 @@
+"""Errors, files, URLs and the heap: what needs neither GL nor CUDA."""

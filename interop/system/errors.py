@@ -1,0 +1,66 @@
+"""Errors whose text is a sentence for the user: the cause and, where there is one, the remedy."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from maskscope.interop.system.urls import without_secrets
+
+
+class MaskscopeError(Exception):
+    """A failure that we can explain."""
+
+
+class InputError(MaskscopeError):
+    """A wrong call or a bad file."""
+
+
+class UnavailableError(MaskscopeError):
+    """This machine lacks something that the job needs."""
+
+
+class OwnershipError(MaskscopeError):
+    """A GL or CUDA object was used on the wrong thread, or at the wrong time."""
+
+
+class CudaError(MaskscopeError):
+    """A CUDA call returned an error."""
+
+    def __init__(self, call: str, status: str, code: int) -> None:
+        told = f"{call} failed with {status} ({code})"
+        if status == "CUDA_ERROR_OUT_OF_MEMORY":
+            told = (
+                f"The GPU is out of memory ({told}); close other programs that use it, or choose a "
+                "smaller model or size, or the CPU"
+            )
+        super().__init__(f"{told}.")
+        self.status = status
+
+
+@dataclass(frozen=True)
+class Availability:
+    """The outcome of really trying something: what worked, or why it did not."""
+
+    available: bool
+    reason: str
+
+    @classmethod
+    def of(cls, attempt: Callable[[], str]) -> "Availability":
+        try:
+            return cls(True, attempt())
+        except MaskscopeError as error:
+            return cls(False, str(error))
+
+
+def explain(error: BaseException, given: Iterable[str] = ()) -> str:
+    """One line for any error, also one that we did not foresee. It keeps `given` URLs' secrets."""
+    text = " ".join(without_secrets(str(error), given).split())
+    return text if isinstance(error, MaskscopeError) else f"{type(error).__name__}: {text}"
+
+
+def catchable(error: BaseException) -> Exception:
+    """A library's `sys.exit` on a worker's thread is a failure like any other."""
+    return error if isinstance(error, Exception) else RuntimeError(f"A worker ended: {error!r}")
+
+
+def exit_code(error: BaseException) -> int:
+    return 2 if isinstance(error, InputError) else 1

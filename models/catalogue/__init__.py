@@ -1,0 +1,1 @@
+"""Finds a model's files by name or path, and downloads them from the hub."""

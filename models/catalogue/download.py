@@ -1,0 +1,73 @@
+"""Downloads from the Hugging Face hub that show their progress and can be walked away from."""
+
+import errno
+import io
+import textwrap
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from pathlib import Path
+from typing import Any
+
+from maskscope.interop.system.errors import MaskscopeError, UnavailableError
+
+# Gets a line to show, a few times a second. It may raise to stop waiting.
+Progress = Callable[[str], None]
+_REPORT_EVERY_S = 0.2
+_OF_THE_DISK = errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES, errno.ENOTDIR
+
+
+class DownloadError(Exception):
+    """In a few words, why."""
+
+    @property
+    def is_not_found(self) -> bool:
+        from huggingface_hub.errors import RepositoryNotFoundError
+
+        return isinstance(self.__cause__, RepositoryNotFoundError)
+
+
+def watched(repository: str, download: Callable[..., Path], progress: Progress) -> Path:
+    """`download` passes its keyword arguments on to `hf_hub_download`."""
+    from huggingface_hub import logging
+    from tqdm import tqdm
+
+    # Our message says it once.
+    logging.set_verbosity_error()  # type: ignore[no-untyped-call]
+    bars: list[Any] = []
+    finished: Future[Path] = Future()
+
+    def unseen_bar(**options: Any) -> Any:
+        bars.append(
+            tqdm(total=options.get("total"), initial=options.get("initial", 0), file=io.StringIO())
+        )
+        return bars[-1]
+
+    def work() -> None:
+        try:
+            finished.set_result(download(tqdm_class=unseen_bar))
+        except Exception as error:  # the client has no base class for them
+            finished.set_exception(error)
+
+    def status() -> tuple[int, int]:
+        return max(((bar.total or 0, bar.n) for bar in list(bars)), default=(0, 0))
+
+    # A daemon, because the client cannot be interrupted and must not keep us from leaving.
+    threading.Thread(target=work, name="download", daemon=True).start()
+    while not finished.done():
+        total, done = status()
+        amount = f": {done / 1e6:.0f} of {total / 1e6:.0f} MB" if total >= 1e6 else ""
+        progress(f"Downloading {repository}{amount}")
+        wait([finished], _REPORT_EVERY_S)
+    error = finished.exception()
+    if isinstance(error, OSError) and error.errno in _OF_THE_DISK:
+        raise UnavailableError(
+            f"{repository} cannot be kept in the Hugging Face cache ({error.strerror}); make room "
+            "there, or set HF_HOME to a folder that can be written."
+        ) from error
+    if error and not isinstance(error, MaskscopeError):
+        total, done = status()
+        cause = textwrap.shorten(str(error.__cause__ or error).split(". ")[0], 200, placeholder="…")
+        cause = cause.rstrip(".") or type(error).__name__
+        raise DownloadError(f"it broke off; {cause}" if done < total else cause) from error
+    return finished.result()

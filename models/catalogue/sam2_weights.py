@@ -1,0 +1,43 @@
+"""Finds SAM 2.1's weights in the Hugging Face cache, or downloads them into it."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+from maskscope.interop.system.errors import InputError, UnavailableError
+from maskscope.models.catalogue.download import DownloadError, Progress, watched
+
+CONFIG, WEIGHTS = "config.json", "model.safetensors"
+_Opened = TypeVar("_Opened")
+
+
+def fetch(
+    repository: str, title: str, open_folder: Callable[[Path], _Opened], progress: Progress
+) -> _Opened:
+    """Uses the network only if the files are missing, or `open_folder` refuses them."""
+    from huggingface_hub import try_to_load_from_cache
+
+    cached = try_to_load_from_cache(repository, WEIGHTS)
+    if isinstance(cached, str):
+        with suppress(InputError):
+            return open_folder(Path(cached).parent)
+    download = partial(_both_files, repository, force_download=isinstance(cached, str))
+    try:
+        return open_folder(watched(repository, download, progress))
+    except DownloadError as error:
+        raise UnavailableError(
+            f"{title} could not be downloaded ({error}); check the network and try again, "
+            f"or save {CONFIG} and {WEIGHTS} from huggingface.co/{repository} in a folder and "
+            "give that with --model."
+        ) from error
+
+
+def _both_files(repository: str, **options: Any) -> Path:
+    from huggingface_hub import hf_hub_download
+
+    folder = Path(hf_hub_download(repository, CONFIG, **options)).parent
+    # The folder is named after the revision, and both files must come from the same one.
+    hf_hub_download(repository, WEIGHTS, revision=folder.name, **options)
+    return folder

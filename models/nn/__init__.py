@@ -1,0 +1,1 @@
+"""Building blocks of networks, as ONNX graphs and as our own float16 kernels."""

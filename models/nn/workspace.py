@@ -1,0 +1,144 @@
+"""Where a model of several graphs keeps its arrays and runs: the host, or a CUDA stream."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from maskscope.interop.cuda.arrays import Array, DeviceArray, HostArray
+from maskscope.interop.cuda.buffers import DeviceBuffer, Downloader
+from maskscope.interop.cuda.stream import Stream
+from maskscope.interop.frames.picture import Picture
+from maskscope.interop.frames.rgba import DeviceConverter, for_model
+from maskscope.interop.profiling.meter import Meter, Traffic
+from maskscope.models.backends.backend import Backend
+from maskscope.models.backends.cuda import CudaBackend
+from maskscope.models.backends.host import HostBackend
+from maskscope.models.preprocessing.input_spec import InputSpec, Preprocessing
+from maskscope.models.preprocessing.preprocess import DevicePreprocessor, preprocess
+
+
+@dataclass(frozen=True)
+class PictureInput:
+    tensor: Array
+    load: Callable[[Picture, Any], None]  # takes the picture's RGBA too, or None
+
+
+@dataclass(frozen=True)
+class Parcel:
+    """Arrays on their way to the host."""
+
+    arrived: Callable[[], bool]
+    take: Callable[[], list[HostArray]]  # once; it waits if it must. They last until the next fetch
+
+
+class Workspace(Protocol):
+    """The arrays that its methods take are its own kind, unless marked as the host's."""
+
+    is_gpu: bool  # its arrays are on the CUDA device
+
+    @property
+    def backend(self) -> Backend: ...
+
+    def array(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array: ...
+
+    def picture_input(self, spec: InputSpec, how: Preprocessing) -> PictureInput: ...
+
+    def zero(self, target: Any) -> None: ...
+
+    def copy(self, target: Any, source: Any) -> None: ...
+
+    def write(self, target: Any, source: HostArray) -> None: ...
+
+    def fetch(self, arrays: Sequence[Any]) -> Parcel: ...
+
+    def stage(self, name: str) -> AbstractContextManager[None]: ...
+
+
+class HostWorkspace:
+    is_gpu = False
+
+    def __init__(self, meter: Meter, backend: HostBackend | None = None) -> None:
+        self._meter, self.backend = meter, backend or HostBackend()
+
+    def array(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+        return np.empty(shape, dtype)  # pages that are never written take no memory
+
+    def picture_input(self, spec: InputSpec, how: Preprocessing) -> PictureInput:
+        tensor = np.empty(spec.shape, spec.dtype)
+
+        def load(picture: Picture, rgba: HostArray | None) -> None:
+            with self.stage("preprocess"):
+                tensor[...] = preprocess(for_model(picture, rgba), spec, how)
+
+        return PictureInput(tensor, load)
+
+    def zero(self, target: HostArray) -> None:
+        target.fill(0)
+
+    def copy(self, target: HostArray, source: HostArray) -> None:
+        np.copyto(target, source)
+
+    write = copy
+
+    def fetch(self, arrays: Sequence[HostArray]) -> Parcel:
+        copies = [array.copy() for array in arrays]
+        return Parcel(lambda: True, lambda: copies)
+
+    def stage(self, name: str) -> AbstractContextManager[None]:
+        return self._meter.stage(name)
+
+
+class DeviceWorkspace:
+    """Pictures are prepared on `ahead`, and all else on `stream`."""
+
+    is_gpu = True
+
+    def __init__(self, backend: CudaBackend, ahead: Stream | None = None) -> None:
+        self.backend, self.stream, self.ahead = backend, backend.stream, ahead or backend.stream
+        self._idle_downloaders: list[Downloader] = []
+
+    def array(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+        return DeviceBuffer(self.stream).array(shape, dtype)
+
+    def picture_input(
+        self, spec: InputSpec, how: Preprocessing, tensor: DeviceArray | None = None
+    ) -> PictureInput:
+        preprocessor = DevicePreprocessor(self.ahead, spec, how, tensor)
+        converter, buffer = DeviceConverter(self.ahead), DeviceBuffer(self.ahead)
+
+        def load(picture: Picture, rgba: Any) -> None:
+            if rgba is None:
+                rgba = converter.convert(picture, buffer.array((*picture.size[::-1], 4), np.uint8))
+            preprocessor.run(rgba)
+
+        return PictureInput(preprocessor.tensor, load)
+
+    def zero(self, target: Any) -> None:
+        self.stream.zero(target)
+
+    def copy(self, target: Any, source: Any) -> None:
+        self.stream.copy(target, source)
+
+    def write(self, target: Any, source: HostArray) -> None:
+        """The driver has copied unpinned memory by the time it returns."""
+        if source.size:
+            self.stream.upload(target, source, Traffic.TRACKING)
+
+    def fetch(self, arrays: Sequence[Any]) -> Parcel:
+        idle = self._idle_downloaders
+        downloader = idle.pop() if idle else Downloader(self.stream, Traffic.TRACKING)
+        pinned = downloader.fetch(arrays)
+
+        def take() -> list[HostArray]:
+            downloader.arrived.wait()
+            idle.append(downloader)
+            return pinned
+
+        return Parcel(downloader.arrived.passed, take)
+
+    def stage(self, name: str) -> AbstractContextManager[None]:
+        return self.stream.stage(name)

@@ -1,0 +1,1 @@
+"""Reads, describes and runs the user's own ONNX model."""

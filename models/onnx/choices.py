@@ -1,0 +1,214 @@
+"""What can be said about a model, on the command line, in its TOML file or in the window."""
+
+import math
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from enum import StrEnum
+from fractions import Fraction
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+from maskscope.interop.system.errors import InputError
+from maskscope.models.preprocessing.input_spec import Crop, Fit, Layout, Resize
+
+NO_PICTURE = "none"
+PROJECT, COMMAND_LINE, WINDOW = "the project", "the command line", "the window"
+# The others change what is loaded, so they cannot follow a slider.
+LIVE = frozenset({"scale", "mean", "std", "bgr", "crop", "fit", "pad", "resize", "values", "range"})
+OF_ONE_KIND = "scores", "range"
+OF_ONE_OUTPUT = "kind", "output_layout", "labels", *OF_ONE_KIND
+_Word = TypeVar("_Word", bound=StrEnum)
+
+
+class Kind(StrEnum):
+    SCORES = "scores"
+    MASK = "mask"
+    MATTE = "matte"
+    LABELS = "labels"
+    SCALAR = "scalar"
+    PICTURE = "picture"
+    FEATURES = "features"  # runs, and shows nothing
+
+
+class ScoreKind(StrEnum):
+    LOGITS = "logits"
+    PROBABILITIES = "probabilities"
+
+
+@dataclass(frozen=True)
+class Choices:
+    """None says nothing, and leaves the choice to a layer below. An empty tuple says none."""
+
+    scale: float | None = None
+    mean: tuple[float, ...] | None = None
+    std: tuple[float, ...] | None = None
+    bgr: bool | None = None
+    size: tuple[int, int] | None = None
+    crop: Crop | tuple[()] | None = None
+    fit: Fit | None = None
+    pad: int | None = None
+    resize: Resize | None = None
+    input: str | None = None
+    layout: Layout | None = None
+    tensor: str | None = None
+    kind: Kind | None = None
+    scores: ScoreKind | None = None
+    output_layout: Layout | None = None
+    range: tuple[float, float] | tuple[()] | None = None
+    labels: tuple[str, ...] | None = None
+    values: Mapping[str, tuple[float, ...]] | None = None  # of inputs that are no pictures
+    states: Mapping[str, str] | None = None  # for an input, the output that is fed back to it
+
+    @property
+    def said(self) -> dict[str, Any]:
+        every = ((field.name, getattr(self, field.name)) for field in fields(self))
+        return {key: value for key, value in every if value is not None}
+
+    def without(self, keys: Iterable[str]) -> "Choices":
+        return replace(self, **dict[str, Any].fromkeys(keys))
+
+    def under(self, other: "Choices") -> "Choices":
+        said = other.said
+        for key in ("values", "states"):
+            if key in said:
+                said[key] = {**(getattr(self, key) or {}), **said[key]}
+        return replace(self, **said)
+
+
+@dataclass(frozen=True)
+class ModelRequest:
+    path: Path
+    given: Choices = Choices()  # on the command line
+    edited: Choices = Choices()  # in the window
+    title: str | None = None  # of a model from the hub, where most files have the same name
+    kept: Choices = Choices()  # in a project
+    address: str | None = None  # on the hub, or in the catalogue
+
+    @property
+    def name(self) -> str:
+        return self.title or self.path.name
+
+    @property
+    def layers(self) -> "tuple[Layer, ...]":
+        said = (PROJECT, self.kept), (COMMAND_LINE, self.given), (WINDOW, self.edited)
+        return tuple(Layer(*layer) for layer in said)
+
+
+class Layer(NamedTuple):
+    origin: str
+    choices: Choices
+    is_hint: bool = False  # it came with the model, and gives way where it does not fit
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The layers as one."""
+
+    choices: Choices
+    layers: Mapping[str, Layer]  # that gave each key
+
+    @classmethod
+    def of(cls, layers: Sequence[Layer], first_output: str) -> "Recipe":
+        """The last layer wins. What a user said of one output or kind does not hold for another."""
+        choices, origins = Choices(), dict[str, Layer]()
+        for layer in layers:
+            stale: Sequence[str] = ()
+            if layer.choices.tensor not in (None, choices.tensor or first_output):
+                stale = OF_ONE_OUTPUT
+            elif layer.choices.kind not in (None, choices.kind):
+                stale = OF_ONE_KIND
+            stale = [key for key in stale if key in origins and not origins[key].is_hint]
+            choices = choices.without(stale)
+            origins = {key: origin for key, origin in origins.items() if key not in stale}
+            choices = choices.under(layer.choices)
+            origins |= dict.fromkeys(layer.choices.said, layer)
+        return cls(choices, origins)
+
+    def is_hinted(self, key: str) -> bool:
+        return key in self.layers and self.layers[key].is_hint
+
+    def naming(self, key: str) -> str:
+        """For an error to say what to change."""
+        origin = self.layers[key].origin if key in self.layers else COMMAND_LINE
+        return option_for(key) if origin == COMMAND_LINE else f"{spelling(key)} in {origin}"
+
+
+def spelling(key: str) -> str:
+    return {"values": "set", "states": "state"}.get(key, key.replace("_", "-"))
+
+
+def option_for(key: str) -> str:
+    return f"--{spelling(key)}"
+
+
+def _numbers(text: str, counts: Iterable[int] | None = None) -> tuple[float, ...]:
+    values = tuple(float(Fraction(p.replace(" ", "")) if "/" in p else p) for p in text.split(","))
+    if not all(map(math.isfinite, values)) or (counts and len(values) not in counts):
+        raise ValueError
+    return values
+
+
+def _such_that(value: Any, holds: bool) -> Any:
+    if not holds:
+        raise ValueError
+    return value
+
+
+def _std(text: str) -> Any:
+    return _such_that(std := _numbers(text, range(1, 5)), 0 not in std)
+
+
+def _size(text: str) -> Any:
+    sides = [int(side) for side in re.split("[x×]", text.lower())]
+    return _such_that((sides[0], sides[-1]), len(sides) < 3 and min(sides) > 0)
+
+
+def _crop(text: str) -> Any:
+    if text == "none":
+        return ()
+    left, top, right, bottom = crop = tuple(int(edge) for edge in text.split(","))
+    return _such_that(crop, 0 <= left < right and 0 <= top < bottom)
+
+
+def _range(text: str) -> Any:
+    if text == "auto":
+        return ()
+    low, high = _numbers(text)
+    return _such_that((low, high), -1e30 < low < high - 1e-30 < 1e30)
+
+
+def _word(words: type[_Word]) -> tuple[Callable[[str], _Word], str]:
+    *most, last = known = {word.lower(): word for word in words}
+    return lambda text: known[text.lower()], f"{', '.join(known[w] for w in most)} or {known[last]}"
+
+
+_SEVERAL = "one number, or one for each channel with commas"
+_GRAMMAR: dict[str, tuple[Callable[[str], Any], str]] = {
+    "scale": (lambda text: _numbers(text, [1])[0], "one number, such as 1 or 1/255"),
+    "mean": (lambda text: _numbers(text, range(1, 5)), _SEVERAL),
+    "std": (_std, f"{_SEVERAL}, and no 0"),
+    "bgr": (lambda text: {"true": True, "false": False}[text.lower()], "true or false"),
+    "size": (_size, "N or WxH, such as 512 or 640x360"),
+    "crop": (_crop, "X0,Y0,X1,Y1 in whole pixels with X0 < X1 and Y0 < Y1, or none"),
+    "fit": _word(Fit),
+    "pad": (lambda text: _such_that(int(text), 0 <= int(text) < 256), "a grey from 0 to 255"),
+    "resize": _word(Resize),
+    "input": (str, "a name"),
+    "layout": _word(Layout),
+    "tensor": (str, "a name"),
+    "kind": _word(Kind),
+    "scores": _word(ScoreKind),
+    "output_layout": _word(Layout),
+    "range": (_range, "LOW,HIGH such as 0,255, or auto"),
+    "values": (_numbers, "numbers with commas"),  # for each name
+}
+
+
+def parse(key: str, text: str, subject: str | None = None) -> Any:
+    """`subject` is what an error blames, if not the option."""
+    read, form = _GRAMMAR[key]
+    try:
+        return read(text)
+    except (ValueError, KeyError, ArithmeticError):
+        raise InputError(f"{subject or option_for(key)} takes {form}, not {text!r}.") from None

@@ -1,0 +1,330 @@
+"""All that is known of a model: first from its files, then from a trial run."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from maskscope.interop.cuda.arrays import HostArray
+from maskscope.interop.frames.result import MAX_CLASSES
+from maskscope.interop.system.errors import InputError, MaskscopeError
+from maskscope.interop.system.files import stamp_of
+from maskscope.models.backends.agreement import COARSE_TOLERANCE, TOLERANCE
+from maskscope.models.backends.backend import OnnxModel, Run
+from maskscope.models.backends.runtime import blaming
+from maskscope.models.onnx import hints
+from maskscope.models.onnx.choices import (
+    Choices,
+    Kind,
+    Layer,
+    ModelRequest,
+    Recipe,
+)
+from maskscope.models.onnx.header import Header, read_header, shown
+from maskscope.models.onnx.inputs import Inputs, filled, judge_inputs
+from maskscope.models.onnx.output_values import colour_bars
+from maskscope.models.onnx.outputs import OutputSpec, first_to_show, judge_outputs
+from maskscope.models.onnx.sidecar import files_named, read_sidecar, sidecar_of
+from maskscope.models.preprocessing.input_spec import InputSpec, Preprocessing
+from maskscope.models.preprocessing.preprocess import preprocess
+
+NORMALISATION = "scale", "mean", "std"
+_BYTE_IDS = 256
+_STRIDES = 32, 16, 8, 4, 2, 1
+
+
+@dataclass(eq=False)
+class Plan:
+    """What the request and the model's files say. It needs no backend, and is never changed."""
+
+    request: ModelRequest
+    header: Header
+    stored: tuple[Layer, ...]  # from the files
+    stored_doubts: tuple[str, ...]
+    stamps: Mapping[Path, object]  # of the files that were read, and of those that were missing
+    recipe: Recipe = field(init=False)
+    inputs: Inputs = field(init=False)
+    how: Preprocessing = field(init=False)
+
+    def __post_init__(self) -> None:
+        request = self.request
+        self.recipe = Recipe.of(self._layers, self.header.outputs[0].name)
+        self.inputs = judge_inputs(request.name, self.header, self.recipe)
+        self.how = _preprocessing(request.name, self.recipe, self.inputs.picture)
+
+    @classmethod
+    def read(cls, request: ModelRequest) -> "Plan":
+        path = request.path
+        stamps = {path: stamp_of(path)}  # before each is read, so that no change is missed
+        header = read_header(path)
+        configs = [
+            p for name in (hints.CONFIG, hints.PREPROCESSOR) for p in hints.places_for(path, name)
+        ]
+        weights = [path.parent / location for location in header.weight_files]
+        stamps |= {file: stamp_of(file) for file in (sidecar_of(path), *configs, *weights)}
+        stamps |= {file: stamp_of(file) for file in files_named(path)}
+        layers, doubts = hints.read_hints(path, header.metadata)
+        own = Layer(sidecar_of(path).name, read_sidecar(path))
+        return cls(request, header, (*layers, own), doubts, stamps)
+
+    @property
+    def _layers(self) -> tuple[Layer, ...]:
+        return *self.stored, *self.request.layers
+
+    @property
+    def beyond_files(self) -> Choices:
+        """What the project, the command line and the window say."""
+        before = Recipe.of(self.stored, first := self.header.outputs[0].name).choices
+        return Recipe.of(self.request.layers, before.tensor or first).choices
+
+    @property
+    def takes_bytes(self) -> bool:
+        return self.inputs.picture is not None and self.inputs.picture.dtype == np.uint8
+
+    @property
+    def is_guessed(self) -> bool:
+        is_said = any(key in self.recipe.layers for key in NORMALISATION)
+        return self.inputs.picture is not None and not (self.takes_bytes or is_said)
+
+    @cached_property
+    def model(self) -> OnnxModel:
+        request, header = self.request, self.header
+        is_fixed = not any(None in state.declared for state in self.inputs.states)
+        files = tuple(header.weight_files)
+        return OnnxModel(request.name, request.path, files, header.opset, has_fixed_inputs=is_fixed)
+
+    @property
+    def tolerance(self) -> float:
+        """Between two backends' answers."""
+        return COARSE_TOLERANCE if self.header.is_coarse else TOLERANCE
+
+    def blaming(self, where: str) -> AbstractContextManager[None]:
+        picture = self.inputs.picture
+        if picture and self.inputs.has_free_size:
+            where += f" at --size {picture.size[0]}x{picture.size[1]}"
+        return blaming(self.request.name, where)
+
+    def to_keep(self) -> Choices:
+        """What the user chose, and the preprocessing in use, which is then a guess no more."""
+        own = Recipe.of([x for x in self._layers if not x.is_hint], self.header.outputs[0].name)
+        if not (picture := self.inputs.picture):
+            return own.choices
+        keys = *NORMALISATION, "bgr", "fit", "resize"
+        size = picture.size if self.inputs.has_free_size else None
+        return own.choices.under(Choices(size=size, **{k: getattr(self.how, k) for k in keys}))
+
+
+def _preprocessing(model: str, recipe: Recipe, picture: InputSpec | None) -> Preprocessing:
+    said = {k: v for k, v in recipe.choices.said.items() if k in Preprocessing.__dataclass_fields__}
+    how = Preprocessing(**{**said, "crop": said.get("crop") or None})
+    if picture is None:
+        return how
+    if picture.dtype == np.uint8:  # the graph normalises for itself
+        for key, neutral in zip(NORMALISATION, (1, 0, 1), strict=True):
+            if np.any(np.array(said.get(key, neutral)) != neutral) and not recipe.is_hinted(key):
+                raise InputError(f"{model} takes bytes as they are; drop {recipe.naming(key)}.")
+        return replace(how, scale=1.0, mean=(0.0,), std=(1.0,))
+    for key in ("mean", "std"):
+        values = getattr(how, key)
+        if len(set(values)) > 1 and len(values) not in (picture.channels, min(picture.channels, 3)):
+            raise InputError(
+                f"{recipe.naming(key)} has {len(values)} values, but {model} takes "
+                f"{picture.channels} channel(s); give --{key} one value, or one for each."
+            )
+        if len(set(values)) == 1 and len(values) not in (3, picture.channels):
+            how = replace(how, **{key: values[:1]})
+    return how
+
+
+class Trial(NamedTuple):
+    feed: dict[str, HostArray]
+    answers: dict[str, Any]
+
+
+def _starting_shapes(inputs: Inputs) -> list[list[tuple[int, ...]]]:
+    """Most models with a free state take one zero; the others need it at some stride."""
+    likes: list[InputSpec | None] = [None]
+    if picture := inputs.picture:
+        width, height = picture.size
+        likes += [replace(picture, size=(-(-width // n), -(-height // n))) for n in _STRIDES]
+    shapes = (tuple(filled(state.declared, like) for state in inputs.states) for like in likes)
+    return [list(each) for each in dict.fromkeys(shapes)]
+
+
+def try_out(plan: Plan, run: Run, outputs: Sequence[str], rgba: HostArray | None = None) -> Trial:
+    """On a picture or else a test pattern, and with a state of zeros at its lasting shapes."""
+    inputs, picture = plan.inputs, plan.inputs.picture
+    feed = {value.name: value.array for value in inputs.values}
+    for array in feed.values() if rgba is None and not picture else ():  # at 0 it may give zeros
+        if array.dtype.kind == "f" and not array.any():
+            array[...] = np.random.default_rng(0).standard_normal(array.shape)
+    if picture:
+        how = replace(plan.how, crop=None) if rgba is None else plan.how
+        rgba = colour_bars(picture.size) if rgba is None else rgba
+        feed[picture.name] = preprocess(rgba, picture, how)
+    names = list(dict.fromkeys([*outputs, *(state.output for state in inputs.states)]))
+
+    def answers(shapes: list[tuple[int, ...]]) -> dict[str, Any]:
+        pairs = zip(inputs.states, shapes, strict=True)
+        feed.update({state.name: np.zeros(shape, state.dtype) for state, shape in pairs})
+        return dict(zip(names, run(names, feed), strict=True))
+
+    def fed_back(found: dict[str, Any]) -> list[tuple[int, ...]]:
+        return [found[state.output].shape for state in inputs.states]
+
+    *earlier, last = _starting_shapes(inputs)
+    for shapes in earlier:
+        try:
+            found = answers(shapes)
+            break
+        except MaskscopeError:
+            raise
+        except Exception:  # ONNX Runtime's errors share no base class
+            continue
+    else:
+        found = answers(shapes := last)
+    if fed_back(found) != shapes:
+        found = answers(shapes := fed_back(found))
+    if fed_back(found) != shapes:
+        raise InputError(
+            f"The state of {plan.request.name} changes its shape with every frame; "
+            "export it with a state of a fixed size."
+        )
+    return Trial(feed, found)
+
+
+def survey(plan: Plan, run: Run) -> tuple[tuple[OutputSpec, ...], Trial]:
+    header, recipe = plan.header, plan.recipe
+    names = [tensor.name for tensor in header.outputs]
+    if recipe.choices.tensor not in (None, *names):
+        raise InputError(
+            f"{plan.request.name} has no output {recipe.choices.tensor!r}; "
+            f"{recipe.naming('tensor')} takes {', '.join(names)}."
+        )
+    trial = try_out(plan, run, names)
+    answers = trial.answers
+    fed_back = {state.output: state.name for state in plan.inputs.states}
+    # A mask that is fed back is still what the user came to see.
+    meant = recipe.choices.tensor or (names[0] if len(fed_back) == len(names) else None)
+    shown_ones = {
+        t: answers[t.name] for t in header.outputs if t.name not in fed_back or t.name == meant
+    }
+    judged = {s.name: s for s in judge_outputs(shown_ones, plan.inputs.picture, recipe.choices)}
+    return tuple(
+        judged.get(name)
+        or OutputSpec(
+            name, answers[name].shape, answers[name].dtype, f"fed back to {fed_back[name]!r}"
+        )
+        for name in names
+    ), trial
+
+
+def _choose(plan: Plan, outputs: Sequence[OutputSpec]) -> OutputSpec:
+    model, wanted = plan.request.name, plan.recipe.choices.tensor
+    candidates = [spec for spec in outputs if wanted in (None, spec.name)]
+    if found := first_to_show(candidates):
+        return found
+    spec = max(candidates, key=lambda spec: (spec.cause == "a detector", bool(spec.cause)))
+    what = f"{spec.name!r} is {shown(spec.shape)}, {spec.why}"
+    if wanted and (others := [other.name for other in outputs if other.kind]):
+        raise InputError(f"The output {what}; --tensor can show {', '.join(others)}.")
+    verdict = f"looks like {spec.cause}" if spec.cause else "gives nothing to show"
+    raise InputError(
+        f"{model} {verdict}: its output {what}; use a model that gives a map or picture, "
+        "or say what it is with --tensor and --kind."
+    )
+
+
+def _names(plan: Plan, output: OutputSpec) -> tuple[tuple[str, ...], str | None]:
+    """With the doubt, if names that came with the model do not fit."""
+    names, classes = plan.recipe.choices.labels or (), output.shape_chw[0]
+    if output.kind in (Kind.MASK, Kind.MATTE):
+        classes, names = 2, ("background", *names) if len(names) == 1 else names
+    elif output.kind == Kind.LABELS:
+        classes = output.id_limit or min(len(names), MAX_CLASSES)
+    elif output.kind != Kind.SCORES:
+        return (), None
+    if len(names) in (0, classes):
+        return names, None
+    trouble = f"has {classes} classes but {plan.recipe.naming('labels')} names {len(names)}"
+    if plan.recipe.is_hinted("labels"):
+        return (), f"{output.name!r} {trouble}, so they are not used; give --labels."
+    raise InputError(
+        f"The output {output.name!r} of {plan.request.name} {trouble}; "
+        "give one name a line, class 0 first."
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Description:
+    plan: Plan
+    outputs: tuple[OutputSpec, ...]
+    output: OutputSpec  # the one that is shown
+    names: tuple[str, ...]
+    names_doubt: str | None
+
+    @classmethod
+    def of(cls, plan: Plan, outputs: tuple[OutputSpec, ...]) -> "Description":
+        output = _choose(plan, outputs)
+        return cls(plan, outputs, output, *_names(plan, output))
+
+    def retuned(self, edited: Choices) -> "Description":
+        """For choices that are `LIVE`. It reads no file."""
+        return replace(self, plan=replace(self.plan, request=replace(self.request, edited=edited)))
+
+    @property
+    def request(self) -> ModelRequest:
+        return self.plan.request
+
+    @property
+    def input(self) -> InputSpec | None:
+        return self.plan.inputs.picture
+
+    @property
+    def output_size(self) -> tuple[int, int]:
+        _, height, width = self.output.shape_chw
+        return width, height
+
+    @property
+    def has_classes(self) -> bool:
+        return self.output.kind not in (Kind.SCALAR, Kind.PICTURE, Kind.FEATURES)
+
+    @property
+    def limits(self) -> tuple[float, float] | None:
+        return self.plan.recipe.choices.range or self.output.limits
+
+    @property
+    def probabilities(self) -> bool:
+        """A mask with a range is split in its middle."""
+        return self.output.probabilities or (self.output.kind == Kind.MASK and bool(self.limits))
+
+    @property
+    def id_limit(self) -> int:
+        """Of a label map; else 0."""
+        if self.output.kind != Kind.LABELS:
+            return 0
+        return min(self.output.id_limit or max(_BYTE_IDS, len(self.names)), MAX_CLASSES)
+
+    @cached_property
+    def doubts(self) -> tuple[str, ...]:
+        """Each names the option that settles it."""
+        return doubts_of(self.plan, self.output) + tuple(filter(None, [self.names_doubt]))
+
+
+def doubts_of(plan: Plan, output: OutputSpec | None) -> tuple[str, ...]:
+    guess = (
+        f"The preprocessing is a guess ({'BGR' if plan.how.bgr else 'RGB'} from 0 to 1), since "
+        "nothing that came with the model says; set --scale, --mean, --std and --bgr."
+    )
+    off_scale = "The mean is above white, so it is in other units than the pixels; check --scale."
+    return (
+        *([guess] if plan.is_guessed else []),
+        *([off_scale] if max(plan.how.mean) > 255 * abs(plan.how.scale) else []),
+        *plan.stored_doubts,
+        *plan.inputs.doubts,
+        *(output.doubts if output else ()),
+    )

@@ -1,0 +1,197 @@
+"""What an ONNX file says of itself, read with no backend, and the checks that need none."""
+
+import os
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+import numpy as np
+
+from maskscope.interop.system.errors import InputError
+from maskscope.interop.system.files import require_file, stamp_of
+from maskscope.models.backends.backend import stored_tensors
+
+OLDEST_OPSET = 7
+_LARGEST_FILE = 1 << 31  # protobuf's limit
+_CONTAINER_LIMITS = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"
+_KEEP_IDS = {"Cast", "Identity", "Reshape", "Resize", "Squeeze", "Transpose", "Unsqueeze"}
+
+Shape = tuple[int | None, ...]  # None for a free axis
+
+
+def shown(shape: Shape | None) -> str:
+    if shape is None:
+        return "any shape"
+    return "×".join("?" if n is None else str(n) for n in shape) or "a scalar"
+
+
+@dataclass(frozen=True)
+class Tensor:
+    name: str
+    shape: Shape | None
+    dtype: np.dtype[Any] | None  # None for a sequence or a map
+    id_limit: int | None = None  # of integers, where the graph shows what they stay below
+
+
+@dataclass(frozen=True)
+class Header:
+    inputs: tuple[Tensor, ...]
+    outputs: tuple[Tensor, ...]
+    opset: int | None
+    metadata: Mapping[str, str]  # with keys in lower case
+    weight_files: Mapping[str, int]  # and how many bytes each must have
+    is_coarse: bool = False  # it computes in float16, or is quantised
+
+
+def _tensor(info: Any, id_limit: int | None = None) -> Tensor:
+    import onnx
+
+    kind, shape, dtype = info.type.tensor_type, None, None
+    if kind.HasField("shape"):
+        shape = tuple(axis.dim_value if axis.dim_value > 0 else None for axis in kind.shape.dim)
+    with suppress(KeyError):
+        dtype = np.dtype(onnx.helper.tensor_dtype_to_np_dtype(kind.elem_type))
+    return Tensor(info.name, shape, dtype, id_limit)
+
+
+def _weight_files(model: Any) -> dict[str, int]:
+    files: dict[str, int] = {}
+    for tensor in stored_tensors(model):
+        if tensor.data_location == tensor.EXTERNAL:
+            entries = {entry.key: entry.value for entry in tensor.external_data}
+            end = int(entries.get("offset", 0)) + int(entries.get("length", 0))
+            files[entries["location"]] = max(end, files.get(entries["location"], 0))
+    return files
+
+
+def _is_coarse(model: Any) -> bool:
+    """Weights that are only stored small do not count."""
+    import onnx
+
+    graph, half = model.graph, (onnx.TensorProto.FLOAT16, onnx.TensorProto.BFLOAT16)
+    types = [info.type.tensor_type.elem_type for info in (*graph.input, *graph.output)]
+    types += [a.i for n in graph.node if n.op_type == "Cast" for a in n.attribute if a.name == "to"]
+    is_quantised = any(re.search("Quantize|QLinear|Integer", node.op_type) for node in graph.node)
+    return is_quantised or any(kind in half for kind in types)
+
+
+def _axis(node: Any) -> int:
+    return next((int(attribute.i) for attribute in node.attribute if attribute.name == "axis"), 0)
+
+
+def _rows_gathered(graph: Any, name: str) -> int | None:
+    """The length of the table that an input indexes."""
+    tables = {tensor.name: tensor.dims for tensor in graph.initializer}
+    for node in graph.node:
+        if node.op_type == "Gather" and node.input[1] == name and node.input[0] in tables:
+            return int(tables[node.input[0]][_axis(node)])
+    return None
+
+
+def _classes_behind(model: Any, name: str) -> int | None:
+    """How many an ArgMax chose among to give an output."""
+    import onnx
+
+    makers = {output: node for node in model.graph.node for output in node.output}
+    for _ in range(8):
+        if (node := makers.get(name)) and node.op_type in _KEEP_IDS:
+            name = node.input[0]
+    if not ((node := makers.get(name)) and node.op_type == "ArgMax"):
+        return None
+    with suppress(onnx.shape_inference.InferenceError, IndexError):
+        graph = onnx.shape_inference.infer_shapes(model).graph
+        for info in (*graph.input, *graph.value_info, *graph.output):
+            if info.name == node.input[0] and (shape := _tensor(info).shape):
+                return shape[_axis(node)]
+    return None
+
+
+@lru_cache(maxsize=2)
+def _parsed(path: Path, stamp: object) -> Header | None:
+    import onnx
+
+    try:
+        model = onnx.load_model(path, "protobuf", load_external_data=False)
+        graph, stored = model.graph, {tensor.name for tensor in model.graph.initializer}
+        fed = [info for info in graph.input if info.name not in stored]
+        header = Header(
+            tuple(_tensor(info, _rows_gathered(graph, info.name)) for info in fed),
+            tuple(_tensor(info, _classes_behind(model, info.name)) for info in graph.output),
+            next((o.version for o in model.opset_import if o.domain in ("", "ai.onnx")), None),
+            {entry.key.lower(): entry.value for entry in model.metadata_props},
+            _weight_files(model),
+            _is_coarse(model),
+        )
+    except MemoryError:
+        raise
+    except Exception:  # each protobuf implementation raises its own
+        return None
+    return header if header.outputs and model.opset_import else None
+
+
+def require_memory(model: str, what: str, size: int) -> None:
+    """Linux would grant the memory, and end the process once it is used."""
+    import psutil
+
+    free = psutil.virtual_memory().available
+    for limit in _CONTAINER_LIMITS:
+        with suppress(OSError, ValueError):
+            free = min(free, int(Path(limit).read_text()))
+    if size > free:
+        raise InputError(
+            f"{model} is too large for memory: its {what} take {size / 1e9:,.1f} GB, and "
+            f"{free / 1e9:,.1f} GB are free; use a smaller model."
+        )
+
+
+def parse_header(path: Path) -> Header:
+    """Does not look for the weight files."""
+    require_file(path, "model")
+    size, header = path.stat().st_size, None
+    if size < _LARGEST_FILE:
+        require_memory(path.name, "weights", size)
+        header = _parsed(path.absolute(), stamp_of(path))
+    if header is None:
+        raise InputError(
+            f"The model {path} is not an ONNX file, or is truncated; export or download it again."
+        )
+    for location in header.weight_files:
+        place = PureWindowsPath(location)  # it takes either slash, and drives
+        if place.anchor or ".." in place.parts or "\0" in location:
+            raise _escape(path, location)
+    return header
+
+
+def _escape(path: Path, location: str) -> InputError:
+    return InputError(
+        f"{path.name} names the weight file {location!r}, which leaves the model's folder; "
+        "export it with its weights beside it."
+    )
+
+
+def read_header(path: Path) -> Header:
+    header = parse_header(path)
+    if header.opset and header.opset < OLDEST_OPSET:
+        raise InputError(
+            f"{path.name} has opset {header.opset}, and ONNX Runtime needs {OLDEST_OPSET} or "
+            "later; export it again, or use onnx.version_converter."
+        )
+    # In the hub's cache the model is a link too, and both lead into one folder of blobs.
+    homes, total = (path.parent.resolve(), path.resolve().parent), path.stat().st_size
+    for location, least in header.weight_files.items():
+        file = path.parent / location
+        if not any(Path(os.path.realpath(file)).is_relative_to(home) for home in homes):
+            raise _escape(path, location)
+        if not os.path.isfile(file):
+            raise InputError(f"The weight file {file} is missing; copy it along with {path.name}.")
+        if (size := file.stat().st_size) < least:
+            raise InputError(
+                f"The weight file {file} has only {size:,} of {least:,} bytes; copy it again."
+            )
+        total += size
+    require_memory(path.name, "weights", total)
+    return header

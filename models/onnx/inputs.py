@@ -1,0 +1,306 @@
+"""Judges which of a model's inputs is the picture, which are state, and which are sliders."""
+
+import math
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from maskscope.interop.cuda.arrays import HostArray
+from maskscope.interop.frames.sampling import MAX_SIDE
+from maskscope.interop.system.errors import InputError
+from maskscope.models.onnx.choices import NO_PICTURE, Recipe
+from maskscope.models.onnx.header import Header, Shape, Tensor, require_memory, shown
+from maskscope.models.preprocessing.input_spec import InputSpec, Layout
+
+DEFAULT_SIZE = (512, 512)
+MOST_SLIDERS = 1024  # of one input; a larger one gets one value throughout
+_PIXELS = np.float32, np.float16, np.uint8
+_MOST_CLASSES = 2000  # of a conditional decoder; a longer table is a vocabulary
+_LARGEST_BATCH = 128
+_LEAST_SIDE = 5  # so that no side can be taken for channels
+_TEXT = re.compile(r"input_ids|attention_mask|token|text", re.IGNORECASE)
+_FACTOR = re.compile(r"ratio|scale|factor", re.IGNORECASE)
+_DIRECTIONS = {"in", "input", "out", "output", "prev", "previous", "next", "new", "past", "present"}
+
+
+@dataclass(frozen=True)
+class ValueInput:
+    name: str
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    values: tuple[float, ...]  # one for each slider
+    limits: tuple[float, float]  # of the sliders
+
+    @property
+    def array(self) -> HostArray:
+        flat = np.array(self.values, self.dtype)
+        return np.full(self.shape, flat[0]) if len(flat) == 1 else flat.reshape(self.shape)
+
+
+@dataclass(frozen=True)
+class StateInput:
+    name: str
+    output: str
+    declared: Shape
+    dtype: np.dtype[Any]
+
+
+@dataclass(frozen=True)
+class Inputs:
+    picture: InputSpec | None
+    values: tuple[ValueInput, ...]
+    states: tuple[StateInput, ...]
+    reasons: dict[str, str]
+    doubts: tuple[str, ...]
+    has_free_size: bool
+
+
+def _axes(tensor: Tensor, layout: Layout) -> dict[str, int | None] | None:
+    """None if it has not as many."""
+    shape = (None,) * len(layout) if tensor.shape is None else tensor.shape
+    fits = len(shape) == len(layout)
+    return {"N": 1, "C": 1, **dict(zip(layout, shape, strict=True))} if fits else None
+
+
+def _channels(tensor: Tensor, layout: Layout) -> int | None:
+    return (_axes(tensor, layout) or {})["C"]
+
+
+def _layouts(tensor: Tensor) -> list[Layout]:
+    """In which it could be a picture, the likeliest first."""
+    found = []
+    for layout in Layout:
+        if (axes := _axes(tensor, layout)) and (axes["C"] or 0) <= 4:
+            # With no axis for channels, only fixed sides tell a picture from a list of points.
+            sides_fit = (n >= _LEAST_SIDE if n else "C" in layout for n in (axes["H"], axes["W"]))
+            found += [layout] * (all(sides_fit) and (axes["N"] or 1) <= _LARGEST_BATCH)
+    return sorted(found, key=lambda x: (_channels(tensor, x) is None, "C" not in x))
+
+
+def _stem(name: str) -> str:
+    """What is left of r1i and r1o, h0 and hn, or state and new_state."""
+    words = re.findall(r"[a-z]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower())
+    kept = "".join(word for word in words if word not in _DIRECTIONS)
+    return re.sub(r"(?<=\d)[io]$|(?<=^[hc])[0n]$", "", kept)
+
+
+def _may_feed(output: Tensor, fed: Tensor) -> bool:
+    if output.shape is None or fed.shape is None:
+        return bool(output.dtype == fed.dtype)
+    agree = all(None in p or p[0] == p[1] for p in zip(output.shape, fed.shape, strict=False))
+    return agree and (output.dtype, len(output.shape)) == (fed.dtype, len(fed.shape))
+
+
+class _Judge:
+    def __init__(self, model: str, header: Header, recipe: Recipe) -> None:
+        self.model, self.header, self.recipe, self.said = model, header, recipe, recipe.choices
+        self.reasons: dict[str, str] = {}
+        self.doubts: list[str] = []
+        self.has_free_size = False
+
+    def named(self, key: str, name: str, is_input: bool = True) -> Tensor:
+        tensors = {t.name: t for t in (self.header.inputs if is_input else self.header.outputs)}
+        if name not in tensors:
+            raise InputError(
+                f"{self.model} has no {'input' if is_input else 'output'} {name!r}; "
+                f"{self.recipe.naming(key)} takes {', '.join(tensors)}."
+            )
+        return tensors[name]
+
+    def refuse_text(self) -> None:
+        for tensor in self.header.inputs:
+            name, dtype, shape = tensor.name, tensor.dtype, tensor.shape or ()
+            # ONNX's bfloat16 and float8 are no types of NumPy's own.
+            kind = dtype.kind if dtype is not None and dtype.isbuiltin == 1 else "?"
+            has_words = (tensor.id_limit or 0) > _MOST_CLASSES and shape[-1:] != (1,)
+            is_sequence = len(shape) == 2 and (shape[1] is None or _TEXT.search(name) or has_words)
+            is_tokens = kind == "i" and is_sequence and name not in (self.said.values or {})
+            if kind == "O" or is_tokens:
+                raise InputError(
+                    f"{self.model} is a text model: its input {name!r} takes "
+                    f"{'tokens' if is_tokens else 'strings'}; use a model that takes a picture."
+                )
+            if kind not in "fiub":
+                raise InputError(
+                    f"The input {name!r} of {self.model} is no tensor of plain numbers; "
+                    "export the model with float32, float16 or integer inputs."
+                )
+
+    def find_picture(self) -> Tensor | None:
+        if self.said.input:
+            is_none = self.said.input == NO_PICTURE
+            return None if is_none else self.named("input", self.said.input)
+        taken = {*(self.said.values or ()), *(self.said.states or ())}
+        free = [tensor for tensor in self.header.inputs if tensor.name not in taken]
+        likely = [t for t in free if _layouts(t) or self.said.layout]
+
+        def unlikeliness(tensor: Tensor) -> tuple[bool, ...]:
+            channels = [_channels(tensor, layout) for layout in _layouts(tensor)[:1]]
+            return not channels, channels != [3], channels == [None]
+
+        return min(likely, key=unlikeliness, default=None)
+
+    def picture(self, tensor: Tensor) -> InputSpec:
+        name, told = tensor.name, self.said.layout
+        layout = told or next(iter(_layouts(tensor)), None)
+        axes = _axes(tensor, layout) if layout else None
+        if layout is None or axes is None or (axes["C"] or 0) > 4:
+            raise InputError(
+                f"The input {name!r} of {self.model} is {shown(tensor.shape)}, which is no "
+                f"{f'{told} ' if told else ''}picture of one to four channels; "
+                f"change {self.recipe.naming('layout' if told else 'input')}."
+            )
+        if tensor.dtype is None or tensor.dtype not in _PIXELS:
+            raise InputError(
+                f"The input {name!r} of {self.model} takes {tensor.dtype}; "
+                "export it for float32, float16 or uint8."
+            )
+        size, batch = self._size((axes["W"], axes["H"])), axes["N"] or 1
+        spec = InputSpec(name, layout, size, tensor.dtype, axes["C"] or 3, batch)
+        require_memory(self.model, "inputs", math.prod(spec.shape) * spec.dtype.itemsize)
+        why = f"from {self.recipe.naming('layout')}" if told else self._why(tensor, layout)
+        self.reasons[name] = why + f"; all {batch} of its batch get the picture" * (batch > 1)
+        if spec.channels in (2, 4):
+            self.doubts.append(
+                f"The last of the {spec.channels} channels of {name!r} is taken for an opaque "
+                "alpha; a --mean for each channel gives it another value."
+            )
+        return spec
+
+    def _why(self, tensor: Tensor, layout: Layout) -> str:
+        channels = _channels(tensor, layout)
+        if channels is None or ("C" not in layout and len(_layouts(tensor)) > 1):
+            self.doubts.append(
+                f"{tensor.name!r} is {shown(tensor.shape)}, which leaves the channels open. It is "
+                f"taken as {layout} {'grey' if channels else 'RGB'}; --layout settles it."
+            )
+            return "its shape leaves the channels open"
+        if "C" not in layout:
+            return "it has two sides and no channels, so it is grey"
+        place = {0: "first", 1: "second"}.get(layout.index("C"), "last")
+        return f"its {place} axis, of {channels}, is the one short enough for channels"
+
+    def _size(self, fixed: tuple[int | None, int | None]) -> tuple[int, int]:
+        wanted = self.said.size or DEFAULT_SIZE
+        size, self.has_free_size = (fixed[0] or wanted[0], fixed[1] or wanted[1]), None in fixed
+        if self.said.size and size != wanted and not self.recipe.is_hinted("size"):
+            raise InputError(
+                f"{self.model} has a fixed size of {shown(fixed)}; "
+                f"drop {self.recipe.naming('size')}."
+            )
+        if max(size) > MAX_SIDE:
+            raise InputError(f"An input of {shown(size)} is past the limit of {MAX_SIDE} a side.")
+        if self.has_free_size and not self.said.size:
+            self.doubts.append(
+                f"The input's size is free, and {shown(size)} is a guess; set --size."
+            )
+        return size
+
+    def state(self, tensor: Tensor, spare: list[Tensor]) -> StateInput | None:
+        """Takes its output out of `spare`."""
+        name, stem = tensor.name, _stem(tensor.name)
+        fitting = [output for output in spare if _may_feed(output, tensor)]
+        namesakes = [output for output in fitting if stem and _stem(output.name) == stem]
+        is_fixed = tensor.shape and None not in tensor.shape[1:] and len(tensor.shape) > 1
+        twins = [o for o in fitting if is_fixed and o.shape == tensor.shape and len(spare) > 1]
+        if told := (self.said.states or {}).get(name):
+            output, why = self.named("states", told, False), f"from {self.recipe.naming('states')}"
+            if not _may_feed(output, tensor):
+                raise InputError(f"The output {told!r} has not the shape and type of {name!r}.")
+        elif name in (self.said.values or {}) or not (namesakes or twins):
+            return None
+        elif namesakes:
+            output, why = namesakes[0], f"it is named like the output {namesakes[0].name!r}"
+        else:
+            later = [twin for twin in twins if twin != self.header.outputs[0]]
+            if not later:
+                return None
+            output, why = later[0], f"it is shaped like the output {later[0].name!r}"
+            self.doubts.append(
+                f"{output.name!r} is fed back to {name!r}, because their shapes match; "
+                "--state INPUT=OUTPUT or --set settles it."
+            )
+        spare[:] = [other for other in spare if other is not output]
+        self.reasons[name] = why
+        assert tensor.dtype is not None
+        return StateInput(
+            name, output.name, tensor.shape or output.shape or (None,) * 4, tensor.dtype
+        )
+
+    def value(self, tensor: Tensor, picture: InputSpec | None) -> ValueInput:
+        name, dtype, declared = tensor.name, tensor.dtype, tensor.shape
+        assert dtype is not None
+        told = (self.said.values or {}).get(name)
+        shape = filled(declared if declared is not None else (None,), picture)
+        if told and declared and len(told) > math.prod(shape) and None in declared:
+            axis = len(declared) - 1 - declared[::-1].index(None)  # the last free one grows
+            shape = (*shape[:axis], max(1, len(told) // math.prod(shape)), *shape[axis + 1 :])
+        count = math.prod(shape)
+        require_memory(self.model, "inputs", count * dtype.itemsize)
+        is_factor = bool(_FACTOR.search(name))
+        limits = (0.05, 1.0) if is_factor else (-3.0, 3.0)
+        if dtype.kind != "f":
+            limits = 0, (tensor.id_limit or (2 if dtype.kind == "b" else 10)) - 1
+        values = told or (float(is_factor),)
+        if len(values) not in (1, count) or not _fit(values, dtype, tensor.id_limit):
+            ids = f" from 0 to {tensor.id_limit - 1}" if tensor.id_limit else ""
+            raise InputError(
+                f"{self.recipe.naming('values')} gives {name!r} what it cannot take: it is "
+                f"{shown(declared)} of {dtype}{ids}, so give {count} such values or one for all."
+            )
+        self.reasons[name] = "it is no picture"
+        if _layouts(tensor):
+            self.reasons[name] = "only one input gets the picture"
+            if not told:
+                self.doubts.append(
+                    f"{name!r} could be a picture too, and gets zeros; --input or --set settles it."
+                )
+        spread = len(values) == 1 and count <= MOST_SLIDERS
+        return ValueInput(name, shape, dtype, values * count if spread else values, limits)
+
+
+def _fit(values: tuple[float, ...], dtype: np.dtype[Any], id_limit: int | None) -> bool:
+    if dtype.kind == "f":
+        return max(map(abs, values)) <= float(np.finfo(dtype).max)
+    low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    low, high = (0, id_limit - 1) if id_limit else (low, high)
+    return all(value == int(value) and low <= value <= high for value in values)
+
+
+def filled(shape: Shape, picture: InputSpec | None) -> tuple[int, ...]:
+    """Free axes follow the picture's where the shapes are alike, and are 1 otherwise."""
+    like = (1,) * len(shape)
+    if picture and len(shape) == len(picture.layout) > 2:
+        like = tuple(
+            1 if axis == "C" else n for axis, n in zip(picture.layout, picture.shape, strict=True)
+        )
+    return tuple(n or other for n, other in zip(shape, like, strict=True))
+
+
+def judge_inputs(model: str, header: Header, recipe: Recipe) -> Inputs:
+    judge = _Judge(model, header, recipe)
+    for key in ("values", "states"):
+        for name in getattr(recipe.choices, key) or ():
+            judge.named(key, name)
+    judge.refuse_text()
+    chosen = judge.find_picture()
+    picture = judge.picture(chosen) if chosen else None
+    values, states, spare = [], [], list(header.outputs)
+    for tensor in header.inputs:
+        if tensor is chosen:
+            continue
+        if state := judge.state(tensor, spare):
+            states.append(state)
+        else:
+            values.append(judge.value(tensor, picture))
+    if not picture and not recipe.choices.input:
+        for value in values:
+            if len(value.values) < math.prod(value.shape):
+                raise InputError(
+                    f"{model} takes {shown(value.shape)}, which is no picture of one to four "
+                    f"channels; --input {NO_PICTURE} runs it on one value throughout."
+                )
+    found = tuple(values), tuple(states), judge.reasons, tuple(judge.doubts)
+    return Inputs(picture, *found, judge.has_free_size)

@@ -1,0 +1,43 @@
+"""Reads class names: from a text file with one a line, or from JSON."""
+
+import json
+import unicodedata
+from pathlib import Path
+
+from maskscope.interop.frames.result import MAX_CLASSES
+from maskscope.interop.system.errors import InputError
+from maskscope.interop.system.files import read_text
+
+
+def _plain(name: str) -> str:
+    """The font has accented letters, but cannot put an accent on a letter."""
+    return unicodedata.normalize("NFC", " ".join(name.replace("\0", "").split()))
+
+
+def names_in(data: object) -> tuple[str, ...] | None:
+    """From a list, or from a table by id, in which the gaps get empty names."""
+    if isinstance(data, dict):
+        if not (data and all(str(key).isdecimal() and len(str(key)) < 9 for key in data)):
+            return None
+        by_id = {int(key): name for key, name in data.items()}
+        data = [by_id.get(n, "") for n in range(min(max(by_id), MAX_CLASSES) + 1)]
+    if isinstance(data, list) and data and all(isinstance(name, str) for name in data):
+        return tuple(map(_plain, data))
+    return None
+
+
+def read_labels(path: Path) -> tuple[str, ...]:
+    text = read_text(path, "labels file")
+    if path.suffix.lower() != ".json":
+        names = names_in([line for line in text.splitlines() if line.strip()])
+    else:
+        try:
+            data = json.loads(text)
+        except ValueError as error:
+            raise InputError(f"The labels file {path} is not valid JSON: {error}.") from error
+        names = names_in(data.get("id2label", data) if isinstance(data, dict) else data)
+    if not names:
+        raise InputError(
+            f"The labels file {path} holds no names; write one a line, or a list in a .json file."
+        )
+    return names

@@ -1,0 +1,262 @@
+"""Runs a described model on upright RGBA, from the host or on the CUDA device."""
+
+import hashlib
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from enum import Enum, auto
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from maskscope.interop.cuda.arrays import Array, DeviceArray, HostArray
+from maskscope.interop.cuda.buffers import DeviceBuffer
+from maskscope.interop.frames.picture import Picture
+from maskscope.interop.frames.result import Findings
+from maskscope.interop.profiling.meter import Meter
+from maskscope.models.backends.agreement import differences
+from maskscope.models.backends.backend import Backend
+from maskscope.models.backends.cuda import CudaBackend
+from maskscope.models.backends.evidence import COMPARE, Evidence
+from maskscope.models.backends.host import HostBackend
+from maskscope.models.backends.slicing import open_tried
+from maskscope.models.onnx.choices import ModelRequest
+from maskscope.models.onnx.description import Description, Plan, Trial, survey, try_out
+from maskscope.models.onnx.inputs import ValueInput
+from maskscope.models.onnx.layers import Layers
+from maskscope.models.preprocessing.preprocess import (
+    DevicePreprocessor,
+    as_seen,
+    fitted,
+    normalised,
+)
+from maskscope.models.tracking.work import Cue, Work
+
+_KERNELS = Path(__file__).with_name("convert.cu")
+
+
+class _Carry(Enum):
+    """What becomes of the state before a frame."""
+
+    RESET = auto()
+    REPEAT = auto()
+    ADVANCE = auto()
+
+
+def _evidence(model: Description, trial: Trial, where: str) -> Evidence:
+    plan, name, shown = model.plan, model.request.name, trial.answers[model.output.name]
+
+    def judge(cpu: HostBackend) -> list[str]:
+        with plan.blaming(cpu.where), closing(cpu.open(plan.model)) as session:
+            answers = session.run_once(list(trial.answers), trial.feed)
+        reference = dict(zip(trial.answers, answers, strict=True))
+        found = differences(trial.answers, reference, plan.tolerance)
+        worst = [
+            f"{name} answers otherwise {where} than on the CPU: {d}. {COMPARE}."
+            for d in found
+            if not d.agree
+        ]
+        return worst[:1]
+
+    arrays = [
+        a for a in (*trial.feed.values(), *trial.answers.values()) if isinstance(a, np.ndarray)
+    ]
+    floats = (
+        a for a in trial.answers.values() if isinstance(a, np.ndarray) and a.dtype.kind == "f"
+    )
+    fault = "" if all(np.isfinite(answer).all() for answer in floats) else "NaN or infinities"
+    if shown.dtype.kind == "f" and not shown.any():  # a label map may well be all background
+        fault = "only zeros"
+    warnings = [f"{name} answers a test pattern with {fault} {where}."] if fault else []
+    digests = [hashlib.sha256(array.tobytes()).hexdigest() for array in arrays]
+    return Evidence(repr((plan.model.identity, digests, where)), judge, tuple(warnings))
+
+
+class Segmenter:
+    """`tune` may come from any thread; `model` is what the last frame ran with."""
+
+    def __init__(self, request: ModelRequest, backend: Backend) -> None:
+        plan, self._backend = Plan.read(request), backend
+        with plan.blaming(backend.where):
+            self._session, (outputs, trial) = open_tried(backend, plan.model, partial(survey, plan))
+        self.model = model = Description.of(plan, outputs)
+        self.evidence: Evidence | None = _evidence(model, trial, backend.where)
+        self._layers, self._wanted = Layers(model), (model, False)
+        self._last: tuple[object, int] | None = None
+        self._has_next_state = False
+        self._fed: tuple[ValueInput, ...] | None = None
+
+    @contextmanager
+    def _running(self, cue: Cue) -> Iterator[None]:
+        try:
+            with (
+                self.model.plan.blaming(self._backend.where),
+                self._backend.cancellable(cue.is_outdated),
+            ):
+                yield
+        except Exception:
+            self._has_next_state = False  # it may be half written
+            raise
+        self._has_next_state = True
+
+    def tune(self, model: Description, shows_input: bool) -> None:
+        """Takes what `Description.retuned` gave."""
+        self._wanted = model, shows_input
+
+    def prepare(self) -> None:
+        """Describing the model has warmed it up."""
+
+    def idle(self) -> None:
+        """It keeps nothing for others."""
+
+    def _begin(self) -> bool:
+        """Whether the input is to be shown."""
+        model, shows_input = self._wanted
+        if model is not self.model:
+            self.model, self._layers = model, Layers(model)
+        if (values := model.plan.inputs.values) != self._fed:
+            self._fed = None
+            self._feed(values)
+            self._fed = values
+        return shows_input
+
+    def _feed(self, values: tuple[ValueInput, ...]) -> None:
+        raise NotImplementedError
+
+    def _carry(self, picture: Picture, cue: Cue) -> _Carry:
+        """A frame that is sent through again gets the state that it had."""
+        last, self._last = self._last, (cue.work, picture.index)
+        if last is None or last[0] is not cue.work:
+            return _Carry.RESET
+        step = picture.index - last[1]
+        goes_on = step == 1 or (cue.follows and step * cue.heading > 0)
+        if goes_on and self._has_next_state:
+            return _Carry.ADVANCE
+        return _Carry.REPEAT if goes_on or not step else _Carry.RESET
+
+
+class HostSegmenter(Segmenter):
+    def __init__(self, request: ModelRequest, backend: HostBackend, meter: Meter) -> None:
+        super().__init__(request, backend)
+        self._meter = meter
+        self._values: dict[str, HostArray] = {}
+        self._state: dict[str, HostArray] = {}
+        self._next_state: dict[str, HostArray] = {}
+
+    def _feed(self, values: tuple[ValueInput, ...]) -> None:
+        plan = self.model.plan
+        self._values = {value.name: value.array for value in values}
+        if plan.inputs.states:  # a value may decide their shapes
+            with plan.blaming(self._backend.where):
+                answers = try_out(plan, self._session.run_once, []).answers
+            zeros = {s.name: np.zeros_like(answers[s.output]) for s in plan.inputs.states}
+            if [a.shape for a in self._state.values()] != [a.shape for a in zeros.values()]:
+                self._state, self._last = zeros, None
+
+    def run(
+        self, picture: Picture, rgba: HostArray, cue: Cue, allocate: Callable[..., Array]
+    ) -> Findings:
+        shows_input = self._begin()
+        model, states, seen = self.model, self.model.plan.inputs.states, None
+        carry = self._carry(picture, cue)
+        if carry == _Carry.RESET:
+            self._state = {name: np.zeros_like(state) for name, state in self._state.items()}
+        elif carry == _Carry.ADVANCE:
+            self._state |= self._next_state
+        feed = self._values | self._state
+        if spec := model.input:
+            with self._meter.stage("preprocess"):
+                pixels = fitted(rgba, spec, model.plan.how)
+                feed[spec.name] = normalised(pixels, spec, model.plan.how)
+                seen = as_seen(pixels) if shows_input else None
+        names = list(dict.fromkeys([model.output.name, *(state.output for state in states)]))
+        with self._meter.stage("inference"), self._running(cue):
+            answers = dict(zip(names, self._session.run_once(names, feed), strict=True))
+        self._next_state = {state.name: answers[state.output] for state in states}
+        return Findings(self._layers.of_answer(answers[names[0]], picture.size), seen=seen)
+
+
+class CudaSegmenter(Segmenter):
+    """Made on any thread; `prepare` and `run` belong to one."""
+
+    def __init__(self, request: ModelRequest, backend: CudaBackend) -> None:
+        super().__init__(request, backend)
+        self._stream = stream = backend.stream
+        self._convert = stream.gpu.kernel(_KERNELS, "to_floats")
+        self._buffers: dict[tuple[str, bool], DeviceBuffer] = {}
+        self._inputs: dict[str, Array] = {}
+        self._outputs: dict[str, DeviceArray] = {}
+        self._states: list[tuple[DeviceArray, DeviceArray]] = []
+        self._preprocessor = None
+        if spec := self.model.input:
+            self._preprocessor = DevicePreprocessor(stream, spec, self.model.plan.how)
+            self._inputs[spec.name] = self._preprocessor.tensor
+        self._allocate({spec.name: spec for spec in self.model.outputs})
+
+    def _array(self, name: str, like: Any, is_input: bool) -> DeviceArray:
+        if (name, is_input) not in self._buffers:
+            self._buffers[name, is_input] = DeviceBuffer(self._stream)
+        return self._buffers[name, is_input].array(like.shape, like.dtype)
+
+    def _allocate(self, examples: dict[str, Any]) -> None:
+        """A state's input and output are apart, because a first run is made several times."""
+        output, states = self.model.output, self.model.plan.inputs.states
+        names = output.name, *(state.output for state in states)
+        if all(n in self._outputs and self._outputs[n].shape == examples[n].shape for n in names):
+            return
+        self._outputs = {name: self._array(name, examples[name], False) for name in names}
+        fed = {s.name: self._array(s.name, examples[s.output], True) for s in states}
+        self._states = [(fed[state.name], self._outputs[state.output]) for state in states]
+        self._inputs |= fed
+        whole, self._last = self._outputs[output.name], None
+        self._frame = whole.memory.view(output.frame_shape(whole.shape), whole.dtype)
+
+    def _feed(self, values: tuple[ValueInput, ...]) -> None:
+        for value in values:
+            array = self._inputs[value.name] = value.array
+            if value.name not in self._session.host_inputs:
+                target = self._inputs[value.name] = self._array(value.name, value, True)
+                self._stream.upload(target, array)
+        if values and not self._session.has_graph:  # only then can a value decide a shape
+            with (plan := self.model.plan).blaming(self._backend.where):
+                self._allocate(try_out(plan, self._session.run_once, list(self._outputs)).answers)
+
+    def _infer(self, cue: Cue) -> None:
+        with self._running(cue):
+            self._session.run(self._inputs, self._outputs, ())
+
+    def prepare(self) -> None:
+        self._begin()
+        for state, _ in self._states:
+            self._stream.zero(state)
+        if self._preprocessor:
+            self._stream.zero(self._preprocessor.tensor)
+        self._infer(Cue(Work()))
+
+    def run(
+        self, picture: Picture, rgba: DeviceArray, cue: Cue, allocate: Callable[..., Any]
+    ) -> Findings:
+        """The graph's output has a fixed address, so the layer is a copy."""
+        shows_input, stream, seen = self._begin(), self._stream, None
+        model, source, stretch = self.model, self._frame, self._layers.stretch
+        frame = allocate(source.shape, np.float32 if stretch else source.dtype)
+        if self._preprocessor and model.input:
+            seen = allocate((*model.input.size[::-1], 4), np.uint8, True) if shows_input else None
+            self._preprocessor.how = model.plan.how
+            self._preprocessor.run(rgba, seen)
+        with stream.stage("inference"):
+            carry = self._carry(picture, cue) if self._states else None
+            for state, next_state in self._states:
+                if carry == _Carry.RESET:
+                    stream.zero(state)
+                elif carry == _Carry.ADVANCE:
+                    stream.copy(state, next_state)
+            self._infer(cue)
+            if stretch:
+                size = source.shape[1] * source.shape[2], source.shape[0]
+                kind = ord(source.dtype.kind), source.dtype.itemsize
+                stream.launch(self._convert, size, source, *kind, *size, *stretch, frame)
+            else:
+                stream.copy(frame, source)
+        return Findings(self._layers.of_floats(frame, picture.size), seen=seen)

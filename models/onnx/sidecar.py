@@ -1,0 +1,123 @@
+"""The TOML file beside a model, whose keys are the command line's options."""
+
+import os
+import tomllib
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from maskscope.interop.system.errors import InputError
+from maskscope.interop.system.files import read_text, write_atomically, writing
+from maskscope.models.onnx.choices import Choices, parse, spelling
+from maskscope.models.onnx.labels import names_in, read_labels
+
+VERSION = 1
+_KEYS = {spelling(key): key for key in Choices.__dataclass_fields__}
+
+
+def sidecar_of(model: Path) -> Path:
+    return model.with_suffix(".maskscope.toml")
+
+
+def _text_of(path: Path) -> str:
+    has_text = os.path.exists(path) and path.stat().st_size
+    return "\n".join(read_text(path, "settings file").splitlines()) if has_text else ""
+
+
+def _as_typed(value: object) -> str:
+    return ",".join(map(_as_typed, value)) if isinstance(value, list | tuple) else str(value)
+
+
+def _value(path: object, folder: Path, key: str, value: object) -> Any:
+    subject = f"{spelling(key)} in {path}"
+    if key == "labels":
+        names = read_labels(folder / value) if isinstance(value, str) else names_in(value)
+        if names is None:
+            raise InputError(f"{subject} takes a list of names, or the name of a file.")
+        return names
+    if key not in ("values", "states"):
+        return parse(key, _as_typed(value), subject)
+    if not isinstance(value, dict):
+        raise InputError(f"{subject} must be a table: [{spelling(key)}], then NAME = VALUE.")
+    if key == "states":
+        return {name: str(output) for name, output in value.items()}
+    return {name: parse(key, _as_typed(v), f"{name} in {path}") for name, v in value.items()}
+
+
+def _choices(path: Path, text: str) -> Choices:
+    try:
+        table = tomllib.loads(text)
+    except ValueError as error:  # also for a number of thousands of digits
+        raise InputError(f"{path} is not valid TOML: {error}; correct or delete it.") from error
+    if (version := table.pop("version", VERSION)) != VERSION:
+        raise InputError(
+            f"{path} has version {version!r}, and this maskscope reads {VERSION}; update maskscope."
+        )
+    return from_table(table, path, path.parent)
+
+
+def from_table(table: Mapping[str, object], path: object, folder: Path) -> Choices:
+    """Errors blame `path`. A file that the table names lies in `folder`."""
+    said = {}
+    for name, value in table.items():
+        if not (key := _KEYS.get(name.replace("_", "-"))):
+            raise InputError(f"{path} has the unknown key {name!r}; use {', '.join(_KEYS)}.")
+        said[key] = _value(path, folder, key, value)
+    return Choices(**said)
+
+
+def read_sidecar(model: Path) -> Choices:
+    path = sidecar_of(model)
+    return _choices(path, _text_of(path))
+
+
+def files_named(model: Path) -> list[Path]:
+    path = sidecar_of(model)
+    with suppress(InputError, ValueError):  # `read_sidecar` says why
+        if isinstance(labels := tomllib.loads(_text_of(path)).get("labels"), str):
+            return [path.parent / labels]
+    return []
+
+
+def _stored(key: str, value: Any) -> Any:
+    if value == ():
+        return "none" if key == "crop" else "auto"
+    if key == "size":
+        return f"{value[0]}x{value[1]}"
+    if key == "scale" and value == 1 / 255:
+        return "1/255"
+    if key == "values":
+        return {name: list(numbers) for name, numbers in value.items()}
+    if isinstance(value, str):
+        return str(value)
+    return list(value) if isinstance(value, tuple) else value
+
+
+def as_table(choices: Choices) -> dict[str, Any]:
+    return {spelling(key): _stored(key, value) for key, value in choices.said.items()}
+
+
+def write_sidecar(model: Path, choices: Choices) -> Path:
+    """Keeps the file's comments, and the spelling of what stays. A broken file is left alone."""
+    import tomlkit
+
+    path = sidecar_of(model)
+    text = _text_of(path)
+    before, after = _choices(path, text).said, choices.said
+    document = tomlkit.parse(text + "\n" if text else f"version = {VERSION}\n")
+    for name, key in _KEYS.items():
+        if before.get(key) == after.get(key):
+            continue
+        name = key if key in document else name
+        if key in after:
+            document[name] = _stored(key, after[key])
+        else:
+            # It described another output, and may have taken a while to write.
+            item: Any = document.item(name)
+            line = " ".join(tomlkit.dumps({name: item.unwrap()}).splitlines())
+            document.add(tomlkit.comment(f"before: {line} {item.trivia.comment}".strip()))
+            del document[name]
+    with writing(path):
+        write_atomically(path, tomlkit.dumps(document).encode())
+    return path

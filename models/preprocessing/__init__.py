@@ -1,0 +1,1 @@
+"""Crops, resizes and normalises a picture into a model's input."""

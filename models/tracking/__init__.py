@@ -1,0 +1,1 @@
+"""What any tracker needs: objects, their prompts, and the masks tracked so far."""

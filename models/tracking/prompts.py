@@ -1,0 +1,108 @@
+"""What the user has said about each object. Nothing here changes once it is made."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from maskscope.interop.frames.picture import Picture
+from maskscope.interop.system.errors import InputError
+
+MAX_OBJECTS = 32
+MAX_ID = 255
+MAX_POINTS = 64
+DEFAULT_CATEGORY = "object"
+
+Box = tuple[float, float, float, float]  # left, top, right, bottom
+
+
+@dataclass(frozen=True)
+class Point:
+    x: float
+    y: float
+    include: bool = True
+
+
+def _listed(*numbers: float) -> str:
+    return ",".join(f"{number:g}" for number in numbers)
+
+
+@dataclass(frozen=True, eq=False)
+class Prompt:
+    """For one object on one frame, in the picture's pixels.
+
+    An anchor says by itself what the object is. A correction amends what was tracked.
+    It keeps its picture, so that the object can be learnt anew on another backend.
+    """
+
+    picture: Picture
+    points: tuple[Point, ...] = ()
+    box: Box | None = None
+    candidate: int | None = None  # else SAM chooses
+    is_correction: bool = False
+
+    def __post_init__(self) -> None:
+        width, height = self.picture.size
+        outside = f"lies outside the picture, which is {width}×{height}."
+        for point in self.points:
+            if not (0 <= point.x < width and 0 <= point.y < height):
+                raise InputError(f"The point {_listed(point.x, point.y)} {outside}")
+        if self.box:
+            left, top, right, bottom = self.box
+            if right <= left or bottom <= top:
+                raise InputError(
+                    f"The box {_listed(*self.box)} is empty; it needs X0 < X1 and Y0 < Y1."
+                )
+            if not (left >= 0 and top >= 0 and right <= width and bottom <= height):
+                raise InputError(f"The box {_listed(*self.box)} {outside}")
+        if len(self.points) > MAX_POINTS:
+            raise InputError(f"An object takes at most {MAX_POINTS} points on one frame.")
+        if not (self.is_correction or self.box or any(point.include for point in self.points)):
+            raise InputError("There is no mask to exclude from; first give a point or a box.")
+
+
+@dataclass(frozen=True, eq=False)
+class TrackedObject:
+    key: int  # never given out again, unlike `id`
+    id: int  # its value in the masks
+    name: str
+    colour: tuple[int, int, int]
+    prompts: Mapping[int, Prompt]  # by frame; at least one is an anchor
+    category: str = DEFAULT_CATEGORY
+
+    @cached_property
+    def anchors(self) -> tuple[int, ...]:
+        return tuple(sorted(f for f, prompt in self.prompts.items() if not prompt.is_correction))
+
+
+@dataclass(frozen=True)
+class Scene:
+    """The objects, in order of id. A mask is outdated by edits with a later serial than its own."""
+
+    objects: tuple[TrackedObject, ...] = ()
+    serial: int = 0
+    edits: Mapping[int, Mapping[int, int]] = field(default_factory=dict)  # key → frame → serial
+    floor: int = 0  # outdates every mask before it
+
+    def last_edit(self, key: int, frame: int, direction: int) -> int:
+        """On `frame`, or behind it as seen by a tracker that moves in `direction`."""
+        edits = self.edits.get(key, {})
+        behind = (serial for at, serial in edits.items() if (frame - at) * direction > 0)
+        return max(self.floor, edits.get(frame, 0), *behind)
+
+    def outdates(
+        self, tracked: TrackedObject, frame: Any, serial: Any, direction: Any, is_guess: Any
+    ) -> Any:
+        """Whether an edit has changed what a mask came from. Takes one mask's values, or arrays."""
+        # These came from the anchors alone, wherever those lie.
+        adrift = is_guess | ((frame < tracked.anchors[0]) & (direction > 0))
+        outdated = serial < self.floor
+        for at, edit in self.edits.get(tracked.key, {}).items():
+            # It reaches as far as the next anchor.
+            low = max((anchor for anchor in tracked.anchors if anchor < at), default=-1)
+            high = min((anchor for anchor in tracked.anchors if anchor > at), default=math.inf)
+            beyond = ((frame - at) * direction > 0) & (low < frame) & (frame < high)
+            reaches = (frame == at) | ((direction != 0) & (adrift | beyond))
+            outdated = outdated | (reaches & (serial < edit))
+        return outdated

@@ -1,0 +1,52 @@
+"""Brings masks from the network to the history, without waiting for the GPU."""
+
+import math
+from collections import deque
+from dataclasses import dataclass
+
+from maskscope.interop.cuda.arrays import HostArray
+from maskscope.interop.system.errors import MaskscopeError
+from maskscope.models.nn.workspace import Parcel
+from maskscope.models.tracking.history import History, Mask, Origin
+
+_FRAMES_UNDER_WAY = 2
+
+
+@dataclass(frozen=True)
+class Entry:
+    history: History
+    key: int
+    frame: int
+    origin: Origin
+    is_prompted: bool
+
+
+class Recorder:
+    def __init__(self) -> None:
+        self._batches: deque[tuple[list[Entry], Parcel]] = deque()
+
+    def add(self, entries: list[Entry], parcel: Parcel) -> None:
+        """The entries are of one frame. The parcel holds their logits and their verdicts."""
+        self._batches.append((entries, parcel))
+
+    def collect(self, wait: bool) -> None:
+        """Without `wait` it still waits for what is more than a few frames old."""
+        while self._batches:
+            overdue = len({entries[0].frame for entries, _ in self._batches}) > _FRAMES_UNDER_WAY
+            if not (wait or overdue or self._batches[0][1].arrived()):
+                return
+            entries, parcel = self._batches.popleft()
+            for entry, logits, verdict in zip(entries, *parcel.take(), strict=True):
+                _store(entry, logits, verdict)
+
+
+def _store(entry: Entry, logits: HostArray, verdict: HostArray) -> None:
+    if not math.isfinite(sum(verdict.tolist())):
+        raise MaskscopeError(
+            f"SAM 2.1 gave NaN on frame {entry.frame}; try --precision float32, "
+            "or download the weights again."
+        )
+    mask = Mask.of(logits, verdict, entry.origin)
+    before = entry.history.get(entry.key, entry.frame - entry.origin.direction)
+    doubtful = not entry.is_prompted and mask.is_doubtful(before)
+    entry.history.put(entry.key, entry.frame, mask, doubtful)
