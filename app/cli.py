@@ -16,7 +16,7 @@ from maskscope.app.options.common import (
     Options,
     TruthOptions,
     Verbose,
-    custom_request,
+    onnx_spec,
     sam_origin,
     with_shared_options,
 )
@@ -85,10 +85,10 @@ def _view(
     if version:
         print(f"maskscope {_version()}")
         return
-    from maskscope.app.commands import view
+    from maskscope.app.commands import window
 
     settings = options.settings(truth, resumes=True)
-    view.run(replace(settings, pace=pace, trace=trace), use_prime=not no_prime)
+    window.run(replace(settings, pace=pace, trace=trace), use_prime=not no_prime)
 
 
 @_commands.command("shot", cls=_Discreet)
@@ -159,7 +159,7 @@ def _inspect(
 
     if model == "none" or (sam_origin(model) and not Path(model).is_dir()):
         raise InputError(f"inspect describes ONNX models, and {model} is none.")
-    inspect.run(custom_request(model, onnx.choices()), backend, json)
+    inspect.run(onnx_spec(model, onnx.choices()), backend, json)
 
 
 @_commands.command("compare", cls=_Discreet)
@@ -214,9 +214,9 @@ def main() -> None:
         if verbose:
             print(without_secrets(traceback.format_exc(), arguments), end="", file=sys.stderr)
         if lost := loss():
-            from maskscope.app.commands.leaving import leave
+            from maskscope.app.commands.forced_exit import exit_now
 
-            leave(1, lost)
+            exit_now(1, lost)
         hint = "" if verbose or isinstance(error, MaskscopeError) else " (--verbose shows where)"
         print(f"maskscope: {explain(error, arguments)}{hint}", file=sys.stderr)
         sys.exit(exit_code(error))

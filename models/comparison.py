@@ -21,13 +21,13 @@ from maskscope.models.backends.agreement import (
 from maskscope.models.backends.backend import CPU, Backend, Node, OnnxModel
 from maskscope.models.backends.host import HostBackend
 from maskscope.models.backends.rewrite import rewritten
-from maskscope.models.backends.runtime import blaming
+from maskscope.models.backends.runtime import explaining_errors
 from maskscope.models.backends.slicing import open_for, open_tried
 from maskscope.models.nn.workspace import HostWorkspace
-from maskscope.models.onnx.choices import ModelRequest
+from maskscope.models.onnx.choices import OnnxSpec
 from maskscope.models.onnx.description import Description, Plan, survey, try_out
 from maskscope.models.onnx.layers import Layers
-from maskscope.models.sam2.request import SamRequest
+from maskscope.models.sam2.request import SamSpec
 from maskscope.models.sam2.trial import exercise
 from maskscope.models.tracking.prompts import Prompt
 
@@ -60,12 +60,12 @@ class _Case(NamedTuple):
 
 
 def _custom(
-    request: ModelRequest, picture: Picture, backends: Sequence[Backend]
+    request: OnnxSpec, picture: Picture, backends: Sequence[Backend]
 ) -> tuple[list[_Case], list[Layer | None], float]:
     plan, rgba, trials, outputs = Plan.read(request), for_model(picture), [], {}
     names = [tensor.name for tensor in plan.header.outputs]
     for backend in backends:
-        with plan.blaming(backend.where):
+        with plan.explaining_errors(backend.where):
             session, (outputs[backend.name], _) = open_tried(
                 backend, plan.model, partial(survey, plan)
             )
@@ -78,14 +78,14 @@ def _custom(
 
 
 def _sam(
-    request: SamRequest, prompt: Prompt, backends: Sequence[Backend]
+    request: SamSpec, prompt: Prompt, backends: Sequence[Backend]
 ) -> tuple[list[_Case], list[Layer | None], float]:
     """Each of the four graphs gets on both backends the input that it got on the CPU."""
     from maskscope.models.sam2.graphs.network import GraphNetwork, outputs_of
     from maskscope.models.sam2.graphs.stages import model_of
 
     weights, space = request.fetch(), HostWorkspace(Meter(), HostBackend())
-    with blaming(request.name, space.backend.where):
+    with explaining_errors(request.name, space.backend.where):
         network = GraphNetwork(weights, request.size, space)
         network.first_inputs = feeds = dict[str, dict[str, HostArray]]()
         exercise(network, space, prompt)
@@ -96,7 +96,7 @@ def _sam(
         # What is shown is the logits again, rounded and flattened.
         names, answers = [name for name in outputs_of(stage) if name != "shown"], []
         for model, backend in zip(models, backends, strict=True):
-            with blaming(model.name, backend.where):
+            with explaining_errors(model.name, backend.where):
                 found = open_for(backend, model, feed).run_once(names, feed)
             answers.append(dict(zip(names, found, strict=True)))
         cases[stage] = _Case(models, feed, answers)
@@ -105,13 +105,13 @@ def _sam(
 
 
 def compare(
-    request: ModelRequest | SamRequest,
+    request: OnnxSpec | SamSpec,
     picture: Picture,
     prompt: Prompt | None,
     backends: Sequence[Backend],
 ) -> Comparison:
     """Without a `prompt`, SAM gets a box around the middle. The caller closes the backends."""
-    if isinstance(request, SamRequest):
+    if isinstance(request, SamSpec):
         width, height = picture.size
         prompt = prompt or Prompt(
             picture, box=(width / 4, height / 4, width * 3 / 4, height * 3 / 4)
@@ -126,7 +126,7 @@ def compare(
         outputs += (found := differences(tried, reference, tolerance))
         if node is None and not all(output.agree for output in found):
             model = reduce(rewritten, backends, case.models[order][0])
-            with blaming(model.name, "node by node"):
+            with explaining_errors(model.name, "node by node"):
                 node = first_differing_node(model, backends[order], case.feed, tolerance)
     notes = tuple(f"{backend.name}: {note}" for backend in backends for note in backend.notes)
     names = tuple(backend.name for backend in backends)

@@ -8,14 +8,14 @@ from pathlib import Path
 
 import pytest
 
-from maskscope.app.media.opening import LiveWishes, open_source
+from maskscope.app.media.opening import LiveOptions, open_source
 from maskscope.interop.cuda.gpu import Gpu
 from maskscope.interop.cuda.stream import Stream
 from maskscope.interop.gl.egl import EglContext
 from maskscope.interop.profiling.meter import Meter
 from maskscope.interop.system.errors import UnavailableError
 from maskscope.models.backends.self_check import check_host
-from maskscope.models.onnx.choices import Choices, ModelRequest
+from maskscope.models.onnx.choices import Choices, OnnxSpec
 from support import ROOT, models, sam2_weights, screenshots
 from support.desktop import virtual_display
 from support.engines import Runner
@@ -164,7 +164,7 @@ def load_with(any_backend, request, stack):
     """Takes an `Execution`, a path and the fields of `Choices`."""
     gpu = request.getfixturevalue("gpu") if any_backend == "cuda" else None
     return lambda execution, path, **said: Runner(
-        stack, gpu, ModelRequest(path, Choices(**said)), any_backend, execution
+        stack, gpu, OnnxSpec(path, Choices(**said)), any_backend, execution
     )
 
 
@@ -185,8 +185,8 @@ def data():
 def opened():
     """Opens sources, and closes them after the test."""
     with ExitStack() as stack:
-        yield lambda what, **wishes: stack.enter_context(
-            closing(open_source(str(what), wishes=LiveWishes(**wishes))[0])
+        yield lambda what, **live_options: stack.enter_context(
+            closing(open_source(str(what), live_options=LiveOptions(**live_options))[0])
         )
 
 

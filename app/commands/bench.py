@@ -6,7 +6,7 @@ from contextlib import closing
 from dataclasses import asdict
 from typing import Any
 
-from maskscope.app.commands.rig import Rig, open_rig
+from maskscope.app.commands.headless import HeadlessRun, open_headless
 from maskscope.app.options.settings import Settings
 from maskscope.interop.profiling.meter import FrameRecord, Traffic
 from maskscope.render.gl_objects import Fence
@@ -15,56 +15,56 @@ _LIVE_FRAMES = 300
 
 
 def run(settings: Settings, as_json: bool) -> None:
-    with open_rig(settings, drawing=True) as rig:
-        figures = _measure(rig, settings)
+    with open_headless(settings, drawing=True) as headless:
+        figures = _measure(headless, settings)
         sliced = [
             f"{s.name}: {len(s.nodes)} pieces of up to {max(s.pieces_ms):.2f} ms. {s.cost}"
-            for s in rig.engine.runs_on.slices
+            for s in headless.engine.runs_on.slices
         ]
     print(json.dumps(figures, indent=2) if as_json else "\n".join([_table(figures), *sliced]))
 
 
-def play(rig: Rig, frames: int | None) -> None:
-    assert rig.display is not None
-    display, style = rig.display, rig.style
-    rig.start(frames)
+def play(headless: HeadlessRun, frames: int | None) -> None:
+    assert headless.display is not None
+    display, style = headless.display, headless.style
+    headless.start(frames)
     drawing: deque[tuple[Fence, FrameRecord]] = deque()
-    with closing(rig.pipeline.results()) as results:
+    with closing(headless.pipeline.results()) as results:
         for result in results:
             display.present(result)
             display.draw(style)
             drawing.append((Fence(display.textures.context), result.record))
             # As with a window's two buffers, the next frame may begin before this one is done.
-            while len(drawing) > rig.pipeline.has_result:
+            while len(drawing) > headless.pipeline.has_result:
                 fence, record = drawing.popleft()
                 fence.wait()
-                rig.meter.shown(record)
+                headless.meter.shown(record)
             display.poll()
-    rig.engine.idle()  # the inference thread has nothing left to do
+    headless.engine.idle()  # the inference thread has nothing left to do
 
 
-def _measure(rig: Rig, settings: Settings) -> dict[str, Any]:
-    assert rig.display is not None
-    assert rig.machine.context is not None
-    rig.checked.result()
-    play(rig, frames=1)  # allocates, and compiles the shaders
-    rig.meter.reset()
-    rig.meter.traced.clear()
-    rig.pipeline.set_pace(settings.pace)
-    start = rig.meter.now()
-    play(rig, settings.frames or (_LIVE_FRAMES if rig.source.live else None))
-    seconds = rig.meter.now() - start
-    report, gpu = rig.meter.report(), rig.machine.gpu
+def _measure(headless: HeadlessRun, settings: Settings) -> dict[str, Any]:
+    assert headless.display is not None
+    assert headless.machine.context is not None
+    headless.checked.result()
+    play(headless, frames=1)  # allocates, and compiles the shaders
+    headless.meter.reset()
+    headless.meter.traced.clear()
+    headless.pipeline.set_pace(settings.pace)
+    start = headless.meter.now()
+    play(headless, settings.frames or (_LIVE_FRAMES if headless.source.live else None))
+    seconds = headless.meter.now() - start
+    report, gpu = headless.meter.report(), headless.machine.gpu
     assert report.latency is not None
     traffic = report.bytes_per_frame
-    in_use = {rig.engine.backend, rig.display.route, rig.source.decoder}
+    in_use = {headless.engine.backend, headless.display.route, headless.source.decoder}
     uses_cuda = in_use & {"cuda", "zero-copy", "gpu"}
     return {
-        "backend": rig.engine.backend,
-        "display": rig.display.route,
-        "decoder": rig.source.decoder,
+        "backend": headless.engine.backend,
+        "display": headless.display.route,
+        "decoder": headless.source.decoder,
         "gpu": gpu.name if gpu and uses_cuda else None,
-        "renderer": rig.machine.context.renderer,
+        "renderer": headless.machine.context.renderer,
         "frames": report.frames,
         "dropped": report.dropped,
         "fps": report.frames / seconds,
@@ -73,7 +73,7 @@ def _measure(rig: Rig, settings: Settings) -> dict[str, Any]:
             name: {**asdict(spread), "clock": clock, "cpu": asdict(report.host_stages[name])}
             for name, (clock, spread) in report.stages.items()
         },
-        "cpu_nodes": [node._asdict() for node in rig.engine.runs_on.cpu_nodes],
+        "cpu_nodes": [node._asdict() for node in headless.engine.runs_on.cpu_nodes],
         "slices": [
             {
                 "name": s.name,
@@ -82,7 +82,7 @@ def _measure(rig: Rig, settings: Settings) -> dict[str, Any]:
                 "pieces_ms": s.pieces_ms,
                 "whole_ms": s.whole_ms,
             }
-            for s in rig.engine.runs_on.slices
+            for s in headless.engine.runs_on.slices
         ],
         "host_bytes_per_frame": round(traffic[Traffic.TO_DEVICE] + traffic[Traffic.TO_HOST]),
         "bytes_per_frame": {

@@ -4,7 +4,7 @@ import json
 from contextlib import ExitStack, closing
 from dataclasses import asdict
 
-from maskscope.app.commands.rig import first_document, on_demand, open_inputs
+from maskscope.app.commands.headless import first_document, on_demand, open_inputs
 from maskscope.app.options.settings import Settings
 from maskscope.app.runtime.comparing import run_comparison
 from maskscope.app.runtime.console import ProgressLine, tell
@@ -12,7 +12,7 @@ from maskscope.app.runtime.machine import Machine
 from maskscope.interop.gl.window import offscreen_context
 from maskscope.interop.system.errors import InputError
 from maskscope.models.backends.host import spelled
-from maskscope.models.sam2.request import SamRequest
+from maskscope.models.sam2.request import SamSpec
 
 
 def run(settings: Settings, backends: str, as_json: bool) -> bool:
@@ -22,7 +22,7 @@ def run(settings: Settings, backends: str, as_json: bool) -> bool:
         raise InputError(f"--backends takes two, such as cuda,cpu; not {backends!r}.")
     if request is None:
         raise InputError("There is nothing to compare without a model; give one with --model.")
-    if isinstance(request, SamRequest) and request.precision == "float16":
+    if isinstance(request, SamSpec) and request.precision == "float16":
         raise InputError("SAM 2.1 is compared in float32; drop --precision float16.")
     with ExitStack() as stack:
         source, picture = open_inputs(settings, stack, on_demand(stack, offscreen_context))

@@ -8,9 +8,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from maskscope.app.commands.rig import Rig, first_document, open_rig, require_masks
-from maskscope.app.commands.stopping import Stopper
-from maskscope.app.exports import places
+from maskscope.app.commands.headless import (
+    HeadlessRun,
+    first_document,
+    open_headless,
+    require_masks,
+)
+from maskscope.app.commands.stop_signals import StopSignals
+from maskscope.app.exports import output_checks
 from maskscope.app.exports.coco import Coco
 from maskscope.app.exports.outputs import Outputs
 from maskscope.app.exports.progress import summary_of
@@ -19,14 +24,14 @@ from maskscope.app.media.live import LiveSource
 from maskscope.app.media.opening import names_no_file, open_source
 from maskscope.app.options.settings import Settings
 from maskscope.app.playback.pacing import Pace
-from maskscope.app.projects.claims import Claim
-from maskscope.app.projects.document import as_kept
+from maskscope.app.projects.document import as_stored
+from maskscope.app.projects.locks import ProjectLock
 from maskscope.app.projects.records import Setup
 from maskscope.app.runtime.console import Advance, progress_bar, tell, tell_non_finite
 from maskscope.interop.system.errors import InputError, MaskscopeError, explain
 from maskscope.interop.system.files import config_folder
 from maskscope.models.backends.backend import CancelledError
-from maskscope.models.sam2.request import SamRequest
+from maskscope.models.sam2.request import SamSpec
 from maskscope.models.tracking.history import Mark
 
 _REPORT_EVERY_S = 0.1
@@ -34,16 +39,16 @@ _REPORT_EVERY_S = 0.1
 
 def run(clips: list[Settings], outputs: Outputs, is_watched: bool) -> None:
     given = [str(clip.project.path) if clip.project else clip.source for clip in clips]
-    names = list(places.names_for(given)) if len(clips) > 1 else [""]
+    names = list(output_checks.names_for(given)) if len(clips) > 1 else [""]
     for name in names:
-        places.require_room(outputs.within(name))
+        output_checks.require_room(outputs.within(name))
     for clip in clips:
         projects = [clip.project.path] if clip.project else []
-        places.require_source_safe(outputs, clip.source, projects, names)
+        output_checks.require_source_safe(outputs, clip.source, projects, names)
     for clip, name in zip(clips, names, strict=True) if len(clips) > 1 else ():
         _try_out(clip, name, outputs)
     export = _Export(outputs, is_watched)
-    with closing(export), export.stopper.listening(is_watched):
+    with closing(export), export.signals.listening(is_watched):
         try:
             for settings, name in zip(clips, names, strict=True):
                 export.add(settings, name)
@@ -91,7 +96,7 @@ def _reported(doing: str) -> Iterator[Advance]:
 
 class _Export:
     def __init__(self, outputs: Outputs, is_watched: bool) -> None:
-        self.stopper, self.written, self.has_begun = Stopper(), 0, False
+        self.signals, self.written, self.has_begun = StopSignals(), 0, False
         self.flaw: MaskscopeError | None = None  # that leaves the outputs worth finishing
         self._outputs, self._is_watched = outputs, is_watched
         self._coco: Coco | None = None
@@ -99,47 +104,53 @@ class _Export:
         self._unwritten = list(outputs.files.values())
         self._parts = ExitStack()
         if path := outputs.save_project:
-            if not (claim := Claim(config_folder(), path)).take(noted=False):
+            if not (lock := ProjectLock(config_folder(), path)).take(noted=False):
                 raise InputError(f"{path} is open in a window; close it, or use another name.")
-            self._parts.callback(claim.release)
+            self._parts.callback(lock.release)
 
     def _warn(self, warning: str) -> None:
         print(json.dumps({"warning": warning}), flush=True) if self._is_watched else tell(warning)
 
     def add(self, settings: Settings, name: str) -> None:
-        if self.stopper.was_asked:
+        if self.signals.was_asked:
             raise CancelledError("Stopped.")
         outputs = self._outputs.within(name)
-        with open_rig(settings, outputs.draws, outputs.needs_masks) as rig:
-            if rig.source.live and (outputs.save_project or (name and not settings.frames)):
+        with open_headless(settings, outputs.draws, outputs.needs_masks) as headless:
+            if headless.source.live and (outputs.save_project or (name and not settings.frames)):
                 remedy = "record it with --video first" if outputs.save_project else "give --frames"
-                raise InputError(f"{rig.source.name} is live; {remedy}.")
-            places.make_folders(outputs)
+                raise InputError(f"{headless.source.name} is live; {remedy}.")
+            output_checks.make_folders(outputs)
             if outputs.coco and not self._coco:
                 self._coco = self._parts.enter_context(closing(Coco(outputs.coco)))
-            writer = ClipWriter(outputs, rig.source, rig.machine.gpu, rig.meter, self._coco, name)
+            writer = ClipWriter(
+                outputs, headless.source, headless.machine.gpu, headless.meter, self._coco, name
+            )
             with ExitStack() as ending:
-                ending.callback(self._count, writer, rig.source.name)
+                ending.callback(self._count, writer, headless.source.name)
                 ending.callback(writer.close)
-                ending.callback(setattr, self.stopper, "action", None)
+                ending.callback(setattr, self.signals, "action", None)
                 self.has_begun = True
-                self._write(rig, writer, outputs, name)
-            self._remark(rig, writer, outputs)
+                self._write(headless, writer, outputs, name)
+            self._remark(headless, writer, outputs)
 
     def _count(self, writer: ClipWriter, source: str) -> None:
         self.written += writer.written
         if writer.written:
             self._reached = f"frame {writer.last_written} of {source}"
 
-    def _heed_model(self, rig: Rig) -> None:
+    def _check_model(self, headless: HeadlessRun) -> None:
         """A project's masks stand, unless they are to be renewed."""
-        project, model, editor = rig.settings.project, rig.engine.model, rig.document.editor
+        project, model, editor = (
+            headless.settings.project,
+            headless.engine.model,
+            headless.document.editor,
+        )
         if not (project and editor.objects and model):
             return
-        kept, running = project.setup.model, as_kept(model)
-        if not isinstance(running, SamRequest):
+        kept, running = project.setup.model, as_stored(model)
+        if not isinstance(running, SamSpec):
             self._warn(f"The objects are left out, since {model.request.name} is not SAM 2.1.")
-        elif isinstance(kept, SamRequest) and replace(kept, precision=running.precision) != running:
+        elif isinstance(kept, SamSpec) and replace(kept, precision=running.precision) != running:
             if self._outputs.renew:
                 editor.outdate_masks()
             else:
@@ -147,21 +158,25 @@ class _Export:
                     "The project's masks are from another model or size; --renew replaces them."
                 )
 
-    def _write(self, rig: Rig, writer: ClipWriter, outputs: Outputs, name: str) -> None:
-        source, settings = rig.source, rig.settings
-        self.stopper.action = rig.stop
+    def _write(
+        self, headless: HeadlessRun, writer: ClipWriter, outputs: Outputs, name: str
+    ) -> None:
+        source, settings = headless.source, headless.settings
+        self.signals.action = headless.stop
         if isinstance(source, LiveSource):
             source.record(drops=outputs.pace == Pace.REALTIME)
-            first = source.picture(0) or rig.first  # the model has taken a while to load
-            rig = replace(rig, first=first, document=first_document(settings, source, first))
-            self.stopper.action = source.end
+            first = source.picture(0) or headless.first  # the model has taken a while to load
+            headless = replace(
+                headless, first=first, document=first_document(settings, source, first)
+            )
+            self.signals.action = source.end
             tell(
                 None
                 if settings.frames
                 else f"Recording {source.name}, without sound; Ctrl-C ends it."
             )
-        self._heed_model(rig)
-        results = rig.results(
+        self._check_model(headless)
+        results = headless.results(
             f"Exporting {name}".strip(),
             settings.frames,
             _reported if self._is_watched else progress_bar,
@@ -169,8 +184,8 @@ class _Export:
             renews=outputs.renew,
             archives=bool(outputs.save_project),
         )
-        style, objects, display = rig.style, rig.objects, rig.display
-        with closing(results), self._keeping_a_recording(rig, writer):
+        style, objects, display = headless.style, headless.objects, headless.display
+        with closing(results), self._keeping_a_recording(headless, writer):
             for result in results:
                 if writer.wants(result):
                     if display:
@@ -184,40 +199,40 @@ class _Export:
         if outputs.video and writer.written:
             self._unwritten.remove(outputs.video)
         if outputs.save_project:
-            model = as_kept(rig.engine.model) or rig.document.setup.model
-            rig.document.save_copy(outputs.save_project, Setup(model, style, settings.start))
+            model = as_stored(headless.engine.model) or headless.document.setup.model
+            headless.document.save_copy(outputs.save_project, Setup(model, style, settings.start))
             self._unwritten.remove(outputs.save_project)
 
     @contextmanager
-    def _keeping_a_recording(self, rig: Rig, writer: ClipWriter) -> Iterator[None]:
+    def _keeping_a_recording(self, headless: HeadlessRun, writer: ClipWriter) -> Iterator[None]:
         """What a live source gave before it was lost cannot be had again."""
         try:
             yield
         except InputError as error:
-            if not (rig.source.live and rig.source.trouble and writer.written):
+            if not (headless.source.live and headless.source.trouble and writer.written):
                 raise
             self.flaw = InputError(f"The recording ended early: {error}")
 
-    def _remark(self, rig: Rig, writer: ClipWriter, outputs: Outputs) -> None:
-        source, work = rig.source, rig.document.editor.work
+    def _remark(self, headless: HeadlessRun, writer: ClipWriter, outputs: Outputs) -> None:
+        source, annotations = headless.source, headless.document.editor.annotations
         if writer.first_broken:
             tell_non_finite(*writer.first_broken)
-        if dropped := rig.meter.report().dropped:
+        if dropped := headless.meter.report().dropped:
             self._warn(f"{dropped} frames of {source.name} were dropped while the model was busy.")
         if writer.video and writer.video.has_damaged_sound:
             self._warn(f"The sound of {source.name} is damaged, so some of it is missing.")
-        if rig.objects and rig.settings.project:
-            marks = work.history.marks(work.scene, writer.last_written + 1)
-            exported = marks[rig.first.index :: outputs.every]
+        if headless.objects and headless.settings.project:
+            marks = annotations.history.marks(annotations.scene, writer.last_written + 1)
+            exported = marks[headless.first.index :: outputs.every]
             if count := np.count_nonzero(exported & Mark.OUTDATED):
                 self._warn(
                     f"{count} frames of {source.name} have masks from before a later prompt; play "
                     f"through them, or {'tick Renew' if self._is_watched else 'add --renew'}."
                 )
         for folder, suffix in outputs.folders.values():
-            if (older := places.files_in(folder, suffix) - writer.written) > 0:
+            if (older := output_checks.files_in(folder, suffix) - writer.written) > 0:
                 self._warn(f"{older} files in {folder} are not from this export, and were left.")
-        is_short = writer.last_written + outputs.every < (rig.settings.frames or np.inf)
+        is_short = writer.last_written + outputs.every < (headless.settings.frames or np.inf)
         if isinstance(source, LiveSource) and source.has_overflowed and is_short:
             self.flaw = MaskscopeError(
                 f"The recording ended early, since the export cannot keep up with {source.name}; "

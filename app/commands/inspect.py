@@ -13,13 +13,13 @@ from maskscope.models.backends.backend import Execution
 from maskscope.models.backends.host import spelled
 from maskscope.models.backends.slicing import open_tried
 from maskscope.models.onnx import report
-from maskscope.models.onnx.choices import ModelRequest
+from maskscope.models.onnx.choices import OnnxSpec
 from maskscope.models.onnx.description import Description, Plan, doubts_of, survey
 
 _NAMES_SHOWN = 8
 
 
-def run(request: ModelRequest, name: str, as_json: bool) -> None:
+def run(request: OnnxSpec, name: str, as_json: bool) -> None:
     """A model with nothing to show is described all the same, and then refused."""
     plan = Plan.read(request)
     progress = ProgressLine()
@@ -27,7 +27,7 @@ def run(request: ModelRequest, name: str, as_json: bool) -> None:
         closing(Machine(None)) as machine,
         machine.backend(spelled(name), Execution(), progress) as backend,
     ):
-        with plan.blaming(backend.where):
+        with plan.explaining_errors(backend.where):
             _, (outputs, _) = open_tried(backend, plan.model, partial(survey, plan))
         progress(None)
         placement = {

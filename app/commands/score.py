@@ -5,7 +5,7 @@ from contextlib import closing
 from dataclasses import asdict, replace
 from typing import Any
 
-from maskscope.app.commands.rig import open_rig
+from maskscope.app.commands.headless import open_headless
 from maskscope.app.options.settings import Settings
 from maskscope.app.runtime.console import tell, tell_non_finite
 from maskscope.app.scoring.tally import Summary, Tally, examine
@@ -20,10 +20,10 @@ def run(settings: Settings, as_json: bool) -> None:
         raise InputError("There is nothing to score against; give the label pictures with --truth.")
     tally, names, warned = Tally(), tuple[str, ...](), False
     with (
-        open_rig(settings, drawing=False, needs_masks=True) as rig,
-        closing(Readback(rig.machine.gpu, rig.meter, Traffic.EXPORT)) as readback,
+        open_headless(settings, drawing=False, needs_masks=True) as headless,
+        closing(Readback(headless.machine.gpu, headless.meter, Traffic.EXPORT)) as readback,
     ):
-        truth = rig.truth
+        truth = headless.truth
         assert truth is not None
         last = max(truth.files) + 1
         end = min(last, settings.start + settings.frames) if settings.frames else last
@@ -32,8 +32,8 @@ def run(settings: Settings, as_json: bool) -> None:
             raise InputError("No frame within --start and --frames has a label picture.")
         # A model that remembers nothing need not see the frames before.
         first = settings.start if settings.remembers else wanted[0]
-        if picture := rig.source.picture(first):
-            results = replace(rig, first=picture).results("Scoring", wanted[-1] + 1 - first)
+        if picture := headless.source.picture(first):
+            results = replace(headless, first=picture).results("Scoring", wanted[-1] + 1 - first)
             with closing(results):
                 for result in results:
                     counts = examine(result, truth, readback, tally)

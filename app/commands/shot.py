@@ -6,7 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from maskscope.app.commands.rig import first_document, first_truth, on_demand, open_inputs, open_rig
+from maskscope.app.commands.headless import (
+    first_document,
+    first_truth,
+    on_demand,
+    open_headless,
+    open_inputs,
+)
 from maskscope.app.media.opening import names_no_file
 from maskscope.app.media.writers import write_picture
 from maskscope.app.options.settings import Settings
@@ -56,21 +62,23 @@ def run(settings: Settings, out: Path, frame: int | None, ui: bool) -> None:
 
 def _frame(settings: Settings) -> HostArray:
     with (
-        open_rig(settings, drawing=True) as rig,
-        closing(Readback(rig.machine.gpu, rig.meter, Traffic.EXPORT)) as readback,
+        open_headless(settings, drawing=True) as headless,
+        closing(Readback(headless.machine.gpu, headless.meter, Traffic.EXPORT)) as readback,
     ):
-        display, last = rig.display, settings.start + (settings.frames or 1) - 1
+        display, last = headless.display, settings.start + (settings.frames or 1) - 1
         assert display is not None
-        if rig.truth and last not in rig.truth.files:
-            raise InputError(f"Frame {last} has no label picture in {rig.truth.request.folder}.")
-        with closing(rig.results("Frames", settings.frames)) as results:
+        if headless.truth and last not in headless.truth.files:
+            raise InputError(
+                f"Frame {last} has no label picture in {headless.truth.request.folder}."
+            )
+        with closing(headless.results("Frames", settings.frames)) as results:
             for result in results:
-                if rig.truth and result.picture.index == last:
-                    examine(result, rig.truth, readback, Tally())
+                if headless.truth and result.picture.index == last:
+                    examine(result, headless.truth, readback, Tally())
                 display.present(result)
-        if reason := display.content.lacks(rig.style.view):
-            raise InputError(f"{reason} Drop --view {rig.style.view}.")
-        display.draw(rig.style)
+        if reason := display.content.lacks(headless.style.view):
+            raise InputError(f"{reason} Drop --view {headless.style.view}.")
+        display.draw(headless.style)
         display.finish()
         tell_non_finite(display.counts, result.scores, result.picture.index)
         return display.read()

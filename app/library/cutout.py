@@ -6,10 +6,10 @@ from concurrent.futures import Future
 from contextlib import ExitStack, closing
 from typing import Unpack
 
-from maskscope.app.library.guest import Route
-from maskscope.app.library.models import ModelOptions, Place, check_in_background, onnx_request
+from maskscope.app.library.base import Route
+from maskscope.app.library.models import ModelOptions, Place, check_in_background, onnx_spec
 from maskscope.app.library.overlay import Canvas, Texture
-from maskscope.app.media.opening import LiveWishes, open_source
+from maskscope.app.media.opening import LiveOptions, open_source
 from maskscope.app.playback.pacing import Pace
 from maskscope.app.playback.pipeline import Pipeline
 from maskscope.app.runtime.machine import AUTO
@@ -45,7 +45,7 @@ class Cutout(Canvas):
 
         def start() -> None:
             try:
-                self._start(os.fspath(source), LiveWishes(mirror=mirror), model, backend, options)
+                self._start(os.fspath(source), LiveOptions(mirror=mirror), model, backend, options)
             except Exception as error:
                 self._started.set_exception(error)
             else:
@@ -64,22 +64,27 @@ class Cutout(Canvas):
         with self._loading:
             pass
 
-    def _heed_closing(self, progress: str | None) -> None:
+    def _raise_if_closing(self, progress: str | None) -> None:
         if progress and self._is_closing:
             raise CancelledError("It was closed.")
 
     def _start(
-        self, text: str, wishes: LiveWishes, model: Place, backend: str, options: ModelOptions
+        self,
+        text: str,
+        live_options: LiveOptions,
+        model: Place,
+        backend: str,
+        options: ModelOptions,
     ) -> None:
         machine, pipeline = self._machine, self._pipeline
-        source, first = open_source(text, 0, wishes)
+        source, first = open_source(text, 0, live_options)
         with self._loading, ExitStack() as rollback:
             rollback.callback(source.close)
-            self._heed_closing("Loading")
+            self._raise_if_closing("Loading")
             source.tell_to(self._note)
-            request = onnx_request(model, options, self._heed_closing)
+            request = onnx_spec(model, options, self._raise_if_closing)
             engine, fallback = machine.load(
-                spelled(backend), request, self._meter, Execution(), self._heed_closing
+                spelled(backend), request, self._meter, Execution(), self._raise_if_closing
             )
             pipeline.set_engine(engine).result()
             if not (isinstance(engine.model, Description) and engine.model.has_classes):
@@ -96,7 +101,7 @@ class Cutout(Canvas):
 
         It raises what has gone wrong in the background. A lost camera is tried again, with a note.
         """
-        with self._visit():
+        with self._entered():
             if self._started.done():
                 self._started.result()
             if error := self._pipeline.take_error():

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from maskscope.app.library.guest import Array
+from maskscope.app.library.base import Array
 from maskscope.interop.cuda.dlpack import cuda_device_of
 from maskscope.interop.cuda.gpu import Gpu
 from maskscope.interop.cuda.stream import LazyStream

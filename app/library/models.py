@@ -7,10 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal, TypedDict, Unpack
 
-from maskscope.app.library.guest import Array, Guest
+from maskscope.app.library.base import Array, LibraryObject
 from maskscope.app.library.masks import MaskReader, Masks
 from maskscope.app.library.texture_input import TextureInput
-from maskscope.app.runtime.checks import Check
+from maskscope.app.runtime.cpu_check import CpuCheck
 from maskscope.app.runtime.engine import Engine, Request
 from maskscope.interop.frames.array_input import ArrayInput
 from maskscope.interop.frames.picture import Picture
@@ -19,11 +19,12 @@ from maskscope.models.backends.backend import CUDA, Execution
 from maskscope.models.backends.host import spelled
 from maskscope.models.catalogue.download import Progress
 from maskscope.models.catalogue.onnx_models import locate
-from maskscope.models.onnx.choices import ModelRequest
+from maskscope.models.onnx.choices import OnnxSpec
 from maskscope.models.onnx.description import Description
 from maskscope.models.onnx.sidecar import from_table
 from maskscope.models.sam2.bank import ANCHORS
-from maskscope.models.sam2.request import DEFAULT, FULL_SIZE, SamRequest, named
+from maskscope.models.sam2.request import DEFAULT, FULL_SIZE, SamSpec, named
+from maskscope.models.tracking.annotations import Annotations, FrameContext
 from maskscope.models.tracking.history import PASSING_BYTES, History
 from maskscope.models.tracking.prompts import (
     MAX_ID,
@@ -34,7 +35,6 @@ from maskscope.models.tracking.prompts import (
     Scene,
     TrackedObject,
 )
-from maskscope.models.tracking.work import Cue, Work
 
 Place = str | os.PathLike[str]
 
@@ -63,7 +63,7 @@ class ModelOptions(TypedDict, total=False):
     state: Mapping[str, str]
 
 
-def onnx_request(model: Place, options: ModelOptions, progress: Progress) -> ModelRequest:
+def onnx_spec(model: Place, options: ModelOptions, progress: Progress) -> OnnxSpec:
     if named(text := os.fspath(model)):
         raise InputError(f"{text} follows objects that it is shown; give it to a Tracker.")
     table = {key: v.tolist() if hasattr(v, "tolist") else v for key, v in options.items()}
@@ -74,10 +74,10 @@ def check_in_background(engine: Engine, parts: ExitStack, note: Callable[..., No
     """And notes what is known of it already."""
     model = engine.model
     note(*engine.notes, *(model.doubts if isinstance(model, Description) else ()))
-    Check(engine).run_beside(parts, note)
+    CpuCheck(engine).run_beside(parts, note)
 
 
-class _Model(Guest):
+class _Model(LibraryObject):
     backend: str
     """The one that runs it, such as `cuda` or `cpu`."""
 
@@ -91,29 +91,31 @@ class _Model(Guest):
             )
             self._engine, self.backend = parts.enter_context(closing(engine)), engine.backend
             parts.callback(self._forget)  # or its pictures would be brought to the host
-            self._reader = parts.enter_context(closing(MaskReader(gpu, meter, self._visit)))
+            self._reader = parts.enter_context(closing(MaskReader(gpu, meter, self._entered)))
             engine.prepare()
             self._note(fallback)
             check_in_background(engine, parts, self._note)
         self._forget()
 
     def _forget(self) -> None:
-        self._work, self._index = Work(history=History(PASSING_BYTES * 8)), 0
+        self._annotations, self._index = Annotations(history=History(PASSING_BYTES * 8)), 0
 
     def reset(self) -> None:
         """Forgets the frames so far, and any objects, for a new clip."""
-        with self._visit():
+        with self._entered():
             self._forget()
 
     def _run(self, frame: Array | TextureInput) -> Masks:
-        with self._visit():
+        with self._entered():
             if isinstance(frame, TextureInput):
                 picture = frame._picture(self._index)
             else:
                 picture = self._arrays.picture(frame, self._index, self.backend == CUDA)
             self._begin(picture)
             self._reader.release()
-            self._reader.result = result = self._engine.process(picture, Cue(self._work, 1, True))
+            self._reader.result = result = self._engine.process(
+                picture, FrameContext(self._annotations, 1, True)
+            )
             self._index += 1
         return Masks(self._reader, result)
 
@@ -138,7 +140,7 @@ class Segmenter(_Model):
         device: int | None = None,
         **options: Unpack[ModelOptions],
     ) -> None:
-        super().__init__(onnx_request(model, options, lambda _: None), backend, device)
+        super().__init__(onnx_spec(model, options, lambda _: None), backend, device)
         assert isinstance(self._engine.model, Description)
         self.names = self._engine.model.names
 
@@ -165,7 +167,7 @@ class Tracker(_Model):
         if precision not in ("auto", "float16", "float32"):
             raise InputError(f"precision takes auto, float16 or float32, not {precision!r}.")
         origin = named(os.fspath(model)) or Path(model)
-        super().__init__(SamRequest(origin, size, precision), backend, device)
+        super().__init__(SamSpec(origin, size, precision), backend, device)
 
     def _forget(self) -> None:
         super()._forget()
@@ -194,7 +196,10 @@ class Tracker(_Model):
             ) from error
         if id not in range(1, MAX_ID + 1):
             raise InputError(f"An object's id lies from 1 to {MAX_ID}, not {id!r}.")
-        if len({id, *self._prompts, *(o.id for o in self._work.scene.objects)}) > MAX_OBJECTS:
+        if (
+            len({id, *self._prompts, *(o.id for o in self._annotations.scene.objects)})
+            > MAX_OBJECTS
+        ):
             raise InputError(f"At most {MAX_OBJECTS} objects can be tracked; remove one first.")
         before, box_before = self._prompts.get(id, ((), None))
         self._prompts[int(id)] = (
@@ -204,10 +209,10 @@ class Tracker(_Model):
 
     def remove(self, id: int) -> None:
         """Stops following that object."""
-        rest = tuple(tracked for tracked in self._work.scene.objects if tracked.id != id)
-        if self._prompts.pop(id, None) is None and rest == self._work.scene.objects:
+        rest = tuple(tracked for tracked in self._annotations.scene.objects if tracked.id != id)
+        if self._prompts.pop(id, None) is None and rest == self._annotations.scene.objects:
             raise InputError(f"There is no object {id!r}.")
-        self._work.scene = Scene(rest)
+        self._annotations.scene = Scene(rest)
 
     def track(self, frame: Array | TextureInput) -> Masks:
         """The next frame, in the forms that `Segmenter.segment` takes."""
@@ -218,11 +223,11 @@ class Tracker(_Model):
         given, self._prompts = self._prompts, {}
         if not given:
             return
-        objects = {tracked.id: tracked for tracked in self._work.scene.objects}
+        objects = {tracked.id: tracked for tracked in self._annotations.scene.objects}
         for number, shapes in given.items():
             self._keys += 1
             tracked = objects.get(number) or TrackedObject(self._keys, number, "", (0, 0, 0), {})
             # Each holds its picture, and the bank recalls no more than these.
             anchors = [*tracked.prompts.items(), (picture.index, Prompt(picture, *shapes))]
             objects[number] = replace(tracked, prompts=dict(anchors[-ANCHORS:]))
-        self._work.scene = Scene(tuple(objects[number] for number in sorted(objects)))
+        self._annotations.scene = Scene(tuple(objects[number] for number in sorted(objects)))

@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeVar
 
 import numpy as np
 
-from maskscope.app.library.guest import Array, Guest, Route
+from maskscope.app.library.base import Array, LibraryObject, Route
 from maskscope.app.library.masks import Masks
 from maskscope.interop.cuda import dlpack
 from maskscope.interop.cuda.arrays import DeviceArray, HostArray
@@ -34,7 +34,7 @@ class Texture:
     height: int
 
 
-class Canvas(Guest):
+class Canvas(LibraryObject):
     route: str
     """`zero-copy` or `copy`."""
     _texture: Texture | None = None
@@ -58,7 +58,7 @@ class Canvas(Guest):
     def draw(self) -> None:
         """Blends the newest texture over the viewport of the bound framebuffer, if there is one."""
         assert self._context is not None
-        with self._visit(), self._context.blending():
+        with self._entered(), self._context.blending():
             if self._texture:
                 self._blit.run(styled=self._display.styled)
 
@@ -123,7 +123,7 @@ class Overlay(Canvas):
         masks, and has `size` or else the scores' own. `Masks` bring their frame. Arrays have been
         read when it returns.
         """
-        with self._visit():
+        with self._entered():
             if isinstance(scores, Masks):
                 if frame is not None or size:
                     raise InputError("Masks bring their own frame; give no other, and no size.")

@@ -2,14 +2,14 @@
 
 from contextlib import closing
 
-from maskscope.app.library.guest import Guest, Route
+from maskscope.app.library.base import LibraryObject, Route
 from maskscope.interop.frames.gl_input import GlInput
 from maskscope.interop.frames.picture import Picture
 from maskscope.interop.gl.images import GlTexture
 from maskscope.render.route_check import ZERO_COPY
 
 
-class TextureInput(Guest):
+class TextureInput(LibraryObject):
     """A 2D texture of the current context, to give to a model in place of an array.
 
     It is RGBA8, RGBA16F, RGBA32F or RGB32F, and keeps its storage until this is closed. Each
@@ -37,5 +37,5 @@ class TextureInput(Guest):
             self._input = parts.enter_context(closing(source))
 
     def _picture(self, index: int) -> Picture:
-        with self._visit():
+        with self._entered():
             return self._input.picture(index)

@@ -17,7 +17,7 @@ import av
 from maskscope.app.media.container import aspect_reader
 from maskscope.app.media.demuxing import CutOffError
 from maskscope.app.media.nvdec import NvdecDecoder
-from maskscope.app.media.packets import Packets, Parcel
+from maskscope.app.media.packets import Packets, TimedPacket
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,21 +48,21 @@ class Decoding:
         self._places: list[int] = []  # a heap of the times that wait for their frame
         self._marred: set[int] = set()
         self._failed = False  # since the last key frame
-        self._first: Parcel | None = None
+        self._first: TimedPacket | None = None
 
     def _frames(self) -> Iterator[av.VideoFrame]:
         cut_off, refused = None, False
         try:
-            for parcel in self._packets:
-                self._first = self._first or parcel
-                if parcel.time is not None:
-                    heappush(self._places, parcel.time)
-                    self._marred.update([parcel.time] if parcel.follows_hole else [])
-                if refused and parcel.packet.is_keyframe and self._decoder.name == "libdav1d":
+            for timed in self._packets:
+                self._first = self._first or timed
+                if timed.time is not None:
+                    heappush(self._places, timed.time)
+                    self._marred.update([timed.time] if timed.follows_hole else [])
+                if refused and timed.packet.is_keyframe and self._decoder.name == "libdav1d":
                     self._decoder.flush_buffers()  # or it may refuse all the rest
-                refused &= not parcel.packet.is_keyframe
+                refused &= not timed.packet.is_keyframe
                 try:
-                    yield from self._decode(parcel.packet)
+                    yield from self._decode(timed.packet)
                 except av.FFmpegError:
                     self._failed = refused = True
         except CutOffError as error:

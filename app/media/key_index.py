@@ -37,7 +37,7 @@ class KeyIndex:
     def _scan(self, open_packets: Callable[[], Packets]) -> None:
         try:
             with closing(open_packets()) as packets:
-                read = ((parcel.key, packets.rank) for parcel in packets)
+                read = ((timed.key, packets.rank) for timed in packets)
                 for key, rank in _from_table(packets) if packets.has_table else read:
                     with self._state:
                         if self._stopping:

@@ -32,7 +32,7 @@ _BACKLOG_PIXELS = 400_000_000  # about 190 frames of 1080p
 
 
 @dataclass(frozen=True)
-class Patience:
+class Timeouts:
     """In seconds."""
 
     opening: float = 10.0
@@ -51,10 +51,10 @@ class LiveSource(Source):
 
     live = True
 
-    def __init__(self, name: str, patience: Patience) -> None:
+    def __init__(self, name: str, timeouts: Timeouts) -> None:
         super().__init__(name, 0.0)
         self.mirrored = False
-        self._patience = patience
+        self._patience = timeouts
         self._meter = Meter()
         self._gpu: Gpu | None = None  # that is to decode
         self._state = threading.Condition()
@@ -136,8 +136,8 @@ class LiveSource(Source):
         return replace(picture, index=self._count - 1, orientation=turn)
 
     def _await_picture(self) -> Picture | None:
-        patience = self._patience
-        limit = patience.in_all if self._received else patience.opening + patience.key_frame
+        timeouts = self._patience
+        limit = timeouts.in_all if self._received else timeouts.opening + timeouts.key_frame
         while not self._waiting:
             if self._has_ended:
                 return None

@@ -7,7 +7,7 @@ import av
 from av.container import InputContainer
 
 from maskscope.app.media.container import SEGMENTED, open_container
-from maskscope.app.media.live import LiveSource, Patience
+from maskscope.app.media.live import LiveSource, Timeouts
 from maskscope.app.media.source import Source
 from maskscope.app.media.video import VideoSource
 from maskscope.interop.system.errors import InputError
@@ -38,10 +38,10 @@ def _cause(name: str, error: av.FFmpegError, timed_out: bool) -> str:
     return f"{name} cannot be read ({error.strerror}); {_SLOW}."
 
 
-def _connect(url: str, patience: Patience, options: dict[str, str]) -> InputContainer:
-    deadline = time.monotonic() + patience.opening
+def _connect(url: str, timeouts: Timeouts, options: dict[str, str]) -> InputContainer:
+    deadline = time.monotonic() + timeouts.opening
     try:
-        return open_container(url, options, timeout=(patience.opening, patience.reading))
+        return open_container(url, options, timeout=(timeouts.opening, timeouts.reading))
     except av.FFmpegError as error:
         cause = _cause(public_name(url), error, time.monotonic() >= deadline)
     raise InputError(cause)  # out here, so that no traceback has the URL
@@ -50,8 +50,8 @@ def _connect(url: str, patience: Patience, options: dict[str, str]) -> InputCont
 class StreamSource(LiveSource):
     is_compressed_video = True
 
-    def __init__(self, url: str, patience: Patience, opened: InputContainer) -> None:
-        super().__init__(public_name(url), patience)
+    def __init__(self, url: str, timeouts: Timeouts, opened: InputContainer) -> None:
+        super().__init__(public_name(url), timeouts)
         self._url, self._opened = url, [opened]
         self._thread.start()
 
@@ -70,14 +70,14 @@ def _has_an_end(container: InputContainer) -> bool:
     return container.format.name != "mpjpeg" and bool(container.size)
 
 
-def open_url(url: str, patience: Patience) -> Source:
+def open_url(url: str, timeouts: Timeouts) -> Source:
     scheme, _, rest = url.partition("://")
     scheme, name = scheme.lower(), public_name(url)
     if scheme not in _SCHEMES:
         raise InputError(f"{name} is of an unknown kind; a URL starts with {', '.join(_SCHEMES)}.")
     url = f"{scheme}://{rest}"
-    container = _connect(url, patience, _OPTIONS)
+    container = _connect(url, timeouts, _OPTIONS)
     if not (scheme.startswith("http") and _has_an_end(container)):
-        return StreamSource(url, patience, container)
+        return StreamSource(url, timeouts, container)
     container.close()
-    return VideoSource(name, name, partial(_connect, url, patience, _FILE_OPTIONS))
+    return VideoSource(name, name, partial(_connect, url, timeouts, _FILE_OPTIONS))

@@ -13,7 +13,7 @@ from maskscope.app.media.cameras.source import open_camera
 from maskscope.app.media.container import open_file
 from maskscope.app.media.demo import DemoSource, nearest_balloon
 from maskscope.app.media.gl_demo import GlDemoSource, red_ball
-from maskscope.app.media.live import LiveSource, Patience
+from maskscope.app.media.live import LiveSource, Timeouts
 from maskscope.app.media.network import open_url
 from maskscope.app.media.pictures import SUFFIXES, PictureSource, in_natural_order, is_picture
 from maskscope.app.media.source import Source
@@ -30,27 +30,27 @@ CAMERA = re.compile(r"camera(?::(\d{1,9}))?")
 
 
 @dataclass(frozen=True)
-class LiveWishes:
+class LiveOptions:
     camera_mode: str | None = None
     mirror: bool = False
-    patience: Patience = field(default_factory=Patience)
+    timeouts: Timeouts = field(default_factory=Timeouts)
 
 
 def names_no_file(text: str) -> bool:
     return text in DEMOS or is_url(text) or bool(CAMERA.fullmatch(text))
 
 
-def _source(text: str, wishes: LiveWishes, new_context: Callable[[], GlContext]) -> Source:
+def _source(text: str, live_options: LiveOptions, new_context: Callable[[], GlContext]) -> Source:
     path = Path(text)
     if camera := CAMERA.fullmatch(text):
         number = int(camera[1]) if camera[1] else None
-        return open_camera(number, wishes.camera_mode, wishes.patience)
-    if wishes.camera_mode:
+        return open_camera(number, live_options.camera_mode, live_options.timeouts)
+    if live_options.camera_mode:
         raise InputError("--camera-mode is for a camera; give camera or camera:N as the source.")
     if text in DEMOS:
         return GlDemoSource(new_context) if text == GL_DEMO else DemoSource()
     if is_url(text.strip()):
-        return open_url(text.strip(), wishes.patience)
+        return open_url(text.strip(), live_options.timeouts)
     if text.startswith("camera:") and not path.exists():
         raise InputError(f"{text} is not a camera; give its number, as in camera:0.")
     files = files_of(text)
@@ -82,13 +82,13 @@ def files_of(text: str) -> list[Path]:
 def open_source(
     text: str,
     start: int = 0,
-    wishes: LiveWishes | None = None,
+    live_options: LiveOptions | None = None,
     new_context: Callable[[], GlContext] | None = None,
 ) -> tuple[Source, Picture]:
     """Gives the picture at `start` too, as proof that it works. `new_context` is for `GL_DEMO`."""
-    wishes = wishes or LiveWishes()
+    live_options = live_options or LiveOptions()
     try:
-        source = _source(text, wishes, new_context or EglContext)
+        source = _source(text, live_options, new_context or EglContext)
     except OSError as error:
         raise InputError(f"{text} cannot be read: {error.strerror}.") from error
     with ExitStack() as rollback:
@@ -96,8 +96,8 @@ def open_source(
         if isinstance(source, LiveSource):
             if start:
                 raise InputError(f"{source.name} is live and cannot start at frame {start}.")
-            source.mirrored = wishes.mirror
-        elif wishes.mirror:
+            source.mirrored = live_options.mirror
+        elif live_options.mirror:
             raise InputError(f"--mirror is for cameras and live streams, not for {source.name}.")
         first = source.picture(start)
         if first is None:

@@ -28,7 +28,7 @@ class Key:
 
 
 @dataclass(frozen=True, slots=True)
-class Parcel:
+class TimedPacket:
     packet: "av.Packet[Any]"
     time: int | None  # None unless it holds a frame to show
     key: Key | None
@@ -62,7 +62,7 @@ class Packets:
         self._shift = 0
         self._raw = video_packets(container, self.stream)
 
-    def __iter__(self) -> Iterator[Parcel]:
+    def __iter__(self) -> Iterator[TimedPacket]:
         """From the start, or from the last `move_to`."""
         latest: int | None = None
         last_dts: int | None = None
@@ -84,7 +84,7 @@ class Packets:
             self.reorders_times |= time < latest and is_shown
             latest, was_astray = max(latest, time), is_astray
             self.rank += is_shown
-            yield Parcel(packet, time if is_shown else None, key, follows_hole)
+            yield TimedPacket(packet, time if is_shown else None, key, follows_hole)
 
     def _stamp(self, packet: "av.Packet[Any]", rank: int) -> int | None:
         if self._is_untimed:

@@ -54,7 +54,7 @@ class VideoWriter:
         return any(sound.is_damaged for sound in self._sounds)
 
     @contextmanager
-    def _blaming(self) -> Iterator[None]:
+    def _explaining_errors(self) -> Iterator[None]:
         try:
             with writing(self._path):
                 yield
@@ -93,7 +93,7 @@ class VideoWriter:
     def add(self, rgba: HostArray, seconds: float) -> None:
         """A frame of another size than the first is stretched."""
         frame = av.VideoFrame.from_ndarray(_prepared(rgba), "rgba")
-        with self._blaming():
+        with self._explaining_errors():
             if self._stream is None:
                 self._open((frame.width, frame.height), seconds)
             encoder = self._stream.codec_context
@@ -127,7 +127,7 @@ class VideoWriter:
         """The last frame stands for that many of the source's."""
         if self._held is None:
             return
-        with self._blaming():
+        with self._explaining_errors():
             end_s = self._held[1] * self._tick + last_frames / self._source.rate
             self._send_held(self._start_s + end_s)
             self._mux(self._stream.encode())

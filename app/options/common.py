@@ -19,10 +19,10 @@ from maskscope.render.style import View
 if TYPE_CHECKING:
     from maskscope.app.options.settings import Settings
     from maskscope.app.projects.editor import GivenPrompt
-    from maskscope.app.projects.opening import Found
+    from maskscope.app.projects.opening import LocatedProject
     from maskscope.app.scoring.truth import TruthRequest
-    from maskscope.models.onnx.choices import Choices, ModelRequest
-    from maskscope.models.sam2.request import SamRequest
+    from maskscope.models.onnx.choices import Choices, OnnxSpec
+    from maskscope.models.sam2.request import SamSpec
 
 Verbose = Annotated[bool, typer.Option("--verbose", help="Add the traceback to an error.")]
 
@@ -139,11 +139,11 @@ class Options:
 
     def settings(self, truth: TruthOptions | None = None, resumes: bool = False) -> "Settings":
         """If it `resumes`, a project starts where it was left, unless there are new prompts."""
-        from maskscope.app.media.opening import LiveWishes
+        from maskscope.app.media.opening import LiveOptions
         from maskscope.app.options.settings import Settings
         from maskscope.models.backends.backend import Execution
         from maskscope.models.backends.host import spelled
-        from maskscope.models.sam2.request import SamRequest
+        from maskscope.models.sam2.request import SamSpec
 
         if not 0 <= (self.budget or 0) < math.inf:
             raise InputError(
@@ -153,7 +153,7 @@ class Options:
             raise InputError(f"--opacity takes a number from 0 to 1, not {self.opacity}.")
         prompts, project = self._prompts(), self._project()
         request = self._request(project)
-        if (prompts or self.category) and not isinstance(request, SamRequest):
+        if (prompts or self.category) and not isinstance(request, SamSpec):
             other = f"--model {self.model}" if self.model else "this project's model"
             raise InputError(f"Prompts are for SAM 2.1, not for {other}.")
         left_at = project.setup.frame if project and resumes and not prompts else 0
@@ -167,7 +167,7 @@ class Options:
             decoder=self.decoder,
             start=left_at if self.start is None else self.start,
             frames=self.frames,
-            live=LiveWishes(self.camera_mode, self.mirror),
+            live=LiveOptions(self.camera_mode, self.mirror),
             view=self.view,
             opacity=self.opacity,
             truth=truth.request() if truth else None,
@@ -175,40 +175,40 @@ class Options:
             project=project,
         )
 
-    def _project(self) -> "Found | None":
-        from maskscope.app.projects.opening import Found
+    def _project(self) -> "LocatedProject | None":
+        from maskscope.app.projects.opening import LocatedProject
         from maskscope.app.projects.records import is_project
 
         if self.source and is_project(self.source):
-            return Found.at(Path(self.source), self.relocate)
+            return LocatedProject.at(Path(self.source), self.relocate)
         if self.relocate:
             raise InputError("--relocate is for a project; give its .maskscope file as the source.")
         return None
 
-    def _request(self, project: "Found | None") -> "ModelRequest | SamRequest | None":
-        from maskscope.app.projects.records import KeptOnnx
+    def _request(self, project: "LocatedProject | None") -> "OnnxSpec | SamSpec | None":
+        from maskscope.app.projects.records import StoredOnnx
         from maskscope.app.runtime.console import ProgressLine
-        from maskscope.models.sam2.request import DEFAULT, SamRequest
+        from maskscope.models.sam2.request import DEFAULT, SamSpec
 
         choices, kept = self.onnx.choices(), project.setup.model if project else None
-        request: ModelRequest | SamRequest | None
+        request: OnnxSpec | SamSpec | None
         if project and self.model is None:
             request = project.request(progress := ProgressLine())
             progress(None)
         elif origin := sam_origin(text := DEFAULT if self.model is None else self.model):
-            sam = kept if isinstance(kept, SamRequest) else SamRequest()
+            sam = kept if isinstance(kept, SamSpec) else SamSpec()
             request = replace(sam, origin=origin)
         else:
-            request = None if text == "none" else custom_request(text, choices)
-            if request and isinstance(kept, KeptOnnx) and kept.is_like(request):
+            request = None if text == "none" else onnx_spec(text, choices)
+            if request and isinstance(kept, StoredOnnx) and kept.is_like(request):
                 request = replace(request, kept=kept.choices)
-        if isinstance(request, SamRequest):
+        if isinstance(request, SamSpec):
             return self._with_sam_options(request, choices)
         if request and self.precision not in (None, "auto"):
             raise InputError("--precision is for SAM 2.1; an .onnx model runs in its own.")
         return request and replace(request, given=choices)
 
-    def _with_sam_options(self, sam: "SamRequest", choices: "Choices") -> "SamRequest":
+    def _with_sam_options(self, sam: "SamSpec", choices: "Choices") -> "SamSpec":
         from maskscope.models.onnx.choices import option_for
 
         for key in choices.said.keys() - {"size"}:
@@ -235,11 +235,11 @@ class Options:
         return tuple(prompts)
 
 
-def _source_for(request: "ModelRequest | SamRequest | None", source: str | None) -> str | None:
-    from maskscope.models.onnx.choices import ModelRequest
+def _source_for(request: "OnnxSpec | SamSpec | None", source: str | None) -> str | None:
+    from maskscope.models.onnx.choices import OnnxSpec
     from maskscope.models.onnx.description import Plan
 
-    if not isinstance(request, ModelRequest) or Plan.read(request).inputs.picture:
+    if not isinstance(request, OnnxSpec) or Plan.read(request).inputs.picture:
         return "demo" if source is None else source
     if source is not None:
         raise InputError(
@@ -269,7 +269,7 @@ def sam_origin(text: str) -> str | Path | None:
     return path if is_bare or is_sam_folder(path) else None
 
 
-def custom_request(text: str, given: "Choices") -> "ModelRequest":
+def onnx_spec(text: str, given: "Choices") -> "OnnxSpec":
     from maskscope.app.runtime.console import ProgressLine
     from maskscope.models.catalogue.onnx_models import locate
 

@@ -4,24 +4,24 @@ import os
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from maskscope.app.media.opening import DEMOS, LiveWishes
+from maskscope.app.media.opening import DEMOS, LiveOptions
 from maskscope.app.playback.pacing import Pace
 from maskscope.app.projects.editor import GivenPrompt
-from maskscope.app.projects.opening import Found
+from maskscope.app.projects.opening import LocatedProject
 from maskscope.app.runtime.engine import Model
 from maskscope.app.scoring.truth import TruthRequest
 from maskscope.models.backends.backend import Execution
 from maskscope.models.catalogue.onnx_models import usual_model_in
-from maskscope.models.onnx.choices import ModelRequest
+from maskscope.models.onnx.choices import OnnxSpec
 from maskscope.models.onnx.description import Description, Plan
-from maskscope.models.sam2.request import SamRequest
+from maskscope.models.sam2.request import SamSpec
 from maskscope.render.style import Style, View, hidden_at_first
 
 
 @dataclass(frozen=True)
 class Settings:
     source: str | None = "demo"  # None for a model that takes no picture
-    model: ModelRequest | SamRequest | None = None
+    model: OnnxSpec | SamSpec | None = None
     prompts: tuple[GivenPrompt, ...] = ()
     backend: str = "auto"
     display: str = "auto"
@@ -29,28 +29,26 @@ class Settings:
     start: int = 0
     frames: int | None = None
     pace: Pace | None = None
-    live: LiveWishes = field(default_factory=LiveWishes)
+    live: LiveOptions = field(default_factory=LiveOptions)
     view: View | None = None
     opacity: float | None = None
     trace: Path | None = None
     truth: TruthRequest | None = None
     execution: Execution = field(default_factory=Execution)
     categories: tuple[tuple[int, str], ...] = ()  # by id
-    project: Found | None = None
+    project: LocatedProject | None = None
 
     @property
     def tracks(self) -> bool:
         """SAM has something to track from the start. A demo brings a prompt of its own."""
         has_objects = self.prompts or self.project or self.source in DEMOS
-        return isinstance(self.model, SamRequest) and bool(has_objects)
+        return isinstance(self.model, SamSpec) and bool(has_objects)
 
     @property
     def remembers(self) -> bool:
         """A frame's result depends on the frames before it."""
         model = self.model
-        return (
-            bool(Plan.read(model).inputs.states) if isinstance(model, ModelRequest) else self.tracks
-        )
+        return bool(Plan.read(model).inputs.states) if isinstance(model, OnnxSpec) else self.tracks
 
     def style(self, model: Model = None) -> Style:
         names = model.names if isinstance(model, Description) else ()

@@ -9,7 +9,7 @@ from maskscope.app.runtime.engine import WAITING_RESULTS, Engine
 from maskscope.interop.frames.picture import Picture
 from maskscope.interop.profiling.meter import FrameRecord
 from maskscope.interop.system.errors import MaskscopeError, catchable
-from maskscope.models.tracking.work import Cue
+from maskscope.models.tracking.annotations import FrameContext
 
 
 class Inference:
@@ -45,7 +45,9 @@ class Inference:
                     state.direction * state.playing,
                     partial(state.is_past, epoch),
                 )
-                cue = Cue(state.work, heading, epoch == last_epoch, length, is_outdated)
+                context = FrameContext(
+                    state.annotations, heading, epoch == last_epoch, length, is_outdated
+                )
                 state.lock.notify_all()
             try:
                 if handover:
@@ -53,12 +55,12 @@ class Inference:
                 elif job:
                     if last_source not in (None, source):  # only now are its last times all in
                         state.meter.reset()
-                    self._process(*job, cue, epoch)
+                    self._process(*job, context, epoch)
                     last_epoch, last_source = epoch, source
                 else:
                     self._settle()
                 state.wake()
-                cue.work.history.deflate()  # while the result is being drawn
+                context.annotations.history.deflate()  # while the result is being drawn
             except BaseException as error:  # if this thread died, all would wait for it for ever
                 with state.lock:
                     state.busy_since, state.is_settled = None, True
@@ -105,16 +107,18 @@ class Inference:
             state.meter.switch()
             adopted.set_result(None)
 
-    def _process(self, picture: Picture, record: FrameRecord, cue: Cue, epoch: int) -> None:
+    def _process(
+        self, picture: Picture, record: FrameRecord, context: FrameContext, epoch: int
+    ) -> None:
         state = self._state
         assert state.engine is not None
         state.meter.frame, result, overlaps = record, None, False
         try:
-            result = state.engine.process(picture, cue)
+            result = state.engine.process(picture, context)
             result.record = record
             self._finish_the_one_before()
             if examine := state.examine:
-                examine(result, state.engine.model, cue.work)
+                examine(result, state.engine.model, context.annotations)
             with state.lock:
                 # When playback is behind, the GPU gets the next picture before this one is done.
                 overlaps = state.may_overlap() and self._has_picture()

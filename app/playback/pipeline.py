@@ -16,7 +16,7 @@ from maskscope.interop.frames.picture import Picture
 from maskscope.interop.frames.result import Result
 from maskscope.interop.profiling.meter import Meter
 from maskscope.interop.system.errors import OwnershipError
-from maskscope.models.tracking.work import Work
+from maskscope.models.tracking.annotations import Annotations
 
 _STALLED_SOURCE_S = 5
 _HEED_SIGNALS_S = 0.2  # on Windows, Ctrl-C does not end a wait
@@ -25,7 +25,7 @@ _HEED_SIGNALS_S = 0.2  # on Windows, Ctrl-C does not end a wait
 @dataclass(frozen=True)
 class Position:
     source: Source | None
-    work: Work | None  # once one of the source's pictures has been taken
+    annotations: Annotations | None  # once one of the source's pictures has been taken
     index: int  # shown, or about to be
     playing: bool
     direction: int  # −1 while it plays backwards
@@ -58,7 +58,7 @@ class Pipeline:
     def looping(self, looping: bool) -> None:
         self._state.looping = looping
 
-    def examine_with(self, examine: Callable[[Result, object, Work], None] | None) -> None:
+    def examine_with(self, examine: Callable[[Result, object, Annotations], None] | None) -> None:
         """On the inference thread it gets each result, with the model and the work behind it."""
         self._state.examine = examine
 
@@ -70,16 +70,16 @@ class Pipeline:
         first: Picture,
         frames: int | None = None,
         playing: bool = True,
-        work: Work | None = None,
+        annotations: Annotations | None = None,
         step: int = 1,
     ) -> None:
         """`frames` count from `first`, and include those that a `step` of more than 1 skips."""
         state = self._state
         with state.lock:
-            state.playing, state.direction, state.work = (
+            state.playing, state.direction, state.annotations = (
                 playing,
                 -1 if step < 0 else 1,
-                work or Work(),
+                annotations or Annotations(),
             )
             state.stride = abs(step)
             if state.source and state.source is not source:
@@ -152,7 +152,8 @@ class Pipeline:
                 self.pause()
             # Steps that pile up would skip frames, which the tracker needs to see.
             self.seek(
-                (state.position if state.work.scene.objects else self.position().index) + frames
+                (state.position if state.annotations.scene.objects else self.position().index)
+                + frames
             )
 
     def renew(self) -> None:
@@ -178,7 +179,7 @@ class Pipeline:
                 state.playing, state.waiting, state.direction = False, False, 1
             return Position(
                 state.source,
-                state.work if state.shown else None,
+                state.annotations if state.shown else None,
                 index,
                 state.playing,
                 state.direction,

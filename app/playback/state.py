@@ -14,7 +14,7 @@ from maskscope.interop.frames.picture import Picture
 from maskscope.interop.frames.result import Result
 from maskscope.interop.profiling.meter import FrameRecord, Meter
 from maskscope.interop.system.errors import catchable
-from maskscope.models.tracking.work import Work
+from maskscope.models.tracking.annotations import Annotations
 
 
 class State:
@@ -23,7 +23,7 @@ class State:
     def __init__(self, meter: Meter, wake: Callable[[], None]) -> None:
         self.pace: Pace | None = None
         self.looping = False
-        self.examine: Callable[[Result, object, Work], None] | None = None
+        self.examine: Callable[[Result, object, Annotations], None] | None = None
         self.meter, self.wake = meter, wake
         self.lock = threading.Condition()
         self.epoch = 0
@@ -39,7 +39,7 @@ class State:
         self.errors: deque[Exception] = deque()
         self.position = self.cursor = 0
         self.direction = self.stride = 1
-        self.work = Work()
+        self.annotations = Annotations()
         self.busy_since: float | None = None
         self.begin = 0
         self.end: int | None = None

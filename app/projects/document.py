@@ -7,25 +7,25 @@ from dataclasses import replace
 from pathlib import Path
 
 from maskscope.app.media.source import Source
-from maskscope.app.projects.claims import Claim
 from maskscope.app.projects.editor import Editor
-from maskscope.app.projects.records import KeptOnnx, KeptPrompt, Project, Setup
+from maskscope.app.projects.locks import ProjectLock
+from maskscope.app.projects.records import Project, Setup, StoredOnnx, StoredPrompt
 from maskscope.app.projects.sources import absolute, address_of, fingerprint_of, stem_of
 from maskscope.app.projects.store import Store
 from maskscope.app.runtime.engine import Model
 from maskscope.interop.frames.picture import Picture
 from maskscope.interop.system.errors import InputError
-from maskscope.models.sam2.request import SamModel, SamRequest
-from maskscope.models.tracking.history import Filed, History
+from maskscope.models.sam2.request import SamModel, SamSpec
+from maskscope.models.tracking.annotations import Annotations
+from maskscope.models.tracking.history import History, MaskRecord
 from maskscope.models.tracking.prompts import Prompt, Scene, TrackedObject
-from maskscope.models.tracking.work import Work
 
 TAG_LENGTH = 8
 _SAME_TIME_S = 1e-4
 _MOST_FRAMES_OFF = 64
 
 
-def as_kept(model: Model) -> SamRequest | KeptOnnx | None:
+def as_stored(model: Model) -> SamSpec | StoredOnnx | None:
     """In a form that holds from any folder, and on any backend."""
     if isinstance(model, SamModel):
         origin = model.request.origin
@@ -33,10 +33,12 @@ def as_kept(model: Model) -> SamRequest | KeptOnnx | None:
         return replace(model.request.for_any_backend(), origin=origin)
     if model is None:
         return None
-    return KeptOnnx(model.request.address or absolute(model.request.path), model.plan.beyond_files)
+    return StoredOnnx(
+        model.request.address or absolute(model.request.path), model.plan.beyond_files
+    )
 
 
-def _picture_of(prompt: KeptPrompt, source: Source) -> Picture:
+def _picture_of(prompt: StoredPrompt, source: Source) -> Picture:
     """By its time. Another decoder may number the frames otherwise."""
     for offset in sorted(range(-_MOST_FRAMES_OFF, _MOST_FRAMES_OFF), key=abs):
         picture = source.picture(prompt.frame + offset) if prompt.frame + offset >= 0 else None
@@ -74,7 +76,7 @@ class Document:
         self.address, self.tag = address_of(source), uuid.uuid4().hex[:TAG_LENGTH]
         self.remarks: list[str] = []  # about how it opened
         self.trouble: str | None = None  # why it is not being saved
-        self.claim: Claim | None = None
+        self.lock: ProjectLock | None = None
         self._store: Store | None = None
         self._saved: object = None
         self._fingerprint: str | None = None
@@ -90,7 +92,7 @@ class Document:
         history.archive = store.mask
         scene, is_aligned = _scene_of(project, source)
         keys = [*(note[0] for note in notes), *(tracked.key for tracked in scene.objects)]
-        document = cls(text, Editor(Work(scene, history=history), max(keys, default=-1) + 1))
+        document = cls(text, Editor(Annotations(scene, history=history), max(keys, default=-1) + 1))
         document.setup, document._store = project.setup, store
         document._fingerprint = project.fingerprint
         if not is_aligned:
@@ -128,37 +130,37 @@ class Document:
     def _open_store(self) -> Store:
         if self._store is None:
             self._store = Store()
-            self.editor.work.history.archive = self._store.mask
+            self.editor.annotations.history.archive = self._store.mask
         return self._store
 
-    def _state(self) -> tuple[list[Filed], Scene, Setup]:
+    def _state(self) -> tuple[list[MaskRecord], Scene, Setup]:
         """The masks come first, so that none is newer than the scene."""
-        return self.editor.work.history.unsaved(), self.editor.work.scene, self.setup
+        return self.editor.annotations.history.unsaved(), self.editor.annotations.scene, self.setup
 
     def save(self) -> None:
         """Writes what has changed. With no `path`, the masks go to a temporary file."""
         with self._lock:
-            filed, scene, setup = self._state()
+            records, scene, setup = self._state()
             project = None
             if self.path and self._saved != (scene, setup):
                 project = self._project(setup, scene)
-            if project or filed:
-                self._open_store().write(project, filed)
-                self.editor.work.history.saved(filed)
+            if project or records:
+                self._open_store().write(project, records)
+                self.editor.annotations.history.saved(records)
                 self._saved = scene, setup
 
     def save_as(self, path: Path) -> None:
         """From then on that is its `path`."""
         with self._lock:
-            filed, scene, setup = self._state()
-            self._open_store().copy_to(path, self._project(setup, scene), filed, move=True)
-            self.editor.work.history.saved(filed)
+            records, scene, setup = self._state()
+            self._open_store().copy_to(path, self._project(setup, scene), records, move=True)
+            self.editor.annotations.history.saved(records)
             self._saved = scene, setup
 
     def save_copy(self, path: Path, setup: Setup) -> None:
         with self._lock:
-            filed, scene, _ = self._state()
-            self._open_store().copy_to(path, self._project(setup, scene), filed, move=False)
+            records, scene, _ = self._state()
+            self._open_store().copy_to(path, self._project(setup, scene), records, move=False)
 
     def _project(self, setup: Setup, scene: Scene) -> Project:
         return Project.of(self.address, self.take_fingerprint(), setup, scene)
@@ -167,5 +169,5 @@ class Document:
         with self._lock:
             if self._store:
                 self._store.close()
-            if self.claim:
-                self.claim.release()
+            if self.lock:
+                self.lock.release()

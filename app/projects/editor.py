@@ -7,9 +7,9 @@ from itertools import count
 
 from maskscope.interop.frames.picture import Picture
 from maskscope.interop.system.errors import InputError
+from maskscope.models.tracking.annotations import Annotations
 from maskscope.models.tracking.history import Mask
 from maskscope.models.tracking.prompts import MAX_OBJECTS, Box, Point, Prompt, Scene, TrackedObject
-from maskscope.models.tracking.work import Work
 from maskscope.render.palette import colour_of
 from maskscope.render.style import Rgb
 
@@ -28,8 +28,8 @@ class GivenPrompt:
 class Editor:
     """Belongs to one thread. A change that is refused raises, and leaves all as it was."""
 
-    def __init__(self, work: Work | None = None, first_key: int = 0) -> None:
-        self.work = work or Work()
+    def __init__(self, annotations: Annotations | None = None, first_key: int = 0) -> None:
+        self.annotations = annotations or Annotations()
         self._selected: int | None = None
         self._keys = count(first_key)
         self._past: deque[_Objects] = deque(maxlen=_UNDO_STEPS)
@@ -67,7 +67,7 @@ class Editor:
 
     @property
     def objects(self) -> _Objects:
-        return self.work.scene.objects
+        return self.annotations.scene.objects
 
     @property
     def selected(self) -> TrackedObject | None:
@@ -83,7 +83,7 @@ class Editor:
         return next(number for number in count(1) if number not in taken)
 
     def mask(self, tracked: TrackedObject, frame: int) -> Mask | None:
-        return self.work.history.get(tracked.key, frame)
+        return self.annotations.history.get(tracked.key, frame)
 
     def anchor_on(self, frame: int) -> Prompt | None:
         """Of any object."""
@@ -140,8 +140,8 @@ class Editor:
         self._put(replace(tracked, colour=colour), merges_with=("colour", tracked.key))
 
     def outdate_masks(self) -> None:
-        scene = self.work.scene
-        self.work.scene = replace(scene, serial=scene.serial + 1, floor=scene.serial + 1)
+        scene = self.annotations.scene
+        self.annotations.scene = replace(scene, serial=scene.serial + 1, floor=scene.serial + 1)
 
     @property
     def can_undo(self) -> bool:
@@ -188,7 +188,7 @@ class Editor:
         self._last_change = merges_with
 
     def _publish(self, objects: _Objects) -> int | None:
-        scene, edited = self.work.scene, None
+        scene, edited = self.annotations.scene, None
         serial, edits = scene.serial + 1, dict(scene.edits)
         before = {tracked.key: tracked.prompts for tracked in scene.objects}
         for tracked in objects:
@@ -198,6 +198,6 @@ class Editor:
                 if old.get(frame) is not tracked.prompts.get(frame):
                     edits[tracked.key] = {**edits.get(tracked.key, {}), frame: serial}
                     edited = frame
-        self.work.scene = Scene(objects, serial, edits, scene.floor)
+        self.annotations.scene = Scene(objects, serial, edits, scene.floor)
         self._last_change = None
         return edited

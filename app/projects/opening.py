@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from maskscope.app.media.source import Source
-from maskscope.app.projects.claims import Claim
-from maskscope.app.projects.document import Document, as_kept
-from maskscope.app.projects.records import KeptOnnx, Setup
+from maskscope.app.projects.document import Document, as_stored
+from maskscope.app.projects.locks import ProjectLock
+from maskscope.app.projects.records import Setup, StoredOnnx
 from maskscope.app.projects.sources import find_source
 from maskscope.app.projects.store import Store
 from maskscope.app.runtime.engine import Model
@@ -16,13 +16,13 @@ from maskscope.interop.system.errors import InputError
 from maskscope.interop.system.files import is_writable
 from maskscope.models.catalogue.download import Progress
 from maskscope.models.catalogue.onnx_models import is_remote, locate
-from maskscope.models.onnx.choices import ModelRequest
-from maskscope.models.sam2.request import SamRequest
+from maskscope.models.onnx.choices import OnnxSpec
+from maskscope.models.sam2.request import SamSpec
 from maskscope.render.style import Style
 
 
 @dataclass(frozen=True)
-class Found:
+class LocatedProject:
     """A project whose source is there, and is the one that it was made from."""
 
     path: Path
@@ -30,14 +30,14 @@ class Found:
     setup: Setup
 
     @classmethod
-    def at(cls, path: Path, elsewhere: str | None = None) -> "Found":
+    def at(cls, path: Path, elsewhere: str | None = None) -> "LocatedProject":
         with closing(Store(path)) as store:
             project = store.read()
         return cls(path, find_source(project, path, elsewhere), project.setup)
 
-    def request(self, progress: Progress) -> ModelRequest | SamRequest | None:
+    def request(self, progress: Progress) -> OnnxSpec | SamSpec | None:
         model = self.setup.model
-        if isinstance(model, KeptOnnx):
+        if isinstance(model, StoredOnnx):
             if not is_remote(model.address):
                 self._require_model_at(model.address)
             return replace(locate(model.address, progress), kept=model.choices)
@@ -54,26 +54,26 @@ class Found:
 
     def style_for(self, model: Model, usually_hidden: frozenset[int]) -> Style:
         """What the project hides holds for its own model's ids only."""
-        own, running = self.setup.model, as_kept(model)
-        is_sam = isinstance(own, SamRequest) and isinstance(running, SamRequest)
+        own, running = self.setup.model, as_stored(model)
+        is_sam = isinstance(own, SamSpec) and isinstance(running, SamSpec)
         is_own = is_sam or running in (own, None)
         return self.setup.style if is_own else replace(self.setup.style, hidden=usually_hidden)
 
     def open(self, source: Source, home: Path | None) -> Document:
         """With no `home`, the config folder, the work goes on in a temporary copy."""
-        claim, remark = home and Claim(home, self.path), None
+        lock, remark = home and ProjectLock(home, self.path), None
         with ExitStack() as rollback:
             if not (home and os.access(self.path, os.W_OK) and is_writable(self.path.parent)):
-                claim, remark = None, "is read-only"
-            elif claim and claim.take():
-                rollback.callback(claim.release, keep_note=False)
+                lock, remark = None, "is read-only"
+            elif lock and lock.take():
+                rollback.callback(lock.release, keep_note=False)
             else:
-                claim, remark = None, "is open in another window"
+                lock, remark = None, "is open in another window"
             store = rollback.enter_context(closing(Store(self.path)))
-            project = store.read() if claim else store.detach()
+            project = store.read() if lock else store.detach()
             document = Document.restore(store, project, self.source, source)
             rollback.pop_all()
-        document.claim = claim
+        document.lock = lock
         if home and remark:
             document.remarks.append(f"{self.path.name} {remark}, so changes go into a draft.")
         return document

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from maskscope.models.onnx.choices import Choices, ModelRequest
-from maskscope.models.sam2.request import SamRequest
+from maskscope.models.onnx.choices import Choices, OnnxSpec
+from maskscope.models.sam2.request import SamSpec
 from maskscope.models.tracking.prompts import Box, Point, Scene
 from maskscope.render.style import Rgb, Style
 
@@ -17,7 +17,7 @@ def is_project(text: str) -> bool:
 
 
 @dataclass(frozen=True)
-class KeptPrompt:
+class StoredPrompt:
     time: float  # of its picture, in seconds
     frame: int  # where that picture was found
     points: tuple[Point, ...]
@@ -27,21 +27,21 @@ class KeptPrompt:
 
 
 @dataclass(frozen=True)
-class KeptObject:
+class StoredObject:
     key: int
     id: int
     name: str
     category: str
     colour: Rgb
-    prompts: tuple[KeptPrompt, ...]
+    prompts: tuple[StoredPrompt, ...]
 
 
 @dataclass(frozen=True)
-class KeptOnnx:
+class StoredOnnx:
     address: str  # a path, or what names it on the hub
     choices: Choices
 
-    def is_like(self, request: ModelRequest) -> bool:
+    def is_like(self, request: OnnxSpec) -> bool:
         """By its name, since it may have moved."""
         return Path(self.address).name == Path(request.address or request.path).name
 
@@ -50,7 +50,7 @@ class KeptOnnx:
 class Setup:
     """How the source was being looked at."""
 
-    model: SamRequest | KeptOnnx | None = None
+    model: SamSpec | StoredOnnx | None = None
     style: Style = field(default_factory=Style)
     frame: int = 0
 
@@ -60,7 +60,7 @@ class Project:
     source: str | None  # None for a model that takes no picture
     fingerprint: str
     setup: Setup
-    objects: tuple[KeptObject, ...] = ()
+    objects: tuple[StoredObject, ...] = ()
     serial: int = 0  # these three as in `Scene`
     floor: int = 0
     edits: Mapping[int, Mapping[int, int]] = field(default_factory=dict)
@@ -70,9 +70,9 @@ class Project:
         objects = []
         for o in scene.objects:
             prompts = tuple(
-                KeptPrompt(p.picture.timestamp, f, p.points, p.box, p.candidate, p.is_correction)
+                StoredPrompt(p.picture.timestamp, f, p.points, p.box, p.candidate, p.is_correction)
                 for f, p in sorted(o.prompts.items())
             )
-            objects.append(KeptObject(o.key, o.id, o.name, o.category, o.colour, prompts))
+            objects.append(StoredObject(o.key, o.id, o.name, o.category, o.colour, prompts))
         edits = {o.key: scene.edits.get(o.key, {}) for o in scene.objects}
         return cls(source, fingerprint, setup, tuple(objects), scene.serial, scene.floor, edits)

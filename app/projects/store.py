@@ -11,9 +11,9 @@ from maskscope.app.projects import tables
 from maskscope.app.projects.records import Project
 from maskscope.interop.system.errors import InputError, MaskscopeError
 from maskscope.interop.system.files import replacing, require_file, writing
-from maskscope.models.tracking.history import Filed, Mask, Origin
+from maskscope.models.tracking.history import Mask, MaskRecord, Origin
 
-_PATIENCE_S = 30  # for another process's transaction, or its copy
+_TIMEOUT_S = 30  # for another process's transaction, or its copy
 _CACHE_KIB = 512
 
 
@@ -26,7 +26,7 @@ def uri_of(path: Path) -> str:
 def _connect(path: Path | None) -> sqlite3.Connection:
     """None gives a temporary one, which leaves nothing behind however the process ends."""
     address = f"{uri_of(path)}?mode=rw" if path else ""
-    return sqlite3.connect(address, _PATIENCE_S, uri=True, check_same_thread=False)
+    return sqlite3.connect(address, _TIMEOUT_S, uri=True, check_same_thread=False)
 
 
 @contextmanager
@@ -123,12 +123,12 @@ class Store:
         with self._lock, _reading(self._origin):
             return tables.read_mask(self._db, key, frame)
 
-    def write(self, project: Project | None, filed: Sequence[Filed]) -> None:
+    def write(self, project: Project | None, records: Sequence[MaskRecord]) -> None:
         """All of it, or nothing. A temporary store needs no `project`."""
         with self._lock, _saving(self.path), self._db:
             if project and self.path:
                 tables.write(self._db, project, self.path.parent)
-            tables.write_masks(self._db, filed)
+            tables.write_masks(self._db, records)
             self._has_written = True
 
     def detach(self) -> Project:
@@ -146,7 +146,9 @@ class Store:
             self._switch_to(copy, None)
             return project
 
-    def copy_to(self, path: Path, project: Project, filed: Sequence[Filed], move: bool) -> None:
+    def copy_to(
+        self, path: Path, project: Project, records: Sequence[MaskRecord], move: bool
+    ) -> None:
         """With what is unsaved. After a `move` that file is the one in use."""
         path = path.resolve()
         with self._lock, _saving(path), writing(path):
@@ -157,7 +159,7 @@ class Store:
                     self._db.backup(copy)
                     with copy:
                         tables.write(copy, project, path.parent)
-                        tables.write_masks(copy, filed)
+                        tables.write_masks(copy, records)
                         if not move:  # else undo may still want them
                             tables.drop_orphans(copy)
                 # One that a crash left would be played back into the new file.

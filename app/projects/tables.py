@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from maskscope.app.media.opening import names_no_file
-from maskscope.app.projects.records import KeptObject, KeptOnnx, KeptPrompt, Project, Setup
+from maskscope.app.projects.records import Project, Setup, StoredObject, StoredOnnx, StoredPrompt
 from maskscope.app.projects.sources import joined, relative
 from maskscope.models.catalogue.onnx_models import is_remote
 from maskscope.models.onnx.sidecar import as_table, from_table
-from maskscope.models.sam2.request import REPOSITORIES, SamRequest
-from maskscope.models.tracking.history import Filed, Mask, Origin
+from maskscope.models.sam2.request import REPOSITORIES, SamSpec
+from maskscope.models.tracking.history import Mask, MaskRecord, Origin
 from maskscope.models.tracking.prompts import MAX_ID, MAX_OBJECTS, Point
 from maskscope.render.style import Style, View
 
@@ -46,8 +46,8 @@ def _require(holds: object, fault: str) -> None:
         raise ValueError(fault)
 
 
-def _model_facts(model: SamRequest | KeptOnnx | None, folder: Path) -> dict[str, Any] | None:
-    if isinstance(model, SamRequest):
+def _model_facts(model: SamSpec | StoredOnnx | None, folder: Path) -> dict[str, Any] | None:
+    if isinstance(model, SamSpec):
         origin = model.origin
         where = {"name": origin} if isinstance(origin, str) else {"path": relative(origin, folder)}
         return {"kind": "sam2", **where, "size": model.size, "precision": model.precision}
@@ -58,15 +58,15 @@ def _model_facts(model: SamRequest | KeptOnnx | None, folder: Path) -> dict[str,
     return {"kind": "onnx", **where, "settings": as_table(model.choices)}
 
 
-def _model(facts: dict[str, Any] | None, folder: Path) -> SamRequest | KeptOnnx | None:
+def _model(facts: dict[str, Any] | None, folder: Path) -> SamSpec | StoredOnnx | None:
     if facts is None:
         return None
     path = joined(folder, facts["path"]) if "path" in facts else None
     if facts["kind"] == "onnx":
-        return KeptOnnx(path or str(facts["name"]), from_table(facts["settings"], "it", folder))
+        return StoredOnnx(path or str(facts["name"]), from_table(facts["settings"], "it", folder))
     _require(facts["kind"] == "sam2" and (path or facts["name"] in REPOSITORIES), "unknown model")
     _require(facts["precision"] in ("auto", "float32"), "unknown precision")
-    return SamRequest(Path(path) if path else facts["name"], int(facts["size"]), facts["precision"])
+    return SamSpec(Path(path) if path else facts["name"], int(facts["size"]), facts["precision"])
 
 
 def write(db: sqlite3.Connection, project: Project, folder: Path) -> None:
@@ -101,12 +101,12 @@ def write(db: sqlite3.Connection, project: Project, folder: Path) -> None:
             db.executemany(f"INSERT INTO {table} VALUES ({','.join('?' * len(values[0]))})", values)
 
 
-def _prompt_row(key: int, p: KeptPrompt) -> tuple[object, ...]:
+def _prompt_row(key: int, p: StoredPrompt) -> tuple[object, ...]:
     points = json.dumps([(point.x, point.y, point.include) for point in p.points])
     return key, p.time, p.frame, points, json.dumps(p.box), p.candidate, p.is_correction
 
 
-def _prompts(db: sqlite3.Connection, key: int) -> Iterator[KeptPrompt]:
+def _prompts(db: sqlite3.Connection, key: int) -> Iterator[StoredPrompt]:
     rows = db.execute("SELECT * FROM prompts WHERE object = ? ORDER BY frame", [key])
     for _, time, frame, points, box, candidate, is_correction in rows:
         _require(0 <= frame < _MOST_FRAMES and candidate in (None, 0, 1, 2, 3), "a bad prompt")
@@ -114,15 +114,15 @@ def _prompts(db: sqlite3.Connection, key: int) -> Iterator[KeptPrompt]:
             left, top, right, bottom = map(float, corners)
             corners = left, top, right, bottom
         clicks = tuple(Point(float(x), float(y), bool(on)) for x, y, on in json.loads(points))
-        yield KeptPrompt(float(time), int(frame), clicks, corners, candidate, bool(is_correction))
+        yield StoredPrompt(float(time), int(frame), clicks, corners, candidate, bool(is_correction))
 
 
-def _objects(db: sqlite3.Connection) -> Iterator[KeptObject]:
+def _objects(db: sqlite3.Connection) -> Iterator[StoredObject]:
     for key, number, name, category, colour in db.execute("SELECT * FROM objects ORDER BY id"):
         (red, green, blue), prompts = bytes.fromhex(colour), tuple(_prompts(db, key))
         _require(not all(p.is_correction for p in prompts), f"object {number} has no prompt")
         _require(1 <= number <= MAX_ID, f"an object has the id {number}")
-        yield KeptObject(key, int(number), str(name), str(category), (red, green, blue), prompts)
+        yield StoredObject(key, int(number), str(name), str(category), (red, green, blue), prompts)
 
 
 def read(db: sqlite3.Connection, folder: Path) -> Project:
@@ -145,7 +145,7 @@ def read(db: sqlite3.Connection, folder: Path) -> Project:
     return Project(address, str(facts["fingerprint"]), setup, objects, *serials, edits)
 
 
-def write_masks(db: sqlite3.Connection, filed: Iterable[Filed]) -> None:
+def write_masks(db: sqlite3.Connection, records: Iterable[MaskRecord]) -> None:
     def row(key: int, frame: int, mask: Mask, is_doubtful: bool) -> tuple[object, ...]:
         origin, data = mask.origin, mask.deflated().data
         return (
@@ -153,18 +153,18 @@ def write_masks(db: sqlite3.Connection, filed: Iterable[Filed]) -> None:
             *(mask.side, mask.area, mask.sight, mask.iou, mask.candidate, zlib.crc32(data), data),
         )
 
-    rows = [row(*each) for each in filed]
+    rows = [row(*each) for each in records]
     db.executemany(f"INSERT OR REPLACE INTO masks VALUES ({','.join('?' * 13)})", rows)
 
 
-def _filed(row: tuple[Any, ...]) -> Filed:
+def _filed(row: tuple[Any, ...]) -> MaskRecord:
     key, frame, serial, direction, is_guess, is_doubtful, side, *verdict, crc, data = row
     is_sound = zlib.crc32(data) == crc and 0 <= frame < _MOST_FRAMES and direction in (-1, 0, 1)
     _require(is_sound, f"a mask of frame {frame} is not as it was saved")
     area, sight, iou, candidate = verdict
     origin = Origin(int(serial), direction, bool(is_guess))
     mask = Mask(data, int(side), int(area), float(sight), float(iou), int(candidate), origin, True)
-    return Filed(int(key), int(frame), mask, bool(is_doubtful))
+    return MaskRecord(int(key), int(frame), mask, bool(is_doubtful))
 
 
 def read_mask(db: sqlite3.Connection, key: int, frame: int) -> Mask | None:
@@ -172,7 +172,7 @@ def read_mask(db: sqlite3.Connection, key: int, frame: int) -> Mask | None:
     return _filed(row).mask if row else None
 
 
-def read_masks(db: sqlite3.Connection) -> Iterator[Filed]:
+def read_masks(db: sqlite3.Connection) -> Iterator[MaskRecord]:
     return map(_filed, db.execute("SELECT * FROM masks"))
 
 

@@ -12,8 +12,8 @@ from maskscope.interop.frames.result import Field, Layer, Result, Scores
 from maskscope.interop.frames.rgba import to_rgba
 from maskscope.models.backends.backend import CPU, Execution
 from maskscope.models.comparison import Comparison, compare
-from maskscope.models.onnx.choices import ModelRequest
-from maskscope.models.sam2.request import SamRequest
+from maskscope.models.onnx.choices import OnnxSpec
+from maskscope.models.sam2.request import SamSpec
 from maskscope.models.tracking.prompts import Prompt
 from maskscope.render import decode_host
 
@@ -59,7 +59,7 @@ class Outcome:
 def run_comparison(
     machine: Machine,
     names: Sequence[str],
-    request: ModelRequest | SamRequest,
+    request: OnnxSpec | SamSpec,
     picture: Picture,
     prompt: Prompt | None,
     execution: Execution,
@@ -79,5 +79,5 @@ def run_comparison(
         return Outcome(picture, comparison, None)
     x, y = first.placed_on(picture.size)
     a, b = (decode_host.decode(s, picture.size).labels[y.pixels, x.pixels] for s in (first, second))
-    is_unprompted = isinstance(request, SamRequest) and prompt is None
+    is_unprompted = isinstance(request, SamSpec) and prompt is None
     return Outcome(picture, comparison, float((a == b).mean()), is_unprompted)

@@ -12,44 +12,46 @@ from maskscope.interop.cuda.gpu import Gpu
 from maskscope.interop.cuda.ring import Ring
 from maskscope.interop.cuda.stream import Event, Stream
 from maskscope.interop.frames.picture import Picture
-from maskscope.interop.frames.result import Findings, Result
+from maskscope.interop.frames.result import ModelOutput, Result
 from maskscope.interop.frames.rgba import DeviceConverter, for_model, to_rgba
 from maskscope.interop.profiling.meter import Meter
 from maskscope.models.backends.backend import Backend, Execution
 from maskscope.models.backends.cuda import CudaBackend
-from maskscope.models.backends.evidence import Evidence
 from maskscope.models.backends.host import HostBackend
+from maskscope.models.backends.trial_answer import TrialAnswer
 from maskscope.models.nn.workspace import DeviceWorkspace, HostWorkspace, Workspace
-from maskscope.models.onnx.choices import ModelRequest
+from maskscope.models.onnx.choices import OnnxSpec
 from maskscope.models.onnx.description import Description
 from maskscope.models.onnx.segmenter import CudaSegmenter, HostSegmenter, Segmenter
-from maskscope.models.sam2.request import SamModel, SamRequest
-from maskscope.models.tracking.work import Cue, Work
+from maskscope.models.sam2.request import SamModel, SamSpec
+from maskscope.models.tracking.annotations import Annotations, FrameContext
 
 WAITING_RESULTS = 2
 _SLOTS = WAITING_RESULTS + 3  # and one unfinished, one being written, and one being read
 
-Request = ModelRequest | SamRequest | None
+Request = OnnxSpec | SamSpec | None
 Model = Description | SamModel | None
 
 
 class _Runner(Protocol):
     """A segmentation model, or the tracker."""
 
-    evidence: Evidence | None
+    trial_answer: TrialAnswer | None
 
     @property
     def model(self) -> Model: ...
 
     def prepare(self) -> None: ...
 
-    def run(self, picture: Picture, rgba: Any, cue: Cue, allocate: Callable[..., Any]) -> Findings:
+    def run(
+        self, picture: Picture, rgba: Any, context: FrameContext, allocate: Callable[..., Any]
+    ) -> ModelOutput:
         """`allocate` is as `Slot.array`: its arrays last as the result does."""
 
     def idle(self) -> None: ...
 
 
-def _tracker(request: SamRequest, space: Workspace) -> _Runner:
+def _tracker(request: SamSpec, space: Workspace) -> _Runner:
     from maskscope.models.sam2.tracker import Tracker  # with onnx, which takes a while to import
 
     return Tracker(request, request.fetch(), space)
@@ -74,12 +76,12 @@ class Engine(ABC):
     def notes(self) -> tuple[str, ...]:
         return self.runs_on.notes
 
-    def take_evidence(self) -> Evidence | None:
+    def take_trial_answer(self) -> TrialAnswer | None:
         """Once, after `prepare`."""
         if self._runner is None:
             return None
-        evidence, self._runner.evidence = self._runner.evidence, None
-        return evidence
+        trial_answer, self._runner.trial_answer = self._runner.trial_answer, None
+        return trial_answer
 
     def prepare(self) -> None:
         if self._runner:
@@ -91,14 +93,18 @@ class Engine(ABC):
             self._runner.tune(model, shows_input)
 
     def _infer(
-        self, picture: Picture, rgba: Array, cue: Cue | None, allocate: Callable[..., Array]
-    ) -> Findings:
+        self,
+        picture: Picture,
+        rgba: Array,
+        context: FrameContext | None,
+        allocate: Callable[..., Array],
+    ) -> ModelOutput:
         if self._runner is None:
-            return Findings()
-        return self._runner.run(picture, rgba, cue or Cue(Work()), allocate)
+            return ModelOutput()
+        return self._runner.run(picture, rgba, context or FrameContext(Annotations()), allocate)
 
     @abstractmethod
-    def process(self, picture: Picture, cue: Cue | None = None) -> Result: ...
+    def process(self, picture: Picture, context: FrameContext | None = None) -> Result: ...
 
     def idle(self) -> None:
         """Waits for the work under way, so that it reaches the meter and the mask history."""
@@ -117,16 +123,18 @@ class HostEngine(Engine):
         self._meter, self.runs_on = meter, (backend := backend or HostBackend())
         with ExitStack() as rollback:
             rollback.callback(backend.close)
-            if isinstance(request, SamRequest):
+            if isinstance(request, SamSpec):
                 self._runner = _tracker(request, HostWorkspace(meter, backend))
             elif request:
                 self._runner = HostSegmenter(request, backend, meter)
             rollback.pop_all()
 
-    def process(self, picture: Picture, cue: Cue | None = None) -> Result:
+    def process(self, picture: Picture, context: FrameContext | None = None) -> Result:
         with self._meter.stage("colour"):
             rgba = to_rgba(picture)
-        return Result(picture, rgba, *self._infer(picture, for_model(picture, rgba), cue, np.empty))
+        return Result(
+            picture, rgba, *self._infer(picture, for_model(picture, rgba), context, np.empty)
+        )
 
     def close(self) -> None:
         self._runner = None
@@ -149,7 +157,7 @@ class CudaEngine(Engine):
                 closing(Stream(gpu, meter, urgent=True))
             )
             is_sliced = execution and execution.budget_ms  # pieces leave no gaps to fill
-            if isinstance(request, SamRequest) and request.precision != "float32" and not is_sliced:
+            if isinstance(request, SamSpec) and request.precision != "float32" and not is_sliced:
                 # The next picture is encoded in the gaps that tracking this one leaves.
                 self._ahead = parts.enter_context(closing(Stream(gpu, meter)))
                 parts.callback(self._stream.finish)  # it reads what `ahead` frees
@@ -157,7 +165,7 @@ class CudaEngine(Engine):
             self._converted = Event(self._ahead)
             self.runs_on = backend = CudaBackend(self._stream, execution, progress)
             parts.callback(backend.close)
-            if isinstance(request, SamRequest):
+            if isinstance(request, SamSpec):
                 self._runner = _tracker(request, DeviceWorkspace(backend, self._ahead))
             elif request:
                 self._runner = CudaSegmenter(request, backend)
@@ -171,7 +179,7 @@ class CudaEngine(Engine):
         super().prepare()
         self.idle()
 
-    def process(self, picture: Picture, cue: Cue | None = None) -> Result:
+    def process(self, picture: Picture, context: FrameContext | None = None) -> Result:
         self._stream.gpu.bind()
         slot = self._ring.take()
         with ExitStack() as rollback:
@@ -180,11 +188,11 @@ class CudaEngine(Engine):
             seen = self._converter.convert(picture, rgba)
             self._ahead.record(self._converted)
             self._stream.wait_for(self._converted)
-            findings = self._infer(picture, seen, cue, slot.array)
+            output = self._infer(picture, seen, context, slot.array)
             self._stream.record(slot.written)
             self._poll()
             rollback.pop_all()
-        return Result(picture, rgba, *findings, slot)
+        return Result(picture, rgba, *output, slot)
 
     def _poll(self) -> None:
         self._ahead.timer.poll()

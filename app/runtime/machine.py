@@ -19,7 +19,7 @@ from maskscope.models.backends.backend import CPU, CUDA, WEBGPU, Backend, Cancel
 from maskscope.models.backends.cuda import CudaBackend
 from maskscope.models.backends.host import HostBackend, other_providers
 from maskscope.models.backends.self_check import check_cuda, check_host
-from maskscope.models.sam2.request import SamRequest
+from maskscope.models.sam2.request import SamSpec
 from maskscope.render.route_check import COPY, ZERO_COPY, check_route
 
 AUTO = "auto"
@@ -33,14 +33,14 @@ class Machine:
     """Made and closed on the GL thread, which also asks about routes. Each check runs once."""
 
     def __init__(
-        self, context: GlContext | None, is_guest: bool = False, device: int | None = None
+        self, context: GlContext | None, is_embedded: bool = False, device: int | None = None
     ) -> None:
         self.context = context
         self.checked: dict[str, Availability] = {}
         self.backends: tuple[str, ...] = BACKENDS  # and other providers, once `find_providers` ran
         self.gpu: Gpu | None = None
         try:
-            self.gpu = Gpu(context, is_guest, device)
+            self.gpu = Gpu(context, is_embedded, device)
         except InputError:
             raise
         except MaskscopeError as error:
@@ -105,7 +105,7 @@ class Machine:
 
     @staticmethod
     def fetch(request: Request, progress: _Progress) -> None:
-        if isinstance(request, SamRequest):
+        if isinstance(request, SamSpec):
             request.fetch(progress)
 
     @contextmanager

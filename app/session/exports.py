@@ -3,15 +3,15 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from maskscope.app.exports import places
-from maskscope.app.exports.child import ChildExport
+from maskscope.app.exports import output_checks
+from maskscope.app.exports.child_process import ChildExport
 from maskscope.app.exports.outputs import Outputs
 from maskscope.app.exports.progress import Progress
 from maskscope.app.exports.recording import Recording
 from maskscope.app.media.source import Source
-from maskscope.app.projects.document import Document, as_kept
+from maskscope.app.projects.document import Document, as_stored
 from maskscope.app.runtime.messages import Messages
-from maskscope.app.session.switches import Switches
+from maskscope.app.session.runtime_controller import RuntimeController
 from maskscope.interop.cuda.gpu import Gpu
 
 
@@ -19,9 +19,13 @@ class Exports:
     """Belongs to the GL thread. Close it before its GPU."""
 
     def __init__(
-        self, switches: Switches, gpu: Gpu | None, messages: Messages, wake: Callable[[], None]
+        self,
+        runtime: RuntimeController,
+        gpu: Gpu | None,
+        messages: Messages,
+        wake: Callable[[], None],
     ) -> None:
-        self._switches, self._gpu, self._messages, self._wake = switches, gpu, messages, wake
+        self._runtime, self._gpu, self._messages, self._wake = runtime, gpu, messages, wake
         self._running: ChildExport | Recording | None = None
 
     @property
@@ -35,17 +39,17 @@ class Exports:
     def start(self, outputs: Outputs, document: Document, source: Source) -> None:
         """Raises `InputError` if it would replace something, or has nowhere to write."""
         assert self._running is None
-        places.require_room(outputs, "tick Replace")
-        places.make_folders(outputs)
+        output_checks.require_room(outputs, "tick Replace")
+        output_checks.make_folders(outputs)
         if source.live:
             self._running = Recording(outputs, source, self._gpu, self._wake)
             return
-        switches = self._switches
-        arguments = [*outputs.arguments(), f"--backend={switches.backend}"]
-        arguments += ["--no-rewrite"] * (not switches.execution.rewrites)
+        runtime = self._runtime
+        arguments = [*outputs.arguments(), f"--backend={runtime.backend}"]
+        arguments += ["--no-rewrite"] * (not runtime.execution.rewrites)
         if document.source and document.source != document.address:  # a URL's password is not kept
             arguments.append(f"--relocate={document.source}")
-        setup = replace(document.setup, model=as_kept(switches.model))
+        setup = replace(document.setup, model=as_stored(runtime.model))
         self._running = ChildExport(document, setup, arguments, self._wake)
 
     def stop(self) -> None:

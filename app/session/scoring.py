@@ -10,27 +10,27 @@ from maskscope.app.scoring.truth import Truth, TruthRequest
 from maskscope.interop.frames.result import Result
 from maskscope.interop.system.errors import InputError
 from maskscope.models.onnx.description import Description
-from maskscope.models.tracking.work import Work
+from maskscope.models.tracking.annotations import Annotations
 from maskscope.render.readback import Readback
 
 
 class _Round:
     """One truth, held against one source. The inference thread fills it in."""
 
-    def __init__(self, truth: Truth, work: Work, readback: Readback) -> None:
-        self.truth, self.work = truth, work
+    def __init__(self, truth: Truth, annotations: Annotations, readback: Readback) -> None:
+        self.truth, self.annotations = truth, annotations
         self.tally, self.problems = Tally(), dict[int, str]()
         self.is_recurrent = self.remembers = False
         self._readback, self._reached = readback, -1
         self._ran: tuple[object, object] = None, None
 
-    def __call__(self, result: Result, model: object, work: Work) -> None:
-        if work is not self.work:
+    def __call__(self, result: Result, model: object, annotations: Annotations) -> None:
+        if annotations is not self.annotations:
             return
-        if self._ran[0] is not model or self._ran[1] is not work.scene:
-            self._ran, self.tally, self.problems = (model, work.scene), Tally(), {}
+        if self._ran[0] is not model or self._ran[1] is not annotations.scene:
+            self._ran, self.tally, self.problems = (model, annotations.scene), Tally(), {}
             self.is_recurrent = isinstance(model, Description) and bool(model.plan.inputs.states)
-            self.remembers, self._reached = self.is_recurrent or bool(work.scene.objects), -1
+            self.remembers, self._reached = self.is_recurrent or bool(annotations.scene.objects), -1
         # After a seek or a dropped frame its state is another, and so would its score be.
         index = result.picture.index
         is_unbroken = index == 0 or (self._reached >= 0 and index - self._reached in (0, 1))
@@ -56,21 +56,21 @@ class Scoring:
     def is_sweeping(self) -> bool:
         return self._looped is not None
 
-    def begin(self, truth: Truth, work: Work) -> None:
-        self.round = _Round(truth, work, self._readback)
+    def begin(self, truth: Truth, annotations: Annotations) -> None:
+        self.round = _Round(truth, annotations, self._readback)
         self._pipeline.examine_with(self.round)
         self._pipeline.refresh()
 
     def load(self, request: TruthRequest) -> None:
         """For the source that is on show. If it is refused, the truth before it stays."""
         position = self._pipeline.position()
-        source, work = position.source, position.work
-        if source is None or work is None:
+        source, annotations = position.source, position.annotations
+        if source is None or annotations is None:
             return
 
         def adopt(truth: Truth) -> None:
             if self._pipeline.position().source is source:
-                self.begin(truth, work)
+                self.begin(truth, annotations)
 
         def task() -> Callable[[], None]:
             return partial(adopt, Truth(request, source))

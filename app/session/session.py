@@ -13,20 +13,20 @@ from maskscope.app.media.writers import write_picture
 from maskscope.app.options.settings import Settings, is_sam_folder
 from maskscope.app.playback.pacing import Pace
 from maskscope.app.playback.pipeline import Pipeline
-from maskscope.app.projects.document import Document, as_kept
+from maskscope.app.projects.document import Document, as_stored
 from maskscope.app.runtime.jobs import FILES, Jobs
 from maskscope.app.runtime.machine import ROUTES, Machine
 from maskscope.app.runtime.messages import Messages
 from maskscope.app.scoring.truth import Truth
-from maskscope.app.session.browsing import Browser
 from maskscope.app.session.comparing import Comparer
 from maskscope.app.session.exports import Exports
-from maskscope.app.session.opener import Opened, Opener, Wish
+from maskscope.app.session.onnx_tuner import OnnxTuner
+from maskscope.app.session.open_documents import OpenDocuments
+from maskscope.app.session.runtime_controller import RuntimeController
 from maskscope.app.session.scoring import Scoring
-from maskscope.app.session.shelf import Shelf
-from maskscope.app.session.switches import Switches
+from maskscope.app.session.source_finder import SourceFinder
+from maskscope.app.session.source_opener import Opened, OpenRequest, SourceOpener
 from maskscope.app.session.tracking import Tracking
-from maskscope.app.session.tuning import Tuner
 from maskscope.interop.cuda.arrays import HostArray
 from maskscope.interop.frames.picture import Picture
 from maskscope.interop.frames.result import Result
@@ -35,7 +35,7 @@ from maskscope.interop.system.errors import MaskscopeError, explain
 from maskscope.interop.system.urls import is_url
 from maskscope.models.catalogue.onnx_models import is_remote, usual_model_in
 from maskscope.models.onnx.hints import CONFIG
-from maskscope.models.sam2.request import SamModel, SamRequest, named
+from maskscope.models.sam2.request import SamModel, SamSpec, named
 from maskscope.render.display import Display
 from maskscope.render.palette import colour_of
 from maskscope.render.readback import Readback
@@ -63,7 +63,7 @@ class Session:
         self.machine, self.meter, self.style = machine, meter, settings.style()
         self.messages = messages = Messages(meter.now, wake)
         self.playback_error: Exception | None = None
-        self.farewells: list[str] = []  # what became of the work, once it is closed
+        self.closing_messages: list[str] = []  # what became of the work, once it is closed
         context = machine.context
         assert context is not None
         route, fallback = machine.choose_route(settings.display)
@@ -73,21 +73,25 @@ class Session:
         self.pipeline = Pipeline(meter, wake=wake)
         self.pipeline.looping = settings.frames is None
         self.position = self.pipeline.position()
-        self.jobs, self._opener = Jobs(wake), Opener(context, wake, home)
-        self.shelf = Shelf(home, self.jobs, messages)
-        self.browser = Browser(self._opener, self.shelf, self.pipeline, self.jobs, messages.post)
-        self._tracking = Tracking(self.shelf.current.editor, self.pipeline, refuse := messages.warn)
+        self.jobs, self._opener = Jobs(wake), SourceOpener(context, wake, home)
+        self.documents = OpenDocuments(home, self.jobs, messages)
+        self.finder = SourceFinder(
+            self._opener, self.documents, self.pipeline, self.jobs, messages.post
+        )
+        self._tracking = Tracking(
+            self.documents.current.editor, self.pipeline, refuse := messages.warn
+        )
         self._settings, self._paced = settings, paced
-        self.switches = Switches(
+        self.runtime = RuntimeController(
             machine, meter, self.pipeline, self.jobs, settings, self._loaded, refuse
         )
-        self.switches.note_fallback(fallback)
-        self.tuner = Tuner(self.switches, self.pipeline, refuse)
-        self.comparer = Comparer(machine, self.switches, self.jobs)
+        self.runtime.note_fallback(fallback)
+        self.tuner = OnnxTuner(self.runtime, self.pipeline, refuse)
+        self.comparer = Comparer(machine, self.runtime, self.jobs)
         self.scoring = Scoring(
             self.pipeline, self.jobs, Readback(machine.gpu, meter, Traffic.EXPORT)
         )
-        self.exports = Exports(self.switches, machine.gpu, messages, wake)
+        self.exports = Exports(self.runtime, machine.gpu, messages, wake)
         self._last_source, self._first_size = settings.source or "demo", (1, 1)
         self._just_shown: FrameRecord | None = None
         self._pace = settings.pace
@@ -103,27 +107,25 @@ class Session:
         """Takes over source and document. If the first model fails to load, `update` raises."""
         settings, editor = self._settings, document.editor
         is_given = bool(settings.frames or not (settings.prompts or settings.categories))
-        self.shelf.show(document, source.live, is_given, keeps_model=True)
+        self.documents.show(document, source.live, is_given, keeps_model=True)
         self._tracking = Tracking(editor, self.pipeline, self.messages.warn)
         self._first_size = first.size
         if truth:
-            self.scoring.begin(truth, editor.work)
+            self.scoring.begin(truth, editor.annotations)
         self._listen_to(source)
         self._choose_pace()
-        waits = isinstance(settings.model, SamRequest)  # or the objects would miss frames
+        waits = isinstance(settings.model, SamSpec)  # or the objects would miss frames
         at_once = source.live if waits else playing
-        self.pipeline.set_source(source, first, settings.frames, at_once, editor.work)
+        self.pipeline.set_source(source, first, settings.frames, at_once, editor.annotations)
         # Playing would replace masks of a project that the user may only have come to look at.
         has_work = settings.frames or (editor.objects and not settings.project)
-        self.switches.start(then_play=waits and playing and bool(has_work))
+        self.runtime.start(then_play=waits and playing and bool(has_work))
         if not settings.frames:
-            self.shelf.look_for_offers()
+            self.documents.look_for_offers()
 
     def _loaded(self, has_other_classes: bool, confirmation: str) -> None:
         if has_other_classes:
-            self.style = replace(
-                self.style, hidden=self._settings.style(self.switches.model).hidden
-            )
+            self.style = replace(self.style, hidden=self._settings.style(self.runtime.model).hidden)
         self.comparer.outcome = None
         if confirmation:
             self.messages.say(confirmation)
@@ -134,14 +136,14 @@ class Session:
         if model and not model.input:
             if blank_size != model.output_size:
                 blank = BlankSource(model.output_size)
-                document = self.shelf.current if blank_size else Document(None)
-                self._adopt(Opened(Wish(None, blank.name), blank, blank.frame(0), document))
+                document = self.documents.current if blank_size else Document(None)
+                self._adopt(Opened(OpenRequest(None, blank.name), blank, blank.frame(0), document))
         elif blank_size and not self._opener.busy:
             self.open(self._last_source)
 
     def _listen_to(self, source: Source) -> None:
         source.tell_to(self.messages.post)
-        self.switches.follow(source)
+        self.runtime.follow(source)
 
     @property
     def busy(self) -> str | None:
@@ -161,16 +163,16 @@ class Session:
         """What runs where, and what was only assumed."""
         model, scored = self.tuner.model, self.scoring.round
         assumed = *(model.doubts if model else ()), *(scored.truth.notes if scored else ())
-        return [*self.switches.fallbacks, *self.switches.notes, *assumed]
+        return [*self.runtime.fallbacks, *self.runtime.notes, *assumed]
 
     @property
     def has_sam(self) -> bool:
-        return isinstance(self.switches.model, SamModel)
+        return isinstance(self.runtime.model, SamModel)
 
     @property
     def _shows_its_work(self) -> bool:
         """The picture on show is of the objects' source."""
-        return self.position.work is self._tracking.editor.work
+        return self.position.annotations is self._tracking.editor.annotations
 
     @property
     def tracking(self) -> Tracking | None:
@@ -186,7 +188,7 @@ class Session:
         return replace(
             self.style,
             colours=tuple((tracked.id, tracked.colour) for tracked in editor.objects),
-            preview=colour if editor.work.hover else None,
+            preview=colour if editor.annotations.hover else None,
         )
 
     def update(self) -> bool:
@@ -209,7 +211,7 @@ class Session:
             self.playback_error = failure
             self._fail(failure)
         self._choose_pace()
-        self.switches.update(self.display.route)
+        self.runtime.update(self.display.route)
         self.tuner.update(self._first_size)
         if self.has_sam:  # or a new object would inherit the hiding of its id
             ids = {0, *(tracked.id for tracked in self._tracking.editor.objects)}
@@ -249,7 +251,7 @@ class Session:
     def _note_setup(self) -> None:
         picture = self.display.picture
         frame = picture.index if picture and self._shows_its_work else None
-        self.shelf.update(self.switches.model, self.style, frame)
+        self.documents.update(self.runtime.model, self.style, frame)
 
     @property
     def pace(self) -> Pace:
@@ -278,35 +280,35 @@ class Session:
         """A model replaces the model, a text file its class names, and anything else the source."""
         path = Path(text)
         if named(text) or is_sam_folder(path):
-            self.switches.use_sam(origin=named(text) or path)
+            self.runtime.use_sam(origin=named(text) or path)
         elif _is_model(text):
-            self.switches.use_onnx(text)
+            self.runtime.use_onnx(text)
         elif path.suffix.lower() in _LABELS and not is_url(text):
             self.tuner.use_labels(path)
         else:
-            self.browser.open(text)
+            self.finder.open(text)
 
     def _adopt(self, opened: Opened) -> None:
-        wish, source, first = opened.wish, opened.source, opened.first
+        request, source, first = opened.request, opened.source, opened.first
         document = opened.document
-        editor, self._last_source = document.editor, wish.source or self._last_source
-        self._settings = replace(self._settings, project=wish.project)
+        editor, self._last_source = document.editor, request.source or self._last_source
+        self._settings = replace(self._settings, project=request.project)
         is_sam = self.has_sam
-        if project := wish.project:
+        if project := request.project:
             self._settings = replace(self._settings, view=None, opacity=None)
             self.style, model = project.setup.style, project.setup.model
-            is_sam = isinstance(model, SamRequest)
-            if model and model != as_kept(self.switches.model):
-                self.switches.use(f"Loading the model of {project.path.name}", project.request)
+            is_sam = isinstance(model, SamSpec)
+            if model and model != as_stored(self.runtime.model):
+                self.runtime.use(f"Loading the model of {project.path.name}", project.request)
         self.scoring.forget()
         self._first_size = first.size
         self.tuner.update(first.size)  # its crop may miss the new picture
         playing = source.live or not is_sam  # SAM waits for a click
-        self.pipeline.set_source(source, first, None, playing, editor.work)
-        self.shelf.show(
+        self.pipeline.set_source(source, first, None, playing, editor.annotations)
+        self.documents.show(
             document, source.live, bool(project), keeps_model=bool(project or editor.objects)
         )
-        self.browser.arrive()
+        self.finder.arrive()
         self._tracking = Tracking(editor, self.pipeline, self.messages.warn)
         self._listen_to(source)
 
@@ -314,7 +316,7 @@ class Session:
         """Raises `InputError` at once where it can."""
         self._note_setup()
         if source := self.position.source:
-            self.exports.start(outputs, self.shelf.current, source)
+            self.exports.start(outputs, self.documents.current, source)
             if source.live:
                 self.pipeline.play()
 
@@ -371,14 +373,16 @@ class Session:
 
         self.jobs.submit(FILES, f"Saving {path.name}", task)
 
-    def secure(self) -> list[str]:
+    def save_and_stop(self) -> list[str]:
         """The first half of closing, which waits for no model. Gives what became of the work."""
         with ExitStack() as steps:
-            steps.callback(lambda: self.farewells.extend(self.shelf.close()))
+            steps.callback(lambda: self.closing_messages.extend(self.documents.close()))
             steps.callback(self.jobs.finish, FILES)
-            steps.callback(lambda: self.farewells.extend(filter(None, [self.exports.close()])))
+            steps.callback(
+                lambda: self.closing_messages.extend(filter(None, [self.exports.close()]))
+            )
             self.pipeline.pause()
-        return self.farewells
+        return self.closing_messages
 
     def close(self) -> None:
         with ExitStack() as steps:
@@ -387,8 +391,8 @@ class Session:
             steps.callback(self.jobs.close)
             steps.callback(self.pipeline.close)  # with its source, which ends a change of decoder
             steps.callback(self._opener.close)
-            steps.callback(self.switches.abort_check)
-            self.secure()
+            steps.callback(self.runtime.abort_check)
+            self.save_and_stop()
 
 
 def _is_model(text: str) -> bool:

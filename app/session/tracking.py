@@ -11,9 +11,9 @@ from maskscope.app.projects.editor import Editor
 from maskscope.interop.cuda.arrays import HostArray
 from maskscope.interop.frames.picture import Picture
 from maskscope.interop.system.errors import InputError
+from maskscope.models.tracking.annotations import Annotations
 from maskscope.models.tracking.history import Mark
 from maskscope.models.tracking.prompts import Box, Point, TrackedObject
-from maskscope.models.tracking.work import Work
 
 
 def stretches(marks: HostArray, mark: Mark) -> HostArray:
@@ -23,17 +23,19 @@ def stretches(marks: HostArray, mark: Mark) -> HostArray:
 
 
 def backward_passes(
-    work: Work, objects: Iterable[TrackedObject], start: int
-) -> Iterator[tuple[Picture, Work]]:
+    annotations: Annotations, objects: Iterable[TrackedObject], start: int
+) -> Iterator[tuple[Picture, Annotations]]:
     """Frames before a first anchor are tracked back from it. Gives its picture, and for whom."""
     groups: dict[int, list[TrackedObject]] = {}
     for tracked in objects:
-        marks = work.history.marks(replace(work.scene, objects=(tracked,)), tracked.anchors[0])
+        marks = annotations.history.marks(
+            replace(annotations.scene, objects=(tracked,)), tracked.anchors[0]
+        )
         if (marks[start:] & (Mark.TRACKED | Mark.OUTDATED) != Mark.TRACKED).any():
             groups.setdefault(tracked.anchors[0], []).append(tracked)
     for frame, group in groups.items():
-        scene = replace(work.scene, objects=tuple(group))
-        yield group[0].prompts[frame].picture, replace(work, scene=scene)
+        scene = replace(annotations.scene, objects=tuple(group))
+        yield group[0].prompts[frame].picture, replace(annotations, scene=scene)
 
 
 class Tracking:
@@ -52,7 +54,7 @@ class Tracking:
         except InputError as error:
             self._refuse(str(error))
             return
-        self.editor.work.hover = self._hovered = None
+        self.editor.annotations.hover = self._hovered = None
         self._pipeline.refresh()
         if frame is not None and frame != self._pipeline.position().index:
             self._pipeline.seek(frame)
@@ -69,15 +71,15 @@ class Tracking:
             self._hovered, prompt = hovered, None
             with suppress(InputError):
                 prompt = editor.prompt_with(picture, shape) if shape else None
-            editor.work.hover = prompt if prompt and not prompt.is_correction else None
-            self._preview_is_due = editor.work.hover is not None
+            editor.annotations.hover = prompt if prompt and not prompt.is_correction else None
+            self._preview_is_due = editor.annotations.hover is not None
         # One at a time: a new request would cancel the one that is under way.
         if self._preview_is_due and self._pipeline.position().finished:
             self._preview_is_due = False
             self._pipeline.refresh()
 
     def marks(self, length: int) -> HostArray:
-        return self.editor.work.history.marks(self.editor.work.scene, length)
+        return self.editor.annotations.history.marks(self.editor.annotations.scene, length)
 
     def go_to_doubt(self) -> None:
         """To the start of the next stretch of doubtful frames, and round again from the end."""

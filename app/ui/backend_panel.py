@@ -27,21 +27,21 @@ class BackendPanel:
     def draw(self, session: Session, view: ComparisonView) -> None:
         side_panel.backends(session)
         _other_providers(session)
-        if (backend := session.switches.runs_on) and session.switches.model:
+        if (backend := session.runtime.runs_on) and session.runtime.model:
             _placement(session, backend)
             self._slicing(session, backend)
             self._compare(session, view)
 
     def _slicing(self, session: Session, backend: Backend) -> None:
         widgets.heading("Slicing")
-        switches, budget = session.switches, session.switches.execution.budget_ms
-        why_not = dict.fromkeys(range(3), "A model is loading." * switches.is_busy)
+        runtime, budget = session.runtime, session.runtime.execution.budget_ms
+        why_not = dict.fromkeys(range(3), "A model is loading." * runtime.is_busy)
         current = 0 if budget is None else 2 if budget else 1
         chosen = widgets.switch(list(_MODES), current, list(_MODES.values()), why_not, 3)
         if chosen is not None:
-            switches.choose_budget((None, 0.0, self._budget_ms)[chosen])
+            runtime.choose_budget((None, 0.0, self._budget_ms)[chosen])
         if budget:
-            if not (self._is_dragging or switches.is_busy):
+            if not (self._is_dragging or runtime.is_busy):
                 self._budget_ms = budget
             imgui.set_next_item_width(-1)
             flags = imgui.SliderFlags_.logarithmic | imgui.SliderFlags_.always_clamp
@@ -50,7 +50,7 @@ class BackendPanel:
             )
             self._is_dragging = imgui.is_item_active()
             if imgui.is_item_deactivated_after_edit():
-                switches.choose_budget(self._budget_ms)
+                runtime.choose_budget(self._budget_ms)
         for slices in list(backend.slices):
             _pieces(slices)
         if not backend.slices:
@@ -66,7 +66,7 @@ class BackendPanel:
             widgets.text("That takes two backends, and only one works here.", theme.DIM, 0)
             return
         if not self._pair:
-            mine = session.switches.backend
+            mine = session.runtime.backend
             self._pair = [mine if mine in usable and mine != CPU else usable[0], CPU]
         for side, label in enumerate(("Left", "Right")):
             options = {names.of_choice(name): name for name in usable}
@@ -74,7 +74,7 @@ class BackendPanel:
                 self._pair[side] = options[chosen]
         why_not = (
             "Choose two backends." * (self._pair[0] == self._pair[1])
-            or "It is busy." * session.switches.is_busy
+            or "It is busy." * session.runtime.is_busy
         )
         if outcome is None:
             hint = "Pauses, and runs this frame on both"
@@ -95,19 +95,19 @@ class BackendPanel:
 def _other_providers(session: Session) -> None:
     """Each is checked only when it is chosen, since that can take long."""
     for name in session.machine.backends[len(BACKENDS) :]:
-        outcome, is_on = session.machine.checked.get(name), session.switches.backend == name
+        outcome, is_on = session.machine.checked.get(name), session.runtime.backend == name
         why_not = outcome.reason if outcome and not outcome.available else ""
         hint = outcome.reason if outcome else "This ONNX Runtime has it. A click tries it."
         if widgets.button(names.of_choice(name), hint, -1, is_on, why_not) and not is_on:
-            session.switches.choose_backend(name)
+            session.runtime.choose_backend(name)
 
 
 def _placement(session: Session, backend: Backend) -> None:
     widgets.heading("What runs where")
-    switches, nodes = session.switches, backend.cpu_nodes
+    runtime, nodes = session.runtime, backend.cpu_nodes
     if not nodes:
         widgets.text(f"All of the model runs on {backend.device}.", wrap_at=0)
-    for note in switches.notes:
+    for note in runtime.notes:
         widgets.text(note, theme.WARNING, 0)
     if nodes:
         rows = min(len(nodes), _NODES_SHOWN) * imgui.get_text_line_height_with_spacing()
@@ -119,10 +119,10 @@ def _placement(session: Session, backend: Backend) -> None:
                 widgets.text(widgets.fitted(f"{node.op}  {node.name}", room), theme.DIM)
                 widgets.tooltip(node.name)
         imgui.end_child()
-    for warning in switches.warnings or ():
+    for warning in runtime.warnings or ():
         widgets.text(warning, theme.ALARM, 0)
-    if backend.name != CPU and not switches.warnings:
-        state = "is being checked against" if switches.warnings is None else "matched"
+    if backend.name != CPU and not runtime.warnings:
+        state = "is being checked against" if runtime.warnings is None else "matched"
         widgets.text(f"Its answer to a test pattern {state} the CPU's.", theme.DIM, 0)
 
 

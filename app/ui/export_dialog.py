@@ -38,7 +38,7 @@ class ExportDialog:
         session = self._session
         if session.exports.progress:
             return "An export is under way."
-        if session.display.picture is None or session.switches.backend is None:
+        if session.display.picture is None or session.runtime.backend is None:
             return "There is no frame yet."
         return ""
 
@@ -46,7 +46,7 @@ class ExportDialog:
         if self.why_not:
             self._session.messages.warn(self.why_not)
             return
-        if (place := self._session.shelf.usual_place) != self._place:
+        if (place := self._session.documents.usual_place) != self._place:
             self._place, self._folder = place, widgets.printable(f"{place.name}-export")
         self._opening, self._problem, self._force = True, "", False
 
@@ -62,7 +62,7 @@ class ExportDialog:
         if self._opening:
             imgui.open_popup(_ID)
             self._opening = False
-        screen, is_live = imgui.get_io().display_size, self._session.shelf.is_live
+        screen, is_live = imgui.get_io().display_size, self._session.documents.is_live
         size = ImVec2(min(widgets.em(34), screen.x * 0.95), 0)
         title = "Record what is shown" if is_live else "Export"
         widgets.modal(title + _ID, size, lambda: self._contents(is_live))
@@ -70,7 +70,7 @@ class ExportDialog:
     def _lack_of_masks(self) -> str:
         session = self._session
         if session.has_sam:
-            has_objects = session.shelf.current.editor.objects
+            has_objects = session.documents.current.editor.objects
             return "" if has_objects else "There are no masks yet. Click an object."
         model = session.tuner.model
         return (
@@ -119,7 +119,7 @@ class ExportDialog:
         self._renew = widgets.checkbox("Renew", self._renew, hint, why_not)
         widgets.text(self._problem, theme.WARNING, wrap_at=0)
 
-        why_not = self.why_not or ("A model is loading." if self._session.switches.is_busy else "")
+        why_not = self.why_not or ("A model is loading." if self._session.runtime.is_busy else "")
         why_not = why_not or (
             "" if kinds and self._folder.strip() else "Tick something, and name a folder."
         )

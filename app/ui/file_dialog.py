@@ -15,8 +15,8 @@ from imgui_bundle import icons_fontawesome_6 as icons
 from maskscope.app.media.opening import names_no_file
 from maskscope.app.media.pictures import natural_key
 from maskscope.app.projects.records import SUFFIX
+from maskscope.app.session.open_documents import LIVE
 from maskscope.app.session.session import Session
-from maskscope.app.session.shelf import LIVE
 from maskscope.app.ui import theme, widgets
 from maskscope.models.catalogue.onnx_models import is_remote
 
@@ -47,16 +47,16 @@ class FileDialog:
         session = self._session
         if picture := session.display.picture:
             rgba = session.screenshot()  # playback moves on while the user types
-            name = f"{session.shelf.current.stem}-{picture.index:05}.png"
+            name = f"{session.documents.current.stem}-{picture.index:05}.png"
             self._begin("Save a screenshot", name, lambda path: session.save_screenshot(path, rgba))
 
     def ask_to_save_project(self) -> None:
-        shelf = self._session.shelf
-        if shelf.is_live:
+        documents = self._session.documents
+        if documents.is_live:
             self._session.messages.warn(LIVE)
             return
-        self._folder = (place := shelf.usual_place).parent
-        self._begin("Save the project", f"{place.name}{SUFFIX}", shelf.save_as)
+        self._folder = (place := documents.usual_place).parent
+        self._begin("Save the project", f"{place.name}{SUFFIX}", documents.save_as)
 
     def _begin(
         self, title: str, to_save: str = "", take: Callable[[Path], None] | None = None
@@ -67,10 +67,10 @@ class FileDialog:
         self._enter(self._folder)
 
     def _ask_for_missing_source(self) -> None:
-        browser = self._session.browser
-        if missing := browser.missing:
-            browser.missing, self._folder = None, missing.project.parent
-            take = partial(browser.open_project, missing.project)
+        finder = self._session.finder
+        if missing := finder.missing:
+            finder.missing, self._folder = None, missing.project.parent
+            take = partial(finder.open_project, missing.project)
             self.ask_for(f"Where is {missing.name} now?", take, not Path(missing.name).suffix)
             self._problem = f"{missing.cause}."
 
@@ -180,7 +180,7 @@ class FileDialog:
     def _save(self, path: Path) -> bool:
         if path.suffix.lower() != self._saving:
             path = path.with_name(path.name + self._saving)
-        is_own = self._session.shelf.current.path == path
+        is_own = self._session.documents.current.path == path
         if os.path.lexists(path) and path != self._replacing and not is_own:
             self._problem, self._replacing = f"{path.name} exists already.", path
             return False

@@ -6,8 +6,8 @@ from imgui_bundle import ImVec2, imgui
 from imgui_bundle import icons_fontawesome_6 as icons
 
 from maskscope.app.runtime.messages import CTRL
+from maskscope.app.session.onnx_tuner import OnnxTuner
 from maskscope.app.session.session import Session
-from maskscope.app.session.tuning import Tuner
 from maskscope.app.ui import theme, widgets
 from maskscope.app.ui.pages import Page, Pages
 from maskscope.models.catalogue.onnx_models import CATALOGUE, Entry
@@ -28,7 +28,7 @@ _PRECISION_HINTS = "Fastest, with nearly the same masks", "As in the reference, 
 
 def draw(session: Session, pages: Pages) -> None:
     widgets.heading("Model")
-    model = session.switches.model
+    model = session.runtime.model
     if isinstance(model, SamModel):
         _title(session, pages, model.request.name, str(model.request.origin))
         _sizes(session, model)
@@ -40,12 +40,12 @@ def draw(session: Session, pages: Pages) -> None:
         hint = "Click objects and follow them. The first use downloads its weights."
         width = imgui.get_content_region_avail().x * 0.58
         if widgets.button("Track with SAM 2.1", hint, width, why_not=session.busy or ""):
-            session.switches.use_sam()
+            session.runtime.use_sam()
         imgui.same_line()
         _catalogue(session, "Catalogue", -1)
-    for warning in session.switches.warnings or ():
+    for warning in session.runtime.warnings or ():
         widgets.text(warning, theme.ALARM, wrap_at=0)
-    for note in session.switches.notes:
+    for note in session.runtime.notes:
         widgets.text(note, theme.WARNING, wrap_at=0)
 
 
@@ -63,7 +63,7 @@ def _title(session: Session, pages: Pages, name: str, hint: str) -> None:
     _catalogue(session, icons.ICON_FA_LIST, width)
     imgui.same_line()
     if widgets.button(icons.ICON_FA_XMARK, "Play without a model", width):
-        session.switches.close_model()
+        session.runtime.close_model()
 
 
 def _catalogue(session: Session, label: str, width: float) -> None:
@@ -84,15 +84,15 @@ def _sizes(session: Session, model: SamModel) -> None:
     sizes = FULL_SIZE, SMALL_SIZE if size == FULL_SIZE else size
     chosen = widgets.switch([str(n) for n in sizes], sizes.index(size), _SIZE_HINTS, {}, share=0.42)
     if chosen is not None:
-        session.switches.use_sam(size=sizes[chosen])
+        session.runtime.use_sam(size=sizes[chosen])
     imgui.same_line(0, widgets.em(1))
-    why_not = {} if session.switches.backend == "cuda" else {0: "Only CUDA runs it in float16."}
+    why_not = {} if session.runtime.backend == "cuda" else {0: "Only CUDA runs it in float16."}
     chosen = widgets.switch(
         _PRECISIONS, _PRECISIONS.index(model.precision), _PRECISION_HINTS, why_not
     )
     if chosen is not None:
-        session.switches.use_sam(precision=_PRECISIONS[chosen])
-    if session.switches.backend == "cpu" and size == FULL_SIZE:
+        session.runtime.use_sam(precision=_PRECISIONS[chosen])
+    if session.runtime.backend == "cpu" and size == FULL_SIZE:
         advice = f"On the CPU, size {SMALL_SIZE} is several times as fast."
         widgets.text(advice, theme.WARNING, wrap_at=0)
 
@@ -121,7 +121,7 @@ def _custom(session: Session, pages: Pages, model: Description) -> None:
     imgui.end_disabled()
 
 
-def _sliders(tuner: Tuner, value: ValueInput) -> None:
+def _sliders(tuner: OnnxTuner, value: ValueInput) -> None:
     count, (low, high) = len(value.values), value.limits
     imgui.push_id(value.name.replace("#", "-"))
     widgets.text(widgets.fitted(value.name, imgui.get_content_region_avail().x), theme.DIM)

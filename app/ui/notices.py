@@ -5,7 +5,7 @@ import time
 from imgui_bundle import ImVec2, imgui
 
 from maskscope.app.exports.progress import Progress
-from maskscope.app.projects.keeper import draft_title
+from maskscope.app.projects.autosaver import draft_title
 from maskscope.app.session.session import Session
 from maskscope.app.ui import theme, widgets
 from maskscope.render.display import Rect
@@ -16,8 +16,11 @@ _OFFERS_SHOWN = 3
 def draw(session: Session, area: Rect) -> float:
     """Gives the height above which there is still room."""
     left, _, right, bottom = area
-    shelf, progress = session.shelf, session.exports.progress
-    for name, is_due in (("export", progress), ("offers", shelf.offers and shelf.is_offering)):
+    documents, progress = session.documents, session.exports.progress
+    for name, is_due in (
+        ("export", progress),
+        ("offers", documents.offers and documents.is_offering),
+    ):
         if is_due:
             at = ImVec2((left + right) / 2, bottom - widgets.em(0.7))
             with widgets.floating(name, at, ImVec2(0.5, 1)):
@@ -48,17 +51,17 @@ def _export(session: Session, progress: Progress) -> None:
 
 
 def _offers(session: Session) -> None:
-    shelf = session.shelf
+    documents = session.documents
     widgets.text("There is work from before.", theme.BRIGHT)
-    for n, offer in enumerate(shelf.offers[:_OFFERS_SHOWN]):
+    for n, offer in enumerate(documents.offers[:_OFFERS_SHOWN]):
         imgui.push_id(n)
         if widgets.button("Restore", str(offer.path), widgets.em(5), on=n == 0):
-            session.browser.open_project(offer.path)
-            shelf.is_offering = False
+            session.finder.open_project(offer.path)
+            documents.is_offering = False
         imgui.same_line()
         hint = "Delete this draft" if offer.is_draft else "The project stays where it is."
         if widgets.button("Discard" if offer.is_draft else "Dismiss", hint, widgets.em(5)):
-            shelf.decline(offer)
+            documents.decline(offer)
         imgui.same_line()
         name = f"Draft of {draft_title(offer.path)}" if offer.is_draft else offer.path.name
         widgets.text(widgets.fitted(name, widgets.em(14)))
@@ -66,7 +69,7 @@ def _offers(session: Session) -> None:
         widgets.text(time.strftime("%d %b %H:%M", time.localtime(offer.time)), theme.DIM)
         imgui.pop_id()
     if widgets.button("Later", "It stays, and is listed with the recent files.", widgets.em(5)):
-        shelf.is_offering = False
-    if (more := len(shelf.offers) - _OFFERS_SHOWN) > 0:
+        documents.is_offering = False
+    if (more := len(documents.offers) - _OFFERS_SHOWN) > 0:
         imgui.same_line()
         widgets.text(f"and {more} older", theme.DIM)

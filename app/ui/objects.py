@@ -102,7 +102,7 @@ def _state(session: Session, editor: Editor, tracked: TrackedObject, frame: int)
     )
     if mask is None or counts is None or tracked.id not in ids:
         return "…"
-    if mask.is_outdated(editor.work.scene, tracked, frame):
+    if mask.is_outdated(editor.annotations.scene, tracked, frame):
         return "outdated"
     if not mask.in_sight:
         return "out of sight"

@@ -29,8 +29,8 @@ from maskscope.app.ui.keys import Binding
 from maskscope.app.ui.legend import Legend
 from maskscope.app.ui.objects import ObjectList
 from maskscope.app.ui.pages import Page, Pages
-from maskscope.app.ui.performance import Profiler
-from maskscope.app.ui.stage import Stage
+from maskscope.app.ui.picture_area import PictureArea
+from maskscope.app.ui.profiler import Profiler
 from maskscope.app.ui.viewport import Viewport
 from maskscope.render.gl_objects import Target
 from maskscope.render.style import View
@@ -58,10 +58,10 @@ class Screen:
             self._parts = parts.pop_all()
         self.viewport, self.pages = Viewport(), Pages()
         self._dialog, self._legend = FileDialog(session), Legend()
-        self._stage, self._objects = Stage(self._comparison), ObjectList()
+        self._picture_area, self._objects = PictureArea(self._comparison), ObjectList()
         self._backend = BackendPanel()
         self._export = ExportDialog(session, self._dialog)
-        self._show_performance = session.shelf.preferences.flag("profiler", True)
+        self._show_performance = session.documents.preferences.flag("profiler", True)
         self._show_keys = False
         if session.scoring.round:
             self.pages.current = Page.SCORE
@@ -80,7 +80,7 @@ class Screen:
 
         def toggle_performance(_: int) -> None:
             self._show_performance = not self._show_performance
-            session.shelf.preferences.set(profiler=self._show_performance)
+            session.documents.preferences.set(profiler=self._show_performance)
 
         def show_keys(n: int) -> None:
             self._show_keys = n < 2 and not self._show_keys
@@ -117,7 +117,7 @@ class Screen:
                 "Page Up, Page Down",
                 "Previous or next clip in the folder",
                 pages,
-                lambda n: session.browser.step(2 * n - 1),
+                lambda n: session.finder.step(2 * n - 1),
             ),
             Binding(f"S, {CTRL} S", "Save a screenshot, the project", (key.s,), save),
             Binding("X", "Export, or record", (key.x,), lambda _: self._export.ask()),
@@ -179,7 +179,7 @@ class Screen:
         bindings = self._bindings + keys.for_tracking(session)
         keys.handle(bindings)
         with widgets.panel("stage", area, imgui.WindowFlags_.no_background | widgets.NO_SCROLLING):
-            self._stage.draw(session, self.viewport, area)
+            self._picture_area.draw(session, self.viewport, area)
         with widgets.panel(f"side {self.pages.current}", (side, 0, width, status)):
             self._side()
         with widgets.panel("timeline", (0, bar, side, status), widgets.NO_SCROLLING):
@@ -193,7 +193,7 @@ class Screen:
             self._profiler.draw(ImVec2(padding, padding))
         if self._show_keys:
             keys.draw_list(bindings, ImVec2(side / 2, bar / 2))
-        self._stage.draw_hint(session, area)
+        self._picture_area.draw_hint(session, area)
         messages.draw(session, (*area[:3], notices.draw(session, area)))
         self._export.draw()
         self._dialog.draw()
@@ -203,10 +203,10 @@ class Screen:
         if pages.current == Page.SETUP and model is None:
             pages.current = Page.MAIN
         session.tuner.shows_input = pages.current == Page.SETUP
-        self._stage.cropping.is_on &= pages.current == Page.SETUP
+        self._picture_area.cropping.is_on &= pages.current == Page.SETUP
         if pages.current == Page.SETUP and model:
             pages.title(model.request.name, "M")
-            setup_panel.draw(session, model, self._dialog, self._stage.cropping)
+            setup_panel.draw(session, model, self._dialog, self._picture_area.cropping)
         elif pages.current == Page.SCORE:
             pages.title("Ground truth", "G")
             score_panel.draw(session, self._dialog)

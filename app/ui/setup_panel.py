@@ -2,8 +2,8 @@
 
 from imgui_bundle import ImVec2, imgui
 
+from maskscope.app.session.onnx_tuner import OnnxTuner
 from maskscope.app.session.session import Session
-from maskscope.app.session.tuning import Tuner
 from maskscope.app.ui import theme, widgets
 from maskscope.app.ui.cropping import Cropping
 from maskscope.app.ui.file_dialog import FileDialog
@@ -84,14 +84,14 @@ def _origin(model: Description, key: str, more: str = "") -> str:
 
 
 def _typed(
-    tuner: Tuner, model: Description, key: str, text: str, hint: str, width: float = -1
+    tuner: OnnxTuner, model: Description, key: str, text: str, hint: str, width: float = -1
 ) -> None:
     typed = widgets.field(key.capitalize(), text, _origin(model, key, hint), width)
     if typed is not None:
         tuner.type_in(key, typed)
 
 
-def _normalisation(tuner: Tuner, model: Description, spec: InputSpec) -> None:
+def _normalisation(tuner: OnnxTuner, model: Description, spec: InputSpec) -> None:
     how, plan = model.plan.how, model.plan
     widgets.heading("Preprocessing")
     origin = report.origin_of(plan, "mean" if "mean" in plan.recipe.layers else "scale")
@@ -120,7 +120,7 @@ def _normalisation(tuner: Tuner, model: Description, spec: InputSpec) -> None:
         tuner.change(bgr=bool(chosen))
 
 
-def _framing(tuner: Tuner, model: Description, spec: InputSpec, cropping: Cropping) -> None:
+def _framing(tuner: OnnxTuner, model: Description, spec: InputSpec, cropping: Cropping) -> None:
     how, fits = model.plan.how, list(Fit)
     widgets.label("Fit")
     hints = "Fill the input, whatever its proportions", "Keep the proportions, between two bars"
@@ -143,7 +143,7 @@ def _framing(tuner: Tuner, model: Description, spec: InputSpec, cropping: Croppi
         cropping.is_on = not cropping.is_on
 
 
-def _output(tuner: Tuner, model: Description, dialog: FileDialog) -> None:
+def _output(tuner: OnnxTuner, model: Description, dialog: FileDialog) -> None:
     widgets.heading("Output")
     output, channels = model.output, model.output.shape_chw[0]
     kinds = kinds_for(channels)

@@ -33,18 +33,18 @@ def draw(session: Session, pages: Pages) -> None:
 
 def backends(session: Session, share: float = 1.0) -> None:
     widgets.heading("Backend")
-    if backend := _choice(session, BACKENDS, session.switches.backend, share):
-        session.switches.choose_backend(backend)
+    if backend := _choice(session, BACKENDS, session.runtime.backend, share):
+        session.runtime.choose_backend(backend)
 
 
 def _decoder(session: Session) -> None:
     widgets.heading("Decoder")
     source = session.position.source
     refusal = session.machine.why_not_nvdec(source) if source else "There is no source yet."
-    current, why_not = DECODERS.index(session.switches.decoder), {0: refusal} if refusal else {}
+    current, why_not = DECODERS.index(session.runtime.decoder), {0: refusal} if refusal else {}
     chosen = widgets.switch(("GPU##decoder", "CPU##decoder"), current, _DECODER_HINTS, why_not)
     if chosen is not None:
-        session.switches.choose_decoder(DECODERS[chosen])
+        session.runtime.choose_decoder(DECODERS[chosen])
 
 
 def _choice(

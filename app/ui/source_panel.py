@@ -19,32 +19,30 @@ _PACES = {
 
 def camera_button(session: Session, width: float) -> None:
     if widgets.button(icons.ICON_FA_VIDEO, "Choose a camera and its mode", width):
-        session.browser.find_cameras()
+        session.finder.find_cameras()
         imgui.open_popup(_CAMERAS)
     if not widgets.begin_menu(_CAMERAS):
         return
-    if not session.browser.cameras:
-        words = (
-            "Looking for cameras…" if session.browser.cameras is None else "No camera was found."
-        )
+    if not session.finder.cameras:
+        words = "Looking for cameras…" if session.finder.cameras is None else "No camera was found."
         widgets.text(words, theme.DIM)
-    for camera in session.browser.cameras or ():
+    for camera in session.finder.cameras or ():
         _camera(session, camera)
     imgui.end_popup()
 
 
 def _camera(session: Session, camera: Camera) -> None:
-    source, usual = session.browser.camera_source(camera.number), best(camera.modes)
+    source, usual = session.finder.camera_source(camera.number), best(camera.modes)
     imgui.push_id(camera.number)
     imgui.begin_disabled(bool(camera.problem))
     if imgui.menu_item(widgets.printable(camera.label), "", bool(source))[0]:
-        session.browser.open_camera(camera, None)
+        session.finder.open_camera(camera, None)
     imgui.end_disabled()
     widgets.tooltip(camera.problem or (f"Opens in {usual}" if usual else ""))
     imgui.indent()
     if camera.modes and imgui.begin_menu("Modes"):
         if mode := _modes(camera, source.mode if source else None):
-            session.browser.open_camera(camera, mode)
+            session.finder.open_camera(camera, mode)
         imgui.end_menu()
     imgui.unindent()
     imgui.pop_id()
@@ -106,5 +104,5 @@ def _live(session: Session, source: LiveSource) -> None:
         imgui.open_popup(_MODES)
     if widgets.begin_menu(_MODES):
         if mode := _modes(source.camera, source.mode):
-            session.browser.open_camera(source.camera, mode)
+            session.finder.open_camera(source.camera, mode)
         imgui.end_popup()

@@ -3,16 +3,16 @@
 from imgui_bundle import imgui
 
 from maskscope.app.runtime.messages import CTRL
+from maskscope.app.session.open_documents import LIVE
 from maskscope.app.session.session import Session
-from maskscope.app.session.shelf import LIVE
 from maskscope.app.ui import names, theme, widgets
-from maskscope.app.ui.performance import frame_time
+from maskscope.app.ui.profiler import frame_time
 from maskscope.interop.profiling.meter import Report
 from maskscope.models.backends.backend import CUDA, WEBGPU
 
 
 def draw(session: Session, report: Report, zoom: float) -> None:
-    backend, route = session.switches.runs_on, session.display.route
+    backend, route = session.runtime.runs_on, session.display.route
     where = backend and names.of_choice(backend.name)
     if backend and backend.name in (CUDA, WEBGPU):
         where = f"{where} on {backend.device.removeprefix('the ')}"
@@ -21,7 +21,7 @@ def draw(session: Session, report: Report, zoom: float) -> None:
     source = session.position.source
     _field(
         "Decoder",
-        session.switches.decoder.upper(),
+        session.runtime.decoder.upper(),
         (source and session.machine.why_not_nvdec(source)) or "",
     )
     _field("Frame", frame_time(report), "The mean time between the last frames on screen")
@@ -31,12 +31,12 @@ def draw(session: Session, report: Report, zoom: float) -> None:
 
 
 def _where_saved(session: Session) -> tuple[str, str]:
-    shelf, document = session.shelf, session.shelf.current
-    if document.trouble or shelf.is_live:
+    documents, document = session.documents, session.documents.current
+    if document.trouble or documents.is_live:
         return "not saved", document.trouble or LIVE
     if document.path is None:
         return "no project", f"{CTRL} S saves one."
-    if shelf.is_named(document):
+    if documents.is_named(document):
         return widgets.fitted(
             document.path.stem, widgets.em(9)
         ), f"Saved as it goes: {document.path}"

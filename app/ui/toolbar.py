@@ -6,8 +6,8 @@ from imgui_bundle import icons_fontawesome_6 as icons
 from imgui_bundle import imgui
 
 from maskscope.app.runtime.messages import CTRL
+from maskscope.app.session.open_documents import LIVE
 from maskscope.app.session.session import Session
-from maskscope.app.session.shelf import LIVE
 from maskscope.app.ui import source_panel, theme, widgets
 from maskscope.app.ui.export_dialog import ExportDialog
 from maskscope.app.ui.file_dialog import FileDialog
@@ -31,7 +31,7 @@ def draw(session: Session, dialog: FileDialog, export: ExportDialog) -> None:
     if widgets.button(icons.ICON_FA_CAMERA, hint, small, why_not=no_frame):
         dialog.ask_to_save_picture()
     imgui.same_line(0, gap)
-    why_not = LIVE if session.shelf.is_live else no_frame
+    why_not = LIVE if session.documents.is_live else no_frame
     if widgets.button(
         icons.ICON_FA_FLOPPY_DISK, f"Save as a project ({CTRL} S)", small, False, why_not
     ):
@@ -39,25 +39,28 @@ def draw(session: Session, dialog: FileDialog, export: ExportDialog) -> None:
     imgui.same_line(0, gap)
     hint = "Masks, frames, COCO, a video or cut-outs (X)"
     if widgets.button(
-        "Record" if session.shelf.is_live else "Export", hint, -1, False, export.why_not
+        "Record" if session.documents.is_live else "Export", hint, -1, False, export.why_not
     ):
         export.ask()
 
 
 def _recent(session: Session, width: float) -> None:
-    shelf = session.shelf
+    documents = session.documents
     if widgets.button(icons.ICON_FA_CLOCK_ROTATE_LEFT, "Recent files, and drafts", width):
         imgui.open_popup(_RECENT)
     if not widgets.begin_menu(_RECENT):
         return
-    for n, address in enumerate(recent := shelf.preferences.recent):
+    for n, address in enumerate(recent := documents.preferences.recent):
         if imgui.selectable(f"##{n}", False)[0]:
-            session.browser.open(address)
+            session.finder.open(address)
         widgets.tooltip(address)
         imgui.same_line(imgui.get_cursor_start_pos().x)
         widgets.text(widgets.fitted(Path(address).name, widgets.em(24)))
     if not recent:
         widgets.text("No file has been opened yet.", theme.DIM)
-    if shelf.offers and imgui.selectable(f"Work from before ({len(shelf.offers)})…", False)[0]:
-        shelf.is_offering = True
+    if (
+        documents.offers
+        and imgui.selectable(f"Work from before ({len(documents.offers)})…", False)[0]
+    ):
+        documents.is_offering = True
     imgui.end_popup()

@@ -115,7 +115,10 @@ class Gpu:
     """Any thread may use it after `bind`. Whoever opens it closes it, after all its streams."""
 
     def __init__(
-        self, context: GlContext | None = None, is_guest: bool = False, ordinal: int | None = None
+        self,
+        context: GlContext | None = None,
+        is_embedded: bool = False,
+        ordinal: int | None = None,
     ) -> None:
         """A guest in another program leaves the context's flags to that."""
         _start_driver()
@@ -134,7 +137,7 @@ class Gpu:
                 f"The {self.name} is too old for CUDA 13, which needs an RTX 20 series or later."
             )
         _, active = cu.cuDevicePrimaryCtxGetState(self._device)
-        if not (active or is_guest):
+        if not (active or is_embedded):
             # FFmpeg shares the primary context only with this flag.
             blocking = bindings().CUctx_flags.CU_CTX_SCHED_BLOCKING_SYNC
             cu.cuDevicePrimaryCtxSetFlags(self._device, int(blocking))

@@ -9,7 +9,7 @@ from maskscope.interop.cuda.buffers import DeviceBuffer
 from maskscope.interop.cuda.stream import Event, Stream
 from maskscope.interop.system.errors import OwnershipError
 
-_PATIENCE_S = 10
+_TIMEOUT_S = 10
 
 
 class Slot:
@@ -40,7 +40,7 @@ class Ring:
     def take(self) -> Slot:
         """A slot that the GPU has finished writing and reading."""
         try:
-            slot = self._free.get(timeout=_PATIENCE_S)
+            slot = self._free.get(timeout=_TIMEOUT_S)
         except queue.Empty:
             raise OwnershipError("A result was never released by its reader.") from None
         slot.written.wait()

@@ -21,7 +21,7 @@ from maskscope.interop.gl.images import (
     packing_into,
     texture_bound,
 )
-from maskscope.interop.gl.relay import Relay
+from maskscope.interop.gl.texture_copier import TextureCopier
 from maskscope.interop.profiling.meter import Meter, Traffic
 from maskscope.interop.system.errors import InputError
 
@@ -48,7 +48,7 @@ class GlInput(GlObject):
         self._image, self._meter, self._flip, self._bgr = image, meter, flip, bgr
         self._pool: PixelPool | None = None
         self._registration: Registration | None = None
-        self._relay: Relay | None = None
+        self._copier: TextureCopier | None = None
         try:
             self._shape, self._dtype = layout_of(self.enter(), image)
             self._bytes = math.prod(self._shape) * self._dtype.itemsize
@@ -69,8 +69,8 @@ class GlInput(GlObject):
             self._registration = Registration.of_texture(pool.stream, image.name, gl.GL_TEXTURE_2D)
             return
         if isinstance(image, GlTexture):
-            self._relay = Relay(gl, image.name, self._shape[0] * self._shape[1])
-        name = self._relay.buffer if self._relay else image.name
+            self._copier = TextureCopier(gl, image.name, self._shape[0] * self._shape[1])
+        name = self._copier.buffer if self._copier else image.name
         self._registration = Registration.of_buffer(pool.stream, name, "READ_ONLY")
 
     def count_in(self, meter: Meter) -> None:
@@ -107,8 +107,8 @@ class GlInput(GlObject):
 
     def _copy_on_device(self, plane: DeviceArray) -> None:
         assert self._registration
-        if self._relay:
-            self._relay.fill()
+        if self._copier:
+            self._copier.fill()
         with self._registration.mapped():
             if self._shape[2] == 4:
                 pixels = self._staging.array(self._shape, self._dtype)
@@ -123,7 +123,7 @@ class GlInput(GlObject):
                 with self._pool.lock:
                     self._registration.close()
         finally:
-            if self._relay:
-                self._relay.delete()
+            if self._copier:
+                self._copier.delete()
             if self._pool:
                 self._pool.close()

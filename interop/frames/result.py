@@ -93,7 +93,7 @@ class Verdict(IntEnum):
     IGNORED = 2
 
 
-class Findings(NamedTuple):
+class ModelOutput(NamedTuple):
     layer: Layer | None = None
     preview: Array | None = None  # float16 logits of what a click would select
     seen: Array | None = None  # the model's input, as RGBA

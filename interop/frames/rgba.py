@@ -10,7 +10,7 @@ import numpy as np
 from maskscope.interop.cuda.arrays import DeviceArray, HostArray
 from maskscope.interop.cuda.buffers import DeviceBuffer, Uploader
 from maskscope.interop.cuda.stream import Stream
-from maskscope.interop.frames import tones
+from maskscope.interop.frames import tone_mapping
 from maskscope.interop.frames.colour import Colour
 from maskscope.interop.frames.device_pixels import DevicePixels
 from maskscope.interop.frames.picture import Picture
@@ -40,7 +40,7 @@ def _coefficients(colour: Colour) -> _Coefficients:
         black, luma_span, chroma_span = 0, 2**colour.bits - 1, 2**colour.bits - 1
     else:
         black, luma_span, chroma_span = 16 * unit, 219 * unit, 224 * unit
-    top = 255.0 if colour.suits_screen else float(tones.TOP)
+    top = 255.0 if colour.suits_screen else float(tone_mapping.TOP)
     luma, chroma = top / luma_span, 2 * top / chroma_span / _CHROMA_GAIN
     return _Coefficients(
         top=top,
@@ -87,7 +87,9 @@ def _from_yuv(picture: Picture, colour: Colour) -> HostArray:
             tint += luma
             tint.clip(0, c.top, out=tint)
         if not colour.suits_screen:
-            rgb = tones.for_screen(rgb, tones.tables(colour.transfer, colour.primaries))
+            rgb = tone_mapping.for_screen(
+                rgb, tone_mapping.tables(colour.transfer, colour.primaries)
+            )
         for channel, levels in enumerate(rgb):
             rgba[top : top + step, :, channel] = levels
     return rgba
@@ -122,7 +124,7 @@ class DeviceConverter:
         self._stream = stream
         self._uploader, self._table_uploader = Uploader(stream), Uploader(stream)
         self._uploaded: tuple[Picture, list[DeviceArray]] | None = None
-        self._tables: tuple[tones.Tables, DeviceArray] | None = None
+        self._tables: tuple[tone_mapping.Tables, DeviceArray] | None = None
         self._floats = DeviceBuffer(stream)
         self._kernel = stream.gpu.kernel(_KERNELS, "to_rgba")
 
@@ -161,7 +163,7 @@ class DeviceConverter:
         return self._uploaded[1]
 
     def _tables_for(self, colour: Colour) -> DeviceArray:
-        tables = tones.tables(colour.transfer, colour.primaries)
+        tables = tone_mapping.tables(colour.transfer, colour.primaries)
         if self._tables is None or self._tables[0] is not tables:
             self._tables = tables, self._table_uploader.send([np.concatenate(tables, axis=None)])[0]
         return self._tables[1]

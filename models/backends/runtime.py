@@ -93,7 +93,7 @@ def _diagnosis(model: str, where: str, error: Exception) -> str:
 
 
 @contextmanager
-def blaming(model: str, where: str) -> Iterator[None]:
+def explaining_errors(model: str, where: str) -> Iterator[None]:
     try:
         yield
     except MaskscopeError:

@@ -9,7 +9,7 @@ from typing import Any
 
 from maskscope.interop.system.errors import InputError, UnavailableError
 from maskscope.models.catalogue.download import DownloadError, Progress, watched
-from maskscope.models.onnx.choices import ModelRequest
+from maskscope.models.onnx.choices import OnnxSpec
 from maskscope.models.onnx.header import parse_header, read_header
 from maskscope.models.onnx.hints import CONFIG, PREPROCESSOR
 from maskscope.models.onnx.sidecar import sidecar_of
@@ -59,15 +59,15 @@ def _only(files: list[str], holder: str, remedy: str) -> str:
     return models[0]
 
 
-def locate(text: str, progress: Progress = lambda _: None) -> ModelRequest:
+def locate(text: str, progress: Progress = lambda _: None) -> OnnxSpec:
     """Uses the network only for what is missing from the hub's cache, or damaged there."""
     if not is_remote(text):
         path = Path(text)
         if not os.path.isdir(path):
-            return ModelRequest(path)
+            return OnnxSpec(path)
         files = [f.relative_to(path).as_posix() for p in ("*", "onnx/*") for f in path.glob(p)]
         file = _only(files, f"The folder {path}", "name one")
-        return ModelRequest(path / file, title=path.resolve().name if file in _USUAL else None)
+        return OnnxSpec(path / file, title=path.resolve().name if file in _USUAL else None)
     address = f"{HUB}{CATALOGUE[text].repository}/{_USUAL[0]}" if text in CATALOGUE else text
     if not (match := _ADDRESS.fullmatch(address)):
         raise InputError(
@@ -75,7 +75,7 @@ def locate(text: str, progress: Progress = lambda _: None) -> ModelRequest:
         )
     repository, file = match[1], match[2].lstrip("/")
     title = text if text in CATALOGUE else text.removeprefix(HUB)
-    return ModelRequest(_fetch(repository, file, progress), title=title, address=text)
+    return OnnxSpec(_fetch(repository, file, progress), title=title, address=text)
 
 
 def _fetch(repository: str, file: str, progress: Progress) -> Path:

@@ -28,7 +28,7 @@ class PictureInput:
 
 
 @dataclass(frozen=True)
-class Parcel:
+class PendingReadback:
     """Arrays on their way to the host."""
 
     arrived: Callable[[], bool]
@@ -53,7 +53,7 @@ class Workspace(Protocol):
 
     def write(self, target: Any, source: HostArray) -> None: ...
 
-    def fetch(self, arrays: Sequence[Any]) -> Parcel: ...
+    def fetch(self, arrays: Sequence[Any]) -> PendingReadback: ...
 
     def stage(self, name: str) -> AbstractContextManager[None]: ...
 
@@ -84,9 +84,9 @@ class HostWorkspace:
 
     write = copy
 
-    def fetch(self, arrays: Sequence[HostArray]) -> Parcel:
+    def fetch(self, arrays: Sequence[HostArray]) -> PendingReadback:
         copies = [array.copy() for array in arrays]
-        return Parcel(lambda: True, lambda: copies)
+        return PendingReadback(lambda: True, lambda: copies)
 
     def stage(self, name: str) -> AbstractContextManager[None]:
         return self._meter.stage(name)
@@ -128,7 +128,7 @@ class DeviceWorkspace:
         if source.size:
             self.stream.upload(target, source, Traffic.TRACKING)
 
-    def fetch(self, arrays: Sequence[Any]) -> Parcel:
+    def fetch(self, arrays: Sequence[Any]) -> PendingReadback:
         idle = self._idle_downloaders
         downloader = idle.pop() if idle else Downloader(self.stream, Traffic.TRACKING)
         pinned = downloader.fetch(arrays)
@@ -138,7 +138,7 @@ class DeviceWorkspace:
             idle.append(downloader)
             return pinned
 
-        return Parcel(downloader.arrived.passed, take)
+        return PendingReadback(downloader.arrived.passed, take)
 
     def stage(self, name: str) -> AbstractContextManager[None]:
         return self.stream.stage(name)

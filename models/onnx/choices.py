@@ -77,7 +77,7 @@ class Choices:
 
 
 @dataclass(frozen=True)
-class ModelRequest:
+class OnnxSpec:
     path: Path
     given: Choices = Choices()  # on the command line
     edited: Choices = Choices()  # in the window

@@ -15,13 +15,13 @@ from maskscope.interop.system.errors import InputError, MaskscopeError
 from maskscope.interop.system.files import stamp_of
 from maskscope.models.backends.agreement import COARSE_TOLERANCE, TOLERANCE
 from maskscope.models.backends.backend import OnnxModel, Run
-from maskscope.models.backends.runtime import blaming
+from maskscope.models.backends.runtime import explaining_errors
 from maskscope.models.onnx import hints
 from maskscope.models.onnx.choices import (
     Choices,
     Kind,
     Layer,
-    ModelRequest,
+    OnnxSpec,
     Recipe,
 )
 from maskscope.models.onnx.header import Header, read_header, shown
@@ -41,7 +41,7 @@ _STRIDES = 32, 16, 8, 4, 2, 1
 class Plan:
     """What the request and the model's files say. It needs no backend, and is never changed."""
 
-    request: ModelRequest
+    request: OnnxSpec
     header: Header
     stored: tuple[Layer, ...]  # from the files
     stored_doubts: tuple[str, ...]
@@ -57,7 +57,7 @@ class Plan:
         self.how = _preprocessing(request.name, self.recipe, self.inputs.picture)
 
     @classmethod
-    def read(cls, request: ModelRequest) -> "Plan":
+    def read(cls, request: OnnxSpec) -> "Plan":
         path = request.path
         stamps = {path: stamp_of(path)}  # before each is read, so that no change is missed
         header = read_header(path)
@@ -102,11 +102,11 @@ class Plan:
         """Between two backends' answers."""
         return COARSE_TOLERANCE if self.header.is_coarse else TOLERANCE
 
-    def blaming(self, where: str) -> AbstractContextManager[None]:
+    def explaining_errors(self, where: str) -> AbstractContextManager[None]:
         picture = self.inputs.picture
         if picture and self.inputs.has_free_size:
             where += f" at --size {picture.size[0]}x{picture.size[1]}"
-        return blaming(self.request.name, where)
+        return explaining_errors(self.request.name, where)
 
     def to_keep(self) -> Choices:
         """What the user chose, and the preprocessing in use, which is then a guess no more."""
@@ -277,7 +277,7 @@ class Description:
         return replace(self, plan=replace(self.plan, request=replace(self.request, edited=edited)))
 
     @property
-    def request(self) -> ModelRequest:
+    def request(self) -> OnnxSpec:
         return self.plan.request
 
     @property

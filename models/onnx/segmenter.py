@@ -13,15 +13,15 @@ import numpy as np
 from maskscope.interop.cuda.arrays import Array, DeviceArray, HostArray
 from maskscope.interop.cuda.buffers import DeviceBuffer
 from maskscope.interop.frames.picture import Picture
-from maskscope.interop.frames.result import Findings
+from maskscope.interop.frames.result import ModelOutput
 from maskscope.interop.profiling.meter import Meter
 from maskscope.models.backends.agreement import differences
 from maskscope.models.backends.backend import Backend
 from maskscope.models.backends.cuda import CudaBackend
-from maskscope.models.backends.evidence import COMPARE, Evidence
 from maskscope.models.backends.host import HostBackend
 from maskscope.models.backends.slicing import open_tried
-from maskscope.models.onnx.choices import ModelRequest
+from maskscope.models.backends.trial_answer import COMPARE, TrialAnswer
+from maskscope.models.onnx.choices import OnnxSpec
 from maskscope.models.onnx.description import Description, Plan, Trial, survey, try_out
 from maskscope.models.onnx.inputs import ValueInput
 from maskscope.models.onnx.layers import Layers
@@ -31,7 +31,7 @@ from maskscope.models.preprocessing.preprocess import (
     fitted,
     normalised,
 )
-from maskscope.models.tracking.work import Cue, Work
+from maskscope.models.tracking.annotations import Annotations, FrameContext
 
 _KERNELS = Path(__file__).with_name("convert.cu")
 
@@ -44,11 +44,11 @@ class _Carry(Enum):
     ADVANCE = auto()
 
 
-def _evidence(model: Description, trial: Trial, where: str) -> Evidence:
+def _trial_answer(model: Description, trial: Trial, where: str) -> TrialAnswer:
     plan, name, shown = model.plan, model.request.name, trial.answers[model.output.name]
 
     def judge(cpu: HostBackend) -> list[str]:
-        with plan.blaming(cpu.where), closing(cpu.open(plan.model)) as session:
+        with plan.explaining_errors(cpu.where), closing(cpu.open(plan.model)) as session:
             answers = session.run_once(list(trial.answers), trial.feed)
         reference = dict(zip(trial.answers, answers, strict=True))
         found = differences(trial.answers, reference, plan.tolerance)
@@ -70,29 +70,29 @@ def _evidence(model: Description, trial: Trial, where: str) -> Evidence:
         fault = "only zeros"
     warnings = [f"{name} answers a test pattern with {fault} {where}."] if fault else []
     digests = [hashlib.sha256(array.tobytes()).hexdigest() for array in arrays]
-    return Evidence(repr((plan.model.identity, digests, where)), judge, tuple(warnings))
+    return TrialAnswer(repr((plan.model.identity, digests, where)), judge, tuple(warnings))
 
 
 class Segmenter:
     """`tune` may come from any thread; `model` is what the last frame ran with."""
 
-    def __init__(self, request: ModelRequest, backend: Backend) -> None:
+    def __init__(self, request: OnnxSpec, backend: Backend) -> None:
         plan, self._backend = Plan.read(request), backend
-        with plan.blaming(backend.where):
+        with plan.explaining_errors(backend.where):
             self._session, (outputs, trial) = open_tried(backend, plan.model, partial(survey, plan))
         self.model = model = Description.of(plan, outputs)
-        self.evidence: Evidence | None = _evidence(model, trial, backend.where)
+        self.trial_answer: TrialAnswer | None = _trial_answer(model, trial, backend.where)
         self._layers, self._wanted = Layers(model), (model, False)
         self._last: tuple[object, int] | None = None
         self._has_next_state = False
         self._fed: tuple[ValueInput, ...] | None = None
 
     @contextmanager
-    def _running(self, cue: Cue) -> Iterator[None]:
+    def _running(self, context: FrameContext) -> Iterator[None]:
         try:
             with (
-                self.model.plan.blaming(self._backend.where),
-                self._backend.cancellable(cue.is_outdated),
+                self.model.plan.explaining_errors(self._backend.where),
+                self._backend.cancellable(context.is_outdated),
             ):
                 yield
         except Exception:
@@ -124,20 +124,20 @@ class Segmenter:
     def _feed(self, values: tuple[ValueInput, ...]) -> None:
         raise NotImplementedError
 
-    def _carry(self, picture: Picture, cue: Cue) -> _Carry:
+    def _carry(self, picture: Picture, context: FrameContext) -> _Carry:
         """A frame that is sent through again gets the state that it had."""
-        last, self._last = self._last, (cue.work, picture.index)
-        if last is None or last[0] is not cue.work:
+        last, self._last = self._last, (context.annotations, picture.index)
+        if last is None or last[0] is not context.annotations:
             return _Carry.RESET
         step = picture.index - last[1]
-        goes_on = step == 1 or (cue.follows and step * cue.heading > 0)
+        goes_on = step == 1 or (context.follows and step * context.heading > 0)
         if goes_on and self._has_next_state:
             return _Carry.ADVANCE
         return _Carry.REPEAT if goes_on or not step else _Carry.RESET
 
 
 class HostSegmenter(Segmenter):
-    def __init__(self, request: ModelRequest, backend: HostBackend, meter: Meter) -> None:
+    def __init__(self, request: OnnxSpec, backend: HostBackend, meter: Meter) -> None:
         super().__init__(request, backend)
         self._meter = meter
         self._values: dict[str, HostArray] = {}
@@ -148,18 +148,22 @@ class HostSegmenter(Segmenter):
         plan = self.model.plan
         self._values = {value.name: value.array for value in values}
         if plan.inputs.states:  # a value may decide their shapes
-            with plan.blaming(self._backend.where):
+            with plan.explaining_errors(self._backend.where):
                 answers = try_out(plan, self._session.run_once, []).answers
             zeros = {s.name: np.zeros_like(answers[s.output]) for s in plan.inputs.states}
             if [a.shape for a in self._state.values()] != [a.shape for a in zeros.values()]:
                 self._state, self._last = zeros, None
 
     def run(
-        self, picture: Picture, rgba: HostArray, cue: Cue, allocate: Callable[..., Array]
-    ) -> Findings:
+        self,
+        picture: Picture,
+        rgba: HostArray,
+        context: FrameContext,
+        allocate: Callable[..., Array],
+    ) -> ModelOutput:
         shows_input = self._begin()
         model, states, seen = self.model, self.model.plan.inputs.states, None
-        carry = self._carry(picture, cue)
+        carry = self._carry(picture, context)
         if carry == _Carry.RESET:
             self._state = {name: np.zeros_like(state) for name, state in self._state.items()}
         elif carry == _Carry.ADVANCE:
@@ -171,16 +175,16 @@ class HostSegmenter(Segmenter):
                 feed[spec.name] = normalised(pixels, spec, model.plan.how)
                 seen = as_seen(pixels) if shows_input else None
         names = list(dict.fromkeys([model.output.name, *(state.output for state in states)]))
-        with self._meter.stage("inference"), self._running(cue):
+        with self._meter.stage("inference"), self._running(context):
             answers = dict(zip(names, self._session.run_once(names, feed), strict=True))
         self._next_state = {state.name: answers[state.output] for state in states}
-        return Findings(self._layers.of_answer(answers[names[0]], picture.size), seen=seen)
+        return ModelOutput(self._layers.of_answer(answers[names[0]], picture.size), seen=seen)
 
 
 class CudaSegmenter(Segmenter):
     """Made on any thread; `prepare` and `run` belong to one."""
 
-    def __init__(self, request: ModelRequest, backend: CudaBackend) -> None:
+    def __init__(self, request: OnnxSpec, backend: CudaBackend) -> None:
         super().__init__(request, backend)
         self._stream = stream = backend.stream
         self._convert = stream.gpu.kernel(_KERNELS, "to_floats")
@@ -219,11 +223,11 @@ class CudaSegmenter(Segmenter):
                 target = self._inputs[value.name] = self._array(value.name, value, True)
                 self._stream.upload(target, array)
         if values and not self._session.has_graph:  # only then can a value decide a shape
-            with (plan := self.model.plan).blaming(self._backend.where):
+            with (plan := self.model.plan).explaining_errors(self._backend.where):
                 self._allocate(try_out(plan, self._session.run_once, list(self._outputs)).answers)
 
-    def _infer(self, cue: Cue) -> None:
-        with self._running(cue):
+    def _infer(self, context: FrameContext) -> None:
+        with self._running(context):
             self._session.run(self._inputs, self._outputs, ())
 
     def prepare(self) -> None:
@@ -232,11 +236,15 @@ class CudaSegmenter(Segmenter):
             self._stream.zero(state)
         if self._preprocessor:
             self._stream.zero(self._preprocessor.tensor)
-        self._infer(Cue(Work()))
+        self._infer(FrameContext(Annotations()))
 
     def run(
-        self, picture: Picture, rgba: DeviceArray, cue: Cue, allocate: Callable[..., Any]
-    ) -> Findings:
+        self,
+        picture: Picture,
+        rgba: DeviceArray,
+        context: FrameContext,
+        allocate: Callable[..., Any],
+    ) -> ModelOutput:
         """The graph's output has a fixed address, so the layer is a copy."""
         shows_input, stream, seen = self._begin(), self._stream, None
         model, source, stretch = self.model, self._frame, self._layers.stretch
@@ -246,17 +254,17 @@ class CudaSegmenter(Segmenter):
             self._preprocessor.how = model.plan.how
             self._preprocessor.run(rgba, seen)
         with stream.stage("inference"):
-            carry = self._carry(picture, cue) if self._states else None
+            carry = self._carry(picture, context) if self._states else None
             for state, next_state in self._states:
                 if carry == _Carry.RESET:
                     stream.zero(state)
                 elif carry == _Carry.ADVANCE:
                     stream.copy(state, next_state)
-            self._infer(cue)
+            self._infer(context)
             if stretch:
                 size = source.shape[1] * source.shape[2], source.shape[0]
                 kind = ord(source.dtype.kind), source.dtype.itemsize
                 stream.launch(self._convert, size, source, *kind, *size, *stretch, frame)
             else:
                 stream.copy(frame, source)
-        return Findings(self._layers.of_floats(frame, picture.size), seen=seen)
+        return ModelOutput(self._layers.of_floats(frame, picture.size), seen=seen)

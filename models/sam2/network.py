@@ -20,7 +20,7 @@ FAR_OUTSIDE, FLAT = -3.0, -16.0  # logits that decide no pixel are flattened, so
 
 
 @dataclass(frozen=True)
-class Turn:
+class ObjectQuery:
     """One object on the picture that was encoded last."""
 
     prompt: Prompt | None
@@ -51,7 +51,7 @@ class Network(Protocol):
     def encode(self, picture: Picture, rgba: Array | None = None) -> None:
         """Does nothing if it was the last one. `rgba` saves converting it again."""
 
-    def segment(self, turns: Sequence[Turn]) -> None:
+    def segment(self, queries: Sequence[ObjectQuery]) -> None:
         """Several must all have a recall and a place. A prompted mask is remembered firmly."""
 
     def relearn(self, mask: Mask, place: Place) -> None:

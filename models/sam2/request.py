@@ -26,7 +26,7 @@ def named(text: str) -> str | None:
 
 
 @dataclass(frozen=True)
-class SamRequest:
+class SamSpec:
     origin: str | Path = DEFAULT  # one of REPOSITORIES, or a folder
     size: int = FULL_SIZE
     precision: str = "auto"
@@ -44,7 +44,7 @@ class SamRequest:
             return Checkpoint(self.origin)
         return sam2_weights.fetch(REPOSITORIES[self.origin], self.name, Checkpoint, progress)
 
-    def for_any_backend(self) -> "SamRequest":
+    def for_any_backend(self) -> "SamSpec":
         """Only CUDA takes float16, and `auto` gives it wherever it works."""
         return replace(self, precision="auto") if self.precision == "float16" else self
 
@@ -59,5 +59,5 @@ class SamRequest:
 
 @dataclass(frozen=True)
 class SamModel:
-    request: SamRequest
+    request: SamSpec
     precision: str

@@ -12,22 +12,22 @@ import numpy as np
 
 from maskscope.interop.cuda.arrays import Array
 from maskscope.interop.frames.picture import Picture
-from maskscope.interop.frames.result import Findings, Scores
+from maskscope.interop.frames.result import ModelOutput, Scores
 from maskscope.interop.system.errors import InputError
 from maskscope.models.backends.backend import CPU, CancelledError
-from maskscope.models.backends.evidence import Evidence
-from maskscope.models.backends.runtime import blaming
+from maskscope.models.backends.runtime import explaining_errors
+from maskscope.models.backends.trial_answer import TrialAnswer
 from maskscope.models.nn.workspace import DeviceWorkspace, Workspace
 from maskscope.models.sam2 import trial
 from maskscope.models.sam2.bank import Bank, Shape, nearest_anchors
 from maskscope.models.sam2.checkpoint import Checkpoint
 from maskscope.models.sam2.fused.network import FusedNetwork
-from maskscope.models.sam2.network import Network, Turn
-from maskscope.models.sam2.request import SamModel, SamRequest
+from maskscope.models.sam2.network import Network, ObjectQuery
+from maskscope.models.sam2.request import SamModel, SamSpec
+from maskscope.models.tracking.annotations import Annotations, FrameContext
 from maskscope.models.tracking.history import Mask, Origin
 from maskscope.models.tracking.prompts import MAX_OBJECTS, Prompt, Scene, TrackedObject
 from maskscope.models.tracking.recorder import Entry, Recorder
-from maskscope.models.tracking.work import Cue, Work
 
 _Lesson = tuple[Picture, Callable[[], None]]  # to be run once that picture is encoded
 
@@ -37,7 +37,7 @@ class _Step:
     """One picture's turn."""
 
     picture: Picture
-    cue: Cue
+    context: FrameContext
     scene: Scene
     previous: Picture | None  # unless playback jumped
     direction: int  # 0 after a jump, or on the same frame again
@@ -47,7 +47,7 @@ class _Step:
         return self.picture.index
 
     def mask(self, tracked: TrackedObject, frame: int) -> Mask | None:
-        return self.cue.work.history.get(tracked.key, frame)
+        return self.context.annotations.history.get(tracked.key, frame)
 
     def standing(self, tracked: TrackedObject, frame: int) -> Mask | None:
         """The mask, unless its own frame was edited since."""
@@ -56,7 +56,9 @@ class _Step:
         return None if is_void else mask
 
     def entry(self, tracked: TrackedObject, frame: int, origin: Origin) -> Entry:
-        return Entry(self.cue.work.history, tracked.key, frame, origin, frame in tracked.prompts)
+        return Entry(
+            self.context.annotations.history, tracked.key, frame, origin, frame in tracked.prompts
+        )
 
     def is_sound(self, tracked: TrackedObject, frame: int) -> bool:
         mask = self.mask(tracked, frame)
@@ -87,7 +89,7 @@ def _open_network(model: SamModel, weights: Checkpoint, space: Workspace) -> Net
 class Tracker:
     """Made on any thread. From `prepare` on it belongs to one."""
 
-    def __init__(self, request: SamRequest, weights: Checkpoint, space: Workspace) -> None:
+    def __init__(self, request: SamSpec, weights: Checkpoint, space: Workspace) -> None:
         if request.precision == "float16" and not space.is_gpu:
             raise InputError(
                 f"SAM 2.1 runs in float32 only {space.backend.where}; drop --precision float16."
@@ -96,21 +98,21 @@ class Tracker:
         self.model = SamModel(request, usual if request.precision == "auto" else request.precision)
         self._space = space
         self._weights = weights
-        self._blaming = partial(blaming, request.name, space.backend.where)
-        self.evidence: Evidence | None = None
-        with self._blaming():
+        self._explaining_errors = partial(explaining_errors, request.name, space.backend.where)
+        self.trial_answer: TrialAnswer | None = None
+        with self._explaining_errors():
             self._network = _open_network(self.model, weights, space)
         self._shape, self._cells = Shape.of(weights), request.size // 4
         self._recorder = Recorder()
-        self._work: Work | None = None
+        self._annotations: Annotations | None = None
         self._banks: dict[int, Bank] = {}
         self._previous: Picture | None = None
 
     def prepare(self) -> None:
         if self._space.backend.name != CPU:  # it has nothing to warm up, and no seconds to spare
-            with self._blaming():
+            with self._explaining_errors():
                 self._network.warm_up()
-                self.evidence = trial.evidence(
+                self.trial_answer = trial.trial_answer(
                     self.model, self._weights, self._network, self._space
                 )
 
@@ -119,17 +121,21 @@ class Tracker:
         self._recorder.collect(wait=True)
 
     def run(
-        self, picture: Picture, rgba: Array, cue: Cue, allocate: Callable[..., Array]
-    ) -> Findings:
+        self, picture: Picture, rgba: Array, context: FrameContext, allocate: Callable[..., Array]
+    ) -> ModelOutput:
         """The objects' scores, and the logits of the hover preview."""
-        previous, step, hover = self._previous, self._begin(picture, cue), cue.work.hover
+        previous, step, hover = (
+            self._previous,
+            self._begin(picture, context),
+            context.annotations.hover,
+        )
         hover = hover if hover and hover.picture is picture else None
         objects, cells = step.scene.objects, self._cells
         if not (objects or hover):
-            return Findings()
+            return ModelOutput()
         layers = allocate((MAX_OBJECTS + 2, cells, cells), np.float16)
         try:
-            with self._blaming():
+            with self._explaining_errors():
                 self._fill(step, rgba, layers)
                 if hover:
                     self._preview(hover, rgba, layers[MAX_OBJECTS + 1])
@@ -141,19 +147,19 @@ class Tracker:
             raise
         ids = (0, *(tracked.id for tracked in objects))
         scores = Scores(layers[: len(ids)], ids=ids) if objects else None
-        return Findings(scores, layers[MAX_OBJECTS + 1] if hover else None)
+        return ModelOutput(scores, layers[MAX_OBJECTS + 1] if hover else None)
 
-    def _begin(self, picture: Picture, cue: Cue) -> _Step:
-        if cue.work is not self._work:
-            self._work, self._banks, self._previous = cue.work, {}, None
-        scene, previous, self._previous = cue.work.scene, self._previous, picture
+    def _begin(self, picture: Picture, context: FrameContext) -> _Step:
+        if context.annotations is not self._annotations:
+            self._annotations, self._banks, self._previous = context.annotations, {}, None
+        scene, previous, self._previous = context.annotations.scene, self._previous, picture
         gap = picture.index - previous.index if previous else 0
-        direction = cue.heading or (gap if abs(gap) == 1 else 0)
-        moved_on = gap * direction == 1 or (cue.follows and gap * direction > 0)
-        self._recorder.collect(wait=not (cue.follows and moved_on))
+        direction = context.heading or (gap if abs(gap) == 1 else 0)
+        moved_on = gap * direction == 1 or (context.follows and gap * direction > 0)
+        self._recorder.collect(wait=not (context.follows and moved_on))
         keys = {tracked.key for tracked in scene.objects}
         self._banks = {key: bank for key, bank in self._banks.items() if key in keys}
-        return _Step(picture, cue, scene, previous if moved_on else None, direction)
+        return _Step(picture, context, scene, previous if moved_on else None, direction)
 
     def _bank(self, tracked: TrackedObject) -> Bank:
         if tracked.key not in self._banks:
@@ -172,7 +178,7 @@ class Tracker:
         if not due:
             return
         if (backend := self._space.backend).slices:  # later it would leave the banks half changed
-            with backend.cancellable(step.cue.is_outdated):
+            with backend.cancellable(step.context.is_outdated):
                 network.encode(step.picture, rgba)
         lessons = [lesson for tracked, _ in due for lesson in self._lessons(step, tracked)]
         # In this order each picture is encoded once, and the step's own comes last.
@@ -187,9 +193,9 @@ class Tracker:
     def _kept_mask(self, step: _Step, tracked: TrackedObject) -> Mask | None:
         """A seek or a look back shows what is there. Playback replaces what it can better."""
         mask, scene, frame = step.standing(tracked, step.frame), step.scene, step.frame
-        if mask is None or step.cue.work.keeps_masks:
+        if mask is None or step.context.annotations.keeps_masks:
             return mask
-        origin, sweep = mask.origin, step.cue.heading or max(step.direction, 0)
+        origin, sweep = mask.origin, step.context.heading or max(step.direction, 0)
         if origin.serial < scene.last_edit(tracked.key, frame, sweep if origin.direction else 0):
             return None
         retraces = sweep or step.direction == origin.direction
@@ -227,7 +233,7 @@ class Tracker:
 
     def _learn_anchor(self, step: _Step, tracked: TrackedObject, anchor: Prompt) -> None:
         place = self._bank(tracked).add_anchor(anchor, keep=step.anchors(tracked))
-        self._network.segment([Turn(anchor, place=place)])
+        self._network.segment([ObjectQuery(anchor, place=place)])
         frame = anchor.picture.index
         # Another backend would give a slightly different mask than the one that the user saw.
         if frame == step.frame or not step.standing(tracked, frame):
@@ -247,26 +253,26 @@ class Tracker:
         for first in range(0, len(recalling), network.most_at_once):
             batch = recalling[first : first + network.most_at_once]
             plans = [self._plan(step, tracked) for tracked, _ in batch]
-            network.segment([turn for turn, _ in plans])
+            network.segment([query for query, _ in plans])
             for number, (_, layer) in enumerate(batch):
                 self._space.copy(layer, network.shown[number])
             self._record([entry for _, entry in plans])
 
-    def _plan(self, step: _Step, tracked: TrackedObject) -> tuple[Turn, Entry]:
+    def _plan(self, step: _Step, tracked: TrackedObject) -> tuple[ObjectQuery, Entry]:
         bank, prompt = self._bank(tracked), tracked.prompts.get(step.frame)
-        recall = bank.recall(step.anchors(tracked), step.cue.length)
-        turn = Turn(prompt, recall, bank.add_recent(step.scene.serial))
+        recall = bank.recall(step.anchors(tracked), step.context.length)
+        query = ObjectQuery(prompt, recall, bank.add_recent(step.scene.serial))
         bank.is_guess &= prompt is None
         origin = Origin(step.scene.serial, step.direction_for(tracked), bank.is_guess)
-        return turn, step.entry(tracked, step.frame, origin)
+        return query, step.entry(tracked, step.frame, origin)
 
     def _record(self, entries: list[Entry]) -> None:
         network, count = self._network, len(entries)
-        parcel = self._space.fetch([network.shown[:count], network.verdicts[:count]])
-        self._recorder.add(entries, parcel)
+        readback = self._space.fetch([network.shown[:count], network.verdicts[:count]])
+        self._recorder.add(entries, readback)
 
     def _preview(self, hover: Prompt, rgba: Array, layer: Array) -> None:
         self._network.encode(hover.picture, rgba)
         with self._space.stage("preview"):
-            self._network.segment([Turn(hover)])
+            self._network.segment([ObjectQuery(hover)])
             self._space.copy(layer, self._network.shown[0])

@@ -9,14 +9,14 @@ from maskscope.interop.cuda.arrays import HostArray
 from maskscope.interop.frames.picture import Picture
 from maskscope.interop.profiling.meter import Meter
 from maskscope.interop.system.files import stamp_of
-from maskscope.models.backends.evidence import COMPARE, Evidence
 from maskscope.models.backends.host import HostBackend
-from maskscope.models.backends.runtime import blaming
+from maskscope.models.backends.runtime import explaining_errors
+from maskscope.models.backends.trial_answer import COMPARE, TrialAnswer
 from maskscope.models.catalogue.sam2_weights import WEIGHTS
 from maskscope.models.nn.workspace import HostWorkspace, Workspace
 from maskscope.models.sam2.bank import Place, Recall
 from maskscope.models.sam2.checkpoint import Checkpoint
-from maskscope.models.sam2.network import Network, Turn
+from maskscope.models.sam2.network import Network, ObjectQuery
 from maskscope.models.sam2.request import SamModel
 from maskscope.models.tracking.prompts import Prompt
 
@@ -36,23 +36,25 @@ def exercise(network: Network, space: Workspace, prompt: Prompt) -> HostArray:
     """Takes every stage. Gives the logits of the prompted mask, and of one tracked from it."""
     network.encode(prompt.picture)
     found = []
-    for turn in (
-        Turn(prompt, place=Place(0, 0)),
-        Turn(None, Recall([(0, 0)], [(0, 1)], False), Place(1, 1)),
+    for query in (
+        ObjectQuery(prompt, place=Place(0, 0)),
+        ObjectQuery(None, Recall([(0, 0)], [(0, 1)], False), Place(1, 1)),
     ):
-        network.segment([turn])
+        network.segment([query])
         found.append(space.fetch([network.shown[:1]]).take()[0][0].astype(np.float32))
     return np.stack(found)
 
 
-def evidence(model: SamModel, weights: Checkpoint, network: Network, space: Workspace) -> Evidence:
+def trial_answer(
+    model: SamModel, weights: Checkpoint, network: Network, space: Workspace
+) -> TrialAnswer:
     name, size, where = model.request.name, model.request.size, space.backend.where
     logits = exercise(network, space, _disc())
 
     def judge(cpu: HostBackend) -> list[str]:
         from maskscope.models.sam2.graphs.network import GraphNetwork
 
-        with blaming(name, cpu.where), closing(cpu):
+        with explaining_errors(name, cpu.where), closing(cpu):
             host = HostWorkspace(Meter(), cpu)
             expected = exercise(GraphNetwork(weights, size, host), host, _disc()) > 0
         union = np.count_nonzero(expected | (logits > 0))
@@ -71,4 +73,4 @@ def evidence(model: SamModel, weights: Checkpoint, network: Network, space: Work
             hashlib.sha256((logits > 0).tobytes()).hexdigest(),
         )
     )
-    return Evidence(key, judge, tuple(warnings))
+    return TrialAnswer(key, judge, tuple(warnings))

@@ -109,7 +109,7 @@ class Mask:
         return larger > _JUMP * smaller + _SPECK_CELLS
 
 
-class Filed(NamedTuple):
+class MaskRecord(NamedTuple):
     key: int
     frame: int
     mask: Mask
@@ -172,16 +172,16 @@ class History:
             for note in archived:
                 self._note(*note)
 
-    def unsaved(self) -> list[Filed]:
+    def unsaved(self) -> list[MaskRecord]:
         with self._lock:
             return [
-                Filed(key, frame, mask, int(self._notes[key]["mark"][frame]) == _DOUBTFUL)
+                MaskRecord(key, frame, mask, int(self._notes[key]["mark"][frame]) == _DOUBTFUL)
                 for (key, frame), mask in self._masks.items()
             ]
 
-    def saved(self, filed: Iterable[Filed]) -> None:
+    def saved(self, records: Iterable[MaskRecord]) -> None:
         with self._lock:
-            for key, frame, mask, _ in filed:
+            for key, frame, mask, _ in records:
                 if self._masks.get((key, frame)) is mask:  # or else it is due again
                     self._take_out((key, frame))
                     self._hold((key, frame), mask)

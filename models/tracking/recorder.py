@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from maskscope.interop.cuda.arrays import HostArray
 from maskscope.interop.system.errors import MaskscopeError
-from maskscope.models.nn.workspace import Parcel
+from maskscope.models.nn.workspace import PendingReadback
 from maskscope.models.tracking.history import History, Mask, Origin
 
 _FRAMES_UNDER_WAY = 2
@@ -23,11 +23,11 @@ class Entry:
 
 class Recorder:
     def __init__(self) -> None:
-        self._batches: deque[tuple[list[Entry], Parcel]] = deque()
+        self._batches: deque[tuple[list[Entry], PendingReadback]] = deque()
 
-    def add(self, entries: list[Entry], parcel: Parcel) -> None:
+    def add(self, entries: list[Entry], readback: PendingReadback) -> None:
         """The entries are of one frame. The parcel holds their logits and their verdicts."""
-        self._batches.append((entries, parcel))
+        self._batches.append((entries, readback))
 
     def collect(self, wait: bool) -> None:
         """Without `wait` it still waits for what is more than a few frames old."""
@@ -35,8 +35,8 @@ class Recorder:
             overdue = len({entries[0].frame for entries, _ in self._batches}) > _FRAMES_UNDER_WAY
             if not (wait or overdue or self._batches[0][1].arrived()):
                 return
-            entries, parcel = self._batches.popleft()
-            for entry, logits, verdict in zip(entries, *parcel.take(), strict=True):
+            entries, readback = self._batches.popleft()
+            for entry, logits, verdict in zip(entries, *readback.take(), strict=True):
                 _store(entry, logits, verdict)
 
 

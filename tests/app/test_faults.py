@@ -13,12 +13,12 @@ from maskscope.app.commands.shot import draw_window
 from maskscope.app.exports.outputs import Outputs
 from maskscope.app.media.demo import DemoSource
 from maskscope.app.options.common import Options
-from maskscope.app.projects import claims
+from maskscope.app.projects import locks
 from maskscope.app.runtime.engine import HostEngine
 from maskscope.app.ui import screen
 from maskscope.interop.cuda.driver import cu
 from maskscope.interop.system.errors import CudaError
-from maskscope.models.sam2.request import SamRequest
+from maskscope.models.sam2.request import SamSpec
 from maskscope.models.tracking.history import History
 from maskscope.models.tracking.prompts import Point
 from maskscope.render.palette import palette
@@ -54,7 +54,7 @@ def wait_for_mask(window):
 
 
 def objects_offered(home):
-    (offer,) = claims.offers(home)
+    (offer,) = locks.offers(home)
     with closing(open_project(offer.path)) as document:
         return len(document.editor.objects)
 
@@ -191,17 +191,15 @@ def test_a_download_into_an_unwritable_cache_names_that(tmp_path):
 
 def test_without_a_config_folder_a_project_is_still_saved(context, tiny, tmp_path):
     home = write_video(tmp_path / "v.mp4", 2) / "config"
-    with running(
-        context, source=str(home.parent), model=SamRequest(tiny, 128), home=home
-    ) as session:
+    with running(context, source=str(home.parent), model=SamSpec(tiny, 128), home=home) as session:
         session.tracking.add(session.display.picture, Point(9, 9))
         eventually(
             lambda: (session.update(), "is not being saved" in said(session))[1], "a warning"
         )
-        session.shelf.save_as(tmp_path / "p.maskscope")
+        session.documents.save_as(tmp_path / "p.maskscope")
         settle(session)
     with closing(open_project(tmp_path / "p.maskscope")) as document:
-        assert (len(document.editor.objects), session.farewells) == (1, [])
+        assert (len(document.editor.objects), session.closing_messages) == (1, [])
 
 
 # The GPU
@@ -226,11 +224,11 @@ def memory_taken(gpu):
 def test_without_gpu_memory_it_says_so_and_goes_on_once_there_is_some(context, gpu, tiny, tmp_path):
     """It fills the card, so nothing else may run on that."""
     Image.new("RGB", (6000, 4000)).save(large := tmp_path / "large.jpg")
-    with running(context, model=SamRequest(tiny, 256), backend="cuda") as session:
+    with running(context, model=SamSpec(tiny, 256), backend="cuda") as session:
         before = session.screenshot()
         with memory_taken(gpu):
             for action in (
-                lambda: session.switches.use_sam(size=512),
+                lambda: session.runtime.use_sam(size=512),
                 lambda: session.open(str(large)),
             ):
                 session.messages.clear()
@@ -239,7 +237,7 @@ def test_without_gpu_memory_it_says_so_and_goes_on_once_there_is_some(context, g
                 assert "memory" in said(session)
         session.open("demo")
         settle(session)
-        assert (session.switches.backend, session.switches.model.request.size) == ("cuda", 256)
+        assert (session.runtime.backend, session.runtime.model.request.size) == ("cuda", 256)
         assert np.array_equal(session.screenshot(), before)
 
 

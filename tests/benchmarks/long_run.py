@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 
 from maskscope.interop.gl.egl import EglContext
-from maskscope.models.sam2.request import SamRequest
+from maskscope.models.sam2.request import SamSpec
 from support import models
 from support.desktop import viewer, virtual_display
 from support.sessions import running
@@ -22,12 +22,12 @@ WEIGHTS, STOCKS = Path(sys.argv[1]), 10
 def actions(count, folder):
     sources = [str(write_video(folder / f"{n}.mp4", 60, (320 * n, 180 * n))) for n in (2, 4)]
     loaded = [*[str(WEIGHTS)] * 3, str(models.write_linear(folder / "m.onnx"))]
-    options = {"source": sources[0], "model": SamRequest(WEIGHTS, 128)}
+    options = {"source": sources[0], "model": SamSpec(WEIGHTS, 128)}
     with (
         closing(EglContext()) as context,
         running(context, paced=True, home=folder, **options) as session,
     ):
-        backends = [session.switches.backend, "cpu"]
+        backends = [session.runtime.backend, "cpu"]
         with closing(User(session, 1, sources, loaded, backends, 0.07)) as user:
             began = time.monotonic()
             for _ in range(STOCKS):
@@ -55,5 +55,5 @@ def idle(folder):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as name:
-        wish = sys.argv[2] if sys.argv[2:] else "10000"
-        idle(Path(name)) if wish == "idle" else actions(int(wish), Path(name))
+        request = sys.argv[2] if sys.argv[2:] else "10000"
+        idle(Path(name)) if request == "idle" else actions(int(request), Path(name))

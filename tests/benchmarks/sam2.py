@@ -17,7 +17,7 @@ from pathlib import Path
 
 import numpy as np
 
-from maskscope.app.commands.rig import open_rig
+from maskscope.app.commands.headless import open_headless
 from maskscope.app.media.opening import open_source
 from maskscope.app.media.source import Source
 from maskscope.app.options.settings import Settings
@@ -29,7 +29,7 @@ from maskscope.interop.cuda.gpu import Gpu
 from maskscope.interop.frames.rgba import to_rgba
 from maskscope.interop.gl.egl import EglContext
 from maskscope.interop.profiling.meter import Meter
-from maskscope.models.sam2.request import SamRequest
+from maskscope.models.sam2.request import SamSpec
 from maskscope.models.tracking.prompts import Point
 from maskscope.render.gl_objects import Target
 from support import tracking
@@ -65,7 +65,7 @@ def click():
     with ExitStack() as stack:
         context = stack.enter_context(closing(EglContext()))
         machine, woken = stack.enter_context(closing(Machine(context))), threading.Event()
-        settings = Settings(model=SamRequest(WEIGHTS), backend="cuda", display="zero-copy")
+        settings = Settings(model=SamSpec(WEIGHTS), backend="cuda", display="zero-copy")
         session = stack.enter_context(closing(Session(machine, Meter(), settings, woken.set)))
         session.start(*open_source(str(DOG)), Document(str(DOG)), None)
         screen, target = stack.enter_context(closing(Screen(session))), Target(context)
@@ -122,16 +122,21 @@ class ToAndFro(Source):
 
 
 def memory():
-    settings = Settings(str(DOG), SamRequest(WEIGHTS), backend="cuda", display="zero-copy")
-    with open_rig(replace(settings, prompts=(GivenPrompt(1, ON_THE_DOG),)), drawing=True) as rig:
+    settings = Settings(str(DOG), SamSpec(WEIGHTS), backend="cuda", display="zero-copy")
+    with open_headless(
+        replace(settings, prompts=(GivenPrompt(1, ON_THE_DOG),)), drawing=True
+    ) as headless:
         source = ToAndFro(tracking.read_all(DOG, 100))
-        work = rig.document.editor.work
-        rig.pipeline.set_source(source, rig.first, 10_000, work=work)
-        for count, result in enumerate(rig.pipeline.results(), 1):
-            rig.display.present(result)
-            rig.display.draw(rig.style)
+        annotations = headless.document.editor.annotations
+        headless.pipeline.set_source(source, headless.first, 10_000, annotations=annotations)
+        for count, result in enumerate(headless.pipeline.results(), 1):
+            headless.display.present(result)
+            headless.display.draw(headless.style)
             if count in (100, 1000, 10_000):
-                mib, kept = rig.machine.gpu.used_bytes() / 2**20, work.history.bytes / 2**20
+                mib, kept = (
+                    headless.machine.gpu.used_bytes() / 2**20,
+                    annotations.history.bytes / 2**20,
+                )
                 print(f"frame {count}: {mib:.0f} MiB in use on the GPU, {kept:.1f} MiB of history")
 
 
@@ -143,7 +148,7 @@ def accuracy():
     with closing(Gpu()) as gpu:
         for size in (1024, 512):
             reference = sam2_reference.load(WEIGHTS, size).cuda()
-            with tracking.driver(SamRequest(WEIGHTS, size), gpu) as sam:
+            with tracking.driver(SamSpec(WEIGHTS, size), gpu) as sam:
                 for name in ("car-shadow", "libby", "schoolgirls"):
                     pictures = tracking.read_all(next((DATA / "tracking" / name).glob("[fv]*")))
                     truth = tracking.read_truth(DATA / "tracking" / name)

@@ -15,9 +15,9 @@ from maskscope.app.runtime.engine import CudaEngine
 from maskscope.interop.cuda.gpu import Gpu
 from maskscope.interop.profiling.meter import Meter
 from maskscope.models.backends.backend import Execution
-from maskscope.models.onnx.choices import ModelRequest
-from maskscope.models.sam2.request import SamRequest
-from maskscope.models.tracking.work import Cue
+from maskscope.models.onnx.choices import OnnxSpec
+from maskscope.models.sam2.request import SamSpec
+from maskscope.models.tracking.annotations import FrameContext
 from support import models
 from support.tracking import with_boxes
 
@@ -27,13 +27,13 @@ WARM_UP, FRAMES = 6, 40
 def measure(gpu, pictures, request, stage, budget):
     """The stage's median on the GPU's clock, from its start to its end, and the pieces."""
     meter = Meter()
-    work = with_boxes(pictures[0], {1: nearest_balloon(0)}).work
+    annotations = with_boxes(pictures[0], {1: nearest_balloon(0)}).annotations
     with closing(CudaEngine(request, gpu, meter, Execution(budget))) as engine:
         engine.prepare()
         for picture in pictures:
             if picture.index == WARM_UP:
                 meter.reset()
-            with engine.process(picture, Cue(work, 1, picture.index > 0)):
+            with engine.process(picture, FrameContext(annotations, 1, picture.index > 0)):
                 engine.idle()
         slices = [s for s in engine.runs_on.slices if stage == "inference" or stage in s.name]
         return meter.report().stages[stage][1].p50, slices
@@ -55,12 +55,12 @@ def main(folder, encoder=None):
     pictures = list(map(DemoSource().picture, range(WARM_UP + FRAMES)))
     with closing(Gpu()) as gpu, tempfile.TemporaryDirectory() as scratch:
         for precision in ("float16", "float32"):
-            request = SamRequest(Path(folder), precision=precision)
+            request = SamSpec(Path(folder), precision=precision)
             report(f"SAM 2.1's encoder, {precision}", gpu, pictures, request, "encoder")
-        unet = ModelRequest(models.write_unet(Path(scratch, "unet.onnx"), 512, 32))
+        unet = OnnxSpec(models.write_unet(Path(scratch, "unet.onnx"), 512, 32))
         report("U-Net of 600 nodes", gpu, pictures, unet, "inference")
         if encoder:
-            report("PyTorch's export", gpu, pictures, ModelRequest(Path(encoder)), "inference")
+            report("PyTorch's export", gpu, pictures, OnnxSpec(Path(encoder)), "inference")
 
 
 if __name__ == "__main__":

@@ -25,7 +25,7 @@ import numpy as np
 import trackers
 
 from maskscope.app.commands import bench
-from maskscope.app.commands.rig import open_rig
+from maskscope.app.commands.headless import open_headless
 from maskscope.app.options.common import Options
 from maskscope.interop.cuda.gpu import Gpu
 from maskscope.interop.profiling.meter import Meter
@@ -83,9 +83,10 @@ def ours(source, box=(), **options):
     return figures
 
 
-def row(work, fps, peer, peer_fps):
+def row(annotations, fps, peer, peer_fps):
     print(
-        f"| {work} | **{fps:.3g}** | {peer} | {peer_fps:.3g} | {fps / peer_fps:.3g} |", flush=True
+        f"| {annotations} | **{fps:.3g}** | {peer} | {peer_fps:.3g} | {fps / peer_fps:.3g} |",
+        flush=True,
     )
 
 
@@ -96,8 +97,8 @@ def table():
         peer = trackers.transformers_sam(
             WEIGHTS, first_frames(PEER_FRAMES), BOXES[:objects], size, "cuda"
         )
-        work = f"SAM 2.1 tiny at {size}, {objects} object{'s' * (objects > 1)}"
-        row(work, figures["fps"], "transformers, bfloat16", peer)
+        annotations = f"SAM 2.1 tiny at {size}, {objects} object{'s' * (objects > 1)}"
+        row(annotations, figures["fps"], "transformers, bfloat16", peer)
     peer = trackers.plain_loop(ROAD, clip("highway"), 100)
     row("`twinlitenet`", ours(**road(), **ON_GPU)["fps"], "OpenCV, ONNX Runtime, NumPy", peer)
 
@@ -136,10 +137,13 @@ def copies():
 
     for options in (sam(1, 1024), road()):
         settings = Options(**options, **ON_GPU).settings()
-        with open_rig(settings, drawing=True) as rig, tempfile.TemporaryDirectory() as folder:
-            bench.play(rig, 1)
+        with (
+            open_headless(settings, drawing=True) as headless,
+            tempfile.TemporaryDirectory() as folder,
+        ):
+            bench.play(headless, 1)
             with profiler.profile(activities=[profiler.ProfilerActivity.CUDA]) as profile:
-                bench.play(rig, 200)
+                bench.play(headless, 200)
             profile.export_chrome_trace(trace := f"{folder}/trace.json")
             events = json.loads(Path(trace).read_text())["traceEvents"]
         moved = (e for e in events if e.get("cat") == "gpu_memcpy")
@@ -151,8 +155,8 @@ def overhead():
     """With and without timing its stages, in turn."""
     for options in (sam(1, 512), road()):
         rates = {True: [], False: []}
-        with open_rig(Options(**options, **ON_GPU).settings(), drawing=True) as rig:
-            bench.play(rig, 50)
+        with open_headless(Options(**options, **ON_GPU).settings(), drawing=True) as headless:
+            bench.play(headless, 50)
             for is_timed in (True, False) * 6:
                 untimed = {"stage": lambda *_: nullcontext()}
                 with (
@@ -161,9 +165,9 @@ def overhead():
                         GpuTimer, **{"stage": GpuTimer.stage} if is_timed else untimed
                     ),
                 ):
-                    rig.meter.reset()
-                    bench.play(rig, 400)
-                rates[is_timed].append(1000 / np.mean(rig.meter.report().frame_times_ms[20:]))
+                    headless.meter.reset()
+                    bench.play(headless, 400)
+                rates[is_timed].append(1000 / np.mean(headless.meter.report().frame_times_ms[20:]))
         timed, untimed = (np.median(rates[key]) for key in (True, False))
         print(f"{Path(options['model']).name}: {timed:.0f} FPS timed, {untimed:.0f} FPS untimed")
 
@@ -173,9 +177,9 @@ def cpu():
     frames = trackers.FILLING + 7
     for size in (1024, 512):
         options = sam(1, size) | {"backend": "cpu", "display": "copy"}
-        with open_rig(Options(**options).settings(), drawing=True) as rig:
-            bench.play(rig, frames)
-            fps = 1000 / np.median(rig.meter.report().frame_times_ms[trackers.FILLING :])
+        with open_headless(Options(**options).settings(), drawing=True) as headless:
+            bench.play(headless, frames)
+            fps = 1000 / np.median(headless.meter.report().frame_times_ms[trackers.FILLING :])
         peer = trackers.transformers_sam(WEIGHTS, first_frames(frames), BOXES[:1], size, "cpu")
         row(f"on the CPU at {size}, 1 object", fps, "transformers, float32", peer)
 

@@ -8,7 +8,7 @@ from maskscope.app.media.demo import DemoSource
 from maskscope.app.runtime.engine import HostEngine
 from maskscope.interop.frames.picture import Picture
 from maskscope.interop.profiling.meter import Meter
-from maskscope.models.onnx.choices import ModelRequest
+from maskscope.models.onnx.choices import OnnxSpec
 from maskscope.render.display import Display
 from maskscope.render.palette import palette
 from maskscope.render.style import Style, View, hidden_at_first
@@ -31,7 +31,7 @@ def draw(context):
 @pytest.fixture(scope="module")
 def scene(balloons):
     small = Image.fromarray(DemoSource().picture(0).planes[0]).reduce(2)
-    return HostEngine(ModelRequest(balloons), Meter()).process(Picture((np.asarray(small),)))
+    return HostEngine(OnnxSpec(balloons), Meter()).process(Picture((np.asarray(small),)))
 
 
 @pytest.fixture

@@ -19,8 +19,8 @@ class Runner:
         self.engine.prepare()
         self._readback = stack.enter_context(closing(Readback(gpu, Meter(), Traffic.EXPORT)))
 
-    def decoded(self, picture, cue=None):
-        with self.engine.process(picture, cue) as result:
+    def decoded(self, picture, frame_context=None):
+        with self.engine.process(picture, frame_context) as result:
             images, (first, second, counts) = self._readback.images_and_layer(result)
             self.images = dict(zip(result.images, (image.copy() for image in images), strict=True))
             return first.copy(), second.copy(), counts

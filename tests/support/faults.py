@@ -5,7 +5,7 @@ import threading
 from pathlib import Path
 
 from maskscope.app import cli
-from maskscope.app.commands import leaving
+from maskscope.app.commands import forced_exit
 from maskscope.app.runtime.engine import CudaEngine, HostEngine
 from maskscope.app.runtime.machine import Machine
 
@@ -43,5 +43,5 @@ FAULTS = {
 if __name__ == "__main__":
     before(*FAULTS[name := sys.argv.pop(1)])
     if name.startswith("hanging"):
-        leaving.PATIENCE_S = 1
+        forced_exit.TIMEOUT_S = 1
     cli.main()

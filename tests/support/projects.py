@@ -6,9 +6,9 @@ import numpy as np
 
 from maskscope.app.media.opening import open_source
 from maskscope.app.projects.document import Document
-from maskscope.app.projects.opening import Found
+from maskscope.app.projects.opening import LocatedProject
 from maskscope.app.projects.records import Setup
-from maskscope.models.sam2.request import SamRequest
+from maskscope.models.sam2.request import SamSpec
 from maskscope.models.tracking.history import Mask, Origin
 from maskscope.models.tracking.prompts import Point
 
@@ -30,13 +30,15 @@ def write_project(path, source, model="sam2", frames=3, categories=("cup", "plat
             editor.add(first, Point(5 + n, 6))
             editor.categorise(editor.selected, category)
             for frame in range(frames):
-                mask = bar(16 * n + frame % 12, Origin(editor.work.scene.serial, min(frame, 1)))
-                editor.work.history.put(editor.selected.key, frame, mask, frame == 2)
-        document.save_copy(path, Setup(SamRequest(model, 128), frame=1))
+                mask = bar(
+                    16 * n + frame % 12, Origin(editor.annotations.scene.serial, min(frame, 1))
+                )
+                editor.annotations.history.put(editor.selected.key, frame, mask, frame == 2)
+        document.save_copy(path, Setup(SamSpec(model, 128), frame=1))
     return path
 
 
 def open_project(path, home=None, elsewhere=None):
-    found = Found.at(path, elsewhere)
+    found = LocatedProject.at(path, elsewhere)
     with closing(open_source(found.source)[0]) as source:
         return found.open(source, home)

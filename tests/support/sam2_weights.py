@@ -3,10 +3,10 @@
 import os
 from pathlib import Path
 
-from maskscope.models.sam2.request import DEFAULT, SamRequest
+from maskscope.models.sam2.request import DEFAULT, SamSpec
 
 
 def folder(name):
     if name == DEFAULT and "MASKSCOPE_TEST_SAM2" in os.environ:
         return Path(os.environ["MASKSCOPE_TEST_SAM2"])
-    return SamRequest(name).fetch().folder
+    return SamSpec(name).fetch().folder

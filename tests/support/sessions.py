@@ -4,7 +4,7 @@ import threading
 from contextlib import ExitStack, closing, contextmanager
 
 from maskscope.app.commands import shot
-from maskscope.app.commands.rig import first_document, first_truth
+from maskscope.app.commands.headless import first_document, first_truth
 from maskscope.app.media.opening import open_source
 from maskscope.app.options.settings import Settings
 from maskscope.app.runtime.machine import Machine

@@ -110,10 +110,10 @@ class User:
         self.session.switch_route(self._pick(routes))
 
     def decoder(self):
-        self.session.switches.choose_decoder(self._pick(("auto", DECODERS[1])))
+        self.session.runtime.choose_decoder(self._pick(("auto", DECODERS[1])))
 
     def backend(self):
-        self.session.switches.choose_backend(self._pick(self._backends))
+        self.session.runtime.choose_backend(self._pick(self._backends))
 
     def model(self):
         self.session.open(self._pick(self._models))
@@ -134,9 +134,9 @@ class User:
         for name in self._random.choice(names, count, p=weights / weights.sum()):
             getattr(self, name)()
             self.done[str(name)] += 1
-            is_away = self.session.switches.backend != self._backends[0]
+            is_away = self.session.runtime.backend != self._backends[0]
             if is_away and self.done.total() % _VISIT == 0:  # or the CPU would take all the time
-                self.session.switches.choose_backend(self._backends[0])
+                self.session.runtime.choose_backend(self._backends[0])
             self._redraw()
 
     def take_stock(self):
@@ -145,7 +145,7 @@ class User:
         That has no objects and nothing to undo, since each prompt holds its picture.
         """
         session = self.session
-        for document in session.shelf._documents:
+        for document in session.documents._documents:
             for tracked in document.editor.objects:
                 document.editor.remove(tracked)
             document.editor._past.clear()
@@ -153,8 +153,8 @@ class User:
         session.open(self._sources[0])
         session.open(self._models[0])
         settle_paused(session)
-        session.switches.choose_backend(self._backends[0])
-        session.switches.choose_decoder("auto")
+        session.runtime.choose_backend(self._backends[0])
+        session.runtime.choose_decoder("auto")
         session.switch_route("auto")
         self._size = 900, 600
         for view in View:

@@ -9,7 +9,7 @@ from maskscope.app.media.opening import open_source
 from maskscope.app.projects.editor import Editor, GivenPrompt
 from maskscope.app.runtime.engine import CudaEngine, HostEngine
 from maskscope.interop.profiling.meter import Meter, Traffic
-from maskscope.models.tracking.work import Cue
+from maskscope.models.tracking.annotations import FrameContext
 from maskscope.render.readback import Readback
 
 # On the first frame, with transformers' mean IoU over all frames.
@@ -22,10 +22,12 @@ class Driver:
 
     def labels(self, editor, picture, heading=0, length=None):
         """Object ids."""
-        with self.engine.process(picture, Cue(editor.work, heading, bool(heading), length)) as r:
+        with self.engine.process(
+            picture, FrameContext(editor.annotations, heading, bool(heading), length)
+        ) as r:
             masks = self._readback.masks(r)
             self.engine.idle()
-            editor.work.history.deflate()
+            editor.annotations.history.deflate()
             return np.array(r.scores.ids).take(masks.labels)
 
     def play(self, editor, pictures, heading=1):

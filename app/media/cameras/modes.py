@@ -90,11 +90,11 @@ def best(modes: Sequence[Mode]) -> Mode | None:
     )
 
 
-def matching(camera: Camera, wish: str) -> Mode:
-    found = re.fullmatch(r"(\d{1,9})[x×](\d{1,9})(?:@(\d+(?:\.\d+)?))?(?::(\w+))?", wish.lower())
+def matching(camera: Camera, request: str) -> Mode:
+    found = re.fullmatch(r"(\d{1,9})[x×](\d{1,9})(?:@(\d+(?:\.\d+)?))?(?::(\w+))?", request.lower())
     if not found:
         raise InputError(
-            f"--camera-mode takes WxH[@FPS][:FORMAT], such as 1280x720@30:mjpeg, not {wish!r}."
+            f"--camera-mode takes WxH[@FPS][:FORMAT], such as 1280x720@30:mjpeg, not {request!r}."
         )
     fitting = [
         mode
@@ -106,7 +106,7 @@ def matching(camera: Camera, wish: str) -> Mode:
     if chosen := best(fitting):
         return chosen
     offered = ", ".join(mode.spelling for mode in worth_listing(camera.modes)) or "none"
-    raise InputError(f"{camera.label} has no mode {wish}; it lists {offered}.")
+    raise InputError(f"{camera.label} has no mode {request}; it lists {offered}.")
 
 
 def worth_listing(modes: Sequence[Mode]) -> list[Mode]:

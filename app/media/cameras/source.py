@@ -10,7 +10,7 @@ from av.container import InputContainer
 from maskscope.app.media.cameras.logged import AvFoundation, DirectShow
 from maskscope.app.media.cameras.modes import Camera, Mode, Refusal, best, matching
 from maskscope.app.media.cameras.v4l2 import V4l2
-from maskscope.app.media.live import LiveSource, Patience
+from maskscope.app.media.live import LiveSource, Timeouts
 from maskscope.interop.system.errors import InputError
 
 
@@ -35,8 +35,8 @@ def list_cameras() -> list[Camera]:
     return [replace(camera, modes=driver.modes(camera)) for camera in driver.cameras()]
 
 
-def open_camera(number: int | None, wish: str | None, patience: Patience) -> "CameraSource":
-    """With no `number`, the first. `wish` is a mode's spelling, or the start of one."""
+def open_camera(number: int | None, request: str | None, timeouts: Timeouts) -> "CameraSource":
+    """With no `number`, the first. `request` is a mode's spelling, or the start of one."""
     driver = _driver()
     cameras = driver.cameras()
     camera = next((camera for camera in cameras if number in (None, camera.number)), None)
@@ -47,15 +47,15 @@ def open_camera(number: int | None, wish: str | None, patience: Patience) -> "Ca
     if camera.problem:
         raise InputError(camera.problem)
     camera = replace(camera, modes=driver.modes(camera))
-    mode = matching(camera, wish) if wish else best(camera.modes)
-    return CameraSource(driver, camera, mode, patience)
+    mode = matching(camera, request) if request else best(camera.modes)
+    return CameraSource(driver, camera, mode, timeouts)
 
 
 class CameraSource(LiveSource):
     def __init__(
-        self, driver: Driver, camera: Camera, mode: Mode | None, patience: Patience
+        self, driver: Driver, camera: Camera, mode: Mode | None, timeouts: Timeouts
     ) -> None:
-        super().__init__(camera.name, patience)
+        super().__init__(camera.name, timeouts)
         self.camera, self.mode = camera, mode
         self._driver, self._wanted = driver, mode
         self._thread.start()

@@ -16,7 +16,7 @@ from maskscope.models.sam2 import folds
 from maskscope.models.sam2.checkpoint import Checkpoint
 from maskscope.models.sam2.fused import layers
 from maskscope.models.sam2.fused.image_encoder import Encoded
-from maskscope.models.sam2.fused.orders import Batch
+from maskscope.models.sam2.fused.parameters import Batch
 from maskscope.models.sam2.network import CANDIDATES, FAR_OUTSIDE, FLAT, OUT_OF_SIGHT
 from maskscope.models.sam2.tokens import FIRST_MASK_TOKEN, MOST_TOKENS, OUTPUT_TOKENS
 
@@ -72,7 +72,7 @@ def decode(
     batch.each(
         "choose",
         1,
-        *(found.verdicts, found.pointers, batch.orders, masks, cells, answers, offered),
+        *(found.verdicts, found.pointers, batch.parameters, masks, cells, answers, offered),
         p.constants["no_object_pointer"],
         *(float(config[f"dynamic_multimask_stability_{name}"]) for name in ("delta", "thresh")),
     )

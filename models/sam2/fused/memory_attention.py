@@ -13,7 +13,7 @@ from maskscope.models.nn.program import Activation, Program, split
 from maskscope.models.sam2 import folds
 from maskscope.models.sam2.checkpoint import Checkpoint
 from maskscope.models.sam2.fused import layers
-from maskscope.models.sam2.fused.orders import Batch
+from maskscope.models.sam2.fused.parameters import Batch
 from maskscope.models.sam2.positions import frequencies, sine_table
 
 _NO_MASK = "prompt_encoder.no_mask_embed.weight"  # which the decoder would add first
@@ -80,7 +80,7 @@ def _line_up(p: Program[Checkpoint], batch: Batch, slots: Slots) -> _Recalled:
     memories, pointers = batch.macros["MEMORIES"], batch.macros["POINTERS"]
     waves = p.empty((batch.size * pointers, width))
     speeds = constants.of(_frequencies, dtype=np.float32)
-    batch.each("age_waves", pointers * width, waves, batch.orders, speeds)
+    batch.each("age_waves", pointers * width, waves, batch.parameters, speeds)
     ages = p.linear(waves, "temporal_positional_encoding_projection_layer")
 
     capacity = aligned(memories * batch.tokens + pointers * width // narrow, _TALLEST_TILE)
@@ -90,7 +90,7 @@ def _line_up(p: Program[Checkpoint], batch: Batch, slots: Slots) -> _Recalled:
     batch.each(
         "gather",
         capacity * narrow // 8,
-        *(values, placed, places, counts, capacity, batch.tokens, batch.orders),
+        *(values, placed, places, counts, capacity, batch.tokens, batch.parameters),
         *(slots.memories, slots.pointers, constants.of(_sines, batch.side, narrow, 1.0)),
         *(constants.of(folds.memory_times), ages),
     )

@@ -9,7 +9,7 @@ from maskscope.models.sam2.folds import NARROW_EPSILON, fuser_output
 from maskscope.models.sam2.fused import layers
 from maskscope.models.sam2.fused.mask_decoder import Found
 from maskscope.models.sam2.fused.memory_attention import Slots
-from maskscope.models.sam2.fused.orders import Batch
+from maskscope.models.sam2.fused.parameters import Batch
 
 _HALVING = "memory_encoder.mask_downsampler.layers.{}".format
 
@@ -33,7 +33,7 @@ def remember(
     batch.each(
         "keep",
         batch.tokens * p.weights.memory_width // 8,
-        *(slots.memories, slots.pointers, batch.orders, batch.tokens),
+        *(slots.memories, slots.pointers, batch.parameters, batch.tokens),
         *(p.linear(x, "memory_encoder.projection"), found.pointers, found.verdicts),
         constants["occlusion_spatial_embedding_parameter"],
     )
@@ -45,7 +45,7 @@ def _shrink_masks(p: Program[Checkpoint], batch: Batch, logits: DeviceArray) -> 
     batch.each(
         "halve_mask",
         side * side,
-        *(x, logits, batch.orders, side // 2, p.constants.of(_first_halving, dtype=np.float32)),
+        *(x, logits, batch.parameters, side // 2, p.constants.of(_first_halving, dtype=np.float32)),
         *(float(p.weights.config[f"sigmoid_{name}_for_mem_enc"]) for name in ("scale", "bias")),
         NARROW_EPSILON,
     )

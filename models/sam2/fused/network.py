@@ -24,8 +24,8 @@ from maskscope.models.sam2.fused import (
     memory_encoder,
 )
 from maskscope.models.sam2.fused.mask_decoder import TOKEN_ROWS
-from maskscope.models.sam2.fused.orders import Batch, Orders
-from maskscope.models.sam2.network import STRIDE, Turn
+from maskscope.models.sam2.fused.parameters import Batch, KernelParameters
+from maskscope.models.sam2.network import STRIDE, ObjectQuery
 from maskscope.models.sam2.tokens import PromptEncoder
 from maskscope.models.tracking.history import Mask
 from maskscope.models.tracking.prompts import MAX_OBJECTS, Prompt
@@ -66,8 +66,8 @@ class FusedNetwork:
     def _allocate(self, weights: Checkpoint) -> None:
         most, tokens, cells = self.most_at_once, self._side**2, 4 * self._side
         shape, width = Shape.of(weights), weights.width
-        self._packer = Orders(weights)
-        self._orders = self._array(most, self._packer.size, dtype=np.uint8)
+        self._packer = KernelParameters(weights)
+        self._parameters = self._array(most, self._packer.size, dtype=np.uint8)
         self._conditioned = self._array(most * tokens, width)
         self._slots = memory_attention.Slots(
             self._array(MAX_OBJECTS * shape.memory_slots, tokens, weights.memory_width),
@@ -108,7 +108,7 @@ class FusedNetwork:
         features, slots, found = encoded.features, self._slots, self._found
         self._steps: dict[int, _Steps] = {}
         for count in range(self.most_at_once, 0, -1):  # the smaller fit in the largest's scratch
-            batch = Batch(p, self._orders[:count], self._side)
+            batch = Batch(p, self._parameters[:count], self._side)
             conditioned = self._conditioned[: count * batch.tokens]
             memory_attention.recall(p, batch, slots, features, conditioned)
             recall = self._finish(p, f"attention for {count}")
@@ -136,24 +136,24 @@ class FusedNetwork:
         stream.record(self._handed_over)
         self._encoded = picture
 
-    def segment(self, turns: Sequence[Turn]) -> None:
-        steps = self._steps[len(turns)]
-        self._order(turns)
-        for number, turn in enumerate(turns):
-            self._prompt(number, turn.prompt)
-        (steps.recall if turns[0].recall else self._forgo_memory).run()
+    def segment(self, queries: Sequence[ObjectQuery]) -> None:
+        steps = self._steps[len(queries)]
+        self._parameters_of(queries)
+        for number, query in enumerate(queries):
+            self._prompt(number, query.prompt)
+        (steps.recall if queries[0].recall else self._forgo_memory).run()
         steps.decode.run()
-        if turns[0].place:
+        if queries[0].place:
             steps.remember.run()
 
     def relearn(self, mask: Mask, place: Place) -> None:
-        self._order([Turn(None, place=place)])
+        self._parameters_of([ObjectQuery(None, place=place)])
         self._space.write(self._found.logits[0], mask.logits(4 * self._side))
         self._space.write(self._found.verdicts[0], mask.verdict)
         self._steps[1].remember.run()
 
-    def _order(self, turns: Sequence[Turn]) -> None:
-        self._space.write(self._orders[: len(turns)], self._packer.pack(turns))
+    def _parameters_of(self, queries: Sequence[ObjectQuery]) -> None:
+        self._space.write(self._parameters[: len(queries)], self._packer.pack(queries))
 
     def _prompt(self, number: int, prompt: Prompt | None) -> None:
         if number in self._prompted and self._prompted[number] is prompt:

@@ -1,13 +1,13 @@
-// The steps that follow an object's `Order`: into and out of the bank, and the choice of a mask.
-// blockIdx.y is the object. The constants in capitals come from orders.py.
+// The steps that follow an object's `Parameters`: into and out of the bank, and the choice of a mask.
+// blockIdx.y is the object. The constants in capitals come from parameters.py.
 #include "../../nn/kernels/halves.cuh"
 
 constexpr int CANDIDATES = 4, ANSWER = 32;  // each head's answer is padded to that width
 constexpr int SIGHT = 0, IOUS = ANSWER, MIXES = 2 * ANSWER, ANSWERS = (2 + CANDIDATES) * ANSWER;
 constexpr int PIECES = WIDTH / NARROW;  // a pointer is that many tokens
 
-// As packed by `Orders` in orders.py.
-struct Order {
+// As packed by `KernelParameters` in parameters.py.
+struct Parameters {
     int memory_count, pointer_count, memory_place, pointer_place, is_firm;
     int memory_slots[MEMORIES], memory_ages[MEMORIES], pointer_slots[POINTERS];
     float pointer_ages[POINTERS], bonuses[CANDIDATES], is_clear;
@@ -20,33 +20,33 @@ struct Verdict {
 __device__ inline float sigmoid(float x) { return __fdividef(1.0f, 1.0f + __expf(-x)); }
 
 // Each pointer's age as sines, then cosines.
-extern "C" __global__ void age_waves(half* waves, const Order* orders, const float* frequencies) {
+extern "C" __global__ void age_waves(half* waves, const Parameters* parameters, const float* frequencies) {
     int at = thread_number(), column = at % WIDTH;
     if (at >= POINTERS * WIDTH) return;
-    float angle = orders[blockIdx.y].pointer_ages[at / WIDTH] * frequencies[column % (WIDTH / 2)];
+    float angle = parameters[blockIdx.y].pointer_ages[at / WIDTH] * frequencies[column % (WIDTH / 2)];
     waves[blockIdx.y * POINTERS * WIDTH + at] = to_half(column < WIDTH / 2 ? sinf(angle) : cosf(angle));
 }
 
 // Lines up what an object recalls: as it is in `values`, and with place and age in `placed`.
 // `places` gets each row's token, `tokens` for a pointer, and −1 past the end.
 extern "C" __global__ void gather(
-    half* values, half* placed, int* places, int* counts, i64 capacity, i64 tokens_, const Order* orders,
+    half* values, half* placed, int* places, int* counts, i64 capacity, i64 tokens_, const Parameters* parameters,
     const half* memories, const half* pointers, const half* positions, const half* times, const half* ages) {
-    const Order& order = orders[blockIdx.y];
+    const Parameters& own = parameters[blockIdx.y];
     int tokens = tokens_, row = thread_number() / (NARROW / 8), column = thread_number() % (NARROW / 8) * 8;
     if (row >= capacity) return;
-    int piece = row - order.memory_count * tokens, pieces = order.pointer_count * PIECES;
+    int piece = row - own.memory_count * tokens, pieces = own.pointer_count * PIECES;
     i64 at = blockIdx.y * capacity + row;
     if (!column) places[at] = piece < 0 ? row % tokens : piece < pieces ? tokens : -1;
-    if (!thread_number()) counts[blockIdx.y] = order.memory_count * tokens + pieces;
+    if (!thread_number()) counts[blockIdx.y] = own.memory_count * tokens + pieces;
     if (piece >= pieces) return;
     Eight x = Eight::load(column + (piece < 0
-        ? memories + ((i64)order.memory_slots[row / tokens] * tokens + row % tokens) * NARROW
-        : pointers + order.pointer_slots[piece / PIECES] * WIDTH + piece % PIECES * NARROW));
+        ? memories + ((i64)own.memory_slots[row / tokens] * tokens + row % tokens) * NARROW
+        : pointers + own.pointer_slots[piece / PIECES] * WIDTH + piece % PIECES * NARROW));
     x.store(values + at * NARROW + column);
     if (piece < 0) {
         x.add(positions + row % tokens * NARROW + column);
-        x.add(times + order.memory_ages[row / tokens] * NARROW + column);
+        x.add(times + own.memory_ages[row / tokens] * NARROW + column);
     } else {
         x.add(ages + (blockIdx.y * POINTERS + piece / PIECES) * NARROW + column);
     }
@@ -72,14 +72,14 @@ extern "C" __global__ void mix_masks(half* masks, const half* enlarged, const ha
 
 // One block for each object. After a clear prompt, candidate 0 wins if it is stable.
 extern "C" __global__ void choose(
-    Verdict* verdicts, half* pointers, const Order* orders, const half* masks, i64 cells,
+    Verdict* verdicts, half* pointers, const Parameters* parameters, const half* masks, i64 cells,
     const half* answers, const half* offered, const half* no_pointer, float delta, float least_share) {
-    const Order& order = orders[blockIdx.y];
+    const Parameters& own = parameters[blockIdx.y];
     masks += blockIdx.y * CANDIDATES * cells, answers += blockIdx.y * ANSWERS;
     __shared__ int inner, outer;
     if (!threadIdx.x) inner = outer = 0;
     __syncthreads();
-    if (order.is_clear) {
+    if (own.is_clear) {
         int above = 0, near = 0;
         for (int cell = 8 * threadIdx.x; cell < cells; cell += 8 * blockDim.x)
             for (float logit : Eight::load(masks + cell).at) above += logit > delta, near += logit > -delta;
@@ -88,12 +88,12 @@ extern "C" __global__ void choose(
     __syncthreads();
     auto iou = [&](int n) { return sigmoid(to_float(answers[IOUS + n])); };
     int best = 0;
-    if (!order.is_clear || inner < outer * least_share)
+    if (!own.is_clear || inner < outer * least_share)
         for (int n = 1; n < CANDIDATES; n++)
-            if (iou(n) + order.bonuses[n] > iou(best) + order.bonuses[best]) best = n;
+            if (iou(n) + own.bonuses[n] > iou(best) + own.bonuses[best]) best = n;
     float sight = to_float(answers[SIGHT]);
     if (!threadIdx.x) verdicts[blockIdx.y] = {sight, iou(best), (float)best};
-    const half* pointer = sight > 0 ? offered + (blockIdx.y * CANDIDATES + (order.is_clear ? 0 : best)) * WIDTH : no_pointer;
+    const half* pointer = sight > 0 ? offered + (blockIdx.y * CANDIDATES + (own.is_clear ? 0 : best)) * WIDTH : no_pointer;
     for (int n = threadIdx.x; n < WIDTH; n += blockDim.x) pointers[blockIdx.y * WIDTH + n] = pointer[n];
 }
 
@@ -116,12 +116,12 @@ extern "C" __global__ void show(
 // The mask at the input's size, and the memory encoder's first layer on it: a 3×3 convolution of
 // stride 2 to four channels, a norm and a GELU. `layer` is their nine taps, bias, scale and shift.
 extern "C" __global__ void halve_mask(
-    uint2* out, const half* logits, const Order* orders, i64 cells_, const float4* layer,
+    uint2* out, const half* logits, const Parameters* parameters, i64 cells_, const float4* layer,
     float gain, float offset, float epsilon) {
     int cells = cells_, side = 2 * cells, y = thread_number() / side, x = thread_number() % side;
     if (y >= side) return;
     logits += blockIdx.y * cells * cells;
-    bool is_firm = orders[blockIdx.y].is_firm;
+    bool is_firm = parameters[blockIdx.y].is_firm;
     struct Between { int low, high; float share; };
     auto between = [&](int at) {
         int eighths = max(2 * at - 3, 0);
@@ -150,14 +150,14 @@ extern "C" __global__ void halve_mask(
 
 // Into the bank. A negative `pointer_place` keeps no pointer.
 extern "C" __global__ void keep(
-    half* memories, half* pointers, const Order* orders, i64 tokens, const half* memory,
+    half* memories, half* pointers, const Parameters* parameters, i64 tokens, const half* memory,
     const half* pointer, const Verdict* verdicts, const half* occluded) {
-    const Order& order = orders[blockIdx.y];
+    const Parameters& own = parameters[blockIdx.y];
     int at = 8 * thread_number();
     if (at >= tokens * NARROW) return;
     Eight x = Eight::load(memory + blockIdx.y * tokens * NARROW + at);
     if (!(verdicts[blockIdx.y].sight > 0)) x.add(occluded + at % NARROW);
-    x.store(memories + order.memory_place * tokens * NARROW + at);
-    if (at < WIDTH && order.pointer_place >= 0)
-        Eight::load(pointer + blockIdx.y * WIDTH + at).store(pointers + order.pointer_place * WIDTH + at);
+    x.store(memories + own.memory_place * tokens * NARROW + at);
+    if (at < WIDTH && own.pointer_place >= 0)
+        Eight::load(pointer + blockIdx.y * WIDTH + at).store(pointers + own.pointer_place * WIDTH + at);
 }

@@ -2,7 +2,7 @@
 
    conditioned, fine, finest   from the memory attention and the image encoder
    prompt    tokens × 256, from the prompt encoder
-   rule      how to choose among the four candidates; see `Turn.rule`
+   rule      how to choose among the four candidates; see `ObjectQuery.rule`
 →  logits    of the chosen candidate, at a quarter of the input's size
    pointer   the object, as one vector
    verdict   the logit that it is in sight, the expected IoU, and the candidate's number

@@ -14,7 +14,7 @@ from maskscope.models.preprocessing.input_spec import IMAGENET, InputSpec, Layou
 from maskscope.models.sam2.bank import ANCHORS, Place, Recall, Shape
 from maskscope.models.sam2.checkpoint import Checkpoint
 from maskscope.models.sam2.graphs.stages import STAGES, model_of
-from maskscope.models.sam2.network import STRIDE, Turn
+from maskscope.models.sam2.network import STRIDE, ObjectQuery
 from maskscope.models.sam2.tokens import MOST_TOKENS, PromptEncoder
 from maskscope.models.tracking.history import Mask
 from maskscope.models.tracking.prompts import MAX_OBJECTS, Point, Prompt
@@ -114,7 +114,7 @@ class GraphNetwork:
         blank = Picture((np.zeros((1, 1, 4), np.uint8),))
         self.encode(blank)
         for points in range(1, _REPLAYED_POINTS + 1):
-            self.segment([Turn(Prompt(blank, (Point(0, 0),) * points), place=Place(0, 0))])
+            self.segment([ObjectQuery(Prompt(blank, (Point(0, 0),) * points), place=Place(0, 0))])
         for memories, pointers in ((1, 1), (1 + self._shape.memories, 1 + self._shape.pointers)):
             self._recall(Recall([(0, 0)] * memories, [(0, 1)] * pointers, memories > 1))
 
@@ -126,17 +126,17 @@ class GraphNetwork:
                 self._run("encoder", ())
             self._encoded = picture
 
-    def segment(self, turns: Sequence[Turn]) -> None:
-        (turn,) = turns
-        self._recall(turn.recall)
-        tokens = self._prompts.tokens(turn.prompt)
-        is_replayed = not turn.prompt or len(turn.prompt.points) <= _REPLAYED_POINTS
-        self._set("rule", turn.rule)
+    def segment(self, queries: Sequence[ObjectQuery]) -> None:
+        (query,) = queries
+        self._recall(query.recall)
+        tokens = self._prompts.tokens(query.prompt)
+        is_replayed = not query.prompt or len(query.prompt.points) <= _REPLAYED_POINTS
+        self._set("rule", query.rule)
         self._run(
             "decoder", len(tokens) if is_replayed else None, prompt=self._set("prompt", tokens)
         )
-        if turn.place:
-            self._remember(turn.place, firm=turn.prompt is not None)
+        if query.place:
+            self._remember(query.place, firm=query.prompt is not None)
 
     def relearn(self, mask: Mask, place: Place) -> None:
         self._set("logits", mask.logits(self._cells))

@@ -9,8 +9,8 @@ import pytest
 from PIL import Image
 from pycocotools.coco import COCO
 
+from maskscope.app.exports.output_checks import require_room, require_source_safe
 from maskscope.app.exports.outputs import Outputs
-from maskscope.app.exports.places import require_room, require_source_safe
 from maskscope.app.media.demo import nearest_balloon
 from maskscope.app.options.common import Options
 from maskscope.interop.system.errors import InputError
@@ -245,5 +245,5 @@ def test_cancelling_or_closing_the_window_stops_its_export(context, balloons, tm
         session.exports.stop()
         assert "stopped. It got through" in finish(session).text
         session.export(Outputs(coco=tmp_path / "c.json"))
-    assert "was stopped" in session.farewells[0]
+    assert "was stopped" in session.closing_messages[0]
     assert not names_in(tmp_path)

@@ -14,7 +14,7 @@ from maskscope.app.media.demo import nearest_balloon
 from maskscope.interop.frames.rgba import to_rgba
 from maskscope.interop.gl.context import release_current
 from maskscope.interop.gl.egl import EglContext
-from maskscope.models.sam2.request import SamRequest
+from maskscope.models.sam2.request import SamSpec
 from maskscope.render.palette import palette
 from support import models, tracking
 from support.running import environment, eventually, on_thread
@@ -107,7 +107,7 @@ def test_the_tracker_gives_the_viewers_masks_and_objects_come_and_go(tiny, backe
         backend == "cuda" and request.getfixturevalue("gpu"),
     )
     frames = list(map(to_rgba, pictures))
-    with tracking.driver(SamRequest(tiny, 256), gpu or None) as sam:
+    with tracking.driver(SamSpec(tiny, 256), gpu or None) as sam:
         editor = tracking.with_boxes(pictures[0], {7: nearest_balloon(0)})
         expected = [sam.labels(editor, picture, 1) for picture in pictures]
     with api.Tracker(tiny, size=256, backend=backend) as tracker:
@@ -210,14 +210,14 @@ def test_cupti_sees_no_copy_to_or_from_the_host(torch, gl, tmp_path):
             api.TextureInput(other.show(scores, frame).name, route=route) as texture,
         ):
 
-            def work():
+            def annotations():
                 other.show(scores, frame)
                 overlay.show(model.segment(texture))
                 model.segment(frame).copy_to(ids)
 
-            work()
+            annotations()
             with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as seen:
-                work()
+                annotations()
             seen.export_chrome_trace(trace := str(tmp_path / f"{route}.json"))
         names = {
             event.get("name", "") for event in json.loads(Path(trace).read_text())["traceEvents"]

@@ -12,7 +12,7 @@ from maskscope.app.runtime.engine import CudaEngine, HostEngine
 from maskscope.app.runtime.machine import ROUTES
 from maskscope.interop.frames.rgba import to_rgba
 from maskscope.interop.profiling.meter import Meter
-from maskscope.models.onnx.choices import ModelRequest
+from maskscope.models.onnx.choices import OnnxSpec
 from maskscope.render.display import Display
 from support import models
 from support.videos import all_pictures
@@ -98,7 +98,7 @@ def test_screen_and_model_get_the_same_picture_on_every_backend_and_route(
     context, gpu, opened, data, tmp_path, name
 ):
     picture, meter = opened(data / "media" / name).picture(0), Meter()
-    request = ModelRequest(models.write_linear(tmp_path / "m.onnx", size=picture.size))
+    request = OnnxSpec(models.write_linear(tmp_path / "m.onnx", size=picture.size))
     expected = to_rgba(picture)
     with closing(CudaEngine(request, gpu, meter)) as cuda:
         cuda.prepare()

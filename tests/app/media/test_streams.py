@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from maskscope.app.media.live import Patience
+from maskscope.app.media.live import Timeouts
 from maskscope.app.playback.pacing import Pace
 from maskscope.app.playback.pipeline import Pipeline
 from maskscope.app.runtime.engine import HostEngine
@@ -17,7 +17,7 @@ from support.running import eventually, maskscope
 from support.servers import PASSWORD, MediaServer, Sender, free_port, web_server
 from support.videos import all_pictures, number_in, write_video
 
-BRIEF = Patience(opening=2, reading=1, first_retry=0.05, longest_retry=0.2)
+BRIEF = Timeouts(opening=2, reading=1, first_retry=0.05, longest_retry=0.2)
 
 
 @pytest.fixture
@@ -43,7 +43,7 @@ def assert_moves_on(source):
 
 
 def test_an_rtsp_stream_survives_a_stall_and_a_restart(opened, rtsp):
-    source = opened(rtsp.url, patience=BRIEF)
+    source = opened(rtsp.url, timeouts=BRIEF)
     warning = warnings_of(source)
     assert (source.name, source.live) == (rtsp.name, True)
     assert_moves_on(source)
@@ -74,7 +74,7 @@ def test_a_wrong_password_or_path_is_named_as_the_cause(opened, rtsp, web):
         ),
     ):
         with pytest.raises(InputError, match=cause):
-            opened(url, patience=BRIEF if "in time" in cause else Patience())
+            opened(url, timeouts=BRIEF if "in time" in cause else Timeouts())
 
 
 def test_hls_plays_the_frames_of_a_segment_one_by_one(opened, rtsp):
@@ -113,8 +113,8 @@ def test_retries_back_off_and_an_unattended_run_gives_up(opened, tmp_path, monke
         return wait_for(condition, predicate, timeout)
 
     with web_server(tmp_path) as web:
-        patience = Patience(first_retry=0.01, longest_retry=0.08, in_all=1)
-        source = opened(f"{web.url}/camera", patience=patience)
+        timeouts = Timeouts(first_retry=0.01, longest_retry=0.08, in_all=1)
+        source = opened(f"{web.url}/camera", timeouts=timeouts)
         monkeypatch.setattr(threading.Condition, "wait_for", noting)
     eventually(lambda: len(delays) > 4)
     assert delays[:5] == [0.01, 0.02, 0.04, 0.08, 0.08]

@@ -148,10 +148,10 @@ def test_opening_and_an_early_seek_do_not_wait_for_the_rest_of_the_file(
 ):
     class Slow(key_index.Packets):
         def __iter__(self):
-            for parcel in super().__iter__():
+            for readback in super().__iter__():
                 if self.rank == 100 and threading.current_thread().name == "index":
                     rest.wait(60)
-                yield parcel
+                yield readback
 
     rest = threading.Event()
     monkeypatch.setattr("maskscope.app.media.video.Packets", Slow)

@@ -13,7 +13,7 @@ from maskscope.app.scoring import truth
 from maskscope.interop.system.errors import InputError
 from maskscope.interop.system.urls import public_name, without_secrets
 from maskscope.models.onnx import hints, sidecar
-from maskscope.models.onnx.choices import Choices, ModelRequest, parse
+from maskscope.models.onnx.choices import Choices, OnnxSpec, parse
 from maskscope.models.onnx.description import Plan
 from maskscope.models.onnx.labels import read_labels
 from support import models
@@ -119,7 +119,7 @@ def test_a_model_with_a_changed_byte(tmp_path):
         at, path = generator.randrange(len(sound)), tmp_path / f"{n}.onnx"
         path.write_bytes(sound[:at] + generator.randbytes(1) + sound[at + 1 :])
         try:
-            Plan.read(ModelRequest(path))
+            Plan.read(OnnxSpec(path))
         except InputError:
             refused += 1
     assert 0 < refused < 400

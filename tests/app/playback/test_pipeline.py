@@ -45,7 +45,7 @@ class Gated(HostEngine):
         super().__init__(None, Meter())
         self.entered, self.let = queue.Queue(), threading.Event()
 
-    def process(self, picture, cue):
+    def process(self, picture, frame_context):
         self.entered.put(picture.index)
         self.let.wait(60)
         return super().process(picture)
@@ -179,8 +179,8 @@ def test_when_playback_is_behind_the_next_picture_is_issued_before_a_result_is_a
     class Logging(Gated):
         is_asynchronous = True
 
-        def process(self, picture, cue):
-            result = super().process(picture, cue)
+        def process(self, picture, frame_context):
+            result = super().process(picture, frame_context)
             calls.append(f"issue {picture.index}")
             result.wait = lambda: calls.append(f"await {picture.index}")
             return result
@@ -198,8 +198,8 @@ def test_when_playback_is_behind_the_next_picture_is_issued_before_a_result_is_a
 
 def test_a_finished_result_does_not_wait_for_the_next_one(pipeline):
     class OneAtATime(Gated):
-        def process(self, picture, cue):
-            result = super().process(picture, cue)
+        def process(self, picture, frame_context):
+            result = super().process(picture, frame_context)
             self.let.clear()
             return result
 

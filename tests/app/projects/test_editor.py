@@ -59,10 +59,10 @@ def test_a_refused_prompt_loses_nothing(shape, cause):
     for _ in range(32):
         add_object(editor)
     editor.select(None)
-    scene = editor.work.scene
+    scene = editor.annotations.scene
     with pytest.raises(InputError, match=cause):
         editor.add(FIRST, shape)
-    assert editor.work.scene is scene
+    assert editor.annotations.scene is scene
 
 
 def test_a_freed_id_is_used_again_but_not_with_the_old_masks():

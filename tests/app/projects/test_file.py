@@ -11,14 +11,14 @@ from maskscope.app.options.common import Options
 from maskscope.app.options.onnx import OnnxOptions
 from maskscope.app.projects import sources
 from maskscope.app.projects.document import Document
-from maskscope.app.projects.opening import Found
-from maskscope.app.projects.records import KeptOnnx, Setup
+from maskscope.app.projects.opening import LocatedProject
+from maskscope.app.projects.records import Setup, StoredOnnx
 from maskscope.app.projects.store import journal_of, require_replaceable
 from maskscope.interop.system.errors import InputError
 from maskscope.models.onnx.choices import Choices, Kind
 from maskscope.models.onnx.description import Plan
 from maskscope.models.preprocessing.input_spec import Fit
-from maskscope.models.sam2.request import SamRequest
+from maskscope.models.sam2.request import SamSpec
 from maskscope.models.tracking.history import History, Mark, Origin
 from maskscope.models.tracking.prompts import Point
 from maskscope.render.style import Style, View
@@ -47,14 +47,14 @@ def test_a_file_of_the_first_version_opens_whole(tmp_path, tiny):
     with closing(open_project(path)) as document:
         red, yellow = document.editor.objects
         style = Style(View.OUTLINE, 0.75, frozenset({0, 2}))
-        assert document.setup == Setup(SamRequest("sam2", 256), style, 3)
+        assert document.setup == Setup(SamSpec("sam2", 256), style, 3)
         assert (red.id, red.name, red.category, red.colour) == (1, "Röd", "balloon", (255, 0, 9))
         assert (yellow.id, yellow.category, yellow.anchors) == (2, "object", (2,))
         assert (red.anchors, red.prompts[0].box) == ((0,), (89, 47, 148, 132))
         assert red.prompts[3].is_correction
         assert red.prompts[3].points == (Point(125, 125, False),)
         assert yellow.prompts[2].candidate == 2
-        marks = document.editor.work.history.marks(document.editor.work.scene, 6)
+        marks = document.editor.annotations.history.marks(document.editor.annotations.scene, 6)
         assert (marks & Mark.TRACKED).tolist() == [1, 1, 1, 1, 1, 0]
         assert (marks & Mark.OUTDATED > 0).tolist() == [False] * 4 + [True, False]
     run = succeed("export", path, "--model", tiny, "--frames=5", "--masks", tmp_path / "out")
@@ -73,7 +73,9 @@ def test_a_project_moves_with_its_source_and_names_no_absolute_path(project, tmp
         assert (cup.category, plate.prompts[0].points) == ("cup", (Point(6, 6),))
         mask = document.editor.mask(plate, 2)
         assert np.array_equal(mask.logits(32), bar(18, Origin(0, 1)).logits(32))
-        assert document.editor.work.history.marks(document.editor.work.scene, 4).tolist() == [
+        assert document.editor.annotations.history.marks(
+            document.editor.annotations.scene, 4
+        ).tolist() == [
             1,
             1,
             3,
@@ -83,14 +85,14 @@ def test_a_project_moves_with_its_source_and_names_no_absolute_path(project, tmp
 
 def test_a_moved_source_is_found_beside_it_or_relocated_for_good(project, tmp_path, home):
     beside = (project.parent / "clips" / "v.mp4").rename(project.parent / "v.mp4")
-    assert Found.at(project).source == str(beside)
+    assert LocatedProject.at(project).source == str(beside)
     far = beside.rename(tmp_path / "renamed.mp4")
     assert_refused(maskscope("export", project, "--masks", tmp_path / "out"), "--relocate PATH")
     with pytest.raises(InputError, match="is not the source that"):
-        Found.at(project, str(write_video(tmp_path / "other.mp4", 11)))
+        LocatedProject.at(project, str(write_video(tmp_path / "other.mp4", 11)))
     with closing(open_project(project, home, str(far))) as document:
         document.save()
-    assert Found.at(project).source == str(far)
+    assert LocatedProject.at(project).source == str(far)
 
 
 def test_a_pattern_is_found_again_below_a_folder_with_brackets(tmp_path, monkeypatch):
@@ -187,7 +189,7 @@ def test_prompts_are_found_by_their_time_where_frames_are_numbered_otherwise(pro
     change(project, "UPDATE prompts SET time = 0.08")
     with closing(open_project(project)) as document:
         assert [tracked.anchors for tracked in document.editor.objects] == [(2,), (2,)]
-        assert document.editor.work.scene.floor > 0
+        assert document.editor.annotations.scene.floor > 0
         assert "numbered otherwise" in document.remarks[0]
     change(project, "UPDATE prompts SET time = 0.09")
     with pytest.raises(InputError, match=r"no frame at 0\.090 s"):
@@ -196,7 +198,7 @@ def test_prompts_are_found_by_their_time_where_frames_are_numbered_otherwise(pro
 
 def test_saved_masks_leave_memory_and_are_not_bound_by_it(tmp_path):
     with closing(Document("demo")) as document:
-        history = document.editor.work.history = History(most_bytes=30_000)
+        history = document.editor.annotations.history = History(most_bytes=30_000)
         for frame in range(600):
             history.put(0, frame, bar(frame % 28, Origin(0, 1)), False)
             if frame % 10 == 9:
@@ -219,7 +221,7 @@ def test_flags_win_over_a_project_and_that_over_the_models_file(tmp_path):
         labels=("a", "b", "c"),
     )
     with closing(Document("demo")) as document:
-        document.setup = Setup(KeptOnnx(str(model), kept), Style(View.BLUR, 0.25), 7)
+        document.setup = Setup(StoredOnnx(str(model), kept), Style(View.BLUR, 0.25), 7)
         document.save_as(path := tmp_path / "p.maskscope")
     options = Options(str(path), onnx=OnnxOptions(std="7"), opacity=1)
     settings = options.settings()

@@ -6,7 +6,7 @@ from contextlib import closing
 import numpy as np
 from PIL import Image
 
-from maskscope.app.projects.claims import drafts_in
+from maskscope.app.projects.locks import drafts_in
 from maskscope.interop.system.errors import InputError
 from maskscope.render.palette import palette
 from support.desktop import viewer

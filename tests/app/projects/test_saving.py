@@ -11,11 +11,11 @@ from PIL import Image
 from maskscope.app.media.clips import neighbour
 from maskscope.app.media.demo import nearest_balloon
 from maskscope.app.options.common import Options
-from maskscope.app.projects import claims
+from maskscope.app.projects import locks
 from maskscope.app.projects.store import Store
 from maskscope.app.session.preferences import Preferences
 from maskscope.interop.system.errors import InputError
-from maskscope.models.sam2.request import SamRequest
+from maskscope.models.sam2.request import SamSpec
 from maskscope.models.tracking.prompts import Point
 from maskscope.render.style import View
 from support import models
@@ -46,7 +46,7 @@ def go_to(session, frame):
 
 @pytest.fixture
 def sam(tiny):
-    return SamRequest(tiny, 128)
+    return SamSpec(tiny, 128)
 
 
 @pytest.fixture
@@ -65,7 +65,7 @@ def test_corrected_and_backward_masks_export_identically_on_another_backend(
     context, tiny, tmp_path, request, first, second
 ):
     variables = request.getfixturevalue("gpu" if first == "cuda" else "webgpu")
-    options = {"source": "demo", "model": SamRequest(tiny, 256), "backend": first, "start": 3}
+    options = {"source": "demo", "model": SamSpec(tiny, 256), "backend": first, "start": 3}
     with running(context, **options) as session:
         for frame in (4, 5):
             go_to(session, frame)
@@ -82,7 +82,7 @@ def test_corrected_and_backward_masks_export_identically_on_another_backend(
         for frame in (2, 4, 0, 3, 1, 5):
             go_to(session, frame)
             seen[frame] = shown_ids(session)
-        session.shelf.save_as(path := tmp_path / "p.maskscope")
+        session.documents.save_as(path := tmp_path / "p.maskscope")
         settle(session)
     how = "--backend", second, "--budget=0", "--frames=7", "--masks", tmp_path / "out"
     succeed("export", path, *how, **(variables if second == "webgpu" else {}))
@@ -99,21 +99,21 @@ def test_unnamed_work_is_a_draft_that_is_offered_restored_and_then_named(
         go_to(session, 2)
         add(session, Point(20, 30))
         seen = shown_ids(session)
-        eventually(lambda: session.shelf.current.path, "the draft")
-        assert not claims.offers(home)  # its window is open
-    assert "offered at the next start" in session.farewells[0]
+        eventually(lambda: session.documents.current.path, "the draft")
+        assert not locks.offers(home)  # its window is open
+    assert "offered at the next start" in session.closing_messages[0]
     with running(context, home=home) as session:
-        (offer,) = session.shelf.offers
+        (offer,) = session.documents.offers
         session.open(str(offer.path))
         settle(session)
-        assert (session.switches.model.request, session.display.picture.index) == (sam, 2)
+        assert (session.runtime.model.request, session.display.picture.index) == (sam, 2)
         assert np.array_equal(shown_ids(session), seen)
-        session.shelf.save_as(path := tmp_path / "p.maskscope")
+        session.documents.save_as(path := tmp_path / "p.maskscope")
         settle(session)
         add(session, Point(90, 9), as_new_object=True)
         session.show(View.MASK)
         settle(session)
-    assert (session.farewells, claims.offers(home), offer.path.exists()) == ([], [], False)
+    assert (session.closing_messages, locks.offers(home), offer.path.exists()) == ([], [], False)
     with closing(open_project(path)) as document:
         assert (len(document.editor.objects), document.setup.style.view) == (2, View.MASK)
     assert Preferences(home).recent == [str(path), str(video)]
@@ -125,9 +125,9 @@ def test_neither_the_demos_own_object_nor_undone_work_leaves_a_draft(context, sa
         session.open(str(video))
         settle(session)
         add(session, Point(20, 30))
-        eventually(lambda: session.shelf.current.path, "the draft")
+        eventually(lambda: session.documents.current.path, "the draft")
         session.tracking.editor.undo()
-    assert not claims.offers(home)
+    assert not locks.offers(home)
 
 
 def test_a_project_that_another_window_has_goes_on_as_a_draft(context, tiny, video, home, tmp_path):
@@ -139,15 +139,15 @@ def test_a_project_that_another_window_has_goes_on_as_a_draft(context, tiny, vid
     ):
         assert "open in another window" in said(session)
         add(session, Point(9, 9), as_new_object=True)
-        session.shelf.save_as(path)
+        session.documents.save_as(path)
         settle(session)
         assert "is open already" in said(session)
     assert path.read_bytes() == before
-    (offer,) = claims.offers(home)
+    (offer,) = locks.offers(home)
     with closing(open_project(offer.path)) as document:
         assert [bool(document.editor.mask(o, 1)) for o in document.editor.objects] == [1, 1, 0]
-    claims.decline(home, offer)
-    assert not claims.offers(home)
+    locks.decline(home, offer)
+    assert not locks.offers(home)
 
 
 def test_a_project_that_cannot_be_written_says_so_and_ends_as_a_draft(
@@ -158,7 +158,7 @@ def test_a_project_that_cannot_be_written_says_so_and_ends_as_a_draft(
         path.unlink()
         add(session, Point(9, 9), as_new_object=True)
         eventually(lambda: "is not being saved" in said(session), "the warning")
-    (offer,) = claims.offers(home)
+    (offer,) = locks.offers(home)
     with closing(open_project(offer.path)) as document:
         assert len(document.editor.objects) == 3
 
@@ -169,15 +169,15 @@ def test_an_onnx_project_brings_its_model_settings_and_hidden_classes(context, v
         session.tuner.change(bgr=True)
         session.style = replace(session.style, hidden=frozenset({2}))
         settle(session)
-        session.shelf.save_as(path := tmp_path / "p.maskscope")
+        session.documents.save_as(path := tmp_path / "p.maskscope")
         settle(session)
     video.rename(moved := tmp_path / "moved.mp4")
     with running(context) as session:
         session.pipeline.looping = False
         session.open(str(path))
         settle(session)
-        assert session.browser.missing.name == "v.mp4"
-        session.browser.open_project(path, moved)
+        assert session.finder.missing.name == "v.mp4"
+        session.finder.open_project(path, moved)
         settle(session)
         assert (session.tuner.model.plan.how.bgr, session.style.hidden) == (True, {2})
 
@@ -191,7 +191,7 @@ def test_steps_go_through_a_folders_clips_with_their_projects(context, tiny, sam
 
     def step(*directions):
         for direction in directions:
-            session.browser.step(direction)
+            session.finder.step(direction)
         settle(session)
         return session.position.source.name, len(session.tracking.editor.objects)
 
@@ -233,7 +233,7 @@ def test_prompts_on_the_command_line_leave_the_project_alone(context, tiny, vide
     with running(context, settings=Options(str(path), point=["99,9"]).settings(), home=home):
         pass
     assert path.read_bytes() == before
-    assert [offer.is_draft for offer in claims.offers(home)] == [True]
+    assert [offer.is_draft for offer in locks.offers(home)] == [True]
 
 
 def test_a_folder_of_pictures_has_such_folders_for_neighbours(tmp_path):

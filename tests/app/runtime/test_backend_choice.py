@@ -7,7 +7,7 @@ import pytest
 
 from maskscope.app.commands.shot import draw_window
 from maskscope.app.ui.pages import Page
-from maskscope.models.onnx.choices import ModelRequest
+from maskscope.models.onnx.choices import OnnxSpec
 from support import exports, models
 from support.running import assert_refused, maskscope, pixels, succeed
 from support.sessions import running, settle
@@ -156,18 +156,18 @@ def test_bench_reports_the_pieces(tmp_path):
 
 
 def test_the_window_switches_to_webgpu_slices_and_compares(webgpu, context, tmp_path):
-    model = ModelRequest(models.write_unet(tmp_path / "m.onnx", 32, 4, nodes=40))
+    model = OnnxSpec(models.write_unet(tmp_path / "m.onnx", 32, 4, nodes=40))
     with running(context, model=model, backend="cpu", hides_webgpu=False) as session:
-        switches, before = session.switches, session.display.textures.labels.read()
+        runtime, before = session.runtime, session.display.textures.labels.read()
         for change in (
-            lambda: switches.choose_backend("webgpu"),
-            lambda: switches.choose_budget(1e-3),
+            lambda: runtime.choose_backend("webgpu"),
+            lambda: runtime.choose_budget(1e-3),
         ):
             change()
             settle(session)
-            assert (switches.backend, switches.warnings) == ("webgpu", [])
+            assert (runtime.backend, runtime.warnings) == ("webgpu", [])
             assert (session.display.textures.labels.read() == before).mean() > 0.999
-        assert len(switches.runs_on.slices[0].nodes) > 10
+        assert len(runtime.runs_on.slices[0].nodes) > 10
         session.compare(("webgpu", "cpu"))
         settle(session)
         assert session.comparer.outcome.sentences[0] == "webgpu and cpu agree."
@@ -191,12 +191,10 @@ def test_a_model_past_webgpus_limits_is_named_and_the_running_backend_stays(
         s = Shape(x)  wide = Concat<axis=0>(many, s)  a = Expand(x, wide)  b = Sigmoid(a)
         logits = ReduceMax<axes=[0], keepdims=0>(b) }"""
     small = models.write(tmp_path / "a.onnx", graph, many=[2])
-    with running(
-        context, model=ModelRequest(small), backend="webgpu", hides_webgpu=False
-    ) as session:
+    with running(context, model=OnnxSpec(small), backend="webgpu", hides_webgpu=False) as session:
         session.open(str(models.write(tmp_path / "b.onnx", graph, many=[10**10])))
         settle(session)
         assert "Expand node of b.onnx is past the device's limit" in session.messages[-1].text
         session.pipeline.step(1)
         settle(session)
-        assert (session.switches.model.request.path, session.display.picture.index) == (small, 1)
+        assert (session.runtime.model.request.path, session.display.picture.index) == (small, 1)

@@ -13,7 +13,7 @@ from maskscope.app.media.pictures import PictureSource
 from maskscope.app.scoring.tally import Tally
 from maskscope.app.scoring.truth import IGNORED, Truth, TruthRequest
 from maskscope.interop.system.errors import InputError
-from maskscope.models.onnx.choices import Choices, ModelRequest
+from maskscope.models.onnx.choices import Choices, OnnxSpec
 from support import models
 from support.running import assert_refused, maskscope, pixels, succeed
 from support.scores import result_of
@@ -166,7 +166,7 @@ def test_sam_is_scored_on_davis(data, tiny):
 
 
 def test_the_window_scores_all_frames_and_jumps_to_the_worst(context, clip, tmp_path, backend):
-    source, model = str(tmp_path / "v.mp4"), ModelRequest(tmp_path / "m.onnx")
+    source, model = str(tmp_path / "v.mp4"), OnnxSpec(tmp_path / "m.onnx")
     with running(context, source=source, model=model, backend=backend) as session:
         scoring, looped = session.scoring, session.pipeline.looping
 
@@ -193,7 +193,7 @@ def test_the_window_scores_all_frames_and_jumps_to_the_worst(context, clip, tmp_
 
 def test_a_model_with_state_keeps_its_score_when_the_worst_frame_is_shown(context, clip, tmp_path):
     said = Choices(size=(8, 8), kind="mask", range=(0, 9))  # foreground from the fifth frame on
-    model = ModelRequest(models.write_counter(tmp_path / "m.onnx"), said)
+    model = OnnxSpec(models.write_counter(tmp_path / "m.onnx"), said)
     truth = TruthRequest(tmp_path / "truth")
     with running(context, source=str(tmp_path / "v.mp4"), model=model, truth=truth) as session:
         session.scoring.sweep()

@@ -7,9 +7,9 @@ import pytest
 
 from maskscope.app.commands.shot import draw_window
 from maskscope.app.ui import theme
-from maskscope.app.ui.performance import bar_colour
+from maskscope.app.ui.profiler import bar_colour
 from maskscope.app.ui.viewport import Viewport
-from maskscope.models.onnx.choices import Choices, ModelRequest
+from maskscope.models.onnx.choices import Choices, OnnxSpec
 from support import models
 from support.running import eventually
 from support.servers import web_server
@@ -34,12 +34,12 @@ def assert_plays_on(session):
 @pytest.fixture
 def playing(context, tmp_path):
     video, model = write_video(tmp_path / "v.mp4"), models.write_linear(tmp_path / "m.onnx")
-    with running(context, True, source=str(video), model=ModelRequest(model)) as session:
+    with running(context, True, source=str(video), model=OnnxSpec(model)) as session:
         yield session
 
 
 def test_the_window_matches_its_reference(match_reference, context, balloons):
-    model = ModelRequest(balloons, Choices(labels=models.BALLOON_NAMES))
+    model = OnnxSpec(balloons, Choices(labels=models.BALLOON_NAMES))
     with running(context, model=model, backend="cpu", start=60) as session:
         match_reference("window", draw_window(session))
 
@@ -61,7 +61,7 @@ def test_a_bad_file_gives_a_message_and_playback_goes_on(playing, tmp_path, name
     (message,) = playing.messages
     assert message.is_error
     assert name in message.text
-    assert (playing.position.source.name, playing.switches.model.request.path.name) == (
+    assert (playing.position.source.name, playing.runtime.model.request.path.name) == (
         "v.mp4",
         "m.onnx",
     )
@@ -90,39 +90,39 @@ def test_a_silent_server_holds_up_neither_the_next_source_nor_closing(playing, t
 def test_the_output_can_be_changed_and_the_model_closed(playing):
     playing.tuner.change(tensor="negated")
     finish_jobs(playing)
-    assert playing.switches.model.output.name == "negated"
-    playing.switches.close_model()
+    assert playing.runtime.model.output.name == "negated"
+    playing.runtime.close_model()
     finish_jobs(playing)
     assert_plays_on(playing)
-    assert (playing.switches.model, playing.display.classes) == (None, 0)
+    assert (playing.runtime.model, playing.display.classes) == (None, 0)
 
 
 def test_backend_and_route_switch_while_it_plays(gpu, playing):
-    assert (playing.switches.backend, playing.display.route) == ("cuda", "zero-copy")
+    assert (playing.runtime.backend, playing.display.route) == ("cuda", "zero-copy")
     for backend, route in [("cpu", "zero-copy"), ("cuda", "copy"), ("cpu", "copy")] * 3:
-        playing.switches.choose_backend(backend)
+        playing.runtime.choose_backend(backend)
         playing.switch_route(route)
         finish_jobs(playing)
         assert_plays_on(playing)
-        assert (playing.switches.backend, playing.display.route) == (backend, route)
+        assert (playing.runtime.backend, playing.display.route) == (backend, route)
     assert not playing.messages
 
 
 def test_the_decoder_follows_the_backend_until_one_is_chosen(gpu, context, tmp_path):
     video = write_video(tmp_path / "v.mp4", size=(256, 192))
     with running(context, True, source=str(video)) as session:
-        switches = session.switches
+        runtime = session.runtime
         for change, decoder in (
             (lambda: None, "gpu"),
-            (lambda: switches.choose_backend("cpu"), "cpu"),
-            (lambda: switches.choose_decoder("gpu"), "gpu"),
-            (lambda: switches.choose_backend("cuda"), "gpu"),
-            (lambda: switches.choose_decoder("cpu"), "cpu"),
+            (lambda: runtime.choose_backend("cpu"), "cpu"),
+            (lambda: runtime.choose_decoder("gpu"), "gpu"),
+            (lambda: runtime.choose_backend("cuda"), "gpu"),
+            (lambda: runtime.choose_decoder("cpu"), "cpu"),
         ):
             change()
             finish_jobs(session)
             assert_plays_on(session)
-            assert switches.decoder == decoder
+            assert runtime.decoder == decoder
         assert not session.messages
 
 
@@ -131,7 +131,7 @@ def test_a_switch_files_the_figures_under_what_ran_before(playing):
         eventually(playing.update)
         playing.swapped()
     before = playing.meter.setup
-    playing.switches.close_model()
+    playing.runtime.close_model()
     finish_jobs(playing)
     (switch,) = playing.meter.switches
     assert (switch.setup, "inference" in switch.report.stages) == (before, True)
@@ -150,9 +150,9 @@ def test_models_load_while_cuda_plays(gpu, playing, tmp_path, balloons):
         finish_jobs(playing)
         assert_plays_on(playing)
         assert (
-            playing.switches.backend,
-            playing.switches.model.request.path,
-            playing.switches.notes,
+            playing.runtime.backend,
+            playing.runtime.model.request.path,
+            playing.runtime.notes,
         ) == ("cuda", path, ())
     assert not playing.messages
 
@@ -160,7 +160,7 @@ def test_models_load_while_cuda_plays(gpu, playing, tmp_path, balloons):
 def test_a_video_that_changes_size_plays_through(context, backend, tmp_path, balloons):
     sizes = [(128, 64), (1280, 720), (64, 48), (640, 360)]
     video = write_resizing_video(tmp_path / "v.h264", sizes, 3)
-    with running(context, source=str(video), model=ModelRequest(balloons), backend=backend) as s:
+    with running(context, source=str(video), model=OnnxSpec(balloons), backend=backend) as s:
         s.pipeline.play()
         for index in range(1, 12):
             eventually(s.update)
@@ -177,8 +177,8 @@ def test_200_sessions_open_and_close_without_a_leak(context, gpu, tmp_path, ball
 
     def used_after(cycles):
         for _ in range(cycles):
-            with running(context, source=str(video), model=ModelRequest(balloons)) as session:
-                assert (session.switches.backend, session.display.route) == ("cuda", "zero-copy")
+            with running(context, source=str(video), model=OnnxSpec(balloons)) as session:
+                assert (session.runtime.backend, session.display.route) == ("cuda", "zero-copy")
         context.enter().glFinish()
         return gpu.used_bytes()
 

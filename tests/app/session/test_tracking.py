@@ -8,7 +8,7 @@ import pytest
 from maskscope.app.commands.shot import draw_window
 from maskscope.app.media.demo import DemoSource, nearest_balloon
 from maskscope.app.projects.editor import Editor
-from maskscope.models.sam2.request import SamRequest
+from maskscope.models.sam2.request import SamSpec
 from maskscope.models.tracking.history import Mask, Origin
 from maskscope.models.tracking.prompts import Point
 from support.running import eventually
@@ -21,7 +21,7 @@ YELLOW = Point(900, 350)
 
 @pytest.fixture
 def session(context, tiny, backend):
-    with running(context, model=SamRequest(tiny, 256), backend=backend) as opened:
+    with running(context, model=SamSpec(tiny, 256), backend=backend) as opened:
         yield opened
 
 
@@ -85,13 +85,13 @@ def test_undo_goes_to_the_frame_that_it_changes(session):
 
 
 def test_a_refused_prompt_or_model_gives_a_message_and_keeps_the_objects(session, tmp_path):
-    scene = session.tracking.editor.work.scene
+    scene = session.tracking.editor.annotations.scene
     (tmp_path / "model.safetensors").write_text("not weights")
     session.tracking.add(session.display.picture, (5, 5, 5, 90))
     session.open(str(tmp_path))
     play_to(session, 1)
     assert [message.is_error for message in session.messages] == [True, True]
-    assert session.tracking.editor.work.scene is scene
+    assert session.tracking.editor.annotations.scene is scene
     assert red_id(session) == 1
 
 
@@ -119,23 +119,23 @@ def test_another_source_takes_no_prompt_until_it_shows_and_objects_await_the_ret
 
 def test_objects_outlast_a_change_of_size_and_of_model(session, balloons):
     for step, change in enumerate(
-        (lambda: session.switches.use_sam(size=128), session.switches.use_sam), 1
+        (lambda: session.runtime.use_sam(size=128), session.runtime.use_sam), 1
     ):
         session.open(str(balloons))
         change()
         finish_jobs(session)
         play_to(session, 4 * step)
-        assert (session.switches.model.request.size, red_id(session)) == (128, 1)
+        assert (session.runtime.model.request.size, red_id(session)) == (128, 1)
 
 
 def test_objects_outlast_a_change_of_backend_and_route(context, gpu, tiny):
-    with running(context, model=SamRequest(tiny, 256)) as session:
+    with running(context, model=SamSpec(tiny, 256)) as session:
         for step, (backend, route) in enumerate((("cpu", "zero-copy"), ("cuda", "copy")), 1):
-            session.switches.choose_backend(backend)
+            session.runtime.choose_backend(backend)
             session.switch_route(route)
             finish_jobs(session)
             play_to(session, 6 * step)
-            assert (session.switches.backend, red_id(session), len(session.messages)) == (
+            assert (session.runtime.backend, red_id(session), len(session.messages)) == (
                 backend,
                 1,
                 0,
@@ -152,7 +152,7 @@ def test_a_camera_is_prompted_on_the_frame_that_is_shown(session):
 
     camera, editor = Camera(), session.tracking.editor
     session.tracking.edit(lambda editor: editor.remove(editor.objects[0]))
-    session.pipeline.set_source(camera, camera.picture(0), work=editor.work)
+    session.pipeline.set_source(camera, camera.picture(0), annotations=editor.annotations)
     eventually(lambda: session.update() and session.display.picture.index > 5)
     clicked = session.display.picture
     session.tracking.add(clicked, YELLOW)
@@ -186,7 +186,7 @@ def test_objects_are_kept_while_a_stream_restarts(session, tmp_path):
 @pytest.fixture
 def staged(context):
     """With made-up masks in the history, since SAM's own differ by a pixel between processors."""
-    with running(context, model=SamRequest(size=256), backend="cpu") as session:
+    with running(context, model=SamSpec(size=256), backend="cpu") as session:
         editor, picture = session.tracking.editor, session.display.picture
         editor.add(picture, YELLOW)
         editor.add(picture, Point(1010, 440, include=False))
@@ -194,9 +194,9 @@ def staged(context):
         y, x = np.ogrid[:64, :64]
         logits = np.float16(6 - np.hypot(x - 25, (y - 30) / 2)), np.full((64, 64), -16, np.float16)
         for tracked, own in zip(editor.objects, logits, strict=True):
-            mask = Mask.of(own, np.float32([5, 0.9, 1]), Origin(editor.work.scene.serial, 1))
+            mask = Mask.of(own, np.float32([5, 0.9, 1]), Origin(editor.annotations.scene.serial, 1))
             for frame in range(300):
-                editor.work.history.put(tracked.key, frame, mask, frame // 20 in (5, 12))
+                editor.annotations.history.put(tracked.key, frame, mask, frame // 20 in (5, 12))
         session.meter.reset()
         session.pipeline.refresh()
         settle(session)

@@ -112,7 +112,7 @@ def desk(request, backend, tmp_path, home):
 
 def frames_tracked(path):
     with closing(open_project(path)) as document:
-        marks = document.editor.work.history.marks(document.editor.work.scene, FRAMES)
+        marks = document.editor.annotations.history.marks(document.editor.annotations.scene, FRAMES)
         return np.count_nonzero(marks & 5 == 1), document.editor.objects
 
 

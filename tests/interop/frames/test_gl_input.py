@@ -9,7 +9,7 @@ from maskscope.interop.cuda.buffers import DeviceBuffer
 from maskscope.interop.frames.gl_input import GlInput
 from maskscope.interop.frames.rgba import DeviceConverter, for_model
 from maskscope.interop.gl.images import GlBuffer, GlTexture, packing_into
-from maskscope.interop.gl.relay import Relay
+from maskscope.interop.gl.texture_copier import TextureCopier
 from maskscope.interop.profiling.meter import Meter, Traffic
 from maskscope.interop.system.errors import InputError, OwnershipError
 from maskscope.models.preprocessing.input_spec import InputSpec, Layout, Preprocessing
@@ -166,11 +166,11 @@ def test_the_callers_gl_state_neither_matters_nor_changes(context, scene, way, k
 def test_the_relay_packs_three_channels_into_its_buffer(context, scene):
     gl, expected = context.enter(), (drawn := scene("GL_RGB32F")).paint()
     with odd_state(context, scene):
-        relay = Relay(gl, drawn.image.name, 37 * 21)
-        relay.fill()
-        with packing_into(gl, relay.buffer):
+        copier = TextureCopier(gl, drawn.image.name, 37 * 21)
+        copier.fill()
+        with packing_into(gl, copier.buffer):
             data = gl.glGetBufferSubData(gl.GL_PIXEL_PACK_BUFFER, 0, expected.nbytes)
-        relay.delete()
+        copier.delete()
     assert bytes(data) == expected.tobytes()
 
 
@@ -179,7 +179,7 @@ def test_the_relay_does_not_bring_back_a_program_that_was_deleted_in_use(context
     with closing(Target(context)) as target, closing(Program(context, "scene.frag")) as program:
         target.draw_into((2, 2))
         program.run()
-    Relay(gl, texture, 37 * 21).delete()
+    TextureCopier(gl, texture, 37 * 21).delete()
     assert (gl.glGetError(), gl.glGetIntegerv(gl.GL_CURRENT_PROGRAM)) == (0, 0)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import pytest
 
-from maskscope.app.runtime.checks import Check
+from maskscope.app.runtime.cpu_check import CpuCheck
 from maskscope.app.runtime.engine import HostEngine
 from maskscope.interop.profiling.meter import Meter
 from maskscope.models.backends.agreement import TOLERANCE, difference
@@ -15,7 +15,7 @@ from maskscope.models.backends.cuda import CudaBackend
 from maskscope.models.backends.host import HostBackend
 from maskscope.models.backends.rewrite import rewritten
 from maskscope.models.comparison import compare
-from maskscope.models.onnx.choices import ModelRequest
+from maskscope.models.onnx.choices import OnnxSpec
 from support import models
 from support.scores import result_of
 
@@ -48,7 +48,7 @@ def adds_of(unet):
 
 @pytest.fixture
 def unet(tmp_path):
-    return ModelRequest(models.write_unet(tmp_path / "m.onnx", 32, 4, nodes=150))
+    return OnnxSpec(models.write_unet(tmp_path / "m.onnx", 32, 4, nodes=150))
 
 
 @pytest.mark.parametrize(
@@ -93,7 +93,7 @@ def test_the_first_node_that_differs_is_found(unet, order):
 def warnings_of(request, backend):
     with closing(HostEngine(request, Meter(), backend)) as engine:
         engine.prepare()
-        return Check(engine).run()
+        return CpuCheck(engine).run()
 
 
 def test_a_model_is_checked_against_the_cpu_once(unet, monkeypatch):
@@ -108,7 +108,7 @@ def test_a_model_is_checked_against_the_cpu_once(unet, monkeypatch):
 def test_an_aborted_check_says_and_remembers_nothing(unet):
     add = adds_of(unet)[0]
     with closing(HostEngine(unet, Meter(), Faulty(add))) as engine:
-        (check := Check(engine)).abort()
+        (check := CpuCheck(engine)).abort()
         assert check.run() == []
     assert warnings_of(unet, Faulty(add))
 
@@ -119,7 +119,7 @@ def test_an_aborted_check_says_and_remembers_nothing(unet):
 def test_an_answer_of_zeros_or_no_numbers_is_a_warning(load_with, tmp_path, step, fault):
     graph = f"(float[1,3,8,8] x) => (float[1,3,8,8] logits) {{ logits = {step} }}"
     runner = load_with(Execution(), models.write(tmp_path / "m.onnx", graph))
-    assert f"answers a test pattern with {fault}" in Check(runner.engine).run()[0]
+    assert f"answers a test pattern with {fault}" in CpuCheck(runner.engine).run()[0]
 
 
 UPSAMPLES = {
@@ -158,7 +158,7 @@ def test_the_rewrite_keeps_the_meaning_and_spares_whole_scales(tmp_path, opset, 
 @pytest.mark.parametrize("opset", UPSAMPLES)
 @pytest.mark.parametrize("mode", ["nearest", "linear"])
 def test_cuda_is_right_with_the_rewrite_and_caught_without(stream, tmp_path, opset, mode):
-    request = ModelRequest(upsampler(tmp_path / "m.onnx", opset, mode, 2.7))
+    request = OnnxSpec(upsampler(tmp_path / "m.onnx", opset, mode, 2.7))
     for rewrites in (True, False):
         with closing(CudaBackend(stream, Execution(rewrites=rewrites))) as cuda:
             found = compare(request, result_of(None, (10, 10)).picture, None, [cuda, HostBackend()])

@@ -10,7 +10,7 @@ from maskscope.interop.frames.picture import Picture
 from maskscope.interop.profiling.meter import Meter, Traffic
 from maskscope.interop.system.errors import InputError
 from maskscope.models.backends.self_check import check_cuda, check_host, explain_failure
-from maskscope.models.onnx.choices import Choices, ModelRequest
+from maskscope.models.onnx.choices import Choices, OnnxSpec
 from maskscope.render.readback import Readback
 from support import models
 from support.engines import Runner
@@ -63,7 +63,7 @@ def test_size_channel_order_and_output_follow_the_request(load, tmp_path, pictur
 
 
 def test_each_result_keeps_its_own_scores_while_later_frames_run(stack, gpu, tmp_path):
-    engine = Runner(stack, gpu, ModelRequest(models.write_linear(tmp_path / "m.onnx"))).engine
+    engine = Runner(stack, gpu, OnnxSpec(models.write_linear(tmp_path / "m.onnx"))).engine
     readback = stack.enter_context(closing(Readback(gpu, Meter(), Traffic.EXPORT)))
     pictures = [result_of(None, SIZE).picture for _ in range(3)]
     for n, picture in enumerate(pictures):
@@ -74,7 +74,7 @@ def test_each_result_keeps_its_own_scores_while_later_frames_run(stack, gpu, tmp
 
 def test_a_node_left_on_the_cpu_is_named_and_the_model_still_runs(stack, gpu, tmp_path, picture):
     path = models.write_linear(tmp_path / "m.onnx", then=("Hardmax", "Atanh", "Tanh"))
-    runner = Runner(stack, gpu, ModelRequest(path))
+    runner = Runner(stack, gpu, OnnxSpec(path))
     assert np.array_equal(runner.labels(picture), brightest(picture))
     on_cpu, no_graph = runner.engine.notes
     assert "Hardmax" in on_cpu
@@ -100,7 +100,7 @@ def test_an_unknown_output_lists_the_known_ones(load, tmp_path):
 def real_frame(data, name):
     source, picture = open_source(str(data / "videos" / REAL_MODELS[name][0]), 30)
     source.close()
-    return picture, ModelRequest(data / "models" / f"{name}.onnx", REAL_MODELS[name][1])
+    return picture, OnnxSpec(data / "models" / f"{name}.onnx", REAL_MODELS[name][1])
 
 
 @pytest.mark.parametrize("name", REAL_MODELS)

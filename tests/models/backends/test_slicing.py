@@ -14,8 +14,8 @@ from maskscope.models.backends.backend import CancelledError, Execution, OnnxMod
 from maskscope.models.backends.graph import Graph
 from maskscope.models.backends.host import HostBackend
 from maskscope.models.backends.slices import Slices, pack
-from maskscope.models.sam2.request import SamRequest
-from maskscope.models.tracking.work import Cue, Work
+from maskscope.models.sam2.request import SamSpec
+from maskscope.models.tracking.annotations import Annotations, FrameContext
 from support import models
 from support.engines import Runner
 from support.scores import result_of
@@ -135,15 +135,18 @@ def test_frames_run_in_pieces_with_sliders_and_state_and_can_be_cancelled(load_w
     assert (len(sliced.engine.runs_on.slices[0].pieces_ms), whole.engine.runs_on.slices) == (40, [])
     asked = []
     with pytest.raises(CancelledError):
-        sliced.decoded(picture, Cue(Work(), is_outdated=lambda: asked.append(1) or len(asked) > 3))
+        sliced.decoded(
+            picture,
+            FrameContext(Annotations(), is_outdated=lambda: asked.append(1) or len(asked) > 3),
+        )
     assert (sliced.labels(picture) == whole.labels(picture)).mean() > 0.998
 
-    counter, cue = (
+    counter, frame_context = (
         load_with(TINY_BUDGET, models.write_counter(tmp_path / "c.onnx"), size=(8, 8)),
-        Cue(Work()),
+        FrameContext(Annotations()),
     )
     counter.tune(values={"downsample_ratio": (0.5,)})
-    depths = [counter.decoded(replace(picture, index=n), cue)[0] for n in range(3)]
+    depths = [counter.decoded(replace(picture, index=n), frame_context)[0] for n in range(3)]
     assert [(depth.shape, depth.max()) for depth in depths] == [((4, 4), n) for n in (1, 2, 3)]
 
 
@@ -210,16 +213,18 @@ def test_a_large_model_is_timed_in_small_pieces_and_sliced_if_slow_and_never_run
 
 @pytest.mark.parametrize("precision", ["float32", "float16"])
 def test_sam_in_pieces_finds_the_same_masks(stack, gpu, tiny, precision):
-    request, masks = SamRequest(tiny, 256, precision), []
+    request, masks = SamSpec(tiny, 256, precision), []
     pictures = [DemoSource().picture(index) for index in range(7)]
     for budget in (0, 0.2):
         runner = Runner(stack, gpu, request, execution=Execution(budget))
-        work = with_boxes(pictures[0], {1: nearest_balloon(0)}).work
+        annotations = with_boxes(pictures[0], {1: nearest_balloon(0)}).annotations
         for picture in pictures:
             if budget and picture.index == 5:  # a cancelled frame leaves no trace
                 with pytest.raises(CancelledError):
-                    runner.decoded(picture, Cue(work, 1, True, is_outdated=lambda: True))
-            labels = runner.decoded(picture, Cue(work, 1, picture.index > 0))[0]
+                    runner.decoded(
+                        picture, FrameContext(annotations, 1, True, is_outdated=lambda: True)
+                    )
+            labels = runner.decoded(picture, FrameContext(annotations, 1, picture.index > 0))[0]
         masks.append(labels)
         assert bool(runner.engine.runs_on.slices) == bool(budget)
     assert (masks[0].any(), (masks[0] == masks[1]).mean() > 0.99999) == (True, True)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from maskscope.interop.system.errors import InputError
-from maskscope.models.onnx.choices import Choices, ModelRequest
+from maskscope.models.onnx.choices import Choices, OnnxSpec
 from maskscope.models.onnx.description import Description, Plan, survey
 from maskscope.models.onnx.header import Header, Tensor
 from maskscope.models.onnx.output_values import colour_bars
@@ -28,7 +28,7 @@ def tensors(shapes):
 def plan(inputs, outputs=None, **said):
     inputs = inputs if isinstance(inputs, dict) else {"x": inputs}
     header = Header(tensors(inputs), tensors(outputs or {"y": None}), 17, {}, {})
-    return Plan(ModelRequest(Path("m.onnx"), Choices(**said)), header, (), (), {})
+    return Plan(OnnxSpec(Path("m.onnx"), Choices(**said)), header, (), (), {})
 
 
 def describe(inputs, answers, **said):
@@ -265,9 +265,7 @@ def test_an_auxiliary_head_is_no_detector_and_the_user_has_the_last_word():
 
 
 def test_a_range_holds_for_the_kind_that_it_was_given_with():
-    request = ModelRequest(
-        Path("m.onnx"), Choices(kind="scalar", range=(0, 9)), Choices(kind="mask")
-    )
+    request = OnnxSpec(Path("m.onnx"), Choices(kind="scalar", range=(0, 9)), Choices(kind="mask"))
     assert replace(plan(PICTURE), request=request).recipe.choices.range is None
 
 

@@ -10,7 +10,7 @@ import pytest
 from maskscope.interop.profiling.meter import Meter
 from maskscope.interop.system.errors import InputError
 from maskscope.models.backends.host import HostBackend
-from maskscope.models.onnx.choices import Choices, ModelRequest
+from maskscope.models.onnx.choices import Choices, OnnxSpec
 from maskscope.models.onnx.description import Plan
 from maskscope.models.onnx.labels import read_labels
 from maskscope.models.onnx.report import origin_of
@@ -65,7 +65,7 @@ def toml(tmp_path):
 
 
 def described(path, **said):
-    return HostSegmenter(ModelRequest(path, Choices(**said)), HostBackend(), Meter()).model
+    return HostSegmenter(OnnxSpec(path, Choices(**said)), HostBackend(), Meter()).model
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -144,7 +144,7 @@ def test_what_saving_drops_stays_as_a_comment(model, toml):
 def test_a_broken_toml_file_is_named_and_never_overwritten(model, toml, text, cause):
     toml.write_text(text)
     for attempt in (
-        lambda: Plan.read(ModelRequest(model)),
+        lambda: Plan.read(OnnxSpec(model)),
         lambda: write_sidecar(model, Choices()),
     ):
         with pytest.raises(InputError, match=cause):
@@ -159,7 +159,7 @@ def test_flags_win_over_the_toml_file_and_that_over_what_came_with_the_model(tmp
     config = {"image_mean": 9, "image_std": 9, "size": {"height": 24, "width": 32}}
     (tmp_path / "preprocessor_config.json").write_text(json.dumps(config))
     toml.write_text("mean = 2\nstd = 2")
-    plan = Plan.read(ModelRequest(model, Choices(std=(3,))))
+    plan = Plan.read(OnnxSpec(model, Choices(std=(3,))))
     assert (plan.inputs.picture.size, plan.how) == ((32, 24), Preprocessing(1, (2,), (3,)))
     assert [origin_of(plan, key) for key in ("size", "scale", "mean", "std", "fit")] == [
         *("preprocessor_config.json", "the ONNX metadata", "m.maskscope.toml"),
@@ -267,12 +267,12 @@ def test_weights_that_are_missing_or_elsewhere_are_refused(tmp_path, location, l
     path = with_weights(tmp_path / "model", location.format(outside=outside), length)
     (path.parent / "link").symlink_to(outside)
     with pytest.raises(InputError, match=cause):
-        Plan.read(ModelRequest(path))
+        Plan.read(OnnxSpec(path))
 
 
 def test_weights_too_large_for_memory_are_refused_before_they_are_read(tmp_path):
     path = with_weights(tmp_path)
     os.truncate(tmp_path / "m.data", 8 * 10**12)  # sparse
     with pytest.raises(InputError, match=r"too large for memory: its weights take 8,000\.0 GB"):
-        Plan.read(ModelRequest(path))
+        Plan.read(OnnxSpec(path))
     (tmp_path / "m.data").unlink()

@@ -8,7 +8,7 @@ import pytest
 from maskscope.interop.frames.picture import Picture
 from maskscope.interop.system.errors import InputError
 from maskscope.models.preprocessing.input_spec import Fit, Resize
-from maskscope.models.tracking.work import Cue, Work
+from maskscope.models.tracking.annotations import Annotations, FrameContext
 from support import models
 from support.scores import result_of
 
@@ -104,15 +104,17 @@ def test_state_is_fed_back_once_a_frame_and_starts_anew_after_a_seek(
         models.write_counter(tmp_path / "free.onnx") if is_free else fixed,
         input="src" if is_free else "x",
     )
-    work = Work()
+    annotations = Annotations()
 
-    def count(index, cue=None):
-        return runner.decoded(replace(picture, index=index), cue or Cue(work))[0].max()
+    def count(index, frame_context=None):
+        return runner.decoded(
+            replace(picture, index=index), frame_context or FrameContext(annotations)
+        )[0].max()
 
     assert [count(index) for index in (0, 1, 2, 2, 2, 3)] == [1, 2, 3, 3, 3, 4]
-    assert count(7, Cue(work, 1, follows=True)) == 5  # frames were dropped
-    assert [count(20), count(21), count(0, Cue(work, 1, follows=True))] == [1, 2, 1]
-    assert count(1, Cue(Work())) == 1  # another source
+    assert count(7, FrameContext(annotations, 1, follows=True)) == 5  # frames were dropped
+    assert [count(20), count(21), count(0, FrameContext(annotations, 1, follows=True))] == [1, 2, 1]
+    assert count(1, FrameContext(Annotations())) == 1  # another source
 
 
 def test_a_free_state_at_a_stride_finds_its_size(load, write, picture):
@@ -124,10 +126,15 @@ def test_a_free_state_at_a_stride_finds_its_size(load, write, picture):
 
 
 def test_a_value_may_change_the_shapes_of_output_and_state(load, tmp_path, picture):
-    runner, cue = load(models.write_counter(tmp_path / "m.onnx"), size=(32, 24)), Cue(Work())
+    runner, frame_context = (
+        load(models.write_counter(tmp_path / "m.onnx"), size=(32, 24)),
+        FrameContext(Annotations()),
+    )
     for n, (ratio, shape) in enumerate([(1, (24, 32)), (0.25, (6, 8)), (2, (48, 64))]):
         runner.tune(values={"downsample_ratio": (ratio,)})
-        first, second = (runner.decoded(replace(picture, index=2 * n + k), cue)[0] for k in (0, 1))
+        first, second = (
+            runner.decoded(replace(picture, index=2 * n + k), frame_context)[0] for k in (0, 1)
+        )
         assert (second.shape, first.max(), second.min()) == (shape, 1, 2)
 
 

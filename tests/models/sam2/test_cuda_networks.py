@@ -20,8 +20,8 @@ from maskscope.models.sam2.bank import Place, Recall
 from maskscope.models.sam2.checkpoint import Checkpoint
 from maskscope.models.sam2.fused.network import FusedNetwork
 from maskscope.models.sam2.graphs.network import GraphNetwork
-from maskscope.models.sam2.network import Turn
-from maskscope.models.sam2.request import SamRequest
+from maskscope.models.sam2.network import ObjectQuery
+from maskscope.models.sam2.request import SamSpec
 from maskscope.models.tracking.history import Mask, Origin
 from maskscope.models.tracking.prompts import MAX_POINTS, Point, Prompt
 from support.device import to_host
@@ -71,15 +71,15 @@ def steps(network, read):
 
     network.encode(FIRST)
     for n, prompt in enumerate(PROMPTS):
-        segment(f"prompt {n}", [Turn(prompt, place=Place(n, n))])
+        segment(f"prompt {n}", [ObjectQuery(prompt, place=Place(n, n))])
     kept = Mask.of(read(network.shown[0]), read(network.verdicts[0]), Origin(0, 0))
     network.relearn(kept, Place(7, None))
     network.encode(LATER)
     correction = Prompt(LATER, (Point(100, 100, include=False),), is_correction=True)
     turns = [
-        Turn(None, Recall([(0, 0)], [], False), Place(10, 10)),
-        Turn(None, Recall([(1, 0), (1, 1)], [(1, 0.1), (1, 0.6)], False), Place(11, 11)),
-        Turn(correction, Recall([(3, 0), (7, 1), (0, 2)], [(3, 0.2)], False), Place(12, 12)),
+        ObjectQuery(None, Recall([(0, 0)], [], False), Place(10, 10)),
+        ObjectQuery(None, Recall([(1, 0), (1, 1)], [(1, 0.1), (1, 0.6)], False), Place(11, 11)),
+        ObjectQuery(correction, Recall([(3, 0), (7, 1), (0, 2)], [(3, 0.2)], False), Place(12, 12)),
     ]
     segment("tracking", turns)
     return found
@@ -143,7 +143,7 @@ def test_the_encoders_of_the_base_and_large_models(stream, tiny, tmp_path, width
     fused = FusedNetwork(weights, 352, DeviceWorkspace(CudaBackend(stream)))
     for network in (graphs, fused):
         network.encode(FIRST)
-        network.segment([Turn(PROMPTS[0])])
+        network.segment([ObjectQuery(PROMPTS[0])])
     ours = to_host(stream, fused._conditioned[: 22 * 22])
     expected = graphs._arrays["conditioned"] + weights["prompt_encoder.no_mask_embed.weight"]
     assert np.linalg.norm(ours - expected) / np.linalg.norm(expected) < 1e-2
@@ -151,7 +151,7 @@ def test_the_encoders_of_the_base_and_large_models(stream, tiny, tmp_path, width
 
 def test_tracking_allocates_nothing_and_builds_nothing_for_more_objects(gpu, tiny, monkeypatch):
     pictures = [replace(FIRST, index=n) for n in range(12)]
-    with driver(SamRequest(tiny, 256), gpu) as sam:
+    with driver(SamSpec(tiny, 256), gpu) as sam:
         sam.play(with_boxes(pictures[0], dict.fromkeys(range(1, 9), RED)), pictures)
         for call in ("cuMemAlloc", "cuGraphInstantiate", "cuModuleLoadData", "cuCtxSynchronize"):
             monkeypatch.setattr(cu, call, None)

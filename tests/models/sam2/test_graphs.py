@@ -12,7 +12,7 @@ from maskscope.models.sam2.checkpoint import Checkpoint
 from maskscope.models.sam2.graphs.builder import SamBuilder
 from maskscope.models.sam2.graphs.network import outputs_of
 from maskscope.models.sam2.graphs.stages import STAGES
-from maskscope.models.sam2.network import Turn
+from maskscope.models.sam2.network import ObjectQuery
 from maskscope.models.sam2.tokens import PromptEncoder
 from maskscope.models.tracking.prompts import Point, Prompt
 from support import sam2_reference, sam2_weights
@@ -102,7 +102,7 @@ def test_the_prompt_encoder_and_mask_decoder(tiny, reference, stage, encoded, pr
         fine=encoded["fine"],
         finest=encoded["finest"],
         prompt=PromptEncoder(Checkpoint(tiny), SIZE).tokens(given),
-        rule=Turn(given).rule,
+        rule=ObjectQuery(given).rule,
     )
     assert_close(ours["logits"], theirs.pred_masks)
     assert_close(ours["pointer"], theirs.object_pointer)

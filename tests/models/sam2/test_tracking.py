@@ -11,7 +11,7 @@ from maskscope.app.projects.editor import Editor
 from maskscope.interop.frames.picture import Picture
 from maskscope.interop.frames.rgba import to_rgba
 from maskscope.models.sam2.graphs.network import GraphNetwork
-from maskscope.models.sam2.request import SamRequest
+from maskscope.models.sam2.request import SamSpec
 from maskscope.models.tracking.prompts import Point
 from support import sam2_reference, tracking
 from support.tracking import DAVIS, driver, iou, mean_iou, read_all, read_truth, with_boxes
@@ -30,13 +30,13 @@ def clip():
 
 @pytest.fixture(scope="module")
 def cpu(tiny):
-    with driver(SamRequest(tiny, SIZE)) as opened:
+    with driver(SamSpec(tiny, SIZE)) as opened:
         yield opened
 
 
 @pytest.fixture(scope="module")
 def cuda(tiny, gpu):
-    with driver(SamRequest(tiny, SIZE, "float32"), gpu) as opened:
+    with driver(SamSpec(tiny, SIZE, "float32"), gpu) as opened:
         yield opened
 
 
@@ -129,11 +129,11 @@ def test_a_correction_reuses_its_frames_attention_with_the_same_result(sam, clip
         editor = with_boxes(clip[0], {1: RED})
         before = sam.play(editor, clip[:5])[-1]
         if hovers:  # the preview takes the place of what attention gave
-            editor.work.hover = editor.prompt_with(clip[4], YELLOW)
+            editor.annotations.hover = editor.prompt_with(clip[4], YELLOW)
             sam.labels(editor, clip[4])
         editor.select(editor.objects[0])
         editor.add(clip[4], replace(middle_of(before), include=False))
-        editor.work.hover, stages[:] = None, []
+        editor.annotations.hover, stages[:] = None, []
         results.append(sam.labels(editor, clip[4], length=5))
         if sam.engine.backend == "cpu":  # the kernels just compute it again
             assert ("attention" in stages) == hovers
@@ -155,7 +155,7 @@ def test_frames_before_an_anchor_follow_it_when_it_changes(sam, clip):
     sam.play(editor, clip[3::-1], -1)
     editor.add(clip[3], (85, 65, 155, 165))
     assert sam.labels(editor, clip[2])[170, 260] == 1
-    assert editor.mask(editor.selected, 2).is_outdated(editor.work.scene, editor.selected, 2)
+    assert editor.mask(editor.selected, 2).is_outdated(editor.annotations.scene, editor.selected, 2)
     assert [(m[170, 260], m[105, 120]) for m in sam.play(editor, clip[1:3])] == [(0, 1)] * 2
 
 
@@ -176,13 +176,18 @@ def test_an_object_that_leaves_is_out_of_sight_and_is_found_again(sam, clip):
     seen = [editor.mask(editor.objects[0], n).in_sight for n in range(8)]
     assert seen == [mask.any() for mask in labels] == [n not in (3, 4) for n in range(8)]
     assert iou(labels[7] == 1, red_balloon(clip[7])) > 0.85
-    assert editor.work.history.marks(editor.work.scene, 9).tolist()[2:6] == [1, 3, 1, 3]
+    assert editor.annotations.history.marks(editor.annotations.scene, 9).tolist()[2:6] == [
+        1,
+        3,
+        1,
+        3,
+    ]
 
 
 def test_another_engine_carries_on_from_the_prompts_and_the_history(sam, tiny, clip):
     editor = with_boxes(clip[0], {1: RED})
     first = sam.play(editor, clip[:4])
-    with driver(SamRequest(tiny, 384)) as other:
+    with driver(SamSpec(tiny, 384)) as other:
         assert iou(other.labels(editor, clip[3]) == 1, first[3] == 1) > 0.97
         for picture in (clip[4], clip[5], clip[20]):
             assert iou(other.labels(editor, picture) == 1, red_balloon(picture)) > 0.85
@@ -219,7 +224,7 @@ def test_the_candidates_of_a_click_differ_and_come_round_again(sam, clip):
 @pytest.mark.parametrize("name", DAVIS)
 def test_float16_is_as_accurate_as_transformers_on_davis(gpu, tiny, data, name):
     (box, expected), pictures = DAVIS[name], read_all(data / "tracking" / name / "frames")
-    with driver(SamRequest(tiny), gpu) as sam:
+    with driver(SamSpec(tiny), gpu) as sam:
         assert (sam.engine.model.precision, sam.engine.notes) == ("float16", ())
         labels = sam.play(with_boxes(pictures[0], {1: box}), pictures)
     assert mean_iou(labels, read_truth(data / "tracking" / name)) == pytest.approx(

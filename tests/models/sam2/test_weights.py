@@ -19,7 +19,7 @@ from support.running import environment
 FETCH = """
 from maskscope.models.sam2 import request
 try:
-    print(len(request.SamRequest().fetch(print).blocks), "blocks")
+    print(len(request.SamSpec().fetch(print).blocks), "blocks")
 except Exception as error:
     print(repr(error))
 """

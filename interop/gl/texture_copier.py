@@ -16,7 +16,7 @@ from maskscope.interop.gl.context import reuse_program
 from maskscope.interop.gl.images import packing_into, texture_bound
 from maskscope.interop.system.errors import MaskscopeError
 
-_SHADER = Path(__file__).with_name("relay.vert")
+_SHADER = Path(__file__).with_name("texture_copier.vert")
 _RUN = 16  # texels to a vertex
 
 
@@ -40,7 +40,7 @@ def _program(gl: Any) -> int:
     return int(program)
 
 
-class Relay:
+class TextureCopier:
     """For a `GlObject` to use after its `enter`. GL's state is left as it was."""
 
     def __init__(self, gl: Any, texture: int, pixels: int) -> None:

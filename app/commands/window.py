@@ -7,8 +7,8 @@ from contextlib import ExitStack, closing
 
 from imgui_bundle import imgui
 
-from maskscope.app.commands.leaving import within_patience
-from maskscope.app.commands.rig import (
+from maskscope.app.commands.forced_exit import exit_if_stuck
+from maskscope.app.commands.headless import (
     first_document,
     first_truth,
     on_demand,
@@ -20,9 +20,9 @@ from maskscope.app.options.settings import Settings
 from maskscope.app.runtime.console import ProgressLine, tell
 from maskscope.app.runtime.machine import Machine
 from maskscope.app.session.session import Session
-from maskscope.app.ui.layout import Layout
 from maskscope.app.ui.screen import SIZE, Screen
 from maskscope.app.ui.widgets import printable
+from maskscope.app.ui.window_geometry import WindowGeometry
 from maskscope.interop.gl.window import WindowContext
 from maskscope.interop.system.errors import exit_code
 from maskscope.interop.system.files import config_folder
@@ -64,8 +64,8 @@ def run(settings: Settings, use_prime: bool) -> None:
             code = 0
         finally:
             context.glfw.hide_window(context.window)
-            tell(*session.secure())
-            ending.enter_context(within_patience(code))
+            tell(*session.save_and_stop())
+            ending.enter_context(exit_if_stuck(code))
 
 
 class _Loop:
@@ -82,7 +82,7 @@ class _Loop:
         self._woken = woken
         self._context, self._session, self._screen = context, session, screen
         self._settings = settings
-        self._layout = Layout(context, session.shelf.preferences)
+        self._geometry = WindowGeometry(context, session.documents.preferences)
         self._told: set[str] = set()
         self._title = ""
         self._spared: object = None  # the export that one wish to close has not ended
@@ -114,7 +114,7 @@ class _Loop:
                 self._redraw()
                 self._redraws += session.is_at_rest and not was_at_rest  # a message has gone
             session.swapped()
-        self._layout.save()
+        self._geometry.save()
 
     def _on_close(self, window: object) -> None:
         exports = self._session.exports
@@ -154,7 +154,7 @@ class _Loop:
         """The title and standard error repeat what runs where, and what went wrong."""
         session = self._session
         self._progress(session.jobs.progress)
-        if session.switches.backend is None:
+        if session.runtime.backend is None:
             return
         errors = (message.text for message in session.messages if message.is_error)
         for line in (*session.remarks, *errors):
@@ -162,7 +162,7 @@ class _Loop:
                 self._told.add(line)
                 tell(line)
         name = session.position.source.name if session.position.source else ""
-        title = f"{name} [{session.switches.backend}, {session.display.route}] - maskscope"
+        title = f"{name} [{session.runtime.backend}, {session.display.route}] - maskscope"
         if title != self._title:
             self._title = title
             self._context.glfw.set_window_title(self._context.window, printable(title))

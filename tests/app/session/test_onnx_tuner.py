@@ -11,7 +11,7 @@ from maskscope.app.commands.shot import draw_window
 from maskscope.app.ui import widgets
 from maskscope.app.ui.pages import Page
 from maskscope.app.ui.screen import Screen
-from maskscope.models.onnx.choices import Choices, ModelRequest
+from maskscope.models.onnx.choices import Choices, OnnxSpec
 from maskscope.models.preprocessing.input_spec import Fit
 from support import models
 from support.running import eventually
@@ -22,7 +22,7 @@ from support.sessions import running, settle
 def session(context, tmp_path, backend):
     """A red picture, so that class 0 wins."""
     Image.new("RGB", (64, 48), "red").save(tmp_path / "red.png")
-    model = ModelRequest(models.write_linear(tmp_path / "m.onnx"), Choices(std=(2,)))
+    model = OnnxSpec(models.write_linear(tmp_path / "m.onnx"), Choices(std=(2,)))
     with running(context, source=str(tmp_path / "red.png"), model=model, backend=backend) as opened:
         yield opened
 
@@ -46,11 +46,11 @@ def test_a_change_shows_at_once_and_is_saved_for_later_runs(session, context, tm
     session.tuner.type_in("mean", "1, -1, 0")
     session.tuner.type_in("std", "0")
     assert (said(session).startswith("Std takes"), winner(session)) == (True, 1)
-    session.switches.choose_backend("cpu")
+    session.runtime.choose_backend("cpu")
     assert winner(session) == 1
     session.tuner.save()
     assert said(session) == f"Saved {tmp_path / 'm.maskscope.toml'}"
-    later = {"source": str(tmp_path / "red.png"), "model": ModelRequest(tmp_path / "m.onnx")}
+    later = {"source": str(tmp_path / "red.png"), "model": OnnxSpec(tmp_path / "m.onnx")}
     with running(context, **later) as again:
         model = again.tuner.model
         assert (winner(again), model.plan.how.std, model.doubts) == (1, (2,), ())
@@ -104,7 +104,7 @@ def test_a_decoder_sets_the_source_aside_and_the_next_model_brings_it_back(sessi
 
 def test_the_setup_page_matches_its_reference(match_reference, context, balloons):
     said = Choices(crop=(200, 40, 1100, 560), fit=Fit.LETTERBOX)
-    with running(context, model=ModelRequest(balloons, said), backend="cpu", start=60) as session:
+    with running(context, model=OnnxSpec(balloons, said), backend="cpu", start=60) as session:
         session.tuner.shows_input = True
         settle(session)
         match_reference("window-setup", draw_window(session, Page.SETUP))

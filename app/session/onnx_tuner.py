@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from maskscope.app.playback.pipeline import Pipeline
-from maskscope.app.session.switches import Switches
+from maskscope.app.session.runtime_controller import RuntimeController
 from maskscope.interop.system.errors import InputError
 from maskscope.interop.system.files import stamp_of
 from maskscope.models.onnx.choices import (
@@ -15,7 +15,7 @@ from maskscope.models.onnx.choices import (
     OF_ONE_KIND,
     OF_ONE_OUTPUT,
     Choices,
-    ModelRequest,
+    OnnxSpec,
     parse,
 )
 from maskscope.models.onnx.description import Description
@@ -25,14 +25,14 @@ from maskscope.models.onnx.sidecar import sidecar_of, write_sidecar
 _LOOK_EVERY_S = 0.5
 
 
-class Tuner:
+class OnnxTuner:
     """Belongs to the GL thread. `refuse` gets the reason for a refused change."""
 
     def __init__(
-        self, switches: Switches, pipeline: Pipeline, refuse: Callable[[str], None]
+        self, runtime: RuntimeController, pipeline: Pipeline, refuse: Callable[[str], None]
     ) -> None:
         self.shows_input = False
-        self._switches, self._pipeline, self._refuse = switches, pipeline, refuse
+        self._runtime, self._pipeline, self._refuse = runtime, pipeline, refuse
         self._sent: tuple[Description | None, bool] = None, False
         self._is_due = False
         self._looked_at = time.monotonic()
@@ -41,13 +41,13 @@ class Tuner:
 
     @property
     def model(self) -> Description | None:
-        model = self._switches.model
+        model = self._runtime.model
         return model if isinstance(model, Description) else None
 
     @property
     def why_not(self) -> str:
         """Why nothing can be changed at present."""
-        if self._switches.is_busy:
+        if self._runtime.is_busy:
             return "A model is loading."
         return "" if self.model else "This is for an ONNX model; open one first."
 
@@ -64,10 +64,10 @@ class Tuner:
         stale = OF_ONE_OUTPUT if "tensor" in changes else OF_ONE_KIND if "kind" in changes else ()
         edited = edited.without(stale).under(Choices(**changes))
         if not changes.keys() <= LIVE:
-            self._switches.reload(lambda request: replace(request, edited=edited))
+            self._runtime.reload(lambda request: replace(request, edited=edited))
             return
         try:
-            self._switches.retune(model.retuned(edited))
+            self._runtime.retune(model.retuned(edited))
             self._is_due = True
         except InputError as error:
             self._refuse(str(error))
@@ -81,13 +81,13 @@ class Tuner:
     def use_labels(self, path: Path) -> None:
         """For the model that runs once those that are loading have loaded."""
 
-        def named(request: ModelRequest) -> ModelRequest:
+        def named(request: OnnxSpec) -> OnnxSpec:
             return replace(request, edited=replace(request.edited, labels=read_labels(path)))
 
-        self._switches.reload(named)
+        self._runtime.reload(named)
 
     def revert(self) -> None:
-        self._switches.reload(lambda request: replace(request, edited=Choices()))
+        self._runtime.reload(lambda request: replace(request, edited=Choices()))
 
     def save(self) -> None:
         """From then on the file speaks for the project, the command line and the panel."""
@@ -95,11 +95,11 @@ class Tuner:
             return
         path = model.request.path
 
-        def saved(request: ModelRequest) -> ModelRequest:
+        def saved(request: OnnxSpec) -> OnnxSpec:
             write_sidecar(path, model.plan.to_keep())
-            return ModelRequest(path, title=request.title, address=request.address)
+            return OnnxSpec(path, title=request.title, address=request.address)
 
-        self._switches.reload(saved, f"Saved {sidecar_of(path)}")
+        self._runtime.reload(saved, f"Saved {sidecar_of(path)}")
 
     def update(self, picture_size: tuple[int, int]) -> None:
         """Call before each redraw."""
@@ -111,7 +111,7 @@ class Tuner:
             self._is_due |= self.shows_input
             self._sent = model, self.shows_input
             if model:
-                self._switches.tune(model, self.shows_input)
+                self._runtime.tune(model, self.shows_input)
         # One at a time: a drag would otherwise cancel each frame before it shows.
         if self._is_due:
             position = self._pipeline.position()
@@ -128,4 +128,4 @@ class Tuner:
         is_settled, self._found = stamps == self._found, stamps
         if is_settled and stamps[request.path] and stamps not in (model.plan.stamps, self._tried):
             self._tried = stamps
-            self._switches.reload(lambda request: request, f"Reloaded {request.name}")
+            self._runtime.reload(lambda request: request, f"Reloaded {request.name}")

@@ -11,7 +11,7 @@ from maskscope.interop.cuda.stream import Argument
 from maskscope.models.nn.program import Program
 from maskscope.models.sam2.bank import ANCHORS, Place, Recall, Shape
 from maskscope.models.sam2.checkpoint import Checkpoint
-from maskscope.models.sam2.network import CANDIDATES, Turn
+from maskscope.models.sam2.network import CANDIDATES, ObjectQuery
 
 _KERNELS = Path(__file__).with_name("objects.cu")
 _NOTHING, _NOWHERE = Recall([], [], is_full=False), Place(0, None)
@@ -28,8 +28,8 @@ def macros(weights: Checkpoint) -> dict[str, int]:
     }
 
 
-class Orders:
-    """Packs turns as the `Order`s of objects.cu."""
+class KernelParameters:
+    """Packs queries as the `Parameters` of objects.cu."""
 
     def __init__(self, weights: Checkpoint) -> None:
         self._memories, self._pointers = (macros(weights)[n] for n in ("MEMORIES", "POINTERS"))
@@ -38,18 +38,18 @@ class Orders:
         )
         self.size = self._layout.size
 
-    def pack(self, turns: Sequence[Turn]) -> HostArray:
-        return np.frombuffer(b"".join(map(self._order, turns)), np.uint8)
+    def pack(self, queries: Sequence[ObjectQuery]) -> HostArray:
+        return np.frombuffer(b"".join(map(self._parameters_of, queries)), np.uint8)
 
-    def _order(self, turn: Turn) -> bytes:
-        recall, place = turn.recall or _NOTHING, turn.place or _NOWHERE
+    def _parameters_of(self, query: ObjectQuery) -> bytes:
+        recall, place = query.recall or _NOTHING, query.place or _NOWHERE
         return self._layout.pack(
             *(len(recall.memories), len(recall.pointers)),
             *(place.memory, -1 if place.pointer is None else place.pointer),
-            turn.prompt is not None,
+            query.prompt is not None,
             *_slots_then_ages(recall.memories, self._memories),
             *_slots_then_ages(recall.pointers, self._pointers),
-            *turn.rule.tolist(),
+            *query.rule.tolist(),
         )
 
 
@@ -61,8 +61,8 @@ def _slots_then_ages(pairs: Sequence[tuple[int, float]], room: int) -> tuple[flo
 class Batch:
     """The objects that a graph is recorded for."""
 
-    def __init__(self, p: Program[Checkpoint], orders: DeviceArray, side: int) -> None:
-        self.orders, self.size = orders, orders.shape[0]
+    def __init__(self, p: Program[Checkpoint], parameters: DeviceArray, side: int) -> None:
+        self.parameters, self.size = parameters, parameters.shape[0]
         self.side, self.tokens = side, side * side
         self.macros = macros(p.weights)
         self._program = p

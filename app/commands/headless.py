@@ -13,15 +13,15 @@ from typing import TypeVar
 
 from maskscope.app.commands.trace import metering
 from maskscope.app.media.blank import BlankSource
-from maskscope.app.media.live import Patience
+from maskscope.app.media.live import Timeouts
 from maskscope.app.media.opening import DEMOS, GL_DEMO, open_source
 from maskscope.app.media.source import GPU_DECODER, Source
 from maskscope.app.options.settings import Settings
 from maskscope.app.playback.pipeline import Pipeline
 from maskscope.app.projects.document import Document
 from maskscope.app.projects.editor import GivenPrompt
-from maskscope.app.runtime.checks import Check
 from maskscope.app.runtime.console import Bar, Counting, ProgressLine, progress_bar, tell
+from maskscope.app.runtime.cpu_check import CpuCheck
 from maskscope.app.runtime.engine import Engine
 from maskscope.app.runtime.machine import Machine
 from maskscope.app.scoring.truth import Truth
@@ -35,20 +35,20 @@ from maskscope.interop.profiling.meter import Meter
 from maskscope.interop.system.errors import InputError, UnavailableError
 from maskscope.models.backends.backend import CancelledError
 from maskscope.models.backends.host import HostBackend
-from maskscope.models.onnx.choices import ModelRequest
+from maskscope.models.onnx.choices import OnnxSpec
 from maskscope.models.onnx.description import Description
 from maskscope.models.onnx.segmenter import HostSegmenter
 from maskscope.models.preprocessing.input_spec import Preprocessing
 from maskscope.models.sam2.checkpoint import Checkpoint
-from maskscope.models.sam2.request import SamModel, SamRequest
+from maskscope.models.sam2.request import SamModel, SamSpec
+from maskscope.models.tracking.annotations import Annotations
 from maskscope.models.tracking.history import PASSING_BYTES, History
 from maskscope.models.tracking.prompts import TrackedObject
-from maskscope.models.tracking.work import Work
 from maskscope.render.display import Display
 from maskscope.render.style import Style
 
 _Context = TypeVar("_Context", bound=GlContext)
-_UNATTENDED = Patience(in_all=60)  # a script must not wait for ever on a stream that is gone
+_UNATTENDED = Timeouts(in_all=60)  # a script must not wait for ever on a stream that is gone
 _SAVE_EVERY = 32  # frames
 _GIVE_PROMPT = "give a --point or a --box, or another --model"
 
@@ -62,18 +62,18 @@ def open_inputs(
     settings: Settings, stack: ExitStack, context: Callable[[], GlContext], attended: bool = False
 ) -> tuple[Source, Picture]:
     model, source = settings.model, settings.source
-    if isinstance(model, SamRequest) and isinstance(model.origin, Path):
+    if isinstance(model, SamSpec) and isinstance(model.origin, Path):
         Checkpoint(model.origin)
     if source is None:
-        assert isinstance(model, ModelRequest)
+        assert isinstance(model, OnnxSpec)
         size = HostSegmenter(model, HostBackend(), Meter()).model.output_size
         blank = BlankSource(size, settings.start + (settings.frames or 1))
         return blank, blank.frame(settings.start)
-    wishes = settings.live if attended else replace(settings.live, patience=_UNATTENDED)
+    live_options = settings.live if attended else replace(settings.live, timeouts=_UNATTENDED)
     new_context = context().offer_another() if source == GL_DEMO else None
-    opened, first = open_source(source, settings.start, wishes, new_context)
+    opened, first = open_source(source, settings.start, live_options, new_context)
     stack.callback(opened.close)
-    crop = model.given.crop if isinstance(model, ModelRequest) else None
+    crop = model.given.crop if isinstance(model, OnnxSpec) else None
     if crop and (crop[2] > first.size[0] or crop[3] > first.size[1]):
         raise Preprocessing(crop=crop).misfit(first.size)
     return opened, first
@@ -86,7 +86,7 @@ def first_truth(settings: Settings, source: Source) -> Truth | None:
 def first_document(
     settings: Settings, source: Source, first: Picture, home: Path | None = None
 ) -> Document:
-    """From the project and the command line, or else the demo's. `home` is as in `Found.open`."""
+    """Makes the document from the project and the command line, or else from the demo."""
     prompts, project = settings.prompts, settings.project
     if settings.tracks and settings.source and not (prompts or project):
         prompts = (GivenPrompt(1, DEMOS[settings.source](first.index)),)
@@ -111,7 +111,7 @@ def first_document(
 def require_masks(settings: Settings, document: Document) -> None:
     if settings.model is None:
         raise InputError("There are no masks without a model; give one with --model.")
-    if isinstance(settings.model, SamRequest) and not document.editor.objects:
+    if isinstance(settings.model, SamSpec) and not document.editor.objects:
         raise InputError(f"SAM 2.1 has nothing to track; {_GIVE_PROMPT}.")
 
 
@@ -128,7 +128,7 @@ def open_window(size: tuple[int, int], use_prime: bool) -> WindowContext:
 
 
 @dataclass(frozen=True)
-class Rig:
+class HeadlessRun:
     """For the commands that have no window."""
 
     settings: Settings
@@ -157,8 +157,8 @@ class Rig:
 
     def start(self, frames: int | None) -> None:
         """With no mask history and a first picture that seems new, so that all is computed."""
-        work = Work(self.document.editor.work.scene)
-        self.pipeline.set_source(self.source, replace(self.first), frames, work=work)
+        annotations = Annotations(self.document.editor.annotations.scene)
+        self.pipeline.set_source(self.source, replace(self.first), frames, annotations=annotations)
 
     def stop(self) -> None:
         """From any thread. `results` then raises `CancelledError`."""
@@ -174,20 +174,20 @@ class Rig:
         renews: bool = False,
         archives: bool = False,
     ) -> Generator[Result, None, None]:
-        """From the start, with a project's own masks. Close it before the rig.
+        """From the start, with a project's own masks. Close it first.
 
         If it `renews`, those that are outdated are tracked again. If it `archives`, the document
         gets every new mask.
         """
-        work = replace(self.document.editor.work, keeps_masks=not renews)
+        annotations = replace(self.document.editor.annotations, keeps_masks=not renews)
         if not (archives := archives or self.settings.project is not None):
-            work.history = History(PASSING_BYTES * len(self.objects))
-        for anchor, part in backward_passes(work, self.objects, self.first.index):
+            annotations.history = History(PASSING_BYTES * len(self.objects))
+        for anchor, part in backward_passes(annotations, self.objects, self.first.index):
             count = anchor.index - self.first.index + 1
             with closing(self._play(anchor, count, part, -1, True)) as results:
                 for _ in self._counted(results, bar("Tracking backwards"), anchor.index, count):
                     pass
-        with closing(self._play(self.first, frames, work, step, archives)) as results:
+        with closing(self._play(self.first, frames, annotations, step, archives)) as results:
             yield from self._counted(results, bar(doing), self.first.index, frames)
 
     def _counted(
@@ -201,9 +201,14 @@ class Rig:
                 advance(abs(result.picture.index - start) + 1, total)
 
     def _play(
-        self, first: Picture, frames: int | None, work: Work, step: int, archives: bool
+        self,
+        first: Picture,
+        frames: int | None,
+        annotations: Annotations,
+        step: int,
+        archives: bool,
     ) -> Generator[Result, None, None]:
-        self.pipeline.set_source(self.source, first, frames, work=work, step=step)
+        self.pipeline.set_source(self.source, first, frames, annotations=annotations, step=step)
         with closing(self.pipeline.results()) as results:
             for count, result in enumerate(results, 1):
                 if self.stopped.is_set():
@@ -216,7 +221,9 @@ class Rig:
 
 
 @contextmanager
-def open_rig(settings: Settings, drawing: bool, needs_masks: bool = False) -> Iterator[Rig]:
+def open_headless(
+    settings: Settings, drawing: bool, needs_masks: bool = False
+) -> Iterator[HeadlessRun]:
     with ExitStack() as stack:
         meter = stack.enter_context(metering(settings.trace, samples=100_000))
         offscreen = on_demand(stack, offscreen_context)
@@ -227,7 +234,7 @@ def open_rig(settings: Settings, drawing: bool, needs_masks: bool = False) -> It
         tell(*document.remarks)
         if needs_masks := needs_masks or bool(truth):
             require_masks(settings, document)
-        if isinstance(request, SamRequest) and not document.editor.objects:
+        if isinstance(request, SamSpec) and not document.editor.objects:
             tell(f"Running no model, since SAM 2.1 has nothing to track; {_GIVE_PROMPT}.")
             request = None
         context = offscreen() if drawing else None
@@ -253,8 +260,8 @@ def open_rig(settings: Settings, drawing: bool, needs_masks: bool = False) -> It
             first = source.picture(first.index) or first
         tell(source.fallback, fallback, route_fallback, decoder_fallback, *engine.notes)
         tell(*(model.doubts if model else ()), *(truth.notes if truth else ()))
-        checked = Check(engine).run_beside(stack, tell)
-        yield Rig(
+        checked = CpuCheck(engine).run_beside(stack, tell)
+        yield HeadlessRun(
             settings,
             source,
             first,

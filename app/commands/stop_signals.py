@@ -13,7 +13,7 @@ _STOPS = [
 ]
 
 
-class Stopper:
+class StopSignals:
     """Without an `action`, and the second time, a stop is a `KeyboardInterrupt`."""
 
     def __init__(self) -> None:

@@ -7,7 +7,7 @@ _SMALLEST = (640, 420)
 _IN_REACH_PX = 80  # of its top edge, which must lie on a monitor
 
 
-class Layout:
+class WindowGeometry:
     """Made before the window shows."""
 
     def __init__(self, context: WindowContext, preferences: Preferences) -> None:

@@ -6,10 +6,10 @@ from functools import partial
 from pathlib import Path
 
 from maskscope.app.media.opening import names_no_file
-from maskscope.app.projects import claims
-from maskscope.app.projects.claims import Offer
-from maskscope.app.projects.document import Document, as_kept
-from maskscope.app.projects.keeper import Keeper
+from maskscope.app.projects import locks
+from maskscope.app.projects.autosaver import Autosaver
+from maskscope.app.projects.document import Document, as_stored
+from maskscope.app.projects.locks import RecoverableProject
 from maskscope.app.projects.sources import absolute, address_of
 from maskscope.app.runtime.engine import Model
 from maskscope.app.runtime.jobs import FILES, Jobs
@@ -22,30 +22,30 @@ from maskscope.render.style import Style
 LIVE = "A live source cannot be opened again, so nothing is saved. Record it with Export."
 
 
-class Shelf:
+class OpenDocuments:
     """Belongs to the GL thread. With no `home`, the config folder, nothing is saved unasked."""
 
     def __init__(self, home: Path | None, jobs: Jobs, messages: Messages) -> None:
         self.home, self.preferences = home, Preferences(home)
         self.current, self.is_live = Document(None), False
-        self.offers: list[Offer] = []
+        self.offers: list[RecoverableProject] = []
         self.is_offering = True
         self._jobs, self._messages = jobs, messages
-        self._keeper = Keeper(home, messages.post)
+        self._autosaver = Autosaver(home, messages.post)
         self._documents: list[Document] = []  # the newest last
         self._model: Model = None
-        self._scene = self.current.editor.work.scene
+        self._scene = self.current.editor.annotations.scene
 
     def look_for_offers(self) -> None:
         if home := self.home:
             self._jobs.submit(
-                FILES, "Starting", lambda: partial(setattr, self, "offers", claims.offers(home))
+                FILES, "Starting", lambda: partial(setattr, self, "offers", locks.offers(home))
             )
 
-    def decline(self, offer: Offer) -> None:
+    def decline(self, offer: RecoverableProject) -> None:
         assert self.home is not None
         self.offers.remove(offer)
-        self._jobs.submit(FILES, "Discarding", partial(claims.decline, self.home, offer))
+        self._jobs.submit(FILES, "Discarding", partial(locks.decline, self.home, offer))
 
     def of_source(self, text: str | None) -> Document | None:
         address = address_of(text)
@@ -70,20 +70,20 @@ class Shelf:
             self._model = None
         if not is_live:
             self._documents = [d for d in self._documents if d is not document] + [document]
-            self._keeper.watch(document, document.editor.work.scene if is_given else None)
+            self._autosaver.watch(document, document.editor.annotations.scene if is_given else None)
         self.offers = [offer for offer in self.offers if offer.path != document.path]
         self._note_recent(document)
 
     def _leave(self, document: Document) -> None:
-        document.editor.work.history.rest()
+        document.editor.annotations.history.rest()
         if document not in self._documents:
-            document.editor.work.history = History()
+            document.editor.annotations.history = History()
         elif not (document.path or document.editor.objects or document.editor.can_undo):
             self._documents.remove(document)
             self._jobs.submit(FILES, "Closing", partial(self._put_away, document))
 
     def _put_away(self, document: Document) -> None:
-        self._keeper.put_away(document)
+        self._autosaver.put_away(document)
 
     def _note_recent(self, document: Document) -> None:
         place = document.path if self.is_named(document) else document.source
@@ -93,19 +93,19 @@ class Shelf:
             )
 
     def is_named(self, document: Document) -> bool:
-        return bool(document.path) and not self._keeper.is_draft(document)
+        return bool(document.path) and not self._autosaver.is_draft(document)
 
     def update(self, model: Model, style: Style, frame: int | None) -> None:
         """A model counts once it has loaded, so that a project keeps one that is out of reach."""
         document, setup = self.current, self.current.setup
         if model is not self._model:
-            self._model, setup = model, replace(setup, model=as_kept(model) or setup.model)
+            self._model, setup = model, replace(setup, model=as_stored(model) or setup.model)
         if style != setup.style or frame not in (None, setup.frame):
             setup = replace(setup, style=style, frame=setup.frame if frame is None else frame)
         document.setup = setup
-        if (scene := document.editor.work.scene) is not self._scene:
+        if (scene := document.editor.annotations.scene) is not self._scene:
             self._scene = scene
-            self._keeper.hurry()
+            self._autosaver.hurry()
 
     def save_as(self, path: Path) -> None:
         document = self.current
@@ -115,7 +115,7 @@ class Shelf:
             self._messages.say(f"Saved {path}. Changes now go there as they are made.")
 
         def task() -> Callable[[], None]:
-            self._keeper.save_as(document, path)
+            self._autosaver.save_as(document, path)
             return done
 
         self._jobs.submit(FILES, f"Saving {path.name}", task)
@@ -132,4 +132,4 @@ class Shelf:
 
     def close(self) -> list[str]:
         """Gives what the user should know of the work's fate."""
-        return self._keeper.close()
+        return self._autosaver.close()

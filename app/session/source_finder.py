@@ -9,25 +9,25 @@ from pathlib import Path
 from maskscope.app.media.cameras.modes import Camera, Mode
 from maskscope.app.media.cameras.source import CameraSource, list_cameras
 from maskscope.app.media.clips import neighbour
-from maskscope.app.media.opening import CAMERA, LiveWishes
+from maskscope.app.media.opening import CAMERA, LiveOptions
 from maskscope.app.playback.pipeline import Pipeline
-from maskscope.app.projects.opening import Found
+from maskscope.app.projects.opening import LocatedProject
 from maskscope.app.projects.records import SUFFIX, is_project
 from maskscope.app.projects.sources import MissingSourceError, absolute, stem_of
 from maskscope.app.runtime.jobs import FILES, Jobs
-from maskscope.app.session.opener import Opener, Wish
-from maskscope.app.session.shelf import Shelf
+from maskscope.app.session.open_documents import OpenDocuments
+from maskscope.app.session.source_opener import OpenRequest, SourceOpener
 from maskscope.interop.system.errors import MaskscopeError
 from maskscope.interop.system.urls import is_url, public_name
 
 
-class Browser:
+class SourceFinder:
     """Belongs to the GL thread. What it finds comes out of the `opener`."""
 
     def __init__(
         self,
-        opener: Opener,
-        shelf: Shelf,
+        opener: SourceOpener,
+        documents: OpenDocuments,
         pipeline: Pipeline,
         jobs: Jobs,
         refuse: Callable[[str], None],
@@ -35,7 +35,7 @@ class Browser:
         """`refuse` may be called on any thread."""
         self.cameras: list[Camera] | None = None
         self.missing: MissingSourceError | None = None  # for the window to ask where it is
-        self._opener, self._shelf, self._pipeline = opener, shelf, pipeline
+        self._opener, self._documents, self._pipeline = opener, documents, pipeline
         self._jobs, self._refuse = jobs, refuse
         self._requests = 0  # a later one disowns a search that is under way
         self._aim: tuple[str | None, str] | None = None  # what was shown, and where steps led
@@ -45,16 +45,16 @@ class Browser:
         if is_project(text):
             self.open_project(Path(text))
         elif not (camera and self.camera_source(int(camera[1]) if camera[1] else None)):
-            self._open(Wish(text, public_name(text) if is_url(text) else Path(text).name))
+            self._open(OpenRequest(text, public_name(text) if is_url(text) else Path(text).name))
 
-    def _open(self, wish: Wish) -> None:
+    def _open(self, request: OpenRequest) -> None:
         self._requests += 1
-        if not wish.project and (known := self._shelf.of_source(wish.source)):
-            named = known.path if self._shelf.is_named(known) else None
-            project = Found(named, wish.source, known.setup) if named else None
-            wish = replace(wish, project=project, document=known, may_be_new=True)
+        if not request.project and (known := self._documents.of_source(request.source)):
+            named = known.path if self._documents.is_named(known) else None
+            project = LocatedProject(named, request.source, known.setup) if named else None
+            request = replace(request, project=project, document=known, may_be_new=True)
         try:
-            self._opener.open(wish)
+            self._opener.open(request)
         except MaskscopeError as error:
             self._refuse(str(error))
 
@@ -71,18 +71,18 @@ class Browser:
         self._search(f"Opening {path.name}", partial(self._find_project, path, elsewhere))
 
     def _find_project(self, path: Path, elsewhere: Path | None = None) -> Callable[[], None]:
-        if document := self._shelf.of_project(path):
-            found = Found(path, document.source, document.setup)
+        if document := self._documents.of_project(path):
+            found = LocatedProject(path, document.source, document.setup)
         else:
             try:
-                found = Found.at(path, str(elsewhere) if elsewhere else None)
+                found = LocatedProject.at(path, str(elsewhere) if elsewhere else None)
             except MissingSourceError as error:
                 return partial(setattr, self, "missing", error)
-        return partial(self._open, Wish(found.source, path.name, None, found, document))
+        return partial(self._open, OpenRequest(found.source, path.name, None, found, document))
 
     def step(self, direction: int) -> None:
         """Steps add up while one is under way, and lead past a clip that does not open."""
-        shown = self._shelf.current.address
+        shown = self._documents.current.address
 
         def find() -> Callable[[], None]:
             start = self._aim[1] if self._aim and self._aim[0] == shown else shown
@@ -93,17 +93,17 @@ class Browser:
 
     def _find_clip(self, clip: str) -> Callable[[], None]:
         """With its project, if one of its name lies beside it."""
-        project, wish = (
+        project, request = (
             Path(clip).with_name(f"{stem_of(clip)}{SUFFIX}"),
-            Wish(clip, Path(clip).name),
+            OpenRequest(clip, Path(clip).name),
         )
-        if os.path.isfile(project) and not self._shelf.of_source(clip):
+        if os.path.isfile(project) and not self._documents.of_source(clip):
             try:
-                found = Found.at(project)
-                wish = replace(wish, project=found if found.source == clip else None)
+                found = LocatedProject.at(project)
+                request = replace(request, project=found if found.source == clip else None)
             except MaskscopeError as error:
                 self._refuse(str(error))
-        return partial(self._open, wish)
+        return partial(self._open, request)
 
     def arrive(self) -> None:
         """Call when something has opened."""
@@ -127,8 +127,8 @@ class Browser:
         """For the one that is open, this changes its mode and keeps the objects."""
         source = self.camera_source(camera.number)
         if source is None:
-            wishes = LiveWishes(mode.spelling if mode else None)
-            self._open(Wish(f"camera:{camera.number}", camera.name, wishes))
+            live_options = LiveOptions(mode.spelling if mode else None)
+            self._open(OpenRequest(f"camera:{camera.number}", camera.name, live_options))
         elif mode:
             source.use_mode(mode)
             self._pipeline.play()

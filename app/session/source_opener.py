@@ -8,28 +8,28 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from maskscope.app.media.blank import BlankSource
-from maskscope.app.media.opening import GL_DEMO, LiveWishes, open_source
+from maskscope.app.media.opening import GL_DEMO, LiveOptions, open_source
 from maskscope.app.media.source import Source
 from maskscope.app.projects.document import Document
-from maskscope.app.projects.opening import Found
+from maskscope.app.projects.opening import LocatedProject
 from maskscope.app.projects.sources import changed
 from maskscope.interop.frames.picture import Picture
 from maskscope.interop.gl.context import GlContext
 
 
 @dataclass(frozen=True)
-class Wish:
+class OpenRequest:
     source: str | None  # None for a project whose model takes no picture
     name: str
-    live: LiveWishes | None = None
-    project: Found | None = None
+    live: LiveOptions | None = None
+    project: LocatedProject | None = None
     document: Document | None = None  # if the window has it already
     may_be_new: bool = False  # if the source has changed, it then opens without that document
 
 
 @dataclass(frozen=True)
 class Opened:
-    wish: Wish
+    request: OpenRequest
     source: Source
     first: Picture
     document: Document
@@ -41,18 +41,18 @@ class _Attempt:
     outcome: "Future[Opened]" = field(default_factory=Future)
 
 
-def _checked(wish: Wish) -> tuple[Wish, list[str]]:
+def _checked(request: OpenRequest) -> tuple[OpenRequest, list[str]]:
     """The source may have changed since the window last showed it."""
-    if wish.document is None or wish.document.fits_its_source():
-        return wish, []
-    if not wish.may_be_new:
-        raise changed(wish.source, wish.name)
-    return Wish(wish.source, wish.name), [
-        f"{wish.name} has changed, so its objects were set aside."
+    if request.document is None or request.document.fits_its_source():
+        return request, []
+    if not request.may_be_new:
+        raise changed(request.source, request.name)
+    return OpenRequest(request.source, request.name), [
+        f"{request.name} has changed, so its objects were set aside."
     ]
 
 
-class Opener:
+class SourceOpener:
     """Belongs to the GL thread. A new request takes the place of the one under way."""
 
     def __init__(self, context: GlContext, wake: Callable[[], None], home: Path | None) -> None:
@@ -64,14 +64,14 @@ class Opener:
     def busy(self) -> str | None:
         return f"Opening {self._attempt.name}" if self._attempt else None
 
-    def open(self, wish: Wish) -> None:
-        new_context = self._context.offer_another() if wish.source == GL_DEMO else None
+    def open(self, request: OpenRequest) -> None:
+        new_context = self._context.offer_another() if request.source == GL_DEMO else None
         self._abandon()
-        self._attempt = attempt = _Attempt(wish.name)
+        self._attempt = attempt = _Attempt(request.name)
 
         def work() -> None:
             try:
-                attempt.outcome.set_result(self._open(wish, new_context))
+                attempt.outcome.set_result(self._open(request, new_context))
             except Exception as error:
                 attempt.outcome.set_exception(error)
             if attempt is self._attempt:
@@ -81,22 +81,22 @@ class Opener:
         self._drawing += [thread] if new_context else []
         thread.start()
 
-    def _open(self, wish: Wish, new_context: Callable[[], GlContext] | None) -> Opened:
-        wish, remarks = _checked(wish)
-        project, blank = wish.project, BlankSource((1, 1))
+    def _open(self, request: OpenRequest, new_context: Callable[[], GlContext] | None) -> Opened:
+        request, remarks = _checked(request)
+        project, blank = request.project, BlankSource((1, 1))
         opened: tuple[Source, Picture] = blank, blank.frame(0)
-        if wish.source is not None:
+        if request.source is not None:
             start = project.setup.frame if project else 0
-            opened = open_source(wish.source, start, wish.live, new_context)
+            opened = open_source(request.source, start, request.live, new_context)
         with ExitStack() as rollback:
             rollback.callback(opened[0].close)
-            document = wish.document or (
-                project.open(opened[0], self._home) if project else Document(wish.source)
+            document = request.document or (
+                project.open(opened[0], self._home) if project else Document(request.source)
             )
             document.take_fingerprint()
             document.remarks += remarks
             rollback.pop_all()
-        return Opened(wish, *opened, document)
+        return Opened(request, *opened, document)
 
     def take(self) -> Opened | None:
         """Raises if it did not open."""
@@ -109,7 +109,7 @@ class Opener:
         def discard(outcome: "Future[Opened]") -> None:
             if not outcome.exception():
                 (opened := outcome.result()).source.close()
-                if opened.document is not opened.wish.document:
+                if opened.document is not opened.request.document:
                     opened.document.close()
 
         attempt, self._attempt = self._attempt, None

@@ -16,7 +16,7 @@ from maskscope.app.projects.document import Document
 from maskscope.app.projects.records import SUFFIX, Setup
 from maskscope.interop.system.errors import explain
 
-_PATIENCE_S = 20
+_TIMEOUT_S = 20
 
 
 class ChildExport:
@@ -96,7 +96,7 @@ class ChildExport:
 
     def close(self) -> None:
         self.stop()
-        self._thread.join(_PATIENCE_S)
+        self._thread.join(_TIMEOUT_S)
         if self._process and self._thread.is_alive():
             self._process.kill()
         self._thread.join()

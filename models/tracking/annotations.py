@@ -8,7 +8,7 @@ from maskscope.models.tracking.prompts import Prompt, Scene
 
 
 @dataclass(eq=False)
-class Work:
+class Annotations:
     """All that is known of one source. It outlives backends and models.
 
     One thread replaces `scene` and `hover`; the tracker reads each once a frame.
@@ -21,10 +21,10 @@ class Work:
 
 
 @dataclass(frozen=True)
-class Cue:
+class FrameContext:
     """How playback came to a picture."""
 
-    work: Work
+    annotations: Annotations
     heading: int = 0  # 1 while playing, −1 while playing backwards
     follows: bool = False  # the picture before it, though frames between may have been dropped
     length: int | None = None  # of the source

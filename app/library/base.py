@@ -21,7 +21,7 @@ class Array(Protocol):
     def __dlpack_device__(self) -> tuple[int, int]: ...
 
 
-class Guest:
+class LibraryObject:
     """Belongs to the thread that made it. Close it there, or use it in a `with` block."""
 
     def __init__(self, draws: bool) -> None:
@@ -45,7 +45,7 @@ class Guest:
                 logging.getLogger("maskscope").warning(note)
 
     @contextmanager
-    def _visit(self) -> Iterator[ExitStack]:
+    def _entered(self) -> Iterator[ExitStack]:
         """Leaves CUDA's and GL's state as they were. Gives the stack that `close` unwinds."""
         name, caller = type(self).__name__, threading.current_thread()
         if caller is not self._owner:
@@ -61,7 +61,7 @@ class Guest:
     @contextmanager
     def _building(self, device: int | None) -> Iterator[ExitStack]:
         """Sets `_machine`, and rolls back if the block fails."""
-        with self._visit() as parts, ExitStack() as rollback:
+        with self._entered() as parts, ExitStack() as rollback:
             rollback.push(parts)
             context = self._context or (BorrowedContext() if current_handle() else None)
             self._machine = parts.enter_context(closing(Machine(context, True, device)))
@@ -78,7 +78,7 @@ class Guest:
     def close(self) -> None:
         """Frees all that it holds. It may be called twice."""
         if self._parts is not None:
-            with self._visit() as parts:
+            with self._entered() as parts:
                 self._parts = None
                 parts.close()
 

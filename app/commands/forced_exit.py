@@ -9,23 +9,23 @@ from typing import NoReturn
 
 from maskscope.app.runtime.console import tell
 
-PATIENCE_S = 8.0
+TIMEOUT_S = 8.0
 
 
-def leave(code: int, last_words: str) -> NoReturn:
+def exit_now(code: int, message: str) -> NoReturn:
     """No destructor runs."""
     with suppress(OSError, ValueError):
-        tell(last_words)
+        tell(message)
         sys.stdout.flush()
         sys.stderr.flush()
     os._exit(code)
 
 
 @contextmanager
-def within_patience(code: int) -> Iterator[None]:
+def exit_if_stuck(code: int) -> Iterator[None]:
     """Neither a model that is loading nor one that hangs can be interrupted."""
     words = "Leaving a model that is still loading or running. The work was saved first."
-    timer = threading.Timer(PATIENCE_S, leave, (code, words))
+    timer = threading.Timer(TIMEOUT_S, exit_now, (code, words))
     timer.daemon = True
     timer.start()
     try:

@@ -8,7 +8,7 @@ from pathlib import Path
 from maskscope.app.media.source import CPU_DECODER, Source
 from maskscope.app.options.settings import Settings
 from maskscope.app.playback.pipeline import Pipeline
-from maskscope.app.runtime.checks import Check
+from maskscope.app.runtime.cpu_check import CpuCheck
 from maskscope.app.runtime.engine import Engine, Model, Request
 from maskscope.app.runtime.jobs import Jobs
 from maskscope.app.runtime.machine import BACKENDS, Machine
@@ -18,15 +18,15 @@ from maskscope.interop.system.errors import InputError
 from maskscope.models.backends.backend import Backend, Execution
 from maskscope.models.catalogue.download import Progress
 from maskscope.models.catalogue.onnx_models import locate
-from maskscope.models.onnx.choices import ModelRequest
+from maskscope.models.onnx.choices import OnnxSpec
 from maskscope.models.onnx.description import Description
-from maskscope.models.sam2.request import SamModel, SamRequest
+from maskscope.models.sam2.request import SamModel, SamSpec
 
 LANE, _CHECKS = "models", "checks"
 _Fatal = tuple[type[Exception], ...]
 
 
-class Switches:
+class RuntimeController:
     """Belongs to the GL thread. Each change is a job, and takes effect in its turn.
 
     `loaded` is told of each new engine: whether its classes are others, and what to say of it.
@@ -56,14 +56,14 @@ class Switches:
         self._source: Source | None = None
         self._request: Request = None
         self._engine: Engine | None = None
-        self._check: Check | None = None
+        self._check: CpuCheck | None = None
         self._warn = warn
-        self._sam = settings.model if isinstance(settings.model, SamRequest) else SamRequest()
+        self._sam = settings.model if isinstance(settings.model, SamSpec) else SamSpec()
 
     def start(self, then_play: bool) -> None:
         request = self._settings.model
         fatal: type[Exception] = Exception
-        if isinstance(request, SamRequest):
+        if isinstance(request, SamSpec):
             # The picture shows while SAM loads, and stays if its weights are out of reach.
             self._change_model("Starting", lambda: None, (Exception,))
             fatal = Exception if self._settings.frames else InputError
@@ -111,7 +111,7 @@ class Switches:
     def choose_backend(self, name: str) -> None:
         def task() -> Callable[[], None]:
             request = self._request
-            if isinstance(request, SamRequest):
+            if isinstance(request, SamSpec):
                 request = request.for_any_backend()
             return self._load(name, request)
 
@@ -131,20 +131,16 @@ class Switches:
     def use_onnx(self, text: str) -> None:
         """The command line's options hold for its model alone."""
 
-        def request(progress: Progress) -> ModelRequest:
+        def request(progress: Progress) -> OnnxSpec:
             found, given = locate(text, progress), self._settings.model
-            is_given = (
-                isinstance(given, ModelRequest) and given.path.resolve() == found.path.resolve()
-            )
-            return given if is_given and isinstance(given, ModelRequest) else found
+            is_given = isinstance(given, OnnxSpec) and given.path.resolve() == found.path.resolve()
+            return given if is_given and isinstance(given, OnnxSpec) else found
 
         self.use(f"Loading {Path(text).name}", request)
 
-    def reload(
-        self, change: Callable[[ModelRequest], ModelRequest], confirmation: str = ""
-    ) -> None:
-        def request() -> ModelRequest:
-            if not isinstance(self._request, ModelRequest):
+    def reload(self, change: Callable[[OnnxSpec], OnnxSpec], confirmation: str = "") -> None:
+        def request() -> OnnxSpec:
+            if not isinstance(self._request, OnnxSpec):
                 raise InputError("This is for an ONNX model; open one first.")
             return change(self._request)
 
@@ -166,10 +162,10 @@ class Switches:
     ) -> None:
         """As it last ran, but for what is given."""
 
-        def request() -> SamRequest:
+        def request() -> SamSpec:
             sam = self._sam
             wanted = origin or sam.origin, size or sam.size, precision or sam.precision
-            return SamRequest(*wanted).for_any_backend()
+            return SamSpec(*wanted).for_any_backend()
 
         self._change_model(_loading(request()), request)
 
@@ -207,9 +203,9 @@ class Switches:
         self._pipeline.set_engine(engine).result()
         heap.trim()
         self._wanted_backend, self._request, self._wanted_execution = backend, request, execution
-        self._sam = request if isinstance(request, SamRequest) else self._sam
+        self._sam = request if isinstance(request, SamSpec) else self._sam
         # The next job may close it before `finish`.
-        model, notes, check = engine.model, engine.notes, Check(engine)
+        model, notes, check = engine.model, engine.notes, CpuCheck(engine)
 
         def finish() -> None:
             before, other_classes = self.backend, _classes_of(model) != _classes_of(self.model)
@@ -230,7 +226,7 @@ class Switches:
 
         return finish
 
-    def _begin_check(self, check: Check) -> None:
+    def _begin_check(self, check: CpuCheck) -> None:
         def finish(warnings: list[str]) -> None:
             if check is self._check:
                 self.warnings = warnings

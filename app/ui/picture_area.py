@@ -17,7 +17,7 @@ _ZOOM_PER_NOTCH = 1.2
 _NOTICEABLE_S, _LONG_S = 0.3, 60
 
 
-class Stage:
+class PictureArea:
     def __init__(self, comparison: ComparisonView) -> None:
         self._comparison = comparison
         self.cropping = Cropping()

@@ -13,32 +13,32 @@ from maskscope.models.backends.backend import CPU
 from maskscope.models.backends.host import HostBackend
 
 
-class Check:
+class CpuCheck:
     """Made once the engine has been prepared. `run` takes a while, and any thread may `abort`."""
 
     def __init__(self, engine: Engine) -> None:
-        self._evidence, backend = engine.take_evidence(), engine.runs_on
-        self.is_needed = self._evidence is not None and backend.name != CPU
+        self._trial_answer, backend = engine.take_trial_answer(), engine.runs_on
+        self.is_needed = self._trial_answer is not None and backend.name != CPU
         self._where = backend.fingerprint
         self._cpu = HostBackend() if self.is_needed else None
         self._is_aborted = False
 
     def run(self) -> list[str]:
         """Gives the warnings."""
-        evidence, self._evidence = self._evidence, None
-        if evidence is None or self._cpu is None:
-            return list(evidence.warnings) if evidence else []
-        key = repr((evidence.key, self._where, runtime.version()))
+        trial_answer, self._trial_answer = self._trial_answer, None
+        if trial_answer is None or self._cpu is None:
+            return list(trial_answer.warnings) if trial_answer else []
+        key = repr((trial_answer.key, self._where, runtime.version()))
         if (verdict := recall("checks", key)) is None:
             try:
-                verdict = [] if self._is_aborted else evidence.judge(self._cpu)
+                verdict = [] if self._is_aborted else trial_answer.judge(self._cpu)
             except MaskscopeError as error:
                 verdict = [f"The model could not be checked against the CPU: {error}"]
             else:
                 if not self._is_aborted:
                     remember("checks", key, verdict)
             heap.trim()
-        return [] if self._is_aborted else [*evidence.warnings, *verdict]
+        return [] if self._is_aborted else [*trial_answer.warnings, *verdict]
 
     def run_beside(self, stack: ExitStack, warn: Callable[..., None]) -> "Future[None]":
         """On a thread of its own. Closing the stack aborts it, and waits."""

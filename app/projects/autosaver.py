@@ -5,8 +5,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from maskscope.app.projects.claims import Claim, drafts_in
 from maskscope.app.projects.document import TAG_LENGTH, Document
+from maskscope.app.projects.locks import ProjectLock, drafts_in
 from maskscope.app.projects.records import SUFFIX
 from maskscope.app.projects.store import require_replaceable
 from maskscope.app.runtime.messages import CTRL
@@ -22,7 +22,7 @@ def draft_title(path: Path) -> str:
     return path.stem[: -TAG_LENGTH - 1] or path.stem
 
 
-class Keeper:
+class Autosaver:
     """Saves on a thread of its own. With no `home`, the config folder, it makes no drafts."""
 
     def __init__(self, home: Path | None, warn: Callable[[str], None]) -> None:
@@ -55,7 +55,7 @@ class Keeper:
         with self._lock:
             if document not in self._watched:
                 return
-            scene = document.editor.work.scene
+            scene = document.editor.annotations.scene
             is_worth = scene.objects and scene is not self._watched[document]
             try:
                 if document.path is None and is_worth and self._drafts:
@@ -89,21 +89,21 @@ class Keeper:
     def _move(self, document: Document, path: Path) -> None:
         draft = document.path if self.is_draft(document) else None
         is_held = document.path == path.resolve()  # but it was deleted
-        claim = Claim(self._home, path) if self._home and not is_held else None
-        if claim and not claim.take():
+        lock = ProjectLock(self._home, path) if self._home and not is_held else None
+        if lock and not lock.take():
             raise InputError(f"{path.name} is open already; save under another name.")
         try:
             document.save_as(path)
         except BaseException:
-            if claim:
-                claim.release()
+            if lock:
+                lock.release()
             raise
         if is_held:
             return
         if draft:
             with suppress(OSError):
                 draft.unlink()
-        before, document.claim = document.claim, claim
+        before, document.lock = document.lock, lock
         if before:
             before.release()
 
