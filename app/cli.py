@@ -16,8 +16,6 @@ from maskscope.app.options.common import (
     Options,
     TruthOptions,
     Verbose,
-    onnx_spec,
-    sam_origin,
     with_shared_options,
 )
 from maskscope.app.options.onnx import OnnxOptions
@@ -157,9 +155,7 @@ def _inspect(
     """Say what an ONNX model takes and gives, and how that was inferred."""
     from maskscope.app.commands import inspect
 
-    if model == "none" or (sam_origin(model) and not Path(model).is_dir()):
-        raise InputError(f"inspect describes ONNX models, and {model} is none.")
-    inspect.run(onnx_spec(model, onnx.choices()), backend, json)
+    inspect.run(model, onnx.choices(), backend, json)
 
 
 @_commands.command("compare", cls=_Discreet)

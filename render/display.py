@@ -6,7 +6,7 @@ from dataclasses import replace
 from maskscope.interop.cuda.arrays import HostArray
 from maskscope.interop.cuda.gpu import Gpu
 from maskscope.interop.frames.picture import Picture
-from maskscope.interop.frames.result import Result
+from maskscope.interop.frames.result import PREVIEW, Result
 from maskscope.interop.gl.context import GlContext
 from maskscope.interop.profiling.meter import Meter, Traffic
 from maskscope.render.gl_objects import Program, Texture
@@ -107,7 +107,7 @@ class Display:
         return self._sample
 
     def draw(self, style: Style) -> None:
-        if style.preview and "preview" not in self.content.images:
+        if style.preview and PREVIEW not in self.content.images:
             style = replace(style, preview=None)
         if self._drawn != style:
             self._styler.draw(style, self.content)

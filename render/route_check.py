@@ -6,7 +6,7 @@ import numpy as np
 
 from maskscope.interop.cuda.gpu import Gpu
 from maskscope.interop.frames.picture import Picture
-from maskscope.interop.frames.result import Result, Scores
+from maskscope.interop.frames.result import ModelOutput, Result, Scores
 from maskscope.interop.gl.context import GlContext
 from maskscope.interop.profiling.meter import Meter
 from maskscope.interop.system.errors import Availability, UnavailableError
@@ -33,7 +33,7 @@ def check_route(name: str, context: GlContext, gpu: Gpu | None) -> Availability:
             closing(FrameTextures(context, Meter())) as textures,
             closing(open_route(name, textures, gpu)) as route,
         ):
-            route.present(Result(Picture((rgba,)), rgba, scores))
+            route.present(Result(Picture((rgba,)), rgba, ModelOutput.of(scores)))
             picture, labels = textures.picture.read(), textures.labels.read()
         expected = decode_host.decode(scores, (37, 23)).labels
         if not (np.array_equal(picture, rgba) and np.array_equal(labels, expected)):

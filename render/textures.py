@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, contextmanager
 from functools import lru_cache
 from typing import NamedTuple
 
-from maskscope.interop.frames.result import Field, Form, Result
+from maskscope.interop.frames.result import MODEL_INPUT, PREVIEW, Field, Form, Result
 from maskscope.interop.frames.sampling import Placement
 from maskscope.interop.gl.context import GlContext
 from maskscope.interop.profiling.meter import Clock, Meter
@@ -67,11 +67,15 @@ class FrameTextures:
     def __init__(self, context: GlContext, meter: Meter) -> None:
         self.context = context
         self.meter = meter
-        self.picture, self.seen = Texture(context, RGBA8), Texture(context, RGBA8)
+        self.picture, self.model_input = Texture(context, RGBA8), Texture(context, RGBA8)
         self.labels, self.cells = Texture(context, R8UI), Texture(context, RG8)
         self.shades, self.limits = Texture(context, R32F), Texture(context, R32F)
         self.preview, self.verdicts = Texture(context, R16F), Texture(context, R8UI)
-        self._images = {"picture": self.picture, "preview": self.preview, "seen": self.seen}
+        self._images = {
+            "picture": self.picture,
+            PREVIEW: self.preview,
+            MODEL_INPUT: self.model_input,
+        }
         self.timer = GpuTimer(meter, Clock.GL, self._new_query)
         self._queries: list[TimerQuery] = []
 

@@ -15,7 +15,8 @@ from maskscope.interop.gl.egl import EglContext
 from maskscope.interop.profiling.meter import Meter
 from maskscope.interop.system.errors import UnavailableError
 from maskscope.models.backends.self_check import check_host
-from maskscope.models.onnx.choices import Choices, OnnxSpec
+from maskscope.models.onnx.choices import Choices
+from maskscope.models.onnx.spec import OnnxSpec
 from support import ROOT, models, sam2_weights, screenshots
 from support.desktop import virtual_display
 from support.engines import Runner

@@ -12,25 +12,23 @@ from maskscope.app.runtime.machine import Machine
 from maskscope.interop.gl.window import offscreen_context
 from maskscope.interop.system.errors import InputError
 from maskscope.models.backends.host import spelled
-from maskscope.models.sam2.request import SamSpec
 
 
 def run(settings: Settings, backends: str, as_json: bool) -> bool:
     """True if they agree."""
-    names, request = [spelled(name.strip()) for name in backends.split(",")], settings.model
+    names, spec = [spelled(name.strip()) for name in backends.split(",")], settings.model
     if len(names) != 2 or len({*names, "", "auto"}) != 4:
         raise InputError(f"--backends takes two, such as cuda,cpu; not {backends!r}.")
-    if request is None:
+    if spec is None:
         raise InputError("There is nothing to compare without a model; give one with --model.")
-    if isinstance(request, SamSpec) and request.precision == "float16":
-        raise InputError("SAM 2.1 is compared in float32; drop --precision float16.")
+    spec.check_comparable()
     with ExitStack() as stack:
         source, picture = open_inputs(settings, stack, on_demand(stack, offscreen_context))
         document = stack.enter_context(closing(first_document(settings, source, picture)))
         prompt = document.editor.anchor_on(picture.index)
         machine = stack.enter_context(closing(Machine(None)))
         how = settings.execution, ProgressLine()
-        outcome = run_comparison(machine, names, request, picture, prompt, *how)
+        outcome = run_comparison(machine, names, spec, picture, prompt, *how)
     found = outcome.comparison
     tell(*found.notes)
     figures = {

@@ -24,14 +24,13 @@ from maskscope.app.media.live import LiveSource
 from maskscope.app.media.opening import names_no_file, open_source
 from maskscope.app.options.settings import Settings
 from maskscope.app.playback.pacing import Pace
-from maskscope.app.projects.document import as_stored
 from maskscope.app.projects.locks import ProjectLock
 from maskscope.app.projects.records import Setup
+from maskscope.app.projects.stored_models import as_stored
 from maskscope.app.runtime.console import Advance, progress_bar, tell, tell_non_finite
 from maskscope.interop.system.errors import InputError, MaskscopeError, explain
 from maskscope.interop.system.files import config_folder
 from maskscope.models.backends.backend import CancelledError
-from maskscope.models.sam2.request import SamSpec
 from maskscope.models.tracking.history import Mark
 
 _REPORT_EVERY_S = 0.1
@@ -147,10 +146,10 @@ class _Export:
         )
         if not (project and editor.objects and model):
             return
-        kept, running = project.setup.model, as_stored(model)
-        if not isinstance(running, SamSpec):
-            self._warn(f"The objects are left out, since {model.request.name} is not SAM 2.1.")
-        elif isinstance(kept, SamSpec) and replace(kept, precision=running.precision) != running:
+        stored, running = project.setup.model, as_stored(model)
+        if not (running and running.takes_prompts):
+            self._warn(f"The objects are left out, since {model.name} is not SAM 2.1.")
+        elif stored and stored.takes_prompts and stored.mask_settings != running.mask_settings:
             if self._outputs.renew:
                 editor.outdate_masks()
             else:
@@ -180,7 +179,7 @@ class _Export:
             f"Exporting {name}".strip(),
             settings.frames,
             _reported if self._is_watched else progress_bar,
-            step=1 if source.live or settings.remembers else outputs.every,
+            step=1 if source.live or settings.needs_earlier_frames else outputs.every,
             renews=outputs.renew,
             archives=bool(outputs.save_project),
         )

@@ -21,8 +21,8 @@ from maskscope.app.playback.pipeline import Pipeline
 from maskscope.app.projects.document import Document
 from maskscope.app.projects.editor import GivenPrompt
 from maskscope.app.runtime.console import Bar, Counting, ProgressLine, progress_bar, tell
-from maskscope.app.runtime.cpu_check import CpuCheck
 from maskscope.app.runtime.engine import Engine
+from maskscope.app.runtime.loading import load_model
 from maskscope.app.runtime.machine import Machine
 from maskscope.app.scoring.truth import Truth
 from maskscope.app.session.tracking import backward_passes
@@ -34,13 +34,8 @@ from maskscope.interop.gl.window import WindowContext, offscreen_context
 from maskscope.interop.profiling.meter import Meter
 from maskscope.interop.system.errors import InputError, UnavailableError
 from maskscope.models.backends.backend import CancelledError
-from maskscope.models.backends.host import HostBackend
-from maskscope.models.onnx.choices import OnnxSpec
-from maskscope.models.onnx.description import Description
-from maskscope.models.onnx.segmenter import HostSegmenter
-from maskscope.models.preprocessing.input_spec import Preprocessing
-from maskscope.models.sam2.checkpoint import Checkpoint
-from maskscope.models.sam2.request import SamModel, SamSpec
+from maskscope.models.model import traits_of
+from maskscope.models.nn.workspace import HostWorkspace
 from maskscope.models.tracking.annotations import Annotations
 from maskscope.models.tracking.history import PASSING_BYTES, History
 from maskscope.models.tracking.prompts import TrackedObject
@@ -62,20 +57,19 @@ def open_inputs(
     settings: Settings, stack: ExitStack, context: Callable[[], GlContext], attended: bool = False
 ) -> tuple[Source, Picture]:
     model, source = settings.model, settings.source
-    if isinstance(model, SamSpec) and isinstance(model.origin, Path):
-        Checkpoint(model.origin)
+    if model:
+        model.check_files()
     if source is None:
-        assert isinstance(model, OnnxSpec)
-        size = HostSegmenter(model, HostBackend(), Meter()).model.output_size
+        assert model is not None
+        size = model.open(HostWorkspace(Meter())).info.output_size
         blank = BlankSource(size, settings.start + (settings.frames or 1))
         return blank, blank.frame(settings.start)
     live_options = settings.live if attended else replace(settings.live, timeouts=_UNATTENDED)
     new_context = context().offer_another() if source == GL_DEMO else None
     opened, first = open_source(source, settings.start, live_options, new_context)
     stack.callback(opened.close)
-    crop = model.given.crop if isinstance(model, OnnxSpec) else None
-    if crop and (crop[2] > first.size[0] or crop[3] > first.size[1]):
-        raise Preprocessing(crop=crop).misfit(first.size)
+    if model:
+        model.check_picture_size(first.size)
     return opened, first
 
 
@@ -111,7 +105,7 @@ def first_document(
 def require_masks(settings: Settings, document: Document) -> None:
     if settings.model is None:
         raise InputError("There are no masks without a model; give one with --model.")
-    if isinstance(settings.model, SamSpec) and not document.editor.objects:
+    if settings.takes_prompts and not document.editor.objects:
         raise InputError(f"SAM 2.1 has nothing to track; {_GIVE_PROMPT}.")
 
 
@@ -153,7 +147,7 @@ class HeadlessRun:
 
     @property
     def objects(self) -> tuple[TrackedObject, ...]:
-        return self.document.editor.objects if isinstance(self.engine.model, SamModel) else ()
+        return self.document.editor.objects if traits_of(self.engine.model).takes_prompts else ()
 
     def start(self, frames: int | None) -> None:
         """With no mask history and a first picture that seems new, so that all is computed."""
@@ -229,14 +223,14 @@ def open_headless(
         offscreen = on_demand(stack, offscreen_context)
         source, first = open_inputs(settings, stack, offscreen)
         source.tell_to(tell)
-        request, truth = settings.model, first_truth(settings, source)
+        request, truth = settings.load_request, first_truth(settings, source)
         document = stack.enter_context(closing(first_document(settings, source, first)))
         tell(*document.remarks)
         if needs_masks := needs_masks or bool(truth):
             require_masks(settings, document)
-        if isinstance(request, SamSpec) and not document.editor.objects:
+        if settings.takes_prompts and not document.editor.objects:
             tell(f"Running no model, since SAM 2.1 has nothing to track; {_GIVE_PROMPT}.")
-            request = None
+            request = replace(request, spec=None)
         context = offscreen() if drawing else None
         machine = stack.enter_context(closing(Machine(context)))
         stack.callback(source.close)  # it may come to use the GPU
@@ -245,22 +239,16 @@ def open_headless(
             route, route_fallback = machine.choose_route(settings.display)
             display = stack.enter_context(closing(Display(context, machine.gpu, meter, route)))
         pipeline = stack.enter_context(closing(Pipeline(meter)))
-        engine, fallback = machine.load(
-            settings.backend, request, meter, settings.execution, ProgressLine()
-        )
-        pipeline.set_engine(engine).result()
-        model = engine.model if isinstance(engine.model, Description) else None
-        if needs_masks and model and not model.has_classes:
-            raise InputError(
-                f"The output {model.output.name!r} is taken as {model.output.kind}, which has no "
-                "masks; choose another with --tensor, or say what it is with --kind."
-            )
+        loaded = load_model(machine, request, meter, ProgressLine(), pipeline.use_engine)
+        engine = loaded.engine
+        if needs_masks and loaded.info and loaded.info.why_no_masks:
+            raise InputError(loaded.info.why_no_masks)
         decoder_fallback = machine.choose_decoder(settings.decoder, source, engine.backend)
         if source.decoder == GPU_DECODER and not source.live:
             first = source.picture(first.index) or first
-        tell(source.fallback, fallback, route_fallback, decoder_fallback, *engine.notes)
-        tell(*(model.doubts if model else ()), *(truth.notes if truth else ()))
-        checked = CpuCheck(engine).run_beside(stack, tell)
+        tell(source.fallback, route_fallback, decoder_fallback, *loaded.remarks)
+        tell(*(truth.notes if truth else ()))
+        checked = loaded.cpu_check.run_beside(stack, tell)
         yield HeadlessRun(
             settings,
             source,

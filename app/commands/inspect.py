@@ -1,28 +1,38 @@
 """Says what a model takes and gives, and how that was inferred. It runs the model once."""
 
 import json
+import os
 from contextlib import closing
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
 
+from maskscope.app.options.model_choice import NO_MODEL
 from maskscope.app.runtime.console import ProgressLine
 from maskscope.app.runtime.machine import Machine
 from maskscope.interop.system.errors import InputError
 from maskscope.models.backends.backend import Execution
 from maskscope.models.backends.host import spelled
 from maskscope.models.backends.slicing import open_tried
+from maskscope.models.catalogue.onnx_models import locate
 from maskscope.models.onnx import report
-from maskscope.models.onnx.choices import OnnxSpec
+from maskscope.models.onnx.choices import Choices
 from maskscope.models.onnx.description import Description, Plan, doubts_of, survey
+from maskscope.models.sam2.spec import named
 
 _NAMES_SHOWN = 8
 
 
-def run(request: OnnxSpec, name: str, as_json: bool) -> None:
+def run(text: str, given: Choices, name: str, as_json: bool) -> None:
     """A model with nothing to show is described all the same, and then refused."""
-    plan = Plan.read(request)
+    if text == NO_MODEL or (named(text) and not os.path.isdir(text)):
+        raise InputError(f"inspect describes ONNX models, and {text} is none.")
     progress = ProgressLine()
+    try:
+        request = replace(locate(text, progress), given=given)
+    finally:
+        progress(None)
+    plan = Plan.read(request)
     with (
         closing(Machine(None)) as machine,
         machine.backend(spelled(name), Execution(), progress) as backend,

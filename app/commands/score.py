@@ -31,7 +31,7 @@ def run(settings: Settings, as_json: bool) -> None:
         if not wanted:
             raise InputError("No frame within --start and --frames has a label picture.")
         # A model that remembers nothing need not see the frames before.
-        first = settings.start if settings.remembers else wanted[0]
+        first = settings.start if settings.needs_earlier_frames else wanted[0]
         if picture := headless.source.picture(first):
             results = replace(headless, first=picture).results("Scoring", wanted[-1] + 1 - first)
             with closing(results):

@@ -47,7 +47,7 @@ def run(settings: Settings, out: Path, frame: int | None, ui: bool) -> None:
     if frame is not None and frame < settings.start:
         raise InputError(f"--frame {frame} lies before --start {settings.start}.")
     frame = settings.start if frame is None else frame
-    if settings.remembers:
+    if settings.needs_earlier_frames:
         if frame > settings.start:
             with ExitStack() as stack:  # or we might track in vain
                 open_inputs(
@@ -94,11 +94,11 @@ def _window(settings: Settings) -> HostArray:
         woken = threading.Event()
         session = Session(machine, Meter(), settings, woken.set, paced=False)
         stack.callback(session.close)
-        session.pipeline.looping = True  # as in the window; `frames` ends it all the same
+        session.player.pipeline.looping = True  # as in the window; `frames` ends it all the same
         session.start(source, first, document, first_truth(settings, source), settings.frames != 1)
         settle(session, woken)
-        if session.playback_error:
-            raise session.playback_error
+        if session.player.error:
+            raise session.player.error
         tell(
             *session.remarks,
             *(message.text for message in session.messages),
@@ -113,9 +113,9 @@ def settle(session: Session, woken: threading.Event) -> None:
         woken.clear()
         session.update()
         progress(session.jobs.progress)
-        session.swapped()
-        if not session.busy and session.position.finished:
-            session.display.finish()
+        session.player.swapped()
+        if not session.busy and session.player.position.finished:
+            session.player.display.finish()
             return
         woken.wait(0.05)
 
@@ -125,13 +125,13 @@ def draw_window(session: Session, page: "Page | None" = None) -> HostArray:
 
     from maskscope.app.ui.screen import SIZE, Screen
 
-    context = session.display.textures.context
+    context = session.player.display.textures.context
     with closing(Screen(session)) as screen, closing(Target(context)) as target:
         screen.pages.current = page or screen.pages.current
         imgui.get_io().display_size = ImVec2(*SIZE)
         for _ in range(_REDRAWS):
             screen.draw(target=target)
-            session.display.finish()
+            session.player.display.finish()
         rgba = target.read()[::-1].copy()
     rgba[..., 3] = 255
     return rgba

@@ -105,7 +105,7 @@ class _Loop:
             if is_woken := self._woken.is_set():
                 self._woken.clear()
             is_new = session.update() or is_woken
-            if is_new and not session.position.playing:
+            if is_new and not session.player.position.playing:
                 self._redraws = max(self._redraws, 1)  # boxes fit their text a frame late
             is_due |= is_new or not (was_at_rest and session.is_at_rest)
             self._report()
@@ -113,7 +113,7 @@ class _Loop:
                 was_at_rest = session.is_at_rest
                 self._redraw()
                 self._redraws += session.is_at_rest and not was_at_rest  # a message has gone
-            session.swapped()
+            session.player.swapped()
         self._geometry.save()
 
     def _on_close(self, window: object) -> None:
@@ -131,8 +131,10 @@ class _Loop:
     def _wait(self) -> bool:
         """True if the screen may have to change, whatever the session does."""
         glfw, session, owed = self._context.glfw, self._session, self._redraws > 0
-        active = session.meter.now() - self._last_input < _LINGER_S or not session.display.settled
-        if owed or session.pipeline.has_result:
+        active = (
+            session.meter.now() - self._last_input < _LINGER_S or not session.player.display.settled
+        )
+        if owed or session.player.pipeline.has_result:
             self._redraws = max(self._redraws - 1, 0)
             glfw.poll_events()
         else:
@@ -161,18 +163,18 @@ class _Loop:
             if line not in self._told:
                 self._told.add(line)
                 tell(line)
-        name = session.position.source.name if session.position.source else ""
-        title = f"{name} [{session.runtime.backend}, {session.display.route}] - maskscope"
+        name = session.player.position.source.name if session.player.position.source else ""
+        title = f"{name} [{session.runtime.backend}, {session.player.display.route}] - maskscope"
         if title != self._title:
             self._title = title
             self._context.glfw.set_window_title(self._context.window, printable(title))
 
     def _frames_done(self) -> bool:
         session, frames = self._session, self._settings.frames
-        if frames is None or session.busy or session.position.waiting:
+        if frames is None or session.busy or session.player.position.waiting:
             return False
-        if session.playback_error and session.position.finished:
-            raise SystemExit(exit_code(session.playback_error))
-        source, picture = session.position.source, session.display.picture
+        if session.player.error and session.player.position.finished:
+            raise SystemExit(exit_code(session.player.error))
+        source, picture = session.player.position.source, session.player.display.picture
         end = self._settings.start + frames
         return bool(source and picture and picture.index + 1 >= min(end, source.length or end))

@@ -7,16 +7,16 @@ from contextlib import ExitStack, closing
 from typing import Unpack
 
 from maskscope.app.library.base import Route
-from maskscope.app.library.models import ModelOptions, Place, check_in_background, onnx_spec
+from maskscope.app.library.models import ModelOptions, Place, onnx_spec
 from maskscope.app.library.overlay import Canvas, Texture
 from maskscope.app.media.opening import LiveOptions, open_source
 from maskscope.app.playback.pacing import Pace
 from maskscope.app.playback.pipeline import Pipeline
+from maskscope.app.runtime.loading import LoadRequest, load_model
 from maskscope.app.runtime.machine import AUTO
 from maskscope.interop.system.errors import InputError
-from maskscope.models.backends.backend import CancelledError, Execution
-from maskscope.models.backends.host import spelled
-from maskscope.models.onnx.description import Description
+from maskscope.models.backends.backend import CancelledError
+from maskscope.models.model import traits_of
 from maskscope.render.style import Style, View
 
 
@@ -82,15 +82,14 @@ class Cutout(Canvas):
             rollback.callback(source.close)
             self._raise_if_closing("Loading")
             source.tell_to(self._note)
-            request = onnx_spec(model, options, self._raise_if_closing)
-            engine, fallback = machine.load(
-                spelled(backend), request, self._meter, Execution(), self._raise_if_closing
-            )
-            pipeline.set_engine(engine).result()
-            if not (isinstance(engine.model, Description) and engine.model.has_classes):
-                raise InputError(f"{request.name} gives no classes and no matte to cut out.")
-            self._note(fallback, machine.choose_decoder(AUTO, source, engine.backend))
-            check_in_background(engine, self._late_parts, self._note)
+            spec = onnx_spec(model, options, progress := self._raise_if_closing)
+            request = LoadRequest(spec, backend)
+            loaded = load_model(machine, request, self._meter, progress, pipeline.use_engine)
+            if not traits_of(loaded.info).gives_masks:
+                raise InputError(f"{spec.name} gives no classes and no matte to cut out.")
+            engine = loaded.engine
+            self._note(*loaded.remarks, machine.choose_decoder(AUTO, source, engine.backend))
+            loaded.cpu_check.run_beside(self._late_parts, self._note)
             self.backend, pipeline.looping = engine.backend, True
             pipeline.set_pace(Pace.REALTIME)
             pipeline.set_source(source, first)

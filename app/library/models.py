@@ -1,8 +1,8 @@
 """SAM 2.1 and ONNX models, a frame at a time."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal, TypedDict, Unpack
@@ -10,21 +10,19 @@ from typing import Literal, TypedDict, Unpack
 from maskscope.app.library.base import Array, LibraryObject
 from maskscope.app.library.masks import MaskReader, Masks
 from maskscope.app.library.texture_input import TextureInput
-from maskscope.app.runtime.cpu_check import CpuCheck
-from maskscope.app.runtime.engine import Engine, Request
+from maskscope.app.runtime.loading import LoadRequest, load_model
 from maskscope.interop.frames.array_input import ArrayInput
 from maskscope.interop.frames.picture import Picture
 from maskscope.interop.system.errors import InputError
-from maskscope.models.backends.backend import CUDA, Execution
-from maskscope.models.backends.host import spelled
+from maskscope.models.backends.backend import CUDA
 from maskscope.models.catalogue.download import Progress
 from maskscope.models.catalogue.onnx_models import locate
-from maskscope.models.onnx.choices import OnnxSpec
-from maskscope.models.onnx.description import Description
+from maskscope.models.model import FrameContext, ModelSpec
 from maskscope.models.onnx.sidecar import from_table
+from maskscope.models.onnx.spec import OnnxSpec
 from maskscope.models.sam2.bank import ANCHORS
-from maskscope.models.sam2.request import DEFAULT, FULL_SIZE, SamSpec, named
-from maskscope.models.tracking.annotations import Annotations, FrameContext
+from maskscope.models.sam2.spec import DEFAULT, FULL_SIZE, SamSpec, named
+from maskscope.models.tracking.annotations import Annotations
 from maskscope.models.tracking.history import PASSING_BYTES, History
 from maskscope.models.tracking.prompts import (
     MAX_ID,
@@ -70,31 +68,22 @@ def onnx_spec(model: Place, options: ModelOptions, progress: Progress) -> OnnxSp
     return replace(locate(text, progress), given=from_table(table, "the call", Path()))
 
 
-def check_in_background(engine: Engine, parts: ExitStack, note: Callable[..., None]) -> None:
-    """And notes what is known of it already."""
-    model = engine.model
-    note(*engine.notes, *(model.doubts if isinstance(model, Description) else ()))
-    CpuCheck(engine).run_beside(parts, note)
-
-
 class _Model(LibraryObject):
     backend: str
     """The one that runs it, such as `cuda` or `cpu`."""
 
-    def __init__(self, request: Request, backend: str, device: int | None) -> None:
+    def __init__(self, spec: ModelSpec, backend: str, device: int | None) -> None:
         super().__init__(draws=False)
         with self._building(device) as parts:
             gpu, meter = self._machine.gpu, self._meter
             self._arrays = parts.enter_context(closing(ArrayInput(gpu, meter)))
-            engine, fallback = self._machine.load(
-                spelled(backend), request, meter, Execution(), lambda _: None
-            )
-            self._engine, self.backend = parts.enter_context(closing(engine)), engine.backend
+            loaded = load_model(self._machine, LoadRequest(spec, backend), meter)
+            self._engine = parts.enter_context(closing(loaded.engine))
+            self.backend = loaded.engine.backend
             parts.callback(self._forget)  # or its pictures would be brought to the host
             self._reader = parts.enter_context(closing(MaskReader(gpu, meter, self._entered)))
-            engine.prepare()
-            self._note(fallback)
-            check_in_background(engine, parts, self._note)
+            self._note(*loaded.remarks)
+            loaded.cpu_check.run_beside(parts, self._note)
         self._forget()
 
     def _forget(self) -> None:
@@ -141,7 +130,7 @@ class Segmenter(_Model):
         **options: Unpack[ModelOptions],
     ) -> None:
         super().__init__(onnx_spec(model, options, lambda _: None), backend, device)
-        assert isinstance(self._engine.model, Description)
+        assert self._engine.model is not None
         self.names = self._engine.model.names
 
     def segment(self, frame: Array | TextureInput) -> Masks:

@@ -15,7 +15,7 @@ from maskscope.interop.cuda.ring import Ring
 from maskscope.interop.cuda.stream import LazyStream, Stream
 from maskscope.interop.frames.array_input import ArrayInput
 from maskscope.interop.frames.picture import Picture, require_size
-from maskscope.interop.frames.result import MAX_CLASSES, Result, Scores
+from maskscope.interop.frames.result import MAX_CLASSES, ModelOutput, Result, Scores
 from maskscope.interop.frames.rgba import DeviceConverter, to_rgba
 from maskscope.interop.system.errors import InputError, UnavailableError
 from maskscope.render.display import Display
@@ -136,7 +136,9 @@ class Overlay(Canvas):
                 return self._show_from_cuda(scores, frame, size, probabilities)
             layer = Scores(_as_chw(dlpack.on_host(scores)), probabilities)
             picture = self._picture(frame, size or layer.size, False)
-            return self._show(Result(picture, None if frame is None else to_rgba(picture), layer))
+            return self._show(
+                Result(picture, None if frame is None else to_rgba(picture), ModelOutput.of(layer))
+            )
 
     def _show(self, result: Result) -> Texture:
         hidden = hidden_at_first(result.scores.names if result.scores else ())
@@ -174,4 +176,4 @@ class Overlay(Canvas):
                 rgba = slot.rgba.array((*picture.size[::-1], 4), np.uint8)
                 device.converter.convert(picture, rgba)
             device.stream.record(slot.written)
-            return self._show(Result(picture, rgba, layer, slot=slot))
+            return self._show(Result(picture, rgba, ModelOutput.of(layer), slot))

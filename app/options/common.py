@@ -3,10 +3,9 @@
 import functools
 import inspect
 import math
-import os
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, is_dataclass, replace
+from dataclasses import dataclass, field, is_dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -21,8 +20,6 @@ if TYPE_CHECKING:
     from maskscope.app.projects.editor import GivenPrompt
     from maskscope.app.projects.opening import LocatedProject
     from maskscope.app.scoring.truth import TruthRequest
-    from maskscope.models.onnx.choices import Choices, OnnxSpec
-    from maskscope.models.sam2.request import SamSpec
 
 Verbose = Annotated[bool, typer.Option("--verbose", help="Add the traceback to an error.")]
 
@@ -140,10 +137,10 @@ class Options:
     def settings(self, truth: TruthOptions | None = None, resumes: bool = False) -> "Settings":
         """If it `resumes`, a project starts where it was left, unless there are new prompts."""
         from maskscope.app.media.opening import LiveOptions
+        from maskscope.app.options.model_choice import choose_model, source_for
         from maskscope.app.options.settings import Settings
         from maskscope.models.backends.backend import Execution
         from maskscope.models.backends.host import spelled
-        from maskscope.models.sam2.request import SamSpec
 
         if not 0 <= (self.budget or 0) < math.inf:
             raise InputError(
@@ -152,14 +149,14 @@ class Options:
         if not 0 <= (self.opacity or 0) <= 1:
             raise InputError(f"--opacity takes a number from 0 to 1, not {self.opacity}.")
         prompts, project = self._prompts(), self._project()
-        request = self._request(project)
-        if (prompts or self.category) and not isinstance(request, SamSpec):
+        spec = choose_model(self.model, project, self.onnx.choices(), self.precision)
+        if (prompts or self.category) and not (spec and spec.takes_prompts):
             other = f"--model {self.model}" if self.model else "this project's model"
             raise InputError(f"Prompts are for SAM 2.1, not for {other}.")
         left_at = project.setup.frame if project and resumes and not prompts else 0
         return Settings(
-            source=_source_for(request, project.source if project else self.source),
-            model=request,
+            source=source_for(spec, project.source if project else self.source),
+            model=spec,
             prompts=prompts,
             backend=spelled(self.backend),
             execution=Execution(self.budget, not self.no_rewrite),
@@ -185,41 +182,6 @@ class Options:
             raise InputError("--relocate is for a project; give its .maskscope file as the source.")
         return None
 
-    def _request(self, project: "LocatedProject | None") -> "OnnxSpec | SamSpec | None":
-        from maskscope.app.projects.records import StoredOnnx
-        from maskscope.app.runtime.console import ProgressLine
-        from maskscope.models.sam2.request import DEFAULT, SamSpec
-
-        choices, kept = self.onnx.choices(), project.setup.model if project else None
-        request: OnnxSpec | SamSpec | None
-        if project and self.model is None:
-            request = project.request(progress := ProgressLine())
-            progress(None)
-        elif origin := sam_origin(text := DEFAULT if self.model is None else self.model):
-            sam = kept if isinstance(kept, SamSpec) else SamSpec()
-            request = replace(sam, origin=origin)
-        else:
-            request = None if text == "none" else onnx_spec(text, choices)
-            if request and isinstance(kept, StoredOnnx) and kept.is_like(request):
-                request = replace(request, kept=kept.choices)
-        if isinstance(request, SamSpec):
-            return self._with_sam_options(request, choices)
-        if request and self.precision not in (None, "auto"):
-            raise InputError("--precision is for SAM 2.1; an .onnx model runs in its own.")
-        return request and replace(request, given=choices)
-
-    def _with_sam_options(self, sam: "SamSpec", choices: "Choices") -> "SamSpec":
-        from maskscope.models.onnx.choices import option_for
-
-        for key in choices.said.keys() - {"size"}:
-            raise InputError(
-                f"{option_for(key)} is not for SAM 2.1; give an .onnx file with --model."
-            )
-        width, height = choices.size or (sam.size, sam.size)
-        if width != height:
-            raise InputError("SAM 2.1 sees a square; give --size one number, such as 512.")
-        return replace(sam, size=width, precision=self.precision or sam.precision)
-
     def _prompts(self) -> "tuple[GivenPrompt, ...]":
         from maskscope.app.projects.editor import GivenPrompt
         from maskscope.models.tracking.prompts import Point
@@ -235,49 +197,11 @@ class Options:
         return tuple(prompts)
 
 
-def _source_for(request: "OnnxSpec | SamSpec | None", source: str | None) -> str | None:
-    from maskscope.models.onnx.choices import OnnxSpec
-    from maskscope.models.onnx.description import Plan
-
-    if not isinstance(request, OnnxSpec) or Plan.read(request).inputs.picture:
-        return "demo" if source is None else source
-    if source is not None:
-        raise InputError(
-            f"{request.name} takes no picture; leave out the source, or name the input that is "
-            "to get it with --input and --layout."
-        )
-    return None
-
-
 def _category(text: str) -> tuple[int, str]:
     found = re.fullmatch(r"(.*?)(?:,\s*(\d{1,9}))?", text.strip(), re.DOTALL)
     if not (found and found[1].strip()):
         raise InputError(f"--category takes a name, and perhaps an ID, as in cup,2; not {text!r}.")
     return int(found[2] or 1), found[1].strip().encode(errors="replace").decode()
-
-
-def sam_origin(text: str) -> str | Path | None:
-    """A folder with no ONNX file is taken for SAM's, whose own check then says what it lacks."""
-    from maskscope.app.options.settings import is_sam_folder
-    from maskscope.models.catalogue.onnx_models import is_remote
-    from maskscope.models.sam2.request import named
-
-    path = Path(text)
-    if (name := named(text)) or text == "none" or is_remote(text):
-        return name
-    is_bare = os.path.isdir(path) and not any([*path.glob("*.onnx"), *path.glob("onnx/*.onnx")])
-    return path if is_bare or is_sam_folder(path) else None
-
-
-def onnx_spec(text: str, given: "Choices") -> "OnnxSpec":
-    from maskscope.app.runtime.console import ProgressLine
-    from maskscope.models.catalogue.onnx_models import locate
-
-    progress = ProgressLine()
-    try:
-        return replace(locate(text, progress), given=given)
-    finally:
-        progress(None)
 
 
 def _prompt(option: str, text: str, form: str) -> tuple[list[float], int]:

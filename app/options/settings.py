@@ -1,6 +1,5 @@
 """What the user asked for, checked and in the program's own terms."""
 
-import os
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -8,20 +7,17 @@ from maskscope.app.media.opening import DEMOS, LiveOptions
 from maskscope.app.playback.pacing import Pace
 from maskscope.app.projects.editor import GivenPrompt
 from maskscope.app.projects.opening import LocatedProject
-from maskscope.app.runtime.engine import Model
+from maskscope.app.runtime.loading import LoadRequest
 from maskscope.app.scoring.truth import TruthRequest
 from maskscope.models.backends.backend import Execution
-from maskscope.models.catalogue.onnx_models import usual_model_in
-from maskscope.models.onnx.choices import OnnxSpec
-from maskscope.models.onnx.description import Description, Plan
-from maskscope.models.sam2.request import SamSpec
+from maskscope.models.model import ModelInfo, ModelSpec
 from maskscope.render.style import Style, View, hidden_at_first
 
 
 @dataclass(frozen=True)
 class Settings:
     source: str | None = "demo"  # None for a model that takes no picture
-    model: OnnxSpec | SamSpec | None = None
+    model: ModelSpec | None = None
     prompts: tuple[GivenPrompt, ...] = ()
     backend: str = "auto"
     display: str = "auto"
@@ -39,28 +35,27 @@ class Settings:
     project: LocatedProject | None = None
 
     @property
-    def tracks(self) -> bool:
-        """SAM has something to track from the start. A demo brings a prompt of its own."""
-        has_objects = self.prompts or self.project or self.source in DEMOS
-        return isinstance(self.model, SamSpec) and bool(has_objects)
+    def takes_prompts(self) -> bool:
+        return self.model is not None and self.model.takes_prompts
 
     @property
-    def remembers(self) -> bool:
-        """A frame's result depends on the frames before it."""
-        model = self.model
-        return bool(Plan.read(model).inputs.states) if isinstance(model, OnnxSpec) else self.tracks
+    def tracks(self) -> bool:
+        """Whether there is something to track from the start. A demo brings its own prompt."""
+        return self.takes_prompts and bool(self.prompts or self.project or self.source in DEMOS)
 
-    def style(self, model: Model = None) -> Style:
-        names = model.names if isinstance(model, Description) else ()
-        style = Style(hidden=hidden_at_first(names))
+    @property
+    def needs_earlier_frames(self) -> bool:
+        """Whether a frame's result depends on the frames before it."""
+        return self.tracks or bool(self.model and self.model.read_traits().has_state)
+
+    @property
+    def load_request(self) -> LoadRequest:
+        return LoadRequest(self.model, self.backend, self.execution)
+
+    def style(self, model: ModelInfo | None = None) -> Style:
+        style = Style(hidden=hidden_at_first(model.names if model else ()))
         if project := self.project:
             style = project.style_for(model, style.hidden)
         style = replace(style, view=self.view or style.view)
         given = self.opacity
         return style if given is None else replace(style, opacity=given, field_opacity=given)
-
-
-def is_sam_folder(path: Path) -> bool:
-    """A repository may hold a model both as weights and as ONNX."""
-    has_weights = os.path.exists(path / "model.safetensors")
-    return has_weights and not usual_model_in(path)

@@ -9,7 +9,7 @@ from maskscope.app.runtime.engine import WAITING_RESULTS, Engine
 from maskscope.interop.frames.picture import Picture
 from maskscope.interop.profiling.meter import FrameRecord
 from maskscope.interop.system.errors import MaskscopeError, catchable
-from maskscope.models.tracking.annotations import FrameContext
+from maskscope.models.model import FrameContext
 
 
 class Inference:

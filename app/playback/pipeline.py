@@ -104,6 +104,10 @@ class Pipeline:
             state.lock.notify_all()
         return adopted
 
+    def use_engine(self, engine: Engine) -> None:
+        """Does as `set_engine`, and waits until the engine runs."""
+        self.set_engine(engine).result()
+
     def play(self, direction: int = 1) -> None:
         state = self._state
         with state.lock:

@@ -3,19 +3,16 @@
 import threading
 import uuid
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 from maskscope.app.media.source import Source
 from maskscope.app.projects.editor import Editor
 from maskscope.app.projects.locks import ProjectLock
-from maskscope.app.projects.records import Project, Setup, StoredOnnx, StoredPrompt
-from maskscope.app.projects.sources import absolute, address_of, fingerprint_of, stem_of
+from maskscope.app.projects.records import Project, Setup, StoredPrompt
+from maskscope.app.projects.sources import address_of, fingerprint_of, stem_of
 from maskscope.app.projects.store import Store
-from maskscope.app.runtime.engine import Model
 from maskscope.interop.frames.picture import Picture
 from maskscope.interop.system.errors import InputError
-from maskscope.models.sam2.request import SamModel, SamSpec
 from maskscope.models.tracking.annotations import Annotations
 from maskscope.models.tracking.history import History, MaskRecord
 from maskscope.models.tracking.prompts import Prompt, Scene, TrackedObject
@@ -23,19 +20,6 @@ from maskscope.models.tracking.prompts import Prompt, Scene, TrackedObject
 TAG_LENGTH = 8
 _SAME_TIME_S = 1e-4
 _MOST_FRAMES_OFF = 64
-
-
-def as_stored(model: Model) -> SamSpec | StoredOnnx | None:
-    """In a form that holds from any folder, and on any backend."""
-    if isinstance(model, SamModel):
-        origin = model.request.origin
-        origin = origin.resolve() if isinstance(origin, Path) else origin
-        return replace(model.request.for_any_backend(), origin=origin)
-    if model is None:
-        return None
-    return StoredOnnx(
-        model.request.address or absolute(model.request.path), model.plan.beyond_files
-    )
 
 
 def _picture_of(prompt: StoredPrompt, source: Source) -> Picture:

@@ -6,18 +6,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from maskscope.app.media.source import Source
-from maskscope.app.projects.document import Document, as_stored
+from maskscope.app.projects.document import Document
 from maskscope.app.projects.locks import ProjectLock
-from maskscope.app.projects.records import Setup, StoredOnnx
+from maskscope.app.projects.records import Setup
 from maskscope.app.projects.sources import find_source
 from maskscope.app.projects.store import Store
-from maskscope.app.runtime.engine import Model
-from maskscope.interop.system.errors import InputError
+from maskscope.app.projects.stored_models import as_stored
 from maskscope.interop.system.files import is_writable
 from maskscope.models.catalogue.download import Progress
-from maskscope.models.catalogue.onnx_models import is_remote, locate
-from maskscope.models.onnx.choices import OnnxSpec
-from maskscope.models.sam2.request import SamSpec
+from maskscope.models.model import ModelInfo, ModelSpec
 from maskscope.render.style import Style
 
 
@@ -35,28 +32,14 @@ class LocatedProject:
             project = store.read()
         return cls(path, find_source(project, path, elsewhere), project.setup)
 
-    def request(self, progress: Progress) -> OnnxSpec | SamSpec | None:
-        model = self.setup.model
-        if isinstance(model, StoredOnnx):
-            if not is_remote(model.address):
-                self._require_model_at(model.address)
-            return replace(locate(model.address, progress), kept=model.choices)
-        if model and isinstance(model.origin, Path):
-            self._require_model_at(model.origin)
-        return model
+    def model_spec(self, progress: Progress) -> ModelSpec | None:
+        return self.setup.model.spec(self.path, progress) if self.setup.model else None
 
-    def _require_model_at(self, place: str | Path) -> None:
-        if not os.path.exists(place):
-            raise InputError(
-                f"The model of {self.path.name} is no longer at {place}; "
-                "open it, or give it with --model."
-            )
-
-    def style_for(self, model: Model, usually_hidden: frozenset[int]) -> Style:
-        """What the project hides holds for its own model's ids only."""
+    def style_for(self, model: ModelInfo | None, usually_hidden: frozenset[int]) -> Style:
+        """Returns the project's style. What it hides holds for its own model's ids only."""
         own, running = self.setup.model, as_stored(model)
-        is_sam = isinstance(own, SamSpec) and isinstance(running, SamSpec)
-        is_own = is_sam or running in (own, None)
+        shows_objects = own and running and own.takes_prompts and running.takes_prompts
+        is_own = shows_objects or running in (own, None)
         return self.setup.style if is_own else replace(self.setup.style, hidden=usually_hidden)
 
     def open(self, source: Source, home: Path | None) -> Document:

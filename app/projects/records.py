@@ -2,10 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 
-from maskscope.models.onnx.choices import Choices, OnnxSpec
-from maskscope.models.sam2.request import SamSpec
+from maskscope.app.projects.stored_models import StoredModel
 from maskscope.models.tracking.prompts import Box, Point, Scene
 from maskscope.render.style import Rgb, Style
 
@@ -37,20 +35,10 @@ class StoredObject:
 
 
 @dataclass(frozen=True)
-class StoredOnnx:
-    address: str  # a path, or what names it on the hub
-    choices: Choices
-
-    def is_like(self, request: OnnxSpec) -> bool:
-        """By its name, since it may have moved."""
-        return Path(self.address).name == Path(request.address or request.path).name
-
-
-@dataclass(frozen=True)
 class Setup:
     """How the source was being looked at."""
 
-    model: SamSpec | StoredOnnx | None = None
+    model: StoredModel | None = None
     style: Style = field(default_factory=Style)
     frame: int = 0
 

@@ -14,6 +14,7 @@ from pathlib import Path
 from maskscope.app.media.opening import files_of, is_pattern, names_no_file
 from maskscope.app.projects.records import Project
 from maskscope.interop.system.errors import InputError
+from maskscope.interop.system.files import absolute_path
 from maskscope.interop.system.urls import is_url, public_name
 
 _PIECES, _PIECE_BYTES = 128, 1 << 19
@@ -34,11 +35,10 @@ def address_of(text: str | None) -> str | None:
 
 
 def absolute(text: str | Path) -> str:
-    """A file that is a link keeps its own name."""
-    path = Path(text)
-    if is_pattern(str(text)):
-        return joined(Path.cwd(), str(text))
-    return str(path.resolve() if os.path.isdir(path) else path.parent.resolve() / path.name)
+    """Makes a path or a glob pattern absolute."""
+    return (
+        joined(Path.cwd(), str(text)) if is_pattern(str(text)) else str(absolute_path(Path(text)))
+    )
 
 
 def joined(folder: Path, text: str) -> str:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from maskscope.app.projects import tables
 from maskscope.app.projects.records import Project
+from maskscope.app.projects.stored_models import UnknownModelError
 from maskscope.interop.system.errors import InputError, MaskscopeError
 from maskscope.interop.system.files import replacing, require_file, writing
 from maskscope.models.tracking.history import Mask, MaskRecord, Origin
@@ -33,6 +34,11 @@ def _connect(path: Path | None) -> sqlite3.Connection:
 def _reading(path: Path | None) -> Iterator[None]:
     try:
         yield
+    except UnknownModelError as error:
+        raise InputError(
+            f"The project {path} uses {error}, which this maskscope does not have; "
+            "update maskscope."
+        ) from error
     except (
         *(sqlite3.Error, InputError, ValueError, TypeError),
         *(LookupError, AttributeError, OverflowError),

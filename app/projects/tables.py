@@ -8,11 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from maskscope.app.media.opening import names_no_file
-from maskscope.app.projects.records import Project, Setup, StoredObject, StoredOnnx, StoredPrompt
+from maskscope.app.projects.records import Project, Setup, StoredObject, StoredPrompt
 from maskscope.app.projects.sources import joined, relative
-from maskscope.models.catalogue.onnx_models import is_remote
-from maskscope.models.onnx.sidecar import as_table, from_table
-from maskscope.models.sam2.request import REPOSITORIES, SamSpec
+from maskscope.app.projects.stored_models import STORED_MODELS, StoredModel, UnknownModelError
 from maskscope.models.tracking.history import Mask, MaskRecord, Origin
 from maskscope.models.tracking.prompts import MAX_ID, MAX_OBJECTS, Point
 from maskscope.render.style import Style, View
@@ -46,27 +44,21 @@ def _require(holds: object, fault: str) -> None:
         raise ValueError(fault)
 
 
-def _model_facts(model: SamSpec | StoredOnnx | None, folder: Path) -> dict[str, Any] | None:
-    if isinstance(model, SamSpec):
-        origin = model.origin
-        where = {"name": origin} if isinstance(origin, str) else {"path": relative(origin, folder)}
-        return {"kind": "sam2", **where, "size": model.size, "precision": model.precision}
+def _model_facts(model: StoredModel | None, folder: Path) -> dict[str, Any] | None:
     if model is None:
         return None
-    address = model.address
-    where = {"name": address} if is_remote(address) else {"path": relative(address, folder)}
-    return {"kind": "onnx", **where, "settings": as_table(model.choices)}
+    origin = model.origin
+    where = {"name": origin} if isinstance(origin, str) else {"path": relative(origin, folder)}
+    return {"kind": model.kind, **where, **model.to_json()}
 
 
-def _model(facts: dict[str, Any] | None, folder: Path) -> SamSpec | StoredOnnx | None:
+def _model(facts: dict[str, Any] | None, folder: Path) -> StoredModel | None:
     if facts is None:
         return None
-    path = joined(folder, facts["path"]) if "path" in facts else None
-    if facts["kind"] == "onnx":
-        return StoredOnnx(path or str(facts["name"]), from_table(facts["settings"], "it", folder))
-    _require(facts["kind"] == "sam2" and (path or facts["name"] in REPOSITORIES), "unknown model")
-    _require(facts["precision"] in ("auto", "float32"), "unknown precision")
-    return SamSpec(Path(path) if path else facts["name"], int(facts["size"]), facts["precision"])
+    if facts["kind"] not in STORED_MODELS:
+        raise UnknownModelError(f"a model of the kind {facts['kind']!r}")
+    origin = Path(joined(folder, facts["path"])) if "path" in facts else str(facts["name"])
+    return STORED_MODELS[facts["kind"]].from_json(origin, facts, folder)
 
 
 def write(db: sqlite3.Connection, project: Project, folder: Path) -> None:

@@ -8,12 +8,11 @@ import numpy as np
 
 from maskscope.app.runtime.machine import Machine
 from maskscope.interop.frames.picture import Picture
-from maskscope.interop.frames.result import Field, Layer, Result, Scores
+from maskscope.interop.frames.result import Field, Layer, ModelOutput, Result, Scores
 from maskscope.interop.frames.rgba import to_rgba
 from maskscope.models.backends.backend import CPU, Execution
 from maskscope.models.comparison import Comparison, compare
-from maskscope.models.onnx.choices import OnnxSpec
-from maskscope.models.sam2.request import SamSpec
+from maskscope.models.model import ModelSpec
 from maskscope.models.tracking.prompts import Prompt
 from maskscope.render import decode_host
 
@@ -53,13 +52,13 @@ class Outcome:
                 apart = np.subtract(first.values_chw, second.values_chw, dtype=np.float32)  # type: ignore[arg-type]
             layers.append(Field(np.abs(apart).max(axis=0)[None], placement=first.placement))
         rgba = to_rgba(self.picture)
-        return [Result(self.picture, rgba, layer) for layer in layers]
+        return [Result(self.picture, rgba, ModelOutput.of(layer)) for layer in layers]
 
 
 def run_comparison(
     machine: Machine,
     names: Sequence[str],
-    request: OnnxSpec | SamSpec,
+    spec: ModelSpec,
     picture: Picture,
     prompt: Prompt | None,
     execution: Execution,
@@ -72,12 +71,12 @@ def run_comparison(
             stack.enter_context(machine.backend(n, whole if n == CPU else execution, progress))
             for n in names
         ]
-        machine.fetch(request, progress)
-        comparison = compare(request, picture, prompt, backends)
+        spec.download(progress)
+        comparison = compare(spec, picture, prompt, backends)
     first, second = comparison.layers
     if not (isinstance(first, Scores) and isinstance(second, Scores)):
         return Outcome(picture, comparison, None)
     x, y = first.placed_on(picture.size)
     a, b = (decode_host.decode(s, picture.size).labels[y.pixels, x.pixels] for s in (first, second))
-    is_unprompted = isinstance(request, SamSpec) and prompt is None
+    is_unprompted = spec.takes_prompts and prompt is None
     return Outcome(picture, comparison, float((a == b).mean()), is_unprompted)

@@ -1,11 +1,11 @@
-"""A backend with its model: pictures in, results out."""
+"""Runs a model on a backend: it takes pictures, and returns results."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import ExitStack, closing
-from typing import Any, Protocol
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from maskscope.interop.cuda.arrays import Array
 from maskscope.interop.cuda.gpu import Gpu
@@ -19,42 +19,12 @@ from maskscope.models.backends.backend import Backend, Execution
 from maskscope.models.backends.cuda import CudaBackend
 from maskscope.models.backends.host import HostBackend
 from maskscope.models.backends.trial_answer import TrialAnswer
-from maskscope.models.nn.workspace import DeviceWorkspace, HostWorkspace, Workspace
-from maskscope.models.onnx.choices import OnnxSpec
-from maskscope.models.onnx.description import Description
-from maskscope.models.onnx.segmenter import CudaSegmenter, HostSegmenter, Segmenter
-from maskscope.models.sam2.request import SamModel, SamSpec
-from maskscope.models.tracking.annotations import Annotations, FrameContext
+from maskscope.models.model import Allocate, FrameContext, Model, ModelInfo, ModelSpec
+from maskscope.models.nn.workspace import DeviceWorkspace, HostWorkspace
+from maskscope.models.tracking.annotations import Annotations
 
 WAITING_RESULTS = 2
 _SLOTS = WAITING_RESULTS + 3  # and one unfinished, one being written, and one being read
-
-Request = OnnxSpec | SamSpec | None
-Model = Description | SamModel | None
-
-
-class _Runner(Protocol):
-    """A segmentation model, or the tracker."""
-
-    trial_answer: TrialAnswer | None
-
-    @property
-    def model(self) -> Model: ...
-
-    def prepare(self) -> None: ...
-
-    def run(
-        self, picture: Picture, rgba: Any, context: FrameContext, allocate: Callable[..., Any]
-    ) -> ModelOutput:
-        """`allocate` is as `Slot.array`: its arrays last as the result does."""
-
-    def idle(self) -> None: ...
-
-
-def _tracker(request: SamSpec, space: Workspace) -> _Runner:
-    from maskscope.models.sam2.tracker import Tracker  # with onnx, which takes a while to import
-
-    return Tracker(request, request.fetch(), space)
 
 
 class Engine(ABC):
@@ -62,11 +32,11 @@ class Engine(ABC):
 
     runs_on: Backend
     is_asynchronous = False  # `process` returns before its result is computed
-    _runner: _Runner | None = None
+    _model: Model | None = None
 
     @property
-    def model(self) -> Model:
-        return self._runner.model if self._runner else None
+    def model(self) -> ModelInfo | None:
+        return self._model.info if self._model else None
 
     @property
     def backend(self) -> str:
@@ -77,67 +47,72 @@ class Engine(ABC):
         return self.runs_on.notes
 
     def take_trial_answer(self) -> TrialAnswer | None:
-        """Once, after `prepare`."""
-        if self._runner is None:
+        """Returns the model's answer to a test pattern, once. Call it after `prepare`."""
+        if self._model is None:
             return None
-        trial_answer, self._runner.trial_answer = self._runner.trial_answer, None
+        trial_answer, self._model.trial_answer = self._model.trial_answer, None
         return trial_answer
 
     def prepare(self) -> None:
-        if self._runner:
-            self._runner.prepare()
+        if self._model:
+            self._model.prepare()
 
-    def tune(self, model: Description, shows_input: bool) -> None:
-        """From any thread, for the frames to come."""
-        if isinstance(self._runner, Segmenter):
-            self._runner.tune(model, shows_input)
+    def tune(self, model: ModelInfo, shows_input: bool) -> None:
+        """Applies edited choices from the next frame on. Any thread may call it."""
+        if self._model:
+            self._model.tune(model, shows_input)
 
     def _infer(
         self,
         picture: Picture,
         rgba: Array,
         context: FrameContext | None,
-        allocate: Callable[..., Array],
+        allocate: Allocate,
     ) -> ModelOutput:
-        if self._runner is None:
+        if self._model is None:
             return ModelOutput()
-        return self._runner.run(picture, rgba, context or FrameContext(Annotations()), allocate)
+        return self._model.run(picture, rgba, context or FrameContext(Annotations()), allocate)
 
     @abstractmethod
     def process(self, picture: Picture, context: FrameContext | None = None) -> Result: ...
 
     def idle(self) -> None:
         """Waits for the work under way, so that it reaches the meter and the mask history."""
-        if self._runner:
-            self._runner.idle()
+        if self._model:
+            self._model.flush()
 
     @abstractmethod
     def close(self) -> None:
         """Waits until every result is released."""
 
 
+def _allocate_on_host(_name: str, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+    return np.empty(shape, dtype)
+
+
 class HostEngine(Engine):
     """Pictures are prepared on the CPU, wherever its backend runs the model."""
 
-    def __init__(self, request: Request, meter: Meter, backend: HostBackend | None = None) -> None:
+    def __init__(
+        self, spec: ModelSpec | None, meter: Meter, backend: HostBackend | None = None
+    ) -> None:
         self._meter, self.runs_on = meter, (backend := backend or HostBackend())
         with ExitStack() as rollback:
             rollback.callback(backend.close)
-            if isinstance(request, SamSpec):
-                self._runner = _tracker(request, HostWorkspace(meter, backend))
-            elif request:
-                self._runner = HostSegmenter(request, backend, meter)
+            self._model = spec.open(HostWorkspace(meter, backend)) if spec else None
             rollback.pop_all()
 
     def process(self, picture: Picture, context: FrameContext | None = None) -> Result:
         with self._meter.stage("colour"):
             rgba = to_rgba(picture)
         return Result(
-            picture, rgba, *self._infer(picture, for_model(picture, rgba), context, np.empty)
+            picture,
+            rgba,
+            self._infer(picture, for_model(picture, rgba), context, _allocate_on_host),
         )
 
     def close(self) -> None:
-        self._runner = None
+        self._model = None
         self.runs_on.close()
 
 
@@ -146,7 +121,7 @@ class CudaEngine(Engine):
 
     def __init__(
         self,
-        request: Request,
+        spec: ModelSpec | None,
         gpu: Gpu,
         meter: Meter,
         execution: Execution | None = None,
@@ -157,7 +132,7 @@ class CudaEngine(Engine):
                 closing(Stream(gpu, meter, urgent=True))
             )
             is_sliced = execution and execution.budget_ms  # pieces leave no gaps to fill
-            if isinstance(request, SamSpec) and request.precision != "float32" and not is_sliced:
+            if spec and spec.encodes_ahead and not is_sliced:
                 # The next picture is encoded in the gaps that tracking this one leaves.
                 self._ahead = parts.enter_context(closing(Stream(gpu, meter)))
                 parts.callback(self._stream.finish)  # it reads what `ahead` frees
@@ -165,10 +140,7 @@ class CudaEngine(Engine):
             self._converted = Event(self._ahead)
             self.runs_on = backend = CudaBackend(self._stream, execution, progress)
             parts.callback(backend.close)
-            if isinstance(request, SamSpec):
-                self._runner = _tracker(request, DeviceWorkspace(backend, self._ahead))
-            elif request:
-                self._runner = CudaSegmenter(request, backend)
+            self._model = spec.open(DeviceWorkspace(backend, self._ahead)) if spec else None
             self._ring = Ring(self._stream, _SLOTS)
             parts.callback(self._ring.close)
             parts.callback(gpu.bind)
@@ -192,7 +164,7 @@ class CudaEngine(Engine):
             self._stream.record(slot.written)
             self._poll()
             rollback.pop_all()
-        return Result(picture, rgba, *output, slot)
+        return Result(picture, rgba, output, slot)
 
     def _poll(self) -> None:
         self._ahead.timer.poll()

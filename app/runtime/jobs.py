@@ -6,38 +6,38 @@ from dataclasses import dataclass
 
 from maskscope.models.backends.backend import CancelledError
 
-FILES = "files"  # a lane of its own: a download must not hold up saving a screenshot
+# Each queue has a thread of its own, so that a download does not hold up saving a screenshot.
+FILES, MODELS, CHECKS = "files", "models", "checks"
+FatalErrors = tuple[type[Exception], ...]  # those that end the program
 
-# Runs on its lane's thread, and gives what is then left to do on the GL thread, if anything.
+# Runs on its queue's thread, and gives what is then left to do on the GL thread, if anything.
 Task = Callable[[], Callable[[], None] | None]
 
 
 @dataclass
 class Job:
     label: str
-    lane: str
-    fatal: tuple[type[Exception], ...]  # the errors that end the program
+    queue: str
+    fatal: FatalErrors
     future: "Future[Callable[[], None] | None]"
 
 
 class Jobs:
-    """Jobs in one lane take effect in the order in which they were given."""
+    """Jobs in one queue take effect in the order in which they were given."""
 
     def __init__(self, wake: Callable[[], None]) -> None:
         self._wake = wake
-        self._lanes: dict[str, ThreadPoolExecutor] = {}
+        self._queues: dict[str, ThreadPoolExecutor] = {}
         self._jobs: list[Job] = []
         self._progress: str | None = None
         self._closing = False
 
-    def submit(
-        self, lane: str, label: str, task: Task, fatal: tuple[type[Exception], ...] = ()
-    ) -> None:
-        if lane not in self._lanes:
-            self._lanes[lane] = ThreadPoolExecutor(1, lane)
-        future = self._lanes[lane].submit(task)
+    def submit(self, queue: str, label: str, task: Task, fatal: FatalErrors = ()) -> None:
+        if queue not in self._queues:
+            self._queues[queue] = ThreadPoolExecutor(1, queue)
+        future = self._queues[queue].submit(task)
         future.add_done_callback(lambda _: self._wake())
-        self._jobs.append(Job(label, lane, fatal, future))
+        self._jobs.append(Job(label, queue, fatal, future))
 
     def report(self, progress: str | None) -> None:
         """For a long task to call, from its thread. Raises once nobody is waiting for it."""
@@ -54,24 +54,24 @@ class Jobs:
     def busy(self) -> str | None:
         return self._progress or (self._jobs[0].label if self._jobs else None)
 
-    def has(self, lane: str) -> bool:
-        return any(job.lane == lane for job in self._jobs)
+    def has(self, queue: str) -> bool:
+        return any(job.queue == queue for job in self._jobs)
 
     def finished(self) -> Iterator[Job]:
         held_up = set()
         for job in list(self._jobs):
-            if job.lane not in held_up and job.future.done():
+            if job.queue not in held_up and job.future.done():
                 self._jobs.remove(job)
                 yield job
             else:
-                held_up.add(job.lane)
+                held_up.add(job.queue)
 
-    def finish(self, lane: str) -> None:
-        wait([job.future for job in self._jobs if job.lane == lane])
+    def finish(self, queue: str) -> None:
+        wait([job.future for job in self._jobs if job.queue == queue])
 
     def close(self) -> None:
         self._closing = True
-        for lane in self._lanes.values():
-            lane.shutdown(wait=False, cancel_futures=True)
-        for lane in self._lanes.values():
-            lane.shutdown()
+        for queue in self._queues.values():
+            queue.shutdown(wait=False, cancel_futures=True)
+        for queue in self._queues.values():
+            queue.shutdown()

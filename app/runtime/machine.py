@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 
 from maskscope.app.media.source import CPU_DECODER, GPU_DECODER, Source
-from maskscope.app.runtime.engine import CudaEngine, Engine, HostEngine, Request
+from maskscope.app.runtime.engine import CudaEngine, Engine, HostEngine
 from maskscope.interop.cuda.gpu import Gpu
 from maskscope.interop.cuda.stream import Stream
 from maskscope.interop.gl.context import GlContext
@@ -19,7 +19,7 @@ from maskscope.models.backends.backend import CPU, CUDA, WEBGPU, Backend, Cancel
 from maskscope.models.backends.cuda import CudaBackend
 from maskscope.models.backends.host import HostBackend, other_providers
 from maskscope.models.backends.self_check import check_cuda, check_host
-from maskscope.models.sam2.request import SamSpec
+from maskscope.models.model import ModelSpec
 from maskscope.render.route_check import COPY, ZERO_COPY, check_route
 
 AUTO = "auto"
@@ -103,11 +103,6 @@ class Machine:
             return f"Decoding on the CPU: {error}"
         return None
 
-    @staticmethod
-    def fetch(request: Request, progress: _Progress) -> None:
-        if isinstance(request, SamSpec):
-            request.fetch(progress)
-
     @contextmanager
     def backend(self, name: str, execution: Execution, progress: _Progress) -> Iterator[Backend]:
         """Apart from any engine."""
@@ -119,20 +114,26 @@ class Machine:
             else:
                 yield stack.enter_context(closing(HostBackend(name, execution, progress)))
 
-    def load(
-        self, wanted: str, request: Request, meter: Meter, execution: Execution, progress: _Progress
+    def open_engine(
+        self,
+        wanted: str,
+        spec: ModelSpec | None,
+        meter: Meter,
+        execution: Execution,
+        progress: _Progress,
     ) -> tuple[Engine, str | None]:
-        """The engine, and the reason if `auto` fell back. `progress` gets None at its end."""
+        """Returns the engine, and the reason if `auto` fell back. Use `load_model` instead."""
 
         def engine_on(name: str) -> Engine:
             if name == CUDA and self.gpu:
-                return CudaEngine(request, self.gpu, meter, execution, progress)
-            return HostEngine(request, meter, HostBackend(name, execution, progress, meter))
+                return CudaEngine(spec, self.gpu, meter, execution, progress)
+            return HostEngine(spec, meter, HostBackend(name, execution, progress, meter))
 
         if wanted != AUTO:
             self._require_backend(wanted)
         try:
-            self.fetch(request, progress)
+            if spec:
+                spec.download(progress)
             return self._best(engine_on) if wanted == AUTO else (engine_on(wanted), None)
         finally:
             progress(None)

@@ -9,10 +9,10 @@ from maskscope.app.exports.outputs import Outputs
 from maskscope.app.exports.progress import Progress
 from maskscope.app.exports.recording import Recording
 from maskscope.app.media.source import Source
-from maskscope.app.projects.document import Document, as_stored
+from maskscope.app.projects.document import Document
+from maskscope.app.projects.stored_models import as_stored
 from maskscope.app.runtime.messages import Messages
 from maskscope.app.session.runtime_controller import RuntimeController
-from maskscope.interop.cuda.gpu import Gpu
 
 
 class Exports:
@@ -21,11 +21,10 @@ class Exports:
     def __init__(
         self,
         runtime: RuntimeController,
-        gpu: Gpu | None,
         messages: Messages,
         wake: Callable[[], None],
     ) -> None:
-        self._runtime, self._gpu, self._messages, self._wake = runtime, gpu, messages, wake
+        self._runtime, self._messages, self._wake = runtime, messages, wake
         self._running: ChildExport | Recording | None = None
 
     @property
@@ -36,13 +35,13 @@ class Exports:
     def recording(self) -> Recording | None:
         return self._running if isinstance(self._running, Recording) else None
 
-    def start(self, outputs: Outputs, document: Document, source: Source) -> None:
+    def start(self, outputs: Outputs, document: Document, source: Source, route: str) -> None:
         """Raises `InputError` if it would replace something, or has nowhere to write."""
         assert self._running is None
         output_checks.require_room(outputs, "tick Replace")
         output_checks.make_folders(outputs)
         if source.live:
-            self._running = Recording(outputs, source, self._gpu, self._wake)
+            self._running = Recording(outputs, source, self._runtime.machine.gpu, self._wake)
             return
         runtime = self._runtime
         arguments = [*outputs.arguments(), f"--backend={runtime.backend}"]

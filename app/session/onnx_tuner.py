@@ -4,35 +4,31 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from maskscope.app.playback.pipeline import Pipeline
-from maskscope.app.session.runtime_controller import RuntimeController
+from maskscope.app.session.model_loader import ModelLoader
 from maskscope.interop.system.errors import InputError
 from maskscope.interop.system.files import stamp_of
-from maskscope.models.onnx.choices import (
-    LIVE,
-    OF_ONE_KIND,
-    OF_ONE_OUTPUT,
-    Choices,
-    OnnxSpec,
-    parse,
-)
+from maskscope.models.model import traits_of
+from maskscope.models.onnx.choices import LIVE, OF_ONE_KIND, OF_ONE_OUTPUT, Choices, parse
 from maskscope.models.onnx.description import Description
 from maskscope.models.onnx.labels import read_labels
 from maskscope.models.onnx.sidecar import sidecar_of, write_sidecar
+from maskscope.models.onnx.spec import OnnxSpec
 
 _LOOK_EVERY_S = 0.5
+_NOT_TUNABLE = "This is for an ONNX model; open one first."
 
 
 class OnnxTuner:
     """Belongs to the GL thread. `refuse` gets the reason for a refused change."""
 
     def __init__(
-        self, runtime: RuntimeController, pipeline: Pipeline, refuse: Callable[[str], None]
+        self, loader: ModelLoader, pipeline: Pipeline, refuse: Callable[[str], None]
     ) -> None:
         self.shows_input = False
-        self._runtime, self._pipeline, self._refuse = runtime, pipeline, refuse
+        self._loader, self._pipeline, self._refuse = loader, pipeline, refuse
         self._sent: tuple[Description | None, bool] = None, False
         self._is_due = False
         self._looked_at = time.monotonic()
@@ -41,20 +37,29 @@ class OnnxTuner:
 
     @property
     def model(self) -> Description | None:
-        model = self._runtime.model
-        return model if isinstance(model, Description) else None
+        model = self._loader.model
+        return cast(Description, model) if traits_of(model).is_tunable else None
 
     @property
     def why_not(self) -> str:
         """Why nothing can be changed at present."""
-        if self._runtime.is_busy:
+        if self._loader.is_busy:
             return "A model is loading."
-        return "" if self.model else "This is for an ONNX model; open one first."
+        return "" if self.model else _NOT_TUNABLE
 
     def _ready(self) -> Description | None:
         if self.why_not:
             self._refuse(self.why_not)
         return None if self.why_not else self.model
+
+    def _reload(self, change: Callable[[OnnxSpec], OnnxSpec], confirmation: str = "") -> None:
+        def changed(spec: OnnxSpec | None) -> OnnxSpec:
+            if spec is None or spec.kind != OnnxSpec.kind:
+                raise InputError(_NOT_TUNABLE)
+            return change(spec)
+
+        label = f"Loading {self.model.name}" if self.model else "Loading"
+        self._loader.change_spec(label, changed, confirmation=confirmation)
 
     def change(self, **changes: Any) -> None:
         """Takes the fields of `Choices`. Those that are not `LIVE` load the model again."""
@@ -64,10 +69,11 @@ class OnnxTuner:
         stale = OF_ONE_OUTPUT if "tensor" in changes else OF_ONE_KIND if "kind" in changes else ()
         edited = edited.without(stale).under(Choices(**changes))
         if not changes.keys() <= LIVE:
-            self._runtime.reload(lambda request: replace(request, edited=edited))
+            self._reload(lambda request: replace(request, edited=edited))
             return
         try:
-            self._runtime.retune(model.retuned(edited))
+            retuned = model.retuned(edited)
+            self._loader.retune(retuned, retuned.request)
             self._is_due = True
         except InputError as error:
             self._refuse(str(error))
@@ -84,10 +90,10 @@ class OnnxTuner:
         def named(request: OnnxSpec) -> OnnxSpec:
             return replace(request, edited=replace(request.edited, labels=read_labels(path)))
 
-        self._runtime.reload(named)
+        self._reload(named)
 
     def revert(self) -> None:
-        self._runtime.reload(lambda request: replace(request, edited=Choices()))
+        self._reload(lambda request: replace(request, edited=Choices()))
 
     def save(self) -> None:
         """From then on the file speaks for the project, the command line and the panel."""
@@ -99,7 +105,7 @@ class OnnxTuner:
             write_sidecar(path, model.plan.to_keep())
             return OnnxSpec(path, title=request.title, address=request.address)
 
-        self._runtime.reload(saved, f"Saved {sidecar_of(path)}")
+        self._reload(saved, f"Saved {sidecar_of(path)}")
 
     def update(self, picture_size: tuple[int, int]) -> None:
         """Call before each redraw."""
@@ -110,8 +116,8 @@ class OnnxTuner:
         if self._sent != (model, self.shows_input):
             self._is_due |= self.shows_input
             self._sent = model, self.shows_input
-            if model:
-                self._runtime.tune(model, self.shows_input)
+            if model and self._loader.loaded:
+                self._loader.loaded.engine.tune(model, self.shows_input)
         # One at a time: a drag would otherwise cancel each frame before it shows.
         if self._is_due:
             position = self._pipeline.position()
@@ -128,4 +134,4 @@ class OnnxTuner:
         is_settled, self._found = stamps == self._found, stamps
         if is_settled and stamps[request.path] and stamps not in (model.plan.stamps, self._tried):
             self._tried = stamps
-            self._runtime.reload(lambda request: request, f"Reloaded {request.name}")
+            self._reload(lambda request: request, f"Reloaded {request.name}")

@@ -8,14 +8,15 @@ from pathlib import Path
 from maskscope.app.media.opening import names_no_file
 from maskscope.app.projects import locks
 from maskscope.app.projects.autosaver import Autosaver
-from maskscope.app.projects.document import Document, as_stored
+from maskscope.app.projects.document import Document
 from maskscope.app.projects.locks import RecoverableProject
 from maskscope.app.projects.sources import absolute, address_of
-from maskscope.app.runtime.engine import Model
+from maskscope.app.projects.stored_models import as_stored
 from maskscope.app.runtime.jobs import FILES, Jobs
 from maskscope.app.runtime.messages import Messages
 from maskscope.app.session.preferences import Preferences
 from maskscope.interop.system.files import is_writable
+from maskscope.models.model import ModelInfo
 from maskscope.models.tracking.history import History
 from maskscope.render.style import Style
 
@@ -33,7 +34,7 @@ class OpenDocuments:
         self._jobs, self._messages = jobs, messages
         self._autosaver = Autosaver(home, messages.post)
         self._documents: list[Document] = []  # the newest last
-        self._model: Model = None
+        self._model: ModelInfo | None = None
         self._scene = self.current.editor.annotations.scene
 
     def look_for_offers(self) -> None:
@@ -95,7 +96,7 @@ class OpenDocuments:
     def is_named(self, document: Document) -> bool:
         return bool(document.path) and not self._autosaver.is_draft(document)
 
-    def update(self, model: Model, style: Style, frame: int | None) -> None:
+    def update(self, model: ModelInfo | None, style: Style, frame: int | None) -> None:
         """A model counts once it has loaded, so that a project keeps one that is out of reach."""
         document, setup = self.current, self.current.setup
         if model is not self._model:

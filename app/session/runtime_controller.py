@@ -1,4 +1,4 @@
-"""What runs where in the window: model, backend and decoder, and changing them."""
+"""What runs where in the window: it switches the model, the backend and the decoder."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -8,28 +8,25 @@ from pathlib import Path
 from maskscope.app.media.source import CPU_DECODER, Source
 from maskscope.app.options.settings import Settings
 from maskscope.app.playback.pipeline import Pipeline
-from maskscope.app.runtime.cpu_check import CpuCheck
-from maskscope.app.runtime.engine import Engine, Model, Request
-from maskscope.app.runtime.jobs import Jobs
+from maskscope.app.runtime.jobs import MODELS, FatalErrors, Jobs
+from maskscope.app.runtime.loading import LoadedModel, LoadRequest
 from maskscope.app.runtime.machine import BACKENDS, Machine
+from maskscope.app.runtime.messages import Messages
+from maskscope.app.session.comparing import Comparer
+from maskscope.app.session.model_loader import ModelLoader
+from maskscope.app.session.onnx_tuner import OnnxTuner
 from maskscope.interop.profiling.meter import Meter
-from maskscope.interop.system import heap
 from maskscope.interop.system.errors import InputError
-from maskscope.models.backends.backend import Backend, Execution
-from maskscope.models.catalogue.download import Progress
+from maskscope.models.backends.backend import CUDA, Backend, Execution
 from maskscope.models.catalogue.onnx_models import locate
-from maskscope.models.onnx.choices import OnnxSpec
-from maskscope.models.onnx.description import Description
-from maskscope.models.sam2.request import SamModel, SamSpec
-
-LANE, _CHECKS = "models", "checks"
-_Fatal = tuple[type[Exception], ...]
+from maskscope.models.model import ModelInfo, ModelSpec, Progress, Traits, traits_of
+from maskscope.models.sam2.spec import SamSpec
 
 
 class RuntimeController:
     """Belongs to the GL thread. Each change is a job, and takes effect in its turn.
 
-    `loaded` is told of each new engine: whether its classes are others, and what to say of it.
+    `on_loaded` is called when a model has loaded, and is told whether its classes are new.
     """
 
     def __init__(
@@ -38,121 +35,152 @@ class RuntimeController:
         meter: Meter,
         pipeline: Pipeline,
         jobs: Jobs,
+        messages: Messages,
         settings: Settings,
-        loaded: Callable[[bool, str], None],
-        warn: Callable[[str], None],
+        on_loaded: Callable[[bool], None],
     ) -> None:
-        self.backend: str | None = None
-        self.decoder = CPU_DECODER
-        self.model: Model = None
-        self.notes: tuple[str, ...] = ()
-        self.runs_on: Backend | None = None
-        self.execution = self._wanted_execution = settings.execution
-        self.warnings: list[str] | None = []  # None while the model is being checked
+        self.machine, self.decoder = machine, CPU_DECODER
         self.fallbacks: list[str] = []  # why `auto` chose the slower way
-        self._machine, self._meter, self._pipeline, self._jobs = machine, meter, pipeline, jobs
-        self._settings, self._loaded = settings, loaded
-        self._wanted_backend, self._wanted_decoder = settings.backend, settings.decoder
+        self._meter, self._pipeline, self._jobs = meter, pipeline, jobs
+        self._settings, self._on_loaded = settings, on_loaded
+        self._wanted_decoder = settings.decoder
         self._source: Source | None = None
-        self._request: Request = None
-        self._engine: Engine | None = None
-        self._check: CpuCheck | None = None
-        self._warn = warn
-        self._sam = settings.model if isinstance(settings.model, SamSpec) else SamSpec()
+        self._loader = ModelLoader(
+            machine, meter, pipeline, jobs, messages, settings.load_request, self._loaded
+        )
+        self.tuner = OnnxTuner(self._loader, pipeline, messages.warn)
+        self.comparer = Comparer(machine, self._loader, jobs)
+
+    # What runs
+
+    @property
+    def model(self) -> ModelInfo | None:
+        return self._loader.model
+
+    @property
+    def traits(self) -> Traits:
+        return traits_of(self.model)
+
+    @property
+    def runs_on(self) -> Backend | None:
+        return loaded.engine.runs_on if (loaded := self._loader.loaded) else None
+
+    @property
+    def backend(self) -> str | None:
+        return self.runs_on.name if self.runs_on else None
+
+    @property
+    def execution(self) -> Execution:
+        return self.runs_on.execution if self.runs_on else self._settings.execution
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What the user should know about where and how the model runs."""
+        if (loaded := self._loader.loaded) is None:
+            return ()
+        # The CUDA button gives the reason only while it is disabled.
+        if loaded.fallback and self.machine.check(CUDA).available:
+            return *loaded.notes, loaded.fallback
+        return loaded.notes
+
+    @property
+    def warnings(self) -> list[str] | None:
+        """What the check against the CPU found, or None while it runs."""
+        return self._loader.warnings
+
+    @property
+    def is_busy(self) -> bool:
+        return self._loader.is_busy
 
     def start(self, then_play: bool) -> None:
-        request = self._settings.model
+        """Loads the first model, and then tries every backend."""
+        spec = self._settings.model
         fatal: type[Exception] = Exception
-        if isinstance(request, SamSpec):
-            # The picture shows while SAM loads, and stays if its weights are out of reach.
-            self._change_model("Starting", lambda: None, (Exception,))
+        if self._settings.takes_prompts:
+            # The picture shows while the tracker loads, and stays if its weights are out of reach.
+            self._loader.change_spec("Starting", lambda _: None, (Exception,))
             fatal = Exception if self._settings.frames else InputError
-        self._change_model(_loading(request), lambda: request, (fatal,))
+        label = f"Loading {spec.name}" if spec else "Starting"
+        self._loader.change_spec(label, lambda _: spec, (fatal,))
         if then_play:
-            self._jobs.submit(LANE, "Starting", lambda: self._pipeline.play)
+            self._jobs.submit(MODELS, "Starting", lambda: self._pipeline.play)
         for name in BACKENDS:
-            self._jobs.submit(LANE, "Checking backends", partial(self._try, name))
+            self._jobs.submit(MODELS, "Checking backends", partial(self._try_backend, name))
 
-    def _try(self, backend: str) -> None:
-        self._machine.find_providers()
-        self._machine.check(backend)
+    def _try_backend(self, name: str) -> None:
+        self.machine.find_providers()
+        self.machine.check(name)
+
+    def _loaded(self, before: LoadedModel | None) -> None:
+        assert self._loader.loaded is not None
+        if before is None or before.engine.backend != self.backend:
+            self.choose_decoder(fatal=() if before else (Exception,))
+        self.note_fallback(self._loader.loaded.fallback)
+        self.comparer.outcome = None
+        old, new = (m.class_set if m else None for m in (before and before.info, self.model))
+        self._on_loaded(old != new)
 
     def note_fallback(self, reason: str | None) -> None:
         if reason and reason not in self.fallbacks:
             self.fallbacks.append(reason)
 
-    def follow(self, source: Source) -> None:
-        self._source = source
-        self.note_fallback(source.fallback)
-        self.choose_decoder()
-
-    def update(self, route: str) -> None:
-        """Tells the meter what runs. A source may change its decoder by itself."""
+    def update(self, route: str, picture_size: tuple[int, int]) -> None:
+        """Tells the meter what runs. A source may have changed its decoder by itself."""
         if self._source and self._source.decoder != self.decoder:
             self.decoder = self._source.decoder
             self._meter.switch()
         backend, decoder = (self.backend or "").upper(), self.decoder.upper()
-        self._meter.setup = f"{_briefly(self.model)} on {backend}, {route}, {decoder} decoder"
+        model = self.model.short_name if self.model else "no model"
+        self._meter.setup = f"{model} on {backend}, {route}, {decoder} decoder"
+        self.tuner.update(picture_size)
 
-    def choose_decoder(self, name: str | None = None, fatal: _Fatal = ()) -> None:
-        """With no `name`, the one that is wanted already."""
+    # The decoder and the backend
+
+    def use_source(self, source: Source) -> None:
+        self._source = source
+        self.note_fallback(source.fallback)
+        self.choose_decoder()
+
+    def choose_decoder(self, name: str | None = None, fatal: FatalErrors = ()) -> None:
+        """With no `name`, applies the last choice to the present source and backend."""
         source, backend = self._source, self.backend
         if source is None or backend is None or not (source.is_compressed_video or fatal):
             return
 
         def task() -> Callable[[], None]:
             wanted = name or self._wanted_decoder
-            fallback = self._machine.choose_decoder(wanted, source, backend)
+            fallback = self.machine.choose_decoder(wanted, source, backend)
             self._wanted_decoder = wanted
             return partial(self.note_fallback, fallback)
 
-        self._jobs.submit(LANE, "Choosing the decoder", task, fatal)
+        self._jobs.submit(MODELS, "Choosing the decoder", task, fatal)
 
     def choose_backend(self, name: str) -> None:
-        def task() -> Callable[[], None]:
-            request = self._request
-            if isinstance(request, SamSpec):
-                request = request.for_any_backend()
-            return self._load(name, request)
+        def change(last: LoadRequest) -> LoadRequest:
+            return replace(last, backend=name, spec=last.spec and last.spec.for_any_backend())
 
-        self._jobs.submit(LANE, f"Switching to {name}", task)
+        self._loader.change(f"Switching to {name}", change)
 
     def choose_budget(self, budget_ms: float | None) -> None:
-        def task() -> Callable[[], None]:
-            execution = replace(self._wanted_execution, budget_ms=budget_ms)
-            return self._load(self._wanted_backend, self._request, execution=execution)
+        def change(last: LoadRequest) -> LoadRequest:
+            return replace(last, execution=replace(last.execution, budget_ms=budget_ms))
 
-        self._jobs.submit(LANE, "Slicing", task)
+        self._loader.change("Slicing", change)
 
-    @property
-    def is_busy(self) -> bool:
-        return self._jobs.has(LANE)
+    # The model
+
+    def use_model(self, label: str, find: Callable[[Progress], ModelSpec | None]) -> None:
+        """Loads the model that `find` returns. It runs in the job, so it may download."""
+        self._loader.change_spec(label, lambda _: find(self._jobs.report))
 
     def use_onnx(self, text: str) -> None:
-        """The command line's options hold for its model alone."""
+        """The command line's options hold only for the model that they were given with."""
 
-        def request(progress: Progress) -> OnnxSpec:
+        def find(progress: Progress) -> ModelSpec | None:
             found, given = locate(text, progress), self._settings.model
-            is_given = isinstance(given, OnnxSpec) and given.path.resolve() == found.path.resolve()
-            return given if is_given and isinstance(given, OnnxSpec) else found
+            return given if found.is_same_file(given) else found
 
-        self.use(f"Loading {Path(text).name}", request)
-
-    def reload(self, change: Callable[[OnnxSpec], OnnxSpec], confirmation: str = "") -> None:
-        def request() -> OnnxSpec:
-            if not isinstance(self._request, OnnxSpec):
-                raise InputError("This is for an ONNX model; open one first.")
-            return change(self._request)
-
-        self._change_model(_loading(self._request), request, confirmation=confirmation)
-
-    def retune(self, model: Description) -> None:
-        """Takes what `Description.retuned` gave, and only while not `is_busy`."""
-        self.model, self._request = model, model.request
-
-    def tune(self, model: Description, shows_input: bool) -> None:
-        if self._engine:
-            self._engine.tune(model, shows_input)
+        self.use_model(f"Loading {Path(text).name}", find)
 
     def use_sam(
         self,
@@ -160,104 +188,17 @@ class RuntimeController:
         size: int | None = None,
         precision: str | None = None,
     ) -> None:
-        """As it last ran, but for what is given."""
+        """Loads SAM 2.1 as it last ran, except for the arguments that are given."""
 
-        def request() -> SamSpec:
-            sam = self._sam
-            wanted = origin or sam.origin, size or sam.size, precision or sam.precision
+        def spec() -> SamSpec:
+            last = self._loader.last_specs.get(SamSpec.kind, SamSpec())
+            wanted = origin or last.origin, size or last.size, precision or last.precision
             return SamSpec(*wanted).for_any_backend()
 
-        self._change_model(_loading(request()), request)
-
-    def use(self, label: str, find: Callable[[Progress], Request]) -> None:
-        def request() -> Request:
-            try:
-                return find(self._jobs.report)
-            finally:
-                self._jobs.report(None)
-
-        self._change_model(label, request)
+        self.use_model(f"Loading {spec().name}", lambda _: spec())
 
     def close_model(self) -> None:
-        self._change_model("Closing the model", lambda: None)
-
-    def _change_model(
-        self, label: str, request: Callable[[], Request], fatal: _Fatal = (), confirmation: str = ""
-    ) -> None:
-        def task() -> Callable[[], None]:
-            return self._load(self._wanted_backend, request(), confirmation)
-
-        self._jobs.submit(LANE, label, task, fatal)
-
-    def _load(
-        self,
-        backend: str,
-        request: Request,
-        confirmation: str = "",
-        execution: Execution | None = None,
-    ) -> Callable[[], None]:
-        execution = execution or self._wanted_execution
-        engine, fallback = self._machine.load(
-            backend, request, self._meter, execution, self._jobs.report
-        )
-        self._pipeline.set_engine(engine).result()
-        heap.trim()
-        self._wanted_backend, self._request, self._wanted_execution = backend, request, execution
-        self._sam = request if isinstance(request, SamSpec) else self._sam
-        # The next job may close it before `finish`.
-        model, notes, check = engine.model, engine.notes, CpuCheck(engine)
-
-        def finish() -> None:
-            before, other_classes = self.backend, _classes_of(model) != _classes_of(self.model)
-            self._engine, self.backend, self.model, self.notes = (
-                engine,
-                engine.backend,
-                model,
-                notes,
-            )
-            self.runs_on, self.execution = engine.runs_on, execution
-            self._begin_check(check)
-            if before != self.backend:
-                self.choose_decoder(fatal=() if before else (Exception,))
-            self.note_fallback(fallback)
-            if fallback and self._machine.check(BACKENDS[0]).available:
-                self.notes += (fallback,)  # the switch, being enabled, would not give the reason
-            self._loaded(other_classes, confirmation)
-
-        return finish
-
-    def _begin_check(self, check: CpuCheck) -> None:
-        def finish(warnings: list[str]) -> None:
-            if check is self._check:
-                self.warnings = warnings
-                for warning in warnings:
-                    self._warn(warning)
-
-        self.abort_check()
-        self._check, self.warnings = check, None
-        if check.is_needed:
-            self._jobs.submit(
-                _CHECKS, "Checking against the CPU", lambda: partial(finish, check.run())
-            )
-        else:
-            finish(check.run())
+        self.use_model("Closing the model", lambda _: None)
 
     def abort_check(self) -> None:
-        if self._check:
-            self._check.abort()
-
-
-def _classes_of(model: Model) -> object:
-    if isinstance(model, Description):
-        return model.request.path, model.output.name, model.output.kind, model.names
-    return type(model)
-
-
-def _briefly(model: Model) -> str:
-    if isinstance(model, SamModel):
-        return f"SAM {model.request.size} {model.precision}"
-    return Path(model.request.name).stem if model else "no model"
-
-
-def _loading(request: Request) -> str:
-    return f"Loading {request.name}" if request else "Starting"
+        self._loader.abort_check()

@@ -20,7 +20,7 @@ class _Round:
     def __init__(self, truth: Truth, annotations: Annotations, readback: Readback) -> None:
         self.truth, self.annotations = truth, annotations
         self.tally, self.problems = Tally(), dict[int, str]()
-        self.is_recurrent = self.remembers = False
+        self.is_recurrent = self.needs_earlier_frames = False
         self._readback, self._reached = readback, -1
         self._ran: tuple[object, object] = None, None
 
@@ -30,7 +30,10 @@ class _Round:
         if self._ran[0] is not model or self._ran[1] is not annotations.scene:
             self._ran, self.tally, self.problems = (model, annotations.scene), Tally(), {}
             self.is_recurrent = isinstance(model, Description) and bool(model.plan.inputs.states)
-            self.remembers, self._reached = self.is_recurrent or bool(annotations.scene.objects), -1
+            self.needs_earlier_frames, self._reached = (
+                self.is_recurrent or bool(annotations.scene.objects),
+                -1,
+            )
         # After a seek or a dropped frame its state is another, and so would its score be.
         index = result.picture.index
         is_unbroken = index == 0 or (self._reached >= 0 and index - self._reached in (0, 1))
@@ -96,7 +99,7 @@ class Scoring:
         self._looped, pipeline.looping = pipeline.looping, False
         pipeline.set_pace(None)
         pipeline.pause()
-        pipeline.seek(0 if self.round.remembers else min(files))
+        pipeline.seek(0 if self.round.needs_earlier_frames else min(files))
         pipeline.play()
 
     def stop_sweep(self) -> None:

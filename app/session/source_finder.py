@@ -35,7 +35,7 @@ class SourceFinder:
         """`refuse` may be called on any thread."""
         self.cameras: list[Camera] | None = None
         self.missing: MissingSourceError | None = None  # for the window to ask where it is
-        self._opener, self._documents, self._pipeline = opener, documents, pipeline
+        self.opener, self._documents, self._pipeline = opener, documents, pipeline
         self._jobs, self._refuse = jobs, refuse
         self._requests = 0  # a later one disowns a search that is under way
         self._aim: tuple[str | None, str] | None = None  # what was shown, and where steps led
@@ -54,7 +54,7 @@ class SourceFinder:
             project = LocatedProject(named, request.source, known.setup) if named else None
             request = replace(request, project=project, document=known, may_be_new=True)
         try:
-            self._opener.open(request)
+            self.opener.open(request)
         except MaskscopeError as error:
             self._refuse(str(error))
 
@@ -105,7 +105,7 @@ class SourceFinder:
                 self._refuse(str(error))
         return partial(self._open, request)
 
-    def arrive(self) -> None:
+    def note_opened(self) -> None:
         """Call when something has opened."""
         self._aim = None
 

@@ -58,9 +58,11 @@ class BackendPanel:
 
     def _compare(self, session: Session, view: ComparisonView) -> None:
         widgets.heading("Compare")
-        checked, outcome = session.machine.checked, session.comparer.outcome
+        checked, outcome = session.runtime.machine.checked, session.runtime.comparer.outcome
         usable = [
-            name for name in session.machine.backends if name in checked and checked[name].available
+            name
+            for name in session.runtime.machine.backends
+            if name in checked and checked[name].available
         ]
         if len(usable) < 2:
             widgets.text("That takes two backends, and only one works here.", theme.DIM, 0)
@@ -82,7 +84,7 @@ class BackendPanel:
                 session.compare(tuple(self._pair))
             return
         if widgets.button("Close the comparison", "Back to the running model", -1):
-            session.comparer.outcome = None
+            session.runtime.comparer.outcome = None
         view.draw_controls()
         verdict, *rest = outcome.sentences
         widgets.text(verdict, theme.BRIGHT if outcome.comparison.agree else theme.ALARM, 0)
@@ -94,8 +96,8 @@ class BackendPanel:
 
 def _other_providers(session: Session) -> None:
     """Each is checked only when it is chosen, since that can take long."""
-    for name in session.machine.backends[len(BACKENDS) :]:
-        outcome, is_on = session.machine.checked.get(name), session.runtime.backend == name
+    for name in session.runtime.machine.backends[len(BACKENDS) :]:
+        outcome, is_on = session.runtime.machine.checked.get(name), session.runtime.backend == name
         why_not = outcome.reason if outcome and not outcome.available else ""
         hint = outcome.reason if outcome else "This ONNX Runtime has it. A click tries it."
         if widgets.button(names.of_choice(name), hint, -1, is_on, why_not) and not is_on:

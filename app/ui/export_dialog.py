@@ -38,7 +38,7 @@ class ExportDialog:
         session = self._session
         if session.exports.progress:
             return "An export is under way."
-        if session.display.picture is None or session.runtime.backend is None:
+        if session.player.display.picture is None or session.runtime.backend is None:
             return "There is no frame yet."
         return ""
 
@@ -68,14 +68,10 @@ class ExportDialog:
         widgets.modal(title + _ID, size, lambda: self._contents(is_live))
 
     def _lack_of_masks(self) -> str:
-        session = self._session
-        if session.has_sam:
-            has_objects = session.documents.current.editor.objects
-            return "" if has_objects else "There are no masks yet. Click an object."
-        model = session.tuner.model
-        return (
-            "" if model and model.has_classes else "There are no masks without a model of classes."
-        )
+        traits = self._session.runtime.traits
+        if traits.takes_prompts and not self._session.objects:
+            return "There are no masks yet. Click an object."
+        return "" if traits.gives_masks else "There are no masks without a model of classes."
 
     def _kinds(self) -> list[str]:
         """Gives those that are ticked, and possible."""
@@ -114,7 +110,9 @@ class ExportDialog:
         imgui.same_line(0, widgets.em(1.5))
         hint = "Track outdated frames again. Otherwise they get the masks that you saw."
         why_not = (
-            "" if self._session.has_sam and not is_live else "Only tracked files have old masks."
+            ""
+            if self._session.runtime.traits.takes_prompts and not is_live
+            else "Only tracked files have old masks."
         )
         self._renew = widgets.checkbox("Renew", self._renew, hint, why_not)
         widgets.text(self._problem, theme.WARNING, wrap_at=0)

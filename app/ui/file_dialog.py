@@ -45,7 +45,7 @@ class FileDialog:
 
     def ask_to_save_picture(self) -> None:
         session = self._session
-        if picture := session.display.picture:
+        if picture := session.player.display.picture:
             rgba = session.screenshot()  # playback moves on while the user types
             name = f"{session.documents.current.stem}-{picture.index:05}.png"
             self._begin("Save a screenshot", name, lambda path: session.save_screenshot(path, rgba))

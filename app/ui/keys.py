@@ -28,7 +28,7 @@ def held(modifier: imgui.Key) -> bool:
 
 
 def for_tracking(session: Session) -> list[Binding]:
-    tracking, picture, key = session.tracking, session.display.picture, imgui.Key
+    tracking, picture, key = session.player.tracking, session.player.display.picture, imgui.Key
     if tracking is None or picture is None:
         return []
     editor, frame = tracking.editor, picture.index

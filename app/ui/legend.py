@@ -23,9 +23,9 @@ class Legend:
         self._last_seen: dict[int, float] = {}
 
     def draw(self, session: Session) -> None:
-        classes, counts = session.display.classes, session.display.counts
-        form, model = session.display.content.form, session.tuner.model
-        if form is None or session.has_sam:
+        classes, counts = session.player.display.classes, session.player.display.counts
+        form, model = session.player.display.content.form, session.runtime.tuner.model
+        if form is None or session.runtime.traits.takes_prompts:
             return
         is_counted = classes and (form != Form.LABELS or (model and model.output.id_limit))
         widgets.heading(f"{classes} classes" if is_counted else "Classes" if classes else "Values")

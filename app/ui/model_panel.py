@@ -1,6 +1,8 @@
 """The model, and what can be chosen about it."""
 
 import math
+from collections.abc import Callable
+from typing import Any
 
 from imgui_bundle import ImVec2, imgui
 from imgui_bundle import icons_fontawesome_6 as icons
@@ -14,7 +16,8 @@ from maskscope.models.catalogue.onnx_models import CATALOGUE, Entry
 from maskscope.models.onnx.description import Description
 from maskscope.models.onnx.header import shown
 from maskscope.models.onnx.inputs import ValueInput
-from maskscope.models.sam2.request import DEFAULT, FULL_SIZE, REPOSITORIES, SMALL_SIZE, SamModel
+from maskscope.models.sam2.info import SamInfo
+from maskscope.models.sam2.spec import DEFAULT, FULL_SIZE, REPOSITORIES, SMALL_SIZE
 
 _CATALOGUE, _SLIDERS_SHOWN = "catalogue", 6
 _SAM = Entry(REPOSITORIES[DEFAULT], "tracks what you click", "Apache-2.0")
@@ -29,12 +32,8 @@ _PRECISION_HINTS = "Fastest, with nearly the same masks", "As in the reference, 
 def draw(session: Session, pages: Pages) -> None:
     widgets.heading("Model")
     model = session.runtime.model
-    if isinstance(model, SamModel):
-        _title(session, pages, model.request.name, str(model.request.origin))
-        _sizes(session, model)
-    elif model:
-        _title(session, pages, model.request.name, str(model.request.path))
-        _custom(session, pages, model)
+    if model:
+        _PANELS[model.kind](session, pages, model)
     else:
         widgets.text("None. Open or drop an .onnx file, or:", theme.DIM, wrap_at=0)
         hint = "Click objects and follow them. The first use downloads its weights."
@@ -56,7 +55,7 @@ def _title(session: Session, pages: Pages, name: str, hint: str) -> None:
     widgets.text(widgets.fitted(name, room - widgets.em(0.5)))
     widgets.tooltip(hint)
     imgui.same_line(imgui.get_cursor_start_pos().x + room)
-    is_on = session.scoring.round is not None
+    is_on = session.player.scoring.round is not None
     if widgets.button(icons.ICON_FA_BULLSEYE, "Score it against ground truth (G)", width, is_on):
         pages.toggle(Page.SCORE)
     imgui.same_line()
@@ -79,8 +78,9 @@ def _catalogue(session: Session, label: str, width: float) -> None:
     imgui.end_popup()
 
 
-def _sizes(session: Session, model: SamModel) -> None:
-    size = model.request.size
+def _sam(session: Session, pages: Pages, model: SamInfo) -> None:
+    _title(session, pages, model.name, str(model.origin))
+    size = model.size
     sizes = FULL_SIZE, SMALL_SIZE if size == FULL_SIZE else size
     chosen = widgets.switch([str(n) for n in sizes], sizes.index(size), _SIZE_HINTS, {}, share=0.42)
     if chosen is not None:
@@ -97,8 +97,9 @@ def _sizes(session: Session, model: SamModel) -> None:
         widgets.text(advice, theme.WARNING, wrap_at=0)
 
 
-def _custom(session: Session, pages: Pages, model: Description) -> None:
-    tuner, output = session.tuner, model.output
+def _onnx(session: Session, pages: Pages, model: Description) -> None:
+    _title(session, pages, model.name, str(model.request.path))
+    tuner, output = session.runtime.tuner, model.output
     fed = "{}×{}".format(*model.input.size) if model.input else "No picture"
     widgets.text("{} in, {}×{} {} out".format(fed, *model.output_size, output.kind), theme.DIM)
     label, count = "Set up", len(model.doubts)
@@ -145,3 +146,9 @@ def _sliders(tuner: OnnxTuner, value: ValueInput) -> None:
                 )
     imgui.end_child()
     imgui.pop_id()
+
+
+_PANELS: dict[str, Callable[[Session, Pages, Any], None]] = {
+    SamInfo.kind: _sam,
+    Description.kind: _onnx,
+}

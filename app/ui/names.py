@@ -25,12 +25,12 @@ def of_choice(name: str) -> str:
 
 def of_id(session: Session, number: int) -> tuple[str, Rgb]:
     """The name and the colour of a class, or of an object."""
-    for tracked in session.tracking.editor.objects if session.tracking else ():
+    for tracked in session.player.tracking.editor.objects if session.player.tracking else ():
         if tracked.id == number:
             return tracked.name, tracked.colour
-    names = session.display.content.names
+    names = session.player.display.content.names
     name = names[number] if number < len(names) else ""
-    if session.has_sam:
+    if session.runtime.traits.takes_prompts:
         name = f"Object {number}" if number else "Background"
     return name or f"Class {number}", colour_of(number)
 

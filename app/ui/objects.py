@@ -20,7 +20,7 @@ class ObjectList:
         self._focus = False
 
     def draw(self, session: Session) -> None:
-        tracking, picture = session.tracking, session.display.picture
+        tracking, picture = session.player.tracking, session.player.display.picture
         if tracking is None or picture is None:
             return
         widgets.heading(f"Objects, {len(tracking.editor.objects)} of {MAX_OBJECTS}")
@@ -97,8 +97,8 @@ def _category(editor: Editor, tracked: TrackedObject) -> None:
 def _state(session: Session, editor: Editor, tracked: TrackedObject, frame: int) -> str:
     mask, ids, counts = (
         editor.mask(tracked, frame),
-        session.display.content.ids,
-        session.display.counts,
+        session.player.display.content.ids,
+        session.player.display.counts,
     )
     if mask is None or counts is None or tracked.id not in ids:
         return "…"

@@ -25,7 +25,7 @@ class PictureArea:
         self._panning = False
 
     def draw(self, session: Session, viewport: Viewport, area: Rect) -> None:
-        display, io, pixel = session.display, imgui.get_io(), None
+        display, io, pixel = session.player.display, imgui.get_io(), None
         if display.picture:
             viewport.update(area, display.picture.size)
             imgui.set_cursor_screen_pos(ImVec2(area[0], area[1]))
@@ -35,7 +35,7 @@ class PictureArea:
             mouse = io.mouse_pos.x, io.mouse_pos.y
             if imgui.is_item_activated():
                 middle = imgui.is_mouse_down(imgui.MouseButton_.middle)
-                has_use = session.tracking or self.cropping.is_on or self._comparison.is_on
+                has_use = session.player.tracking or self.cropping.is_on or self._comparison.is_on
                 self._panning = middle or io.key_ctrl or not has_use
             elif imgui.is_item_active() and self._panning:
                 viewport.pan(io.mouse_delta.x, io.mouse_delta.y)
@@ -47,23 +47,23 @@ class PictureArea:
                 self._comparison.draw_wipe(viewport, self._panning)
                 pixel = None
             elif self.cropping.is_on:
-                self.cropping.draw(session.tuner, viewport, self._panning)
-            elif session.tracking:
-                playing = session.position.playing
+                self.cropping.draw(session.runtime.tuner, viewport, self._panning)
+            elif session.player.tracking:
+                playing = session.player.position.playing
                 self._prompting.draw(
-                    session.tracking, display.picture, viewport, self._panning, playing
+                    session.player.tracking, display.picture, viewport, self._panning, playing
                 )
         if sample := display.sample(pixel):
             _describe(session, sample)
 
     def draw_hint(self, session: Session, area: Rect) -> None:
         """What the program is working on, or else what a click would do."""
-        since, source = session.position.busy_since, session.position.source
+        since, source = session.player.position.busy_since, session.player.position.source
         working = session.busy or (source.trouble if source else None)
         if not working and since and (seconds := session.meter.now() - since) > _NOTICEABLE_S:
             working = f"Working on this frame: {seconds:.0f} s"
             working += ". If it hangs, close the window; the work is saved" * (seconds > _LONG_S)
-        tracking = None if self._comparison.is_on else session.tracking
+        tracking = None if self._comparison.is_on else session.player.tracking
         if not (working or tracking or self.cropping.is_on):
             return
         corner = ImVec2(area[2] - widgets.em(0.7), area[1] + widgets.em(0.7))
@@ -88,8 +88,8 @@ def _reading(sample: Sample) -> str:
 
 
 def _describe(session: Session, sample: Sample) -> None:
-    ids = session.display.content.ids
-    if session.tracking and not (ids and ids[sample.label]):
+    ids = session.player.display.content.ids
+    if session.player.tracking and not (ids and ids[sample.label]):
         return  # over the background it would only hide the preview
     if imgui.begin_tooltip():
         if ids:

@@ -52,11 +52,15 @@ class Profiler:
 
     def update(self) -> None:
         now = self._session.meter.now()
-        if not self._session.position.playing or now - self._read_at >= _REPORT_EVERY_S:
+        if not self._session.player.position.playing or now - self._read_at >= _REPORT_EVERY_S:
             self._read(now)
 
     def draw(self, corner: ImVec2) -> None:
-        report, position, tracking = self.report, self._session.position, self._session.tracking
+        report, position, tracking = (
+            self.report,
+            self._session.player.position,
+            self._session.player.tracking,
+        )
         if tracking and not (report.frame_times_ms or position.playing):
             return  # with nothing played yet, it would only hide what is to be clicked
         with widgets.floating("performance", corner, ImVec2(0, 0), imgui.WindowFlags_.no_inputs):
@@ -82,7 +86,7 @@ class Profiler:
             widgets.text(_traffic(report), theme.DIM)
         if memory := self._gpu_memory():
             widgets.text(memory, theme.DIM)
-        if self._frames and not self._session.position.playing:
+        if self._frames and not self._session.player.position.playing:
             widgets.text("Point at a bar to inspect its frame. P hides all this.", theme.DIM)
         for switch in self._switches:
             imgui.separator()
@@ -93,7 +97,7 @@ class Profiler:
             widgets.text("\n".join(lines), theme.DIM)
 
     def _gpu_memory(self) -> str | None:
-        gpu, now = self._session.machine.gpu, self._session.meter.now()
+        gpu, now = self._session.runtime.machine.gpu, self._session.meter.now()
         if gpu and now - self._memory_at >= _MEMORY_EVERY_S:
             self._memory = f"GPU memory: {gpu.used_bytes() >> 20:,} MiB in use, by all programs"
             self._memory_at = now

@@ -19,7 +19,7 @@ _MAP = "From the label pictures' values to the model's ids: 255=1, 1-150=0-149, 
 
 
 def draw(session: Session, dialog: FileDialog) -> None:
-    scoring, source = session.scoring, session.position.source
+    scoring, source = session.player.scoring, session.player.position.source
     widgets.heading("Label pictures")
     truth = scoring.round.truth if scoring.round else None
     if truth is None:
@@ -49,19 +49,19 @@ def draw(session: Session, dialog: FileDialog) -> None:
 def _settings(session: Session, truth: Truth) -> None:
     request = truth.request
     if (typed := widgets.field("Ignore", request.ignore, _IGNORE)) is not None:
-        session.scoring.load(replace(request, ignore=typed))
+        session.player.scoring.load(replace(request, ignore=typed))
     if (typed := widgets.field("Map", request.mapping, _MAP)) is not None:
-        session.scoring.load(replace(request, mapping=typed))
+        session.player.scoring.load(replace(request, mapping=typed))
     for note in truth.notes:
         widgets.text(note, theme.WARNING, 0)
 
 
 def _results(session: Session) -> None:
-    scoring, picture = session.scoring, session.display.picture
+    scoring, picture = session.player.scoring, session.player.display.picture
     if not (scored := scoring.round):
         return
     widgets.heading("Score")
-    no_masks = "" if session.display.classes else "There are no masks to score."
+    no_masks = "" if session.player.display.classes else "There are no masks to score."
     label, hint = "Score all frames", "Runs every labelled frame, as fast as it goes"
     if scoring.is_sweeping:
         label, hint = "Pause", "What has been scored stays"
@@ -78,7 +78,7 @@ def _results(session: Session) -> None:
     if picture:
         here = tally.frames.get(picture.index)
         unscored = "not scored" if picture.index in scored.truth.files else "no label picture"
-        if scored.is_recurrent and not session.display.content.has_verdicts:
+        if scored.is_recurrent and not session.player.display.content.has_verdicts:
             here = None  # it was reached with another state
         state = f"{here.wrong:.3%} wrong" if here else unscored
         widgets.text(f"Frame {picture.index}: {state}", theme.DIM)
@@ -96,8 +96,10 @@ def _worst(session: Session, summary: Summary) -> None:
     if summary.worst:
         widgets.heading("Worst frames (W)")
     for frame in summary.worst:
-        if imgui.selectable(f"Frame {frame.index}", frame.index == session.position.index)[0]:
-            session.scoring.go_to(frame.index)
+        if imgui.selectable(f"Frame {frame.index}", frame.index == session.player.position.index)[
+            0
+        ]:
+            session.player.scoring.go_to(frame.index)
         imgui.same_line()
         widgets.text_right(f"{frame.wrong:.3%} wrong")
 

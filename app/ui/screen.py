@@ -45,7 +45,7 @@ class Screen:
 
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._context = session.display.textures.context
+        self._context = session.player.display.textures.context
         self._context.enter()
         with ExitStack() as parts:
             parts.callback(imgui.destroy_context, imgui.create_context())
@@ -63,14 +63,14 @@ class Screen:
         self._export = ExportDialog(session, self._dialog)
         self._show_performance = session.documents.preferences.flag("profiler", True)
         self._show_keys = False
-        if session.scoring.round:
+        if session.player.scoring.round:
             self.pages.current = Page.SCORE
         self._scale = 0.0
         self._profiler = Profiler(session)
         self._bindings = self._bind_keys()
 
     def _bind_keys(self) -> list[Binding]:
-        session, pipeline, key = self._session, self._session.pipeline, imgui.Key
+        session, pipeline, key = self._session, self._session.player.pipeline, imgui.Key
 
         def toggle_verdicts(_: int) -> None:
             session.style = replace(session.style, shows_verdicts=not session.style.shows_verdicts)
@@ -100,12 +100,12 @@ class Screen:
         arrows, ends = (key.left_arrow, key.right_arrow), (key.home, key.end)
         pages = key.page_up, key.page_down
         return [
-            Binding("Space", "Play or pause", (key.space,), lambda _: session.toggle_play()),
+            Binding("Space", "Play or pause", (key.space,), lambda _: session.player.toggle_play()),
             Binding(
                 "Left, Right", "Step a frame", arrows, lambda n: pipeline.step(2 * n - 1), True
             ),
             Binding("Home, End", "First or last frame", ends, lambda n: pipeline.seek(n << 31)),
-            Binding("B", "Play backwards", (key.b,), lambda _: session.toggle_play(-1)),
+            Binding("B", "Play backwards", (key.b,), lambda _: session.player.toggle_play(-1)),
             Binding("L", "Loop", (key.l,), toggle_loop),
             Binding("1 to 6", "Choose a view", digits, lambda n: session.show(list(View)[n])),
             Binding("Wheel, +, −", "Zoom", ("-", "+", "="), zoom),
@@ -132,19 +132,21 @@ class Screen:
                 lambda _: self.pages.toggle(Page.BACKEND),
             ),
             Binding("E", "Wrong pixels", (key.e,), toggle_verdicts),
-            Binding("W", "Next worst frame", (key.w,), lambda _: session.scoring.go_to_worst()),
+            Binding(
+                "W", "Next worst frame", (key.w,), lambda _: session.player.scoring.go_to_worst()
+            ),
             Binding("P", "Profiler", (key.p,), toggle_performance),
             Binding("?, F1", "This list", ("?", key.f1, key.escape), show_keys),
         ]
 
     def draw(self, scale: float = 1.0, target: Target | None = None) -> None:
         """Into `target`, or into the window. `scale` enlarges text and spacing."""
-        gl, display, io = self._context.enter(), self._session.display, imgui.get_io()
+        gl, display, io = self._context.enter(), self._session.player.display, imgui.get_io()
         if scale != self._scale:
             self._scale = scale
             theme.apply(scale)
         is_compared = self.pages.current == Page.BACKEND
-        self._comparison.follow(self._session.comparer.outcome if is_compared else None)
+        self._comparison.follow(self._session.runtime.comparer.outcome if is_compared else None)
         imgui.backends.opengl3_new_frame()
         imgui.new_frame()
         self._panels()
@@ -187,7 +189,9 @@ class Screen:
         imgui.push_style_color(imgui.Col_.window_bg, theme.STAGE)
         with widgets.panel("status", (0, status, width, height), widgets.NO_SCROLLING):
             zoom = self.viewport.zoom * io.display_framebuffer_scale.x
-            status_line.draw(session, self._profiler.report, zoom if session.display.picture else 1)
+            status_line.draw(
+                session, self._profiler.report, zoom if session.player.display.picture else 1
+            )
         imgui.pop_style_color()
         if self._show_performance:
             self._profiler.draw(ImVec2(padding, padding))
@@ -199,10 +203,10 @@ class Screen:
         self._dialog.draw()
 
     def _side(self) -> None:
-        session, pages, model = self._session, self.pages, self._session.tuner.model
+        session, pages, model = self._session, self.pages, self._session.runtime.tuner.model
         if pages.current == Page.SETUP and model is None:
             pages.current = Page.MAIN
-        session.tuner.shows_input = pages.current == Page.SETUP
+        session.runtime.tuner.shows_input = pages.current == Page.SETUP
         self._picture_area.cropping.is_on &= pages.current == Page.SETUP
         if pages.current == Page.SETUP and model:
             pages.title(model.request.name, "M")

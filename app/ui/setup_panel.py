@@ -7,6 +7,7 @@ from maskscope.app.session.session import Session
 from maskscope.app.ui import theme, widgets
 from maskscope.app.ui.cropping import Cropping
 from maskscope.app.ui.file_dialog import FileDialog
+from maskscope.interop.frames.result import MODEL_INPUT
 from maskscope.models.onnx import report
 from maskscope.models.onnx.choices import Kind, ScoreKind
 from maskscope.models.onnx.description import Description
@@ -38,7 +39,7 @@ _THUMBNAIL_EM, _ROOMY_EM = 10.0, 50.0
 
 
 def draw(session: Session, model: Description, dialog: FileDialog, cropping: Cropping) -> None:
-    tuner = session.tuner
+    tuner = session.runtime.tuner
     imgui.begin_disabled(bool(tuner.why_not))
     if model.input:
         _as_seen(session, model, model.input)
@@ -64,8 +65,8 @@ def _as_seen(session: Session, model: Description, spec: InputSpec) -> None:
     zoom = min(room / width, widgets.em(_THUMBNAIL_EM - 2 * is_low) / height)
     size = ImVec2(max(width * zoom, 1), max(height * zoom, 1))
     imgui.set_cursor_pos_x(imgui.get_cursor_pos_x() + (room - size.x) / 2)
-    if "seen" in session.display.content.images:
-        texture = imgui.ImTextureRef(session.display.textures.seen.name)
+    if MODEL_INPUT in session.player.display.content.images:
+        texture = imgui.ImTextureRef(session.player.display.textures.model_input.name)
         imgui.image(texture, size)
         if imgui.begin_item_tooltip():
             zoom = min(imgui.get_io().display_size.y * 0.7 / max(width, height), 8)

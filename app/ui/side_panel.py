@@ -25,8 +25,8 @@ def draw(session: Session, pages: Pages) -> None:
     if widgets.button(icons.ICON_FA_ELLIPSIS, hint, -1):
         pages.toggle(Page.BACKEND)
     widgets.heading("Display route")
-    if route := _choice(session, ROUTES, session.display.route):
-        session.switch_route(route)
+    if route := _choice(session, ROUTES, session.player.display.route):
+        session.player.switch_route(route)
     _decoder(session)
     _view(session)
 
@@ -39,8 +39,8 @@ def backends(session: Session, share: float = 1.0) -> None:
 
 def _decoder(session: Session) -> None:
     widgets.heading("Decoder")
-    source = session.position.source
-    refusal = session.machine.why_not_nvdec(source) if source else "There is no source yet."
+    source = session.player.position.source
+    refusal = session.runtime.machine.why_not_nvdec(source) if source else "There is no source yet."
     current, why_not = DECODERS.index(session.runtime.decoder), {0: refusal} if refusal else {}
     chosen = widgets.switch(("GPU##decoder", "CPU##decoder"), current, _DECODER_HINTS, why_not)
     if chosen is not None:
@@ -50,7 +50,7 @@ def _decoder(session: Session) -> None:
 def _choice(
     session: Session, options: tuple[str, ...], current: str | None, share: float = 1.0
 ) -> str | None:
-    outcomes = [session.machine.checked.get(option) for option in options]
+    outcomes = [session.runtime.machine.checked.get(option) for option in options]
     reasons = [outcome.reason if outcome else "Still being checked." for outcome in outcomes]
     why_not = {n: reasons[n] for n, o in enumerate(outcomes) if not (o and o.available)}
     labels = [names.of_choice(option) for option in options]
@@ -64,9 +64,9 @@ def _view(session: Session) -> None:
     views, style = list(View), session.style
     labels = [names.VIEWS[view][0] for view in views]
     hints = [f"{names.VIEWS[view][1]} ({n + 1})" for n, view in enumerate(views)]
-    lack = _NO_OBJECT if session.has_sam else _NO_MODEL
-    content = session.display.content
-    lack = _FEATURES if session.tuner.model else lack
+    lack = _NO_OBJECT if session.runtime.traits.takes_prompts else _NO_MODEL
+    content = session.player.display.content
+    lack = _FEATURES if session.runtime.tuner.model else lack
     why_not = {n: content.lacks(view) if content.form else lack for n, view in enumerate(views)}
     view = View.OVERLAY if content.lacks(style.view) else style.view
     is_hidden = content.has_verdicts and style.shows_verdicts  # by the wrong pixels

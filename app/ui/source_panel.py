@@ -56,7 +56,7 @@ def _modes(camera: Camera, current: Mode | None) -> Mode | None:
 
 
 def draw(session: Session) -> None:
-    source, picture = session.position.source, session.display.picture
+    source, picture = session.player.position.source, session.player.display.picture
     widgets.heading("Source")
     if source is None:
         return
@@ -82,19 +82,19 @@ def draw(session: Session) -> None:
 
 
 def _pace(session: Session, still: bool) -> None:
-    paces, current = list(_PACES), session.pace
+    paces, current = list(_PACES), session.player.pace
     labels, hints = zip(*_PACES.values(), strict=True)
     why_not = dict.fromkeys((0, 1), "A single picture does not play.") if still else {}
     chosen = widgets.switch(labels, paces.index(current), hints, why_not)
     if chosen is not None:
-        session.pace = paces[chosen]
+        session.player.chosen_pace = paces[chosen]
 
 
 def _live(session: Session, source: LiveSource) -> None:
     half = widgets.share_of_row(2)
     if widgets.button("Mirror", "Swap left and right, for the model too", half, source.mirrored):
         source.mirrored = not source.mirrored
-        session.pipeline.renew()
+        session.player.pipeline.renew()
     if not isinstance(source, CameraSource):
         return
     imgui.same_line()

@@ -12,17 +12,17 @@ from maskscope.models.backends.backend import CUDA, WEBGPU
 
 
 def draw(session: Session, report: Report, zoom: float) -> None:
-    backend, route = session.runtime.runs_on, session.display.route
+    backend, route = session.runtime.runs_on, session.player.display.route
     where = backend and names.of_choice(backend.name)
     if backend and backend.name in (CUDA, WEBGPU):
         where = f"{where} on {backend.device.removeprefix('the ')}"
     _field("Backend", where or "starting", _why_not(session, "cuda"))
     _field("Route", names.of_choice(route), _why_not(session, "zero-copy"))
-    source = session.position.source
+    source = session.player.position.source
     _field(
         "Decoder",
         session.runtime.decoder.upper(),
-        (source and session.machine.why_not_nvdec(source)) or "",
+        (source and session.runtime.machine.why_not_nvdec(source)) or "",
     )
     _field("Frame", frame_time(report), "The mean time between the last frames on screen")
     _field("Zoom", f"{zoom:.0%}", f"Wheel to zoom, middle or {CTRL} drag to pan, F to fit")
@@ -44,7 +44,7 @@ def _where_saved(session: Session) -> tuple[str, str]:
 
 
 def _why_not(session: Session, name: str) -> str:
-    outcome = session.machine.checked.get(name)
+    outcome = session.runtime.machine.checked.get(name)
     return (
         f"No {names.of_choice(name)}: {outcome.reason}" if outcome and not outcome.available else ""
     )

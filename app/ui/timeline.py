@@ -18,7 +18,7 @@ def _clock(seconds: float) -> str:
 
 
 def draw(session: Session) -> None:
-    position, pipeline = session.position, session.pipeline
+    position, pipeline = session.player.position, session.player.pipeline
     source = position.source
     if source is None:
         return
@@ -28,14 +28,14 @@ def draw(session: Session) -> None:
     if widgets.button(icons.ICON_FA_BACKWARD_STEP, "Previous frame (Left)", width, why_not=fixed):
         pipeline.step(-1)
     imgui.same_line()
-    if session.tracking:
+    if session.player.tracking:
         backwards = position.direction < 0
         if widgets.button(icons.ICON_FA_BACKWARD, "Track backwards (B)", width, backwards, fixed):
-            session.toggle_play(-1)
+            session.player.toggle_play(-1)
         imgui.same_line()
     icon = icons.ICON_FA_PAUSE if position.playing else icons.ICON_FA_PLAY
     if widgets.button(f"{icon}###play", "Play or pause (Space)", width * 1.3, why_not=still):
-        session.toggle_play()
+        session.player.toggle_play()
     imgui.same_line()
     if widgets.button(icons.ICON_FA_FORWARD_STEP, "Next frame (Right)", width, why_not=fixed):
         pipeline.step(1)
@@ -44,7 +44,7 @@ def draw(session: Session) -> None:
         pipeline.looping = not pipeline.looping
     imgui.same_line(0, widgets.em())
 
-    picture = session.display.picture
+    picture = session.player.display.picture
     index, seconds = (picture.index, picture.timestamp) if picture else (position.index, 0.0)
     if source.live or not source.length:
         widgets.text(f"{'Live' if source.live else 'Frame'} {index}", theme.DIM)
@@ -52,7 +52,7 @@ def draw(session: Session) -> None:
     last = source.length - 1
     reserved = imgui.calc_text_size(f"{_clock(last / source.rate)}   frame {last} / {last}").x
     room = imgui.get_content_region_avail().x - reserved - widgets.em()
-    target = _bar(position.index, last, room, session.tracking)
+    target = _bar(position.index, last, room, session.player.tracking)
     if target is not None and target != position.index:
         pipeline.seek(target)
     imgui.same_line()

@@ -26,7 +26,7 @@ def draw(session: Session, dialog: FileDialog, export: ExportDialog) -> None:
     imgui.same_line(0, gap)
     source_panel.camera_button(session, small)
     imgui.same_line(0, gap)
-    no_frame = "" if session.display.picture else "There is no frame yet."
+    no_frame = "" if session.player.display.picture else "There is no frame yet."
     hint = "Save this frame as it looks, at the source's size (S)"
     if widgets.button(icons.ICON_FA_CAMERA, hint, small, why_not=no_frame):
         dialog.ask_to_save_picture()

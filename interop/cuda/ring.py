@@ -16,13 +16,15 @@ class Slot:
     def __init__(self, stream: Stream, home: "queue.Queue[Slot]") -> None:
         self.gpu = stream.gpu
         self.rgba = DeviceBuffer(stream)
-        self._findings = DeviceBuffer(stream), DeviceBuffer(stream)
+        self._stream, self._buffers = stream, dict[str, DeviceBuffer]()
         self.written, self.read = Event(stream), Event(stream)
         self._home = home
 
-    def array(self, shape: tuple[int, ...], dtype: DTypeLike, second: bool = False) -> DeviceArray:
-        """One of two, for what the model finds."""
-        return self._findings[second].array(shape, dtype)
+    def array(self, name: str, shape: tuple[int, ...], dtype: DTypeLike) -> DeviceArray:
+        """Returns memory for the layer or image of that name, which later frames reuse."""
+        if name not in self._buffers:
+            self._buffers[name] = DeviceBuffer(self._stream)
+        return self._buffers[name].array(shape, dtype)
 
     def give_back(self) -> None:
         self._home.put(self)

@@ -1,10 +1,9 @@
 """A picture with what was computed from it, so the two cannot drift apart on screen."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from enum import Enum, IntEnum, auto
-from typing import NamedTuple
 
 import numpy as np
 
@@ -93,10 +92,20 @@ class Verdict(IntEnum):
     IGNORED = 2
 
 
-class ModelOutput(NamedTuple):
-    layer: Layer | None = None
-    preview: Array | None = None  # float16 logits of what a click would select
-    seen: Array | None = None  # the model's input, as RGBA
+PREVIEW = "preview"  # float16 logits of what a click would select
+MODEL_INPUT = "model input"  # the picture as the model saw it, in RGBA
+
+
+@dataclass(frozen=True)
+class ModelOutput:
+    """What a model computed from one picture, by name."""
+
+    layers: Mapping[str, Layer] = field(default_factory=dict)
+    images: Mapping[str, Array] = field(default_factory=dict)  # need no decoding to be shown
+
+    @classmethod
+    def of(cls, layer: Layer | None, name: str = "output") -> "ModelOutput":
+        return cls({name: layer} if layer else {})
 
 
 class Result:
@@ -105,18 +114,20 @@ class Result:
     def __init__(
         self,
         picture: Picture,
-        rgba: Array | None,  # without it the layer is drawn on nothing
-        layer: Layer | None,
-        preview: Array | None = None,
-        seen: Array | None = None,
+        rgba: Array | None,  # without it the layers are drawn on nothing
+        output: ModelOutput,
         slot: Slot | None = None,
     ) -> None:
-        self.picture, self.rgba = picture, rgba
-        self.layer, self.preview, self.seen = layer, preview, seen
+        self.picture, self.rgba, self.output = picture, rgba, output
         self.verdicts: HostArray | None = None  # a `Verdict` for each pixel, where truth is known
         self.record = FrameRecord(picture.index)
         self._slot = slot
         self._released = False
+
+    @property
+    def layer(self) -> Layer | None:
+        """The first layer, which is the one that is shown, scored and exported."""
+        return next(iter(self.output.layers.values()), None)
 
     @property
     def scores(self) -> Scores | None:
@@ -129,9 +140,9 @@ class Result:
 
     @property
     def images(self) -> dict[str, Array]:
-        """What goes to the screen as it is."""
-        images = {"picture": self.rgba, "preview": self.preview, "seen": self.seen}
-        return {name: image for name, image in images.items() if image is not None}
+        """The arrays that go to the screen as they are, by name."""
+        picture = {} if self.rgba is None else {"picture": self.rgba}
+        return {**picture, **self.output.images}
 
     @contextmanager
     def read_on(self, stream: Stream) -> Iterator[None]:

@@ -28,6 +28,11 @@ def config_folder() -> Path:
     return Path(os.environ.get("MASKSCOPE_CONFIG") or platformdirs.user_config_dir("maskscope"))
 
 
+def absolute_path(path: Path) -> Path:
+    """Resolves the path, but a file that is a link keeps its own name."""
+    return path.resolve() if os.path.isdir(path) else path.parent.resolve() / path.name
+
+
 def partial_of(path: Path) -> Path:
     """A new name beside it, which nothing takes for a finished file."""
     return path.with_name(f".{_TAG}-{os.getpid()}-{next(_partials)}.partial")

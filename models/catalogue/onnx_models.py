@@ -9,10 +9,10 @@ from typing import Any
 
 from maskscope.interop.system.errors import InputError, UnavailableError
 from maskscope.models.catalogue.download import DownloadError, Progress, watched
-from maskscope.models.onnx.choices import OnnxSpec
 from maskscope.models.onnx.header import parse_header, read_header
 from maskscope.models.onnx.hints import CONFIG, PREPROCESSOR
 from maskscope.models.onnx.sidecar import sidecar_of
+from maskscope.models.onnx.spec import OnnxSpec
 
 HUB = "hf:"
 _USUAL = "onnx/model.onnx", "model.onnx"

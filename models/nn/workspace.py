@@ -39,6 +39,7 @@ class Workspace(Protocol):
     """The arrays that its methods take are its own kind, unless marked as the host's."""
 
     is_gpu: bool  # its arrays are on the CUDA device
+    meter: Meter
 
     @property
     def backend(self) -> Backend: ...
@@ -62,7 +63,7 @@ class HostWorkspace:
     is_gpu = False
 
     def __init__(self, meter: Meter, backend: HostBackend | None = None) -> None:
-        self._meter, self.backend = meter, backend or HostBackend()
+        self.meter, self.backend = meter, backend or HostBackend()
 
     def array(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
         return np.empty(shape, dtype)  # pages that are never written take no memory
@@ -89,7 +90,7 @@ class HostWorkspace:
         return PendingReadback(lambda: True, lambda: copies)
 
     def stage(self, name: str) -> AbstractContextManager[None]:
-        return self._meter.stage(name)
+        return self.meter.stage(name)
 
 
 class DeviceWorkspace:
@@ -99,6 +100,7 @@ class DeviceWorkspace:
 
     def __init__(self, backend: CudaBackend, ahead: Stream | None = None) -> None:
         self.backend, self.stream, self.ahead = backend, backend.stream, ahead or backend.stream
+        self.meter = backend.stream.meter
         self._idle_downloaders: list[Downloader] = []
 
     def array(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array:

@@ -77,7 +77,9 @@ class Choices:
 
 
 @dataclass(frozen=True)
-class OnnxSpec:
+class OnnxRequest:
+    """A model's file, with what the user has chosen for it. `OnnxSpec` can load it."""
+
     path: Path
     given: Choices = Choices()  # on the command line
     edited: Choices = Choices()  # in the window

@@ -1,11 +1,11 @@
 """All that is known of a model: first from its files, then from a trial run."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -16,12 +16,13 @@ from maskscope.interop.system.files import stamp_of
 from maskscope.models.backends.agreement import COARSE_TOLERANCE, TOLERANCE
 from maskscope.models.backends.backend import OnnxModel, Run
 from maskscope.models.backends.runtime import explaining_errors
+from maskscope.models.model import Traits
 from maskscope.models.onnx import hints
 from maskscope.models.onnx.choices import (
     Choices,
     Kind,
     Layer,
-    OnnxSpec,
+    OnnxRequest,
     Recipe,
 )
 from maskscope.models.onnx.header import Header, read_header, shown
@@ -41,7 +42,7 @@ _STRIDES = 32, 16, 8, 4, 2, 1
 class Plan:
     """What the request and the model's files say. It needs no backend, and is never changed."""
 
-    request: OnnxSpec
+    request: OnnxRequest
     header: Header
     stored: tuple[Layer, ...]  # from the files
     stored_doubts: tuple[str, ...]
@@ -57,7 +58,7 @@ class Plan:
         self.how = _preprocessing(request.name, self.recipe, self.inputs.picture)
 
     @classmethod
-    def read(cls, request: OnnxSpec) -> "Plan":
+    def read(cls, request: OnnxRequest) -> "Plan":
         path = request.path
         stamps = {path: stamp_of(path)}  # before each is read, so that no change is missed
         header = read_header(path)
@@ -80,6 +81,12 @@ class Plan:
         """What the project, the command line and the window say."""
         before = Recipe.of(self.stored, first := self.header.outputs[0].name).choices
         return Recipe.of(self.request.layers, before.tensor or first).choices
+
+    @property
+    def traits(self) -> Traits:
+        """Only a trial run tells whether it gives masks, so that is assumed here."""
+        has_state, needs_picture = bool(self.inputs.states), self.inputs.picture is not None
+        return Traits(False, has_state, needs_picture, gives_masks=True, is_tunable=True)
 
     @property
     def takes_bytes(self) -> bool:
@@ -261,6 +268,10 @@ def _names(plan: Plan, output: OutputSpec) -> tuple[tuple[str, ...], str | None]
 
 @dataclass(frozen=True, eq=False)
 class Description:
+    """The `ModelInfo` of an ONNX model."""
+
+    kind: ClassVar[str] = "onnx"
+
     plan: Plan
     outputs: tuple[OutputSpec, ...]
     output: OutputSpec  # the one that is shown
@@ -277,8 +288,31 @@ class Description:
         return replace(self, plan=replace(self.plan, request=replace(self.request, edited=edited)))
 
     @property
-    def request(self) -> OnnxSpec:
+    def request(self) -> OnnxRequest:
         return self.plan.request
+
+    @property
+    def name(self) -> str:
+        return self.request.name
+
+    @property
+    def short_name(self) -> str:
+        return Path(self.name).stem
+
+    @cached_property
+    def traits(self) -> Traits:
+        return replace(self.plan.traits, gives_masks=self.has_classes)
+
+    @property
+    def class_set(self) -> Hashable:
+        return self.request.path, self.output.name, self.output.kind, self.names
+
+    @property
+    def why_no_masks(self) -> str:
+        return (not self.has_classes) * (
+            f"The output {self.output.name!r} is taken as {self.output.kind}, which has no "
+            "masks; choose another with --tensor, or say what it is with --kind."
+        )
 
     @property
     def input(self) -> InputSpec | None:

@@ -1,7 +1,7 @@
 """Runs a described model on upright RGBA, from the host or on the CUDA device."""
 
 import hashlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from enum import Enum, auto
 from functools import partial
@@ -13,7 +13,7 @@ import numpy as np
 from maskscope.interop.cuda.arrays import Array, DeviceArray, HostArray
 from maskscope.interop.cuda.buffers import DeviceBuffer
 from maskscope.interop.frames.picture import Picture
-from maskscope.interop.frames.result import ModelOutput
+from maskscope.interop.frames.result import MODEL_INPUT, Layer, ModelOutput
 from maskscope.interop.profiling.meter import Meter
 from maskscope.models.backends.agreement import differences
 from maskscope.models.backends.backend import Backend
@@ -21,7 +21,9 @@ from maskscope.models.backends.cuda import CudaBackend
 from maskscope.models.backends.host import HostBackend
 from maskscope.models.backends.slicing import open_tried
 from maskscope.models.backends.trial_answer import COMPARE, TrialAnswer
-from maskscope.models.onnx.choices import OnnxSpec
+from maskscope.models.model import Allocate, FrameContext, Model
+from maskscope.models.nn.workspace import DeviceWorkspace, Workspace
+from maskscope.models.onnx.choices import OnnxRequest
 from maskscope.models.onnx.description import Description, Plan, Trial, survey, try_out
 from maskscope.models.onnx.inputs import ValueInput
 from maskscope.models.onnx.layers import Layers
@@ -31,7 +33,7 @@ from maskscope.models.preprocessing.preprocess import (
     fitted,
     normalised,
 )
-from maskscope.models.tracking.annotations import Annotations, FrameContext
+from maskscope.models.tracking.annotations import Annotations
 
 _KERNELS = Path(__file__).with_name("convert.cu")
 
@@ -73,15 +75,15 @@ def _trial_answer(model: Description, trial: Trial, where: str) -> TrialAnswer:
     return TrialAnswer(repr((plan.model.identity, digests, where)), judge, tuple(warnings))
 
 
-class Segmenter:
-    """`tune` may come from any thread; `model` is what the last frame ran with."""
+class Segmenter(Model):
+    info: Description
 
-    def __init__(self, request: OnnxSpec, backend: Backend) -> None:
+    def __init__(self, request: OnnxRequest, backend: Backend) -> None:
         plan, self._backend = Plan.read(request), backend
         with plan.explaining_errors(backend.where):
             self._session, (outputs, trial) = open_tried(backend, plan.model, partial(survey, plan))
-        self.model = model = Description.of(plan, outputs)
-        self.trial_answer: TrialAnswer | None = _trial_answer(model, trial, backend.where)
+        self.info = model = Description.of(plan, outputs)
+        self.trial_answer = _trial_answer(model, trial, backend.where)
         self._layers, self._wanted = Layers(model), (model, False)
         self._last: tuple[object, int] | None = None
         self._has_next_state = False
@@ -91,8 +93,8 @@ class Segmenter:
     def _running(self, context: FrameContext) -> Iterator[None]:
         try:
             with (
-                self.model.plan.explaining_errors(self._backend.where),
-                self._backend.cancellable(context.is_outdated),
+                self.info.plan.explaining_errors(self._backend.where),
+                self._backend.cancellable(context.is_cancelled),
             ):
                 yield
         except Exception:
@@ -100,21 +102,18 @@ class Segmenter:
             raise
         self._has_next_state = True
 
-    def tune(self, model: Description, shows_input: bool) -> None:
-        """Takes what `Description.retuned` gave."""
-        self._wanted = model, shows_input
+    def tune(self, info: Description, shows_input: bool) -> None:
+        self._wanted = info, shows_input
 
-    def prepare(self) -> None:
-        """Describing the model has warmed it up."""
-
-    def idle(self) -> None:
-        """It keeps nothing for others."""
+    def _output(self, layer: Layer | None, seen: Array | None) -> ModelOutput:
+        layers = {self.info.output.name: layer} if layer else {}
+        return ModelOutput(layers, {} if seen is None else {MODEL_INPUT: seen})
 
     def _begin(self) -> bool:
         """Whether the input is to be shown."""
         model, shows_input = self._wanted
-        if model is not self.model:
-            self.model, self._layers = model, Layers(model)
+        if model is not self.info:
+            self.info, self._layers = model, Layers(model)
         if (values := model.plan.inputs.values) != self._fed:
             self._fed = None
             self._feed(values)
@@ -130,14 +129,14 @@ class Segmenter:
         if last is None or last[0] is not context.annotations:
             return _Carry.RESET
         step = picture.index - last[1]
-        goes_on = step == 1 or (context.follows and step * context.heading > 0)
+        goes_on = step == 1 or (context.follows and step * context.direction > 0)
         if goes_on and self._has_next_state:
             return _Carry.ADVANCE
         return _Carry.REPEAT if goes_on or not step else _Carry.RESET
 
 
 class HostSegmenter(Segmenter):
-    def __init__(self, request: OnnxSpec, backend: HostBackend, meter: Meter) -> None:
+    def __init__(self, request: OnnxRequest, backend: Backend, meter: Meter) -> None:
         super().__init__(request, backend)
         self._meter = meter
         self._values: dict[str, HostArray] = {}
@@ -145,7 +144,7 @@ class HostSegmenter(Segmenter):
         self._next_state: dict[str, HostArray] = {}
 
     def _feed(self, values: tuple[ValueInput, ...]) -> None:
-        plan = self.model.plan
+        plan = self.info.plan
         self._values = {value.name: value.array for value in values}
         if plan.inputs.states:  # a value may decide their shapes
             with plan.explaining_errors(self._backend.where):
@@ -159,10 +158,10 @@ class HostSegmenter(Segmenter):
         picture: Picture,
         rgba: HostArray,
         context: FrameContext,
-        allocate: Callable[..., Array],
+        allocate: Allocate,
     ) -> ModelOutput:
         shows_input = self._begin()
-        model, states, seen = self.model, self.model.plan.inputs.states, None
+        model, states, seen = self.info, self.info.plan.inputs.states, None
         carry = self._carry(picture, context)
         if carry == _Carry.RESET:
             self._state = {name: np.zeros_like(state) for name, state in self._state.items()}
@@ -178,13 +177,13 @@ class HostSegmenter(Segmenter):
         with self._meter.stage("inference"), self._running(context):
             answers = dict(zip(names, self._session.run_once(names, feed), strict=True))
         self._next_state = {state.name: answers[state.output] for state in states}
-        return ModelOutput(self._layers.of_answer(answers[names[0]], picture.size), seen=seen)
+        return self._output(self._layers.of_answer(answers[names[0]], picture.size), seen)
 
 
 class CudaSegmenter(Segmenter):
     """Made on any thread; `prepare` and `run` belong to one."""
 
-    def __init__(self, request: OnnxSpec, backend: CudaBackend) -> None:
+    def __init__(self, request: OnnxRequest, backend: CudaBackend) -> None:
         super().__init__(request, backend)
         self._stream = stream = backend.stream
         self._convert = stream.gpu.kernel(_KERNELS, "to_floats")
@@ -193,10 +192,10 @@ class CudaSegmenter(Segmenter):
         self._outputs: dict[str, DeviceArray] = {}
         self._states: list[tuple[DeviceArray, DeviceArray]] = []
         self._preprocessor = None
-        if spec := self.model.input:
-            self._preprocessor = DevicePreprocessor(stream, spec, self.model.plan.how)
+        if spec := self.info.input:
+            self._preprocessor = DevicePreprocessor(stream, spec, self.info.plan.how)
             self._inputs[spec.name] = self._preprocessor.tensor
-        self._allocate({spec.name: spec for spec in self.model.outputs})
+        self._allocate({spec.name: spec for spec in self.info.outputs})
 
     def _array(self, name: str, like: Any, is_input: bool) -> DeviceArray:
         if (name, is_input) not in self._buffers:
@@ -205,7 +204,7 @@ class CudaSegmenter(Segmenter):
 
     def _allocate(self, examples: dict[str, Any]) -> None:
         """A state's input and output are apart, because a first run is made several times."""
-        output, states = self.model.output, self.model.plan.inputs.states
+        output, states = self.info.output, self.info.plan.inputs.states
         names = output.name, *(state.output for state in states)
         if all(n in self._outputs and self._outputs[n].shape == examples[n].shape for n in names):
             return
@@ -223,7 +222,7 @@ class CudaSegmenter(Segmenter):
                 target = self._inputs[value.name] = self._array(value.name, value, True)
                 self._stream.upload(target, array)
         if values and not self._session.has_graph:  # only then can a value decide a shape
-            with (plan := self.model.plan).explaining_errors(self._backend.where):
+            with (plan := self.info.plan).explaining_errors(self._backend.where):
                 self._allocate(try_out(plan, self._session.run_once, list(self._outputs)).answers)
 
     def _infer(self, context: FrameContext) -> None:
@@ -243,14 +242,20 @@ class CudaSegmenter(Segmenter):
         picture: Picture,
         rgba: DeviceArray,
         context: FrameContext,
-        allocate: Callable[..., Any],
+        allocate: Allocate,
     ) -> ModelOutput:
         """The graph's output has a fixed address, so the layer is a copy."""
         shows_input, stream, seen = self._begin(), self._stream, None
-        model, source, stretch = self.model, self._frame, self._layers.stretch
-        frame = allocate(source.shape, np.float32 if stretch else source.dtype)
+        model, source, stretch = self.info, self._frame, self._layers.stretch
+        frame = allocate(
+            f"layer {model.output.name}", source.shape, np.float32 if stretch else source.dtype
+        )
         if self._preprocessor and model.input:
-            seen = allocate((*model.input.size[::-1], 4), np.uint8, True) if shows_input else None
+            seen = (
+                allocate(MODEL_INPUT, (*model.input.size[::-1], 4), np.uint8)
+                if shows_input
+                else None
+            )
             self._preprocessor.how = model.plan.how
             self._preprocessor.run(rgba, seen)
         with stream.stage("inference"):
@@ -267,4 +272,10 @@ class CudaSegmenter(Segmenter):
                 stream.launch(self._convert, size, source, *kind, *size, *stretch, frame)
             else:
                 stream.copy(frame, source)
-        return ModelOutput(self._layers.of_floats(frame, picture.size), seen=seen)
+        return self._output(self._layers.of_floats(frame, picture.size), seen)
+
+
+def open_segmenter(request: OnnxRequest, space: Workspace) -> Segmenter:
+    if isinstance(space, DeviceWorkspace):
+        return CudaSegmenter(request, space.backend)
+    return HostSegmenter(request, space.backend, space.meter)

@@ -12,23 +12,23 @@ import numpy as np
 
 from maskscope.interop.cuda.arrays import Array
 from maskscope.interop.frames.picture import Picture
-from maskscope.interop.frames.result import ModelOutput, Scores
-from maskscope.interop.system.errors import InputError
+from maskscope.interop.frames.result import PREVIEW, ModelOutput, Scores
 from maskscope.models.backends.backend import CPU, CancelledError
 from maskscope.models.backends.runtime import explaining_errors
-from maskscope.models.backends.trial_answer import TrialAnswer
+from maskscope.models.model import Allocate, FrameContext, Model
 from maskscope.models.nn.workspace import DeviceWorkspace, Workspace
 from maskscope.models.sam2 import trial
 from maskscope.models.sam2.bank import Bank, Shape, nearest_anchors
 from maskscope.models.sam2.checkpoint import Checkpoint
 from maskscope.models.sam2.fused.network import FusedNetwork
+from maskscope.models.sam2.info import SamInfo
 from maskscope.models.sam2.network import Network, ObjectQuery
-from maskscope.models.sam2.request import SamModel, SamSpec
-from maskscope.models.tracking.annotations import Annotations, FrameContext
+from maskscope.models.tracking.annotations import Annotations
 from maskscope.models.tracking.history import Mask, Origin
 from maskscope.models.tracking.prompts import MAX_OBJECTS, Prompt, Scene, TrackedObject
 from maskscope.models.tracking.recorder import Entry, Recorder
 
+_LAYER = "objects"
 _Lesson = tuple[Picture, Callable[[], None]]  # to be run once that picture is encoded
 
 
@@ -77,32 +77,24 @@ class _Step:
         return [tracked.prompts[frame] for frame in nearest_anchors(tracked.anchors, self.frame)]
 
 
-def _open_network(model: SamModel, weights: Checkpoint, space: Workspace) -> Network:
+def _open_network(model: SamInfo, weights: Checkpoint, space: Workspace) -> Network:
     if model.precision == "float16":
         assert isinstance(space, DeviceWorkspace)
-        return FusedNetwork(weights, model.request.size, space)
+        return FusedNetwork(weights, model.size, space)
     from maskscope.models.sam2.graphs.network import GraphNetwork  # onnx is slow to import
 
-    return GraphNetwork(weights, model.request.size, space)
+    return GraphNetwork(weights, model.size, space)
 
 
-class Tracker:
-    """Made on any thread. From `prepare` on it belongs to one."""
+class Tracker(Model):
+    info: SamInfo
 
-    def __init__(self, request: SamSpec, weights: Checkpoint, space: Workspace) -> None:
-        if request.precision == "float16" and not space.is_gpu:
-            raise InputError(
-                f"SAM 2.1 runs in float32 only {space.backend.where}; drop --precision float16."
-            )
-        usual = "float16" if space.is_gpu else "float32"
-        self.model = SamModel(request, usual if request.precision == "auto" else request.precision)
-        self._space = space
-        self._weights = weights
-        self._explaining_errors = partial(explaining_errors, request.name, space.backend.where)
-        self.trial_answer: TrialAnswer | None = None
+    def __init__(self, info: SamInfo, weights: Checkpoint, space: Workspace) -> None:
+        self.info, self._weights, self._space = info, weights, space
+        self._explaining_errors = partial(explaining_errors, info.name, space.backend.where)
         with self._explaining_errors():
-            self._network = _open_network(self.model, weights, space)
-        self._shape, self._cells = Shape.of(weights), request.size // 4
+            self._network = _open_network(info, weights, space)
+        self._shape, self._cells = Shape.of(weights), info.size // 4
         self._recorder = Recorder()
         self._annotations: Annotations | None = None
         self._banks: dict[int, Bank] = {}
@@ -113,17 +105,16 @@ class Tracker:
             with self._explaining_errors():
                 self._network.warm_up()
                 self.trial_answer = trial.trial_answer(
-                    self.model, self._weights, self._network, self._space
+                    self.info, self._weights, self._network, self._space
                 )
 
-    def idle(self) -> None:
-        """Completes the history."""
+    def flush(self) -> None:
         self._recorder.collect(wait=True)
 
     def run(
-        self, picture: Picture, rgba: Array, context: FrameContext, allocate: Callable[..., Array]
+        self, picture: Picture, rgba: Array, context: FrameContext, allocate: Allocate
     ) -> ModelOutput:
-        """The objects' scores, and the logits of the hover preview."""
+        """Returns the objects' scores, and the logits of the hover preview."""
         previous, step, hover = (
             self._previous,
             self._begin(picture, context),
@@ -133,7 +124,7 @@ class Tracker:
         objects, cells = step.scene.objects, self._cells
         if not (objects or hover):
             return ModelOutput()
-        layers = allocate((MAX_OBJECTS + 2, cells, cells), np.float16)
+        layers = allocate(_LAYER, (MAX_OBJECTS + 2, cells, cells), np.float16)
         try:
             with self._explaining_errors():
                 self._fill(step, rgba, layers)
@@ -146,15 +137,17 @@ class Tracker:
             self._banks.clear()  # they may name slots that were never written
             raise
         ids = (0, *(tracked.id for tracked in objects))
-        scores = Scores(layers[: len(ids)], ids=ids) if objects else None
-        return ModelOutput(scores, layers[MAX_OBJECTS + 1] if hover else None)
+        return ModelOutput(
+            {_LAYER: Scores(layers[: len(ids)], ids=ids)} if objects else {},
+            {PREVIEW: layers[MAX_OBJECTS + 1]} if hover else {},
+        )
 
     def _begin(self, picture: Picture, context: FrameContext) -> _Step:
         if context.annotations is not self._annotations:
             self._annotations, self._banks, self._previous = context.annotations, {}, None
         scene, previous, self._previous = context.annotations.scene, self._previous, picture
         gap = picture.index - previous.index if previous else 0
-        direction = context.heading or (gap if abs(gap) == 1 else 0)
+        direction = context.direction or (gap if abs(gap) == 1 else 0)
         moved_on = gap * direction == 1 or (context.follows and gap * direction > 0)
         self._recorder.collect(wait=not (context.follows and moved_on))
         keys = {tracked.key for tracked in scene.objects}
@@ -178,7 +171,7 @@ class Tracker:
         if not due:
             return
         if (backend := self._space.backend).slices:  # later it would leave the banks half changed
-            with backend.cancellable(step.context.is_outdated):
+            with backend.cancellable(step.context.is_cancelled):
                 network.encode(step.picture, rgba)
         lessons = [lesson for tracked, _ in due for lesson in self._lessons(step, tracked)]
         # In this order each picture is encoded once, and the step's own comes last.
@@ -195,7 +188,7 @@ class Tracker:
         mask, scene, frame = step.standing(tracked, step.frame), step.scene, step.frame
         if mask is None or step.context.annotations.keeps_masks:
             return mask
-        origin, sweep = mask.origin, step.context.heading or max(step.direction, 0)
+        origin, sweep = mask.origin, step.context.direction or max(step.direction, 0)
         if origin.serial < scene.last_edit(tracked.key, frame, sweep if origin.direction else 0):
             return None
         retraces = sweep or step.direction == origin.direction

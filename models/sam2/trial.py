@@ -16,8 +16,8 @@ from maskscope.models.catalogue.sam2_weights import WEIGHTS
 from maskscope.models.nn.workspace import HostWorkspace, Workspace
 from maskscope.models.sam2.bank import Place, Recall
 from maskscope.models.sam2.checkpoint import Checkpoint
+from maskscope.models.sam2.info import SamInfo
 from maskscope.models.sam2.network import Network, ObjectQuery
-from maskscope.models.sam2.request import SamModel
 from maskscope.models.tracking.prompts import Prompt
 
 _SIDE = 256
@@ -46,9 +46,9 @@ def exercise(network: Network, space: Workspace, prompt: Prompt) -> HostArray:
 
 
 def trial_answer(
-    model: SamModel, weights: Checkpoint, network: Network, space: Workspace
+    model: SamInfo, weights: Checkpoint, network: Network, space: Workspace
 ) -> TrialAnswer:
-    name, size, where = model.request.name, model.request.size, space.backend.where
+    name, size, where = model.name, model.size, space.backend.where
     logits = exercise(network, space, _disc())
 
     def judge(cpu: HostBackend) -> list[str]:

@@ -18,7 +18,7 @@ from maskscope.app.runtime.engine import HostEngine
 from maskscope.app.ui import screen
 from maskscope.interop.cuda.driver import cu
 from maskscope.interop.system.errors import CudaError
-from maskscope.models.sam2.request import SamSpec
+from maskscope.models.sam2.spec import SamSpec
 from maskscope.models.tracking.history import History
 from maskscope.models.tracking.prompts import Point
 from maskscope.render.palette import palette
@@ -76,13 +76,13 @@ def test_a_worker_that_dies_is_reported_and_comes_back(context, monkeypatch, kin
     with running(context) as session:
         with monkeypatch.context() as patch:
             patch.setattr(kind, method, die)
-            session.pipeline.seek(50)
+            session.player.pipeline.seek(50)
             eventually(
                 lambda: (session.update(), "A worker ended" in said(session))[1], "the report"
             )
-        session.pipeline.seek(60)
+        session.player.pipeline.seek(60)
         settle(session)
-        assert session.display.picture.index == 60
+        assert session.player.display.picture.index == 60
 
 
 def test_an_export_that_is_killed_is_reported(context, balloons, tmp_path):
@@ -192,7 +192,7 @@ def test_a_download_into_an_unwritable_cache_names_that(tmp_path):
 def test_without_a_config_folder_a_project_is_still_saved(context, tiny, tmp_path):
     home = write_video(tmp_path / "v.mp4", 2) / "config"
     with running(context, source=str(home.parent), model=SamSpec(tiny, 128), home=home) as session:
-        session.tracking.add(session.display.picture, Point(9, 9))
+        session.player.tracking.add(session.player.display.picture, Point(9, 9))
         eventually(
             lambda: (session.update(), "is not being saved" in said(session))[1], "a warning"
         )
@@ -237,7 +237,7 @@ def test_without_gpu_memory_it_says_so_and_goes_on_once_there_is_some(context, g
                 assert "memory" in said(session)
         session.open("demo")
         settle(session)
-        assert (session.runtime.backend, session.runtime.model.request.size) == ("cuda", 256)
+        assert (session.runtime.backend, session.runtime.model.size) == ("cuda", 256)
         assert np.array_equal(session.screenshot(), before)
 
 

@@ -1,7 +1,7 @@
 from contextlib import closing
 
 from maskscope.app.projects import locks
-from maskscope.models.sam2.request import SamSpec
+from maskscope.models.sam2.spec import SamSpec
 from support import models
 from support.projects import open_project
 from support.sessions import running

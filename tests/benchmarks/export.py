@@ -55,9 +55,9 @@ def export(source, box, frames, outputs=("masks", "coco"), **options):
 
 def rates(*cases):
     for objects, size in cases or ((1, 1024), (8, 1024), (1, 512)):
-        annotations = speed.sam(objects, size)
-        bench = speed.ours(**annotations, **speed.ON_GPU)["fps"]
-        fps, _ = export(**annotations, **ON_GPU, frames=speed.CLIP_FRAMES)
+        work = speed.sam(objects, size)
+        bench = speed.ours(**work, **speed.ON_GPU)["fps"]
+        fps, _ = export(**work, **ON_GPU, frames=speed.CLIP_FRAMES)
         print(f"{objects} at {size}: {fps:.1f} of {bench:.1f} FPS, {fps / bench:.0%}", flush=True)
 
 
@@ -67,8 +67,8 @@ def everything():
 
 
 def memory():
-    annotations = speed.sam(1, 512) | {"source": repeated(speed.clip("dog"), 9)}
-    print("FPS, and MiB resident:", *export(**annotations, **ON_GPU, frames=10_100), flush=True)
+    work = speed.sam(1, 512) | {"source": repeated(speed.clip("dog"), 9)}
+    print("FPS, and MiB resident:", *export(**work, **ON_GPU, frames=10_100), flush=True)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 
 from maskscope.interop.gl.egl import EglContext
-from maskscope.models.sam2.request import SamSpec
+from maskscope.models.sam2.spec import SamSpec
 from support import models
 from support.desktop import viewer, virtual_display
 from support.sessions import running

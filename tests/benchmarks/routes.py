@@ -14,7 +14,7 @@ import peers
 
 from maskscope.interop.cuda.gpu import Gpu
 from maskscope.interop.cuda.stream import Stream
-from maskscope.interop.frames.result import Result, Scores
+from maskscope.interop.frames.result import ModelOutput, Result, Scores
 from maskscope.interop.gl.egl import EglContext
 from maskscope.interop.profiling.meter import Meter
 from maskscope.render.display import Display
@@ -53,7 +53,7 @@ def time_route(context, gpu, route, host, style=None):
         closing(Display(context, gpu, meter, route)) as display,
     ):
         scores = Scores(to_device(stream, host.scores.values_chw))
-        result = Result(host.picture, to_device(stream, host.rgba), scores)
+        result = Result(host.picture, to_device(stream, host.rgba), ModelOutput.of(scores))
 
         def frame():
             display.present(result)

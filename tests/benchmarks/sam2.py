@@ -29,7 +29,7 @@ from maskscope.interop.cuda.gpu import Gpu
 from maskscope.interop.frames.rgba import to_rgba
 from maskscope.interop.gl.egl import EglContext
 from maskscope.interop.profiling.meter import Meter
-from maskscope.models.sam2.request import SamSpec
+from maskscope.models.sam2.spec import SamSpec
 from maskscope.models.tracking.prompts import Point
 from maskscope.render.gl_objects import Target
 from support import tracking
@@ -74,19 +74,19 @@ def click():
         def timed(shape):
             began = time.perf_counter()
             woken.clear()
-            session.tracking.add(session.display.picture, shape)
+            session.player.tracking.add(session.player.display.picture, shape)
             while not session.update():
                 woken.wait(1)
                 woken.clear()
             presented = time.perf_counter()
             screen.draw(target=target)
             issued = time.perf_counter()
-            session.display.finish()
+            session.player.display.finish()
             return np.diff([began, presented, issued, time.perf_counter()]) * 1e3
 
         def go(frames):
             for _ in range(frames):
-                session.pipeline.step(1)
+                session.player.pipeline.step(1)
                 settle(session, woken)
             screen.draw(target=target)
 
@@ -95,15 +95,15 @@ def click():
         for _ in range(10):
             go(1)
             times["with no hover first"].append(timed(ON_THE_DOG))
-            session.tracking.edit(Editor.undo)
+            session.player.tracking.edit(Editor.undo)
             go(1)
-            session.tracking.hover(session.display.picture, ON_THE_DOG)
+            session.player.tracking.hover(session.player.display.picture, ON_THE_DOG)
             settle(session, woken)
             times["new object"].append(timed(ON_THE_DOG))
             times["second click"].append(timed(Point(100, 100, include=False)))
             go(8)
             times["correction"].append(timed(Point(100, 100, include=False)))
-            session.tracking.edit(lambda editor: editor.remove(editor.selected))
+            session.player.tracking.edit(lambda editor: editor.remove(editor.selected))
         for name, parts in times.items():
             ms, (mask, window, finish) = np.sum(parts, axis=1), np.median(parts, axis=0)
             print(f"{name}: median {np.median(ms):.1f} ms, worst {max(ms):.1f} ms", end=" ")

@@ -15,9 +15,9 @@ from maskscope.app.runtime.engine import CudaEngine
 from maskscope.interop.cuda.gpu import Gpu
 from maskscope.interop.profiling.meter import Meter
 from maskscope.models.backends.backend import Execution
-from maskscope.models.onnx.choices import OnnxSpec
-from maskscope.models.sam2.request import SamSpec
-from maskscope.models.tracking.annotations import FrameContext
+from maskscope.models.model import FrameContext
+from maskscope.models.onnx.spec import OnnxSpec
+from maskscope.models.sam2.spec import SamSpec
 from support import models
 from support.tracking import with_boxes
 

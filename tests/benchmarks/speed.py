@@ -83,9 +83,9 @@ def ours(source, box=(), **options):
     return figures
 
 
-def row(annotations, fps, peer, peer_fps):
+def row(work, fps, peer, peer_fps):
     print(
-        f"| {annotations} | **{fps:.3g}** | {peer} | {peer_fps:.3g} | {fps / peer_fps:.3g} |",
+        f"| {work} | **{fps:.3g}** | {peer} | {peer_fps:.3g} | {fps / peer_fps:.3g} |",
         flush=True,
     )
 
@@ -97,8 +97,8 @@ def table():
         peer = trackers.transformers_sam(
             WEIGHTS, first_frames(PEER_FRAMES), BOXES[:objects], size, "cuda"
         )
-        annotations = f"SAM 2.1 tiny at {size}, {objects} object{'s' * (objects > 1)}"
-        row(annotations, figures["fps"], "transformers, bfloat16", peer)
+        work = f"SAM 2.1 tiny at {size}, {objects} object{'s' * (objects > 1)}"
+        row(work, figures["fps"], "transformers, bfloat16", peer)
     peer = trackers.plain_loop(ROAD, clip("highway"), 100)
     row("`twinlitenet`", ours(**road(), **ON_GPU)["fps"], "OpenCV, ONNX Runtime, NumPy", peer)
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from maskscope.interop.frames.result import Field, Form, Result, Scores
+from maskscope.interop.frames.result import PREVIEW, Field, Form, ModelOutput, Result, Scores
 from maskscope.interop.frames.sampling import Placement, Span
 from maskscope.interop.profiling.meter import Meter, Traffic
 from maskscope.interop.system.errors import OwnershipError
@@ -28,8 +28,9 @@ WAYS = [
 def on_device(stream, result):
     layer = result.layer
     layer = layer and replace(layer, values_chw=to_device(stream, layer.values_chw))
-    preview = None if result.preview is None else to_device(stream, result.preview)
-    return Result(result.picture, to_device(stream, result.rgba), layer, preview)
+    images = {name: to_device(stream, image) for name, image in result.output.images.items()}
+    output = replace(ModelOutput.of(layer), images=images)
+    return Result(result.picture, to_device(stream, result.rgba), output)
 
 
 @pytest.fixture(params=WAYS, ids="-from-".join)
@@ -85,7 +86,7 @@ def test_the_cursor_reads_class_confidence_and_non_finite_scores(show):
 @pytest.mark.parametrize("classes", [0, 3])
 def test_a_preview_is_a_layer_of_its_own(show, classes):
     result = result_of(smooth_scores(classes) if classes else None, (200, 100))
-    result.preview = np.float16([[-9, -9, 9, 9]] * 4)
+    result.output = replace(result.output, images={PREVIEW: np.float16([[-9, -9, 9, 9]] * 4)})
     display, drawn = show(result), []
     for colour in (None, (255, 0, 0)):
         display.draw(Style(preview=colour))
@@ -96,7 +97,7 @@ def test_a_preview_is_a_layer_of_its_own(show, classes):
 
 def with_layer(layer, size):
     result = result_of(None, size)
-    result.layer = layer
+    result.output = ModelOutput.of(layer)
     return result
 
 

@@ -8,7 +8,7 @@ from maskscope.app.media.demo import DemoSource
 from maskscope.app.runtime.engine import HostEngine
 from maskscope.interop.frames.picture import Picture
 from maskscope.interop.profiling.meter import Meter
-from maskscope.models.onnx.choices import OnnxSpec
+from maskscope.models.onnx.spec import OnnxSpec
 from maskscope.render.display import Display
 from maskscope.render.palette import palette
 from maskscope.render.style import Style, View, hidden_at_first

@@ -36,7 +36,7 @@ def before(kind, method, fault):
 
 FAULTS = {
     "hanging frame": (HostEngine, "process", hang),
-    "hanging load": (Machine, "load", hang),
+    "hanging load": (Machine, "open_engine", hang),
     "bad address": (CudaEngine, "process", bad_address),
 }
 

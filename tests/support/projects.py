@@ -8,7 +8,7 @@ from maskscope.app.media.opening import open_source
 from maskscope.app.projects.document import Document
 from maskscope.app.projects.opening import LocatedProject
 from maskscope.app.projects.records import Setup
-from maskscope.models.sam2.request import SamSpec
+from maskscope.app.projects.stored_models import StoredSam
 from maskscope.models.tracking.history import Mask, Origin
 from maskscope.models.tracking.prompts import Point
 
@@ -34,7 +34,7 @@ def write_project(path, source, model="sam2", frames=3, categories=("cup", "plat
                     16 * n + frame % 12, Origin(editor.annotations.scene.serial, min(frame, 1))
                 )
                 editor.annotations.history.put(editor.selected.key, frame, mask, frame == 2)
-        document.save_copy(path, Setup(SamSpec(model, 128), frame=1))
+        document.save_copy(path, Setup(StoredSam(model, 128), frame=1))
     return path
 
 

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from maskscope.models.sam2.request import DEFAULT, SamSpec
+from maskscope.models.sam2.spec import DEFAULT, SamSpec
 
 
 def folder(name):

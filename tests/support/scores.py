@@ -4,7 +4,7 @@ import numpy as np
 from PIL import Image
 
 from maskscope.interop.frames.picture import Picture
-from maskscope.interop.frames.result import Result, Scores
+from maskscope.interop.frames.result import ModelOutput, Result, Scores
 
 
 def smooth_scores(classes, size=(128, 128), seed=0):
@@ -18,7 +18,7 @@ def result_of(values_chw, size, probabilities=False):
     rgba = np.random.default_rng(1).integers(0, 256, (*size[::-1], 4), np.uint8)
     rgba[..., 3] = 255
     scores = None if values_chw is None else Scores(values_chw, probabilities)
-    return Result(Picture((rgba,)), rgba, scores)
+    return Result(Picture((rgba,)), rgba, ModelOutput.of(scores))
 
 
 def _enlarge(values, size, axis):

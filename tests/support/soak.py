@@ -45,7 +45,9 @@ class User:
         self._random, self._parts = np.random.default_rng(seed), ExitStack()
         self._sources, self._models, self._backends = sources, models, backends
         self._screen = self._parts.enter_context(closing(Screen(session)))
-        self._target = self._parts.enter_context(closing(Target(session.display.textures.context)))
+        self._target = self._parts.enter_context(
+            closing(Target(session.player.display.textures.context))
+        )
         self._size = 900, 600
         quick = {"seek": 4, "step": 3, "play": 2, "click": 4, "hover": 2, "edit": 4, "look": 2}
         slow = {"open": 3, "route": 2, "decoder": 2, "backend": 0.5, "model": 0.5}
@@ -57,33 +59,33 @@ class User:
         return options[self._random.integers(len(options))]
 
     def _shape(self):
-        width, height = self.session.display.picture.size
+        width, height = self.session.player.display.picture.size
         x, y = self._random.random(2) * (width - 2, height - 2)
         return self._pick([Point(x, y), Point(x, y, False), (x / 2, y / 2, x + 1, y + 1)])
 
     def seek(self):
-        self.session.pipeline.seek(int(self._random.integers(70)))
+        self.session.player.pipeline.seek(int(self._random.integers(70)))
 
     def step(self):
-        self.session.pipeline.step(self._pick((-1, 1)))
+        self.session.player.pipeline.step(self._pick((-1, 1)))
 
     def play(self):
-        self.session.pace = self._pick(list(Pace))
-        self.session.toggle_play(self._pick((-1, 1, 1)))
+        self.session.player.chosen_pace = self._pick(list(Pace))
+        self.session.player.toggle_play(self._pick((-1, 1, 1)))
 
     def click(self):
-        if tracking := self.session.tracking:
+        if tracking := self.session.player.tracking:
             objects = tracking.editor.objects
             tracking.editor.select(self._pick([*objects, *[None] * (len(objects) < _MOST_OBJECTS)]))
-            tracking.add(self.session.display.picture, self._shape())
+            tracking.add(self.session.player.display.picture, self._shape())
 
     def hover(self):
-        if tracking := self.session.tracking:
-            tracking.hover(self.session.display.picture, self._shape())
+        if tracking := self.session.player.tracking:
+            tracking.hover(self.session.player.display.picture, self._shape())
 
     def edit(self):
-        if tracking := self.session.tracking:
-            frame = self.session.display.picture.index
+        if tracking := self.session.player.tracking:
+            frame = self.session.player.display.picture.index
             changes = (
                 *(Editor.undo, Editor.undo, Editor.redo, Editor.outdate_masks),
                 lambda editor: editor.clear_prompt(frame),
@@ -106,8 +108,8 @@ class User:
         self.session.open(self._pick(self._sources))
 
     def route(self):
-        routes = [name for name in ROUTES if self.session.machine.check(name).available]
-        self.session.switch_route(self._pick(routes))
+        routes = [name for name in ROUTES if self.session.runtime.machine.check(name).available]
+        self.session.player.switch_route(self._pick(routes))
 
     def decoder(self):
         self.session.runtime.choose_decoder(self._pick(("auto", DECODERS[1])))
@@ -127,7 +129,7 @@ class User:
         session.messages.clear()
         imgui.get_io().display_size = ImVec2(*self._size)
         self._screen.draw(target=self._target)
-        session.swapped()
+        session.player.swapped()
 
     def act(self, count):
         names, weights = list(self._weights), np.array(list(self._weights.values()))
@@ -155,14 +157,14 @@ class User:
         settle_paused(session)
         session.runtime.choose_backend(self._backends[0])
         session.runtime.choose_decoder("auto")
-        session.switch_route("auto")
+        session.player.switch_route("auto")
         self._size = 900, 600
         for view in View:
             session.show(view)
             settle_paused(session)
             self._redraw()
         gc.collect()
-        context, gpu = session.display.textures.context, session.machine.gpu
+        context, gpu = session.player.display.textures.context, session.runtime.machine.gpu
         return {
             "host MiB": round(psutil.Process().memory_info().rss / 2**20),
             "allocated MiB": round(_allocated_bytes() / 2**20),
@@ -182,8 +184,8 @@ def settle_paused(session):
 
     def is_at_rest():
         session.update()
-        if session.position.playing:
-            session.pipeline.pause()
-        return session.position.finished and not session.busy
+        if session.player.position.playing:
+            session.player.pipeline.pause()
+        return session.player.position.finished and not session.busy
 
     eventually(is_at_rest, "the session to rest")

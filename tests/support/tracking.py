@@ -9,7 +9,7 @@ from maskscope.app.media.opening import open_source
 from maskscope.app.projects.editor import Editor, GivenPrompt
 from maskscope.app.runtime.engine import CudaEngine, HostEngine
 from maskscope.interop.profiling.meter import Meter, Traffic
-from maskscope.models.tracking.annotations import FrameContext
+from maskscope.models.model import FrameContext
 from maskscope.render.readback import Readback
 
 # On the first frame, with transformers' mean IoU over all frames.

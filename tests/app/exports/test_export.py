@@ -226,7 +226,9 @@ def test_the_window_exports_what_it_had_while_editing_goes_on(context, folder, t
     with running(context, settings=Options(str(project), backend=backend).settings()) as session:
         session.export(Outputs(folder / "m", coco=folder / "c.json", video=folder / "o.mp4"))
         eventually(lambda: session.exports.progress.done, "some progress")
-        session.tracking.add(session.display.picture, Point(120, 9), as_new_object=True)
+        session.player.tracking.add(
+            session.player.display.picture, Point(120, 9), as_new_object=True
+        )
         assert finish(session).text.startswith("3 frames in ")
         settle(session)
         with pytest.raises(InputError, match="tick Replace"):

@@ -14,7 +14,7 @@ from maskscope.app.media.demo import nearest_balloon
 from maskscope.interop.frames.rgba import to_rgba
 from maskscope.interop.gl.context import release_current
 from maskscope.interop.gl.egl import EglContext
-from maskscope.models.sam2.request import SamSpec
+from maskscope.models.sam2.spec import SamSpec
 from maskscope.render.palette import palette
 from support import models, tracking
 from support.running import environment, eventually, on_thread

@@ -12,7 +12,7 @@ from maskscope.app.runtime.engine import CudaEngine, HostEngine
 from maskscope.app.runtime.machine import ROUTES
 from maskscope.interop.frames.rgba import to_rgba
 from maskscope.interop.profiling.meter import Meter
-from maskscope.models.onnx.choices import OnnxSpec
+from maskscope.models.onnx.spec import OnnxSpec
 from maskscope.render.display import Display
 from support import models
 from support.videos import all_pictures

@@ -12,13 +12,13 @@ from maskscope.app.options.onnx import OnnxOptions
 from maskscope.app.projects import sources
 from maskscope.app.projects.document import Document
 from maskscope.app.projects.opening import LocatedProject
-from maskscope.app.projects.records import Setup, StoredOnnx
+from maskscope.app.projects.records import Setup
 from maskscope.app.projects.store import journal_of, require_replaceable
+from maskscope.app.projects.stored_models import StoredOnnx, StoredSam
 from maskscope.interop.system.errors import InputError
 from maskscope.models.onnx.choices import Choices, Kind
 from maskscope.models.onnx.description import Plan
 from maskscope.models.preprocessing.input_spec import Fit
-from maskscope.models.sam2.request import SamSpec
 from maskscope.models.tracking.history import History, Mark, Origin
 from maskscope.models.tracking.prompts import Point
 from maskscope.render.style import Style, View
@@ -47,7 +47,7 @@ def test_a_file_of_the_first_version_opens_whole(tmp_path, tiny):
     with closing(open_project(path)) as document:
         red, yellow = document.editor.objects
         style = Style(View.OUTLINE, 0.75, frozenset({0, 2}))
-        assert document.setup == Setup(SamSpec("sam2", 256), style, 3)
+        assert document.setup == Setup(StoredSam("sam2", 256), style, 3)
         assert (red.id, red.name, red.category, red.colour) == (1, "Röd", "balloon", (255, 0, 9))
         assert (yellow.id, yellow.category, yellow.anchors) == (2, "object", (2,))
         assert (red.anchors, red.prompts[0].box) == ((0,), (89, 47, 148, 132))
@@ -221,7 +221,7 @@ def test_flags_win_over_a_project_and_that_over_the_models_file(tmp_path):
         labels=("a", "b", "c"),
     )
     with closing(Document("demo")) as document:
-        document.setup = Setup(StoredOnnx(str(model), kept), Style(View.BLUR, 0.25), 7)
+        document.setup = Setup(StoredOnnx(model, kept), Style(View.BLUR, 0.25), 7)
         document.save_as(path := tmp_path / "p.maskscope")
     options = Options(str(path), onnx=OnnxOptions(std="7"), opacity=1)
     settings = options.settings()

@@ -13,9 +13,10 @@ from maskscope.app.media.demo import nearest_balloon
 from maskscope.app.options.common import Options
 from maskscope.app.projects import locks
 from maskscope.app.projects.store import Store
+from maskscope.app.projects.stored_models import StoredSam, as_stored
 from maskscope.app.session.preferences import Preferences
 from maskscope.interop.system.errors import InputError
-from maskscope.models.sam2.request import SamSpec
+from maskscope.models.sam2.spec import SamSpec
 from maskscope.models.tracking.prompts import Point
 from maskscope.render.style import View
 from support import models
@@ -26,7 +27,7 @@ from support.videos import numbered, write_video
 
 
 def add(session, shape, as_new_object=False):
-    session.tracking.add(session.display.picture, shape, as_new_object)
+    session.player.tracking.add(session.player.display.picture, shape, as_new_object)
     settle(session)
 
 
@@ -36,11 +37,13 @@ def said(session):
 
 
 def shown_ids(session):
-    return np.array(session.display.content.ids, np.uint8)[session.display.textures.labels.read()]
+    return np.array(session.player.display.content.ids, np.uint8)[
+        session.player.display.textures.labels.read()
+    ]
 
 
 def go_to(session, frame):
-    session.pipeline.seek(frame)
+    session.player.pipeline.seek(frame)
     settle(session)
 
 
@@ -71,12 +74,12 @@ def test_corrected_and_backward_masks_export_identically_on_another_backend(
             go_to(session, frame)
         left, _, right, bottom = nearest_balloon(5)
         add(session, (840, 240, 1000, 490), as_new_object=True)
-        editor = session.tracking.editor
+        editor = session.player.tracking.editor
         editor.select(editor.objects[0])
         add(session, Point((left + right) / 2, bottom - 15, include=False))
         assert editor.objects[0].prompts[5].is_correction
-        session.pipeline.looping = False
-        session.toggle_play(-1)
+        session.player.pipeline.looping = False
+        session.player.toggle_play(-1)
         settle(session)
         seen = {}
         for frame in (2, 4, 0, 3, 1, 5):
@@ -106,7 +109,10 @@ def test_unnamed_work_is_a_draft_that_is_offered_restored_and_then_named(
         (offer,) = session.documents.offers
         session.open(str(offer.path))
         settle(session)
-        assert (session.runtime.model.request, session.display.picture.index) == (sam, 2)
+        assert (as_stored(session.runtime.model), session.player.display.picture.index) == (
+            StoredSam(sam.origin.resolve(), sam.size),
+            2,
+        )
         assert np.array_equal(shown_ids(session), seen)
         session.documents.save_as(path := tmp_path / "p.maskscope")
         settle(session)
@@ -121,12 +127,12 @@ def test_unnamed_work_is_a_draft_that_is_offered_restored_and_then_named(
 
 def test_neither_the_demos_own_object_nor_undone_work_leaves_a_draft(context, sam, video, home):
     with running(context, model=sam, home=home) as session:
-        assert session.tracking.editor.objects
+        assert session.player.tracking.editor.objects
         session.open(str(video))
         settle(session)
         add(session, Point(20, 30))
         eventually(lambda: session.documents.current.path, "the draft")
-        session.tracking.editor.undo()
+        session.player.tracking.editor.undo()
     assert not locks.offers(home)
 
 
@@ -166,20 +172,20 @@ def test_a_project_that_cannot_be_written_says_so_and_ends_as_a_draft(
 def test_an_onnx_project_brings_its_model_settings_and_hidden_classes(context, video, tmp_path):
     model = Options(model=str(models.write_linear(tmp_path / "m.onnx"))).settings().model
     with running(context, source=str(video), model=model) as session:
-        session.tuner.change(bgr=True)
+        session.runtime.tuner.change(bgr=True)
         session.style = replace(session.style, hidden=frozenset({2}))
         settle(session)
         session.documents.save_as(path := tmp_path / "p.maskscope")
         settle(session)
     video.rename(moved := tmp_path / "moved.mp4")
     with running(context) as session:
-        session.pipeline.looping = False
+        session.player.pipeline.looping = False
         session.open(str(path))
         settle(session)
         assert session.finder.missing.name == "v.mp4"
         session.finder.open_project(path, moved)
         settle(session)
-        assert (session.tuner.model.plan.how.bgr, session.style.hidden) == (True, {2})
+        assert (session.runtime.tuner.model.plan.how.bgr, session.style.hidden) == (True, {2})
 
 
 def test_steps_go_through_a_folders_clips_with_their_projects(context, tiny, sam, tmp_path):
@@ -193,7 +199,7 @@ def test_steps_go_through_a_folders_clips_with_their_projects(context, tiny, sam
         for direction in directions:
             session.finder.step(direction)
         settle(session)
-        return session.position.source.name, len(session.tracking.editor.objects)
+        return session.player.position.source.name, len(session.player.tracking.editor.objects)
 
     with running(context, source=str(tmp_path / "clip2.mp4"), model=sam) as session:
         add(session, Point(20, 30))
@@ -211,11 +217,11 @@ def test_a_project_that_is_visited_again_has_its_own_model_and_needs_its_own_sou
     def visit(what):
         session.open(str(what))
         settle(session)
-        return session.position.source.name, session.has_sam
+        return session.player.position.source.name, session.runtime.traits.takes_prompts
 
     path = write_project(tmp_path / "v.maskscope", video, tiny)
     with running(context, settings=Options(str(path)).settings(), home=home) as session:
-        session.pipeline.looping = False
+        session.player.pipeline.looping = False
         visit(other := write_video(tmp_path / "w.mp4", 2))
         assert visit(models.write_linear(tmp_path / "m.onnx")) == ("w.mp4", False)
         assert visit(video) == ("v.mp4", True)
@@ -223,9 +229,12 @@ def test_a_project_that_is_visited_again_has_its_own_model_and_needs_its_own_sou
         write_video(video, 5)
         assert visit(path) == ("w.mp4", True)
         assert "v.mp4 has changed, or is not" in said(session)
-        assert (visit(video), session.tracking.editor.objects) == (("v.mp4", True), ())
+        assert (visit(video), session.player.tracking.editor.objects) == (("v.mp4", True), ())
     with closing(Store(path)) as store:
-        assert (store.read().setup.model, len(store.survey())) == (sam, 6)
+        assert (store.read().setup.model, len(store.survey())) == (
+            StoredSam(sam.origin.resolve(), sam.size),
+            6,
+        )
 
 
 def test_prompts_on_the_command_line_leave_the_project_alone(context, tiny, video, home, tmp_path):

@@ -7,7 +7,7 @@ import pytest
 
 from maskscope.app.commands.shot import draw_window
 from maskscope.app.ui.pages import Page
-from maskscope.models.onnx.choices import OnnxSpec
+from maskscope.models.onnx.spec import OnnxSpec
 from support import exports, models
 from support.running import assert_refused, maskscope, pixels, succeed
 from support.sessions import running, settle
@@ -158,7 +158,7 @@ def test_bench_reports_the_pieces(tmp_path):
 def test_the_window_switches_to_webgpu_slices_and_compares(webgpu, context, tmp_path):
     model = OnnxSpec(models.write_unet(tmp_path / "m.onnx", 32, 4, nodes=40))
     with running(context, model=model, backend="cpu", hides_webgpu=False) as session:
-        runtime, before = session.runtime, session.display.textures.labels.read()
+        runtime, before = session.runtime, session.player.display.textures.labels.read()
         for change in (
             lambda: runtime.choose_backend("webgpu"),
             lambda: runtime.choose_budget(1e-3),
@@ -166,11 +166,11 @@ def test_the_window_switches_to_webgpu_slices_and_compares(webgpu, context, tmp_
             change()
             settle(session)
             assert (runtime.backend, runtime.warnings) == ("webgpu", [])
-            assert (session.display.textures.labels.read() == before).mean() > 0.999
+            assert (session.player.display.textures.labels.read() == before).mean() > 0.999
         assert len(runtime.runs_on.slices[0].nodes) > 10
         session.compare(("webgpu", "cpu"))
         settle(session)
-        assert session.comparer.outcome.sentences[0] == "webgpu and cpu agree."
+        assert session.runtime.comparer.outcome.sentences[0] == "webgpu and cpu agree."
         wiped, plain = (
             draw_window(session, page)[200:600, :1000].astype(int)
             for page in (Page.BACKEND, Page.MAIN)
@@ -179,9 +179,9 @@ def test_the_window_switches_to_webgpu_slices_and_compares(webgpu, context, tmp_
             529,
             530,
         }
-        session.pipeline.step(1)
+        session.player.pipeline.step(1)
         settle(session)
-        assert (session.comparer.outcome, list(session.messages)) == (None, [])
+        assert (session.runtime.comparer.outcome, list(session.messages)) == (None, [])
 
 
 def test_a_model_past_webgpus_limits_is_named_and_the_running_backend_stays(
@@ -195,6 +195,9 @@ def test_a_model_past_webgpus_limits_is_named_and_the_running_backend_stays(
         session.open(str(models.write(tmp_path / "b.onnx", graph, many=[10**10])))
         settle(session)
         assert "Expand node of b.onnx is past the device's limit" in session.messages[-1].text
-        session.pipeline.step(1)
+        session.player.pipeline.step(1)
         settle(session)
-        assert (session.runtime.model.request.path, session.display.picture.index) == (small, 1)
+        assert (session.runtime.model.request.path, session.player.display.picture.index) == (
+            small,
+            1,
+        )

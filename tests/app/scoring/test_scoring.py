@@ -13,7 +13,8 @@ from maskscope.app.media.pictures import PictureSource
 from maskscope.app.scoring.tally import Tally
 from maskscope.app.scoring.truth import IGNORED, Truth, TruthRequest
 from maskscope.interop.system.errors import InputError
-from maskscope.models.onnx.choices import Choices, OnnxSpec
+from maskscope.models.onnx.choices import Choices
+from maskscope.models.onnx.spec import OnnxSpec
 from support import models
 from support.running import assert_refused, maskscope, pixels, succeed
 from support.scores import result_of
@@ -168,7 +169,7 @@ def test_sam_is_scored_on_davis(data, tiny):
 def test_the_window_scores_all_frames_and_jumps_to_the_worst(context, clip, tmp_path, backend):
     source, model = str(tmp_path / "v.mp4"), OnnxSpec(tmp_path / "m.onnx")
     with running(context, source=source, model=model, backend=backend) as session:
-        scoring, looped = session.scoring, session.pipeline.looping
+        scoring, looped = session.player.scoring, session.player.pipeline.looping
 
         def after(action, *arguments, **changes):
             action(*arguments, **changes)
@@ -177,13 +178,17 @@ def test_the_window_scores_all_frames_and_jumps_to_the_worst(context, clip, tmp_
 
         after(scoring.load, TruthRequest(tmp_path / "truth"))
         summary = after(scoring.sweep)
-        assert (summary.frames, scoring.is_sweeping, session.pipeline.looping) == (4, False, looped)
+        assert (summary.frames, scoring.is_sweeping, session.player.pipeline.looping) == (
+            4,
+            False,
+            looped,
+        )
         for index, wrong in ((5, 160), (9, 80), (5, 160)):
             assert after(scoring.go_to_worst) == summary
             is_wrong = np.abs(session.screenshot()[..., :3] - np.array(ORANGE)).max(axis=-1) <= 1
-            assert (session.display.picture.index, is_wrong.sum()) == (index, wrong)
+            assert (session.player.display.picture.index, is_wrong.sum()) == (index, wrong)
         draw_window(session)
-        assert after(session.tuner.change, mean=(0.1,)).frames == 1
+        assert after(session.runtime.tuner.change, mean=(0.1,)).frames == 1
         assert after(scoring.load, TruthRequest(tmp_path / "gone")).frames == 1
         assert "gone cannot be read" in session.messages[-1].text
         assert after(scoring.load, TruthRequest(tmp_path / "truth", ignore="none")).frames == 0
@@ -196,14 +201,20 @@ def test_a_model_with_state_keeps_its_score_when_the_worst_frame_is_shown(contex
     model = OnnxSpec(models.write_counter(tmp_path / "m.onnx"), said)
     truth = TruthRequest(tmp_path / "truth")
     with running(context, source=str(tmp_path / "v.mp4"), model=model, truth=truth) as session:
-        session.scoring.sweep()
+        session.player.scoring.sweep()
         settle(session)
-        summary = session.scoring.round.tally.summary()
-        for go, has_verdicts in ((session.pipeline.seek, False), (session.scoring.go_to, True)):
+        summary = session.player.scoring.round.tally.summary()
+        for go, has_verdicts in (
+            (session.player.pipeline.seek, False),
+            (session.player.scoring.go_to, True),
+        ):
             go(5)
             settle(session)
-            assert (session.display.picture.index, session.display.content.has_verdicts) == (
+            assert (
+                session.player.display.picture.index,
+                session.player.display.content.has_verdicts,
+            ) == (
                 5,
                 has_verdicts,
             )
-            assert (session.scoring.round.tally.summary(), summary.frames) == (summary, 4)
+            assert (session.player.scoring.round.tally.summary(), summary.frames) == (summary, 4)

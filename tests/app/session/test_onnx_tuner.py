@@ -11,7 +11,8 @@ from maskscope.app.commands.shot import draw_window
 from maskscope.app.ui import widgets
 from maskscope.app.ui.pages import Page
 from maskscope.app.ui.screen import Screen
-from maskscope.models.onnx.choices import Choices, OnnxSpec
+from maskscope.models.onnx.choices import Choices
+from maskscope.models.onnx.spec import OnnxSpec
 from maskscope.models.preprocessing.input_spec import Fit
 from support import models
 from support.running import eventually
@@ -29,7 +30,7 @@ def session(context, tmp_path, backend):
 
 def winner(session):
     settle(session)
-    return int(np.argmax(session.display.counts.pixels))
+    return int(np.argmax(session.player.display.counts.pixels))
 
 
 def said(session):
@@ -38,21 +39,21 @@ def said(session):
 
 
 def test_a_change_shows_at_once_and_is_saved_for_later_runs(session, context, tmp_path):
-    outputs = session.tuner.model.outputs
-    session.tuner.change(bgr=True, fit=Fit.LETTERBOX)
-    assert (winner(session), session.tuner.model.outputs is outputs) == (2, True)
-    session.tuner.revert()
+    outputs = session.runtime.tuner.model.outputs
+    session.runtime.tuner.change(bgr=True, fit=Fit.LETTERBOX)
+    assert (winner(session), session.runtime.tuner.model.outputs is outputs) == (2, True)
+    session.runtime.tuner.revert()
     assert winner(session) == 0
-    session.tuner.type_in("mean", "1, -1, 0")
-    session.tuner.type_in("std", "0")
+    session.runtime.tuner.type_in("mean", "1, -1, 0")
+    session.runtime.tuner.type_in("std", "0")
     assert (said(session).startswith("Std takes"), winner(session)) == (True, 1)
     session.runtime.choose_backend("cpu")
     assert winner(session) == 1
-    session.tuner.save()
+    session.runtime.tuner.save()
     assert said(session) == f"Saved {tmp_path / 'm.maskscope.toml'}"
     later = {"source": str(tmp_path / "red.png"), "model": OnnxSpec(tmp_path / "m.onnx")}
     with running(context, **later) as again:
-        model = again.tuner.model
+        model = again.runtime.tuner.model
         assert (winner(again), model.plan.how.std, model.doubts) == (1, (2,), ())
 
 
@@ -79,33 +80,33 @@ def test_a_dropped_labels_file_names_the_classes_unless_it_does_not_fit(session,
     path.write_text("red")
     session.open_dropped([str(path)])
     assert "3 classes but labels in the window names 1" in said(session)
-    assert (session.display.content.names, session.style.hidden) == (
+    assert (session.player.display.content.names, session.style.hidden) == (
         ("red", "green", "blue"),
         set(),
     )
 
 
 def test_a_crop_that_misses_the_picture_is_dropped(session):
-    session.tuner.type_in("crop", "64,0,99,9")
+    session.runtime.tuner.type_in("crop", "64,0,99,9")
     assert "outside the picture" in said(session)
-    assert (winner(session), sum(session.display.counts.pixels)) == (0, 64 * 48)
+    assert (winner(session), sum(session.player.display.counts.pixels)) == (0, 64 * 48)
 
 
 def test_a_decoder_sets_the_source_aside_and_the_next_model_brings_it_back(session, tmp_path):
     session.open_dropped([str(models.write_decoder(tmp_path / "decoder.onnx"))])
     settle(session)
-    session.tuner.change(values={"z": (9, -9)})
+    session.runtime.tuner.change(values={"z": (9, -9)})
     settle(session)
     assert session.screenshot()[[0, 27], 0, 0].tolist() == [255, 0]
     draw_window(session)
     session.open_dropped([str(tmp_path / "m.onnx")])
-    assert (winner(session), session.position.source.name) == (0, "red.png")
+    assert (winner(session), session.player.position.source.name) == (0, "red.png")
 
 
 def test_the_setup_page_matches_its_reference(match_reference, context, balloons):
     said = Choices(crop=(200, 40, 1100, 560), fit=Fit.LETTERBOX)
     with running(context, model=OnnxSpec(balloons, said), backend="cpu", start=60) as session:
-        session.tuner.shows_input = True
+        session.runtime.tuner.shows_input = True
         settle(session)
         match_reference("window-setup", draw_window(session, Page.SETUP))
 

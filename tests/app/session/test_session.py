@@ -9,7 +9,8 @@ from maskscope.app.commands.shot import draw_window
 from maskscope.app.ui import theme
 from maskscope.app.ui.profiler import bar_colour
 from maskscope.app.ui.viewport import Viewport
-from maskscope.models.onnx.choices import Choices, OnnxSpec
+from maskscope.models.onnx.choices import Choices
+from maskscope.models.onnx.spec import OnnxSpec
 from support import models
 from support.running import eventually
 from support.servers import web_server
@@ -21,8 +22,8 @@ def next_numbers(session, count):
     numbers = []
     for _ in range(count):
         eventually(session.update)
-        numbers.append(number_in(session.display.textures.picture.read()))
-        assert numbers[-1] == session.display.picture.index
+        numbers.append(number_in(session.player.display.textures.picture.read()))
+        assert numbers[-1] == session.player.display.picture.index
     return numbers
 
 
@@ -61,7 +62,7 @@ def test_a_bad_file_gives_a_message_and_playback_goes_on(playing, tmp_path, name
     (message,) = playing.messages
     assert message.is_error
     assert name in message.text
-    assert (playing.position.source.name, playing.runtime.model.request.path.name) == (
+    assert (playing.player.position.source.name, playing.runtime.model.request.path.name) == (
         "v.mp4",
         "m.onnx",
     )
@@ -72,7 +73,7 @@ def test_a_video_and_a_model_can_be_dropped_together(playing, tmp_path, balloons
     playing.open_dropped([str(balloons), str(write_video(tmp_path / "b.mkv", size=(64, 32)))])
     finish_jobs(playing)
     assert_plays_on(playing)
-    assert (playing.display.picture.size, playing.display.classes) == ((64, 32), 5)
+    assert (playing.player.display.picture.size, playing.player.display.classes) == ((64, 32), 5)
 
 
 def test_a_silent_server_holds_up_neither_the_next_source_nor_closing(playing, tmp_path):
@@ -81,30 +82,30 @@ def test_a_silent_server_holds_up_neither_the_next_source_nor_closing(playing, t
         assert playing.busy == f"Opening http://127.0.0.1:{web.server_port}/silent"
         playing.open(str(write_video(tmp_path / "b.mkv")))
         finish_jobs(playing)
-        assert (playing.position.source.name, len(playing.messages)) == ("b.mkv", 0)
+        assert (playing.player.position.source.name, len(playing.messages)) == ("b.mkv", 0)
         playing.open(f"{web.url}/silent")
         playing.close()
         assert "opener" in [thread.name for thread in threading.enumerate()]
 
 
 def test_the_output_can_be_changed_and_the_model_closed(playing):
-    playing.tuner.change(tensor="negated")
+    playing.runtime.tuner.change(tensor="negated")
     finish_jobs(playing)
     assert playing.runtime.model.output.name == "negated"
     playing.runtime.close_model()
     finish_jobs(playing)
     assert_plays_on(playing)
-    assert (playing.runtime.model, playing.display.classes) == (None, 0)
+    assert (playing.runtime.model, playing.player.display.classes) == (None, 0)
 
 
 def test_backend_and_route_switch_while_it_plays(gpu, playing):
-    assert (playing.runtime.backend, playing.display.route) == ("cuda", "zero-copy")
+    assert (playing.runtime.backend, playing.player.display.route) == ("cuda", "zero-copy")
     for backend, route in [("cpu", "zero-copy"), ("cuda", "copy"), ("cpu", "copy")] * 3:
         playing.runtime.choose_backend(backend)
-        playing.switch_route(route)
+        playing.player.switch_route(route)
         finish_jobs(playing)
         assert_plays_on(playing)
-        assert (playing.runtime.backend, playing.display.route) == (backend, route)
+        assert (playing.runtime.backend, playing.player.display.route) == (backend, route)
     assert not playing.messages
 
 
@@ -129,7 +130,7 @@ def test_the_decoder_follows_the_backend_until_one_is_chosen(gpu, context, tmp_p
 def test_a_switch_files_the_figures_under_what_ran_before(playing):
     for _ in range(4):
         eventually(playing.update)
-        playing.swapped()
+        playing.player.swapped()
     before = playing.meter.setup
     playing.runtime.close_model()
     finish_jobs(playing)
@@ -161,13 +162,13 @@ def test_a_video_that_changes_size_plays_through(context, backend, tmp_path, bal
     sizes = [(128, 64), (1280, 720), (64, 48), (640, 360)]
     video = write_resizing_video(tmp_path / "v.h264", sizes, 3)
     with running(context, source=str(video), model=OnnxSpec(balloons), backend=backend) as s:
-        s.pipeline.play()
+        s.player.pipeline.play()
         for index in range(1, 12):
             eventually(s.update)
-            s.display.finish()
+            s.player.display.finish()
             width, height = sizes[index // 3]
-            assert s.display.textures.labels.size == (width, height)
-            assert sum(s.display.counts.pixels) == width * height
+            assert s.player.display.textures.labels.size == (width, height)
+            assert sum(s.player.display.counts.pixels) == width * height
             assert number_in(s.screenshot()) == index % 3
 
 
@@ -178,7 +179,10 @@ def test_200_sessions_open_and_close_without_a_leak(context, gpu, tmp_path, ball
     def used_after(cycles):
         for _ in range(cycles):
             with running(context, source=str(video), model=OnnxSpec(balloons)) as session:
-                assert (session.runtime.backend, session.display.route) == ("cuda", "zero-copy")
+                assert (session.runtime.backend, session.player.display.route) == (
+                    "cuda",
+                    "zero-copy",
+                )
         context.enter().glFinish()
         return gpu.used_bytes()
 

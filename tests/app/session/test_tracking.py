@@ -8,7 +8,7 @@ import pytest
 from maskscope.app.commands.shot import draw_window
 from maskscope.app.media.demo import DemoSource, nearest_balloon
 from maskscope.app.projects.editor import Editor
-from maskscope.models.sam2.request import SamSpec
+from maskscope.models.sam2.spec import SamSpec
 from maskscope.models.tracking.history import Mask, Origin
 from maskscope.models.tracking.prompts import Point
 from support.running import eventually
@@ -26,92 +26,92 @@ def session(context, tiny, backend):
 
 
 def id_at(session, x, y):
-    return session.display.content.ids[session.display.textures.labels.read()[y, x]]
+    return session.player.display.content.ids[session.player.display.textures.labels.read()[y, x]]
 
 
 def red_id(session):
-    left, top, right, _ = nearest_balloon(session.display.picture.index)
+    left, top, right, _ = nearest_balloon(session.player.display.picture.index)
     return id_at(session, (left + right) // 2, top + 100)
 
 
 def play_to(session, frame):
-    session.pipeline.play(1 if frame > session.position.index else -1)
-    eventually(lambda: session.update() and session.display.picture.index == frame)
-    session.pipeline.pause()
+    session.player.pipeline.play(1 if frame > session.player.position.index else -1)
+    eventually(lambda: session.update() and session.player.display.picture.index == frame)
+    session.player.pipeline.pause()
     settle(session)
 
 
 def test_the_demo_opens_with_an_object_and_the_next_click_starts_another(session):
     assert (red_id(session), id_at(session, YELLOW.x, YELLOW.y)) == (1, 0)
-    session.tracking.add(session.display.picture, YELLOW)
+    session.player.tracking.add(session.player.display.picture, YELLOW)
     settle(session)
     assert (red_id(session), id_at(session, YELLOW.x, YELLOW.y)) == (1, 2)
 
 
 def test_a_preview_shows_what_a_click_gives_and_stays_out_of_screenshots(session):
-    before, picture = session.screenshot(), session.display.picture
-    session.tracking.hover(picture, YELLOW)
+    before, picture = session.screenshot(), session.player.display.picture
+    session.player.tracking.hover(picture, YELLOW)
     settle(session)
-    preview = session.display.textures.preview.read()
+    preview = session.player.display.textures.preview.read()
     assert session.drawn_style.preview
     assert np.array_equal(session.screenshot(), before)
-    session.tracking.add(picture, YELLOW)
+    session.player.tracking.add(picture, YELLOW)
     settle(session)
-    editor = session.tracking.editor
+    editor = session.player.tracking.editor
     assert np.array_equal(preview, editor.mask(editor.selected, 0).logits(64))
     assert not session.drawn_style.preview
 
 
 def test_an_object_is_added_while_it_plays_and_tracked_backwards_later(session):
-    session.pipeline.play()
-    eventually(lambda: session.update() and session.display.picture.index == 4)
-    session.tracking.add(session.display.picture, (780, 230, 960, 480))
+    session.player.pipeline.play()
+    eventually(lambda: session.update() and session.player.display.picture.index == 4)
+    session.player.tracking.add(session.player.display.picture, (780, 230, 960, 480))
     play_to(session, 7)
-    assert session.tracking.marks(8).tolist() == [0] * 4 + [1] * 4
+    assert session.player.tracking.marks(8).tolist() == [0] * 4 + [1] * 4
     play_to(session, 0)
-    assert session.tracking.marks(8).all()
+    assert session.player.tracking.marks(8).all()
     assert id_at(session, YELLOW.x, YELLOW.y) == 2
 
 
 def test_undo_goes_to_the_frame_that_it_changes(session):
-    editor = session.tracking.editor
+    editor = session.player.tracking.editor
     editor.select(editor.objects[0])
     play_to(session, 2)
-    session.tracking.add(session.display.picture, Point(520, 330))
+    session.player.tracking.add(session.player.display.picture, Point(520, 330))
     play_to(session, 5)
-    session.tracking.edit(Editor.undo)
+    session.player.tracking.edit(Editor.undo)
     settle(session)
-    assert (session.display.picture.index, list(editor.selected.prompts)) == (2, [0])
+    assert (session.player.display.picture.index, list(editor.selected.prompts)) == (2, [0])
 
 
 def test_a_refused_prompt_or_model_gives_a_message_and_keeps_the_objects(session, tmp_path):
-    scene = session.tracking.editor.annotations.scene
+    scene = session.player.tracking.editor.annotations.scene
     (tmp_path / "model.safetensors").write_text("not weights")
-    session.tracking.add(session.display.picture, (5, 5, 5, 90))
+    session.player.tracking.add(session.player.display.picture, (5, 5, 5, 90))
     session.open(str(tmp_path))
     play_to(session, 1)
     assert [message.is_error for message in session.messages] == [True, True]
-    assert session.tracking.editor.annotations.scene is scene
+    assert session.player.tracking.editor.annotations.scene is scene
     assert red_id(session) == 1
 
 
 def test_a_new_object_is_shown_though_its_id_was_hidden_before(session):
     session.style = replace(session.style, hidden=frozenset({0, 1}))
-    session.tracking.edit(lambda editor: editor.remove(editor.objects[0]))
+    session.player.tracking.edit(lambda editor: editor.remove(editor.objects[0]))
     settle(session)
-    session.tracking.add(session.display.picture, YELLOW)
-    assert (session.tracking.editor.selected.id, session.style.hidden) == (1, {0})
+    session.player.tracking.add(session.player.display.picture, YELLOW)
+    assert (session.player.tracking.editor.selected.id, session.style.hidden) == (1, {0})
 
 
 def test_another_source_takes_no_prompt_until_it_shows_and_objects_await_the_return(
     session, tmp_path
 ):
     session.open(str(write_video(tmp_path / "v.mp4")))
-    while session.display.picture.size != (128, 64):
-        assert session.tracking is None or session.tracking.editor.objects
+    while session.player.display.picture.size != (128, 64):
+        assert session.player.tracking is None or session.player.tracking.editor.objects
         session.update()
     settle(session)
-    assert session.tracking.editor.objects == ()
+    assert session.player.tracking.editor.objects == ()
     session.open("demo")
     settle(session)
     assert red_id(session) == 1
@@ -125,14 +125,14 @@ def test_objects_outlast_a_change_of_size_and_of_model(session, balloons):
         change()
         finish_jobs(session)
         play_to(session, 4 * step)
-        assert (session.runtime.model.request.size, red_id(session)) == (128, 1)
+        assert (session.runtime.model.size, red_id(session)) == (128, 1)
 
 
 def test_objects_outlast_a_change_of_backend_and_route(context, gpu, tiny):
     with running(context, model=SamSpec(tiny, 256)) as session:
         for step, (backend, route) in enumerate((("cpu", "zero-copy"), ("cuda", "copy")), 1):
             session.runtime.choose_backend(backend)
-            session.switch_route(route)
+            session.player.switch_route(route)
             finish_jobs(session)
             play_to(session, 6 * step)
             assert (session.runtime.backend, red_id(session), len(session.messages)) == (
@@ -150,13 +150,15 @@ def test_a_camera_is_prompted_on_the_frame_that_is_shown(session):
             self.count += 1
             return replace(super().picture(0), index=self.count)
 
-    camera, editor = Camera(), session.tracking.editor
-    session.tracking.edit(lambda editor: editor.remove(editor.objects[0]))
-    session.pipeline.set_source(camera, camera.picture(0), annotations=editor.annotations)
-    eventually(lambda: session.update() and session.display.picture.index > 5)
-    clicked = session.display.picture
-    session.tracking.add(clicked, YELLOW)
-    eventually(lambda: session.update() and session.display.picture.index > clicked.index + 8)
+    camera, editor = Camera(), session.player.tracking.editor
+    session.player.tracking.edit(lambda editor: editor.remove(editor.objects[0]))
+    session.player.pipeline.set_source(camera, camera.picture(0), annotations=editor.annotations)
+    eventually(lambda: session.update() and session.player.display.picture.index > 5)
+    clicked = session.player.display.picture
+    session.player.tracking.add(clicked, YELLOW)
+    eventually(
+        lambda: session.update() and session.player.display.picture.index > clicked.index + 8
+    )
     assert editor.selected.anchors == (clicked.index,)
     assert id_at(session, YELLOW.x, YELLOW.y) == 1
 
@@ -166,15 +168,15 @@ def test_objects_are_kept_while_a_stream_restarts(session, tmp_path):
         return scene
 
     def plays_on():
-        start = session.display.picture.index
-        eventually(lambda: session.update() and session.display.picture.index > start + 20)
+        start = session.player.display.picture.index
+        eventually(lambda: session.update() and session.player.display.picture.index > start + 20)
 
     scene = DemoSource().picture(0).planes[0][..., :3]
     with web_server(tmp_path, draw=balloons) as web:
         session.open(f"{web.url}/camera")
         finish_jobs(session)
-        eventually(lambda: session.update() and session.tracking)
-        session.tracking.add(session.display.picture, YELLOW)
+        eventually(lambda: session.update() and session.player.tracking)
+        session.player.tracking.add(session.player.display.picture, YELLOW)
         plays_on()
     eventually(lambda: (session.update(), session.messages)[1])
     assert "has stopped sending" in session.messages[0].text
@@ -187,7 +189,7 @@ def test_objects_are_kept_while_a_stream_restarts(session, tmp_path):
 def staged(context):
     """With made-up masks in the history, since SAM's own differ by a pixel between processors."""
     with running(context, model=SamSpec(size=256), backend="cpu") as session:
-        editor, picture = session.tracking.editor, session.display.picture
+        editor, picture = session.player.tracking.editor, session.player.display.picture
         editor.add(picture, YELLOW)
         editor.add(picture, Point(1010, 440, include=False))
         editor.rename(editor.selected, "yellow balloon")
@@ -198,7 +200,7 @@ def staged(context):
             for frame in range(300):
                 editor.annotations.history.put(tracked.key, frame, mask, frame // 20 in (5, 12))
         session.meter.reset()
-        session.pipeline.refresh()
+        session.player.pipeline.refresh()
         settle(session)
         yield session
 
@@ -210,7 +212,7 @@ def test_the_window_with_objects_matches_its_reference(match_reference, staged):
 def test_a_key_goes_from_one_doubtful_stretch_to_the_next(staged):
     visited = []
     for _ in range(3):
-        staged.tracking.go_to_doubt()
+        staged.player.tracking.go_to_doubt()
         settle(staged)
-        visited.append(staged.display.picture.index)
+        visited.append(staged.player.display.picture.index)
     assert visited == [100, 240, 100]

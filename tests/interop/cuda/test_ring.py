@@ -7,7 +7,7 @@ from maskscope.interop.cuda.buffers import DeviceBuffer
 from maskscope.interop.cuda.ring import Ring
 from maskscope.interop.cuda.stream import Stream
 from maskscope.interop.frames.picture import Picture
-from maskscope.interop.frames.result import Result
+from maskscope.interop.frames.result import ModelOutput, Result
 from maskscope.interop.profiling.meter import Meter
 from maskscope.interop.system.errors import OwnershipError
 from support.device import to_device, to_host
@@ -33,7 +33,7 @@ def test_events_order_writer_and_reader_whichever_lags(stream, slow):
                 keep_busy(stream, ballast)
             stream.copy(rgba, frame)
             stream.record(slot.written)
-            with Result(PICTURE, rgba, None, slot=slot) as result, result.read_on(reader):
+            with Result(PICTURE, rgba, ModelOutput(), slot=slot) as result, result.read_on(reader):
                 if slow == "reader":
                     keep_busy(reader, ballast)
                 reader.copy(copy, rgba)
@@ -42,7 +42,7 @@ def test_events_order_writer_and_reader_whichever_lags(stream, slow):
 
 def test_a_released_result_cannot_be_read(stream):
     with closing(Ring(stream, 1)) as ring:
-        result = Result(PICTURE, None, None, slot=ring.take())
+        result = Result(PICTURE, None, ModelOutput(), slot=ring.take())
         result.release()
         result.release()
         with pytest.raises(OwnershipError, match="after it was released"), result.read_on(stream):

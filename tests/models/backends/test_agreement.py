@@ -15,7 +15,7 @@ from maskscope.models.backends.cuda import CudaBackend
 from maskscope.models.backends.host import HostBackend
 from maskscope.models.backends.rewrite import rewritten
 from maskscope.models.comparison import compare
-from maskscope.models.onnx.choices import OnnxSpec
+from maskscope.models.onnx.spec import OnnxSpec
 from support import models
 from support.scores import result_of
 

@@ -10,7 +10,8 @@ from maskscope.interop.frames.picture import Picture
 from maskscope.interop.profiling.meter import Meter, Traffic
 from maskscope.interop.system.errors import InputError
 from maskscope.models.backends.self_check import check_cuda, check_host, explain_failure
-from maskscope.models.onnx.choices import Choices, OnnxSpec
+from maskscope.models.onnx.choices import Choices
+from maskscope.models.onnx.spec import OnnxSpec
 from maskscope.render.readback import Readback
 from support import models
 from support.engines import Runner

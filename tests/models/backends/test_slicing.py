@@ -14,8 +14,9 @@ from maskscope.models.backends.backend import CancelledError, Execution, OnnxMod
 from maskscope.models.backends.graph import Graph
 from maskscope.models.backends.host import HostBackend
 from maskscope.models.backends.slices import Slices, pack
-from maskscope.models.sam2.request import SamSpec
-from maskscope.models.tracking.annotations import Annotations, FrameContext
+from maskscope.models.model import FrameContext
+from maskscope.models.sam2.spec import SamSpec
+from maskscope.models.tracking.annotations import Annotations
 from support import models
 from support.engines import Runner
 from support.scores import result_of

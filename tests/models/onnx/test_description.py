@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 
 from maskscope.interop.system.errors import InputError
-from maskscope.models.onnx.choices import Choices, OnnxSpec
+from maskscope.models.onnx.choices import Choices
 from maskscope.models.onnx.description import Description, Plan, survey
 from maskscope.models.onnx.header import Header, Tensor
 from maskscope.models.onnx.output_values import colour_bars
+from maskscope.models.onnx.spec import OnnxSpec
 
 FLOAT, PICTURE = np.dtype(np.float32), (1, 3, 64, 64)
 

@@ -10,12 +10,13 @@ import pytest
 from maskscope.interop.profiling.meter import Meter
 from maskscope.interop.system.errors import InputError
 from maskscope.models.backends.host import HostBackend
-from maskscope.models.onnx.choices import Choices, OnnxSpec
+from maskscope.models.onnx.choices import Choices
 from maskscope.models.onnx.description import Plan
 from maskscope.models.onnx.labels import read_labels
 from maskscope.models.onnx.report import origin_of
 from maskscope.models.onnx.segmenter import HostSegmenter
 from maskscope.models.onnx.sidecar import read_sidecar, write_sidecar
+from maskscope.models.onnx.spec import OnnxSpec
 from maskscope.models.preprocessing.input_spec import Fit, Layout, Preprocessing, Resize
 from support import models
 from support.scores import result_of
@@ -65,7 +66,7 @@ def toml(tmp_path):
 
 
 def described(path, **said):
-    return HostSegmenter(OnnxSpec(path, Choices(**said)), HostBackend(), Meter()).model
+    return HostSegmenter(OnnxSpec(path, Choices(**said)), HostBackend(), Meter()).info
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

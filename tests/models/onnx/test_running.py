@@ -7,8 +7,9 @@ import pytest
 
 from maskscope.interop.frames.picture import Picture
 from maskscope.interop.system.errors import InputError
+from maskscope.models.model import FrameContext
 from maskscope.models.preprocessing.input_spec import Fit, Resize
-from maskscope.models.tracking.annotations import Annotations, FrameContext
+from maskscope.models.tracking.annotations import Annotations
 from support import models
 from support.scores import result_of
 

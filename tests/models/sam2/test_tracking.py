@@ -11,7 +11,7 @@ from maskscope.app.projects.editor import Editor
 from maskscope.interop.frames.picture import Picture
 from maskscope.interop.frames.rgba import to_rgba
 from maskscope.models.sam2.graphs.network import GraphNetwork
-from maskscope.models.sam2.request import SamSpec
+from maskscope.models.sam2.spec import SamSpec
 from maskscope.models.tracking.prompts import Point
 from support import sam2_reference, tracking
 from support.tracking import DAVIS, driver, iou, mean_iou, read_all, read_truth, with_boxes

@@ -17,9 +17,9 @@ from support.hub import serving
 from support.running import environment
 
 FETCH = """
-from maskscope.models.sam2 import request
+from maskscope.models.sam2 import spec
 try:
-    print(len(request.SamSpec().fetch(print).blocks), "blocks")
+    print(len(spec.SamSpec().fetch(print).blocks), "blocks")
 except Exception as error:
     print(repr(error))
 """

@@ -1,0 +1,67 @@
+"""Turns `--model`, a project and the model's options into the model to load."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from maskscope.app.projects.opening import LocatedProject
+from maskscope.app.runtime.console import ProgressLine
+from maskscope.interop.system.errors import InputError
+from maskscope.models.lookup import find_model
+from maskscope.models.model import ModelSpec
+from maskscope.models.onnx.choices import Choices, option_for
+from maskscope.models.onnx.spec import OnnxSpec
+from maskscope.models.sam2.spec import DEFAULT, SamSpec
+
+NO_MODEL = "none"
+
+
+def _with_sam_options(sam: SamSpec, choices: Choices, precision: str | None) -> SamSpec:
+    for key in choices.said.keys() - {"size"}:
+        raise InputError(f"{option_for(key)} is not for SAM 2.1; give an .onnx file with --model.")
+    width, height = choices.size or (sam.size, sam.size)
+    if width != height:
+        raise InputError("SAM 2.1 sees a square; give --size one number, such as 512.")
+    return replace(sam, size=width, precision=precision or sam.precision)
+
+
+def _with_onnx_options(onnx: OnnxSpec, choices: Choices, precision: str | None) -> OnnxSpec:
+    if precision not in (None, "auto"):
+        raise InputError("--precision is for SAM 2.1; an .onnx model runs in its own.")
+    return replace(onnx, given=choices)
+
+
+_WITH_OPTIONS: dict[str, Callable[[Any, Choices, str | None], ModelSpec]] = {
+    SamSpec.kind: _with_sam_options,
+    OnnxSpec.kind: _with_onnx_options,
+}
+
+
+def choose_model(
+    text: str | None, project: LocatedProject | None, choices: Choices, precision: str | None
+) -> ModelSpec | None:
+    """The command line wins over the project, and the project over the defaults."""
+    if text == NO_MODEL:
+        return None
+    progress, stored = ProgressLine(), project.setup.model if project else None
+    try:
+        if project and text is None:
+            spec = project.model_spec(progress)
+        else:
+            spec = find_model(DEFAULT if text is None else text, progress)
+            spec = stored.applied_to(spec) if stored and stored.kind == spec.kind else spec
+    finally:
+        progress(None)
+    return _WITH_OPTIONS[spec.kind](spec, choices, precision) if spec else None
+
+
+def source_for(spec: ModelSpec | None, source: str | None) -> str | None:
+    """Returns the source to open, or None if the model takes no picture."""
+    if spec is None or spec.read_traits().needs_picture:
+        return "demo" if source is None else source
+    if source is not None:
+        raise InputError(
+            f"{spec.name} takes no picture; leave out the source, or name the input that is "
+            "to get it with --input and --layout."
+        )
+    return None

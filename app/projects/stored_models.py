@@ -1,0 +1,135 @@
+"""How a project stores each kind of model, in a form that holds from any folder and backend."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+from maskscope.interop.system.errors import InputError
+from maskscope.interop.system.files import absolute_path
+from maskscope.models.catalogue.onnx_models import locate
+from maskscope.models.model import ModelInfo, ModelSpec, Progress
+from maskscope.models.onnx.choices import Choices
+from maskscope.models.onnx.description import Description
+from maskscope.models.onnx.sidecar import as_table, from_table
+from maskscope.models.onnx.spec import OnnxSpec
+from maskscope.models.sam2.info import SamInfo
+from maskscope.models.sam2.spec import REPOSITORIES, SamSpec
+
+
+class UnknownModelError(Exception):
+    """A project names a kind of model, or a variant, that this version does not have."""
+
+
+@dataclass(frozen=True)
+class StoredModel(ABC):
+    """Its methods take the info or the spec of their own kind of model."""
+
+    kind: ClassVar[str]
+    takes_prompts: ClassVar[bool] = False
+
+    origin: str | Path  # a name in the catalogue or on the hub, or else an absolute path
+
+    @classmethod
+    @abstractmethod
+    def of(cls, info: Any) -> Self: ...
+
+    @classmethod
+    @abstractmethod
+    def from_json(cls, origin: str | Path, facts: dict[str, Any], folder: Path) -> Self: ...
+
+    @abstractmethod
+    def to_json(self) -> dict[str, Any]:
+        """Returns its settings, without its kind and origin."""
+
+    @abstractmethod
+    def applied_to(self, spec: Any) -> ModelSpec:
+        """Returns the spec with those of the stored settings that hold for it."""
+
+    @abstractmethod
+    def _locate(self, progress: Progress) -> ModelSpec: ...
+
+    def spec(self, project: Path, progress: Progress) -> ModelSpec:
+        if isinstance(self.origin, Path) and not os.path.exists(self.origin):
+            raise InputError(
+                f"The model of {project.name} is no longer at {self.origin}; "
+                "open it, or give it with --model."
+            )
+        return self._locate(progress)
+
+    @property
+    def mask_settings(self) -> Hashable:
+        """Is equal for two models whose masks differ by no more than rounding."""
+        return self
+
+
+@dataclass(frozen=True)
+class StoredSam(StoredModel):
+    kind = SamSpec.kind
+    takes_prompts = True
+
+    size: int
+    precision: str = "auto"
+
+    @classmethod
+    def of(cls, info: SamInfo) -> Self:
+        origin = info.origin.resolve() if isinstance(info.origin, Path) else info.origin
+        spec = SamSpec(origin, info.size, info.wanted_precision).for_any_backend()
+        return cls(origin, spec.size, spec.precision)
+
+    @classmethod
+    def from_json(cls, origin: str | Path, facts: dict[str, Any], folder: Path) -> Self:
+        spec = SamSpec(origin, int(facts["size"]), facts["precision"])
+        if isinstance(origin, str) and origin not in REPOSITORIES:
+            raise UnknownModelError(f"the model {origin!r}")
+        if spec.precision not in ("auto", "float32"):
+            raise UnknownModelError(f"the precision {spec.precision!r}")
+        return cls(origin, spec.size, spec.precision)
+
+    def to_json(self) -> dict[str, Any]:
+        return {"size": self.size, "precision": self.precision}
+
+    def applied_to(self, spec: SamSpec) -> SamSpec:
+        return replace(spec, size=self.size, precision=self.precision)
+
+    def _locate(self, progress: Progress) -> SamSpec:
+        return self.applied_to(SamSpec(self.origin))
+
+    @property
+    def mask_settings(self) -> Hashable:
+        return self.origin, self.size
+
+
+@dataclass(frozen=True)
+class StoredOnnx(StoredModel):
+    kind = OnnxSpec.kind
+
+    choices: Choices
+
+    @classmethod
+    def of(cls, info: Description) -> Self:
+        return cls(info.request.address or absolute_path(info.request.path), info.plan.beyond_files)
+
+    @classmethod
+    def from_json(cls, origin: str | Path, facts: dict[str, Any], folder: Path) -> Self:
+        return cls(origin, from_table(facts["settings"], "it", folder))
+
+    def to_json(self) -> dict[str, Any]:
+        return {"settings": as_table(self.choices)}
+
+    def applied_to(self, spec: OnnxSpec) -> OnnxSpec:
+        """Recognises the model by its file name, since it may have moved."""
+        is_same = Path(self.origin).name == Path(spec.address or spec.path).name
+        return replace(spec, kept=self.choices) if is_same else spec
+
+    def _locate(self, progress: Progress) -> OnnxSpec:
+        return replace(locate(str(self.origin), progress), kept=self.choices)
+
+
+STORED_MODELS: dict[str, type[StoredModel]] = {each.kind: each for each in (StoredSam, StoredOnnx)}
+
+
+def as_stored(model: ModelInfo | None) -> StoredModel | None:
+    return STORED_MODELS[model.kind].of(model) if model else None

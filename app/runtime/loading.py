@@ -1,0 +1,64 @@
+"""The one way to load a model, for the window, the commands and the library."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from maskscope.app.runtime.cpu_check import CpuCheck
+from maskscope.app.runtime.engine import Engine
+from maskscope.app.runtime.machine import AUTO, Machine
+from maskscope.interop.profiling.meter import Meter
+from maskscope.models.backends.backend import Execution
+from maskscope.models.backends.host import spelled
+from maskscope.models.model import ModelInfo, ModelSpec
+
+
+@dataclass(frozen=True)
+class LoadRequest:
+    spec: ModelSpec | None = None  # with none, pictures only pass through
+    backend: str = AUTO
+    execution: Execution = field(default_factory=Execution)
+
+
+@dataclass(frozen=True)
+class LoadedModel:
+    """A model that is ready to run. Only its engine is of no use once that has been closed."""
+
+    request: LoadRequest
+    engine: Engine
+    info: ModelInfo | None
+    fallback: str | None  # why `auto` chose a slower backend
+    notes: tuple[str, ...]  # on where and how it runs
+    cpu_check: CpuCheck  # which the caller runs
+
+    @property
+    def remarks(self) -> tuple[str, ...]:
+        """All that the user should be told about it."""
+        doubts = self.info.doubts if self.info else ()
+        return *filter(None, [self.fallback]), *self.notes, *doubts
+
+
+def _prepare_here(engine: Engine) -> None:
+    try:
+        engine.prepare()
+    except BaseException:
+        engine.close()
+        raise
+
+
+def load_model(
+    machine: Machine,
+    request: LoadRequest,
+    meter: Meter,
+    progress: Callable[[str | None], None] = lambda _: None,
+    start: Callable[[Engine], None] = _prepare_here,
+) -> LoadedModel:
+    """Downloads the model, chooses its backend, opens it and warms it up.
+
+    `progress` gets lines of text, and None at the end. `start` prepares the engine on the thread
+    that will run it, and closes it if that fails: give `Pipeline.use_engine` to play with it.
+    """
+    engine, fallback = machine.open_engine(
+        spelled(request.backend), request.spec, meter, request.execution, progress
+    )
+    start(engine)
+    return LoadedModel(request, engine, engine.model, fallback, engine.notes, CpuCheck(engine))

@@ -1,0 +1,136 @@
+"""Plays the window's source through the pipeline, and puts each result into the textures."""
+
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+
+from maskscope.app.media.source import Source
+from maskscope.app.options.settings import Settings
+from maskscope.app.playback.pacing import Pace
+from maskscope.app.playback.pipeline import Pipeline
+from maskscope.app.projects.editor import Editor
+from maskscope.app.runtime.jobs import Jobs
+from maskscope.app.runtime.machine import ROUTES, Machine
+from maskscope.app.runtime.messages import Messages
+from maskscope.app.session.scoring import Scoring
+from maskscope.app.session.tracking import Tracking
+from maskscope.interop.frames.picture import Picture
+from maskscope.interop.frames.result import Result
+from maskscope.interop.profiling.meter import FrameRecord, Meter, Traffic
+from maskscope.interop.system.errors import MaskscopeError
+from maskscope.models.model import ModelInfo, traits_of
+from maskscope.render.display import Display
+from maskscope.render.readback import Readback
+
+
+class Player:
+    """Belongs to the GL thread. Unless it is `paced`, it plays frames as fast as they are taken."""
+
+    def __init__(
+        self,
+        machine: Machine,
+        meter: Meter,
+        jobs: Jobs,
+        messages: Messages,
+        settings: Settings,
+        wake: Callable[[], None],
+        paced: bool,
+    ) -> None:
+        assert machine.context is not None
+        route, self.route_fallback = machine.choose_route(settings.display)
+        for name in ROUTES:
+            machine.check(name)
+        self.display = Display(machine.context, machine.gpu, meter, route)
+        self.pipeline = Pipeline(meter, wake=wake)
+        self.pipeline.looping = settings.frames is None
+        self.position = self.pipeline.position()
+        self.scoring = Scoring(self.pipeline, jobs, Readback(machine.gpu, meter, Traffic.EXPORT))
+        self.chosen_pace = settings.pace
+        self.error: Exception | None = None  # the last one of playback
+        self._machine, self._meter, self._messages, self._paced = machine, meter, messages, paced
+        self._tracking = Tracking(Editor(), self.pipeline, messages.warn)
+        self._model: ModelInfo | None = None
+        self._just_shown: FrameRecord | None = None
+
+    def open(
+        self, source: Source, first: Picture, editor: Editor, playing: bool, frames: int | None
+    ) -> None:
+        """Takes over the source, whose objects the editor holds."""
+        self._tracking = Tracking(editor, self.pipeline, self._messages.warn)
+        source.tell_to(self._messages.post)
+        self._apply_pace()
+        self.pipeline.set_source(source, first, frames, playing, editor.annotations)
+
+    def use_model(self, model: ModelInfo | None) -> None:
+        self._model = model
+        self._apply_pace()
+
+    @property
+    def shows_current_source(self) -> bool:
+        """False between opening a source and showing its first picture."""
+        return self.position.annotations is self._tracking.editor.annotations
+
+    @property
+    def tracking(self) -> Tracking | None:
+        """None unless the model takes prompts, and the picture on show is the one to prompt."""
+        takes_prompts = traits_of(self._model).takes_prompts
+        return self._tracking if takes_prompts and self.shows_current_source else None
+
+    @property
+    def pace(self) -> Pace:
+        """Until one is chosen, it plays every frame while objects are tracked."""
+        tracks = traits_of(self._model).takes_prompts and self._tracking.editor.objects
+        return self.chosen_pace or (Pace.EVERY_FRAME if tracks else Pace.REALTIME)
+
+    def _apply_pace(self) -> None:
+        self.pipeline.set_pace(self.pace if self._paced and not self.scoring.is_sweeping else None)
+
+    def toggle_play(self, direction: int = 1) -> None:
+        """Playing forwards stops either direction."""
+        if self.position.playing and direction in (1, self.position.direction):
+            self.pipeline.pause()
+        else:
+            self.pipeline.play(direction)
+
+    def switch_route(self, name: str) -> None:
+        try:
+            self.display.switch_route(self._machine.choose_route(name)[0])
+        except MaskscopeError as error:
+            self._messages.warn(str(error))
+            return
+        self.pipeline.refresh()
+        self._meter.switch()
+
+    def update(self, on_shown: Callable[[Result], None], fail: Callable[[Exception], None]) -> bool:
+        """Puts the next result into the textures, and returns whether there was one."""
+        while failure := self.pipeline.take_error():
+            self.error = failure
+            fail(failure)
+        self._apply_pace()
+        if result := self.pipeline.take():
+            with result:
+                try:
+                    self.display.present(result)
+                    self._just_shown = result.record
+                    on_shown(result)
+                except MaskscopeError as error:
+                    self.error = error
+                    self.pipeline.pause()
+                    fail(error)
+        self.display.poll()
+        self.scoring.update()
+        self.position = self.pipeline.position()
+        return result is not None
+
+    def swapped(self) -> None:
+        """Call once the redraw is on the screen."""
+        if self._just_shown is not None:
+            self._meter.shown(self._just_shown)
+            self._just_shown = None
+        if not self.position.playing:
+            self._meter.interrupt()
+
+    def close(self) -> None:
+        """Call after the pipeline and the jobs have been closed."""
+        with ExitStack() as steps:
+            steps.enter_context(closing(self.display))
+            self.scoring.close()

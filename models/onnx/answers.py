@@ -1,0 +1,29 @@
+"""Runs an ONNX model on one picture on several backends, so that they can be compared."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from maskscope.interop.frames.picture import Picture
+from maskscope.interop.frames.rgba import for_model
+from maskscope.models.backends.answers import Answers, GraphAnswers
+from maskscope.models.backends.backend import CPU, Backend
+from maskscope.models.backends.slicing import open_tried
+from maskscope.models.onnx.choices import OnnxRequest
+from maskscope.models.onnx.description import Description, Plan, survey, try_out
+from maskscope.models.onnx.layers import Layers
+
+
+def answers_on(request: OnnxRequest, picture: Picture, backends: Sequence[Backend]) -> Answers:
+    plan, rgba, trials, outputs = Plan.read(request), for_model(picture), [], {}
+    names = [tensor.name for tensor in plan.header.outputs]
+    for backend in backends:
+        with plan.explaining_errors(backend.where):
+            session, (outputs[backend.name], _) = open_tried(
+                backend, plan.model, partial(survey, plan)
+            )
+            trials.append(try_out(plan, session.run_once, names, rgba))
+    model = Description.of(plan, outputs.get(CPU) or outputs[backends[-1].name])
+    size = picture.size if model.input else model.output_size
+    layers = [Layers(model).of_answer(trial.answers[model.output.name], size) for trial in trials]
+    case = GraphAnswers([plan.model] * 2, trials[0].feed, [trial.answers for trial in trials])
+    return Answers([case], layers, plan.tolerance)

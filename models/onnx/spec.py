@@ -1,0 +1,39 @@
+"""The user's own ONNX model, as a kind of model that can be loaded."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from maskscope.interop.frames.picture import Picture
+from maskscope.models.backends.answers import Answers
+from maskscope.models.backends.backend import Backend
+from maskscope.models.model import Model, ModelSpec, Traits
+from maskscope.models.nn.workspace import Workspace
+from maskscope.models.onnx.answers import answers_on
+from maskscope.models.onnx.choices import OnnxRequest
+from maskscope.models.onnx.description import Description, Plan
+from maskscope.models.onnx.segmenter import open_segmenter
+from maskscope.models.preprocessing.input_spec import Preprocessing
+from maskscope.models.tracking.prompts import Prompt
+
+
+@dataclass(frozen=True)
+class OnnxSpec(OnnxRequest, ModelSpec):
+    kind = Description.kind
+
+    def is_same_file(self, other: ModelSpec | None) -> bool:
+        return isinstance(other, OnnxSpec) and other.path.resolve() == self.path.resolve()
+
+    def read_traits(self) -> Traits:
+        return Plan.read(self).traits
+
+    def check_picture_size(self, size: tuple[int, int]) -> None:
+        if (crop := self.given.crop) and (crop[2] > size[0] or crop[3] > size[1]):
+            raise Preprocessing(crop=crop).misfit(size)
+
+    def open(self, space: Workspace) -> Model:
+        return open_segmenter(self, space)
+
+    def answers_on(
+        self, backends: Sequence[Backend], picture: Picture, prompt: Prompt | None
+    ) -> Answers:
+        return answers_on(self, picture, backends)
