@@ -1,1 +1,1 @@
-"""CUDA and GL ownership, and the types that the other folders exchange. Private."""
+"""Manages CUDA and GL resources, and defines the types that the other folders share. Private."""

@@ -1,1 +1,1 @@
-"""Scores to pixels: mask decoding, the display routes and styling. Private."""
+"""Turns scores into pixels: mask decoding, the display routes and styling. Private."""

@@ -1,7 +1,7 @@
-// Layers to what the textures hold: the twin of decode_host.py. A cell is one position of a layer.
+// Decodes layers into texture data. It must match decode_host.py. A cell is a position in a layer.
 #include "common.cuh"
 
-// In `winners`, beside the class: the cell has a NaN or an infinity.
+// This bit is set in `winners`, beside the class, if the cell has a NaN or an infinity.
 constexpr int NON_FINITE = 0x8000;
 
 struct Scores {
@@ -50,7 +50,7 @@ __device__ float top_probability(const Scores& scores, const char* cell, float t
     return 1 / sum;
 }
 
-// Gives the number of scores that are not finite.
+// Finds a cell's best class and confidence. Returns the number of scores that are not finite.
 template <typename T>
 __device__ int judge_cell(
     const Scores& scores, const char* cell, bool probabilities, Best& best, float& confidence) {
@@ -86,7 +86,7 @@ extern "C" __global__ void decode_cells(
     cell[1] = non_finite ? 255 : 0;
 }
 
-// In place of decode_cells, for a label map. A value that is no id counts as not finite.
+// Replaces decode_cells for a label map. A value that is not a valid id counts as not finite.
 extern "C" __global__ void label_cells(
     const char* values, i64 class_stride, i64 row_stride, i64 column_stride, i64 channels, i64 half,
     i64 width, i64 height, float threshold, u16* winners, unsigned* counts,
@@ -176,7 +176,7 @@ extern "C" __global__ void decode_labels(
         if (block_counts[c]) atomicAdd(&counts[c], block_counts[c]);
 }
 
-// Unsigned numbers in the order of the floats. 0 is below them all.
+// Maps a float to an unsigned key that sorts in the same order. 0 is below every key.
 __device__ unsigned ordered(float value) {
     unsigned bits = __float_as_uint(value);
     return bits >> 31 ? ~bits : bits | 1u << 31;
@@ -186,7 +186,8 @@ __device__ float unordered(unsigned key) {
     return __uint_as_float(key >> 31 ? key ^ 1u << 31 : ~key);
 }
 
-// `tally` gathers the negated least and the greatest value within the window, then the non-finite.
+// Copies a scalar map. `tally` collects the negated minimum and the maximum within the window,
+// then the number of values that are not finite.
 extern "C" __global__ void shade_scalars(
     const char* values, i64 class_stride, i64 row_stride, i64 column_stride, i64 channels, i64 half,
     i64 width, i64 height, unsigned* tally, char* shades, i64 pitch,
@@ -209,7 +210,7 @@ extern "C" __global__ void shade_scalars(
     if (threadIdx.x == 0 && most > tally[1]) atomicMax(&tally[1], most);
 }
 
-// Alpha is 0 where a value is not finite.
+// Converts an output picture to RGBA. Alpha is 0 where a value is not finite.
 extern "C" __global__ void shade_picture(
     const char* values, i64 class_stride, i64 row_stride, i64 column_stride, i64 channels, i64 half,
     i64 width, i64 height, unsigned* tally, char* shades, i64 pitch,
@@ -229,7 +230,7 @@ extern "C" __global__ void shade_picture(
         is_sound ? make_uchar4(rgb[0], rgb[1], rgb[2], 255) : make_uchar4(0, 0, 0, 0);
 }
 
-// The limits of the colour map, for the shader and as bits for the host.
+// Writes the colour map's limits: as floats for the shader, and as bits for the host.
 extern "C" __global__ void post_limits(
     const unsigned* tally, unsigned* posted, float* limits, i64 are_given, float low, float high) {
     if (threadIdx.x || threadIdx.y) return;
@@ -238,7 +239,7 @@ extern "C" __global__ void post_limits(
     posted[0] = __float_as_uint(low), posted[1] = __float_as_uint(high), posted[2] = tally[2];
 }
 
-// `posted` is host memory, where the atomic additions above would be slow.
+// Copies the counts to `posted`. That is host memory, where atomic additions would be slow.
 extern "C" __global__ void post_counts(const unsigned* counts, unsigned* posted, i64 count) {
     int at = blockIdx.x * blockDim.x + threadIdx.x;
     if (at < count && threadIdx.y == 0) posted[at] = counts[at];

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from maskscope.interop.cuda.arrays import DeviceArray, HostArray
-from maskscope.interop.cuda.buffers import DeviceBuffer, Mailbox, Uploader
+from maskscope.interop.cuda.buffers import DeviceBuffer, HostCounters, Uploader
 from maskscope.interop.cuda.stream import Argument, Stream
 from maskscope.interop.frames.result import Field, Form, Layer, Scores
 from maskscope.interop.frames.sampling import Span
@@ -20,7 +20,7 @@ _ROWS_PER_THREAD = 4
 
 
 def _tap_table(span: Span, cells: int, pixels: int, nearest: bool) -> HostArray:
-    """The kernel's `Taps` for each row or column of the picture."""
+    """Returns the kernel's `Taps` for each row or column of the picture."""
     low, high, *weights = span.taps(cells, nearest)
     table = np.full((pixels, 4), -1, np.int32)
     table[span.pixels] = np.column_stack([low, high, *(w.view(np.int32) for w in weights)])
@@ -32,7 +32,7 @@ class DeviceDecoder:
         self._stream = stream
         self._kernels = {name: stream.gpu.kernel(_KERNELS, name) for name in _NAMES}
         self._winners, self._tally = DeviceBuffer(stream), DeviceBuffer(stream)
-        self._mailbox = Mailbox(stream)
+        self._host_counters = HostCounters(stream)
         self._uploader = Uploader(stream, traffic=None)  # no pixels, and only when a size changes
         self._taps: list[DeviceArray] = []
         self._taps_for: object = None
@@ -77,7 +77,7 @@ class DeviceDecoder:
                 classes,
                 shared_bytes=4 * classes,
             )
-        with self._mailbox.writing(classes + 1) as posted:
+        with self._host_counters.writing(classes + 1) as posted:
             stream.launch(kernels["post_counts"], (classes + 1, 1), tally, posted, classes + 1)
 
     def _taps_of(self, scores: Scores, size: tuple[int, int]) -> list[DeviceArray]:
@@ -103,13 +103,13 @@ class DeviceDecoder:
             stream.zero(tally)
             target = tally, shades, shades.strides[0]
             stream.launch(self._kernels[name], field.size, *source, *target, *how)
-        with self._mailbox.writing(3) as posted:
+        with self._host_counters.writing(3) as posted:
             given = field.limits is not None, low, high
             stream.launch(self._kernels["post_limits"], (1, 1), tally, posted, limits, *given)
 
     def counts(self) -> Counts | None:
-        """Of the last `decode`, or None until the GPU has got that far."""
-        if not (tally := self._mailbox.read()):
+        """Returns the counts of the last `decode`, or None until the GPU has finished it."""
+        if not (tally := self._host_counters.read()):
             return None
         if self._has_classes:
             return Counts(tuple(tally[:-1]), tally[-1])

@@ -1,4 +1,4 @@
-"""Decodes layers with NumPy: the twin of decode.cu, with the same labels.
+"""Decodes layers with NumPy, and gives the same labels as decode.cu.
 
 A cell is one position of a layer. A quad is a cell with its right and lower neighbours.
 """
@@ -22,20 +22,20 @@ def decode(scores: Scores, size: tuple[int, int]) -> Masks:
     with np.errstate(all="ignore"):
         if is_map:
             values = np.rint(values)
-            sound = (values >= 0) & (values < scores.classes)
-            broken, level = ~sound[0], np.zeros_like(values[0])
-            ids = np.where(broken, 0, values[0]).astype(label_dtype(scores.classes))
+            valid = (values >= 0) & (values < scores.classes)
+            invalid, level = ~valid[0], np.zeros_like(values[0])
+            ids = np.where(invalid, 0, values[0]).astype(label_dtype(scores.classes))
             labels = ids.take(across.low, axis=1).take(down.low, axis=0)
         else:
-            sound = np.isfinite(values)
-            broken = ~sound.all(axis=0)
+            valid = np.isfinite(values)
+            invalid = ~valid.all(axis=0)
             winners, level = _best(values, scores)
-            winners[broken] |= _NON_FINITE
+            winners[invalid] |= _NON_FINITE
             if scores.form != Form.MATTE:
                 level = _top_probability(values, level, scores.probabilities)
             labels = _labels(values, winners, scores, across, down)
-    cells = np.stack([_bytes(np.where(broken, 0, level)), broken * np.uint8(255)], axis=-1)
-    counts = Counts(_count(labels, scores.classes), sound.size - int(np.count_nonzero(sound)))
+    cells = np.stack([_bytes(np.where(invalid, 0, level)), invalid * np.uint8(255)], axis=-1)
+    counts = Counts(_count(labels, scores.classes), valid.size - int(np.count_nonzero(valid)))
     if labels.shape != size[::-1]:
         covered, labels = labels, np.zeros(size[::-1], labels.dtype)
         labels[y.pixels, x.pixels] = covered
@@ -43,21 +43,22 @@ def decode(scores: Scores, size: tuple[int, int]) -> Masks:
 
 
 def shade(field: Field) -> Shades:
+    """Converts a scalar map or an output picture to texture data and colour limits."""
     values = np.asarray(field.values_chw, np.float32)
     low, high = field.limits or (0, 1)
     if field.form == Form.PICTURE:
         rgb = values[[0, 0, 0] if len(values) < 3 else [2, 1, 0] if field.bgr else [0, 1, 2]]
-        sound = np.isfinite(rgb).all(axis=0)
+        valid = np.isfinite(rgb).all(axis=0)
         with np.errstate(all="ignore"):
-            levels = np.where(sound, (rgb - np.float32(low)) * np.float32(1 / (high - low)), 0)
-        shades = np.stack([*_bytes(levels), sound * np.uint8(255)], axis=-1)
+            levels = np.where(valid, (rgb - np.float32(low)) * np.float32(1 / (high - low)), 0)
+        shades = np.stack([*_bytes(levels), valid * np.uint8(255)], axis=-1)
     else:
-        shades, sound = values[0], np.isfinite(values[0])
-        if not field.limits and (shown := shades[field.unpadded][sound[field.unpadded]]).size:
+        shades, valid = values[0], np.isfinite(values[0])
+        if not field.limits and (shown := shades[field.unpadded][valid[field.unpadded]]).size:
             low, high = shown.min(), shown.max()
     limits = np.array([[low, high]], np.float32)
-    broken = sound.size - int(np.count_nonzero(sound))
-    return Shades(shades, limits, Counts((), broken, tuple(limits[0].tolist())))
+    invalid = valid.size - int(np.count_nonzero(valid))
+    return Shades(shades, limits, Counts((), invalid, tuple(limits[0].tolist())))
 
 
 def _bytes(shares: HostArray) -> HostArray:
@@ -66,7 +67,7 @@ def _bytes(shares: HostArray) -> HostArray:
 
 
 def _beats(value: HostArray, best: HostArray) -> HostArray:
-    """Ties stay with the earlier class. NaN never wins, and loses to anything."""
+    """Returns where `value` beats `best`. Ties keep `best`, and NaN loses to anything."""
     return np.logical_not((value <= best) | np.isnan(value))
 
 
@@ -112,7 +113,9 @@ def _labels(values: HostArray, winners: HostArray, scores: Scores, tx: Taps, ty:
     return labels
 
 
-def _between(values: HostArray, channel: HostArray | int, down: Taps, across: Taps) -> HostArray:
+def _interpolate(
+    values: HostArray, channel: HostArray | int, down: Taps, across: Taps
+) -> HostArray:
     above, below = (
         values[channel, row, across.low] * across.low_weight
         + values[channel, row, across.high] * across.high_weight
@@ -124,24 +127,27 @@ def _between(values: HostArray, channel: HostArray | int, down: Taps, across: Ta
 
 def _interpolated_best(values: HostArray, scores: Scores, down: Taps, across: Taps) -> HostArray:
     if len(values) == 1:
-        return _between(values, 0, down, across) > scores.threshold
+        return _interpolate(values, 0, down, across) > scores.threshold
     quads, quad_of = np.unique(down.low * scores.size[0] + across.low, return_inverse=True)
     owner, candidates = np.nonzero(_may_win(values, *np.divmod(quads, scores.size[0])))
     count = np.bincount(owner, minlength=len(quads))
     first, count = (np.cumsum(count) - count)[quad_of], count[quad_of]
 
     labels, top = np.zeros(len(first), np.uint16), np.full(len(first), np.nan, np.float32)
-    for rank in range(count.max(initial=0)):
-        at = np.flatnonzero(count > rank)
-        channel = candidates[first[at] + rank]
-        value = _between(values, channel, down.at(at), across.at(at))
+    for nth in range(count.max(initial=0)):
+        at = np.flatnonzero(count > nth)
+        channel = candidates[first[at] + nth]
+        value = _interpolate(values, channel, down.at(at), across.at(at))
         wins = _beats(value, top[at])
         labels[at[wins]], top[at[wins]] = channel[wins], value[wins]
     return labels
 
 
 def _may_win(values: HostArray, y: HostArray, x: HostArray) -> HostArray:
-    """Quads × classes. A class whose best is below another's worst cannot win in the quad."""
+    """Returns a quads × classes mask of the classes that may win somewhere in each quad.
+
+    A class whose best corner is below another's worst cannot win.
+    """
     _, height, width = values.shape
     below, right = np.minimum(y + 1, height - 1), np.minimum(x + 1, width - 1)
     corners = np.stack([values[:, row, column] for row in (y, below) for column in (x, right)])
@@ -152,7 +158,7 @@ def _may_win(values: HostArray, y: HostArray, x: HostArray) -> HostArray:
 
 
 def _count(labels: HostArray, classes: int) -> tuple[int, ...]:
-    """By runs, which are far fewer than pixels."""
+    """Counts the pixels of each class by runs, which are far fewer than pixels."""
     flat = labels.ravel()
     ends = np.append(np.flatnonzero(flat[1:] != flat[:-1]), flat.size - 1)
     lengths = np.diff(ends, prepend=-1)

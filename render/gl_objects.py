@@ -1,4 +1,4 @@
-"""Textures, render targets, shader programs, fences and timer queries."""
+"""Wraps GL's textures, render targets, shader programs, fences and timer queries."""
 
 import ctypes
 import math
@@ -19,7 +19,7 @@ _SHADERS = Path(__file__).with_name("shaders")
 
 @dataclass(frozen=True)
 class Format:
-    """Names of GL's constants, and the matching host array."""
+    """A texture format: the names of its GL constants, and the matching host array type."""
 
     internal: str
     layout: str
@@ -42,7 +42,7 @@ R16UI = Format("GL_R16UI", "GL_RED_INTEGER", "GL_UNSIGNED_SHORT", (), np.uint16)
 
 
 class Texture(GlObject):
-    """Row 0 is the top of the picture."""
+    """A 2D texture, whose row 0 is the top of the picture."""
 
     def __init__(self, context: GlContext, kind: Format) -> None:
         super().__init__(context)
@@ -61,15 +61,15 @@ class Texture(GlObject):
         return getattr(gl, self.kind.layout), getattr(gl, self.kind.element)
 
     def reshape(self, size: tuple[int, int], kind: Format | None = None) -> None:
-        """Loses the contents if anything changes."""
+        """Sets the size and format. The contents are lost if either changes."""
         kind = kind or self.kind
         if (size, kind) == (self.size, self.kind):
             return
         gl = self.bind()
-        most = int(gl.glGetIntegerv(gl.GL_MAX_TEXTURE_SIZE))
-        if max(size) > most:
+        max_side = int(gl.glGetIntegerv(gl.GL_MAX_TEXTURE_SIZE))
+        if max(size) > max_side:
             raise InputError(
-                f"{self.context.renderer} shows at most {most} pixels a side, not "
+                f"{self.context.renderer} shows at most {max_side} pixels a side, not "
                 f"{size[0]}×{size[1]}; scale the picture down."
             )
         self.size, self.kind = size, kind
@@ -147,7 +147,7 @@ class Program(GlObject):
         self._name = gl.glCreateProgram()
         self._vertices = int(gl.glGenVertexArrays(1))
         self._locations: dict[str, int] = {}
-        self._values: dict[str, Uniform] = {}  # that the program holds already
+        self._values: dict[str, Uniform] = {}  # the uniforms that are already set
         defines = "".join(f"#define {name} {value}\n" for name, value in constants.items())
         for stage, files in (
             (gl.GL_VERTEX_SHADER, ["viewport.vert"]),
@@ -194,7 +194,7 @@ class Program(GlObject):
 
 
 class Fence(GlObject):
-    """Passes once GL has done all that came before it."""
+    """A sync object that passes once GL has finished all earlier commands."""
 
     def __init__(self, context: GlContext) -> None:
         super().__init__(context)
@@ -202,13 +202,13 @@ class Fence(GlObject):
         self._sync = gl.glFenceSync(gl.GL_SYNC_GPU_COMMANDS_COMPLETE, 0)
         gl.glFlush()
 
-    def passed(self, patience_ns: int = 0) -> bool:
+    def passed(self, timeout_ns: int = 0) -> bool:
         gl = self.enter()
-        return bool(gl.glClientWaitSync(self._sync, 0, patience_ns) != gl.GL_TIMEOUT_EXPIRED)
+        return bool(gl.glClientWaitSync(self._sync, 0, timeout_ns) != gl.GL_TIMEOUT_EXPIRED)
 
     def wait(self) -> None:
-        """And closes it."""
-        while not self.passed(patience_ns=10**9):
+        """Blocks until the fence has passed, then closes it."""
+        while not self.passed(timeout_ns=10**9):
             pass
         self.close()
 
@@ -217,7 +217,7 @@ class Fence(GlObject):
 
 
 class TimerQuery(GlObject):
-    """Two timestamps. `now` is the clock that `began` answers on."""
+    """Times GL work with two timestamp queries. `began` returns a time on the clock `now`."""
 
     def __init__(self, context: GlContext, now: Callable[[], float]) -> None:
         super().__init__(context)

@@ -1,4 +1,4 @@
-// Labels to ids, in a caller's array of any integer type and any steps, which are in bytes.
+// Writes each label's id into a caller's array of any integer type. Steps are in bytes.
 #include "common.cuh"
 
 extern "C" __global__ void write_ids(

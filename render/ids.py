@@ -32,7 +32,7 @@ class IdWriter:
         return self._table[1]
 
     def write(self, result: Result, array: Any) -> None:
-        """With no scores, all is 0."""
+        """Writes each pixel's id into `array`, or zeros if the result has no scores."""
         stream, scores, size = self._stream, result.scores, result.picture.size
         ids = (scores.ids or tuple(range(scores.classes))) if scores else (0,)
         with self._borrower.borrowed(array) as target, result.read_on(stream):

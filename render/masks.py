@@ -1,4 +1,4 @@
-"""What decoding a layer gives, on either processor."""
+"""Defines the results of decoding a layer, on either the CPU or the GPU."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -10,23 +10,23 @@ from maskscope.interop.cuda.arrays import HostArray
 
 @dataclass(frozen=True)
 class Counts:
-    pixels: tuple[int, ...]  # of each class, where the layer lies
-    non_finite: int  # values that are NaN or infinite, or in a label map no id
-    limits: tuple[float, float] | None = None  # of a field's colours
+    pixels: tuple[int, ...]  # per class, within the area that the layer covers
+    non_finite: int  # values that are NaN or infinite, or invalid ids in a label map
+    limits: tuple[float, float] | None = None  # the range of a field's colour map
 
 
 class Masks(NamedTuple):
-    """From `Scores`. In place of the top probability a matte has its opacity."""
+    """The decoded form of `Scores`. A matte has its opacity in place of the top probability."""
 
-    labels: HostArray  # H×W, at the picture's size; 0 where the layer does not lie
+    labels: HostArray  # H×W, at the picture's size; 0 outside the layer
     cells: HostArray  # h×w×2 bytes, at the layer's size: top probability; 255 if any is non-finite
     counts: Counts
 
 
 class Shades(NamedTuple):
-    """From a `Field`."""
+    """The decoded form of a `Field`."""
 
-    values: HostArray  # h×w float32; of a picture, RGBA whose alpha is 0 where it is not finite
+    values: HostArray  # h×w float32; for a picture, RGBA with alpha 0 where it is not finite
     limits: HostArray  # 1×2 float32
     counts: Counts
 

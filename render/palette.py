@@ -1,4 +1,4 @@
-"""A colour for each class."""
+"""Assigns a colour to each class."""
 
 import colorsys
 from functools import lru_cache
@@ -18,7 +18,7 @@ _SATURATION_VALUE = ((0.45, 1.0), (0.85, 0.65), (0.7, 0.9))
 
 @lru_cache(maxsize=8)
 def palette(classes: int) -> HostArray:
-    """Classes × RGB bytes. A class's colour does not depend on how many there are."""
+    """Returns a classes × 3 array of RGB bytes. A colour does not depend on the class count."""
     colours = [tuple(bytes.fromhex(code)) for code in _FIRST[:classes]]
     for n in range(len(colours), classes):
         rgb = colorsys.hsv_to_rgb(n * _GOLDEN_TURN % 1, *_SATURATION_VALUE[n % 3])

@@ -22,7 +22,7 @@ class Sample:
     non_finite: bool
     label: int = 0
     level: float = 0.0  # the top probability, a matte's opacity, or a scalar map's value
-    rgb: tuple[int, ...] = ()  # of a picture
+    rgb: tuple[int, ...] = ()  # for an output picture
 
 
 def _unpacked(point: tuple[int, int], form: Form, data: bytes) -> Sample:
@@ -51,7 +51,7 @@ class Probe(GlObject):
         return self._fence is not None
 
     def ask(self, point_xy_px: tuple[int, int], content: Content) -> None:
-        """Only while not `busy`."""
+        """Starts reading one pixel, which `answer` returns later. Call it only while not `busy`."""
         gl, textures, form = self.enter(), self._textures, content.form
         assert form is not None
         self._asked = point_xy_px, form

@@ -1,4 +1,4 @@
-"""A route counts as available once a known pattern has gone through it and come back right."""
+"""Opens a display route, and checks it by sending a known pattern through it."""
 
 from contextlib import closing
 

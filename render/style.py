@@ -1,4 +1,4 @@
-"""How masks look. A change here needs a redraw, never new inference."""
+"""Describes how masks look. A change of style needs a redraw, never new inference."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -22,12 +22,12 @@ class Style:
     hidden: frozenset[int] = frozenset({0})  # also the background of blur and cut-out
     colours: tuple[tuple[int, Rgb], ...] = ()  # by id, in place of the palette's
     preview: Rgb | None = None  # the colour of the hover preview, if it is to be drawn
-    field_opacity: float = 1.0  # of a scalar map or a picture, which have no views
-    shows_verdicts: bool = True  # the wrong pixels in place of the view, where truth is known
+    field_opacity: float = 1.0  # for a scalar map or a picture, which have no views
+    shows_verdicts: bool = True  # draws the wrong pixels instead, if there is ground truth
 
 
 def hidden_at_first(names: tuple[str, ...]) -> frozenset[int]:
-    """Class 0 is taken for the background, unless its name says that it is something else."""
+    """Returns the classes to hide by default: class 0, unless it is named as a real class."""
     backgrounds = ("background", "bg", "unlabeled", "unlabelled", "void", "none", "other")
     is_thing = bool(names) and names[0].strip("_ ").lower() not in backgrounds
     return frozenset() if is_thing else frozenset({0})

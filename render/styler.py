@@ -14,7 +14,7 @@ _PIXELS_PER_OUTLINE = 640
 
 
 def _flags(style: Style, content: Content) -> tuple[str, ...]:
-    """The variant of style.frag."""
+    """Returns the macros that select the variant of style.frag."""
     if content.form is None:
         return ()
     if content.is_field:
@@ -26,7 +26,7 @@ def _flags(style: Style, content: Content) -> tuple[str, ...]:
 
 
 class Styler:
-    """Belongs to the GL thread. `styled` holds straight, not premultiplied, alpha."""
+    """Draws the frame into `styled`, with straight alpha. It belongs to the GL thread."""
 
     def __init__(self, textures: FrameTextures) -> None:
         context = textures.context

@@ -1,1 +1,1 @@
-"""Sources of pictures, and writers. Private."""
+"""Reads pictures from files, cameras and streams, and writes them to files. Private."""

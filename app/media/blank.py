@@ -1,4 +1,4 @@
-"""Stands in for a source, under the output of a model that takes no picture."""
+"""Provides black frames as a placeholder source for a model that takes no picture."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""The clips in a folder, for going from one to the next."""
+"""Finds the clips in a folder, so that the user can step from one to the next."""
 
 import glob
 import os
@@ -16,7 +16,7 @@ def _holds_pictures(folder: Path) -> bool:
 
 
 def clips_in(text: str | None) -> Sequence[str | None]:
-    """The videos or projects that a pattern matches, for a shell that does not expand it."""
+    """Expands a pattern to the videos and projects that match, for shells that do not."""
     if text and not names_no_file(text) and is_pattern(text):
         found = sorted(glob.glob(text), key=natural_key)  # noqa: PTH207
         if clips := [name for name in found if name.lower().endswith((*VIDEOS, ".maskscope"))]:
@@ -25,12 +25,12 @@ def clips_in(text: str | None) -> Sequence[str | None]:
 
 
 def neighbour(address: str | None, step: int) -> Path:
-    """Of the same kind: a video, a picture, or a folder of pictures. `step` is 1 or −1."""
+    """Returns the next (`step` 1) or previous (−1) video, picture or folder of the same kind."""
     if address is None or names_no_file(address) or is_pattern(address):
         raise InputError("Only a file or a folder has clips beside it.")
     path = Path(address)
 
-    def is_alike(other: Path) -> bool:
+    def is_same_kind(other: Path) -> bool:
         if os.path.isdir(path) or os.path.isdir(other):
             return os.path.isdir(path) and os.path.isdir(other) and _holds_pictures(other)
         if is_picture(path):
@@ -39,6 +39,6 @@ def neighbour(address: str | None, step: int) -> Path:
 
     visible = {other for other in path.parent.iterdir() if not other.name.startswith(".")}
     ordered = sorted({path, *visible}, key=natural_key)[::step]
-    if found := next(filter(is_alike, ordered[ordered.index(path) + 1 :]), None):
+    if found := next(filter(is_same_kind, ordered[ordered.index(path) + 1 :]), None):
         return found
     raise InputError(f"{path.name} is the {'last' if step > 0 else 'first'} clip in its folder.")

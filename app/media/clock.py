@@ -1,7 +1,7 @@
 """Works out when each picture is due."""
 
-_MOST_LAG_S = 0.25
-_LONGEST_GAP_S = 10.0  # beyond it, a jump in the timestamps is a fault rather than a pause
+_MAX_LAG_S = 0.25
+_MAX_GAP_S = 10.0  # beyond it, a jump in the timestamps is a fault rather than a pause
 
 
 class PlayClock:
@@ -12,7 +12,10 @@ class PlayClock:
         self._zero = None
 
     def due(self, timestamp: float, now: float) -> float:
-        """After a restart or a hold-up, time runs on from now and does not race to catch up."""
-        if self._zero is None or not -_MOST_LAG_S < self._zero + timestamp - now < _LONGEST_GAP_S:
+        """Returns the time at which to show `timestamp`.
+
+        After a restart or a stall, playback continues from `now` and does not race to catch up.
+        """
+        if self._zero is None or not -_MAX_LAG_S < self._zero + timestamp - now < _MAX_GAP_S:
             self._zero = now - timestamp
         return self._zero + timestamp

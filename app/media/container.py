@@ -1,4 +1,4 @@
-"""Opens what FFmpeg reads, and finds the video in it."""
+"""Opens a file, device or URL with FFmpeg, and finds its video stream."""
 
 import warnings
 from collections.abc import Callable, Iterator
@@ -37,7 +37,7 @@ def open_container(location: str, options: dict[str, str], **more: Any) -> Input
 def open_file(path: Path) -> InputContainer:
     require_file(path, "video")
     try:
-        # Or a colon in a name would be read as a protocol, and %d as a sequence.
+        # Otherwise a colon in a name would be read as a protocol, and %d as a sequence.
         return open_container(f"file:{path}", {"pattern_type": "none"})
     except av.FFmpegError as error:
         raise InputError(
@@ -60,18 +60,21 @@ def video_in(container: InputContainer, label: str) -> VideoStream:
 
 
 def all_packets(container: InputContainer) -> "Iterator[av.Packet[Any]]":
-    """Of every stream, without the empty ones that flush a decoder."""
+    """Yields the packets of every stream, except the empty ones that flush a decoder."""
     with suppress(IndexError):  # from PyAV 18's flush, if a stream began after the file opened
         yield from filter(lambda packet: packet.size, container.demux())
 
 
 def as_fraction(ratio: Any) -> Fraction | None:
-    """PyAV 19 has a type of its own for these."""
+    """Converts a ratio to a `Fraction`, since PyAV 19 has its own rational type."""
     return Fraction(ratio.numerator, ratio.denominator) if ratio else None
 
 
 def rate_of(stream: VideoStream) -> float:
-    """An AVI's average counts empty frames, and FFmpeg's guess may count fields."""
+    """Returns the lower of the stream's average and guessed frame rates.
+
+    An AVI's average counts empty frames, and FFmpeg's guess may count fields.
+    """
     rates = (float(rate) for rate in (stream.average_rate, stream.guessed_rate) if rate)
     return min(rates, default=_DEFAULT_RATE)
 
@@ -79,13 +82,16 @@ def rate_of(stream: VideoStream) -> float:
 def aspect_reader(
     stream: VideoStream, decoder: av.VideoCodecContext
 ) -> Callable[[av.VideoFrame], Fraction | None]:
-    """For a frame just decoded. A container that differs from the codec overrules it."""
+    """Returns a function that gives the sample aspect ratio of a frame just decoded.
+
+    Where the container and the codec disagree, the container wins.
+    """
     ratio = as_fraction(stream.sample_aspect_ratio)
     follows = ratio in (None, as_fraction(decoder.sample_aspect_ratio))
 
     def aspect(frame: av.VideoFrame) -> Fraction | None:
         nonlocal ratio
-        # At a change of size, the decoder is some frames ahead of those that it gives.
+        # At a change of size, the decoder is some frames ahead of its output.
         if follows and (decoder.width, decoder.height) == (frame.width, frame.height):
             ratio = as_fraction(decoder.sample_aspect_ratio)
         return ratio

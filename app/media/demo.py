@@ -1,4 +1,4 @@
-"""The demo scene: balloons that drift behind each other over a mountain range. It loops."""
+"""Draws the looping demo scene: balloons that drift past each other over a mountain range."""
 
 import math
 from dataclasses import dataclass
@@ -61,7 +61,10 @@ def _landscape() -> Image.Image:
 
 
 def _sprite(balloon: _Balloon) -> Image.Image:
-    """Drawn at twice its size, in units of its radius, around the envelope's centre."""
+    """Draws a balloon at twice its size, and scales it down.
+
+    Coordinates are in units of its radius, from the centre of its envelope.
+    """
     fine = 2 * balloon.radius
     y, x = np.meshgrid(
         np.linspace(-1.05, 1.95, 3 * fine), np.linspace(-1.05, 1.05, 2 * fine), indexing="ij"
@@ -97,7 +100,7 @@ def _centre(balloon: _Balloon, index: int) -> tuple[int, int]:
 
 
 def nearest_balloon(index: int) -> tuple[int, int, int, int]:
-    """A box around the one that nothing hides."""
+    """Returns the bounding box of the front balloon, which is never hidden."""
     (x, y), radius = _centre(_BALLOONS[-1], index), _BALLOONS[-1].radius
     return x - radius, y - radius, x + radius, y + round(1.85 * radius)
 

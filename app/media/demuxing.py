@@ -11,13 +11,13 @@ from maskscope.app.media.container import all_packets, rate_of
 from maskscope.interop.system.urls import is_url
 
 _MATROSKA = "matroska,webm"
-_MOST_BAD_READS = 1000
+_MAX_BAD_READS = 1000
 _DURATION_SLACK_S = 0.5
-# These skip damage without a word. More bytes than this between two packets are a sign of it.
-_HOLE_BYTES = {_MATROSKA: 512, **dict.fromkeys(("asf", "flv", "mxf", "nut", "ogg"), 8192)}
+# These formats skip damage silently. A gap of more bytes than this between packets reveals it.
+_GAP_BYTES = {_MATROSKA: 512, **dict.fromkeys(("asf", "flv", "mxf", "nut", "ogg"), 8192)}
 
 
-class CutOffError(Exception):
+class TruncatedError(Exception):
     """The video ends before its header says that it should. With a `cause`, reading failed."""
 
     def __init__(self, cause: str | None = None) -> None:
@@ -26,49 +26,53 @@ class CutOffError(Exception):
 
 
 def has_table(container: InputContainer, stream: VideoStream) -> bool:
-    """Its header lists every frame, as an MP4's does unless it is fragmented."""
+    """Returns whether the header lists every frame, as an MP4's does unless it is fragmented."""
     return container.format.name.startswith("mov") and stream.frames > 0
 
 
-def _past_errors(container: InputContainer) -> "Iterator[av.Packet[Any] | None]":
-    for _ in range(_MOST_BAD_READS):
+def _packets_past_errors(container: InputContainer) -> "Iterator[av.Packet[Any] | None]":
+    """Yields every packet, and None for each read that met invalid data."""
+    for _ in range(_MAX_BAD_READS):
         try:
             yield from all_packets(container)
         except av.InvalidDataError:
             yield None
         except av.FFmpegError as error:
-            raise CutOffError(
+            raise TruncatedError(
                 "no answer" if isinstance(error, av.ExitError) else error.strerror
             ) from None
         else:
             return
-    raise CutOffError
+    raise TruncatedError
 
 
 def video_packets(
     container: InputContainer, stream: VideoStream
 ) -> "Iterator[tuple[av.Packet[Any], bool]]":
-    """Each with whether bytes were skipped before it. Raises `CutOffError` after the last."""
+    """Yields each video packet, and whether bytes were skipped before it.
+
+    Raises `TruncatedError` after the last packet of a truncated file.
+    """
     kind = container.format.name
-    reached, torn, end, skipped, last = 0.0, False, None, False, None
-    for packet in _past_errors(container):
+    reached, is_partial, end, skipped, last = 0.0, False, None, False, None
+    for packet in _packets_past_errors(container):
         if packet is None:
             skipped = True
             continue
-        torn = packet.is_corrupt
+        is_partial = packet.is_corrupt
         if kind == _MATROSKA and packet.pts is not None and packet.time_base:
             reached = max(reached, float((packet.pts + (packet.duration or 0)) * packet.time_base))
-        if packet.pos is not None and kind in _HOLE_BYTES:
-            skipped |= end is not None and packet.pos > end + _HOLE_BYTES[kind]
+        if packet.pos is not None and kind in _GAP_BYTES:
+            skipped |= end is not None and packet.pos > end + _GAP_BYTES[kind]
             end = max(end or 0, packet.pos) + packet.size
         if packet.stream_index == stream.index:
             last = packet.pos
-            # Outside MPEG streams it is the file's torn end, which would spoil the decoder's flush.
-            if not torn or kind.startswith("mpeg"):
+            # Outside MPEG, a corrupt packet is the truncated end, and would spoil the flush.
+            if not is_partial or kind.startswith("mpeg"):
                 yield packet, skipped
             skipped = False
-    if torn or _ends_early(container, stream, reached, last):
-        raise CutOffError("the server sent no more" if is_url(container.name) else None)
+    if is_partial or _ends_early(container, stream, reached, last):
+        raise TruncatedError("the server sent no more" if is_url(container.name) else None)
 
 
 def _ends_early(

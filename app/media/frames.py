@@ -1,4 +1,4 @@
-"""PyAV's frames as `Picture`s, without copying the planes where their format allows."""
+"""Converts PyAV's frames to `Picture`s, without copying the planes where their format allows."""
 
 import re
 from dataclasses import replace
@@ -51,7 +51,7 @@ def colour_of(frame: av.VideoFrame, kind: av.VideoFormat) -> Colour:
 
 
 def _planar(frame: av.VideoFrame, colour: Colour) -> av.VideoFrame:
-    """In a format whose planes we can read, with no sample changed that need not be."""
+    """Converts the frame to a planar format that we can read, changing samples only if needed."""
     kind = frame.format
     if _PLANAR.fullmatch(kind.name) and frame.planes[0].line_size > 0:
         return frame
@@ -80,7 +80,7 @@ def _over_black(rgba: HostArray, alpha: HostArray, opaque: int) -> HostArray:
 
 
 def _samples(frame: av.VideoFrame) -> tuple[tuple[HostArray, ...], Colour | None]:
-    """Planes and colour, as a `Picture` takes them."""
+    """Returns the frame's planes and colour, in the form that `Picture` takes."""
     kind, colour = frame.format, colour_of(frame, frame.format)
     is_coloured = len(kind.components) > 2
     is_yuv = (is_coloured and not kind.is_rgb) or _PLANAR.fullmatch(kind.name)
@@ -101,7 +101,11 @@ def _samples(frame: av.VideoFrame) -> tuple[tuple[HostArray, ...], Colour | None
 
 
 def orientation_of(frame: av.VideoFrame) -> Orientation:
-    """For a stream's first frame only: PyAV leaves a frame whose side data was read to the GC."""
+    """Reads the orientation from the frame's display matrix.
+
+    Call it on a stream's first frame only: once a frame's side data has been read, only the garbage
+    collector frees that frame.
+    """
     matrix = frame.side_data.get("DISPLAYMATRIX")
     if matrix is None:
         return Orientation()
@@ -114,9 +118,9 @@ def to_picture(
     orientation: Orientation,
     sample_aspect: Fraction | None,
     nvdec: DeviceFrames | None = None,
-    **place: Any,
+    **fields: Any,
 ) -> Picture:
-    """`place` is the picture's other fields."""
+    """Converts a frame to a `Picture`. The keyword arguments set the picture's other fields."""
     require_size(frame.width, frame.height)
     planes, colour = nvdec.samples(frame) if nvdec else _samples(frame)
-    return Picture(planes, colour, orientation, sample_aspect or SQUARE, **place)
+    return Picture(planes, colour, orientation, sample_aspect or SQUARE, **fields)

@@ -1,4 +1,4 @@
-"""The source demo:gl: balls that roll round each other, drawn in GL and taken from its texture."""
+"""Provides the source demo:gl: rolling balls, drawn in GL and read from the texture."""
 
 import math
 from collections.abc import Callable
@@ -22,24 +22,24 @@ SIZE = (960, 540)
 _RATE, _LENGTH = 30.0, 360
 _FOCAL_PX = 900.0
 _FLOOR, _HORIZON_PX = -2.6, 80
-# Radius, the radius of its round, turns a loop, and where it starts.
+# Each ball's radius, orbit radius, orbits per loop, and starting angle.
 _BALLS = ((0.62, 2.3, 1, 4.2), (0.5, 1.15, -2, 0.3), (0.42, 3.3, -1, 2.6))
 _T = TypeVar("_T")
 
 
 def _balls(index: int) -> list[tuple[float, float, float, float]]:
-    """Centre and radius. The eye is at 0, and looks along z."""
+    """Returns each ball's centre and radius. The eye is at the origin, and looks along z."""
     balls = []
-    for radius, reach, turns, start in _BALLS:
+    for radius, orbit, turns, start in _BALLS:
         angle = start + 2 * math.pi * turns * index / _LENGTH
         balls.append(
-            (reach * math.cos(angle), _FLOOR + radius, 8.5 + reach * math.sin(angle), radius)
+            (orbit * math.cos(angle), _FLOOR + radius, 8.5 + orbit * math.sin(angle), radius)
         )
     return balls
 
 
 def red_ball(index: int) -> tuple[int, int, int, int]:
-    """A box around it."""
+    """Returns the bounding box of the red ball."""
     x, y, z, radius = _balls(index)[0]
     left, right = (round(SIZE[0] / 2 + _FOCAL_PX * (x + side) / z) for side in (-radius, radius))
     top, bottom = (round(_HORIZON_PX - _FOCAL_PX * (y + side) / z) for side in (radius, -radius))
@@ -47,7 +47,7 @@ def red_ball(index: int) -> tuple[int, int, int, int]:
 
 
 class GlDemoSource(Source):
-    """Has its own context, on its own thread: pictures are asked for from more than one."""
+    """Draws in its own context on its own thread, since several threads ask it for pictures."""
 
     def __init__(self, new_context: Callable[[], GlContext]) -> None:
         super().__init__("demo:gl", _RATE)

@@ -1,4 +1,4 @@
-"""A video's key frames, gathered on a thread of its own so that a long file opens at once."""
+"""Indexes a video's key frames on a background thread, so that a long file opens at once."""
 
 import threading
 from bisect import bisect_right
@@ -6,26 +6,26 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 
 from maskscope.app.media.container import STALLED_READ_S
-from maskscope.app.media.demuxing import CutOffError
-from maskscope.app.media.packets import Key, Packets
+from maskscope.app.media.demuxing import TruncatedError
+from maskscope.app.media.packets import KeyFrame, Packets
 from maskscope.interop.system.errors import InputError
 
 
-def _from_table(packets: Packets) -> Iterator[tuple[Key | None, int]]:
-    """MP4 lists its frames, so none of them need be read."""
+def _from_table(packets: Packets) -> Iterator[tuple[KeyFrame | None, int]]:
+    """Yields each frame's key, if any, and the count so far, from MP4's table of frames."""
     rank, size = 0, packets.container.size
     for entry in packets.stream.index_entries:
         if size and entry.pos + entry.size > size:
             return
-        key = Key(rank, entry.pos, entry.timestamp) if entry.is_keyframe else None
+        key = KeyFrame(rank, entry.pos, entry.timestamp) if entry.is_keyframe else None
         rank += not entry.is_discard
         yield key, rank
 
 
 class KeyIndex:
     def __init__(self, open_packets: Callable[[], Packets]) -> None:
-        self.count: int | None = None  # of frames, once all were seen
-        self._keys: list[Key] = []
+        self.count: int | None = None  # the number of frames, once the scan is complete
+        self._keys: list[KeyFrame] = []
         self._reached = self._wanted = 0
         self._state = threading.Condition()
         self._done = self._stopping = False
@@ -47,7 +47,7 @@ class KeyIndex:
                         if rank == self._wanted:
                             self._state.notify_all()
             self.count = self._reached or None
-        except CutOffError as error:
+        except TruncatedError as error:
             self.count = None if error.cause else self._reached or None
         except InputError:
             pass  # playback reports it on getting there, and seeks start from an earlier key
@@ -56,18 +56,18 @@ class KeyIndex:
                 self._done = True
                 self._state.notify_all()
 
-    def before(self, rank: int, most: int, heed: Callable[[], None]) -> list[Key]:
-        """The last keys up to that frame, nearest first. Waits until the scan has passed it.
+    def before(self, rank: int, limit: int, check_interrupt: Callable[[], None]) -> list[KeyFrame]:
+        """Returns the last `limit` keys up to a frame, nearest first, once the scan is past it.
 
-        `heed` may end the wait by raising. It is called again after each `wake`.
+        `check_interrupt` may end the wait by raising. It is called again after each `wake`.
         """
         with self._state:
             self._wanted = rank + 1
             while not (self._done or self._reached > rank):
-                heed()
+                check_interrupt()
                 self._state.wait()
             end = bisect_right(self._keys, rank, key=lambda key: key.rank)
-            return self._keys[max(end - most, 0) : end][::-1]
+            return self._keys[max(end - limit, 0) : end][::-1]
 
     def wake(self) -> None:
         with self._state:

@@ -1,4 +1,4 @@
-"""A source that runs on whether it is read or not: a camera, or a stream."""
+"""Provides the base of cameras and streams, which keep sending whether or not they are read."""
 
 import math
 import threading
@@ -24,23 +24,23 @@ from maskscope.interop.frames.picture import Orientation, Picture
 from maskscope.interop.profiling.meter import Meter
 from maskscope.interop.system.errors import CudaError, InputError, UnavailableError, explain
 
-_RATE_FROM = 60  # arrivals
+_RATE_WINDOW = 60  # how many arrivals the frame rate is measured over
 _NOTICEABLE_S = 2.0
 _POLL_S = 0.002
-_MOST_LAG_S = 10.0
+_MAX_LAG_S = 10.0
 _BACKLOG_PIXELS = 400_000_000  # about 190 frames of 1080p
 
 
 @dataclass(frozen=True)
 class Timeouts:
-    """In seconds."""
+    """The time limits and retry delays of a live source, in seconds."""
 
     opening: float = 10.0
     reading: float = 5.0
-    key_frame: float = 20.0  # for a picture, while packets do arrive
+    key_frame: float = 20.0  # the wait for a picture while packets are arriving
     first_retry: float = 0.5  # doubled after each failure
     longest_retry: float = 8.0
-    in_all: float | None = None  # for a source that has worked; None never gives up
+    in_all: float | None = None  # the wait for a lost source to return; None never gives up
 
 
 class LiveSource(Source):
@@ -54,39 +54,39 @@ class LiveSource(Source):
     def __init__(self, name: str, timeouts: Timeouts) -> None:
         super().__init__(name, 0.0)
         self.mirrored = False
-        self._patience = timeouts
+        self._timeouts = timeouts
         self._meter = Meter()
-        self._gpu: Gpu | None = None  # that is to decode
+        self._gpu: Gpu | None = None  # the GPU to decode on, if any
         self._state = threading.Condition()
-        self._waiting: deque[Picture] = deque(maxlen=1)
+        self._queue: deque[Picture] = deque(maxlen=1)
         self._has_ended = False
         self._clock_offset = self._last_time = 0.0
         self.has_overflowed = False  # a recording ended because its reader fell behind
-        self._arrivals: deque[float] = deque(maxlen=_RATE_FROM)
+        self._arrivals: deque[float] = deque(maxlen=_RATE_WINDOW)
         self._began = self._last_arrival = time.monotonic()
         self._received = self._read_up_to = self._count = 0
-        self._lost: str | None = None  # why, until a picture comes again
-        self._interrupted = self._renewing = self._closing = False
-        self._follows = False  # the last read came straight before the next
+        self._lost_reason: str | None = None  # why it was lost, until the next picture
+        self._interrupted = self._reconnecting = self._closing = False
+        self._is_consecutive = False  # no pause or seek since the last read
         self._thread = threading.Thread(target=self._stay_connected, name="receiver", daemon=True)
 
     @abstractmethod
     def _connect(self) -> InputContainer:
-        """Raises `InputError`."""
+        """Opens the camera or stream, or raises `InputError`."""
 
     @abstractmethod
-    def _why_lost(self, error: av.FFmpegError | None) -> str:
-        """A sentence. There is no `error` if it just ended."""
+    def _disconnect_reason(self, error: av.FFmpegError | None) -> str:
+        """Returns a sentence on why the connection was lost. `error` is None if it just ended."""
 
-    def _own(self, packet: "av.Packet[Any]") -> "av.Packet[Any]":
-        """The packet in a form that may outlive its container."""
+    def _detach(self, packet: "av.Packet[Any]") -> "av.Packet[Any]":
+        """Returns the packet in a form that may outlive its container."""
         return packet
 
     # The reader's side
 
     @property
     def trouble(self) -> str | None:
-        if self._lost:
+        if self._lost_reason:
             return f"Reconnecting to {self.name}"
         silence = time.monotonic() - self._last_arrival
         return f"No picture for {silence:.0f} s" if silence > _NOTICEABLE_S else None
@@ -95,7 +95,7 @@ class LiveSource(Source):
         self._meter = meter
 
     def _change_decoder(self, gpu: Gpu | None) -> None:
-        """The receiver does it with the next packet, or once the stream is back."""
+        """Asks the receiver to switch decoders at the next packet, or after reconnecting."""
         wanted = GPU_DECODER if gpu else CPU_DECODER
 
         def is_settled() -> bool:
@@ -103,22 +103,22 @@ class LiveSource(Source):
 
         with self._state:
             self._gpu = gpu
-            if not self._state.wait_for(is_settled, self._patience.reading):
-                self._tell(f"The {wanted} decoder takes over at the next key frame of {self.name}.")
+            if not self._state.wait_for(is_settled, self._timeouts.reading):
+                self._warn(f"The {wanted} decoder takes over at the next key frame of {self.name}.")
 
     def interrupt(self) -> None:
         with self._state:
-            self._interrupted, self._follows = True, False
+            self._interrupted, self._is_consecutive = True, False
             self._state.notify_all()
 
     def record(self, drops: bool) -> None:
-        """Numbers frames from 0 again. Unless it `drops`, they all wait to be read."""
+        """Restarts frame numbers at 0. Unless `drops` is set, every picture is queued."""
         with self._state:
-            self._waiting, self._count = deque(maxlen=1 if drops else None), 0
-            self._follows = False
+            self._queue, self._count = deque(maxlen=1 if drops else None), 0
+            self._is_consecutive = False
 
     def end(self) -> None:
-        """From any thread. `picture` gives what is waiting, and then None."""
+        """Ends the source, from any thread. `picture` returns what is queued, then None."""
         with self._state:
             self._has_ended = True
             self._state.notify_all()
@@ -127,31 +127,33 @@ class LiveSource(Source):
         with self._state:
             if (picture := self._await_picture()) is None:
                 return None
-            # What goes by during a pause was not wanted, and so is not dropped.
-            if self._follows and self._waiting.maxlen:
+            # Frames that pass during a pause were not wanted, so they do not count as dropped.
+            if self._is_consecutive and self._queue.maxlen:
                 self._meter.dropped(self._received - self._read_up_to - 1)
-            self._read_up_to, self._follows = self._received, True
+            self._read_up_to, self._is_consecutive = self._received, True
             self._count += 1
-        turn = replace(picture.orientation, flip_x=picture.orientation.flip_x ^ self.mirrored)
-        return replace(picture, index=self._count - 1, orientation=turn)
+        orientation = replace(
+            picture.orientation, flip_x=picture.orientation.flip_x ^ self.mirrored
+        )
+        return replace(picture, index=self._count - 1, orientation=orientation)
 
     def _await_picture(self) -> Picture | None:
-        timeouts = self._patience
+        timeouts = self._timeouts
         limit = timeouts.in_all if self._received else timeouts.opening + timeouts.key_frame
-        while not self._waiting:
+        while not self._queue:
             if self._has_ended:
                 return None
-            if self._lost and not self._received:
-                raise InputError(self._lost)
+            if self._lost_reason and not self._received:
+                raise InputError(self._lost_reason)
             if self._interrupted:
                 self._interrupted = False
                 raise WaitInterruptedError
             left = None if limit is None else self._last_arrival + limit - time.monotonic()
             if left is not None and left <= 0:
-                cause = self._lost or "Check that it is sending."
+                cause = self._lost_reason or "Check that it is sending."
                 raise InputError(f"{self.name} gave no picture for {limit:g} s. {cause}")
             self._state.wait(left)
-        return self._waiting.popleft()
+        return self._queue.popleft()
 
     def close(self) -> None:
         with self._state:
@@ -161,41 +163,41 @@ class LiveSource(Source):
 
     # The receiver's side
 
-    def _renew(self) -> None:
-        """Any thread may ask for a new connection."""
+    def _reconnect(self) -> None:
+        """Asks the receiver to reconnect. Any thread may call it."""
         with self._state:
-            self._renewing = True
+            self._reconnecting = True
             self._state.notify_all()
 
-    def _is_leaving(self) -> bool:
-        return self._closing or self._renewing
+    def _should_disconnect(self) -> bool:
+        return self._closing or self._reconnecting
 
     def _stay_connected(self) -> None:
-        delay = self._patience.first_retry
+        delay = self._timeouts.first_retry
         while not self._closing:
-            self._renewing, before = False, self._received
+            self._reconnecting, before = False, self._received
             try:
                 with closing(self._connect()) as container:
                     cause = self._receive(container)
             except Exception as error:
                 cause = explain(error)
             with self._state:
-                if self._is_leaving():
+                if self._should_disconnect():
                     continue
-                is_news, self._lost = self._lost != cause, cause
+                is_new_cause, self._lost_reason = self._lost_reason != cause, cause
                 self._arrivals.clear()
                 self._state.notify_all()
                 if not self._received:
                     return
-                if is_news:
-                    self._tell(f"{cause} Trying again.")
+                if is_new_cause:
+                    self._warn(f"{cause} Trying again.")
                 if self._received > before:
-                    delay = self._patience.first_retry
-                self._state.wait_for(self._is_leaving, delay)
-                delay = min(2 * delay, self._patience.longest_retry)
+                    delay = self._timeouts.first_retry
+                self._state.wait_for(self._should_disconnect, delay)
+                delay = min(2 * delay, self._timeouts.longest_retry)
 
     def _receive(self, container: InputContainer) -> str:
-        """Gives the reason why it ended."""
+        """Publishes pictures until the connection ends, and returns the reason."""
         stream = video_in(container, self.name)
         decoder, clock = LiveDecoder(stream), PlayClock()
         self.rate = rate_of(stream)
@@ -210,14 +212,16 @@ class LiveSource(Source):
                 if container.format.name in SEGMENTED and frame.pts is not None:
                     now = time.monotonic()
                     with self._state:
-                        self._state.wait_for(self._is_leaving, clock.due(frame.time, now) - now)
-                own_time = frame.time if is_timed and frame.pts is not None else None
-                self._publish(decoder.picture(frame, orientation, self._meter), own_time)
+                        self._state.wait_for(
+                            self._should_disconnect, clock.due(frame.time, now) - now
+                        )
+                stream_time = frame.time if is_timed and frame.pts is not None else None
+                self._publish(decoder.picture(frame, orientation, self._meter), stream_time)
         except av.FFmpegError as error:
-            return self._why_lost(error)
+            return self._disconnect_reason(error)
         finally:
             decoder.close()
-        return self._why_lost(None)
+        return self._disconnect_reason(None)
 
     def _decode(self, decoder: LiveDecoder, packet: "av.Packet[Any]") -> list[av.VideoFrame]:
         try:
@@ -236,34 +240,37 @@ class LiveSource(Source):
         connected = time.monotonic()
         while True:
             try:
-                for packet in map(self._own, all_packets(container)):
-                    if self._is_leaving():
+                for packet in map(self._detach, all_packets(container)):
+                    if self._should_disconnect():
                         return
                     if packet.stream_index == stream.index:
                         yield from self._decode(decoder, packet)
                     silence = time.monotonic() - max(connected, self._last_arrival)
-                    if silence > self._patience.key_frame:
+                    if silence > self._timeouts.key_frame:
                         raise InputError(f"{self.name} sends no picture that can be decoded.")
             except av.BlockingIOError:  # AVFoundation has no frame yet
-                if self._is_leaving():
+                if self._should_disconnect():
                     return
                 time.sleep(_POLL_S)
             else:
                 return
 
-    def _time_of(self, own_time: float | None, arrival: float) -> float:
-        """A network delivers in bursts, so a stream's own clock counts, as long as it runs on."""
-        seconds = arrival if own_time is None else own_time + self._clock_offset
-        if not self._received or seconds <= self._last_time or abs(seconds - arrival) > _MOST_LAG_S:
+    def _time_of(self, stream_time: float | None, arrival: float) -> float:
+        """Returns a picture's timestamp, by the stream's own clock while that runs steadily.
+
+        The arrival time is only a fallback, because a network delivers in bursts.
+        """
+        seconds = arrival if stream_time is None else stream_time + self._clock_offset
+        if not self._received or seconds <= self._last_time or abs(seconds - arrival) > _MAX_LAG_S:
             seconds = max(arrival, self._last_time)
-            self._clock_offset = seconds - (own_time or 0)
+            self._clock_offset = seconds - (stream_time or 0)
         self._last_time = seconds
         return seconds
 
-    def _publish(self, picture: Picture, own_time: float | None) -> None:
+    def _publish(self, picture: Picture, stream_time: float | None) -> None:
         now = time.monotonic()
         with self._state:
-            if len(self._waiting) * math.prod(picture.stored_size) > _BACKLOG_PIXELS:
+            if len(self._queue) * math.prod(picture.stored_size) > _BACKLOG_PIXELS:
                 self.has_overflowed |= not self._has_ended
                 self._has_ended = True
             if self._has_ended:
@@ -271,11 +278,13 @@ class LiveSource(Source):
                 return
             if not self._received:
                 self._began = now
-            self._waiting.append(
-                replace(picture, timestamp=self._time_of(own_time, now - self._began))
+            self._queue.append(
+                replace(picture, timestamp=self._time_of(stream_time, now - self._began))
             )
-            self._received, self._last_arrival, self._lost = self._received + 1, now, None
+            self._received, self._last_arrival, self._lost_reason = self._received + 1, now, None
             self._arrivals.append(now)
-            if len(self._arrivals) == _RATE_FROM and now > self._arrivals[0]:
-                self.rate = (_RATE_FROM - 1) / (now - self._arrivals[0])  # many state a wrong one
+            if len(self._arrivals) == _RATE_WINDOW and now > self._arrivals[0]:
+                self.rate = (_RATE_WINDOW - 1) / (
+                    now - self._arrivals[0]
+                )  # stated rates can be wrong
             self._state.notify_all()

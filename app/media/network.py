@@ -1,4 +1,4 @@
-"""A URL: a live stream, or a video file that a server holds."""
+"""Opens a URL, which is either a live stream or a video file on a server."""
 
 import time
 from functools import partial
@@ -15,18 +15,18 @@ from maskscope.interop.system.urls import public_name
 
 _SCHEMES = ("rtsp", "rtsps", "http", "https", "udp", "rtp", "tcp", "rtmp", "rtmps")
 _OPTIONS = {
-    "analyzeduration": "500000",  # in µs; ten times as much by default, and all of it waiting
+    "analyzeduration": "500000",  # in µs; the default delays opening ten times as long
     "rtsp_flags": "prefer_tcp",  # over UDP a lost packet smears the picture
     "overrun_nonfatal": "1",
 }
 _FILE_OPTIONS = {"reconnect": "1", "reconnect_delay_max": "4"}  # servers hang up during a pause
-_SLOW = "check the address and the network"
+_NETWORK_REMEDY = "check the address and the network"
 
 
 def _cause(name: str, error: av.FFmpegError, timed_out: bool) -> str:
-    """From the error's kind alone: its text holds the whole URL."""
+    """Returns a message based only on the error's type, since its text holds the whole URL."""
     if timed_out or isinstance(error, TimeoutError):  # RTSP calls a time-out invalid data
-        return f"{name} does not answer in time; {_SLOW}."
+        return f"{name} does not answer in time; {_NETWORK_REMEDY}."
     if isinstance(error, av.HTTPUnauthorizedError | av.HTTPForbiddenError):
         return f"{name} refuses the user name or password; put USER:PASSWORD@ before the host."
     if isinstance(error, av.HTTPNotFoundError):
@@ -35,7 +35,7 @@ def _cause(name: str, error: av.FFmpegError, timed_out: bool) -> str:
         return f"{name} refuses the connection; check the port, and that the server runs."
     if isinstance(error, av.InvalidDataError):
         return f"{name} sends something that is not a video; check the path."
-    return f"{name} cannot be read ({error.strerror}); {_SLOW}."
+    return f"{name} cannot be read ({error.strerror}); {_NETWORK_REMEDY}."
 
 
 def _connect(url: str, timeouts: Timeouts, options: dict[str, str]) -> InputContainer:
@@ -56,15 +56,15 @@ class StreamSource(LiveSource):
         self._thread.start()
 
     def _connect(self) -> InputContainer:
-        return self._opened.pop() if self._opened else _connect(self._url, self._patience, _OPTIONS)
+        return self._opened.pop() if self._opened else _connect(self._url, self._timeouts, _OPTIONS)
 
-    def _why_lost(self, error: av.FFmpegError | None) -> str:
+    def _disconnect_reason(self, error: av.FFmpegError | None) -> str:
         if isinstance(error, av.ExitError | TimeoutError):
-            return f"{self.name} has sent nothing for {self._patience.reading:g} s."
+            return f"{self.name} has sent nothing for {self._timeouts.reading:g} s."
         return f"{self.name} has stopped sending{f' ({error.strerror})' if error else ''}."
 
 
-def _has_an_end(container: InputContainer) -> bool:
+def _is_finite(container: InputContainer) -> bool:
     if container.format.name in SEGMENTED:
         return bool(container.duration)
     return container.format.name != "mpjpeg" and bool(container.size)
@@ -77,7 +77,7 @@ def open_url(url: str, timeouts: Timeouts) -> Source:
         raise InputError(f"{name} is of an unknown kind; a URL starts with {', '.join(_SCHEMES)}.")
     url = f"{scheme}://{rest}"
     container = _connect(url, timeouts, _OPTIONS)
-    if not (scheme.startswith("http") and _has_an_end(container)):
+    if not (scheme.startswith("http") and _is_finite(container)):
         return StreamSource(url, timeouts, container)
     container.close()
     return VideoSource(name, name, partial(_connect, url, timeouts, _FILE_OPTIONS))

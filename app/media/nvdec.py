@@ -1,4 +1,4 @@
-"""Decoding on the GPU, with the frames left there."""
+"""Decodes video on the GPU with NVDEC, and keeps the frames in GPU memory."""
 
 from collections.abc import Iterable
 from contextlib import nullcontext
@@ -23,11 +23,11 @@ _FROM_CONTAINER = (
     *("extradata", "width", "height", "reorder_depth", "sample_aspect_ratio"),
     *("color_range", "color_primaries", "color_trc", "colorspace"),
 )
-_MOST_DIFFERENCE = 3 / 256  # older codecs leave their rounding to the decoder
+_MAX_DIFFERENCE = 3 / 256  # older codecs leave their rounding to the decoder
 
 
 class NvdecDecoder:
-    """What `Decoding` needs of a codec context."""
+    """Wraps an NVDEC codec context in the interface that `Decoding` needs."""
 
     def __init__(self, gpu: Gpu, like: av.VideoCodecContext) -> None:
         name = like.codec.canonical_name  # libdav1d, say, has no hardware path
@@ -45,7 +45,7 @@ class NvdecDecoder:
         for field in _FROM_CONTAINER:
             if (value := getattr(like, field)) is not None:
                 setattr(context, field, value)
-        context.thread_count = 1  # FFmpeg's threads would call CUDA behind a graph capture's back
+        context.thread_count = 1  # FFmpeg's threads could call CUDA during a graph capture
         self.context: av.VideoCodecContext = context
 
     def decode(self, packet: "av.Packet[Any] | None") -> list[av.VideoFrame]:
@@ -62,11 +62,11 @@ class NvdecDecoder:
 
 
 class Nvdec:
-    """Used by one thread at a time. Its pictures outlive it."""
+    """An NVDEC decoder with a pool for its pictures, which outlive it. One thread at a time."""
 
     def __init__(self, gpu: Gpu, like: av.VideoCodecContext) -> None:
         self.decoder = NvdecDecoder(gpu, like)
-        self._what = f"this {like.codec.canonical_name} ({like.profile or like.pix_fmt})"
+        self._description = f"this {like.codec.canonical_name} ({like.profile or like.pix_fmt})"
         self._colours: dict[object, Colour] = {}
         # FFmpeg writes its frames on the default stream.
         self._pool = PixelPool(gpu, Meter(), follows_default=True)
@@ -74,23 +74,28 @@ class Nvdec:
     def count_in(self, meter: Meter) -> None:
         self._pool.stream.meter = meter
 
-    def require_own(self, frames: Iterable[av.VideoFrame | None]) -> None:
-        """Where the card refuses, FFmpeg goes on in software without a word."""
+    def require_gpu_frames(self, frames: Iterable[av.VideoFrame | None]) -> None:
+        """Raises unless NVDEC gave these frames, as 4:2:0. FFmpeg falls back silently."""
         for frame in frames:
             if frame is None or frame.format.name != "cuda":
-                raise UnavailableError(f"NVDEC on this card does not decode {self._what}.")
+                raise UnavailableError(f"NVDEC on this card does not decode {self._description}.")
             if (kind := frame.sw_format) is None or kind.name not in _SEMI_PLANAR:
-                raise UnavailableError(f"NVDEC is used for 4:2:0 only, not for {self._what}.")
+                raise UnavailableError(
+                    f"NVDEC is used for 4:2:0 only, not for {self._description}."
+                )
 
-    def require_alike(self, frame: av.VideoFrame | None, in_software: av.VideoFrame) -> None:
-        self.require_own([frame])
+    def require_same_picture(self, frame: av.VideoFrame | None, in_software: av.VideoFrame) -> None:
+        """Raises unless NVDEC's frame matches the same frame decoded in software."""
+        self.require_gpu_frames([frame])
         assert frame is not None
         ours = Picture(*self.samples(frame))
-        if not _look_alike(ours, to_picture(in_software, Orientation(), None)):
-            raise UnavailableError(f"NVDEC gives another picture than software for {self._what}.")
+        if not _pictures_match(ours, to_picture(in_software, Orientation(), None)):
+            raise UnavailableError(
+                f"NVDEC gives another picture than software for {self._description}."
+            )
 
     def samples(self, frame: av.VideoFrame) -> tuple[tuple[DevicePixels], Colour]:
-        """FFmpeg reuses the frame's memory, so they are a copy on the GPU, in the same layout."""
+        """Copies the frame on the GPU, in the same layout, since FFmpeg reuses its memory."""
         colour = self._colour_of(frame)
         dtype = np.dtype(np.uint8 if colour.bits == 8 else np.uint16)
         layout = SemiPlanar(frame.width, frame.height, 8 * dtype.itemsize - colour.bits)
@@ -114,19 +119,19 @@ class Nvdec:
         return self._colours[tags]
 
     def close(self) -> None:
-        self.count_in(Meter())  # pictures that move to the host now are no frame's traffic
+        self.count_in(Meter())  # the downloads on closing belong to no frame
         with DEVICE_SYNC:
             self._pool.close()
             del self.decoder.context  # PyAV has no other way to close it
 
 
-def _look_alike(ours: Picture, theirs: Picture) -> bool:
+def _pictures_match(ours: Picture, theirs: Picture) -> bool:
     if not (ours.colour and theirs.colour) or replace(ours.colour, bits=0) != replace(
         theirs.colour, bits=0
     ):
         return False
     ours_top, theirs_top = np.float32(2**ours.colour.bits), np.float32(2**theirs.colour.bits)
     return all(
-        a.shape == b.shape and np.abs(a / ours_top - b / theirs_top).max() <= _MOST_DIFFERENCE
+        a.shape == b.shape and np.abs(a / ours_top - b / theirs_top).max() <= _MAX_DIFFERENCE
         for a, b in zip(ours.host_planes, theirs.host_planes, strict=True)
     )

@@ -25,7 +25,7 @@ from maskscope.interop.system.errors import InputError
 from maskscope.interop.system.urls import is_url
 
 GL_DEMO = "demo:gl"
-DEMOS = {"demo": nearest_balloon, GL_DEMO: red_ball}  # a box around an object, on any frame
+DEMOS = {"demo": nearest_balloon, GL_DEMO: red_ball}  # each gives an object's box on a frame
 CAMERA = re.compile(r"camera(?::(\d{1,9}))?")
 
 
@@ -71,7 +71,7 @@ def is_pattern(text: str) -> bool:
 
 
 def files_of(text: str) -> list[Path]:
-    """Of a file, a folder or a pattern, in the order in which they play."""
+    """Returns the files of a path, a folder or a pattern, in playing order."""
     if os.path.isdir(text):
         return in_natural_order(Path(text).iterdir())
     if is_pattern(text):
@@ -85,7 +85,10 @@ def open_source(
     live_options: LiveOptions | None = None,
     new_context: Callable[[], GlContext] | None = None,
 ) -> tuple[Source, Picture]:
-    """Gives the picture at `start` too, as proof that it works. `new_context` is for `GL_DEMO`."""
+    """Opens a source, and returns it with its picture at `start`, which proves that it works.
+
+    `new_context` creates the GL context for `GL_DEMO`.
+    """
     live_options = live_options or LiveOptions()
     try:
         source = _source(text, live_options, new_context or EglContext)

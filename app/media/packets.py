@@ -1,4 +1,4 @@
-"""A video's packets in decoding order: counted, and with times that never start over."""
+"""Reads a video's packets in decoding order, counts them, and removes timestamp resets."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
@@ -11,32 +11,32 @@ import av
 from av.container import InputContainer
 
 from maskscope.app.media.container import as_fraction, rate_of, video_in
-from maskscope.app.media.demuxing import CutOffError, has_table, video_packets
+from maskscope.app.media.demuxing import TruncatedError, has_table, video_packets
 
 _VP8_SHOWN = 0x10
-_DOUBTED_PACKETS = 4  # MPEG-TS marks the packet before a hole, and its parser lags
+_SUSPECT_PACKETS = 4  # MPEG-TS marks the packet before a gap, and its parser lags
 
 
 @dataclass(frozen=True, slots=True)
-class Key:
-    """Where decoding can start."""
+class KeyFrame:
+    """A key frame, where decoding can start."""
 
     rank: int  # how many frames' packets come before it
     position: int
-    stamp: int  # its time as the container has it; from a table, that of decoding
-    shift: int = 0  # what was added to the times here
+    stamp: int  # the container's timestamp; the decoding time if it comes from a table
+    shift: int = 0  # the offset added to timestamps here, to undo resets
 
 
 @dataclass(frozen=True, slots=True)
 class TimedPacket:
     packet: "av.Packet[Any]"
     time: int | None  # None unless it holds a frame to show
-    key: Key | None
-    follows_hole: bool  # the container lost what came before it
+    key: KeyFrame | None
+    follows_gap: bool  # the container lost what came before it
 
 
 class Packets:
-    """Takes over the container."""
+    """Iterates over a container's video packets, and seeks among them. It owns the container."""
 
     def __init__(self, container: InputContainer, label: str) -> None:
         with ExitStack() as rollback:
@@ -46,7 +46,7 @@ class Packets:
         self.rank = 0
         self.time_base = as_fraction(self.stream.time_base) or Fraction(1)
         self.has_table = has_table(container, self.stream)
-        # Until it is seen, B-frames may bear the times of their decoding, as they do in AVI.
+        # Until a reordered time is seen, B-frames may carry decoding times, as they do in AVI.
         self.reorders_times = False
         kind, self._codec = container.format.name, self.stream.codec_context.name
         flags: Any = container.format.flags
@@ -55,44 +55,51 @@ class Packets:
         self._is_untimed = bool(flags & av.format.Flags.no_timestamps.value) or (
             kind == "mpeg" and self._codec not in ("mpeg1video", "mpeg2video")
         )
-        self._starts_over = bool(flags & av.format.Flags.ts_discont.value) and not self._is_untimed
-        self._seeks_bytes = self._is_untimed or kind in ("mpegts", "mpeg")  # by time they land late
+        self._times_may_reset = (
+            bool(flags & av.format.Flags.ts_discont.value) and not self._is_untimed
+        )
+        self._seeks_bytes = self._is_untimed or kind in ("mpegts", "mpeg")  # time seeks land late
         self._knows_positions = self._seeks_bytes or self._is_avi or self.has_table
         self._step = max(1, round(1 / (rate_of(self.stream) * self.time_base)))
         self._shift = 0
         self._raw = video_packets(container, self.stream)
 
     def __iter__(self) -> Iterator[TimedPacket]:
-        """From the start, or from the last `move_to`."""
+        """Yields the packets from the start, or from the last `move_to`."""
         latest: int | None = None
         last_dts: int | None = None
-        was_astray, doubts = False, 0
+        was_off_index, suspect_left = False, 0
         for packet, skipped in self._raw:
             if (stamp := self._stamp(packet, self.rank)) is None:
                 stamp = 0 if latest is None else latest + self._step - self._shift
             advance = None if packet.dts is None or last_dts is None else packet.dts - last_dts
-            if self._starts_over and latest is not None and (advance or 0) < 0:
+            if self._times_may_reset and latest is not None and (advance or 0) < 0:
                 self._shift = latest + self._step - stamp
             packet.pts = time = stamp + self._shift
             latest, last_dts = time if latest is None else latest, packet.dts
-            # Joined recordings show the signs of a hole too, but no time is missing from them.
-            doubts = _DOUBTED_PACKETS if skipped or packet.is_corrupt else max(doubts - 1, 0)
+            # Joined recordings look like a gap too, but no time is missing from them.
+            suspect_left = (
+                _SUSPECT_PACKETS if skipped or packet.is_corrupt else max(suspect_left - 1, 0)
+            )
             is_late = (time - latest if advance is None else advance) > 1.5 * self._step
-            is_astray, is_shown = self._is_astray(packet), self._is_shown(packet)
-            follows_hole = (doubts > 0 and is_late) or is_astray > was_astray
+            is_off_index, is_shown = self._is_off_index(packet), self._is_shown(packet)
+            follows_gap = (suspect_left > 0 and is_late) or is_off_index > was_off_index
             key = self._key(packet, stamp)
             self.reorders_times |= time < latest and is_shown
-            latest, was_astray = max(latest, time), is_astray
+            latest, was_off_index = max(latest, time), is_off_index
             self.rank += is_shown
-            yield TimedPacket(packet, time if is_shown else None, key, follows_hole)
+            yield TimedPacket(packet, time if is_shown else None, key, follows_gap)
 
     def _stamp(self, packet: "av.Packet[Any]", rank: int) -> int | None:
         if self._is_untimed:
             return rank * self._step
         return packet.dts if self._is_avi else packet.pts  # FFmpeg's guesses for AVI are wrong
 
-    def _is_astray(self, packet: "av.Packet[Any]") -> bool:
-        """An AVI's times are counted, so after a hole they are not those of its index."""
+    def _is_off_index(self, packet: "av.Packet[Any]") -> bool:
+        """Returns whether an AVI packet is out of step with the file's index.
+
+        An AVI's timestamps are counted, so after a gap they no longer match the index.
+        """
         if not self._is_avi or packet.dts is None or packet.pos is None:
             return False
         entries = self.stream.index_entries
@@ -101,20 +108,20 @@ class Packets:
             return False
         return packet.pos - entry.pos > 8  # a chunk's header
 
-    def _key(self, packet: "av.Packet[Any]", stamp: int) -> Key | None:
+    def _key(self, packet: "av.Packet[Any]", stamp: int) -> KeyFrame | None:
         findable = packet.pos is not None if self._knows_positions else not self._shift
         if packet.is_keyframe and findable:
-            return Key(self.rank, packet.pos or 0, stamp, self._shift)
+            return KeyFrame(self.rank, packet.pos or 0, stamp, self._shift)
         return None
 
     def _is_shown(self, packet: "av.Packet[Any]") -> bool:
-        """Edit lists leave frames out, and VP8 has frames that serve only as references."""
+        """Returns False for frames that an edit list cuts, and VP8's reference-only frames."""
         is_hidden = self._codec == "vp8" and not memoryview(packet)[0] & _VP8_SHOWN
         return not (packet.is_discard or is_hidden)
 
-    def move_to(self, key: Key, via: Key) -> bool:
-        """Seeks to `via`, and reads on to `key`. After False the position is unknown."""
-        with suppress(CutOffError, av.FFmpegError):
+    def move_to(self, key: KeyFrame, via: KeyFrame) -> bool:
+        """Seeks to `via`, and reads on to `key`. If it returns False, the position is unknown."""
+        with suppress(TruncatedError, av.FFmpegError):
             if self._seeks_bytes:
                 self.container.seek(via.position, unsupported_byte_offset=True)
             else:

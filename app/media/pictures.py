@@ -1,4 +1,4 @@
-"""A picture file, or several played as a sequence."""
+"""Reads a picture file, or plays several as a sequence."""
 
 import io
 import re
@@ -42,19 +42,19 @@ def is_picture(path: Path) -> bool:
 
 
 def natural_key(name: str | Path) -> tuple[list[int | str], str]:
-    """Sorts 2 before 10."""
+    """Returns a sort key that puts 2 before 10."""
     parts = re.split(r"(\d+)", str(name).casefold())
     return [int(part) if n % 2 else part for n, part in enumerate(parts)], str(name)
 
 
 def in_natural_order(paths: Iterable[Path]) -> list[Path]:
-    """The pictures among `paths`."""
+    """Returns the picture files among `paths` that are not hidden, in natural order."""
     visible = (p for p in paths if is_picture(p) and not p.name.startswith(".") and p.is_file())
     return sorted(visible, key=natural_key)
 
 
-def _in_bytes(image: Image.Image) -> Image.Image:
-    """Pillow's own conversion would clip at 255."""
+def _to_8_bit(image: Image.Image) -> Image.Image:
+    """Scales an integer or float image to 8 bits. Pillow's own conversion would clip at 255."""
     if image.mode[0] not in "IF":
         return image
     white = 1 if image.mode == "F" else 65535
@@ -64,7 +64,7 @@ def _in_bytes(image: Image.Image) -> Image.Image:
 
 @lru_cache(maxsize=4)
 def _to_srgb(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
-    """None where there is nothing to do, and for a profile that is damaged or does not fit."""
+    """Returns a transform to sRGB, or None if the profile is sRGB, damaged or unsuitable."""
     with suppress(OSError, ImageCms.PyCMSError):
         own = ImageCms.ImageCmsProfile(io.BytesIO(profile))
         if "sRGB" not in (own.profile.profile_description or ""):
@@ -76,7 +76,7 @@ def _to_srgb(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
 def _opaque(image: Image.Image) -> Image.Image:
     profile, has_alpha = image.info.get("icc_profile"), image.has_transparency_data
     if image.mode != "CMYK":
-        image = _in_bytes(image).convert("RGBA")
+        image = _to_8_bit(image).convert("RGBA")
     if profile and (transform := _to_srgb(profile, image.mode)):
         image = transform.apply(image)
     rgba = image if image.mode == "RGBA" else image.convert("RGBA")
@@ -87,7 +87,7 @@ def _opaque(image: Image.Image) -> Image.Image:
 
 
 def _read(path: Path) -> tuple[Picture, bool]:
-    """Its first picture, and whether it has more."""
+    """Returns the file's first picture, and whether it has more."""
     require_file(path, "picture")
     if path.suffix.lower() in _HEIF:  # FFmpeg would give one tile of a phone's photo
         from pillow_heif import register_heif_opener
@@ -98,7 +98,7 @@ def _read(path: Path) -> tuple[Picture, bool]:
         with path.open("rb") as file, Image.open(file) as image:
             require_size(*image.size)
             rgba = np.asarray(_opaque(image))
-            turn = _EXIF_ORIENTATIONS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+            orientation = _EXIF_ORIENTATIONS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
             has_more = getattr(image, "is_animated", False) and image.format != "MPO"  # a preview
     except Image.DecompressionBombError as error:
         raise too_large(str(path)) from error
@@ -106,14 +106,14 @@ def _read(path: Path) -> tuple[Picture, bool]:
         raise InputError(
             f"{path} is not a picture, or is truncated; check that it opens in a viewer."
         ) from error
-    return Picture((rgba,), None, turn or Orientation()), has_more
+    return Picture((rgba,), None, orientation or Orientation()), has_more
 
 
 class PictureSource(Source):
     def __init__(self, name: str, paths: list[Path]) -> None:
         super().__init__(name, _RATE)
         self.paths = paths
-        self._told_of_more = False
+        self._warned_of_more = False
 
     @property
     def length(self) -> int:
@@ -124,14 +124,14 @@ class PictureSource(Source):
             return None
         try:
             picture, has_more = _read(self.paths[index])
-            if has_more and not self._told_of_more:
-                self._told_of_more = True
-                self._tell(f"{self.paths[index]} holds several pictures; only the first is shown.")
+            if has_more and not self._warned_of_more:
+                self._warned_of_more = True
+                self._warn(f"{self.paths[index]} holds several pictures; only the first is shown.")
         except InputError as error:
-            if not (stand_in := self._neighbour(index)):
+            if not (substitute := self._neighbour(index)):
                 raise
             self._note_damage(f"Frame {index} is left out: {error}")
-            picture = replace(stand_in, is_stand_in=True)
+            picture = replace(substitute, is_stand_in=True)
         return replace(picture, timestamp=index / _RATE, index=index, stem=self.paths[index].stem)
 
     def _neighbour(self, index: int) -> Picture | None:

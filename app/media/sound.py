@@ -1,4 +1,4 @@
-"""Carries a video's sound into its export: as it is if the container takes it, else as AAC."""
+"""Adds a video's audio to its export: copied if the container allows, or else encoded as AAC."""
 
 from collections.abc import Iterator
 from fractions import Fraction
@@ -18,8 +18,8 @@ _AAC_RATES = (48000, 44100, 32000, 24000, 22050, 16000, 8000)
 _SEEK_MARGIN_S = 2.0
 
 
-class Sound:
-    """One sound track of `source`, from its time `start_s` on."""
+class AudioTrack:
+    """Copies or converts one audio track of `source` into `target`, from `start_s` on."""
 
     def __init__(
         self,
@@ -62,7 +62,7 @@ class Sound:
         except av.FFmpegError:
             self.is_damaged = True
 
-    def carry_up_to(self, seconds: float) -> None:
+    def write_until(self, seconds: float) -> None:
         while (packet := self._next) and (packet.pts or 0) * self._tick < seconds:
             if self._last_dts is None or (packet.dts or 0) > self._last_dts:
                 self._last_dts = packet.dts
@@ -83,6 +83,6 @@ class Sound:
             self._target.mux(self._out.encode(frame))
 
     def finish(self, seconds: float) -> None:
-        self.carry_up_to(seconds)
+        self.write_until(seconds)
         if not self._is_copied:
             self._target.mux(self._out.encode())

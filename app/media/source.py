@@ -1,4 +1,4 @@
-"""What every source of pictures offers."""
+"""Defines the interface that every source of pictures implements."""
 
 import threading
 from abc import ABC, abstractmethod
@@ -10,7 +10,7 @@ from maskscope.interop.profiling.meter import Meter
 from maskscope.interop.system.errors import MaskscopeError, UnavailableError
 
 GPU_DECODER, CPU_DECODER = "gpu", "cpu"
-_MOST_DAMAGE_TOLD = 10
+_MAX_DAMAGE_REPORTS = 10
 
 
 class WaitInterruptedError(Exception):
@@ -18,36 +18,42 @@ class WaitInterruptedError(Exception):
 
 
 class Source(ABC):
-    """Used by one thread at a time. Any thread may read its attributes, and `interrupt` it."""
+    """A source of numbered pictures, such as a video, a folder or a camera.
+
+    One thread at a time uses it. Any thread may read its attributes, and `interrupt` it.
+    """
 
     live = False
     way: str | None = None  # how its pictures reach the model, where there is a choice
-    fallback: str | None = None  # why that is not the best way
+    fallback: str | None = None  # why a slower route is in use
     decoder = CPU_DECODER
-    is_compressed_video = False  # so that the decoder is a choice
-    nvdec_refusal: str | None = None  # once NVDEC has been tried, and cannot decode it
+    is_compressed_video = False  # only then is there a choice of decoder
+    nvdec_refusal: str | None = None  # why NVDEC failed, once it has been tried
 
     def __init__(self, name: str, rate: float) -> None:
         self.name = name
         self.rate = rate  # frames a second, on average
-        self.damage: list[str] = []  # a sentence for each of the first places that were met
-        self._untold: list[str] = []
-        self._listener: Callable[[str], None] = self._untold.append
-        self._telling = threading.Lock()
+        self.damage: list[str] = []  # a message for each of the first damaged places
+        self._pending_warnings: list[str] = []
+        self._listener: Callable[[str], None] = self._pending_warnings.append
+        self._warning_lock = threading.Lock()
 
     @property
     def length(self) -> int | None:
-        """In frames. It may be an estimate until `picture` has given None."""
+        """The number of frames. It may be an estimate until `picture` has returned None."""
         return None
 
     @property
     def trouble(self) -> str | None:
-        """Why no pictures come at present."""
+        """The reason why no pictures are arriving, or None if they are."""
         return None
 
     @abstractmethod
     def picture(self, index: int) -> Picture | None:
-        """None past the end. Asking in order is fastest. A live source gives its newest picture."""
+        """Returns picture `index`, or None past the end.
+
+        Reading in order is fastest. A live source returns its newest picture.
+        """
 
     @property
     def why_not_nvdec(self) -> str | None:
@@ -56,45 +62,48 @@ class Source(ABC):
         return f"NVDEC is for video files and streams, not for {self.name}."
 
     def use_decoder(self, gpu: Gpu | None) -> None:
-        """NVDEC on `gpu`, or else software. Any thread may ask. Close it before that GPU."""
+        """Switches to NVDEC on `gpu`, or to software for None.
+
+        Any thread may call it. Close the source before that GPU.
+        """
         if not self.why_not_nvdec:
             self._change_decoder(gpu)
         if gpu and (reason := self.why_not_nvdec):
             raise UnavailableError(reason)
 
     def _change_decoder(self, gpu: Gpu | None) -> None:
-        """Sets `decoder`, or else `nvdec_refusal`. It may be the one in use already."""
+        """Sets `decoder`, or on failure `nvdec_refusal`. That decoder may be in use already."""
         raise NotImplementedError
 
     def _give_up_nvdec(self, error: MaskscopeError) -> None:
         if self.decoder == GPU_DECODER:
-            self._tell(f"Decoding on the CPU from here: {error}")
+            self._warn(f"Decoding on the CPU from here: {error}")
         self.decoder, self.nvdec_refusal = CPU_DECODER, str(error)
 
     def tell_to(self, listener: Callable[[str], None]) -> None:
-        """It gets each warning for the user, on any thread, and first those up to now."""
-        with self._telling:
+        """Sends all past and future user warnings to `listener`, which any thread may call."""
+        with self._warning_lock:
             self._listener = listener
-            while self._untold:
-                listener(self._untold.pop(0))
+            while self._pending_warnings:
+                listener(self._pending_warnings.pop(0))
 
-    def _tell(self, warning: str) -> None:
-        with self._telling:
+    def _warn(self, warning: str) -> None:
+        with self._warning_lock:
             self._listener(warning)
 
     def _note_damage(self, sentence: str) -> None:
-        if sentence in self.damage or len(self.damage) > _MOST_DAMAGE_TOLD:
+        if sentence in self.damage or len(self.damage) > _MAX_DAMAGE_REPORTS:
             return
-        if len(self.damage) == _MOST_DAMAGE_TOLD:
+        if len(self.damage) == _MAX_DAMAGE_REPORTS:
             sentence = f"{self.name} is damaged in more places, which are not listed."
         self.damage.append(sentence)
-        self._tell(sentence)
+        self._warn(sentence)
 
     def count_in(self, meter: Meter) -> None:  # noqa: B027
-        """Where its drops and its copies to the host are counted from now on."""
+        """Sets the meter that counts dropped frames and copies to the host."""
 
     def interrupt(self) -> None:  # noqa: B027
         """Ends the wait that `picture` is in, or else its next one."""
 
     def close(self) -> None:  # noqa: B027
-        """May be called twice."""
+        """Releases the source. It may be called twice."""

@@ -1,4 +1,4 @@
-"""A video file, with exact seeking."""
+"""Reads a video file, with frame-exact seeking."""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -10,7 +10,7 @@ from av.container import InputContainer
 
 from maskscope.app.media.container import STALLED_READ_S, rate_of
 from maskscope.app.media.decoding import Decoded, Decoding, Start
-from maskscope.app.media.demuxing import CutOffError
+from maskscope.app.media.demuxing import TruncatedError
 from maskscope.app.media.frames import orientation_of, to_picture
 from maskscope.app.media.key_index import KeyIndex
 from maskscope.app.media.nvdec import Nvdec
@@ -24,11 +24,11 @@ from maskscope.interop.system.urls import is_url
 
 _REWIND_PIXELS = 100_000_000  # about 48 frames of 1080p
 _KEYS_TRIED = 4
-_NOWHERE = 1 << 62  # as the position, it makes every request seek
+_UNKNOWN_POSITION = 1 << 62  # as the position, it makes every request seek
 
 
 class VideoSource(Source):
-    """`label` names it in messages. `opener` is called for each pass through it."""
+    """A video file or URL. `label` names it in messages, and `opener` opens it for each pass."""
 
     is_compressed_video = True
 
@@ -43,37 +43,39 @@ class VideoSource(Source):
             self._frames: Iterator[Decoded] = self._start(Start.FILE)
             try:
                 first = next(self._frames)
-            except (StopIteration, CutOffError):
-                doubt = (
+            except (StopIteration, TruncatedError):
+                hint = (
                     "its server may not allow seeking" if is_url(label) else "it may be truncated"
                 )
-                raise InputError(f"{label} gives no frame that can be decoded; {doubt}.") from None
+                raise InputError(f"{label} gives no frame that can be decoded; {hint}.") from None
             rollback.pop_all()
-        # What cannot be decoded before it has no number: a recording may start anywhere.
-        self._first_rank, self._first_time = first.rank, first.time
+        # A recording may start anywhere, so the first frame that decodes is frame 0.
+        self._first_raw_index, self._first_time = first.rank, first.time
         self._orientation = orientation_of(first.frame)
         seconds = (packets.container.duration or 0) / av.time_base
-        self._estimate = round(seconds * self.rate) or packets.stream.frames or None
-        self._exact: int | None = None
+        self._estimated_length = round(seconds * self.rate) or packets.stream.frames or None
+        self._exact_length: int | None = None
         self._last: Decoded | None = None
         self._next = 0  # the number of the frame that `_decode` gives next
-        self._passed: dict[int, Decoded] = {}
+        self._rewind_cache: dict[int, Decoded] = {}
         self._in_damage = self._is_broken = self._interrupted = self._is_closed = False
         self._keys = KeyIndex(self._open)
-        self._arrive_at(first)
+        self._advance_to(first)
         self._check_size()
 
     @property
     def length(self) -> int | None:
         count = self._keys.count
-        return self._exact or (count - self._first_rank if count else self._estimate)
+        return self._exact_length or (
+            count - self._first_raw_index if count else self._estimated_length
+        )
 
     @property
     def time_base(self) -> Fraction:
         return self._packets.time_base
 
     def open_again(self) -> tuple[InputContainer, float]:
-        """For its other streams. With the time on their clock at which frame 0 is shown."""
+        """Opens the file again for its other streams, and returns it with frame 0's time."""
         return self._opener(), float(self._first_time * self.time_base)
 
     def _open(self) -> Packets:
@@ -86,7 +88,7 @@ class VideoSource(Source):
             return
         entries, size = self._packets.stream.index_entries, self._packets.container.size
         if size and (last := entries[len(entries) - 1]).pos + last.size > size:
-            self._tell(
+            self._warn(
                 f"{self._label} is truncated: it has {size:,} of at least "
                 f"{last.pos + last.size:,} bytes; playing what is there."
             )
@@ -95,14 +97,14 @@ class VideoSource(Source):
         base = self._packets.time_base
         return (decoded.time - self._first_time) * base.numerator / base.denominator
 
-    def _arrive_at(self, decoded: Decoded) -> None:
-        number = decoded.rank - self._first_rank
+    def _advance_to(self, decoded: Decoded) -> None:
+        number = decoded.rank - self._first_raw_index
         if self._nvdec:
-            self._nvdec.require_own([decoded.frame])
+            self._nvdec.require_gpu_frames([decoded.frame])
             if decoded.is_damaged:
                 raise UnavailableError(f"NVDEC cannot decode frame {number} of {self.name}.")
         self._last, self._next = decoded, number + 1
-        # Damage shows until the next sound key frame, and is told once.
+        # Damage lasts until the next intact key frame, and is reported once.
         if decoded.is_damaged and not self._in_damage:
             self._note_damage(
                 f"{self._label} is damaged at frame {number} "
@@ -111,23 +113,23 @@ class VideoSource(Source):
         self._in_damage = decoded.is_damaged or (self._in_damage and not decoded.frame.key_frame)
 
     def _decode(self) -> Decoded | None:
-        at, self._next, self._last = self._next, _NOWHERE, None
+        at, self._next, self._last = self._next, _UNKNOWN_POSITION, None
         try:
             decoded = next(self._frames)
         except StopIteration:
-            self._exact = at
+            self._exact_length = at
             return None
-        except CutOffError as error:
+        except TruncatedError as error:
             if error.cause:
                 self._is_broken = True
                 fault = f"cannot be read at frame {at} ({error.cause}); try again"
             else:
-                self._exact = at
+                self._exact_length = at
                 fault = (
                     f"is truncated: decoding breaks off at frame {at}; copy or download it again"
                 )
             raise InputError(f"{self._label} {fault}.") from None
-        self._arrive_at(decoded)
+        self._advance_to(decoded)
         return decoded
 
     def picture(self, index: int) -> Picture | None:
@@ -153,27 +155,27 @@ class VideoSource(Source):
         )
 
     def _find(self, index: int) -> Decoded | None:
-        decoded = self._last if index == self._next - 1 else self._passed.get(index)
+        decoded = self._last if index == self._next - 1 else self._rewind_cache.get(index)
         if decoded is None:
-            self._heed_interrupt()
-            self._passed.clear()
+            self._check_interrupt()
+            self._rewind_cache.clear()
             going_back = index < self._next
             if index != self._next:
                 self._seek(index)
             while self._next <= index:
-                self._heed_interrupt()
+                self._check_interrupt()
                 # Playing backwards would otherwise decode from the key frame for every frame.
-                if going_back and (passed := self._last):
-                    pixels = passed.frame.width * passed.frame.height
+                if going_back and (previous := self._last):
+                    pixels = previous.frame.width * previous.frame.height
                     if (index - self._next) * pixels < _REWIND_PIXELS:
-                        self._passed[self._next - 1] = passed
+                        self._rewind_cache[self._next - 1] = previous
                 if self._decode() is None:
                     return None
             decoded = self._last
         return decoded
 
     def _change_decoder(self, gpu: Gpu | None) -> None:
-        """NVDEC has to prove itself on the frame that software has just decoded."""
+        """Switches decoders. NVDEC must first reproduce the frame that software just decoded."""
         with self._decoding, suppress(WaitInterruptedError):  # only closing interrupts it
             if self._is_closed or bool(gpu) == bool(self._nvdec):
                 return
@@ -181,33 +183,38 @@ class VideoSource(Source):
                 self._decode_with(None)
                 self.decoder = CPU_DECODER
                 return
-            index, exact = self._next - 1 if self._last else 0, self._exact
-            if (expected := self._insist_on(index)) is None:
+            index, exact = self._next - 1 if self._last else 0, self._exact_length
+            if (expected := self._find_uninterrupted(index)) is None:
                 return
             try:
                 self._decode_with(nvdec := Nvdec(gpu, self._packets.stream.codec_context))
-                decoded = self._insist_on(index)
-                nvdec.require_alike(decoded.frame if decoded else None, expected.frame)
+                decoded = self._find_uninterrupted(index)
+                nvdec.require_same_picture(decoded.frame if decoded else None, expected.frame)
             except MaskscopeError as error:
                 self._give_up_nvdec(error)
                 if self._nvdec:
                     self._decode_with(None)
-                self._exact = exact
+                self._exact_length = exact
             else:
                 nvdec.count_in(self._meter)
                 self.decoder = GPU_DECODER
 
-    def _insist_on(self, index: int) -> Decoded | None:
+    def _find_uninterrupted(self, index: int) -> Decoded | None:
         while not self._is_closed:
             with suppress(WaitInterruptedError):
                 return self._find(index)
         raise WaitInterruptedError
 
     def _decode_with(self, nvdec: Nvdec | None) -> None:
-        self._frames, self._next, self._last, self._passed = iter(()), _NOWHERE, None, {}
-        retiring, self._nvdec = self._nvdec, nvdec
-        if retiring:
-            retiring.close()
+        self._frames, self._next, self._last, self._rewind_cache = (
+            iter(()),
+            _UNKNOWN_POSITION,
+            None,
+            {},
+        )
+        previous, self._nvdec = self._nvdec, nvdec
+        if previous:
+            previous.close()
 
     def _start(self, start: Start) -> Iterator[Decoded]:
         return iter(Decoding(self._packets, start, self._nvdec.decoder if self._nvdec else None))
@@ -219,22 +226,24 @@ class VideoSource(Source):
 
     def _seek(self, index: int) -> None:
         """Moves to `index` or before it."""
-        rank = index + self._first_rank
+        rank = index + self._first_raw_index
         # Where times may be those of decoding, only the frames before a key frame tell its number.
-        runs_up = (
+        needs_preroll = (
             self._packets.stream.codec_context.has_b_frames and not self._packets.reorders_times
         )
-        keys = self._keys.before(rank, _KEYS_TRIED, self._heed_interrupt)
-        keys = [key for key in keys if key.rank > self._first_rank][runs_up:]
-        if self._next <= index and not (keys and keys[0].rank > self._next + self._first_rank):
+        keys = self._keys.before(rank, _KEYS_TRIED, self._check_interrupt)
+        keys = [key for key in keys if key.rank > self._first_raw_index][needs_preroll:]
+        if self._next <= index and not (keys and keys[0].rank > self._next + self._first_raw_index):
             return  # no key frame lies between here and there
-        self._next, self._last, self._in_damage = _NOWHERE, None, False
+        self._next, self._last, self._in_damage = _UNKNOWN_POSITION, None, False
         if self._is_broken:
             self._reopen()
         for n, key in enumerate(keys):
-            # Some containers land late, and then the way leads through the key frame before.
+            # Some containers land late, so the key frame before is tried as a target too.
             arrived = any(self._packets.move_to(key, via) for via in keys[n : n + 2])
-            if arrived and self._land(rank, Start.RUN_UP if runs_up else Start.KEY):
+            if arrived and self._start_after_seek(
+                rank, Start.PREROLL if needs_preroll else Start.KEY
+            ):
                 return
         self._reopen()
         self._frames, self._next = self._start(Start.FILE), 0
@@ -244,23 +253,26 @@ class VideoSource(Source):
         self._packets.close()
         self._packets = packets
 
-    def _land(self, rank: int, start: Start) -> bool:
-        """A key frame may come after the frame that is wanted, or be damaged itself."""
+    def _start_after_seek(self, rank: int, start: Start) -> bool:
+        """Starts decoding after a seek, and returns whether the wanted frame can be reached.
+
+        The key frame may come after that frame, or be damaged itself.
+        """
         self._frames = self._start(start)
         try:
             decoded = next(self._frames)
-        except (StopIteration, CutOffError):
+        except (StopIteration, TruncatedError):
             return False
         if decoded.rank > rank:
             return False
-        self._arrive_at(decoded)
+        self._advance_to(decoded)
         return True
 
     def interrupt(self) -> None:
         self._interrupted = True
         self._keys.wake()
 
-    def _heed_interrupt(self) -> None:
+    def _check_interrupt(self) -> None:
         if self._interrupted:
             self._interrupted = False
             raise WaitInterruptedError

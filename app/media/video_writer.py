@@ -12,7 +12,7 @@ import numpy as np
 
 from maskscope.app.media.frames import FULL_RANGE, LIMITED_RANGE
 from maskscope.app.media.kinds import CONTAINERS
-from maskscope.app.media.sound import Sound
+from maskscope.app.media.sound import AudioTrack
 from maskscope.app.media.source import Source
 from maskscope.app.media.video import VideoSource
 from maskscope.interop.cuda.arrays import HostArray
@@ -25,7 +25,7 @@ _QUALITY = {"crf": "18", "preset": "veryfast"}
 
 
 def _prepared(rgba: HostArray) -> HostArray:
-    """Over black, and with even sides, as 4:2:0 needs them."""
+    """Composites the frame over black, and pads it to the even sides that 4:2:0 needs."""
     if (alpha := rgba[..., 3:]).min() < 255:
         rgba = (rgba * alpha.astype(np.uint16) // 255).astype(np.uint8)
     height, width = rgba.shape[:2]
@@ -35,23 +35,23 @@ def _prepared(rgba: HostArray) -> HostArray:
 
 
 class VideoWriter:
-    """Used by one thread at a time. The file appears at `finish`."""
+    """Encodes frames into a file, which appears at `finish`. One thread at a time uses it."""
 
     def __init__(self, path: Path, source: Source) -> None:
         self._path, self._source, self._partial = path, source, partial_of(path)
         self._parts = ExitStack()
         self._stream: Any = None
-        self._sounds: list[Sound] = []
+        self._audio_tracks: list[AudioTrack] = []
         self._tick = _USUAL_TIME_BASE
         if isinstance(source, VideoSource) and 1 / source.time_base < 1 << 24:
             self._tick = source.time_base  # MP4 counts a frame's ticks in 32 bits
         self._start_s = 0.0
-        self._held: tuple[av.VideoFrame, int] | None = None  # until its duration is known
+        self._pending: tuple[av.VideoFrame, int] | None = None  # until its duration is known
         self._durations: dict[int, int] = {}
 
     @property
     def has_damaged_sound(self) -> bool:
-        return any(sound.is_damaged for sound in self._sounds)
+        return any(sound.is_damaged for sound in self._audio_tracks)
 
     @contextmanager
     def _explaining_errors(self) -> Iterator[None]:
@@ -75,23 +75,23 @@ class VideoWriter:
         encoder.colorspace = encoder.color_primaries = encoder.color_trc = _BT709
         encoder.color_range, encoder.thread_type = LIMITED_RANGE, "FRAME"
         if isinstance(source, VideoSource):
-            self._open_sounds(source, kind)
+            self._open_audio(source, kind)
 
-    def _open_sounds(self, source: VideoSource, kind: str) -> None:
-        """Each track reads the file for itself."""
+    def _open_audio(self, source: VideoSource, kind: str) -> None:
+        """Opens the source once for each audio track, so that they read independently."""
         for number in count():
             container, zero_s = source.open_again()
             self._parts.enter_context(closing(container))
             tracks = [track for track in container.streams.audio if track.codec_context]
             for track in tracks[number : number + 1]:
-                self._sounds.append(
-                    Sound(track, container, zero_s + self._start_s, self._file, kind)
+                self._audio_tracks.append(
+                    AudioTrack(track, container, zero_s + self._start_s, self._file, kind)
                 )
             if number + 1 >= len(tracks):
                 return
 
     def add(self, rgba: HostArray, seconds: float) -> None:
-        """A frame of another size than the first is stretched."""
+        """Adds a frame at time `seconds`. It is stretched to the size of the first frame."""
         frame = av.VideoFrame.from_ndarray(_prepared(rgba), "rgba")
         with self._explaining_errors():
             if self._stream is None:
@@ -103,13 +103,13 @@ class VideoWriter:
                 src_color_range=FULL_RANGE,
                 dst_color_range=LIMITED_RANGE,
             )
-            self._held = frame, self._send_held(seconds)
+            self._pending = frame, self._encode_pending(seconds)
 
-    def _send_held(self, until_s: float) -> int:
-        """Gives the tick at which it ends."""
+    def _encode_pending(self, until_s: float) -> int:
+        """Encodes the pending frame, which lasts until `until_s`, and returns its end tick."""
         end = round((until_s - self._start_s) / self._tick)
-        if self._held:
-            frame, tick = self._held
+        if self._pending:
+            frame, tick = self._pending
             end = max(end, tick + 1)
             frame.pts, frame.time_base, self._durations[tick] = tick, self._tick, end - tick
             self._mux(self._stream.encode(frame))
@@ -120,18 +120,18 @@ class VideoWriter:
             packet.duration = self._durations.pop(packet.pts or 0)
             seconds = float((packet.dts or 0) * self._tick)
             self._file.mux(packet)
-            for sound in self._sounds:
-                sound.carry_up_to(seconds)
+            for sound in self._audio_tracks:
+                sound.write_until(seconds)
 
     def finish(self, last_frames: int) -> None:
-        """The last frame stands for that many of the source's."""
-        if self._held is None:
+        """Completes the file. The last frame lasts for `last_frames` frames of the source."""
+        if self._pending is None:
             return
         with self._explaining_errors():
-            end_s = self._held[1] * self._tick + last_frames / self._source.rate
-            self._send_held(self._start_s + end_s)
+            end_s = self._pending[1] * self._tick + last_frames / self._source.rate
+            self._encode_pending(self._start_s + end_s)
             self._mux(self._stream.encode())
-            for sound in self._sounds:
+            for sound in self._audio_tracks:
                 sound.finish(end_s)
             self._file.close()
             publish(self._partial, self._path)

@@ -1,4 +1,4 @@
-"""Writes pictures, each whole or not at all."""
+"""Writes picture files atomically."""
 
 import io
 import zlib
@@ -22,7 +22,7 @@ def _write(path: Path, image: Image.Image, kind: str, **options: Any) -> None:
 
 
 def write_picture(path: Path, rgba: HostArray) -> None:
-    """JPEG or else PNG, by the suffix. It has an alpha channel only if it needs one."""
+    """Writes a JPEG for the suffix .jpg, or else a PNG, which has alpha only if it needs it."""
     image = Image.fromarray(rgba)
     if path.suffix == ".jpg":
         _write(path, image.convert("RGB"), "JPEG", quality=95, subsampling=0)
@@ -32,7 +32,7 @@ def write_picture(path: Path, rgba: HostArray) -> None:
 
 
 def write_cutout(path: Path, rgba: HostArray) -> None:
-    """Clears what cannot be seen, so that the file neither grows by it nor gives it away."""
+    """Writes a PNG. Transparent pixels are zeroed in place, so they neither take space nor leak."""
     rgba.view(np.uint32)[rgba[..., 3] == 0] = 0
     _write(path, Image.fromarray(rgba), "PNG", compress_level=3)
 
@@ -43,7 +43,7 @@ def _mask_palette() -> bytes:
 
 
 def write_mask(path: Path, labels: HostArray) -> None:
-    """A palette PNG from 8-bit labels, 16-bit grey from wider ones."""
+    """Writes 8-bit labels as a palette PNG, and wider ones as 16-bit grey."""
     image = Image.fromarray(labels)
     if labels.dtype == np.uint8:
         image.putpalette(_mask_palette())

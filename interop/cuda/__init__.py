@@ -1,1 +1,1 @@
-"""The CUDA device, its streams, memory and kernels, and the GL objects that it maps."""
+"""Wraps the CUDA device, its streams, memory and kernels, and the GL objects that it maps."""

@@ -1,4 +1,4 @@
-"""Views of device memory that refuse to be used once the memory is gone."""
+"""Provides views of device memory that raise an error if used after the memory is gone."""
 
 import math
 from functools import lru_cache
@@ -16,16 +16,16 @@ class Memory:
     def __init__(self, address: int, size: int) -> None:
         self.size = size
         self._address = address
-        self._gone: str | None = None
+        self._revoked: str | None = None
 
     @property
     def address(self) -> int:
-        if self._gone:
-            raise OwnershipError(f"Device memory was used after it was {self._gone}.")
+        if self._revoked:
+            raise OwnershipError(f"Device memory was used after it was {self._revoked}.")
         return self._address
 
     def revoke(self, how: str) -> None:
-        self._gone = how
+        self._revoked = how
 
     def view(
         self,
@@ -55,7 +55,7 @@ class _Layout(NamedTuple):
 def _layout(
     shape: tuple[int, ...], strides: tuple[int, ...] | None, kind: np.dtype[Any]
 ) -> _Layout:
-    """Every frame has the same few."""
+    """Computes an array's layout. It is cached, since every frame uses the same few."""
     packed = tuple(kind.itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
     strides = strides or packed
     last = sum((n - 1) * step for n, step in zip(shape, strides, strict=True))
@@ -64,7 +64,7 @@ def _layout(
 
 
 class DeviceArray:
-    """Strides are in bytes, as in NumPy. It owns nothing, and is never changed."""
+    """An immutable view of device memory that owns nothing. Strides are in bytes, as in NumPy."""
 
     __slots__ = ("dtype", "memory", "nbytes", "offset", "packed", "shape", "strides")
 
@@ -80,7 +80,7 @@ class DeviceArray:
         return DeviceArray(self.memory, self.offset + skip, _layout(shape, strides, self.dtype))
 
     def __getitem__(self, index: int | slice | None) -> "DeviceArray":
-        """Along the first axis, and without a step. None adds an axis."""
+        """Indexes or slices the first axis, without a step. None adds an axis."""
         if index is None:
             return self._part(0, (1, *self.shape), (0, *self.strides))
         rows, strides = range(self.shape[0])[index], self.strides
@@ -89,11 +89,11 @@ class DeviceArray:
         return self._part(rows.start * strides[0], (len(rows), *self.shape[1:]), strides)
 
     def columns(self, start: int, stop: int) -> "DeviceArray":
-        """Of a matrix."""
+        """Returns a view of a matrix's columns from `start` up to `stop`."""
         return self._part(start * self.strides[1], (self.shape[0], stop - start), self.strides)
 
     def reshape(self, rows: int) -> "DeviceArray":
-        """A packed array as a matrix."""
+        """Returns a packed array as a matrix with that many rows."""
         shape = rows, math.prod(self.shape) // rows
         if not self.packed or math.prod(shape) != math.prod(self.shape):
             raise ValueError(f"A {self.shape} array cannot be seen as {rows} rows.")

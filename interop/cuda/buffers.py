@@ -1,4 +1,4 @@
-"""Device and pinned memory that is allocated once, and again only when it must grow.
+"""Provides device and pinned buffers, which are reallocated only when they must grow.
 
 Each buffer belongs to a stream, which frees it on closing.
 """
@@ -28,7 +28,7 @@ class DeviceBuffer:
         stream.on_close(self._free)
 
     def array(self, shape: tuple[int, ...], dtype: DTypeLike) -> DeviceArray:
-        """Growing revokes the arrays given out before."""
+        """Returns a view of the buffer. If the buffer must grow, earlier views become invalid."""
         if self._last and self._last[0] == (shape, dtype):
             return self._last[1]
         size = _size(shape, dtype)
@@ -49,7 +49,7 @@ class DeviceBuffer:
 
 
 class _PinnedBuffer:
-    """NumPy owns the pages and we only pin them, so an array that outlives us stays valid."""
+    """Pins pages that NumPy owns, so that an array stays valid if it outlives the buffer."""
 
     _PAGE = 4096
     _DEVICE_MAP = 2
@@ -68,7 +68,7 @@ class _PinnedBuffer:
         if self._bytes is None or self._bytes.size < size:
             self._stream.finish()
             self._unpin()
-            # Whole pages of its own: CUDA refuses to pin a page twice.
+            # The buffer takes whole pages, since CUDA refuses to pin a page twice.
             whole = aligned(size, self._PAGE)
             spare = np.empty(whole + self._PAGE, np.uint8)
             pages = spare[-spare.ctypes.data % self._PAGE :][:whole]
@@ -85,7 +85,7 @@ class _PinnedBuffer:
 
 
 class Uploader:
-    """Sends host arrays through pinned memory. What it gives holds until the next `send`."""
+    """Uploads host arrays through pinned memory. The results are valid until the next `send`."""
 
     def __init__(self, stream: Stream, traffic: Traffic | None = Traffic.TO_DEVICE) -> None:
         self._stream, self._traffic = stream, traffic
@@ -118,7 +118,7 @@ class Downloader:
         self._buffers: list[_PinnedBuffer] = []
 
     def fetch(self, arrays: Sequence[DeviceArray]) -> list[HostArray]:
-        """The arrays are filled once `arrived` has passed."""
+        """Starts the downloads. The returned arrays are filled once `arrived` has passed."""
         while len(self._buffers) < len(arrays):
             self._buffers.append(_PinnedBuffer(self._stream))
         fetched = []
@@ -129,7 +129,7 @@ class Downloader:
         return fetched
 
 
-class Mailbox:
+class HostCounters:
     """A few counters that a kernel writes straight into host memory.
 
     A download between a map and its unmap, however small, costs as much again as the map.
@@ -143,7 +143,7 @@ class Mailbox:
 
     @contextmanager
     def writing(self, count: int) -> Iterator[DeviceArray]:
-        """The array is for the kernels that are launched in the block."""
+        """Yields the counters as a device array, for the kernels launched in the block."""
         self._counters = counters = self._pinned.array((count,), np.uint32)
         memory = Memory(self._pinned.device_address, counters.nbytes)
         try:
@@ -154,7 +154,7 @@ class Mailbox:
         self._stream.meter.count(Traffic.COUNTERS, counters.nbytes)
 
     def read(self) -> list[int] | None:
-        """What was written last, or None until the GPU has got that far."""
+        """Returns the counters that were written last, or None until the GPU has written them."""
         if self._counters is None or not self._arrived.passed():
             return None
         return list(self._counters.tolist())

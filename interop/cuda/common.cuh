@@ -21,7 +21,7 @@ struct __align__(16) Taps {
     float low_weight, high_weight;
 };
 
-// Half-pixel bilinear sampling along one axis: the twin of taps() in sampling.py.
+// Half-pixel bilinear sampling along one axis. It must match taps() in sampling.py.
 __device__ inline Taps taps(int at, int source_size, int target_size) {
     int span = 2 * target_size;
     int position = min(max((2 * at + 1) * source_size - target_size, 0), (source_size - 1) * span);

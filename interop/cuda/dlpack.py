@@ -1,4 +1,4 @@
-"""Views of other libraries' arrays, through DLPack."""
+"""Reads other libraries' arrays through DLPack."""
 
 import ctypes
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from maskscope.interop.cuda.arrays import DeviceArray, HostArray, Memory
 from maskscope.interop.cuda.stream import Event, Stream
 from maskscope.interop.system.errors import InputError
 
-_ON_CUDA = 2, 13  # its own memory, and managed
+_ON_CUDA = 2, 13  # kDLCUDA and kDLCUDAManaged
 _KINDS = {0: "i", 1: "u", 2: "f"}
 _BFLOAT = 4
 
@@ -36,7 +36,7 @@ _tensor_in = ctypes.PYFUNCTYPE(ctypes.POINTER(_Tensor), ctypes.py_object, ctypes
 
 
 def cuda_device_of(array: Any) -> int | None:
-    """None for an array that is elsewhere."""
+    """Returns the number of the array's CUDA device, or None if it is not on one."""
     if not hasattr(array, "__dlpack_device__"):
         raise InputError(
             f"A {type(array).__name__} is no array; give one of NumPy, PyTorch or CuPy, or another "
@@ -47,7 +47,7 @@ def cuda_device_of(array: Any) -> int | None:
 
 
 def on_host(array: Any) -> HostArray:
-    """NumPy's usual float64 becomes float32."""
+    """Returns a host array as a NumPy array, with float64 converted to float32."""
     try:
         values = array if isinstance(array, np.ndarray) else np.from_dlpack(array)
     except (BufferError, RuntimeError, TypeError) as error:
@@ -67,14 +67,17 @@ def _view(tensor: _Tensor) -> DeviceArray:
 
 
 class Borrower:
-    """Orders its stream after the work that an array's owner has issued."""
+    """Gives a stream access to other libraries' CUDA arrays, after their pending work."""
 
     def __init__(self, stream: Stream) -> None:
         self._stream, self._done = stream, Event(stream)
 
     @contextmanager
     def borrowed(self, array: Any) -> Iterator[DeviceArray]:
-        """Ends once the stream is done with it, since its owner may then overwrite or free it."""
+        """Yields a view of the array, and waits for the stream on exit.
+
+        After the block, the array's owner may overwrite or free it.
+        """
         stream, device = self._stream, cuda_device_of(array)
         if device != stream.gpu.ordinal:
             raise InputError(

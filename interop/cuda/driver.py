@@ -1,4 +1,4 @@
-"""The CUDA driver API with every status checked. Nothing loads until the first call."""
+"""Wraps the CUDA driver API and checks every status. Nothing loads until the first call."""
 
 import ctypes
 import importlib
@@ -12,12 +12,12 @@ from maskscope.interop.system.errors import CudaError, UnavailableError
 INSTALL_CUDA_EXTRA = "install maskscope with its `cuda` extra (pip install '.[cuda]')"
 # An uncorrectable ECC error, a bad address, a time-out, an assertion, and faults of a kernel.
 _STICKY = frozenset({214, 700, 702, 710, 714, 715, 716, 717, 718, 719})
-_losses: deque[str] = deque(maxlen=1)
+_fatal: deque[str] = deque(maxlen=1)
 
 
 @cache
 def bindings(name: str = "driver") -> Any:
-    """An unchecked module of `cuda.bindings`, for its enums and structs."""
+    """Returns an unchecked module of `cuda.bindings`, for its enums and structs."""
     try:
         return importlib.import_module(f"cuda.bindings.{name}")
     except ImportError as error:
@@ -28,22 +28,22 @@ def bindings(name: str = "driver") -> Any:
 
 def _failure(call: str, status: Any) -> CudaError:
     if int(status) in _STICKY and call.startswith("cu"):
-        _losses.append(status.name)
+        _fatal.append(status.name)
     return CudaError(call, status.name, int(status))
 
 
 def loss() -> str | None:
-    """What to tell the user, once a call has met an error that no CUDA call recovers from."""
-    if not _losses:
+    """Returns a message for the user if CUDA has failed beyond recovery, or else None."""
+    if not _fatal:
         return None
     return (
-        f"CUDA has failed with {_losses[0]}, and after that this process cannot use the GPU, not "
+        f"CUDA has failed with {_fatal[0]}, and after that this process cannot use the GPU, not "
         "even to fetch the frames that it holds. Start again, perhaps with --backend cpu."
     )
 
 
 def checked(call: str, returned: tuple[Any, ...]) -> Any:
-    """Raises for a failed call, else gives what it returned beside the status."""
+    """Raises if a call failed, or else returns its results without the status."""
     status, *values = returned
     if int(status):
         raise _failure(call, status)
@@ -86,10 +86,10 @@ _QUICK_SIGNATURES = {
 
 
 class _QuickCalls:
-    """Every frame's calls that never wait. They take ints, give a status, and keep the GIL.
+    """Calls the per-frame driver functions that never block, without releasing the GIL.
 
-    The bindings let go of it for each call, and getting it back from the other threads takes
-    far longer than the call does.
+    They take ints and return a status. The bindings release the GIL for each call, and getting it
+    back from the other threads takes far longer than the call does.
     """
 
     def __getattr__(self, name: str) -> Callable[..., int]:
@@ -108,6 +108,6 @@ quick = _QuickCalls()
 
 
 def check(call: str, status: int) -> None:
-    """For what `quick` gives."""
+    """Raises if the status that a `quick` call returned is an error."""
     if status:
         raise _failure(call, bindings().CUresult(status))

@@ -1,4 +1,4 @@
-"""The one CUDA device and its primary context."""
+"""Opens the CUDA device and its primary context."""
 
 import sys
 import threading
@@ -55,7 +55,7 @@ def _has_driver() -> bool:
 
 @contextmanager
 def cuda_as_found() -> Iterator[None]:
-    """Gives the thread back its context and its capture mode."""
+    """Restores the thread's CUDA context and capture mode when the block ends."""
     if not _has_driver():
         yield
         return
@@ -68,21 +68,24 @@ def cuda_as_found() -> Iterator[None]:
 
 
 def _relax_capture() -> Any:
-    """ONNX Runtime captures in global mode, which our allocations would otherwise break."""
+    """Sets this thread's capture mode to relaxed, and returns the previous mode.
+
+    ONNX Runtime captures in global mode, which our allocations would otherwise break.
+    """
     relaxed = bindings().CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
     return cu.cuThreadExchangeStreamCaptureMode(relaxed)
 
 
-def _usual_device(context: GlContext | None) -> int:
+def _default_device(context: GlContext | None) -> int:
     if context is not None:
         # With GL elsewhere inference still works, and the zero-copy check gives the reason.
         with suppress(UnavailableError):
-            return device_behind(context)
+            return cuda_device_for(context)
     return int(cu.cuCtxGetDevice()) if int(cu.cuCtxGetCurrent()) else 0
 
 
-def device_behind(context: GlContext) -> int:
-    """The CUDA device that draws `context`. Raises with the remedy where there is none."""
+def cuda_device_for(context: GlContext) -> int:
+    """Returns the CUDA device that draws `context`, or raises an error with the remedy."""
     context.enter()
     everything = bindings().CUGLDeviceList.CU_GL_DEVICE_LIST_ALL
     try:
@@ -95,7 +98,7 @@ def device_behind(context: GlContext) -> int:
 
 
 def require_sharing(context: GlContext, gpu: "Gpu") -> None:
-    if device_behind(context) != gpu.ordinal:
+    if cuda_device_for(context) != gpu.ordinal:
         raise UnavailableError(
             f"OpenGL runs on {context.renderer} and CUDA on another GPU, the {gpu.name}; "
             "choose one with CUDA_VISIBLE_DEVICES."
@@ -112,7 +115,7 @@ def explain_no_sharing(renderer: str, status: str) -> str:
 
 
 class Gpu:
-    """Any thread may use it after `bind`. Whoever opens it closes it, after all its streams."""
+    """A CUDA device, which any thread may use after `bind`. Close it after all its streams."""
 
     def __init__(
         self,
@@ -120,9 +123,9 @@ class Gpu:
         is_embedded: bool = False,
         ordinal: int | None = None,
     ) -> None:
-        """A guest in another program leaves the context's flags to that."""
+        """Opens the device. With `is_embedded`, the host program keeps its context flags."""
         _start_driver()
-        self.ordinal = _usual_device(context) if ordinal is None else ordinal
+        self.ordinal = _default_device(context) if ordinal is None else ordinal
         if self.ordinal not in range(count := cu.cuDeviceGetCount()):
             raise InputError(
                 f"There is no CUDA device {ordinal!r}; they run from 0 to {count - 1}."
@@ -163,26 +166,27 @@ class Gpu:
         self.bind()
         variant = source, *defines.items()
         if variant not in self._modules:
-            cubin = cached_cubin(source, self.architecture, defines)  # others need not wait for it
+            cubin = cached_cubin(source, self.architecture, defines)  # compiled outside the lock
             with self._lock:
                 if variant not in self._modules:
                     self._modules[variant] = cu.cuModuleLoadData(cubin)
         return Kernel(name, int(cu.cuModuleGetFunction(self._modules[variant], name.encode())))
 
     def used_bytes(self) -> int:
-        """Of the whole device, other programs included."""
+        """Returns the memory in use on the whole device, other programs included."""
         self.bind()
         free, total = cu.cuMemGetInfo()
         return int(total - free)
 
     def require_alive(self) -> None:
-        """For after a failure, which another library may have been the one to report."""
+        """Raises if CUDA has failed beyond recovery, even if another library met the error."""
         with suppress(CudaError):
             self.used_bytes()
         if lost := loss():
             raise UnavailableError(lost)
 
     def grown_bytes(self) -> int:
+        """Returns how much the device's memory use has grown since it was opened."""
         return max(0, self.used_bytes() - self._used_at_start)
 
     def close(self) -> None:

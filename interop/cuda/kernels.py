@@ -39,7 +39,7 @@ def nvrtc_version() -> tuple[int, int]:
 
 
 def _headers(source: Path) -> dict[bytes, bytes]:
-    """Gives common.cuh, the headers beside the source, and those that it includes by a path."""
+    """Returns common.cuh, the headers beside the source, and those that it includes by a path."""
     paths = {path.name: path for path in (_HEADER, *sorted(source.parent.glob("*.cuh")))}
     for name in re.findall(rb'#include "(.+/.+)"', source.read_bytes()):
         paths[name.decode()] = source.parent / name.decode()
@@ -47,7 +47,7 @@ def _headers(source: Path) -> dict[bytes, bytes]:
 
 
 def compile_cubin(source: Path, architecture: int, defines: Defines = NO_DEFINES) -> bytes:
-    """Machine code rather than PTX, which a driver older than NVRTC would refuse."""
+    """Compiles to machine code, since a driver older than NVRTC would refuse its PTX."""
     headers = _headers(source)
     included = len(headers), list(headers.values()), list(headers)
     program = _nvrtc("nvrtcCreateProgram", source.read_bytes(), source.name.encode(), *included)

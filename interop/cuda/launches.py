@@ -1,4 +1,4 @@
-"""Kernel launches that are put together once, and then run as one CUDA graph."""
+"""Builds a list of kernel launches once, and runs it as one CUDA graph."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -13,7 +13,7 @@ from maskscope.interop.system.errors import OwnershipError
 
 @dataclass(frozen=True)
 class Shaped:
-    """A kernel with the size of its blocks."""
+    """A kernel with its block size and dynamic shared memory."""
 
     kernel: Kernel
     threads: int
@@ -46,9 +46,10 @@ class Launch:
 
 
 class LaunchGraph:
-    """Runs its launches in order. It is built, not captured, so no other thread is held up.
+    """A CUDA graph that runs launches in order.
 
-    It belongs to the stream, and so must the memory that it names.
+    It is built rather than captured, so it blocks no other thread. It belongs to the stream, and so
+    must the memory that it uses.
     """
 
     def __init__(self, stream: Stream, launches: Sequence[Launch]) -> None:

@@ -1,4 +1,4 @@
-"""GL objects that CUDA can map, and the pixel buffer that it writes into."""
+"""Registers GL objects with CUDA, including the pixel buffer that CUDA writes into."""
 
 import ctypes
 from collections.abc import Iterator
@@ -17,7 +17,10 @@ def _flags(access: str) -> int:
 
 
 class Registration:
-    """For a `GlObject` to use after its `enter`. Close it before its stream."""
+    """A GL buffer or texture that is registered with CUDA.
+
+    Its owner, a `GlObject`, calls `enter` before each use, and closes it before its stream.
+    """
 
     def __init__(self, stream: Stream, resource: Any) -> None:
         self._stream, self._resource = stream, resource
@@ -35,7 +38,7 @@ class Registration:
 
     @contextmanager
     def mapped(self) -> Iterator[None]:
-        """The stream's work in the block comes after GL's so far, and before GL's next."""
+        """Maps the object. CUDA's work in the block runs between GL's earlier and later work."""
         self._stream.gpu.bind()
         cu.cuGraphicsMapResources(1, self._resource, self._stream.handle)
         try:
@@ -46,7 +49,7 @@ class Registration:
             cu.cuGraphicsUnmapResources(1, self._resource, self._stream.handle)
 
     def memory(self) -> Memory:
-        """Of a mapped buffer, once. It is revoked at the unmap."""
+        """Returns a mapped buffer's memory, valid until the unmap. Call it once per mapping."""
         address, size = ctypes.c_uint64(), ctypes.c_size_t()
         answers = ctypes.byref(address), ctypes.byref(size)
         status = quick.cuGraphicsResourceGetMappedPointer(*answers, int(self._resource))
@@ -55,7 +58,7 @@ class Registration:
         return self._memory
 
     def copy_texture(self, target: DeviceArray) -> None:
-        """Level 0 of a mapped texture."""
+        """Copies level 0 of the mapped texture into `target`."""
         copy, kinds = bindings().CUDA_MEMCPY2D(), bindings().CUmemorytype
         copy.srcMemoryType = kinds.CU_MEMORYTYPE_ARRAY
         copy.dstMemoryType = kinds.CU_MEMORYTYPE_DEVICE
@@ -72,7 +75,7 @@ class Registration:
 
 
 class RegisteredBuffer(GlObject):
-    """At any moment CUDA has it (`mapped`), GL has it (`unpacking`), or neither does.
+    """A pixel buffer that either CUDA (`mapped`) or GL (`unpacking`) may use, but never both.
 
     Close it before its stream.
     """
@@ -81,7 +84,7 @@ class RegisteredBuffer(GlObject):
         super().__init__(context)
         gl = self.enter()
         self.size = size
-        self._holder: str | None = None
+        self._current_use: str | None = None
         self._registration: Registration | None = None
         self._name = int(gl.glGenBuffers(1))
         with ExitStack() as rollback:
@@ -91,30 +94,35 @@ class RegisteredBuffer(GlObject):
             self._registration = Registration.of_buffer(stream, self._name, "WRITE_DISCARD")
             rollback.pop_all()
 
-    def _require_free(self, wish: str) -> None:
-        if self._holder:
-            raise OwnershipError(f"The pixel buffer cannot be {wish} while it is {self._holder}.")
+    def _require_free(self, action: str) -> None:
+        if self._current_use:
+            raise OwnershipError(
+                f"The pixel buffer cannot be {action} while it is {self._current_use}."
+            )
 
     @contextmanager
     def _held(self, how: str) -> Iterator[Any]:
         gl = self.enter()
         self._require_free(how)
-        self._holder = how
+        self._current_use = how
         try:
             yield gl
         finally:
-            self._holder = None
+            self._current_use = None
 
     @contextmanager
     def mapped(self) -> Iterator[Memory]:
-        """The memory holds nothing to begin with, and is revoked when the block ends."""
+        """Yields the buffer's memory, with undefined contents, until the block ends."""
         assert self._registration
         with self._held("mapped"), self._registration.mapped():
             yield self._registration.memory()
 
     @contextmanager
     def unpacking(self) -> Iterator[None]:
-        """Texture uploads in the block read from the buffer. Left bound, it would break ImGui's."""
+        """Binds the buffer as the source of the texture uploads in the block.
+
+        It is unbound afterwards, since it would break ImGui's uploads.
+        """
         with self._held("bound in GL") as gl:
             gl.glBindBuffer(gl.GL_PIXEL_UNPACK_BUFFER, self._name)
             try:

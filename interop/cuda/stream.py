@@ -1,4 +1,4 @@
-"""A CUDA stream with its launches, copies, events and timing."""
+"""Wraps a CUDA stream with its launches, copies, events and timing."""
 
 import ctypes
 import struct
@@ -16,10 +16,10 @@ from maskscope.interop.system.errors import CudaError, OwnershipError, Unavailab
 
 BLOCK = (32, 8)
 _MAX_GRID = (2**31 - 1, 65535)
-_SMALL_UPLOAD = 1 << 16  # the driver takes these along with the call
+_SMALL_UPLOAD = 1 << 16  # the driver copies this many bytes without waiting
 _ROWS = struct.Struct("16Q")  # CUDA_MEMCPY2D
 _ON_DEVICE = 2
-_URGENT = -1  # lower is sooner
+_URGENT = -1  # a lower number is a higher priority
 
 Argument = DeviceArray | int | float  # an int arrives as `i64`, a float as `float`
 
@@ -52,7 +52,7 @@ class Event:
             cu.cuEventSynchronize(self.handle)
 
     def milliseconds_since(self, other: "Event") -> float:
-        """Both are timed, and have passed."""
+        """Returns the time since `other`. Both events must be timed, and must have passed."""
         answer = ctypes.c_float()
         status = quick.cuEventElapsedTime(ctypes.byref(answer), other.handle, self.handle)
         check("cuEventElapsedTime", status)
@@ -91,29 +91,34 @@ def _layout(kinds: tuple[type, ...]) -> struct.Struct:
 
 
 class Arguments:
-    """A kernel's arguments as the driver reads them. The bindings' own packing is slow."""
+    """Packs a kernel's arguments for the driver, since the bindings' own packing is slow."""
 
-    _MOST = 64
+    _MAX_COUNT = 64
 
     def __init__(self) -> None:
-        self._values = (ctypes.c_int64 * self._MOST)()
+        self._values = (ctypes.c_int64 * self._MAX_COUNT)()
         first = ctypes.addressof(self._values)
-        self._pointers = (ctypes.c_void_p * self._MOST)(*range(first, first + 8 * self._MOST, 8))
+        self._pointers = (ctypes.c_void_p * self._MAX_COUNT)(
+            *range(first, first + 8 * self._MAX_COUNT, 8)
+        )
 
     def pack(self, arguments: Sequence[Argument]) -> int:
-        """The address holds until the next call."""
+        """Returns the address of the packed arguments, which is valid until the next call."""
         values = [a.address if type(a) is DeviceArray else a for a in arguments]
         _layout(tuple(map(type, arguments))).pack_into(self._values, 0, *values)
         return ctypes.addressof(self._pointers)
 
 
 class Stream:
-    """Used by one thread at a time. Closing it finishes its work, then frees all made for it."""
+    """A CUDA stream, used by one thread at a time.
+
+    Closing it waits for its work, then frees everything that was created for it.
+    """
 
     def __init__(
         self, gpu: Gpu, meter: Meter, *, urgent: bool = False, follows_default: bool = False
     ) -> None:
-        """One that `follows_default` takes turns with the default stream, in the order of calls."""
+        """Creates the stream. With `follows_default`, it synchronises with the default stream."""
         gpu.bind()
         self.gpu = gpu
         self.meter = meter
@@ -127,7 +132,7 @@ class Stream:
         self.origin = self._find_origin() if meter.is_tracing else None
 
     def _find_origin(self) -> tuple[Event, float]:
-        """An event with its moment on the meter's clock."""
+        """Records an event, and returns it with its time on the meter's clock."""
         event = Event(self, timed=True)
         self.record(event)
         while not event.passed():  # waiting would add the time to wake up
@@ -153,7 +158,7 @@ class Stream:
         *arguments: Argument,
         shared_bytes: int = 0,
     ) -> None:
-        """Covers `threads_xy` with blocks."""
+        """Launches a kernel with enough blocks to cover `threads_xy`."""
         across, down = -(-threads_xy[0] // BLOCK[0]), -(-threads_xy[1] // BLOCK[1])
         if not (0 < across <= _MAX_GRID[0] and 0 < down <= _MAX_GRID[1]):
             raise ValueError(f"{kernel.name} cannot be launched on {threads_xy} threads.")
@@ -164,7 +169,7 @@ class Stream:
             check(f"The launch of {kernel.name}", status)
 
     def copy(self, target: DeviceArray, source: DeviceArray) -> None:
-        _require_alike(target, source.nbytes, source.packed)
+        _require_same_size(target, source.nbytes, source.packed)
         copy = target.address, source.address, source.nbytes, self.handle
         check("cuMemcpyDtoDAsync", quick.cuMemcpyDtoDAsync(*copy))
 
@@ -180,8 +185,8 @@ class Stream:
     def upload(
         self, target: DeviceArray, source: HostArray, traffic: Traffic | None = Traffic.TO_DEVICE
     ) -> None:
-        """A pinned `source` must stay unchanged until the stream has passed this point."""
-        _require_alike(target, source.nbytes, source.flags.c_contiguous)
+        """Copies to the device. A pinned `source` must not change until the copy has run."""
+        _require_same_size(target, source.nbytes, source.flags.c_contiguous)
         copy = target.address, source.ctypes.data, source.nbytes, self.handle
         if source.nbytes <= _SMALL_UPLOAD:
             check("cuMemcpyHtoDAsync", quick.cuMemcpyHtoDAsync(*copy))
@@ -193,8 +198,8 @@ class Stream:
     def download(
         self, target: HostArray, source: DeviceArray, traffic: Traffic, is_pinned: bool = False
     ) -> None:
-        """Into memory that is not pinned, it waits for the stream."""
-        _require_alike(source, target.nbytes, target.flags.c_contiguous)
+        """Copies to the host. If `target` is not pinned, the call waits for the stream."""
+        _require_same_size(source, target.nbytes, target.flags.c_contiguous)
         copy = target.ctypes.data, source.address, source.nbytes, self.handle
         if is_pinned:
             check("cuMemcpyDtoHAsync", quick.cuMemcpyDtoHAsync(*copy))
@@ -210,11 +215,11 @@ class Stream:
         check("cuEventRecord", quick.cuEventRecord(event.handle, self.handle))
 
     def wait_for(self, event: Event) -> None:
-        """Holds back the stream, not the caller."""
+        """Makes the stream wait for `event`, without blocking the caller."""
         check("cuStreamWaitEvent", quick.cuStreamWaitEvent(self.handle, event.handle, 0))
 
     def abandon_capture(self) -> None:
-        """A run that fails during graph capture leaves the stream capturing, and so unusable."""
+        """Ends a graph capture that a failed run left open, which makes the stream unusable."""
         if int(cu.cuStreamIsCapturing(self.handle)):
             with suppress(CudaError):  # ending a spoilt capture reports that it was spoilt
                 cu.cuGraphDestroy(cu.cuStreamEndCapture(self.handle))
@@ -235,14 +240,14 @@ class Stream:
 
 
 class LazyStream:
-    """Made on first need, since work on the host must go on even where CUDA does not."""
+    """Creates a stream on first use, so that work on the host runs even where CUDA does not."""
 
     def __init__(self, gpu: Gpu | None, meter: Meter) -> None:
         self._gpu, self._meter = gpu, meter
         self._stream: Stream | None = None
 
     def get(self) -> Stream:
-        """With its GPU bound."""
+        """Binds the GPU to this thread, and returns the stream."""
         if self._gpu is None:
             raise UnavailableError("CUDA does not work here, so its arrays cannot be used.")
         self._gpu.bind()
@@ -254,6 +259,6 @@ class LazyStream:
             self._stream.close()
 
 
-def _require_alike(array: DeviceArray, other_bytes: int, other_packed: bool) -> None:
+def _require_same_size(array: DeviceArray, other_bytes: int, other_packed: bool) -> None:
     if array.nbytes != other_bytes or not (array.packed and other_packed):
         raise ValueError("A copy needs two packed arrays of one size.")

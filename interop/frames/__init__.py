@@ -1,1 +1,1 @@
-"""Pictures and results, which the other folders exchange, and colour conversion."""
+"""Defines the pictures and results that the other folders share, and converts colour."""

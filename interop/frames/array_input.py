@@ -1,4 +1,4 @@
-"""A caller's arrays as the source of pictures."""
+"""Makes pictures from a caller's arrays."""
 
 from contextlib import ExitStack
 from functools import partial
@@ -50,7 +50,7 @@ class _OnDevice:
 
 
 class ArrayInput:
-    """Belongs to one thread. Each picture is a copy, so the caller may reuse its array."""
+    """Copies arrays into pictures, so the caller may reuse them. It belongs to one thread."""
 
     def __init__(self, gpu: Gpu | None, meter: Meter) -> None:
         self._gpu, self._meter = gpu, meter
@@ -69,7 +69,7 @@ class ArrayInput:
             device = self._on_device()
             with device.borrower.borrowed(frame) as pixels:
                 plane = device.copy_of(_as_hwc(pixels))
-        elif is_for_cuda:  # a kernel adds the fourth channel far sooner than NumPy does
+        elif is_for_cuda:  # a kernel adds the fourth channel far faster than NumPy does
             device = self._on_device()
             plane = device.copy_of(*device.uploader.send([_as_hwc(dlpack.on_host(frame))]))
         else:

@@ -1,11 +1,11 @@
-"""What a picture's samples mean."""
+"""Describes a picture's colour space: matrix, range, transfer function and primaries."""
 
 from dataclasses import dataclass
 from enum import Enum
 
 
 class Matrix(Enum):
-    """The shares of red and blue in luma."""
+    """A YUV matrix, given as the weights of red and blue in luma."""
 
     BT601 = (0.299, 0.114)
     BT709 = (0.2126, 0.0722)
@@ -29,7 +29,7 @@ class Transfer(Enum):
 
 @dataclass(frozen=True)
 class Colour:
-    """How Y, U and V samples become RGB."""
+    """Describes how Y, U and V samples convert to RGB."""
 
     matrix: Matrix = Matrix.BT709
     full_range: bool = False
@@ -39,5 +39,5 @@ class Colour:
 
     @property
     def suits_screen(self) -> bool:
-        """Its RGB can be shown as it is."""
+        """Whether the RGB can be shown without tone mapping or gamut conversion."""
         return self.transfer is Transfer.SDR and self.primaries is Primaries.BT709

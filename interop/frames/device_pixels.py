@@ -1,4 +1,4 @@
-"""Pictures that lie in GPU memory, and the pool that holds that memory."""
+"""Stores pictures in a pool of GPU memory."""
 
 import threading
 import weakref
@@ -25,11 +25,11 @@ class _Block:
 
 @dataclass(frozen=True)
 class SemiPlanar:
-    """NV12 or P010 as one array: the rows of Y, then half as many of U and V in turn."""
+    """The layout of NV12 or P010: the rows of Y, then half as many of interleaved U and V."""
 
     width: int
     height: int
-    shift: int  # by which the samples lie too high
+    shift: int  # how many bits the samples are shifted left
 
     def on_device(self, array: DeviceArray) -> list[DeviceArray]:
         chroma, size = array[self.height :], array.dtype.itemsize
@@ -45,7 +45,10 @@ class SemiPlanar:
 
 
 class DevicePixels:
-    """RGBA, or else YUV in a `layout`. Any thread may read them, also after their pool closed."""
+    """A picture's pixels on the GPU: RGBA, or YUV if there is a `layout`.
+
+    Any thread may read them, even after their pool has closed.
+    """
 
     def __init__(
         self, pool: "PixelPool", block: _Block, array: DeviceArray, layout: SemiPlanar | None
@@ -57,7 +60,7 @@ class DevicePixels:
 
     @contextmanager
     def read_on(self, stream: Stream) -> Iterator[list[DeviceArray] | None]:
-        """The planes, for work on `stream` in the block. None if it cannot reach them."""
+        """Yields the planes for work on `stream`, or None if that stream cannot reach them."""
         with self._pool.lock:
             if self._pool.is_closed or stream.gpu.ordinal != self._pool.stream.gpu.ordinal:
                 self.on_host()
@@ -71,7 +74,7 @@ class DevicePixels:
                 stream.record(self._block.used)
 
     def on_host(self) -> list[HostArray]:
-        """Downloads the planes once."""
+        """Returns the planes on the host, and downloads them on the first call."""
         with self._pool.lock:
             if self._host is None:
                 stream, pixels = self._pool.stream, np.empty(self._array.shape, self.dtype)
@@ -83,9 +86,10 @@ class DevicePixels:
 
 
 class PixelPool:
-    """A prompt keeps its picture for any length of time, so a block is free once nobody holds it.
+    """A pool of GPU memory for pictures.
 
-    `stream` is used under `lock` only.
+    A block is reused only once nothing refers to its pixels, since a prompt may keep its picture
+    indefinitely. Use `stream` only under `lock`.
     """
 
     def __init__(self, gpu: Gpu, meter: Meter, follows_default: bool = False) -> None:
@@ -101,7 +105,7 @@ class PixelPool:
         fill: Callable[[DeviceArray], None],
         layout: SemiPlanar | None = None,
     ) -> DevicePixels:
-        """`fill` writes the array on `stream`."""
+        """Returns new pixels in a free block. `fill` must write the array on `stream`."""
         with self.lock:
             self.stream.gpu.bind()
             block = next((block for block in self._blocks if block.holder() is None), None)
@@ -116,7 +120,7 @@ class PixelPool:
             return pixels
 
     def close(self) -> None:
-        """Pixels that are still held move to the host."""
+        """Frees the pool, after moving the pixels that are still in use to the host."""
         with self.lock:
             if self.is_closed:
                 return

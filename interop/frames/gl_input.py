@@ -1,4 +1,4 @@
-"""A GL texture or buffer as the source of pictures: straight to CUDA, or through the host."""
+"""Makes pictures from a GL texture or buffer, either directly in CUDA or through the host."""
 
 import ctypes
 import math
@@ -29,10 +29,11 @@ _ELEMENTS = {1: "GL_UNSIGNED_BYTE", 2: "GL_HALF_FLOAT", 4: "GL_FLOAT"}
 
 
 class GlInput(GlObject):
-    """With a `gpu`, no pixel touches the host. Alpha is ignored, and GL's state is left as it was.
+    """Copies a GL image into pictures. With a `gpu`, no pixel passes through the host.
 
-    `flip` is for a first row at the bottom, as GL draws it. The image keeps its storage until
-    this is closed: change its pixels by drawing, glTexSubImage2D or glBufferSubData.
+    Alpha is ignored, and GL's state is preserved. Set `flip` if the first row is at the bottom, as
+    GL draws it. The image must keep its storage until this is closed: change its pixels by drawing,
+    glTexSubImage2D or glBufferSubData.
     """
 
     def __init__(
@@ -79,7 +80,7 @@ class GlInput(GlObject):
             self._pool.stream.meter = meter
 
     def picture(self, index: int = 0, timestamp: float = 0.0) -> Picture:
-        """A copy of what the image holds once GL's work so far is done."""
+        """Returns a copy of the image, taken after all GL work issued so far."""
         gl = self.enter()
         if layout_of(gl, self._image) != (self._shape, self._dtype):
             raise InputError("The GL image has changed its size or format; open it as a new input.")

@@ -1,4 +1,4 @@
-"""A frame as its source delivers it: planes, colour, orientation and time."""
+"""Defines a frame as its source delivers it: planes, colour, orientation and time."""
 
 from dataclasses import dataclass
 from fractions import Fraction
@@ -16,7 +16,7 @@ SQUARE = Fraction(1)
 
 @dataclass(frozen=True)
 class Orientation:
-    """What makes a stored picture upright: first the transpose, then the flips."""
+    """The transform that makes a stored picture upright: first the transpose, then the flips."""
 
     transpose: bool = False
     flip_x: bool = False
@@ -25,11 +25,11 @@ class Orientation:
 
 @dataclass(frozen=True)
 class Picture:
-    """Never changed once made, so any thread may read it.
+    """One frame of a source. It is immutable, so any thread may read it.
 
-    `planes` is Y, U and V (chroma at full or half size on each axis) with a `colour`,
-    or one opaque H×W×4 RGBA plane without. That plane may be float32 too, with 1 for white and no
-    bounds, and is then upright and has square pixels. On the GPU one `DevicePixels` holds them all.
+    `planes` is Y, U and V (chroma at full or half size on each axis) with a `colour`, or one opaque
+    H×W×4 RGBA plane without. That plane may also be unbounded float32, with 1 for white; it is then
+    upright and has square pixels. On the GPU, one `DevicePixels` holds all the planes.
     """
 
     planes: tuple[HostArray | DevicePixels, ...]
@@ -38,7 +38,7 @@ class Picture:
     sample_aspect: Fraction = SQUARE
     timestamp: float = 0.0  # seconds after the source's first frame
     index: int = 0
-    stem: str | None = None  # of its own file, if it has one
+    stem: str | None = None  # the name of its own file without the suffix, if it has one
     is_stand_in: bool = False  # a neighbour, shown in place of a frame that cannot be decoded
 
     def __post_init__(self) -> None:
@@ -67,7 +67,7 @@ class Picture:
 
     @cached_property
     def size(self) -> tuple[int, int]:
-        """Width and height, upright and in square pixels."""
+        """The width and height when upright and in square pixels."""
         width, height = self.square_width, self.stored_size[1]
         return (height, width) if self.orientation.transpose else (width, height)
 

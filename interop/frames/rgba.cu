@@ -1,11 +1,11 @@
-// A picture's planes to upright RGBA: the twin of to_rgba() in rgba.py.
+// Converts a picture's planes to upright RGBA. It must match to_rgba() in rgba.py.
 #include "common.cuh"
 
 constexpr int TOP = 4095;
 
 __device__ inline float clamped(float x, float top) { return fminf(fmaxf(x, 0.0f), top); }
 
-// Tables and for_screen() in tones.py.
+// Mirrors Tables and for_screen() in tone_mapping.py.
 struct Tones {
     float light[TOP + 1], system_gain[TOP + 1], tone_gain[TOP + 1], level[TOP + 1], weights[4][3];
 
@@ -25,7 +25,7 @@ struct Planes {
     int sample_bytes;  // 1 or 2 for YUV; 4 or 16 when `first` is RGBA
     int width, height, chroma_width, chroma_height;
     int pitch, chroma_pitch, chroma_step, shift;  // the strides are in bytes
-    const Tones* tones;  // null where the colour suits the screen
+    const Tones* tones;  // null if no tone mapping is needed
     float top, luma_gain, luma_offset, chroma_zero, red_v, green_u, green_v, blue_u;
 
     __device__ float sample(const u8* plane, int at) const {

@@ -1,4 +1,4 @@
-"""The one conversion of a `Picture` to upright RGBA. Host and kernel give the same bytes."""
+"""Converts a `Picture` to upright RGBA. The host and the kernel give the same bytes."""
 
 from contextlib import nullcontext
 from functools import cache
@@ -54,8 +54,8 @@ def _coefficients(colour: Colour) -> _Coefficients:
     )
 
 
-def _enlarged(chroma: HostArray, rows: HostArray, size: tuple[int, int]) -> HostArray:
-    """Bilinear, with MPEG's siting: on even columns, and between rows."""
+def _upsample_chroma(chroma: HostArray, rows: HostArray, size: tuple[int, int]) -> HostArray:
+    """Upsamples chroma bilinearly, with MPEG's siting: on even columns, and between rows."""
     width, height = size
     if len(chroma) == height:
         tall = chroma[rows] * np.float32(4)
@@ -80,8 +80,8 @@ def _from_yuv(picture: Picture, colour: Colour) -> HostArray:
     for top in range(0, height, step):
         rows = np.arange(top, min(top + step, height))
         luma = y_plane[top : top + step] * np.float32(c.luma_gain) + c.luma_offset
-        u = _enlarged(u_plane, rows, size) - c.chroma_zero
-        v = _enlarged(v_plane, rows, size) - c.chroma_zero
+        u = _upsample_chroma(u_plane, rows, size) - c.chroma_zero
+        v = _upsample_chroma(v_plane, rows, size) - c.chroma_zero
         rgb = [v * c.red_v, u * c.green_u + v * c.green_v, u * c.blue_u]
         for tint in rgb:
             tint += luma
@@ -103,15 +103,18 @@ def to_rgba(picture: Picture) -> HostArray:
         t = taps(rgba.shape[1], picture.square_width)
         mixed = rgba[:, t.low] * t.low_weight[:, None] + rgba[:, t.high] * t.high_weight[:, None]
         rgba = (mixed + 0.5).astype(np.uint8)
-    turn = picture.orientation
+    orientation = picture.orientation
     pixels = np.ascontiguousarray(rgba).view(np.uint32)[..., 0]
-    pixels = pixels.T if turn.transpose else pixels
-    pixels = pixels[:: -1 if turn.flip_y else 1, :: -1 if turn.flip_x else 1]
+    pixels = pixels.T if orientation.transpose else pixels
+    pixels = pixels[:: -1 if orientation.flip_y else 1, :: -1 if orientation.flip_x else 1]
     return np.ascontiguousarray(pixels).view(np.uint8).reshape(*pixels.shape, 4)
 
 
 def for_model(picture: Picture, rgba: HostArray | None = None) -> HostArray:
-    """Floats as they are, since the screen's bytes are clamped. `rgba` saves converting again."""
+    """Returns the model's input pixels: unclamped floats if the picture has them, or else RGBA.
+
+    Pass `rgba` if the picture has been converted already.
+    """
     if picture.is_float:
         return picture.host_planes[0]
     return to_rgba(picture) if rgba is None else rgba
@@ -129,8 +132,8 @@ class DeviceConverter:
         self._kernel = stream.gpu.kernel(_KERNELS, "to_rgba")
 
     def convert(self, picture: Picture, rgba: DeviceArray) -> DeviceArray:
-        """Gives what `for_model` would, which holds until the next call."""
-        plane, stream, turn = picture.planes[0], self._stream, picture.orientation
+        """Fills `rgba`, and returns what `for_model` would, valid until the next call."""
+        plane, stream, orientation = picture.planes[0], self._stream, picture.orientation
         colour = picture.colour or Colour()
         tables = 0 if colour.suits_screen else self._tables_for(colour)
         layout = plane.layout if isinstance(plane, DevicePixels) else None
@@ -146,7 +149,7 @@ class DeviceConverter:
                     *(rgba, *picture.size, first, u, v, first.strides[1]),
                     *(*picture.stored_size, u.shape[1], u.shape[0]),
                     *(first.strides[0], *u.strides[:2], shift),
-                    *(turn.transpose, turn.flip_x, turn.flip_y),
+                    *(orientation.transpose, orientation.flip_x, orientation.flip_y),
                     *(tables, *_coefficients(colour)),
                 )
                 if not picture.is_float:

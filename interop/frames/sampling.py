@@ -1,4 +1,4 @@
-"""Half-pixel sampling positions, exact so that host and kernels agree, and where layers lie."""
+"""Places layers on pictures, and computes exact sampling positions so host and kernels agree."""
 
 from typing import NamedTuple
 
@@ -10,6 +10,8 @@ MAX_SIDE = 16384
 
 
 class Taps(NamedTuple):
+    """The two source indices and their weights for each output sample along one axis."""
+
     low: NDArray[np.intp]
     high: NDArray[np.intp]
     low_weight: NDArray[np.float32]
@@ -22,7 +24,7 @@ class Taps(NamedTuple):
 
 
 def _taps_at(position: NDArray[np.intp], span: int, samples: int) -> Taps:
-    """`position` counts in parts of a sample, `span` to each."""
+    """Returns the taps at each `position`, which is in units of 1/`span` of a sample."""
     low, rest = np.divmod(position.clip(0, (samples - 1) * span), span)
     weight = rest.astype(np.float32) / np.float32(span)
     # An exact hit takes half of one sample twice: a zero weight would turn infinity into NaN.
@@ -31,7 +33,11 @@ def _taps_at(position: NDArray[np.intp], span: int, samples: int) -> Taps:
 
 
 class Span(NamedTuple):
-    """Along one axis: `length` pixels of a picture became `content` of a model's `whole` input."""
+    """Maps a picture to a model's input along one axis.
+
+    The `length` pixels from `start` become `content` pixels from `offset`, in an input of `whole`
+    pixels.
+    """
 
     start: int
     length: int
@@ -44,12 +50,12 @@ class Span(NamedTuple):
         return slice(self.start, self.start + self.length)
 
     def cells(self, count: int) -> slice:
-        """Those of a layer's `count` that are not all padding."""
+        """Returns the slice of a layer's `count` cells that are not entirely padding."""
         end = -(-(self.offset + self.content) * count // self.whole)
         return slice(self.offset * count // self.whole, end)
 
     def taps(self, count: int, nearest: bool = False) -> Taps:
-        """For each of its pixels, in a layer of `count` cells that covers the whole input."""
+        """Returns each pixel's taps into a layer of `count` cells that covers the whole input."""
         span = 2 * self.length * self.whole
         centre = (2 * np.arange(self.length) + 1) * self.content + 2 * self.offset * self.length
         centre *= count
@@ -57,7 +63,7 @@ class Span(NamedTuple):
 
 
 class Placement(NamedTuple):
-    """Where a layer lies on its picture."""
+    """Describes where a layer lies on its picture."""
 
     x: Span
     y: Span
@@ -71,5 +77,5 @@ class Placement(NamedTuple):
 
 
 def taps(source_size: int, target_size: int) -> Taps:
-    """The two source samples behind each target sample, and their weights."""
+    """Returns the two source samples for each target sample, and their weights."""
     return Span(0, target_size).taps(source_size)

@@ -1,4 +1,4 @@
-"""HDR and wide-gamut RGB to the screen's: BT.709 primaries, standard range.
+"""Maps HDR and wide-gamut RGB to the screen's BT.709 primaries and standard range.
 
 Every curve is a table, so that the kernel in rgba.cu gives the same bytes as `for_screen`.
 """
@@ -23,12 +23,12 @@ _HLG_A, _HLG_B, _HLG_C, _HLG_GAMMA = 0.17883277, 0.28466892, 0.55991073, 1.2
 
 
 class Tables(NamedTuple):
-    """Light runs from 0 to 1, and is looked up by its square root."""
+    """The lookup tables for tone mapping. Light runs from 0 to 1, indexed by its square root."""
 
-    light: HostArray  # of a coded value
-    system_gain: HostArray  # of luminance: HLG codes the scene's light, not the display's
-    tone_gain: HostArray  # of the largest channel, so that hue stays
-    level: HostArray  # of light on the screen
+    light: HostArray  # indexed by a coded value
+    system_gain: HostArray  # indexed by luminance: HLG codes the scene's light, not the display's
+    tone_gain: HostArray  # indexed by the largest channel, which preserves hue
+    level: HostArray  # indexed by light on the screen
     weights: HostArray  # 4×3: luminance, then the screen's red, green and blue
 
 
@@ -39,7 +39,7 @@ def _pq_to_nits(coded: HostArray) -> HostArray:
 
 
 def _rolled_off(nits: HostArray) -> HostArray:
-    """Reinhard's curve, from 0 to 1: shadows stay, and the peak becomes white.
+    """Applies Reinhard's curve, from 0 to 1: shadows are kept, and the peak becomes white.
 
     Phones put much of a scene above reference white, which BT.2390's late knee would bleach.
     """
@@ -85,7 +85,7 @@ def _mixed(weights: HostArray, rgb: Sequence[HostArray]) -> HostArray:
 
 
 def for_screen(coded: Sequence[HostArray], t: Tables) -> list[HostArray]:
-    """Red, green and blue from 0 to `TOP` become levels from 0 to 255."""
+    """Maps red, green and blue from 0 to `TOP` to screen levels from 0 to 255."""
     rgb = [t.light.take(channel.astype(np.intp)) for channel in coded]
     gain = _look_up(t.system_gain, _mixed(t.weights[0], rgb))
     gain *= _look_up(t.tone_gain, gain * np.maximum(np.maximum(rgb[0], rgb[1]), rgb[2]))

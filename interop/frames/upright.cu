@@ -1,4 +1,4 @@
-// A caller's pixels to an upright, opaque RGBA plane: the twin of upright() in upright.py.
+// Copies a caller's pixels to an upright, opaque RGBA plane. It must match upright() in upright.py.
 #include "common.cuh"
 
 // Bytes stay bytes. Both kinds of float become float32. Steps are in bytes.

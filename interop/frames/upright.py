@@ -1,4 +1,4 @@
-"""A caller's pixels, in any order in memory, as the opaque RGBA plane of a `Picture`."""
+"""Converts a caller's pixels, in any memory layout, to the opaque RGBA plane of a `Picture`."""
 
 from pathlib import Path
 
@@ -28,12 +28,12 @@ def upright(pixels_hwc: HostArray, flip: bool = False, bgr: bool = False) -> Hos
 
 class DeviceUpright:
     def __init__(self, stream: Stream, flip: bool = False, bgr: bool = False) -> None:
-        self._stream, self._turn = stream, (flip, bgr)
+        self._stream, self._options = stream, (flip, bgr)
         self._kernel = stream.gpu.kernel(_KERNELS, "upright")
 
     def fill(self, plane: DeviceArray, pixels_hwc: DeviceArray) -> None:
         height, width, _ = pixels_hwc.shape
         source: tuple[Argument, ...] = pixels_hwc, *pixels_hwc.strides, pixels_hwc.dtype.itemsize
         self._stream.launch(
-            self._kernel, (width, height), plane, width, height, *source, *self._turn
+            self._kernel, (width, height), plane, width, height, *source, *self._options
         )

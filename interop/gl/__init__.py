@@ -1,1 +1,1 @@
-"""OpenGL contexts, each with one owner thread."""
+"""Manages OpenGL contexts, each of which has one owner thread."""

@@ -1,4 +1,4 @@
-"""The GL context of a program that uses maskscope as a library, and leaving its state as it was."""
+"""Uses the GL context of a program that embeds maskscope, and preserves that context's state."""
 
 import ctypes
 import os
@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from typing import Any
 
-from maskscope.interop.gl.context import GlContext, reuse_program
+from maskscope.interop.gl.context import GlContext, restore_program
 from maskscope.interop.system.errors import OwnershipError, UnavailableError
 
 _GETTERS = {
@@ -20,22 +20,22 @@ _GETTERS = {
     "darwin": (("/System/Library/Frameworks/OpenGL.framework/OpenGL", "CGLGetCurrentContext"),),
 }
 _TEXTURE_UNITS = 9  # as many as a shader of ours has samplers
-_SWITCHES = (
+_CAPABILITIES = (
     *("GL_CULL_FACE", "GL_DEPTH_TEST", "GL_STENCIL_TEST", "GL_SCISSOR_TEST", "GL_COLOR_LOGIC_OP"),
     *("GL_RASTERIZER_DISCARD", "GL_FRAMEBUFFER_SRGB", "GL_POLYGON_SMOOTH"),
     *(f"GL_CLIP_DISTANCE{n}" for n in range(8)),
 )
 _STORAGE = tuple(
-    f"GL_{way}_{name}"
-    for way in ("PACK", "UNPACK")
+    f"GL_{direction}_{name}"
+    for direction in ("PACK", "UNPACK")
     for name in ("ALIGNMENT", "ROW_LENGTH", "SKIP_ROWS", "SKIP_PIXELS", "SWAP_BYTES")
 )
-_MOST_ERROR_FLAGS = 8
+_MAX_ERROR_FLAGS = 8
 
 
 @cache
 def _getter(library: str, name: str) -> Callable[[], int | None]:
-    """Raises if the program has not loaded the library, which then has no context."""
+    """Returns a library's function for the current context. Raises if the library is not loaded."""
     function = getattr(ctypes.CDLL(library, getattr(os, "RTLD_NOLOAD", 0)), name)
     function.restype = ctypes.c_void_p
     return function  # type: ignore[no-any-return]
@@ -50,12 +50,12 @@ def current_handle() -> int | None:
 
 
 def _rebind_texture(gl: Any, name: int) -> None:
-    """The program may have had one of ours bound, which has just been deleted."""
+    """Rebinds the program's texture, or 0 if it was one of ours that has since been deleted."""
     gl.glBindTexture(gl.GL_TEXTURE_2D, name if name and gl.glIsTexture(name) else 0)
 
 
 class BorrowedContext(GlContext):
-    """The one that is current. Its program makes it current and destroys it; we only check."""
+    """The host program's current context. The program makes it current and destroys it."""
 
     def __init__(self) -> None:
         self._handle = current_handle()
@@ -63,24 +63,24 @@ class BorrowedContext(GlContext):
             raise UnavailableError("No OpenGL context is current; make yours current first.")
         super().__init__()
         self._answer = (ctypes.c_int64 * 4)()
-        self._is_visiting = False
+        self._is_in_use = False
 
     def require_version(self) -> None:
         gl = self.enter()
-        self._drop_errors(gl)
+        self._clear_errors(gl)
         version = gl.glGetString(gl.GL_VERSION).decode()
         if not version[0].isdigit() or version[:3] < "3.3":
             raise UnavailableError(f"maskscope needs desktop OpenGL 3.3, and this is {version}.")
 
     def _activate(self) -> None:
-        if not self._is_visiting and current_handle() != self._handle:
+        if not self._is_in_use and current_handle() != self._handle:
             raise OwnershipError(
                 "The OpenGL context that this was made in is not current; make it current first, "
                 "and close this before you destroy it."
             )
 
     def _make_current(self) -> None:
-        """Its program does."""
+        """Does nothing, since the host program manages the context."""
 
     _release = _destroy = _make_current
 
@@ -88,9 +88,9 @@ class BorrowedContext(GlContext):
         raise UnavailableError("The library makes no OpenGL context of its own.")
 
     @staticmethod
-    def _drop_errors(gl: Any) -> None:
-        """Or PyOpenGL would blame our next call for one of the program's."""
-        for _ in range(_MOST_ERROR_FLAGS):
+    def _clear_errors(gl: Any) -> None:
+        """Clears the program's pending GL errors, which PyOpenGL would blame on our next call."""
+        for _ in range(_MAX_ERROR_FLAGS):
             if not gl.glGetError():
                 return
 
@@ -101,17 +101,17 @@ class BorrowedContext(GlContext):
 
     @contextmanager
     def visit(self) -> Iterator[Any]:
-        """In the block GL is as our drawing expects it, and afterwards as the program left it."""
+        """Sets the GL state that our drawing expects, and restores the program's afterwards."""
         gl = self.enter()
-        self._drop_errors(gl)
+        self._clear_errors(gl)
         with ExitStack() as undo:
-            self._is_visiting = True
-            undo.callback(setattr, self, "_is_visiting", False)
-            self._set_bindings_aside(gl, undo)
-            self._set_switches_aside(gl, undo)
+            self._is_in_use = True
+            undo.callback(setattr, self, "_is_in_use", False)
+            self._save_bindings(gl, undo)
+            self._save_settings(gl, undo)
             yield gl
 
-    def _set_bindings_aside(self, gl: Any, undo: ExitStack) -> None:
+    def _save_bindings(self, gl: Any, undo: ExitStack) -> None:
         get = self._get
         undo.callback(gl.glActiveTexture, *get("GL_ACTIVE_TEXTURE"))
         for unit in range(_TEXTURE_UNITS):
@@ -126,16 +126,16 @@ class BorrowedContext(GlContext):
             gl.glBindBuffer(getattr(gl, name), 0)
         for name in ("GL_DRAW_FRAMEBUFFER", "GL_READ_FRAMEBUFFER"):
             undo.callback(gl.glBindFramebuffer, getattr(gl, name), *get(f"{name}_BINDING"))
-        undo.callback(reuse_program, gl, *get("GL_CURRENT_PROGRAM"))
+        undo.callback(restore_program, gl, *get("GL_CURRENT_PROGRAM"))
         undo.callback(gl.glBindVertexArray, *get("GL_VERTEX_ARRAY_BINDING"))
         undo.callback(gl.glViewport, *get("GL_VIEWPORT", 4))
 
-    def _set_switches_aside(self, gl: Any, undo: ExitStack) -> None:
+    def _save_settings(self, gl: Any, undo: ExitStack) -> None:
         get = self._get
         for name in _STORAGE:
             undo.callback(gl.glPixelStorei, getattr(gl, name), *get(name))
             gl.glPixelStorei(getattr(gl, name), 4 * name.endswith("ALIGNMENT"))
-        for name in _SWITCHES:
+        for name in _CAPABILITIES:
             if get(name)[0]:
                 undo.callback(gl.glEnable, getattr(gl, name))
                 gl.glDisable(getattr(gl, name))
@@ -151,7 +151,7 @@ class BorrowedContext(GlContext):
 
     @contextmanager
     def blending(self) -> Iterator[None]:
-        """Of straight alpha, within a `visit`."""
+        """Enables straight-alpha blending in the block. Use it within `visit`."""
         gl, parts = self.enter(), ("RGB", "ALPHA")
         factors = [self._get(f"GL_BLEND_{end}_{p}")[0] for p in parts for end in ("SRC", "DST")]
         equations = [self._get(f"GL_BLEND_EQUATION_{part}")[0] for part in parts]

@@ -1,4 +1,4 @@
-"""GL contexts and objects that know their owner thread."""
+"""Defines GL contexts and objects that check their owner thread."""
 
 import ctypes
 import sys
@@ -40,10 +40,10 @@ _thread = threading.local()
 
 
 class _Functions:
-    """PyOpenGL's, but for some of every frame's calls: its wrappers are slow.
+    """Provides PyOpenGL's functions, but bypasses its slow wrappers for some per-frame calls.
 
-    A few take plain pointers. Those that only set state keep the GIL, as in `driver.quick`; an
-    error of theirs is raised by the next call that PyOpenGL checks.
+    A few take plain pointers. Those that only set state keep the GIL, as in `driver.quick`; their
+    errors are raised by the next call that PyOpenGL checks.
     """
 
     def __init__(self) -> None:
@@ -62,7 +62,7 @@ class _Functions:
 
 
 def _address_of(name: str) -> int | None:
-    """Elsewhere an address may depend on the context."""
+    """Returns a GL function's address on Linux only, since elsewhere it may vary by context."""
     if sys.platform != "linux":
         return None
     found = import_module("OpenGL.platform").PLATFORM.getExtensionProcedure(name.encode())
@@ -95,9 +95,10 @@ class GlContext(ABC):
 
     @abstractmethod
     def offer_another(self) -> "Callable[[], GlContext]":
-        """For another thread to call, once, for a context of its own. That one is closed first.
+        """Returns a factory that another thread calls once to get a context of its own.
 
-        It is of the same kind, since CUDA works with either GLX or EGL in a process, not both.
+        Close that context before this one. It is of the same kind, since CUDA works with either GLX
+        or EGL in a process, not both.
         """
 
     def require_owner(self) -> None:
@@ -109,7 +110,7 @@ class GlContext(ABC):
             )
 
     def enter(self) -> Any:
-        """Checks the caller, makes the context current, and gives the GL functions."""
+        """Checks the caller, makes the context current, and returns the GL functions."""
         self.require_owner()
         if self._closed:
             raise OwnershipError("The GL context was used after it was closed.")
@@ -132,7 +133,7 @@ class GlContext(ABC):
         return any(name in self.renderer for name in ("llvmpipe", "softpipe", "Software"))
 
     def close(self) -> None:
-        """Closes what is left of its objects first, newest first, and goes on past an error."""
+        """Closes its remaining objects, newest first, then itself. It continues past errors."""
         if self._closed:
             return
         self.require_owner()
@@ -149,20 +150,20 @@ class GlContext(ABC):
 
 
 def release_current() -> None:
-    """A thread cannot switch between GLX and EGL while the other still has a context current."""
+    """Releases this thread's context, which it must do to switch between GLX and EGL."""
     context: GlContext | None = getattr(_thread, "context", None)
     _thread.context = None
     if context is not None:
         context._release()
 
 
-def reuse_program(gl: Any, name: int) -> None:
-    """One that was deleted while in use has gone since ours took its place."""
+def restore_program(gl: Any, name: int) -> None:
+    """Restores a program, or 0 if it was deleted while in use and so has gone since."""
     gl.glUseProgram(name if name and gl.glIsProgram(name) else 0)
 
 
 class GlObject(ABC):
-    """Lives on its context's thread, until `close` or the context's end."""
+    """A GL resource that is used on its context's thread, and closed with it at the latest."""
 
     def __init__(self, context: GlContext) -> None:
         context.enter()

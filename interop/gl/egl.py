@@ -1,4 +1,4 @@
-"""A GL context with no display, through EGL."""
+"""Creates a GL context without a display, through EGL."""
 
 import ctypes
 from collections.abc import Callable
@@ -9,7 +9,7 @@ from maskscope.interop.system.errors import UnavailableError
 
 _PLATFORM_DEVICE = 0x313F
 _EXTENSIONS = 0x3055
-_MOST_DEVICES = 32
+_MAX_DEVICES = 32
 _POINTER = ctypes.c_void_p
 
 
@@ -30,21 +30,21 @@ def _extension(egl: Any, name: str, returns: Any, *takes: Any) -> Any:
 
 
 def _devices(egl: Any) -> list[int]:
-    """NVIDIA's first, so that CUDA can share buffers; software last."""
+    """Lists the EGL devices: NVIDIA's first, so that CUDA can share buffers, and software last."""
     query = _extension(egl, "eglQueryDevicesEXT", ctypes.c_uint, ctypes.c_int, _POINTER, _POINTER)
     describe = _extension(egl, "eglQueryDeviceStringEXT", ctypes.c_char_p, _POINTER, ctypes.c_int)
-    devices, count = (_POINTER * _MOST_DEVICES)(), ctypes.c_int()
-    query(_MOST_DEVICES, devices, ctypes.byref(count))
+    devices, count = (_POINTER * _MAX_DEVICES)(), ctypes.c_int()
+    query(_MAX_DEVICES, devices, ctypes.byref(count))
 
-    def rank(device: int) -> tuple[bool, bool]:
+    def preference(device: int) -> tuple[bool, bool]:
         extensions = describe(device, _EXTENSIONS) or b""
         return b"EGL_NV_device_cuda" not in extensions, b"EGL_MESA_device_software" in extensions
 
-    return sorted(filter(None, devices[: count.value]), key=rank)
+    return sorted(filter(None, devices[: count.value]), key=preference)
 
 
 class EglContext(GlContext):
-    """Has no default framebuffer: draw into targets."""
+    """A headless context. It has no default framebuffer, so draw into a `Target`."""
 
     _OPENGL_API = 0x30A2
     # Major version 3, minor version 3, core profile, end of list.

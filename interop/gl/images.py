@@ -1,4 +1,4 @@
-"""A caller's GL textures and buffers, and how to read them and leave GL's state as it was."""
+"""Describes a caller's GL textures and buffers, and inspects them without changing GL's state."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -26,14 +26,14 @@ _TIGHT_PACKING = {
 
 @dataclass(frozen=True)
 class GlTexture:
-    """Level 0 of a 2D texture."""
+    """Refers to level 0 of a 2D texture."""
 
     name: int
 
 
 @dataclass(frozen=True)
 class GlBuffer:
-    """Rows of float32 red, green and blue from the buffer's start, with no gaps."""
+    """Refers to a buffer that holds tightly packed rows of float32 RGB from its start."""
 
     name: int
     size: tuple[int, int]
@@ -55,7 +55,7 @@ def texture_bound(gl: Any, name: int) -> Iterator[None]:
 
 @contextmanager
 def packing_into(gl: Any, buffer: int) -> Iterator[None]:
-    """0 is the host's memory."""
+    """Makes pixel reads in the block write packed rows to `buffer`, or to host memory for 0."""
     bound = int(gl.glGetIntegerv(gl.GL_PIXEL_PACK_BUFFER_BINDING))
     before = {name: int(gl.glGetIntegerv(getattr(gl, name))) for name in _TIGHT_PACKING}
 
@@ -72,7 +72,7 @@ def packing_into(gl: Any, buffer: int) -> Iterator[None]:
 
 
 def layout_of(gl: Any, image: GlTexture | GlBuffer) -> tuple[tuple[int, int, int], np.dtype[Any]]:
-    """Height, width and channels, and the type of a value."""
+    """Returns the image's shape (height, width, channels) and its dtype."""
     if isinstance(image, GlBuffer):
         if not gl.glIsBuffer(image.name):
             raise InputError(f"This GL context has no buffer {image.name}.")

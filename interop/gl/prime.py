@@ -1,4 +1,4 @@
-"""PRIME render offload: on a Linux hybrid laptop, GL runs on the NVIDIA GPU only if asked to."""
+"""Requests PRIME render offload, which a Linux hybrid laptop needs to run GL on the NVIDIA GPU."""
 
 from collections.abc import MutableMapping
 from contextlib import suppress
@@ -24,7 +24,10 @@ def _is_hybrid(pci_devices: Path) -> bool:
 
 
 def request_offload(environ: MutableMapping[str, str], pci_devices: Path = _PCI_DEVICES) -> bool:
-    """Call before the first window. Leaves a choice that the user made alone."""
+    """Sets the offload variables on a hybrid laptop, and returns whether it did.
+
+    Call it before the first window opens. It does not override a choice that the user made.
+    """
     if any(environ.get(name) for name in _USER_CHOICES) or not _is_hybrid(pci_devices):
         return False
     environ.update(OFFLOAD)

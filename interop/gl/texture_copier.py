@@ -12,12 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from maskscope.interop.gl.context import reuse_program
+from maskscope.interop.gl.context import restore_program
 from maskscope.interop.gl.images import packing_into, texture_bound
 from maskscope.interop.system.errors import MaskscopeError
 
 _SHADER = Path(__file__).with_name("texture_copier.vert")
-_RUN = 16  # texels to a vertex
+_RUN = 16  # texels per vertex
 
 
 def _one(names: Any) -> int:
@@ -41,7 +41,10 @@ def _program(gl: Any) -> int:
 
 
 class TextureCopier:
-    """For a `GlObject` to use after its `enter`. GL's state is left as it was."""
+    """Copies an RGB32F texture into `buffer`, and preserves GL's state.
+
+    Its owner, a `GlObject`, calls `enter` before each use.
+    """
 
     def __init__(self, gl: Any, texture: int, pixels: int) -> None:
         self._gl, self._texture, self._runs = gl, texture, -(-pixels // _RUN)
@@ -56,23 +59,34 @@ class TextureCopier:
         self._sampler = _one(gl.glGenSamplers(1))
         gl.glSamplerParameteri(self._sampler, gl.GL_TEXTURE_MIN_FILTER, gl.GL_NEAREST)
         # Nothing is drawn, but GL wants a complete framebuffer all the same.
-        self._framebuffer, self._dot = _one(gl.glGenFramebuffers(1)), _one(gl.glGenRenderbuffers(1))
-        with self._in_place():
+        self._framebuffer, self._renderbuffer = (
+            _one(gl.glGenFramebuffers(1)),
+            _one(gl.glGenRenderbuffers(1)),
+        )
+        with self._bound():
             gl.glRenderbufferStorage(gl.GL_RENDERBUFFER, gl.GL_RGBA8, 1, 1)
             gl.glFramebufferRenderbuffer(
-                gl.GL_DRAW_FRAMEBUFFER, gl.GL_COLOR_ATTACHMENT0, gl.GL_RENDERBUFFER, self._dot
+                gl.GL_DRAW_FRAMEBUFFER,
+                gl.GL_COLOR_ATTACHMENT0,
+                gl.GL_RENDERBUFFER,
+                self._renderbuffer,
             )
             gl.glBindBufferBase(gl.GL_TRANSFORM_FEEDBACK_BUFFER, 0, self.buffer)
 
     @contextmanager
-    def _in_place(self) -> Iterator[None]:
+    def _bound(self) -> Iterator[None]:
         gl, feedback = self._gl, self._gl.GL_TRANSFORM_FEEDBACK
         unit = _one(gl.glGetIntegerv(gl.GL_ACTIVE_TEXTURE)) - gl.GL_TEXTURE0
         bindings: tuple[tuple[str, Callable[..., None], tuple[Any, ...], int], ...] = (
-            ("GL_CURRENT_PROGRAM", reuse_program, (gl,), self._program),
+            ("GL_CURRENT_PROGRAM", restore_program, (gl,), self._program),
             ("GL_VERTEX_ARRAY_BINDING", gl.glBindVertexArray, (), self._vertices),
             ("GL_SAMPLER_BINDING", gl.glBindSampler, (unit,), self._sampler),
-            ("GL_RENDERBUFFER_BINDING", gl.glBindRenderbuffer, (gl.GL_RENDERBUFFER,), self._dot),
+            (
+                "GL_RENDERBUFFER_BINDING",
+                gl.glBindRenderbuffer,
+                (gl.GL_RENDERBUFFER,),
+                self._renderbuffer,
+            ),
             (
                 "GL_DRAW_FRAMEBUFFER_BINDING",
                 gl.glBindFramebuffer,
@@ -104,7 +118,7 @@ class TextureCopier:
 
     def fill(self) -> None:
         gl = self._gl
-        with self._in_place(), texture_bound(gl, self._texture):
+        with self._bound(), texture_bound(gl, self._texture):
             gl.glBeginTransformFeedback(gl.GL_POINTS)
             gl.glDrawArrays(gl.GL_POINTS, 0, self._runs)
             gl.glEndTransformFeedback()
@@ -118,6 +132,6 @@ class TextureCopier:
             (gl.glDeleteVertexArrays, self._vertices),
             (gl.glDeleteSamplers, self._sampler),
             (gl.glDeleteFramebuffers, self._framebuffer),
-            (gl.glDeleteRenderbuffers, self._dot),
+            (gl.glDeleteRenderbuffers, self._renderbuffer),
         ):
             delete(1, [name])

@@ -1,5 +1,5 @@
 #version 330 core
-// Transform feedback writes each vertex's run of texels into a buffer. RUN is _RUN in relay.py.
+// Transform feedback writes RUN texels per vertex to a buffer. RUN is _RUN in texture_copier.py.
 const int RUN = 16;
 uniform sampler2D image;
 out vec3 rgb[RUN];

@@ -1,4 +1,4 @@
-"""A GL context in a GLFW window."""
+"""Creates a GL context in a GLFW window."""
 
 import importlib
 import os
@@ -38,8 +38,11 @@ class _GlfwContext(GlContext):
         self.glfw.make_context_current(None)
 
 
-class _Lent(_GlfwContext):
-    """Only the main thread makes and destroys windows, so this one goes back to the `spares`."""
+class _WorkerContext(_GlfwContext):
+    """A hidden window's context, for use on another thread.
+
+    Only the main thread may create and destroy windows, so closing returns it to `spares`.
+    """
 
     def __init__(self, window: Any, spares: list[Any]) -> None:
         super().__init__()
@@ -53,7 +56,7 @@ class _Lent(_GlfwContext):
 
 
 class WindowContext(_GlfwContext):
-    """Starts hidden. One at a time, on the main thread, as GLFW demands."""
+    """The context of a window that starts hidden. GLFW allows one at a time, on the main thread."""
 
     def __init__(self, size: tuple[int, int] = (64, 64)) -> None:
         if sys.platform == "linux" and not (os.getenv("DISPLAY") or os.getenv("WAYLAND_DISPLAY")):
@@ -89,7 +92,7 @@ class WindowContext(_GlfwContext):
         glfw, spares = self.glfw, self._spares
         if not (window := spares.pop() if spares else glfw.create_window(64, 64, "", None, None)):
             raise UnavailableError(f"No second OpenGL context opens ({_last_error(glfw)}).")
-        return partial(_Lent, window, spares)
+        return partial(_WorkerContext, window, spares)
 
     def ask_to_close(self) -> None:
         self.glfw.set_window_should_close(self.window, True)

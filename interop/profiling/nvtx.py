@@ -1,4 +1,4 @@
-"""Ranges for NVIDIA's profilers. The package comes with the `cuda` extra."""
+"""Marks ranges for NVIDIA's profilers, if the `cuda` extra has installed the nvtx package."""
 
 from collections.abc import Callable
 from importlib import import_module

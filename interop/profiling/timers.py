@@ -1,4 +1,4 @@
-"""Times stages on the GPU. Answers are polled, never awaited."""
+"""Times stages on the GPU. Results are polled, never awaited."""
 
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -9,21 +9,21 @@ from maskscope.interop.profiling.meter import Clock, FrameRecord, Meter
 
 
 class Stopwatch(Protocol):
-    """A pair of CUDA events, or a GL query."""
+    """Times one span of GPU work, with a pair of CUDA events or GL queries."""
 
     def start(self) -> None: ...
 
     def stop(self) -> None: ...
 
     def milliseconds(self) -> float | None:
-        """None while the GPU has not got there."""
+        """Returns the elapsed time, or None until the GPU has finished the work."""
 
     def began(self) -> float:
-        """On the clock of a meter that is tracing, once `milliseconds` has answered."""
+        """Returns the start time on a tracing meter's clock, once `milliseconds` has a result."""
 
 
 class GpuTimer:
-    """Belongs to the thread that issues the timed work. Stages do not nest."""
+    """Times stages on the GPU, for the one thread that issues the work. Stages do not nest."""
 
     def __init__(self, meter: Meter, clock: Clock, make: Callable[[], Stopwatch]) -> None:
         self._meter = meter
@@ -33,14 +33,14 @@ class GpuTimer:
         self._running: deque[tuple[str, FrameRecord | None, Stopwatch]] = deque()
 
     def stage(self, name: str) -> AbstractContextManager[None]:
-        """As `Meter.stage`, and times the block's work on the GPU too."""
+        """Times the block on the host, as `Meter.stage` does, and also its work on the GPU."""
         frame = self._meter.frame
         if frame and not frame.is_timed:
             return self._meter.stage(name)
-        return self._on_both(name, frame)
+        return self._time_host_and_gpu(name, frame)
 
     @contextmanager
-    def _on_both(self, name: str, frame: FrameRecord | None) -> Iterator[None]:
+    def _time_host_and_gpu(self, name: str, frame: FrameRecord | None) -> Iterator[None]:
         if not self._idle:
             self.poll()
         watch = self._idle.pop() if self._idle else self._make()

@@ -1,1 +1,1 @@
-"""Errors, files, URLs and the heap: what needs neither GL nor CUDA."""
+"""Holds the utilities that need neither GL nor CUDA: errors, files, URLs and the heap."""

@@ -1,4 +1,4 @@
-"""Errors whose text is a sentence for the user: the cause and, where there is one, the remedy."""
+"""Defines errors whose text is a sentence for the user, with the cause and any remedy."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ class MaskscopeError(Exception):
 
 
 class InputError(MaskscopeError):
-    """A wrong call or a bad file."""
+    """The caller gave a bad argument or a bad file."""
 
 
 class UnavailableError(MaskscopeError):
@@ -26,13 +26,13 @@ class CudaError(MaskscopeError):
     """A CUDA call returned an error."""
 
     def __init__(self, call: str, status: str, code: int) -> None:
-        told = f"{call} failed with {status} ({code})"
+        text = f"{call} failed with {status} ({code})"
         if status == "CUDA_ERROR_OUT_OF_MEMORY":
-            told = (
-                f"The GPU is out of memory ({told}); close other programs that use it, or choose a "
+            text = (
+                f"The GPU is out of memory ({text}); close other programs that use it, or choose a "
                 "smaller model or size, or the CPU"
             )
-        super().__init__(f"{told}.")
+        super().__init__(f"{text}.")
         self.status = status
 
 
@@ -52,13 +52,16 @@ class Availability:
 
 
 def explain(error: BaseException, given: Iterable[str] = ()) -> str:
-    """One line for any error, also one that we did not foresee. It keeps `given` URLs' secrets."""
+    """Returns a one-line message for any error, with secrets removed from URLs.
+
+    `given` holds the URLs that the user gave; see `without_secrets`.
+    """
     text = " ".join(without_secrets(str(error), given).split())
     return text if isinstance(error, MaskscopeError) else f"{type(error).__name__}: {text}"
 
 
 def catchable(error: BaseException) -> Exception:
-    """A library's `sys.exit` on a worker's thread is a failure like any other."""
+    """Converts a `BaseException`, such as a library's `sys.exit` in a worker, to an `Exception`."""
     return error if isinstance(error, Exception) else RuntimeError(f"A worker ended: {error!r}")
 
 

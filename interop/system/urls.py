@@ -15,7 +15,7 @@ def is_url(text: str) -> bool:
 
 
 def public_name(url: str) -> str:
-    """Scheme, host and path."""
+    """Returns the URL's scheme, host and path, without its login or other secrets."""
     if login := _LOGIN.match(url):
         scheme, hidden = login.groups()
         if (tail := _SECRET_TAIL.search(hidden)) and "=" in tail[0]:
@@ -28,9 +28,10 @@ def public_name(url: str) -> str:
 
 
 def without_secrets(text: str, given: Iterable[str] = ()) -> str:
-    """For a message that may quote a URL, also after `Path` has merged its two slashes.
+    """Removes the secrets from every URL in `text`, even if `Path` has merged its two slashes.
 
-    In text a URL ends at a space. A password may hold one, which only the `given` URLs can tell.
+    In text a URL ends at a space, so a password with a space is found only through the `given`
+    URLs.
     """
     for url in given:
         if (found := re.search(f"{_SCHEME}/(.*)@", url, re.DOTALL)) and re.search(r"\s", found[1]):

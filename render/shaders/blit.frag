@@ -1,4 +1,4 @@
-// The styled picture over a caller's viewport, whose rows run upwards.
+// Draws the styled picture over a caller's viewport, whose rows run upwards.
 uniform sampler2D styled;
 
 void main() {

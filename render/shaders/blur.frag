@@ -1,4 +1,4 @@
-// One direction of a Gaussian blur.
+// Applies a Gaussian blur in one direction.
 uniform sampler2D source;
 uniform vec2 stride;
 

@@ -1,4 +1,4 @@
-// Comes before every fragment shader.
+// This file is prepended to every fragment shader.
 in vec2 uv;
 out vec4 colour;
 

@@ -1,4 +1,4 @@
-// The styled picture in the window, over a chequerboard where it is transparent.
+// Draws the styled picture in the window, over a chequerboard where it is transparent.
 uniform sampler2D styled;
 uniform vec2 corner;
 uniform vec2 extent;

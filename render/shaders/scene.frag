@@ -1,4 +1,4 @@
-// The scene of demo:gl, traced ray by ray. Highlights go past 1, as a float texture allows.
+// Ray-traces the scene of demo:gl. Highlights go past 1, as a float texture allows.
 uniform vec4 red, yellow, blue;  // centre and radius
 uniform vec4 view;  // left, bottom, right and top, at a distance of 1
 uniform float ground;

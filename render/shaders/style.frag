@@ -1,5 +1,6 @@
-// Compiled once for each form of layer and VIEW_*, and once with none for the plain picture.
-uniform sampler2D limits;     // of a scalar map's colours
+// Draws the layer over the picture. It is compiled once for each form of layer and VIEW_*,
+// and once with none for the plain picture.
+uniform sampler2D limits;     // the range of a scalar map's colours
 uniform usampler2D verdicts;  // as Verdict in result.py
 uniform sampler2D blurred;
 uniform float opacity;
@@ -8,7 +9,7 @@ uniform vec2 pixel;
 uniform sampler2D preview;    // logits
 uniform vec4 preview_colour;  // alpha is 0 where there is no preview
 
-// 1 within `reach` pixels of another class.
+// Returns 1 within `reach` pixels of another class.
 float rim(int label, int reach) {
     vec3 away = vec3(pixel * float(reach), 0.0);
     ivec4 around = ivec4(label_at(uv + away.xz), label_at(uv - away.xz),
@@ -16,7 +17,7 @@ float rim(int label, int reach) {
     return float(around != ivec4(label));
 }
 
-// How much of the pixel is shown: a matte's own word, or else a soft edge.
+// Returns how much of the pixel is shown: a matte's opacity, or else a softened mask edge.
 float coverage(vec2 cell) {
     if (!covered(uv)) return 0.0;
 #ifdef MATTE
@@ -31,7 +32,7 @@ float coverage(vec2 cell) {
 #endif
 }
 
-// RAMP in palette.py.
+// The colours must match RAMP in palette.py.
 vec3 ramp(float t) {
     vec3 low = vec3(0.16, 0.04, 0.36), middle = vec3(0.13, 0.56, 0.55), high = vec3(0.99, 0.91, 0.15);
     return t < 0.5 ? mix(low, middle, t * 2.0) : mix(middle, high, t * 2.0 - 1.0);
@@ -76,7 +77,7 @@ void main() {
 #elif defined(VIEW_OVERLAY) && defined(MATTE)
     colour.rgb = rgb * (1.0 - wash.a * opacity) + wash.rgb * opacity;
 #elif defined(VIEW_OVERLAY)
-    if (tint.a > 0.0) {  // most of a picture is background, which needs no look around
+    if (tint.a > 0.0) {  // most of a picture is background, which needs no edge test
         float edge = rim(label, line_width) * min(2.0 * opacity, 1.0);
         colour.rgb = mix(rgb, tint.rgb, max(opacity, edge));
     }
@@ -111,7 +112,7 @@ void main() {
     }
 #endif
 
-    // A light wash with a white rim, so that it cannot be taken for a mask.
+    // The preview is a light tint with a white outline, so that it cannot be taken for a mask.
     if (preview_colour.a > 0.0) {
         float logit = texture(preview, uv).r;
         float depth = logit / max(length(vec2(dFdx(logit), dFdy(logit))), 1e-4);

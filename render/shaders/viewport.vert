@@ -1,4 +1,4 @@
-// One triangle that covers the viewport.
+// Draws one triangle that covers the viewport.
 out vec2 uv;
 
 void main() {

@@ -1,1 +1,1 @@
-"""Cameras: finding them, their modes, and reading them."""
+"""Finds cameras, lists their modes, and reads from them."""

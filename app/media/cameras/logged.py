@@ -1,4 +1,4 @@
-"""The cameras of Windows and macOS, whose modes and refusals FFmpeg gives only in its log."""
+"""Opens cameras on Windows and macOS, where FFmpeg reports modes and errors only in its log."""
 
 import re
 import threading
@@ -9,18 +9,19 @@ from fractions import Fraction
 import av
 from av.container import InputContainer
 
-from maskscope.app.media.cameras.modes import Camera, Mode, Refusal, in_order
+from maskscope.app.media.cameras.modes import Camera, CameraProblem, Mode, in_order
 from maskscope.app.media.container import open_container
 from maskscope.interop.system.errors import InputError
 
-_log_level = threading.Lock()  # it is one for the whole process
+_log_level_lock = threading.Lock()  # FFmpeg has one log level for the whole process
 
 
 def _open_with_log(
     driver: str, device: str, options: dict[str, str]
 ) -> tuple[InputContainer | av.FFmpegError, str]:
+    """Opens a device. Returns the container or the error, and what FFmpeg logged meanwhile."""
     opened: InputContainer | av.FFmpegError
-    with _log_level, av.logging.Capture(local=False) as lines:
+    with _log_level_lock, av.logging.Capture(local=False) as lines:
         before = av.logging.get_level()
         av.logging.set_level(av.logging.INFO)
         try:
@@ -36,11 +37,13 @@ def _rate(text: str) -> Fraction:
     return Fraction(text).limit_denominator(100_000)
 
 
-class _Logged(ABC):
+class _LogParsingDriver(ABC):
+    """A camera driver whose modes and errors are parsed from FFmpeg's log."""
+
     driver: str
     remedy: str
-    listing: dict[str, str]  # the options that make it log its modes, and fail
-    signs: dict[str, Refusal]
+    list_options: dict[str, str]  # the options that make FFmpeg log the modes and then fail
+    error_patterns: dict[str, CameraProblem]
 
     @abstractmethod
     def device(self, name: str) -> str: ...
@@ -53,12 +56,12 @@ class _Logged(ABC):
 
     def cameras(self) -> list[Camera]:
         found = []
-        with _log_level, suppress(av.FFmpegError):
+        with _log_level_lock, suppress(av.FFmpegError):
             found = [d for d in av.enumerate_input_devices(self.driver) if "video" in d.media_types]
         return [Camera(n, d.description, self.device(d.name)) for n, d in enumerate(found)]
 
     def modes(self, camera: Camera) -> tuple[Mode, ...]:
-        opened, log = _open_with_log(self.driver, camera.device, self.listing)
+        opened, log = _open_with_log(self.driver, camera.device, self.list_options)
         if isinstance(opened, InputContainer):
             opened.close()
         return self.modes_in(log)
@@ -70,25 +73,25 @@ class _Logged(ABC):
         raise InputError(self.refusal_in(camera, log)) from opened
 
     def refusal_in(self, camera: Camera, log: str) -> str:
-        for sign, refusal in self.signs.items():
-            if sign.lower() in log.lower():
-                return refusal.of(camera, self.remedy)
-        last_words = log.strip().rpartition("\n")[2] or "no reason given"
-        return f"{camera.label} does not open ({last_words}); try another mode, or {self.remedy}."
+        for pattern, problem in self.error_patterns.items():
+            if pattern.lower() in log.lower():
+                return problem.of(camera, self.remedy)
+        last_line = log.strip().rpartition("\n")[2] or "no reason given"
+        return f"{camera.label} does not open ({last_line}); try another mode, or {self.remedy}."
 
     def explain(self, camera: Camera, error: av.FFmpegError) -> str:
-        """Neither gives a cause once it runs."""
-        return Refusal.UNPLUGGED.of(camera)
+        """Reports the camera as unplugged, since neither driver gives a cause once it runs."""
+        return CameraProblem.UNPLUGGED.of(camera)
 
 
-class DirectShow(_Logged):
+class DirectShow(_LogParsingDriver):
     driver = "dshow"
     remedy = "allow desktop apps the camera in Windows' privacy settings"
-    listing = {"list_options": "true"}  # noqa: RUF012
-    signs = {  # noqa: RUF012
-        "Could not run graph": Refusal.BUSY,
-        "Unable to BindToObject": Refusal.FORBIDDEN,
-        "Could not find video device": Refusal.UNPLUGGED,
+    list_options = {"list_options": "true"}  # noqa: RUF012
+    error_patterns = {  # noqa: RUF012
+        "Could not run graph": CameraProblem.BUSY,
+        "Unable to BindToObject": CameraProblem.FORBIDDEN,
+        "Could not find video device": CameraProblem.UNPLUGGED,
     }
 
     def device(self, name: str) -> str:
@@ -102,20 +105,24 @@ class DirectShow(_Logged):
         )
 
     def options(self, mode: Mode | None) -> dict[str, str]:
-        """PyAV cannot ask for a codec. Size and rate find it where no raw format reaches them."""
+        """Returns FFmpeg's options for a mode.
+
+        PyAV cannot ask for a codec, so a compressed mode is selected only by its size and rate.
+        That works where no raw format offers them.
+        """
         raw = {"pixel_format": mode.format} if mode and not mode.is_compressed else {}
-        return {**super().options(mode), **raw, "rtbufsize": "64M"}  # the default holds no 1080p
+        return {**super().options(mode), **raw, "rtbufsize": "64M"}  # 1080p overflows the default
 
 
-class AvFoundation(_Logged):
+class AvFoundation(_LogParsingDriver):
     driver = "avfoundation"
     remedy = "allow your terminal the camera in System Settings, Privacy & Security"
-    listing = {"video_size": "2x2"}  # noqa: RUF012
-    signs = {  # noqa: RUF012
-        "Could not lock": Refusal.BUSY,
-        "Failed to create AV capture input device": Refusal.FORBIDDEN,
-        "Invalid device index": Refusal.UNPLUGGED,
-        "device not found": Refusal.UNPLUGGED,
+    list_options = {"video_size": "2x2"}  # noqa: RUF012
+    error_patterns = {  # noqa: RUF012
+        "Could not lock": CameraProblem.BUSY,
+        "Failed to create AV capture input device": CameraProblem.FORBIDDEN,
+        "Invalid device index": CameraProblem.UNPLUGGED,
+        "device not found": CameraProblem.UNPLUGGED,
     }
 
     def device(self, name: str) -> str:

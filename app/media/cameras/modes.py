@@ -1,4 +1,4 @@
-"""A camera, its modes, and the choice among them."""
+"""Describes cameras and their modes, and chooses a mode."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -25,12 +25,12 @@ class Mode:
 
     @property
     def spelling(self) -> str:
-        """As --camera-mode takes it."""
+        """The mode in the syntax of --camera-mode."""
         return f"{self.size[0]}x{self.size[1]}@{float(self.rate):.4g}:{self.format}".rstrip(":")
 
     @property
     def options(self) -> dict[str, str]:
-        """FFmpeg's, as every capture device takes them."""
+        """The FFmpeg options that select this size and rate on any capture device."""
         return {"video_size": f"{self.size[0]}x{self.size[1]}", "framerate": str(self.rate)}
 
     def __str__(self) -> str:
@@ -50,7 +50,9 @@ class Camera:
         return f"{self.name} (camera:{self.number})"
 
 
-class Refusal(Enum):
+class CameraProblem(Enum):
+    """A reason why a camera cannot be used. Each value is the template of a message."""
+
     BUSY = "{label} is in use by another program; close that program."
     FORBIDDEN = "You may not use {label}; {remedy}."
     UNPLUGGED = "{label} is unplugged; plug it in again."
@@ -68,14 +70,17 @@ def _delay(mode: Mode) -> int:
 
 
 def in_order(modes: Iterable[Mode]) -> tuple[Mode, ...]:
-    """The largest and fastest first."""
+    """Sorts modes with the largest and fastest first, and removes duplicates."""
     return tuple(
         sorted(set(modes), key=lambda m: (-_pixels(m), m.size, -m.rate, _delay(m), m.format))
     )
 
 
 def best(modes: Sequence[Mode]) -> Mode | None:
-    """The largest up to 1080p that reaches full rate: over USB 2, only a compressed one may."""
+    """Returns the largest mode up to 1080p that reaches the full frame rate.
+
+    Over USB 2, that may be a compressed mode only.
+    """
     if not modes:
         return None
     enough = 0.95 * min(_FULL_RATE, max(float(mode.rate) for mode in modes))
@@ -83,7 +88,7 @@ def best(modes: Sequence[Mode]) -> Mode | None:
         (mode for mode in modes if mode.rate >= enough),
         key=lambda m: (
             _pixels(m) if _pixels(m) <= _FULL_HD else -_pixels(m),
-            m.size[0],  # a Mac lists each size upright too
+            m.size[0],  # a Mac lists each size in portrait too
             m.rate,
             -_delay(m),
         ),
@@ -91,6 +96,7 @@ def best(modes: Sequence[Mode]) -> Mode | None:
 
 
 def matching(camera: Camera, request: str) -> Mode:
+    """Returns the best mode that matches a --camera-mode value, or raises `InputError`."""
     found = re.fullmatch(r"(\d{1,9})[x×](\d{1,9})(?:@(\d+(?:\.\d+)?))?(?::(\w+))?", request.lower())
     if not found:
         raise InputError(
@@ -110,6 +116,6 @@ def matching(camera: Camera, request: str) -> Mode:
 
 
 def worth_listing(modes: Sequence[Mode]) -> list[Mode]:
-    """Without the slower rates of a size and format, which are most of them."""
+    """Drops the slow rates of each size and format, which make up most of a camera's modes."""
     fastest = {(mode.size, mode.format): mode for mode in reversed(modes)}
     return [m for m in modes if m is fastest[m.size, m.format] or m.rate >= 0.95 * _FULL_RATE]

@@ -1,4 +1,4 @@
-"""A camera, through FFmpeg's capture devices."""
+"""Reads a camera through FFmpeg's capture devices."""
 
 import sys
 from dataclasses import replace
@@ -8,7 +8,7 @@ import av
 from av.container import InputContainer
 
 from maskscope.app.media.cameras.logged import AvFoundation, DirectShow
-from maskscope.app.media.cameras.modes import Camera, Mode, Refusal, best, matching
+from maskscope.app.media.cameras.modes import Camera, CameraProblem, Mode, best, matching
 from maskscope.app.media.cameras.v4l2 import V4l2
 from maskscope.app.media.live import LiveSource, Timeouts
 from maskscope.interop.system.errors import InputError
@@ -16,7 +16,7 @@ from maskscope.interop.system.errors import InputError
 
 class Driver(Protocol):
     def cameras(self) -> list[Camera]:
-        """Without their modes, which take longer to find."""
+        """Lists the cameras without their modes, which take longer to find."""
 
     def modes(self, camera: Camera) -> tuple[Mode, ...]: ...
 
@@ -36,7 +36,7 @@ def list_cameras() -> list[Camera]:
 
 
 def open_camera(number: int | None, request: str | None, timeouts: Timeouts) -> "CameraSource":
-    """With no `number`, the first. `request` is a mode's spelling, or the start of one."""
+    """Opens camera `number`, or the first. `request` is a --camera-mode value."""
     driver = _driver()
     cameras = driver.cameras()
     camera = next((camera for camera in cameras if number in (None, camera.number)), None)
@@ -61,22 +61,22 @@ class CameraSource(LiveSource):
         self._thread.start()
 
     def use_mode(self, mode: Mode) -> None:
-        """Any thread may ask. If the camera refuses, the mode before it goes on."""
+        """Switches to `mode`, from any thread. If the camera refuses, the previous mode stays."""
         self._wanted = mode
-        self._renew()
+        self._reconnect()
 
-    def _found_again(self) -> Camera:
-        """Plugged in again, it may have another number."""
+    def _find_again(self) -> Camera:
+        """Finds the camera by its name, since replugging may change its number."""
         known = self.camera
-        alike = [camera for camera in self._driver.cameras() if camera.name == known.name]
-        if not alike:
-            raise InputError(Refusal.UNPLUGGED.of(known))
-        found = min(alike, key=lambda camera: camera.device != known.device)
+        same_name = [camera for camera in self._driver.cameras() if camera.name == known.name]
+        if not same_name:
+            raise InputError(CameraProblem.UNPLUGGED.of(known))
+        found = min(same_name, key=lambda camera: camera.device != known.device)
         return replace(found, modes=known.modes)
 
     def _connect(self) -> InputContainer:
         if self._received:
-            self.camera = self._found_again()
+            self.camera = self._find_again()
         wanted = self._wanted
         try:
             container = self._driver.open(self.camera, wanted)
@@ -86,13 +86,13 @@ class CameraSource(LiveSource):
         self.mode = wanted
         return container
 
-    def _why_lost(self, error: av.FFmpegError | None) -> str:
+    def _disconnect_reason(self, error: av.FFmpegError | None) -> str:
         if error is None:
-            return Refusal.UNPLUGGED.of(self.camera)
+            return CameraProblem.UNPLUGGED.of(self.camera)
         return self._driver.explain(self.camera, error)
 
-    def _own(self, packet: "av.Packet[Any]") -> "av.Packet[Any]":
-        """V4L2 lends its own buffers, and unmaps them on closing. A raw frame would keep one."""
+    def _detach(self, packet: "av.Packet[Any]") -> "av.Packet[Any]":
+        """Copies the packet, since a raw frame would point into a buffer that V4L2 unmaps."""
         copy: av.Packet[Any] = av.Packet(packet.size)
         copy.update(packet)  # type: ignore[arg-type]
         copy.stream, copy.is_keyframe = packet.stream, packet.is_keyframe

@@ -1,4 +1,4 @@
-"""Linux's cameras. FFmpeg reads them, but lists no frame rates, so we ask the driver for modes."""
+"""Opens cameras on Linux. FFmpeg lists no frame rates, so the modes come from V4L2 itself."""
 
 import errno
 import os
@@ -13,7 +13,7 @@ from typing import Any
 import av
 from av.container import InputContainer
 
-from maskscope.app.media.cameras.modes import Camera, Mode, Refusal, in_order
+from maskscope.app.media.cameras.modes import Camera, CameraProblem, Mode, in_order
 from maskscope.app.media.container import open_container
 from maskscope.interop.system.errors import InputError
 
@@ -53,8 +53,10 @@ def _opened(device: str) -> Iterator[int]:
         os.close(descriptor)
 
 
-def _ask(descriptor: int, request: tuple[int, int, struct.Struct], *given: int) -> tuple[Any, ...]:
-    """`given` fills the structure's first fields. The answer is empty if the driver has none."""
+def _ioctl(
+    descriptor: int, request: tuple[int, int, struct.Struct], *given: int
+) -> tuple[Any, ...]:
+    """Runs an ioctl with `given` as the structure's first fields. Returns () if it fails."""
     import fcntl  # Windows has none
 
     direction, number, layout = request
@@ -66,12 +68,13 @@ def _ask(descriptor: int, request: tuple[int, int, struct.Struct], *given: int) 
     return layout.unpack(data)
 
 
-def _each(descriptor: int, request: tuple[int, int, struct.Struct], *given: int) -> list[Any]:
-    return list(takewhile(bool, (_ask(descriptor, request, index, *given) for index in count())))
+def _enumerate(descriptor: int, request: tuple[int, int, struct.Struct], *given: int) -> list[Any]:
+    """Repeats an enumerating ioctl with index 0, 1, ... and returns all its answers."""
+    return list(takewhile(bool, (_ioctl(descriptor, request, index, *given) for index in count())))
 
 
 def _sizes(descriptor: int, code: int) -> Iterator[tuple[int, int]]:
-    for _, _, kind, *fields in _each(descriptor, _ENUM_FRAMESIZES, code):
+    for _, _, kind, *fields in _enumerate(descriptor, _ENUM_FRAMESIZES, code):
         if kind == _DISCRETE:
             yield fields[0], fields[1]
             continue
@@ -82,10 +85,10 @@ def _sizes(descriptor: int, code: int) -> Iterator[tuple[int, int]]:
 
 
 def _rates(descriptor: int, code: int, size: tuple[int, int]) -> Iterator[Fraction]:
-    for *_, kind, seconds, frames, _, _, _, _ in _each(
+    for *_, kind, seconds, frames, _, _, _, _ in _enumerate(
         descriptor, _ENUM_FRAMEINTERVALS, code, *size
     ):
-        if seconds and frames:  # of a range, this is the fastest
+        if seconds and frames:  # for a range, this is its fastest rate
             rate = Fraction(frames, seconds)
             yield from (rate,) if kind == _DISCRETE else (rate, min(rate, _USUAL_RATE))
 
@@ -98,18 +101,18 @@ class V4l2:
         device = f"/dev/video{number}"
         try:
             with _opened(device) as descriptor:
-                answer = _ask(descriptor, _QUERYCAP)
+                answer = _ioctl(descriptor, _QUERYCAP)
         except PermissionError:
             name = device
             with suppress(OSError):
                 name = Path(f"/sys/class/video4linux/video{number}/name").read_text().strip()
-            problem = Refusal.FORBIDDEN.of(Camera(number, name, device), _REMEDY)
+            problem = CameraProblem.FORBIDDEN.of(Camera(number, name, device), _REMEDY)
             return Camera(number, name, device, problem=problem)
         except OSError as error:
             is_busy = error.errno == errno.EBUSY
             return Camera(number, device, device) if is_busy else None
-        card, of_all, own = answer or (b"", 0, 0)
-        if not (own if of_all & _HAS_DEVICE_CAPS else of_all) & _CAPTURE:
+        card, all_caps, device_caps = answer or (b"", 0, 0)
+        if not (device_caps if all_caps & _HAS_DEVICE_CAPS else all_caps) & _CAPTURE:
             return None  # a webcam has a second node, for metadata
         return Camera(number, card.split(b"\0")[0].decode(errors="replace"), device)
 
@@ -117,7 +120,7 @@ class V4l2:
         with suppress(OSError), _opened(camera.device) as descriptor:
             return in_order(
                 Mode(size, rate, name)
-                for _, _, code in _each(descriptor, _ENUM_FMT, _CAPTURE)
+                for _, _, code in _enumerate(descriptor, _ENUM_FMT, _CAPTURE)
                 if (name := _FORMATS.get(code.to_bytes(4, "little")))
                 for size in _sizes(descriptor, code)
                 for rate in _rates(descriptor, code, size)
@@ -133,9 +136,9 @@ class V4l2:
 
     def explain(self, camera: Camera, error: av.FFmpegError) -> str:
         if error.errno == errno.EBUSY:
-            return Refusal.BUSY.of(camera)
+            return CameraProblem.BUSY.of(camera)
         if error.errno in (errno.EACCES, errno.EPERM):
-            return Refusal.FORBIDDEN.of(camera, _REMEDY)
+            return CameraProblem.FORBIDDEN.of(camera, _REMEDY)
         if error.errno in (errno.ENODEV, errno.ENOENT, errno.ENXIO):
-            return Refusal.UNPLUGGED.of(camera)
+            return CameraProblem.UNPLUGGED.of(camera)
         return f"{camera.label} fails ({error.strerror}); try another mode or USB port."
