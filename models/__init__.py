@@ -1,1 +1,1 @@
-"""Pictures to scores: backends, model descriptions and preprocessing. Private."""
+"""Turns pictures into scores: backends, model descriptions and preprocessing. It is private."""

@@ -1,1 +1,1 @@
-"""Where ONNX graphs run: the backends, cutting a graph into pieces, and comparing answers."""
+"""Runs ONNX graphs on a backend, cuts them into pieces, and compares backends' outputs."""

@@ -1,4 +1,4 @@
-"""What every backend offers, and the sessions that it opens."""
+"""Defines the interfaces of backends and of the sessions that they open."""
 
 import hashlib
 from abc import ABC, abstractmethod
@@ -24,14 +24,14 @@ Tensors = Mapping[str, Any]
 
 
 class CancelledError(MaskscopeError):
-    """Nobody waits for the run any more."""
+    """Raised when the result of a run is no longer needed."""
 
 
 @dataclass(frozen=True)
 class Execution:
-    """How a model is to be run, on whichever backend."""
+    """Holds the options for running a model that apply to every backend."""
 
-    budget_ms: float | None = None  # None slices only a slow model on a GPU, and 0 nothing
+    budget_ms: float | None = None  # None slices only slow models on a GPU; 0 never slices
     rewrites: bool = True
 
 
@@ -41,17 +41,19 @@ class OnnxModel:
     content: Path | bytes
     weight_files: tuple[str, ...] = ()
     opset: int | None = None
-    is_ours: bool = False  # we built it, and so can tune for it
+    is_builtin: bool = False  # we built it, and so can tune for it
     has_fixed_inputs: bool = True  # their shapes are the same on every run
 
     @cached_property
     def identity(self) -> str:
+        """Returns a cache key that changes with the model's bytes or files."""
         if isinstance(self.content, bytes):
             return hashlib.sha256(self.content).hexdigest()
         files = self.content, *(self.content.parent / name for name in self.weight_files)
         return repr([stamp_of(file) for file in files])
 
     def proto(self) -> Any:
+        """Loads the model as a `ModelProto`, with its external weights inlined."""
         import onnx
 
         if isinstance(self.content, bytes):
@@ -89,46 +91,61 @@ class Node(NamedTuple):
 
 
 class Session(Protocol):
-    """Runs where it was asked to, or fails. `run` belongs to one thread."""
+    """A model loaded on the requested backend, with no fallback. Only one thread may call `run`."""
 
     @property
     def cpu_nodes(self) -> tuple[Node, ...]:
-        """That a backend other than the CPU has left to it."""
+        """Returns the nodes that a backend other than the CPU runs on the CPU."""
 
     @property
     def host_inputs(self) -> Collection[str]:
-        """Those of a CUDA session that are read on the CPU."""
+        """Returns the names of the inputs that a CUDA session reads on the CPU."""
 
     @property
     def no_graph_reason(self) -> str | None: ...
 
     @property
     def has_graph(self) -> bool:
-        """If so, each `repeats_as` keeps the arrays of its first run."""
+        """Returns whether runs are replayed as CUDA graphs.
+
+        If so, each `graph_key` stays bound to the arrays of its first run.
+        """
 
     def run_once(self, outputs: Sequence[str], feed: Mapping[str, HostArray]) -> list[Any]:
-        """From and to the host, on any thread. A whole session takes no names for all."""
+        """Runs the model on host arrays and returns host arrays, on any thread.
 
-    def run(self, inputs: Tensors, outputs: Tensors, repeats_as: Hashable | None) -> None:
-        """Into the caller's arrays. With CUDA it may return before the GPU has finished."""
+        For a `WholeSession`, an empty `outputs` means all outputs.
+        """
+
+    def run(self, inputs: Tensors, outputs: Tensors, graph_key: Hashable | None) -> None:
+        """Runs the model into the caller's arrays.
+
+        With CUDA it may return before the GPU has finished.
+        """
 
     def close(self) -> None: ...
 
 
 class WholeSession(Session, Protocol):
-    def leave(self, inputs: Tensors, outputs: Tensors, names: Sequence[str]) -> dict[str, Any]:
-        """As `run`, and gives the outputs in `names` as values that stay on the device."""
+    """A session that runs its model in one piece."""
+
+    def run_on_device(
+        self, inputs: Tensors, outputs: Tensors, names: Sequence[str]
+    ) -> dict[str, Any]:
+        """Runs like `run`, and returns the outputs in `names` as values on the device."""
 
 
 class Backend(ABC):
-    """Serves one model, whose sessions it keeps and closes."""
+    """Runs one model on one device, and owns and closes that model's sessions."""
 
     name: str
     where: str  # as in "it runs on the CPU"
     device: str
-    is_gpu: bool  # so that a long run would hold up the screen
-    gate: AbstractContextManager[object]  # held to use a session beside the thread that plays
-    running: AbstractContextManager[object] = nullcontext()  # held by that thread for a run
+    is_gpu: bool  # if so, a long run would block drawing
+    session_lock: AbstractContextManager[
+        object
+    ]  # held to use a session outside the inference thread
+    run_lock: AbstractContextManager[object] = nullcontext()  # held by that thread during a run
 
     def __init__(self, execution: Execution | None, progress: Callable[[str], None] | None) -> None:
         self.execution = execution or Execution()
@@ -140,14 +157,14 @@ class Backend(ABC):
 
     @abstractmethod
     def open(self, model: OnnxModel) -> WholeSession:
-        """As it is. The caller closes it."""
+        """Opens a session without rewriting or slicing the model. The caller closes it."""
 
     @abstractmethod
     def finish(self) -> None:
         """Waits for the device."""
 
-    def count(self, inputs: Tensors, outputs: Sequence[object]) -> None:  # noqa: B027
-        """Tells the meter of the host's arrays among them, if the provider copies those."""
+    def count_transfers(self, inputs: Tensors, outputs: Sequence[object]) -> None:  # noqa: B027
+        """Reports the host arrays among these to the meter, if the provider copies them."""
 
     @contextmanager
     def cancellable(self, is_outdated: Callable[[], bool]) -> Iterator[None]:
@@ -157,13 +174,14 @@ class Backend(ABC):
         finally:
             self._is_outdated = None
 
-    def between_pieces(self) -> None:
+    def raise_if_cancelled(self) -> None:
+        """Raises `CancelledError` if the frame is outdated. It is called between pieces."""
         if self._is_outdated and self._is_outdated():
             raise CancelledError("The frame is no longer wanted.")
 
     @property
     def fingerprint(self) -> str:
-        """Tells its device from others."""
+        """Returns a string that identifies the backend and its device in cache keys."""
         return f"{self.name} on {self.device}"
 
     @property
@@ -172,7 +190,7 @@ class Backend(ABC):
 
     @property
     def notes(self) -> tuple[str, ...]:
-        """What the user should know about where and how the model runs."""
+        """Returns what the user should know about where and how the model runs."""
         notes = list(self.remarks)
         if operators := Counter(node.op for node in self.cpu_nodes):
             kinds = ", ".join(f"{count} {op}" for op, count in operators.most_common())

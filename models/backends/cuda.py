@@ -1,4 +1,4 @@
-"""The CUDA backend: sessions on our stream, replayed as CUDA graphs where they can be."""
+"""Implements the CUDA backend, whose sessions run on our stream, as CUDA graphs if possible."""
 
 import importlib.util
 import io
@@ -25,7 +25,10 @@ _abandoned: list[object] = []
 
 
 def _wheel_folders() -> Iterator[tuple[Path, bool]]:
-    """ONNX Runtime looks only beside itself, and would else take the system's libraries."""
+    """Yields the library folders of NVIDIA's wheels, each with whether it is cuDNN's.
+
+    ONNX Runtime only looks next to itself, and would otherwise load the system's libraries.
+    """
     wheels = importlib.util.find_spec("nvidia") if sys.platform == "linux" else None
     roots = list(wheels.submodule_search_locations or ()) if wheels else []
     for name, library in (("cu13", "libcublas.so.13"), ("cudnn", "libcudnn.so.9")):
@@ -42,7 +45,7 @@ def _load_libraries() -> None:
             runtime.package_conflict()
             or "This ONNX Runtime has no CUDA provider; replace onnxruntime with onnxruntime-gpu."
         )
-    # It prints what it misses on standard output, which belongs to our results.
+    # It reports missing libraries on standard output, which is reserved for our results.
     with redirect_stdout(io.StringIO()) as printed:
         for folder, is_cudnn in _wheel_folders():
             ort.preload_dlls(cuda=not is_cudnn, cudnn=is_cudnn, directory=str(folder))
@@ -61,9 +64,9 @@ def _run_options(graph_id: int, wait: bool) -> Any:
 
 
 class CudaBackend(Backend):
-    """Close it before its stream."""
+    """Runs models with ONNX Runtime's CUDA provider. It must be closed before its stream."""
 
-    name, where, is_gpu, gate = CUDA, "with CUDA", True, DEVICE_SYNC
+    name, where, is_gpu, session_lock = CUDA, "with CUDA", True, DEVICE_SYNC
 
     def __init__(
         self,
@@ -79,14 +82,14 @@ class CudaBackend(Backend):
         return CudaSession(model, self.stream)
 
     def finish(self) -> None:
-        """Waiting for an event spins. Waiting for the stream sleeps, and wakes too late."""
+        """Waits on an event, which spins. Waiting on the stream would sleep and wake too late."""
         self.stream.gpu.bind()
         self.stream.record(self._done)
         self._done.wait()
 
 
 class CudaSession:
-    """ONNX Runtime keeps a graph for the thread that captured it, so only that one replays it."""
+    """An ONNX Runtime session on CUDA. Only the thread that captured a graph can replay it."""
 
     def __init__(self, model: OnnxModel, stream: Stream) -> None:
         _load_libraries()
@@ -98,13 +101,15 @@ class CudaSession:
             self._session = self._open()
         except UnavailableError:
             raise
-        except Exception as refusal:
-            self._give_up_graph(runtime.brief(refusal))
+        except Exception as error:
+            self._reopen_without_graph(runtime.short_message(error))
         # ONNX Runtime copies these to the host when they are bound, not when it runs.
-        inputs, places = self._session.get_inputs(), self._session.get_input_memory_infos()
-        self.host_inputs = {a.name for a, b in zip(inputs, places, strict=True) if b.name == "Cpu"}
+        inputs, memory_infos = self._session.get_inputs(), self._session.get_input_memory_infos()
+        self.host_inputs = {
+            a.name for a, b in zip(inputs, memory_infos, strict=True) if b.name == "Cpu"
+        }
         if self.host_inputs and self.has_graph:
-            self._give_up_graph(f"the input {min(self.host_inputs)!r} is read on the CPU")
+            self._reopen_without_graph(f"the input {min(self.host_inputs)!r} is read on the CPU")
         self.cpu_nodes = runtime.cpu_nodes(self._session)
 
     @property
@@ -118,13 +123,13 @@ class CudaSession:
             "enable_cuda_graph": str(int(self.has_graph)),
             "use_tf32": "0",  # float32 means float32: TF32 moves scores by as much as 0.015
         }
-        if self._model.is_ours:
+        if self._model.is_builtin:
             settings["cudnn_conv_algo_search"] = "HEURISTIC"
         with DEVICE_SYNC:
             self._stream.gpu.bind()
             return runtime.open_session(self._model, runtime.CUDA_PROVIDER, settings)
 
-    def _give_up_graph(self, reason: str) -> None:
+    def _reopen_without_graph(self, reason: str) -> None:
         self.no_graph_reason = reason
         self._replays.clear()
         self._session = self._open()
@@ -133,35 +138,37 @@ class CudaSession:
         with DEVICE_SYNC:
             return list(self._session.run(outputs, feed, _run_options(_NO_GRAPH, wait=True)))
 
-    def run(self, inputs: Tensors, outputs: Tensors, repeats_as: Hashable | None) -> None:
-        """The first run of each `repeats_as` is captured with its arrays, and repeated."""
-        if repeats_as is None or not self.has_graph:
-            self.leave(inputs, outputs, ())
-        elif repeats_as in self._replays:
-            self._session.run_with_iobinding(*self._replays[repeats_as])
+    def run(self, inputs: Tensors, outputs: Tensors, graph_key: Hashable | None) -> None:
+        """Captures the first run of each `graph_key` with its arrays, and replays it afterwards."""
+        if graph_key is None or not self.has_graph:
+            self.run_on_device(inputs, outputs, ())
+        elif graph_key in self._replays:
+            self._session.run_with_iobinding(*self._replays[graph_key])
         else:
             with DEVICE_SYNC:
-                self._capture(inputs, outputs, repeats_as)
+                self._capture(inputs, outputs, graph_key)
 
-    def leave(self, inputs: Tensors, outputs: Tensors, names: Sequence[str]) -> dict[str, Any]:
+    def run_on_device(
+        self, inputs: Tensors, outputs: Tensors, names: Sequence[str]
+    ) -> dict[str, Any]:
         if any(not isinstance(inputs[name], np.ndarray) for name in self.host_inputs):
             self._stream.finish()
         binding = self._bind(inputs, outputs, names)
-        return runtime.run_leaving(self._session, binding, names, self._uncaptured)
+        return runtime.run_binding(self._session, binding, names, self._uncaptured)
 
     def _bind(self, inputs: Tensors, outputs: Tensors, names: Sequence[str] = ()) -> Any:
         return runtime.bind(self._session, inputs, outputs, names, CUDA, self._stream.gpu.ordinal)
 
-    def _capture(self, inputs: Tensors, outputs: Tensors, repeats_as: Hashable) -> None:
+    def _capture(self, inputs: Tensors, outputs: Tensors, graph_key: Hashable) -> None:
         binding, graph_id = self._bind(inputs, outputs), len(self._replays)
         try:
             self._session.run_with_iobinding(binding, _run_options(graph_id, wait=True))
-        except Exception as refusal:
+        except Exception as error:
             self._stream.abandon_capture()
-            self._give_up_graph(runtime.brief(refusal))
-            self.run(inputs, outputs, repeats_as)
+            self._reopen_without_graph(runtime.short_message(error))
+            self.run(inputs, outputs, graph_key)
         else:
-            self._replays[repeats_as] = binding, _run_options(graph_id, wait=False)
+            self._replays[graph_key] = binding, _run_options(graph_id, wait=False)
 
     def close(self) -> None:
         if self._session is not None:

@@ -1,4 +1,4 @@
-"""An ONNX graph as a row of steps, any run of which can be made a model of its own."""
+"""Treats an ONNX graph as a list of steps, and extracts any range of them as a separate model."""
 
 import heapq
 import math
@@ -13,11 +13,11 @@ from onnx import helper, inliner, numpy_helper
 
 from maskscope.interop.cuda.arrays import HostArray
 from maskscope.models.backends.backend import Node, OnnxModel, subgraphs
-from maskscope.models.backends.operations import Inferred
+from maskscope.models.backends.operations import ShapeInference
 from maskscope.models.backends.slices import pack
 
-# The first operand that decides the shape of the result.
-_SHAPED_BY = {
+# For each operator, the index of the first operand whose value decides the output's shape.
+_FIRST_SHAPE_OPERAND = {
     **dict.fromkeys(("ConstantOfShape", "Range", "NonZero", "Unique", "NonMaxSuppression"), 0),
     **dict.fromkeys(("BlackmanWindow", "HammingWindow", "HannWindow", "MelWeightMatrix"), 0),
     **dict.fromkeys(("Col2Im", "CenterCropPad", "AffineGrid", "DFT", "STFT"), 1),
@@ -26,46 +26,46 @@ _SHAPED_BY = {
     **dict.fromkeys(("Reshape", "Resize", "Upsample", "Expand", "Tile", "Slice", "Split"), 1),
     **dict.fromkeys(("Pad", "TopK", "OneHot", "Compress", "Squeeze", "Unsqueeze"), 1),
 }
-_MAKE_NO_TENSOR = {
+_NON_TENSOR_OPS = {
     *("SequenceConstruct", "SequenceEmpty", "SequenceErase", "SequenceInsert", "SequenceMap"),
     *("SplitToSequence", "Optional"),
 }
-# Inside a piece they are views or get fused, but as its outputs they are copies.
-_FREE_INSIDE = {"Reshape", "Squeeze", "Unsqueeze", "Flatten", "Identity", "Transpose"}
-_ANY_CUT = 4
-_SMALL, _SMALL_STEPS = 10e9, 24  # the most operations and steps in a small piece
+# Inside a piece these are views or get fused, but as a piece's outputs they cost a copy.
+_VIEW_OPS = {"Reshape", "Squeeze", "Unsqueeze", "Flatten", "Identity", "Transpose"}
+_BASE_CUT_PRICE = 4
+_SMALL_OPERATIONS, _SMALL_STEPS = 10e9, 24  # the most operations and steps in a small piece
 _KNOWN_DOMAINS = "", "ai.onnx", "com.microsoft"
 _RANDOM = "Random", "Bernoulli", "Multinomial"
 
-Form = tuple[int, tuple[int, ...]]  # ONNX's number for the type, and the shape
+TensorType = tuple[int, tuple[int, ...]]  # ONNX's element type and the shape
 
 
-def form_of(value: Any) -> Form:
+def tensor_type_of(value: Any) -> TensorType:
     if isinstance(value, np.ndarray):
         return helper.np_dtype_to_tensor_dtype(value.dtype), value.shape
     return value.element_type(), tuple(value.shape())
 
 
-def _reads(node: Any) -> list[str]:
-    """With what its subgraphs read from outside."""
+def _inputs_of(node: Any) -> list[str]:
+    """Returns the names that a node reads, including those its subgraphs read from outside."""
     names = list(node.input)
     for graph in subgraphs(node):
         own = {value.name for value in (*graph.input, *graph.initializer)}
         own |= {name for inner in graph.node for name in inner.output}
-        names += [name for inner in graph.node for name in _reads(inner) if name not in own]
+        names += [name for inner in graph.node for name in _inputs_of(inner) if name not in own]
     return [name for name in dict.fromkeys(names) if name]
 
 
-def _shaping(step: Any, is_ours: bool) -> Sequence[str]:
-    """The operands whose values may decide the shape of its result."""
-    if subgraphs(step) or (step.domain not in _KNOWN_DOMAINS and not is_ours):
-        return _reads(step)
-    first = 1 if step.op_type.startswith("Reduce") else _SHAPED_BY.get(step.op_type)
+def _shape_operands(step: Any, is_builtin: bool) -> Sequence[str]:
+    """Returns the operands whose values may decide the shape of the step's output."""
+    if subgraphs(step) or (step.domain not in _KNOWN_DOMAINS and not is_builtin):
+        return _inputs_of(step)
+    first = 1 if step.op_type.startswith("Reduce") else _FIRST_SHAPE_OPERAND.get(step.op_type)
     return () if first is None else step.input[first:]
 
 
-def _plain(model: OnnxModel) -> Any:
-    """With its functions spelled out, its nodes in order, and a node behind each output."""
+def _load_normalised(model: OnnxModel) -> Any:
+    """Loads a model with its functions inlined, its nodes sorted, and a node for each output."""
     proto = model.proto()
     if proto.functions:
         with suppress(RuntimeError, ValueError):  # then each stays one step
@@ -75,31 +75,34 @@ def _plain(model: OnnxModel) -> Any:
         if (name := tensor.name) in outputs:
             tensor.name = f"{name}:stored"
             graph.node.append(helper.make_node("Identity", [tensor.name], [name]))
-    if (nodes := _needed(_in_order(graph.node), outputs)) != list(graph.node):
+    if (nodes := _needed_nodes(_topological_order(graph.node), outputs)) != list(graph.node):
         ordered = onnx.GraphProto(node=nodes)
         del graph.node[:]
         graph.node.extend(ordered.node)
     return proto
 
 
-def _needed(nodes: Sequence[Any], outputs: Iterable[str]) -> list[Any]:
+def _needed_nodes(nodes: Sequence[Any], outputs: Iterable[str]) -> list[Any]:
     wanted, kept = set(outputs), []
     for node in reversed(nodes):
         if not wanted.isdisjoint(node.output):
-            wanted.update(_reads(node))
+            wanted.update(_inputs_of(node))
             kept.append(node)
     return kept[::-1]
 
 
-def _in_order(nodes: Sequence[Any]) -> list[Any]:
-    """ONNX asks for it, but converters append their casts at the end."""
-    maker = {name: n for n, node in enumerate(nodes) for name in node.output}
-    waits = [{maker[name] for name in _reads(node) if name in maker} for node in nodes]
+def _topological_order(nodes: Sequence[Any]) -> list[Any]:
+    """Sorts nodes topologically.
+
+    ONNX requires that, but converters append their casts at the end.
+    """
+    producer = {name: n for n, node in enumerate(nodes) for name in node.output}
+    waits = [{producer[name] for name in _inputs_of(node) if name in producer} for node in nodes]
     readers: list[list[int]] = [[] for _ in nodes]
-    for n, makers in enumerate(waits):
-        for made in makers:
+    for n, producers in enumerate(waits):
+        for made in producers:
             readers[made].append(n)
-    ready, ordered = [n for n, makers in enumerate(waits) if not makers], []
+    ready, ordered = [n for n, producers in enumerate(waits) if not producers], []
     while ready:
         ordered.append(nodes[done := heapq.heappop(ready)])
         for n in readers[done]:
@@ -110,102 +113,128 @@ def _in_order(nodes: Sequence[Any]) -> list[Any]:
 
 
 class Graph:
-    """A value in `constants` is the same on every run, so a later piece may hold it as a weight."""
+    """Analyses a model's data flow so that it can be cut into pieces.
+
+    A value in `constants` is the same on every run, so a later piece may store it as a weight.
+    """
 
     def __init__(self, model: OnnxModel, feed: Mapping[str, HostArray]) -> None:
-        self.model, self.proto = model, _plain(model)
-        graph, inferred = self.proto.graph, Inferred(self.proto, feed)
+        self.model, self.proto = model, _load_normalised(model)
+        graph, inferred = self.proto.graph, ShapeInference(self.proto, feed)
         self.outputs = [info.name for info in graph.output]
         self.weights = {tensor.name: tensor for tensor in graph.initializer}
         nodes = list(graph.node)
         # These cannot be handed from one piece to the next.
-        self.odd = inferred.odd | {n.output[0] for n in nodes if n.op_type in _MAKE_NO_TENSOR}
+        self.non_tensors = inferred.non_tensors | {
+            n.output[0] for n in nodes if n.op_type in _NON_TENSOR_OPS
+        }
         literals = [n for n in nodes if n.op_type == "Constant" and n.output[0] not in self.outputs]
         self._literals = {node.output[0]: node for node in literals}
         self.steps = [node for node in nodes if node.output[0] not in self._literals]
         known = {info.name for info in graph.input} | {n for s in self.steps for n in s.output}
-        self._flowing = known - self.weights.keys()
-        self._last_read = {name: n for n, step in enumerate(self.steps) for name in _reads(step)}
+        self._activations = known - self.weights.keys()
+        self._last_read = {
+            name: n for n, step in enumerate(self.steps) for name in _inputs_of(step)
+        }
         self._last_read |= dict.fromkeys(self.outputs, len(self.steps))
         self.constants = self._constants(shapes_too=model.has_fixed_inputs)
-        varies = self._flowing - self.constants
+        varies = self._activations - self.constants
         self.is_static = model.has_fixed_inputs and all(
-            varies.isdisjoint(_shaping(step, model.is_ours)) for step in self.steps
+            varies.isdisjoint(_shape_operands(step, model.is_builtin)) for step in self.steps
         )
         if not self.is_static:
             self.constants = self._constants(shapes_too=False)
         self.cut_prices = self._cut_prices()
-        self.operations = [inferred.operations(s) * self.computes(s) for s in self.steps]
+        self.operations = [inferred.operations(s) * self.is_computed(s) for s in self.steps]
 
     def _cut_prices(self) -> list[float]:
-        """Before each step. Where few tensors are alive, there is also little to be fused."""
+        """Returns the cost of a cut before each step, or infinity where none is possible.
+
+        It grows with the number of live tensors, since little is fused where few are live.
+        """
         changes, count = [0.0] * (len(self.steps) + 2), len(self.steps)
-        barred = [False] * count
+        forbidden = [False] * count
         for n, step in enumerate(self.steps):
-            for name in step.output if self.computes(step) else ():
+            for name in step.output if self.is_computed(step) else ():
                 last = min(self._last_read.get(name, n), count)
-                price = 3 if step.op_type in _FREE_INSIDE else 1
+                price = 3 if step.op_type in _VIEW_OPS else 1
                 changes[n + 1] += price
                 changes[last + 1] -= price
-            for name in self.odd.intersection(step.output):
+            for name in self.non_tensors.intersection(step.output):
                 last = min(self._last_read.get(name, n), count - 1)
-                barred[n + 1 : last + 1] = [True] * (last - n)
-        alive = zip(accumulate(changes), barred, strict=False)
-        return [math.inf if is_barred else _ANY_CUT + price for price, is_barred in alive]
+                forbidden[n + 1 : last + 1] = [True] * (last - n)
+        alive = zip(accumulate(changes), forbidden, strict=False)
+        return [
+            math.inf if is_forbidden else _BASE_CUT_PRICE + price for price, is_forbidden in alive
+        ]
 
     def _constants(self, shapes_too: bool) -> set[str]:
         found: set[str] = set()
         for step in self.steps:
             is_shape = shapes_too and step.op_type in ("Shape", "Size")
-            is_settled = all(name in found for name in _reads(step) if name in self._flowing)
-            if is_shape or (is_settled and not step.op_type.startswith(_RANDOM)):
+            is_constant = all(
+                name in found for name in _inputs_of(step) if name in self._activations
+            )
+            if is_shape or (is_constant and not step.op_type.startswith(_RANDOM)):
                 found.update(step.output)
         return found - set(self.outputs)
 
     def small_pieces(self) -> list[int]:
-        """The bounds of pieces that are safe to run before anything is known of the device."""
-        sizes = [count and max(count, _SMALL / _SMALL_STEPS) for count in self.operations]
-        return pack(sizes, _SMALL, self.cut_prices)
+        """Returns the bounds of pieces small enough to run on a device of unknown speed."""
+        sizes = [
+            count and max(count, _SMALL_OPERATIONS / _SMALL_STEPS) for count in self.operations
+        ]
+        return pack(sizes, _SMALL_OPERATIONS, self.cut_prices)
 
-    def computes(self, step: Any) -> bool:
-        """On every run."""
+    def is_computed(self, step: Any) -> bool:
+        """Returns whether the step must be computed on every run, because it is not constant."""
         return step.output[0] not in self.constants
 
     def node(self, step: Any) -> Node:
         return Node(step.name or step.output[0], step.op_type)
 
-    def gives(self, span: range) -> list[str]:
-        """What later steps read of it, and the model's outputs."""
+    def live_outputs(self, span: range) -> list[str]:
+        """Returns the outputs of these steps that later steps read or the model returns."""
         made = (name for step in self.steps[span.start : span.stop] for name in step.output)
         return [name for name in made if self._last_read.get(name, -1) >= span.stop]
 
-    def is_read_from(self, name: str, step: int) -> bool:
+    def is_live_at(self, name: str, step: int) -> bool:
+        """Returns whether this step or a later one reads the value, or the model returns it."""
         return self._last_read.get(name, -1) >= step
 
     def piece(
         self,
         span: range,
         outputs: Sequence[str],
-        forms: Mapping[str, Form],
+        tensor_types: Mapping[str, TensorType],
         constants: Mapping[str, HostArray],
     ) -> tuple[OnnxModel, list[str]]:
-        """With the names of its inputs. `forms` and `constants` tell of the steps before."""
+        """Returns a model of the steps in `span`, and the names of its inputs.
+
+        `tensor_types` and `constants` describe the values that earlier steps produced.
+        """
         steps, held = self.steps[span.start : span.stop], dict(constants)
         for step in steps if self.is_static else ():
             # Otherwise a tensor would have to be passed in, only to be measured.
-            if step.op_type == "Shape" and step.input[0] in forms and not self.computes(step):
+            if (
+                step.op_type == "Shape"
+                and step.input[0] in tensor_types
+                and not self.is_computed(step)
+            ):
                 ends = {attribute.name: attribute.i for attribute in step.attribute}
-                shape = forms[step.input[0]][1][ends.get("start") : ends.get("end")]
+                shape = tensor_types[step.input[0]][1][ends.get("start") : ends.get("end")]
                 held |= (
                     {} if step.output[0] in outputs else {step.output[0]: np.array(shape, np.int64)}
                 )
-        steps = _needed([step for step in steps if step.output[0] not in held], outputs)
+        steps = _needed_nodes([step for step in steps if step.output[0] not in held], outputs)
         made = {name for step in steps for name in step.output}
-        read = dict.fromkeys(name for step in steps for name in _reads(step) if name not in made)
-        inputs = [name for name in read if name in forms and name not in held]
+        read = dict.fromkeys(
+            name for step in steps for name in _inputs_of(step) if name not in made
+        )
+        inputs = [name for name in read if name in tensor_types and name not in held]
 
         def declared(name: str) -> Any:
-            element, shape = forms[name]
+            element, shape = tensor_types[name]
             return helper.make_tensor_value_info(name, element, shape if self.is_static else None)
 
         proto = onnx.ModelProto(ir_version=max(self.proto.ir_version, 4))
@@ -219,5 +248,7 @@ class Graph:
         graph.initializer.extend(numpy_helper.from_array(held[n], n) for n in read if n in held)
         sparse = self.proto.graph.sparse_initializer
         graph.sparse_initializer.extend(tensor for tensor in sparse if tensor.values.name in read)
-        model = OnnxModel(self.model.name, proto.SerializeToString(), is_ours=self.model.is_ours)
+        model = OnnxModel(
+            self.model.name, proto.SerializeToString(), is_builtin=self.model.is_builtin
+        )
         return model, inputs

@@ -1,4 +1,4 @@
-"""The backends whose pictures and results are on the host: the CPU, WebGPU and other providers."""
+"""Implements the backends whose inputs and outputs are on the host: CPU, WebGPU and others."""
 
 import importlib
 import sys
@@ -26,17 +26,17 @@ from maskscope.models.backends.backend import (
 
 _SUFFIX = "ExecutionProvider"
 _NOT_LOCAL = "azure"  # it calls a web service
-_WEBGPU_GATE = threading.RLock()  # all its sessions share one command encoder
+_WEBGPU_LOCK = threading.RLock()  # all its sessions share one command encoder
 
 
 def spelled(name: str) -> str:
-    """A backend's name, from any way to write its provider's."""
+    """Returns a backend's canonical name, given any spelling of its provider's name."""
     short = name.lower().removesuffix(_SUFFIX.lower())
     return {"directml": "dml"}.get(short, short)
 
 
 def other_providers() -> dict[str, str]:
-    """That this ONNX Runtime was built with, by their names as backends."""
+    """Returns this ONNX Runtime's other local providers, keyed by backend name."""
     found = {spelled(name): name for name in runtime.ort().get_available_providers()}
     return {k: v for k, v in found.items() if k not in (CUDA, WEBGPU, CPU, _NOT_LOCAL)}
 
@@ -50,12 +50,12 @@ def _webgpu_devices() -> list[Any]:
 
 def _webgpu_device() -> Any:
     try:
-        with _WEBGPU_GATE:
+        with _WEBGPU_LOCK:
             devices = _webgpu_devices()
     except ImportError as error:
         raise UnavailableError("WebGPU is not installed; run pip install '.[webgpu]'.") from error
     except Exception as error:  # ONNX Runtime's errors share no base class
-        raise UnavailableError(f"WebGPU does not load: {runtime.brief(error)}.") from error
+        raise UnavailableError(f"WebGPU does not load: {runtime.short_message(error)}.") from error
     if not devices:
         vulkan = ", and on Linux its Vulkan driver" * (sys.platform == "linux")
         raise UnavailableError(f"WebGPU finds no GPU; it needs one{vulkan}.")
@@ -72,14 +72,14 @@ class HostBackend(Backend):
     ) -> None:
         super().__init__(execution, progress)
         self.name, self.meter = name, None if name == CPU else meter
-        self.gate, self.memory = nullcontext(), "cpu"  # where tensors stay between pieces
+        self.session_lock, self.memory = nullcontext(), "cpu"  # where tensors stay between pieces
         self._fence: HostSession | None = None
         if name == CPU:
             self.provider: Any = runtime.CPU_PROVIDER
             self.where, self.device, self.is_gpu = "on the CPU", "the CPU", False
         elif name == WEBGPU:
-            self.provider, self.gate, self.memory = _webgpu_device(), _WEBGPU_GATE, WEBGPU
-            self.running, hardware = self.gate, self.provider.device
+            self.provider, self.session_lock, self.memory = _webgpu_device(), _WEBGPU_LOCK, WEBGPU
+            self.run_lock, hardware = self.session_lock, self.provider.device
             self.where, self.is_gpu = "with WebGPU", hardware.type.name == "GPU"
             # The provider chooses among several GPUs by itself, and does not say which.
             self.device = "a GPU" if self.is_gpu else "a software adapter"
@@ -105,7 +105,7 @@ class HostBackend(Backend):
     def open(self, model: OnnxModel) -> "HostSession":
         return HostSession(model, self)
 
-    def count(self, inputs: Tensors, outputs: Sequence[object]) -> None:
+    def count_transfers(self, inputs: Tensors, outputs: Sequence[object]) -> None:
         if meter := self.meter:
             for traffic, arrays in (
                 (Traffic.TO_DEVICE, inputs.values()),
@@ -114,11 +114,14 @@ class HostBackend(Backend):
                 meter.count(traffic, sum(a.nbytes for a in arrays if isinstance(a, np.ndarray)))
 
     def abort(self) -> None:
-        """From any thread. Runs fail from now on, also the one under way."""
+        """Makes the current run and all later ones fail. Any thread may call it."""
         self.run_options.terminate = True
 
     def finish(self) -> None:
-        """WebGPU has no call for it, but hands over a result only after all that came before."""
+        """Waits for WebGPU by running a tiny model, whose result arrives after all earlier work.
+
+        WebGPU has no call that waits for the device.
+        """
         if self.name == WEBGPU:
             self._fence = self._fence or self.open(_fence())
             self._fence.run_once(["y"], {"x": np.zeros(1, np.float32)})
@@ -140,29 +143,31 @@ class HostSession:
 
     def __init__(self, model: OnnxModel, backend: HostBackend) -> None:
         self._backend = backend
-        with backend.gate:
+        with backend.session_lock:
             self._session = runtime.open_session(model, backend.provider)
         self.cpu_nodes = () if backend.name == CPU else runtime.cpu_nodes(self._session)
 
     def run_once(self, outputs: Sequence[str], feed: Mapping[str, HostArray]) -> list[Any]:
-        with self._backend.gate:
+        with self._backend.session_lock:
             answers = list(self._session.run(outputs, feed, self._backend.run_options))
-        self._backend.count(feed, answers)
+        self._backend.count_transfers(feed, answers)
         return answers
 
-    def run(self, inputs: Tensors, outputs: Tensors, repeats_as: Hashable | None) -> None:
-        self.leave(inputs, outputs, ())
+    def run(self, inputs: Tensors, outputs: Tensors, graph_key: Hashable | None) -> None:
+        self.run_on_device(inputs, outputs, ())
 
-    def leave(self, inputs: Tensors, outputs: Tensors, names: Sequence[str]) -> dict[str, Any]:
+    def run_on_device(
+        self, inputs: Tensors, outputs: Tensors, names: Sequence[str]
+    ) -> dict[str, Any]:
         backend = self._backend
-        with backend.gate:
+        with backend.session_lock:
             binding = runtime.bind(self._session, inputs, outputs, names, backend.memory)
-            left = runtime.run_leaving(self._session, binding, names, backend.run_options)
-        for value in left.values():
+            device_outputs = runtime.run_binding(self._session, binding, names, backend.run_options)
+        for value in device_outputs.values():
             value.session = self._session  # WebGPU crashes on freeing a closed session's value
-        self._backend.count(inputs, list(outputs.values()))
-        return left
+        self._backend.count_transfers(inputs, list(outputs.values()))
+        return device_outputs
 
     def close(self) -> None:
-        with self._backend.gate:
+        with self._backend.session_lock:
             self._session = None  # ONNX Runtime has no other way to close

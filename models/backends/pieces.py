@@ -1,4 +1,4 @@
-"""A model as a row of sessions, with its tensors left on the device between them."""
+"""Runs a model as a sequence of sessions, and keeps its tensors on the device between them."""
 
 import time
 from collections.abc import Hashable, Iterator, Mapping, Sequence
@@ -9,7 +9,7 @@ from typing import Any
 
 from maskscope.interop.cuda.arrays import HostArray
 from maskscope.models.backends.backend import Backend, Node, Tensors, WholeSession
-from maskscope.models.backends.graph import Form, Graph, form_of
+from maskscope.models.backends.graph import Graph, TensorType, tensor_type_of
 from maskscope.models.backends.slices import Slices
 
 _TIMED_RUNS, _TIMING_S = 5, 0.1
@@ -21,33 +21,33 @@ class Piece:
     session: WholeSession
     span: range
     inputs: list[str]
-    left: dict[str, Any]  # its outputs. A CUDA graph writes into these very values
-    spent: list[str]  # what nobody reads after it
+    device_outputs: dict[str, Any]  # a CUDA graph writes into exactly these values
+    last_uses: list[str]  # the values that no later piece reads
     milliseconds: float = 0.0
 
     def close(self) -> None:
-        with self.backend.gate:
-            self.left.clear()
+        with self.backend.session_lock:
+            self.device_outputs.clear()
             self.session.close()
 
 
-def timed(
+def time_session(
     backend: Backend, session: WholeSession, inputs: Tensors, outputs: Sequence[str]
 ) -> tuple[dict[str, Any], float]:
-    """Its outputs, and its best time in milliseconds once it is warm."""
-    left, times = session.leave(inputs, {}, outputs), list[float]()
+    """Runs a session, and returns its outputs and its best warm time in milliseconds."""
+    device_outputs, times = session.run_on_device(inputs, {}, outputs), list[float]()
     if session.has_graph:
-        session.run(inputs, left, "timing")
+        session.run(inputs, device_outputs, "timing")
     backend.finish()
     while len(times) < _TIMED_RUNS and sum(times) < _TIMING_S:
         began = time.perf_counter()
         if session.has_graph:
-            session.run(inputs, left, "timing")
+            session.run(inputs, device_outputs, "timing")
         else:
-            left = session.leave(inputs, {}, outputs)
+            device_outputs = session.run_on_device(inputs, {}, outputs)
         backend.finish()
         times.append(time.perf_counter() - began)
-    return left, min(times) * 1e3
+    return device_outputs, min(times) * 1e3
 
 
 def walk(
@@ -58,44 +58,53 @@ def walk(
     A piece is built only once those before it have run, since that tells its inputs' shapes.
     """
     values: dict[str, Any] = dict(feed)
-    forms: dict[str, Form] = {name: form_of(array) for name, array in feed.items()}
+    tensor_types: dict[str, TensorType] = {
+        name: tensor_type_of(array) for name, array in feed.items()
+    }
     constants: dict[str, HostArray] = {}
     for span in (range(*ends) for ends in pairwise(bounds)):
-        given = graph.gives(span)
-        if settled := [name for name in given if name in graph.constants]:
-            model, inputs = graph.piece(span, settled, forms, constants)
-            with backend.gate, closing(backend.open(model)) as session:
-                found = session.leave({name: values[name] for name in inputs}, {}, settled)
+        given = graph.live_outputs(span)
+        if constant_names := [name for name in given if name in graph.constants]:
+            model, inputs = graph.piece(span, constant_names, tensor_types, constants)
+            with backend.session_lock, closing(backend.open(model)) as session:
+                found = session.run_on_device(
+                    {name: values[name] for name in inputs}, {}, constant_names
+                )
                 backend.finish()
-                constants |= {name: found.pop(name).numpy().copy() for name in settled}
+                constants |= {name: found.pop(name).numpy().copy() for name in constant_names}
         if not (outputs := [name for name in given if name not in graph.constants]):
             continue
-        model, inputs = graph.piece(span, outputs, forms, constants)
-        with backend.gate, ExitStack() as rollback:
+        model, inputs = graph.piece(span, outputs, tensor_types, constants)
+        with backend.session_lock, ExitStack() as rollback:
             session = rollback.enter_context(closing(backend.open(model)))
-            left, milliseconds = timed(backend, session, {n: values[n] for n in inputs}, outputs)
-            values |= left
-            forms |= {name: form_of(value) for name, value in left.items()}
-            spent = [name for name in values if not graph.is_read_from(name, span.stop)]
-            values = {name: value for name, value in values.items() if name not in spent}
+            device_outputs, milliseconds = time_session(
+                backend, session, {n: values[n] for n in inputs}, outputs
+            )
+            values |= device_outputs
+            tensor_types |= {name: tensor_type_of(value) for name, value in device_outputs.items()}
+            last_uses = [name for name in values if not graph.is_live_at(name, span.stop)]
+            values = {name: value for name, value in values.items() if name not in last_uses}
             rollback.pop_all()
-        yield Piece(backend, session, span, inputs, left, spent, milliseconds)
+        yield Piece(backend, session, span, inputs, device_outputs, last_uses, milliseconds)
 
 
 class SlicedSession:
-    """Waits for each piece before it issues the next, so that the GPU is free to draw between."""
+    """Runs the pieces one at a time and waits for each, so that the GPU can draw in between."""
 
     def __init__(self, backend: Backend, graph: Graph, pieces: list[Piece], slices: Slices) -> None:
         self._backend, self._pieces, self._slices = backend, pieces, slices
-        self._is_static, self._outputs = graph.is_static, [list(piece.left) for piece in pieces]
+        self._is_static, self._outputs = (
+            graph.is_static,
+            [list(piece.device_outputs) for piece in pieces],
+        )
         fed = {info.name for info in graph.proto.graph.input}
         self.host_inputs = {name for piece in pieces for name in piece.session.host_inputs} & fed
         self.cpu_nodes: tuple[Node, ...] = tuple(n for p in pieces for n in p.session.cpu_nodes)
         self._replays = all(piece.session.has_graph for piece in pieces)
         if not self.has_graph:
-            with backend.gate:
+            with backend.session_lock:
                 for piece in pieces:
-                    piece.left.clear()
+                    piece.device_outputs.clear()
 
     @property
     def has_graph(self) -> bool:
@@ -107,36 +116,38 @@ class SlicedSession:
             return "the shapes between its pieces may change"
         return next(filter(None, (piece.session.no_graph_reason for piece in self._pieces)), None)
 
-    def _through(self, inputs: Tensors, outputs: Tensors, repeats_as: Hashable | None) -> Tensors:
+    def _run_pieces(self, inputs: Tensors, outputs: Tensors, graph_key: Hashable | None) -> Tensors:
         backend, values, times = self._backend, dict(inputs), []
-        replays = repeats_as is not None and self.has_graph
+        replays = graph_key is not None and self.has_graph
         backend.finish()
         for piece, names in zip(self._pieces, self._outputs, strict=True):
-            backend.between_pieces()
+            backend.raise_if_cancelled()
             began, fed = time.perf_counter(), {name: values[name] for name in piece.inputs}
             given = {name: outputs[name] for name in names if name in outputs}
             if replays:
-                piece.session.run(fed, given := piece.left | given, repeats_as)
+                piece.session.run(fed, given := piece.device_outputs | given, graph_key)
             else:
-                given |= piece.session.leave(fed, given, [n for n in names if n not in given])
+                given |= piece.session.run_on_device(
+                    fed, given, [n for n in names if n not in given]
+                )
             backend.finish()
             times.append((time.perf_counter() - began) * 1e3)
             values |= given
-            for name in piece.spent:
+            for name in piece.last_uses:
                 values.pop(name, None)
         self._slices.add(times)
         return values
 
-    def run(self, inputs: Tensors, outputs: Tensors, repeats_as: Hashable | None) -> None:
-        with self._backend.running:
-            self._through(inputs, outputs, repeats_as)
+    def run(self, inputs: Tensors, outputs: Tensors, graph_key: Hashable | None) -> None:
+        with self._backend.run_lock:
+            self._run_pieces(inputs, outputs, graph_key)
 
     def run_once(self, outputs: Sequence[str], feed: Mapping[str, HostArray]) -> list[Any]:
-        with self._backend.gate:
-            values = dict(self._through(feed, {}, None))
+        with self._backend.session_lock:
+            values = dict(self._run_pieces(feed, {}, None))
             answers = [feed[n] if n in feed else values[n].numpy().copy() for n in outputs]
             values.clear()
-        self._backend.count({}, answers)
+        self._backend.count_transfers({}, answers)
         return answers
 
     def close(self) -> None:

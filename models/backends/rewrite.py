@@ -1,4 +1,4 @@
-"""Changes to a graph at load time, for what a provider is known to compute wrongly."""
+"""Rewrites a graph at load time to avoid operators that a provider computes wrongly."""
 
 from dataclasses import replace
 from typing import Any
@@ -20,7 +20,10 @@ def _has_whole_scales(node: Any, graph: Any) -> bool:
 
 
 def rewritten(model: OnnxModel, backend: Backend) -> OnnxModel:
-    """ONNX Runtime's CUDA Upsample is right for whole scales only, and its Resize for all."""
+    """Returns the model with Upsample converted to Resize if the backend needs that.
+
+    ONNX Runtime's CUDA Upsample is only correct for integer scales; its Resize is for all.
+    """
     is_old = model.opset is not None and model.opset < _FIRST_WITH_RESIZE
     if not (is_old and backend.name == CUDA and backend.execution.rewrites):
         return model

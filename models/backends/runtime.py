@@ -1,4 +1,4 @@
-"""ONNX Runtime itself: loading it, opening and binding sessions, and making sense of its errors."""
+"""Loads ONNX Runtime, opens and binds its sessions, and turns its errors into clear messages."""
 
 import importlib
 import re
@@ -48,8 +48,8 @@ def version() -> str:
     return str(ort().__version__)
 
 
-def brief(error: Exception | str) -> str:
-    """ONNX Runtime's message without its status codes and C++ locations."""
+def short_message(error: Exception | str) -> str:
+    """Returns ONNX Runtime's message without its status codes and C++ locations."""
     text = " ".join(str(error).split())
     text = re.sub(r"^\[ONNXRuntimeError\] : \d+ : \w+ : (Load model from .*? failed:)?", "", text)
     text = re.sub(r"\S+\.(cc|h|cu):\d+ .*?\)( const)?( \[with .*?\])? ", "", text)
@@ -88,12 +88,13 @@ def _diagnosis(model: str, where: str, error: Exception) -> str:
         r"while running (\w+) node. Name:'(.*?)' Status Message:(.*)", text, re.DOTALL
     ):
         node = f"{failed[1]} node {failed[2]!r}" if failed[2] else f"{failed[1]} node"
-        return f"{model} does not run {where}: its {node} fails with: {brief(failed[3])}."
-    return f"{model} does not run {where}: {brief(error)}."
+        return f"{model} does not run {where}: its {node} fails with: {short_message(failed[3])}."
+    return f"{model} does not run {where}: {short_message(error)}."
 
 
 @contextmanager
 def explaining_errors(model: str, where: str) -> Iterator[None]:
+    """Turns ONNX Runtime's errors into an `InputError` that names the cause and a remedy."""
     try:
         yield
     except MaskscopeError:
@@ -103,19 +104,19 @@ def explaining_errors(model: str, where: str) -> Iterator[None]:
 
 
 def open_session(model: OnnxModel, provider: Any, settings: Mapping[str, str] | None = None) -> Any:
-    """`provider` is a name, or a plugin's device. The session runs there, or this fails."""
+    """Opens a session on `provider`, a name or a plugin's device, without falling back."""
     options, content = ort().SessionOptions(), model.content
     name = provider if isinstance(provider, str) else provider.ep_name
     options.log_severity_level = _FATAL_ONLY
     options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
     # Between frames, spinning workers would take the cores that decode and draw.
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    # It reserves a block for each shape that it meets, and DirectML refuses it.
-    options.enable_mem_pattern = not (model.is_ours or name == "DmlExecutionProvider")
+    # Memory patterns reserve a block for each input shape, and DirectML rejects them.
+    options.enable_mem_pattern = not (model.is_builtin or name == "DmlExecutionProvider")
     skipped = []
     if name == CUDA_PROVIDER:
         options.intra_op_num_threads = 1
-        skipped = ["MatMulAddFusion"] * model.is_ours  # Gemm adds its bias with a slow product
+        skipped = ["MatMulAddFusion"] * model.is_builtin  # Gemm adds its bias with a slow product
     if model.weight_files and not isinstance(content, bytes):
         # It would map the files, and a new export over them would then crash the process.
         weights = [(content.parent / file).read_bytes() for file in model.weight_files]
@@ -143,13 +144,13 @@ def bind(
     session: Any,
     inputs: Tensors,
     outputs: Tensors,
-    left: Sequence[str],
+    device_outputs: Sequence[str],
     memory: str,
     ordinal: int = 0,
 ) -> Any:
-    """The outputs in `left` are allocated by the run, in `memory`."""
+    """Returns an I/O binding. The run itself allocates `device_outputs`, in `memory`."""
     binding = session.io_binding()
-    for name in left:
+    for name in device_outputs:
         binding.bind_output(name, memory, ordinal)
     for attach, attach_value, tensors in (
         (binding.bind_input, binding.bind_ortvalue_input, inputs),
@@ -165,10 +166,15 @@ def bind(
     return binding
 
 
-def run_leaving(session: Any, binding: Any, left: Sequence[str], options: Any) -> dict[str, Any]:
-    """Gives the values in `left`. Each keeps the binding alive, so that lets go of its inputs."""
+def run_binding(
+    session: Any, binding: Any, device_outputs: Sequence[str], options: Any
+) -> dict[str, Any]:
+    """Runs a binding and returns the values named in `device_outputs`.
+
+    Each value keeps the binding alive, so the binding's inputs are released here.
+    """
     try:
         session.run_with_iobinding(binding, options)
     finally:
         binding.clear_binding_inputs()
-    return dict(zip(left, binding.get_outputs(), strict=False)) if left else {}
+    return dict(zip(device_outputs, binding.get_outputs(), strict=False)) if device_outputs else {}

@@ -1,4 +1,4 @@
-"""A backend counts as available once a convolution has come back right from it.
+"""Checks that a backend is available by running a test convolution on it.
 
 ONNX Runtime loads cuDNN only when a convolution needs it, so opening a session proves nothing.
 """
@@ -44,7 +44,9 @@ def _convolve(backend: Backend) -> None:
     except MaskscopeError:
         raise
     except Exception as error:
-        raise UnavailableError(explain_failure(backend.where, runtime.brief(error))) from error
+        raise UnavailableError(
+            explain_failure(backend.where, runtime.short_message(error))
+        ) from error
     windows = np.lib.stride_tricks.sliding_window_view(pixels[0], (3, 3), (1, 2))
     # Other providers may compute in TF32 or float16 unasked.
     if not np.allclose(

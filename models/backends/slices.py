@@ -1,4 +1,4 @@
-"""How a run was cut into pieces, and how long those take."""
+"""Chooses where to cut a run into pieces, and records how long the pieces take."""
 
 import math
 import statistics
@@ -6,35 +6,35 @@ from collections import deque
 from collections.abc import Sequence
 from itertools import pairwise
 
-SLOW_MS = 100.0  # past this a run on a GPU is sliced unasked, and is never made whole
+SLOW_MS = 100.0  # a slower run on a GPU is sliced by default, and is never tried whole
 _KEPT_RUNS = 200
 
 
-def pack(costs: Sequence[float], most: float, prices: Sequence[float] | None = None) -> list[int]:
-    """The bounds of runs of steps that each cost at most `most`, unless they cannot be cut.
+def pack(costs: Sequence[float], limit: float, prices: Sequence[float] | None = None) -> list[int]:
+    """Returns the bounds of pieces that each cost at most `limit`, unless they cannot be cut.
 
-    `prices` has that of a cut before each step, or infinity. Their sum is as low as can be.
+    `prices` holds the price of a cut before each step, or infinity. The total price is minimised.
     """
     prices = prices or [1.0] * len(costs)
-    places = [0, *(n for n in range(1, len(costs)) if prices[n] < math.inf), len(costs)]
-    blocks = [sum(costs[start:stop]) for start, stop in pairwise(places)]
-    best: list[tuple[float, int]] = [(0.0, 0)]  # up to each place: the price, and the cut before
-    for end in range(1, len(places)):
+    positions = [0, *(n for n in range(1, len(costs)) if prices[n] < math.inf), len(costs)]
+    blocks = [sum(costs[start:stop]) for start, stop in pairwise(positions)]
+    best: list[tuple[float, int]] = [(0.0, 0)]  # for each position: total price, previous cut
+    for end in range(1, len(positions)):
         total, busy, options = 0.0, 0, []
         for start in reversed(range(end)):
             total, busy = total + blocks[start], busy + bool(blocks[start])
-            if total > most and busy > 1:
+            if total > limit and busy > 1:
                 break
-            options.append((best[start][0] + (prices[places[start]] if start else 0), start))
+            options.append((best[start][0] + (prices[positions[start]] if start else 0), start))
         best.append(min(options))
-    bounds = [len(places) - 1]
+    bounds = [len(positions) - 1]
     while bounds[-1]:
         bounds.append(best[bounds[-1]][1])
-    return [places[n] for n in reversed(bounds)]
+    return [positions[n] for n in reversed(bounds)]
 
 
 class Slices:
-    """The thread that runs the pieces adds their times, and any thread may read them."""
+    """Holds the timings of a sliced model. The running thread adds to them; any thread may read."""
 
     def __init__(
         self,
@@ -45,8 +45,8 @@ class Slices:
         whole_ms: float | None,
     ) -> None:
         self.name, self.budget_ms = name, budget_ms
-        self.nodes = tuple(nodes)  # in each piece
-        self.whole_ms = whole_ms  # None where a whole run was not risked
+        self.nodes = tuple(nodes)  # the number of nodes in each piece
+        self.whole_ms = whole_ms  # None if an unsliced run was too slow to try
         self._planned = tuple(pieces_ms)
         self._runs: deque[tuple[float, ...]] = deque(maxlen=_KEPT_RUNS)
 
@@ -55,12 +55,13 @@ class Slices:
 
     @property
     def pieces_ms(self) -> list[float]:
-        """Medians on the host's clock, from issuing a piece to seeing it finished."""
+        """Returns each piece's median time on the host's clock, from launch to completion."""
         runs = list(self._runs)[1:] or [self._planned]  # a first run also warms up
         return [statistics.median(times) for times in zip(*runs, strict=True)]
 
     @property
     def cost(self) -> str:
+        """Returns a sentence that compares the sliced time with the unsliced time."""
         total = sum(self.pieces_ms)
         if not self.whole_ms:
             return f"{total:.1f} ms in all. A whole run, to set against that, was not risked."

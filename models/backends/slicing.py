@@ -1,4 +1,4 @@
-"""Opens a model so that no stretch of it keeps the device for longer than the budget."""
+"""Opens a model, sliced if needed so that no piece occupies the device longer than the budget."""
 
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -17,14 +17,14 @@ if TYPE_CHECKING:
     from maskscope.models.backends.graph import Graph
     from maskscope.models.backends.pieces import Piece
 
-_LEAST_BUDGET_MS, _USUAL_PIECES = 25.0, 40  # of a slow run
+_LEAST_BUDGET_MS, _USUAL_PIECES = 25.0, 40  # for slicing a slow model by default
 _LARGE = 20e9  # operations: what an integrated GPU does in about `SLOW_MS`
-_LEEWAY, _MOST_ROUNDS = 1.15, 5
-_Found = TypeVar("_Found")
+_BUDGET_MARGIN, _MAX_ROUNDS = 1.15, 5
+_Result = TypeVar("_Result")
 
 
 class _Slicer:
-    """Keeps a time for each step, which every walk through the graph makes truer."""
+    """Cuts a graph to fit a budget. Each timed pass refines its estimate of every step's time."""
 
     def __init__(self, backend: Backend, graph: "Graph", feed: Mapping[str, HostArray]) -> None:
         self._backend, self._graph, self._feed = backend, graph, feed
@@ -33,7 +33,7 @@ class _Slicer:
         known = recall("timings", self._key)
         self.times: list[float] | None = known if known and len(known) == len(graph.steps) else None
 
-    def _walk(self, bounds: Sequence[int], keep: ExitStack | None = None) -> list["Piece"]:
+    def _time_pieces(self, bounds: Sequence[int], keep: ExitStack | None = None) -> list["Piece"]:
         from maskscope.models.backends.pieces import walk
 
         graph, backend, pieces = self._graph, self._backend, list["Piece"]()
@@ -45,8 +45,10 @@ class _Slicer:
                 before = sum(times[n] for n in piece.span)
                 for n in piece.span:
                     times[n] = piece.milliseconds * times[n] / (before or 1)
-                for done in () if keep else pieces:  # its memory goes with its last output
-                    if not any(graph.is_read_from(name, piece.span.stop) for name in done.left):
+                for done in () if keep else pieces:  # free pieces whose outputs are all dead
+                    if not any(
+                        graph.is_live_at(name, piece.span.stop) for name in done.device_outputs
+                    ):
                         done.close()
                 backend.progress(
                     f"Timing {graph.model.name}: piece {len(pieces)} of {len(bounds) - 1}"
@@ -56,20 +58,20 @@ class _Slicer:
         return pieces
 
     def total_ms(self) -> float:
-        """From small pieces, unless it is known."""
+        """Returns the model's total time, measuring it in small pieces if it is not known yet."""
         if self.times is None:
-            self._walk(self._graph.small_pieces())
+            self._time_pieces(self._graph.small_pieces())
         return sum(self.times or ())
 
     def _whole_ms(self) -> float:
-        from maskscope.models.backends.pieces import timed
+        from maskscope.models.backends.pieces import time_session
 
         backend = self._backend
-        with backend.gate, closing(backend.open(self._graph.model)) as session:
-            return timed(backend, session, self._feed, self._graph.outputs)[1]
+        with backend.session_lock, closing(backend.open(self._graph.model)) as session:
+            return time_session(backend, session, self._feed, self._graph.outputs)[1]
 
     def cut(self, budget_ms: float) -> Session | None:
-        """None if it fits the budget whole."""
+        """Returns a sliced session, or None if the whole model fits the budget."""
         from maskscope.models.backends.pieces import SlicedSession
 
         graph, backend = self._graph, self._backend
@@ -78,13 +80,13 @@ class _Slicer:
             return None
         assert self.times is not None
         bounds = pack(self.times, budget_ms, graph.cut_prices)
-        for rounds_left in reversed(range(_MOST_ROUNDS)):
+        for rounds_left in reversed(range(_MAX_ROUNDS)):
             with ExitStack() as rollback:
-                pieces = self._walk(bounds, rollback)
+                pieces = self._time_pieces(bounds, rollback)
                 tried, bounds = bounds, pack(self.times, budget_ms, graph.cut_prices)
-                nodes = [sum(graph.computes(graph.steps[n]) for n in p.span) for p in pieces]
+                nodes = [sum(graph.is_computed(graph.steps[n]) for n in p.span) for p in pieces]
                 over = (
-                    p.milliseconds > _LEEWAY * budget_ms and n > 1
+                    p.milliseconds > _BUDGET_MARGIN * budget_ms and n > 1
                     for p, n in zip(pieces, nodes, strict=True)
                 )
                 is_wasteful = len(bounds) < 0.75 * len(tried)
@@ -105,7 +107,7 @@ def _sliced_if_slow(backend: Backend, graph: "Graph", feed: Mapping[str, HostArr
             if _is_quick(session.run_once, graph.outputs, feed):
                 rollback.pop_all()
                 return session
-        if sum(slicer.times or ()) <= SLOW_MS:  # they are from a better day
+        if sum(slicer.times or ()) <= SLOW_MS:  # the cached times are too optimistic
             slicer.times = None
     budget = min(max(_LEAST_BUDGET_MS, slicer.total_ms() / _USUAL_PIECES), SLOW_MS)
     if slicer.total_ms() <= SLOW_MS or not (sliced := slicer.cut(budget)):
@@ -130,7 +132,7 @@ def _within_budget(backend: Backend, model: OnnxModel, feed: Mapping[str, HostAr
     except MaskscopeError:
         raise
     except Exception as error:  # nobody asked for pieces, so the model may still run whole
-        reason = runtime.brief(error)
+        reason = runtime.short_message(error)
     with ExitStack() as rollback:
         session = rollback.enter_context(closing(backend.open(model)))
         session.run_once([], feed)
@@ -149,15 +151,21 @@ def _is_quick(run: Run, outputs: Sequence[str], feed: Mapping[str, HostArray]) -
 
 
 def open_for(backend: Backend, model: OnnxModel, feed: Mapping[str, HostArray]) -> Session:
-    """Mended and cut as it must be. `feed` is to time it on. The backend keeps the session."""
+    """Opens a model, rewritten and sliced as needed.
+
+    It is timed on `feed`, and the backend owns the session.
+    """
     backend.sessions.append(_within_budget(backend, rewritten(model, backend), feed))
     return backend.sessions[-1]
 
 
 def open_tried(
-    backend: Backend, model: OnnxModel, trial: Callable[[Run], _Found]
-) -> tuple[Session, _Found]:
-    """With what `trial` found by running it. It is opened for the first inputs that work."""
+    backend: Backend, model: OnnxModel, trial: Callable[[Run], _Result]
+) -> tuple[Session, _Result]:
+    """Calls `trial` with a function that runs the model, and returns the session and the result.
+
+    The session is opened for the first inputs that work.
+    """
     opened: list[Session] = []
 
     def run(outputs: Sequence[str], feed: Mapping[str, HostArray]) -> list[Any]:

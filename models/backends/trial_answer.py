@@ -1,4 +1,4 @@
-"""What a backend answered to a test pattern, for the CPU to confirm."""
+"""Holds a backend's output for a test pattern, so that it can be checked against the CPU's."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,6 +10,6 @@ COMPARE = "`maskscope compare` looks for the node at fault"
 
 @dataclass(frozen=True)
 class TrialAnswer:
-    key: str  # the model, the pattern and the answer, so that a new driver's answer is judged anew
-    judge: Callable[[HostBackend], list[str]]  # runs the CPU, and gives the warnings
-    warnings: tuple[str, ...] = ()  # that need no second opinion
+    key: str  # covers model, pattern and output, so a new driver's output is checked again
+    judge: Callable[[HostBackend], list[str]]  # runs the CPU and returns any warnings
+    warnings: tuple[str, ...] = ()  # found without running the CPU

@@ -1,4 +1,4 @@
-"""Downloads from the Hugging Face hub that show their progress and can be walked away from."""
+"""Downloads from the Hugging Face hub, with progress reports and a way to stop waiting."""
 
 import errno
 import io
@@ -11,14 +11,14 @@ from typing import Any
 
 from maskscope.interop.system.errors import MaskscopeError, UnavailableError
 
-# Gets a line to show, a few times a second. It may raise to stop waiting.
+# Is called with a status line a few times a second. It may raise to stop waiting.
 Progress = Callable[[str], None]
 _REPORT_EVERY_S = 0.2
-_OF_THE_DISK = errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES, errno.ENOTDIR
+_DISK_ERRORS = errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES, errno.ENOTDIR
 
 
 class DownloadError(Exception):
-    """In a few words, why."""
+    """Raised when a download fails. Its message gives the cause in a few words."""
 
     @property
     def is_not_found(self) -> bool:
@@ -27,17 +27,22 @@ class DownloadError(Exception):
         return isinstance(self.__cause__, RepositoryNotFoundError)
 
 
-def watched(repository: str, download: Callable[..., Path], progress: Progress) -> Path:
-    """`download` passes its keyword arguments on to `hf_hub_download`."""
+def download_with_progress(
+    repository: str, download: Callable[..., Path], progress: Progress
+) -> Path:
+    """Runs `download` on a thread, reports its progress, and returns its result.
+
+    `download` must pass its keyword arguments on to `hf_hub_download`.
+    """
     from huggingface_hub import logging
     from tqdm import tqdm
 
-    # Our message says it once.
+    # Our own error message reports a failure, so the hub's warnings would repeat it.
     logging.set_verbosity_error()  # type: ignore[no-untyped-call]
     bars: list[Any] = []
     finished: Future[Path] = Future()
 
-    def unseen_bar(**options: Any) -> Any:
+    def hidden_bar(**options: Any) -> Any:
         bars.append(
             tqdm(total=options.get("total"), initial=options.get("initial", 0), file=io.StringIO())
         )
@@ -45,14 +50,14 @@ def watched(repository: str, download: Callable[..., Path], progress: Progress) 
 
     def work() -> None:
         try:
-            finished.set_result(download(tqdm_class=unseen_bar))
+            finished.set_result(download(tqdm_class=hidden_bar))
         except Exception as error:  # the client has no base class for them
             finished.set_exception(error)
 
     def status() -> tuple[int, int]:
         return max(((bar.total or 0, bar.n) for bar in list(bars)), default=(0, 0))
 
-    # A daemon, because the client cannot be interrupted and must not keep us from leaving.
+    # A daemon, because the client cannot be interrupted and must not delay our exit.
     threading.Thread(target=work, name="download", daemon=True).start()
     while not finished.done():
         total, done = status()
@@ -60,7 +65,7 @@ def watched(repository: str, download: Callable[..., Path], progress: Progress) 
         progress(f"Downloading {repository}{amount}")
         wait([finished], _REPORT_EVERY_S)
     error = finished.exception()
-    if isinstance(error, OSError) and error.errno in _OF_THE_DISK:
+    if isinstance(error, OSError) and error.errno in _DISK_ERRORS:
         raise UnavailableError(
             f"{repository} cannot be kept in the Hugging Face cache ({error.strerror}); make room "
             "there, or set HF_HOME to a folder that can be written."

@@ -1,4 +1,4 @@
-"""Finds the ONNX file behind what the user named: a path, a folder, the hub or the catalogue."""
+"""Finds the ONNX file that the user named by path, folder, hub address or catalogue name."""
 
 import os
 import re
@@ -8,14 +8,14 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from maskscope.interop.system.errors import InputError, UnavailableError
-from maskscope.models.catalogue.download import DownloadError, Progress, watched
+from maskscope.models.catalogue.download import DownloadError, Progress, download_with_progress
 from maskscope.models.onnx.header import parse_header, read_header
 from maskscope.models.onnx.hints import CONFIG, PREPROCESSOR
 from maskscope.models.onnx.sidecar import sidecar_of
 from maskscope.models.onnx.spec import OnnxSpec
 
 HUB = "hf:"
-_USUAL = "onnx/model.onnx", "model.onnx"
+_DEFAULT_FILES = "onnx/model.onnx", "model.onnx"
 _PART = r"(?!\.+(?:/|$))[^/\\\0]+"
 _ADDRESS = re.compile(rf"hf:([\w-][\w.-]*/[\w-][\w.-]*)((?:/{_PART})*)/?")
 
@@ -44,12 +44,13 @@ def is_remote(text: str) -> bool:
 
 
 def usual_model_in(folder: Path) -> Path | None:
-    return next(filter(os.path.isfile, (folder / name for name in _USUAL)), None)
+    return next(filter(os.path.isfile, (folder / name for name in _DEFAULT_FILES)), None)
 
 
-def _only(files: list[str], holder: str, remedy: str) -> str:
+def _pick_model(files: list[str], holder: str, remedy: str) -> str:
+    """Returns the default model among `files`, or else the only one."""
     models = sorted(file for file in files if file.lower().endswith(".onnx"))
-    if usual := [name for name in _USUAL if name in models]:
+    if usual := [name for name in _DEFAULT_FILES if name in models]:
         return usual[0]
     if not models:
         raise InputError(f"{holder} holds no .onnx file; export the model to ONNX first.")
@@ -60,15 +61,17 @@ def _only(files: list[str], holder: str, remedy: str) -> str:
 
 
 def locate(text: str, progress: Progress = lambda _: None) -> OnnxSpec:
-    """Uses the network only for what is missing from the hub's cache, or damaged there."""
+    """Returns the model that `text` names, downloading only missing or damaged files."""
     if not is_remote(text):
         path = Path(text)
         if not os.path.isdir(path):
             return OnnxSpec(path)
         files = [f.relative_to(path).as_posix() for p in ("*", "onnx/*") for f in path.glob(p)]
-        file = _only(files, f"The folder {path}", "name one")
-        return OnnxSpec(path / file, title=path.resolve().name if file in _USUAL else None)
-    address = f"{HUB}{CATALOGUE[text].repository}/{_USUAL[0]}" if text in CATALOGUE else text
+        file = _pick_model(files, f"The folder {path}", "name one")
+        return OnnxSpec(path / file, title=path.resolve().name if file in _DEFAULT_FILES else None)
+    address = (
+        f"{HUB}{CATALOGUE[text].repository}/{_DEFAULT_FILES[0]}" if text in CATALOGUE else text
+    )
     if not (match := _ADDRESS.fullmatch(address)):
         raise InputError(
             f"{text} names no model on the hub; write hf:owner/repo or hf:owner/repo/file."
@@ -82,7 +85,7 @@ def _fetch(repository: str, file: str, progress: Progress) -> Path:
     from huggingface_hub import try_to_load_from_cache
 
     is_damaged = False
-    for name in [file] if file else _USUAL:
+    for name in [file] if file else _DEFAULT_FILES:
         if isinstance(cached := try_to_load_from_cache(repository, name), str):
             with suppress(InputError):
                 read_header(Path(cached))
@@ -95,7 +98,7 @@ def _fetch(repository: str, file: str, progress: Progress) -> Path:
         return _download(repository, file, force_download=is_damaged, **options)
 
     try:
-        return watched(repository, work, progress)
+        return download_with_progress(repository, work, progress)
     except DownloadError as error:
         if error.is_not_found:
             raise InputError(
@@ -112,14 +115,14 @@ def _download(repository: str, file: str, **options: Any) -> Path:
     from huggingface_hub import hf_hub_download, list_repo_files
 
     files = list_repo_files(repository)
-    file = file or _only(files, repository, f"name one, as in {HUB}{repository}/FILE")
+    file = file or _pick_model(files, repository, f"name one, as in {HUB}{repository}/FILE")
     if file not in files:
         models = ", ".join(name for name in files if name.endswith(".onnx")) or "no .onnx file"
         raise InputError(f"{repository} has no file {file}; it holds {models}.")
     folder, revision = PurePosixPath(file).parent, None
 
     def get(name: str) -> Path:
-        nonlocal revision  # the cache's folder is named after it, and all must come from one
+        nonlocal revision  # it names the cache's folder; all files must share one
         path = Path(hf_hub_download(repository, name, revision=revision, **options))
         revision = path.parents[name.count("/")].name
         return path

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from maskscope.interop.system.errors import InputError, UnavailableError
-from maskscope.models.catalogue.download import DownloadError, Progress, watched
+from maskscope.models.catalogue.download import DownloadError, Progress, download_with_progress
 
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
 _Opened = TypeVar("_Opened")
@@ -16,16 +16,16 @@ _Opened = TypeVar("_Opened")
 def fetch(
     repository: str, title: str, open_folder: Callable[[Path], _Opened], progress: Progress
 ) -> _Opened:
-    """Uses the network only if the files are missing, or `open_folder` refuses them."""
+    """Opens the cached weights, downloading them if they are missing or `open_folder` fails."""
     from huggingface_hub import try_to_load_from_cache
 
     cached = try_to_load_from_cache(repository, WEIGHTS)
     if isinstance(cached, str):
         with suppress(InputError):
             return open_folder(Path(cached).parent)
-    download = partial(_both_files, repository, force_download=isinstance(cached, str))
+    download = partial(_download_files, repository, force_download=isinstance(cached, str))
     try:
-        return open_folder(watched(repository, download, progress))
+        return open_folder(download_with_progress(repository, download, progress))
     except DownloadError as error:
         raise UnavailableError(
             f"{title} could not be downloaded ({error}); check the network and try again, "
@@ -34,7 +34,7 @@ def fetch(
         ) from error
 
 
-def _both_files(repository: str, **options: Any) -> Path:
+def _download_files(repository: str, **options: Any) -> Path:
     from huggingface_hub import hf_hub_download
 
     folder = Path(hf_hub_download(repository, CONFIG, **options)).parent

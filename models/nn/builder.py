@@ -1,4 +1,4 @@
-"""Writes an ONNX graph as arithmetic on values, with the layers that networks share."""
+"""Builds an ONNX graph from arithmetic on values, and provides common layers."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,14 +12,14 @@ from maskscope.interop.cuda.arrays import HostArray
 from maskscope.models.backends.backend import CPU, CUDA
 from maskscope.models.nn.weights import Linear, Weights
 
-_CONTRIBUTED = ("BiasGelu", "Gelu", "MultiHeadAttention", "RotaryEmbedding")
+_CONTRIB_OPS = ("BiasGelu", "Gelu", "MultiHeadAttention", "RotaryEmbedding")
 _MICROSOFT = "com.microsoft"
-_QUERIES = 256
+_QUERY_CHUNK = 256
 
 
 @dataclass(frozen=True)
 class Value:
-    """A tensor in a graph. A float constant beside it takes its dtype."""
+    """A tensor in a graph. A float constant that is combined with it takes its dtype."""
 
     graph: "Builder"
     name: str
@@ -58,10 +58,10 @@ class Value:
             return self
         return self.graph.node("Cast", [self], kind, to=helper.np_dtype_to_tensor_dtype(kind))
 
-    def above(self, level: "Operand") -> "Value":
+    def greater(self, level: "Operand") -> "Value":
         return Value(self.graph, self.op("Greater", level).name, np.dtype(bool))
 
-    def choose(self, yes: "Value", no: "Operand") -> "Value":
+    def where(self, yes: "Value", no: "Operand") -> "Value":
         return self.graph.node("Where", [self, yes, no], yes.dtype)
 
 
@@ -70,7 +70,7 @@ Operand = Value | HostArray | float | tuple[int, ...] | None
 
 
 class Builder:
-    """Tokens are rows: a picture is side² × channels."""
+    """Builds an ONNX model. Tokens are rows, so a picture has the shape side² × channels."""
 
     def __init__(self, name: str, weights: Weights, backend: str) -> None:
         self.weights, self.backend = weights, backend
@@ -101,7 +101,7 @@ class Builder:
             return self.constant(operand, dtype).name
 
         name = f"{kind}{len(self._graph.node)}"
-        domain = _MICROSOFT if kind in _CONTRIBUTED else ""
+        domain = _MICROSOFT if kind in _CONTRIB_OPS else ""
         names = [name_of(operand) for operand in inputs]
         self._graph.node.append(
             helper.make_node(kind, names, [name], name, None, domain, **attributes)
@@ -129,27 +129,27 @@ class Builder:
         scale, bias = self.weights[f"{name}.weight"], self.weights[f"{name}.bias"]
         return x.op("LayerNormalization", scale, bias, axis=-1, epsilon=epsilon)
 
-    def perceptron(self, x: Value, name: str, layers: int) -> Value:
+    def mlp(self, x: Value, name: str, layers: int) -> Value:
         for layer in ("proj_in", *(f"layers.{n}" for n in range(layers - 2))):
             x = self.linear(x, f"{name}.{layer}").op("Relu")
         return self.linear(x, f"{name}.proj_out")
 
 
-def _in_heads(queries: Value, keys: Value, values: Value, heads: int, width: int) -> list[Value]:
-    """Ready for softmax(queries · keys) · values."""
+def _split_heads(queries: Value, keys: Value, values: Value, heads: int, width: int) -> list[Value]:
+    """Splits the inputs into heads, scaled and transposed for softmax(queries · keys) · values."""
     scaled = queries * (width // heads) ** -0.5
-    turns = (scaled, (0, 2, 1, 3)), (keys, (0, 2, 3, 1)), (values, (0, 2, 1, 3))
-    return [x.reshape(0, 0, heads, -1).transpose(*axes) for x, axes in turns]
+    permutations = (scaled, (0, 2, 1, 3)), (keys, (0, 2, 3, 1)), (values, (0, 2, 1, 3))
+    return [x.reshape(0, 0, heads, -1).transpose(*axes) for x, axes in permutations]
 
 
 def attention(queries: Value, keys: Value, values: Value, heads: int, width: int) -> Value:
-    """Each is batch × tokens × channels, and the queries have `width` of those.
+    """Adds multi-head attention on batch × tokens × channels. The queries have `width` channels.
 
     WebGPU's MultiHeadAttention answers wrongly on lavapipe, and other providers lack it.
     """
     if queries.graph.backend in (CPU, CUDA):
         return queries.op("MultiHeadAttention", keys, values, num_heads=heads)
-    queries, keys, values = _in_heads(queries, keys, values, heads, width)
+    queries, keys, values = _split_heads(queries, keys, values, heads, width)
     mixed = (queries @ keys).op("Softmax", axis=-1) @ values
     return mixed.transpose(0, 2, 1, 3).reshape(0, 0, -1)
 
@@ -157,16 +157,18 @@ def attention(queries: Value, keys: Value, values: Value, heads: int, width: int
 def long_attention(
     queries: Value, keys: Value, values: Value, heads: int, shape: tuple[int, int]
 ) -> Value:
-    """For a batch of one, whose queries are tokens × channels as in `shape`.
+    """Adds attention over many tokens, for a batch of one.
 
+    `shape` is the queries' tokens × channels.
     Except on CUDA, plain products on a few queries at a time are faster than MultiHeadAttention.
     """
     count, width = shape
     if queries.graph.backend == CUDA:
         return attention(queries, keys, values, heads, width)
-    queries, keys, values = _in_heads(queries, keys, values, heads, width)
+    queries, keys, values = _split_heads(queries, keys, values, heads, width)
     first, *rest = (
-        (queries.op("Slice", (n,), (n + _QUERIES,), (2,)) @ keys).op("Softmax", axis=-1) @ values
-        for n in range(0, count, _QUERIES)
+        (queries.op("Slice", (n,), (n + _QUERY_CHUNK,), (2,)) @ keys).op("Softmax", axis=-1)
+        @ values
+        for n in range(0, count, _QUERY_CHUNK)
     )
     return first.op("Concat", *rest, axis=2).transpose(0, 2, 1, 3).reshape(1, count, -1)

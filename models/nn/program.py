@@ -1,4 +1,4 @@
-"""Records the layers of a network as launches. A tensor is float16, with a row for each token."""
+"""Records a network's layers as kernel launches. Tensors are float16, with one row per token."""
 
 from dataclasses import dataclass
 from enum import IntEnum
@@ -13,13 +13,13 @@ from maskscope.interop.cuda.launches import Launch, LaunchGraph, Shaped
 from maskscope.interop.cuda.stream import Argument, Stream
 from maskscope.models.nn import tiles
 from maskscope.models.nn.storage import Constants, Layer, Scratch
-from maskscope.models.nn.tiles import covering
+from maskscope.models.nn.tiles import ceil_div
 from maskscope.models.nn.weights import AnyWeights, Weights
 
 KERNELS = Path(__file__).with_name("kernels")
 _THREADS = 256
-_WIDEST_NORM = 1280
-_LEAST_KEYS = 256  # for each part of an attention
+_MAX_NORM_WIDTH = 1280
+_MIN_KEYS = 256  # for each part of an attention
 
 
 class Activation(IntEnum):
@@ -30,14 +30,14 @@ class Activation(IntEnum):
 
 @dataclass(frozen=True)
 class Windows:
-    """Square groups of tokens on a square picture, which they may overhang."""
+    """Divides a square picture into square windows of tokens, which may overhang its edge."""
 
     side: int
     window: int
 
     @property
     def count(self) -> int:
-        return covering(self.side, self.window) ** 2
+        return ceil_div(self.side, self.window) ** 2
 
 
 def _pitch(x: DeviceArray | None) -> int:
@@ -50,40 +50,40 @@ def _require(holds: bool, what: str) -> None:
 
 
 def split(x: DeviceArray, parts: int) -> list[DeviceArray]:
-    """Side by side."""
+    """Splits `x` into `parts` views with equal numbers of columns."""
     width = x.shape[1] // parts
     return [x.columns(n * width, (n + 1) * width) for n in range(parts)]
 
 
 class Program(Generic[AnyWeights]):
-    """Each layer gives a new tensor, or fills `out`."""
+    """Records layers as launches. Each layer returns a new tensor, or fills `out`."""
 
-    as_turing = False  # tests take the RTX 20 series' way on any card
+    as_turing = False  # lets tests run the RTX 20 series' code path on any card
 
     def __init__(self, stream: Stream, constants: Constants[AnyWeights]) -> None:
         self.constants, self.weights = constants, constants.weights
         self.launches: list[Launch] = []
         self.empty = Scratch(stream).array
         self.stream = stream
-        self._shaped: dict[object, Shaped] = {}
+        self._kernels: dict[object, Shaped] = {}
 
-    def recorded(self) -> list[Launch]:
-        """What was recorded since the last time."""
+    def take_launches(self) -> list[Launch]:
+        """Returns the launches recorded since the last call, and starts a new list."""
         launches, self.launches = self.launches, []
         return launches
 
     def finish(self) -> LaunchGraph:
-        return LaunchGraph(self.stream, self.recorded())
+        return LaunchGraph(self.stream, self.take_launches())
 
     def _launch(
-        self, shaped: Shaped, grid: tuple[int, int, int], *arguments: Argument | None
+        self, config: Shaped, grid: tuple[int, int, int], *arguments: Argument | None
     ) -> None:
         values = (
             0 if a is None else a.address if isinstance(a, DeviceArray) else a for a in arguments
         )
-        self.launches.append(Launch(shaped, grid, tuple(values)))
+        self.launches.append(Launch(config, grid, tuple(values)))
 
-    def spread(
+    def launch_untiled(
         self,
         name: str,
         threads: int,
@@ -92,23 +92,23 @@ class Program(Generic[AnyWeights]):
         defines: Defines = NO_DEFINES,
         objects: int = 1,
     ) -> None:
-        """Launches a kernel that has no tiles."""
-        if name not in self._shaped:
+        """Records the launch of an untiled kernel, with `threads` threads for each object."""
+        if name not in self._kernels:
             kernel = self.stream.gpu.kernel(file, name, defines)
-            self._shaped[name] = Shaped(kernel, _THREADS)
-        self._launch(self._shaped[name], (covering(threads, _THREADS), objects, 1), *arguments)
+            self._kernels[name] = Shaped(kernel, _THREADS)
+        self._launch(self._kernels[name], (ceil_div(threads, _THREADS), objects, 1), *arguments)
 
     def _tiled(self, file: str, name: str, tile: tiles.LinearTile | tiles.AttentionTile) -> Shaped:
-        if tile not in self._shaped:
+        if tile not in self._kernels:
             defines = tiles.macros(tile, self.as_turing)
             kernel = self.stream.gpu.kernel(KERNELS / file, name, defines)
-            self._shaped[tile] = Shaped(kernel, tile.threads, tile.shared_bytes)
-        return self._shaped[tile]
+            self._kernels[tile] = Shaped(kernel, tile.threads, tile.shared_bytes)
+        return self._kernels[tile]
 
     def _fill(self, name: str, out: DeviceArray, *arguments: Argument | None) -> DeviceArray:
         rows, width = out.shape
         _require(width % 8 == 0, "widths that divide by 8")
-        self.spread(name, rows * width // 8, out, rows, width, *arguments)
+        self.launch_untiled(name, rows * width // 8, out, rows, width, *arguments)
         return out
 
     def linear(
@@ -122,7 +122,10 @@ class Program(Generic[AnyWeights]):
         places: DeviceArray | None = None,
         out: DeviceArray | None = None,
     ) -> DeviceArray:
-        """The rows of `add` or `turn` are taken in turn, or as `places` names them."""
+        """Records a linear layer, which adds `add` or applies the rotary embedding `turn`.
+
+        Their rows are used cyclically, or by the indices in `places`.
+        """
         if isinstance(layer, str):
             layer = self.constants.layer(Weights.linear, layer)
         rows, (groups, columns, depth) = x.shape[0], layer.matrix.shape
@@ -132,7 +135,7 @@ class Program(Generic[AnyWeights]):
         tile = tiles.linear_tile(rows, columns, self.stream.gpu.multiprocessors)
         self._launch(
             self._tiled("linear.cu", "linear", tile),
-            (covering(columns, tile.columns), covering(rows, tile.rows), groups),
+            (ceil_div(columns, tile.columns), ceil_div(rows, tile.rows), groups),
             *(out, _pitch(out), x, _pitch(x), layer.matrix, layer.bias, rows, columns, depth),
             *(table, _pitch(table), table.shape[0] if table else 1, places),
             *(turn.shape[1] if turn else 0, activation),
@@ -151,45 +154,50 @@ class Program(Generic[AnyWeights]):
         shares_queries: bool = False,
         windows: tuple[Windows, Windows] | None = None,
     ) -> DeviceArray:
-        """Rows fall into equal `groups`, or into the queries' and the keys' `windows`.
+        """Records attention within equal `groups` of rows, or within `windows`.
 
+        `windows` holds the queries' windows, then the keys'.
         `counts` says how many of each group's keys are in use.
         """
         rows = queries.shape[0] * (groups if shares_queries else 1)
-        asking, asked = windows or (Windows(0, 0),) * 2
+        query_windows, key_windows = windows or (Windows(0, 0),) * 2
         if windows:
-            groups, query_count, key_rows = asked.count, asking.window**2, asked.window**2
+            groups, query_count, key_rows = (
+                key_windows.count,
+                query_windows.window**2,
+                key_windows.window**2,
+            )
         else:
             query_count, key_rows = rows // groups, keys.shape[0] // groups
         key_width, width = keys.shape[1] // heads, values.shape[1] // heads
         _require(key_width % 8 == 0 == width % 8, "heads whose widths divide by 8")
         tile = tiles.attention_tile(key_width, width, bool(windows), query_count)
-        shaped = self._tiled("attention.cu", "attend", tile)
-        across = covering(query_count, tile.queries)
-        parts = self._parts(shaped, across * heads * groups, key_rows)
+        config = self._tiled("attention.cu", "attend", tile)
+        across = ceil_div(query_count, tile.queries)
+        parts = self._key_splits(config, across * heads * groups, key_rows)
         means = self.empty((parts * rows, heads * width))
         log_sums = self.empty((parts * rows * heads,), np.float32) if parts > 1 else None
         self._launch(
-            shaped,
+            config,
             (across * parts, heads, groups),
             *(means, log_sums, rows, parts),
             *(queries, _pitch(queries), query_count, 0 if shares_queries else query_count),
             *(keys, _pitch(keys), values, _pitch(values), key_rows, counts),
-            *(asking.side, asking.window, asked.side, asked.window),
+            *(query_windows.side, query_windows.window, key_windows.side, key_windows.window),
         )
         if parts == 1:
             return means
         merged = self._fill("merge", self.empty((rows * heads, width)), means, log_sums, parts)
         return merged.reshape(rows)
 
-    def _parts(self, shaped: Shaped, blocks: int, keys: int) -> int:
-        """Into how many to cut the keys, so that the last wave of blocks fills the card."""
-        at_once = shaped.blocks_per_multiprocessor * self.stream.gpu.multiprocessors
+    def _key_splits(self, config: Shaped, blocks: int, keys: int) -> int:
+        """Chooses how many parts to split the keys into, so the last wave fills the GPU."""
+        at_once = config.blocks_per_multiprocessor * self.stream.gpu.multiprocessors
 
         def cost(parts: int) -> float:
-            return covering(blocks * parts, at_once) * (keys / parts + _LEAST_KEYS)
+            return ceil_div(blocks * parts, at_once) * (keys / parts + _MIN_KEYS)
 
-        return min(range(1, max(keys // _LEAST_KEYS, 1) + 1), key=cost)
+        return min(range(1, max(keys // _MIN_KEYS, 1) + 1), key=cost)
 
     def norm(
         self,
@@ -202,30 +210,31 @@ class Program(Generic[AnyWeights]):
         out: DeviceArray | None = None,
     ) -> DeviceArray:
         rows, width = x.shape
-        _require(width % 8 == 0 and width <= _WIDEST_NORM, f"norms up to {_WIDEST_NORM} wide")
-        lanes = min(1 << (covering(width, 24) - 1).bit_length(), 32)
+        _require(width % 8 == 0 and width <= _MAX_NORM_WIDTH, f"norms up to {_MAX_NORM_WIDTH} wide")
+        lanes = min(1 << (ceil_div(width, 24) - 1).bit_length(), 32)
         out, scale = out or self.empty(x.shape), self.constants[f"{name}.weight"]
         layer = scale, bias or self.constants[f"{name}.bias"], float(epsilon)
-        self.spread("normalise", rows * lanes, out, rows, width, x, *layer, lanes, gelu)
+        self.launch_untiled("normalise", rows * lanes, out, rows, width, x, *layer, lanes, gelu)
         return out
 
     def take(
         self,
         x: DeviceArray,
         *,
-        picks: DeviceArray | None = None,
+        indices: DeviceArray | None = None,
         add: DeviceArray | None = None,
         out: DeviceArray | None = None,
     ) -> DeviceArray:
+        """Records a copy of `x`, or of its rows listed in `indices`, plus `add` if given."""
         out = out or self.empty(x.shape)
-        return self._fill("take", out, x, x.shape[0], picks, add, add.shape[0] if add else 1)
+        return self._fill("take", out, x, x.shape[0], indices, add, add.shape[0] if add else 1)
 
     def pool(self, x: DeviceArray, side: int) -> DeviceArray:
         out = self.empty((x.shape[0] // 4, x.shape[1]))
         return self._fill("pool", out, x, _pitch(x), side // 2)
 
     def unfold(self, x: DeviceArray, side: int, kernel: int, stride: int) -> DeviceArray:
-        """With a linear layer after it, this is a convolution."""
+        """Records an im2col, which a following linear layer turns into a convolution."""
         rows, channels = x.shape
         out = self.empty((rows // stride**2, aligned(kernel * kernel * channels, 8)))
         return self._fill("unfold", out, x, side, channels, kernel, stride)
@@ -235,5 +244,5 @@ class Program(Generic[AnyWeights]):
     ) -> DeviceArray:
         _require(taps.shape[0] == 7 * 7, "depthwise convolutions of 7×7")
         (rows, width), out = x.shape, self.empty(x.shape)
-        self.spread("depthwise", rows * width // 16, out, rows, width, x, taps, bias, side)
+        self.launch_untiled("depthwise", rows * width // 16, out, rows, width, x, taps, bias, side)
         return out

@@ -1,4 +1,4 @@
-"""Device memory for the kernels: weights that are sent once, and scratch that is reused."""
+"""Manages the kernels' device memory: weights that are uploaded once, and reusable scratch."""
 
 import math
 import operator
@@ -18,41 +18,45 @@ from maskscope.models.nn.weights import AnyWeights, Linear
 
 @dataclass(frozen=True)
 class Layer:
-    """Linear layers of one shape, side by side."""
+    """Holds one or more linear layers of the same shape, which run side by side as groups."""
 
     matrix: DeviceArray  # groups × outputs × inputs
     bias: DeviceArray
 
 
 class Constants(Generic[AnyWeights]):
-    """Each is made by a function of the weights and some details, and is kept under those."""
+    """Caches device arrays derived from the weights, keyed by the function and its arguments."""
 
     def __init__(self, weights: AnyWeights, stream: Stream) -> None:
         self.weights, self._stream = weights, stream
-        self._kept: dict[Hashable, Any] = {}
+        self._cache: dict[Hashable, Any] = {}
 
     def __getitem__(self, name: str) -> DeviceArray:
         return self.of(operator.getitem, name)
 
     def of(
-        self, make: Callable[..., HostArray], *details: Hashable, dtype: DTypeLike = np.float16
+        self, make: Callable[..., HostArray], *arguments: Hashable, dtype: DTypeLike = np.float16
     ) -> DeviceArray:
-        if (make, details) not in self._kept:
-            self._kept[make, details] = self.send(make(self.weights, *details), dtype)
-        kept: DeviceArray = self._kept[make, details]
-        return kept
+        """Returns `make(weights, *arguments)` on the device, computing it only once."""
+        if (make, arguments) not in self._cache:
+            self._cache[make, arguments] = self.send(make(self.weights, *arguments), dtype)
+        cached: DeviceArray = self._cache[make, arguments]
+        return cached
 
-    def layer(self, fold: Callable[..., Linear], *details: Hashable) -> Layer:
-        """A fold may give a stack of matrices."""
-        if (fold, details) not in self._kept:
-            matrix, bias = fold(self.weights, *details)
+    def layer(self, fold: Callable[..., Linear], *arguments: Hashable) -> Layer:
+        """Returns `fold(weights, *arguments)` on the device.
+
+        Its matrix may be a stack of matrices.
+        """
+        if (fold, arguments) not in self._cache:
+            matrix, bias = fold(self.weights, *arguments)
             stack = matrix.reshape(-1, *matrix.shape[-2:]).swapaxes(1, 2)
-            self._kept[fold, details] = Layer(self.send(stack), self.send(bias))
-        kept: Layer = self._kept[fold, details]
-        return kept
+            self._cache[fold, arguments] = Layer(self.send(stack), self.send(bias))
+        cached: Layer = self._cache[fold, arguments]
+        return cached
 
     def send(self, values: HostArray, dtype: DTypeLike = np.float16) -> DeviceArray:
-        with np.errstate(over="ignore"):  # the tracker reports what comes of it
+        with np.errstate(over="ignore"):  # the tracker reports the non-finite results
             host = np.ascontiguousarray(values, dtype)
         array = DeviceBuffer(self._stream).array(host.shape, host.dtype)
         self._stream.upload(array, host, traffic=None)
@@ -60,7 +64,7 @@ class Constants(Generic[AnyWeights]):
 
 
 class Scratch:
-    """For the graphs of one stream, which run in turn.
+    """Allocates temporary arrays for the graphs of one stream, which never run concurrently.
 
     Launches are recorded in the order in which they run. So once Python drops the last view of
     an array, no later launch reads it, and its memory can be given out again.

@@ -1,4 +1,4 @@
-"""How a product is cut up among blocks and warps. None needs more than 64 KiB of shared memory."""
+"""Chooses how to divide a product among blocks and warps, within 64 KiB of shared memory."""
 
 from dataclasses import asdict, dataclass
 
@@ -7,7 +7,7 @@ from maskscope.interop.cuda.arrays import aligned
 
 @dataclass(frozen=True)
 class LinearTile:
-    """The macros of linear.cu."""
+    """Holds the tile sizes that linear.cu is compiled with, as macros."""
 
     rows: int
     columns: int
@@ -15,7 +15,7 @@ class LinearTile:
     warps_down: int
     warps_across: int
     stages: int
-    blocks: int  # that a multiprocessor's registers must hold
+    blocks: int  # how many must fit in a multiprocessor's registers at once
 
     @property
     def threads(self) -> int:
@@ -28,7 +28,7 @@ class LinearTile:
 
 @dataclass(frozen=True)
 class AttentionTile:
-    """The macros of attention.cu."""
+    """Holds the tile sizes that attention.cu is compiled with, as macros."""
 
     key_width: int
     value_width: int
@@ -53,7 +53,7 @@ def macros(tile: LinearTile | AttentionTile, as_turing: bool = False) -> dict[st
     return {name.upper(): value for name, value in asdict(tile).items()} | {"AS_TURING": as_turing}
 
 
-# Each with its measured time for an output, relative to the first.
+# Each tile's measured time per output, relative to the first tile's.
 _LINEAR_COSTS = {
     LinearTile(128, 128, 64, 2, 2, 2, 2): 1.0,
     LinearTile(128, 96, 64, 4, 1, 2, 3): 0.95,
@@ -61,18 +61,18 @@ _LINEAR_COSTS = {
     LinearTile(32, 64, 128, 2, 2, 2, 4): 1.4,
 }
 LINEAR_TILES = tuple(_LINEAR_COSTS)
-_LONE_BLOCK = 1.5  # with no other block to hide its waits behind
+_LONE_BLOCK = 1.5  # the cost of a block whose latency no other block hides
 
 
-def covering(length: int, step: int) -> int:
+def ceil_div(length: int, step: int) -> int:
     return -(-length // step)
 
 
 def linear_tile(rows: int, columns: int, multiprocessors: int) -> LinearTile:
     def cost(tile: LinearTile) -> float:
-        blocks = covering(rows, tile.rows) * covering(columns, tile.columns)
-        turns = max(covering(blocks, multiprocessors), _LONE_BLOCK)
-        return turns * tile.rows * tile.columns * _LINEAR_COSTS[tile]
+        blocks = ceil_div(rows, tile.rows) * ceil_div(columns, tile.columns)
+        waves = max(ceil_div(blocks, multiprocessors), _LONE_BLOCK)
+        return waves * tile.rows * tile.columns * _LINEAR_COSTS[tile]
 
     return min(LINEAR_TILES, key=cost)
 
@@ -80,7 +80,7 @@ def linear_tile(rows: int, columns: int, multiprocessors: int) -> LinearTile:
 def attention_tile(
     key_width: int, value_width: int, in_windows: bool, queries: int
 ) -> AttentionTile:
-    """With 32 queries for each warp, keys are read from shared memory half as often."""
+    """Chooses a tile. With 32 queries per warp, keys are read from shared memory half as often."""
     widths, is_large = (key_width, value_width, in_windows), queries >= 2048
     if value_width > 128:  # the registers hold no more
         return AttentionTile(*widths, 4, 64, 32, 2, 2)

@@ -1,4 +1,4 @@
-"""What the network builders need of a model's weights."""
+"""Defines the interface through which the network builders read a model's weights."""
 
 from abc import ABC, abstractmethod
 from typing import TypeVar
@@ -11,10 +11,10 @@ Linear = tuple[HostArray, HostArray]  # as in `x @ matrix + bias`
 class Weights(ABC):
     @abstractmethod
     def __getitem__(self, name: str) -> HostArray:
-        """Gives the tensor of that name as float32."""
+        """Returns the tensor of that name as float32."""
 
     def linear(self, name: str) -> Linear:
-        """Gives the matrix and bias of a linear layer or a 1×1 convolution."""
+        """Returns the matrix and bias of a linear layer or a 1×1 convolution."""
         weight = self[f"{name}.weight"]
         return weight.reshape(len(weight), -1).T, self[f"{name}.bias"]
 

@@ -1,4 +1,4 @@
-"""Where a model of several graphs keeps its arrays and runs: the host, or a CUDA stream."""
+"""Allocates and moves the arrays of a model with several graphs, on the host or a CUDA stream."""
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
@@ -29,14 +29,15 @@ class PictureInput:
 
 @dataclass(frozen=True)
 class PendingReadback:
-    """Arrays on their way to the host."""
+    """Represents arrays that are being copied to the host."""
 
     arrived: Callable[[], bool]
-    take: Callable[[], list[HostArray]]  # once; it waits if it must. They last until the next fetch
+    # Call it only once. It waits if needed, and the arrays are valid until the next fetch.
+    take: Callable[[], list[HostArray]]
 
 
 class Workspace(Protocol):
-    """The arrays that its methods take are its own kind, unless marked as the host's."""
+    """Holds a model's arrays. Methods take the workspace's own arrays unless typed `HostArray`."""
 
     is_gpu: bool  # its arrays are on the CUDA device
     meter: Meter
@@ -94,7 +95,7 @@ class HostWorkspace:
 
 
 class DeviceWorkspace:
-    """Pictures are prepared on `ahead`, and all else on `stream`."""
+    """Keeps arrays on the GPU. Pictures are prepared on `ahead`, and all else runs on `stream`."""
 
     is_gpu = True
 
@@ -126,7 +127,7 @@ class DeviceWorkspace:
         self.stream.copy(target, source)
 
     def write(self, target: Any, source: HostArray) -> None:
-        """The driver has copied unpinned memory by the time it returns."""
+        """Uploads `source`. The driver has copied unpinned memory by the time this returns."""
         if source.size:
             self.stream.upload(target, source, Traffic.TRACKING)
 

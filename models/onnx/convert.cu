@@ -1,4 +1,4 @@
-// A model's output of any type to float32: the twin of Layers.of_answer() in layers.py.
+// Converts a model's output of any type to float32, as layers.py does on the host.
 #include "common.cuh"
 
 // `kind` is NumPy's letter for the type.

@@ -1,4 +1,4 @@
-"""What an ONNX file says of itself, read with no backend, and the checks that need none."""
+"""Reads and checks an ONNX file's inputs, outputs and metadata without a backend."""
 
 import os
 import re
@@ -18,12 +18,13 @@ from maskscope.models.backends.backend import stored_tensors
 OLDEST_OPSET = 7
 _LARGEST_FILE = 1 << 31  # protobuf's limit
 _CONTAINER_LIMITS = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"
-_KEEP_IDS = {"Cast", "Identity", "Reshape", "Resize", "Squeeze", "Transpose", "Unsqueeze"}
+_ID_PRESERVING_OPS = {"Cast", "Identity", "Reshape", "Resize", "Squeeze", "Transpose", "Unsqueeze"}
 
 Shape = tuple[int | None, ...]  # None for a free axis
 
 
 def shown(shape: Shape | None) -> str:
+    """Formats a shape for a message, as in 1×3×?×?."""
     if shape is None:
         return "any shape"
     return "×".join("?" if n is None else str(n) for n in shape) or "a scalar"
@@ -34,7 +35,7 @@ class Tensor:
     name: str
     shape: Shape | None
     dtype: np.dtype[Any] | None  # None for a sequence or a map
-    id_limit: int | None = None  # of integers, where the graph shows what they stay below
+    id_limit: int | None = None  # exclusive upper bound of integers, if the graph shows one
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class Header:
     outputs: tuple[Tensor, ...]
     opset: int | None
     metadata: Mapping[str, str]  # with keys in lower case
-    weight_files: Mapping[str, int]  # and how many bytes each must have
+    weight_files: Mapping[str, int]  # each with its minimum size in bytes
     is_coarse: bool = False  # it computes in float16, or is quantised
 
 
@@ -68,8 +69,11 @@ def _weight_files(model: Any) -> dict[str, int]:
     return files
 
 
-def _is_coarse(model: Any) -> bool:
-    """Weights that are only stored small do not count."""
+def _is_low_precision(model: Any) -> bool:
+    """Returns whether the model computes in float16 or is quantised.
+
+    Storage alone does not count.
+    """
     import onnx
 
     graph, half = model.graph, (onnx.TensorProto.FLOAT16, onnx.TensorProto.BFLOAT16)
@@ -83,8 +87,8 @@ def _axis(node: Any) -> int:
     return next((int(attribute.i) for attribute in node.attribute if attribute.name == "axis"), 0)
 
 
-def _rows_gathered(graph: Any, name: str) -> int | None:
-    """The length of the table that an input indexes."""
+def _gather_table_length(graph: Any, name: str) -> int | None:
+    """Returns the length of the table that the input `name` indexes, if there is one."""
     tables = {tensor.name: tensor.dims for tensor in graph.initializer}
     for node in graph.node:
         if node.op_type == "Gather" and node.input[1] == name and node.input[0] in tables:
@@ -92,15 +96,15 @@ def _rows_gathered(graph: Any, name: str) -> int | None:
     return None
 
 
-def _classes_behind(model: Any, name: str) -> int | None:
-    """How many an ArgMax chose among to give an output."""
+def _argmax_classes(model: Any, name: str) -> int | None:
+    """Returns the number of classes of the ArgMax that produces the output `name`, if any."""
     import onnx
 
-    makers = {output: node for node in model.graph.node for output in node.output}
+    producers = {output: node for node in model.graph.node for output in node.output}
     for _ in range(8):
-        if (node := makers.get(name)) and node.op_type in _KEEP_IDS:
+        if (node := producers.get(name)) and node.op_type in _ID_PRESERVING_OPS:
             name = node.input[0]
-    if not ((node := makers.get(name)) and node.op_type == "ArgMax"):
+    if not ((node := producers.get(name)) and node.op_type == "ArgMax"):
         return None
     with suppress(onnx.shape_inference.InferenceError, IndexError):
         graph = onnx.shape_inference.infer_shapes(model).graph
@@ -119,12 +123,12 @@ def _parsed(path: Path, stamp: object) -> Header | None:
         graph, stored = model.graph, {tensor.name for tensor in model.graph.initializer}
         fed = [info for info in graph.input if info.name not in stored]
         header = Header(
-            tuple(_tensor(info, _rows_gathered(graph, info.name)) for info in fed),
-            tuple(_tensor(info, _classes_behind(model, info.name)) for info in graph.output),
+            tuple(_tensor(info, _gather_table_length(graph, info.name)) for info in fed),
+            tuple(_tensor(info, _argmax_classes(model, info.name)) for info in graph.output),
             next((o.version for o in model.opset_import if o.domain in ("", "ai.onnx")), None),
             {entry.key.lower(): entry.value for entry in model.metadata_props},
             _weight_files(model),
-            _is_coarse(model),
+            _is_low_precision(model),
         )
     except MemoryError:
         raise
@@ -134,7 +138,7 @@ def _parsed(path: Path, stamp: object) -> Header | None:
 
 
 def require_memory(model: str, what: str, size: int) -> None:
-    """Linux would grant the memory, and end the process once it is used."""
+    """Raises if `size` bytes are not free. Linux would grant them, then kill the process on use."""
     import psutil
 
     free = psutil.virtual_memory().available
@@ -149,7 +153,7 @@ def require_memory(model: str, what: str, size: int) -> None:
 
 
 def parse_header(path: Path) -> Header:
-    """Does not look for the weight files."""
+    """Parses the model file, without checking that its external weight files exist."""
     require_file(path, "model")
     size, header = path.stat().st_size, None
     if size < _LARGEST_FILE:
@@ -162,11 +166,11 @@ def parse_header(path: Path) -> Header:
     for location in header.weight_files:
         place = PureWindowsPath(location)  # it takes either slash, and drives
         if place.anchor or ".." in place.parts or "\0" in location:
-            raise _escape(path, location)
+            raise _outside_folder_error(path, location)
     return header
 
 
-def _escape(path: Path, location: str) -> InputError:
+def _outside_folder_error(path: Path, location: str) -> InputError:
     return InputError(
         f"{path.name} names the weight file {location!r}, which leaves the model's folder; "
         "export it with its weights beside it."
@@ -174,6 +178,7 @@ def _escape(path: Path, location: str) -> InputError:
 
 
 def read_header(path: Path) -> Header:
+    """Parses the model file, and checks its opset and its external weight files."""
     header = parse_header(path)
     if header.opset and header.opset < OLDEST_OPSET:
         raise InputError(
@@ -181,16 +186,16 @@ def read_header(path: Path) -> Header:
             "later; export it again, or use onnx.version_converter."
         )
     # In the hub's cache the model is a link too, and both lead into one folder of blobs.
-    homes, total = (path.parent.resolve(), path.resolve().parent), path.stat().st_size
-    for location, least in header.weight_files.items():
+    folders, total = (path.parent.resolve(), path.resolve().parent), path.stat().st_size
+    for location, min_size in header.weight_files.items():
         file = path.parent / location
-        if not any(Path(os.path.realpath(file)).is_relative_to(home) for home in homes):
-            raise _escape(path, location)
+        if not any(Path(os.path.realpath(file)).is_relative_to(folder) for folder in folders):
+            raise _outside_folder_error(path, location)
         if not os.path.isfile(file):
             raise InputError(f"The weight file {file} is missing; copy it along with {path.name}.")
-        if (size := file.stat().st_size) < least:
+        if (size := file.stat().st_size) < min_size:
             raise InputError(
-                f"The weight file {file} has only {size:,} of {least:,} bytes; copy it again."
+                f"The weight file {file} has only {size:,} of {min_size:,} bytes; copy it again."
             )
         total += size
     require_memory(path.name, "weights", total)

@@ -1,4 +1,4 @@
-"""What came with a model: its ONNX metadata, and Hugging Face's two configuration files."""
+"""Reads default settings from a model's ONNX metadata and Hugging Face's configuration files."""
 
 import ast
 import json
@@ -26,7 +26,7 @@ _PIXEL_RANGES = {
     "nominalrange_16_235": (219 / 255, -16.0, 1.0),
 }
 _NAME_KEYS = "id2label", "names", "labels", "classes", "class_names"
-_UNAPPLIED = {
+_UNSUPPORTED = {
     "do_center_crop": "a centre crop, which is not applied; give --crop",
     "do_pad": "padding, which is not applied; --fit letterbox comes close",
     "keep_aspect_ratio": "the picture's own proportions; give a --size that has them",
@@ -39,7 +39,10 @@ class Hints(NamedTuple):
 
 
 def places_for(model: Path, name: str) -> list[Path]:
-    """Hub repositories keep their models in onnx/, and their configuration above it."""
+    """Returns the paths at which to look for the configuration file `name`.
+
+    Hub repositories keep their models in onnx/, and their configuration one level up.
+    """
     folder = model.absolute().parent
     return [folder / name, *([folder.parent / name] if folder.name == "onnx" else [])]
 
@@ -49,6 +52,7 @@ def _number_list(key: str, value: object) -> Any:
 
 
 def _real_names(data: object) -> tuple[str, ...] | None:
+    """Returns the class names in `data`, unless they are placeholders such as LABEL_0."""
     names = names_in(data)
     return None if not names or all(re.fullmatch(r"LABEL_\d+", n) for n in names) else names
 
@@ -81,7 +85,9 @@ def _from_preprocessor(config: Mapping[str, Any], doubts: list[str]) -> Choices:
     resample = config.get("resample", 2)
     if resample not in _RESAMPLING:
         doubts.append(f"{PREPROCESSOR} asks for Pillow's filter {resample}; bilinear is used.")
-    doubts += [f"{PREPROCESSOR} asks for {t}." for key, t in _UNAPPLIED.items() if config.get(key)]
+    doubts += [
+        f"{PREPROCESSOR} asks for {t}." for key, t in _UNSUPPORTED.items() if config.get(key)
+    ]
     scale = _number_list("scale", scale)
     return Choices(scale, mean, std, bgr, _size(config), resize=_RESAMPLING.get(resample))
 
@@ -93,7 +99,7 @@ def _from_config(config: Mapping[str, Any], _: list[str]) -> Choices:
 
 
 def _literal(text: str) -> object:
-    """JSON, a Python literal as Ultralytics writes them, or names with commas."""
+    """Parses JSON, a Python literal as Ultralytics writes them, or comma-separated names."""
     for read in (json.loads, ast.literal_eval):
         with suppress(ValueError, SyntaxError):
             return read(text)
@@ -101,25 +107,25 @@ def _literal(text: str) -> object:
 
 
 def _from_metadata(metadata: Mapping[str, str], _: list[str]) -> Choices:
-    said: dict[str, Any] = {}
+    settings: dict[str, Any] = {}
     if order := metadata.get("image.bitmappixelformat"):
-        said["bgr"] = order.lower().startswith("bgr")
+        settings["bgr"] = order.lower().startswith("bgr")
     if pixel_range := metadata.get("image.nominalpixelrange"):
         scale, mean, std = _PIXEL_RANGES[pixel_range.lower()]
-        said |= {"scale": scale, "mean": (mean,), "std": (std,)}
+        settings |= {"scale": scale, "mean": (mean,), "std": (std,)}
     for key in ("scale", "mean", "std"):
         if text := metadata.get(key) or metadata.get(f"image_{key}"):
-            said[key] = _number_list(key, text)
-    if said.get("scale", 0) > 1:  # of an enlargement, not of the pixels
-        del said["scale"]
-    if "scale" not in said and max(said.get("mean", [0])) > 1:
-        said["scale"] = 1.0  # such a mean is in bytes
+            settings[key] = _number_list(key, text)
+    if settings.get("scale", 0) > 1:  # an upscaling factor, not a scale for pixel values
+        del settings["scale"]
+    if "scale" not in settings and max(settings.get("mean", [0])) > 1:
+        settings["scale"] = 1.0  # such a mean is in bytes
     found = (_real_names(_literal(metadata[key])) for key in _NAME_KEYS if key in metadata)
-    return Choices(**said, labels=next(filter(None, found), None))
+    return Choices(**settings, labels=next(filter(None, found), None))
 
 
 def read_hints(model: Path, metadata: Mapping[str, str]) -> Hints:
-    """They are other people's files, so one that cannot be read is a doubt, not an error."""
+    """Reads all hints. Other people wrote these files, so a bad one is a warning, not an error."""
     layers, doubts = [], list[str]()
     readers = (
         (CONFIG, _from_config),

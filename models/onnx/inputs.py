@@ -1,4 +1,4 @@
-"""Judges which of a model's inputs is the picture, which are state, and which are sliders."""
+"""Infers which of a model's inputs is the picture, which are state, and which get sliders."""
 
 import math
 import re
@@ -15,11 +15,11 @@ from maskscope.models.onnx.header import Header, Shape, Tensor, require_memory, 
 from maskscope.models.preprocessing.input_spec import InputSpec, Layout
 
 DEFAULT_SIZE = (512, 512)
-MOST_SLIDERS = 1024  # of one input; a larger one gets one value throughout
-_PIXELS = np.float32, np.float16, np.uint8
-_MOST_CLASSES = 2000  # of a conditional decoder; a longer table is a vocabulary
-_LARGEST_BATCH = 128
-_LEAST_SIDE = 5  # so that no side can be taken for channels
+MAX_SLIDERS = 1024  # per input; a larger input is filled with a single value
+_PIXEL_TYPES = np.float32, np.float16, np.uint8
+_MAX_CONDITION_CLASSES = 2000  # for a conditional decoder; a longer table is a text vocabulary
+_MAX_BATCH = 128
+_MIN_SIDE = 5  # so that no side can be taken for channels
 _TEXT = re.compile(r"input_ids|attention_mask|token|text", re.IGNORECASE)
 _FACTOR = re.compile(r"ratio|scale|factor", re.IGNORECASE)
 _DIRECTIONS = {"in", "input", "out", "output", "prev", "previous", "next", "new", "past", "present"}
@@ -27,6 +27,8 @@ _DIRECTIONS = {"in", "input", "out", "output", "prev", "previous", "next", "new"
 
 @dataclass(frozen=True)
 class ValueInput:
+    """An input that is neither picture nor state, and whose values the user sets."""
+
     name: str
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
@@ -41,6 +43,8 @@ class ValueInput:
 
 @dataclass(frozen=True)
 class StateInput:
+    """A recurrent input, which is fed the previous frame's `output`."""
+
     name: str
     output: str
     declared: Shape
@@ -58,7 +62,7 @@ class Inputs:
 
 
 def _axes(tensor: Tensor, layout: Layout) -> dict[str, int | None] | None:
-    """None if it has not as many."""
+    """Returns the length of each axis in `layout`, or None if the tensor has another rank."""
     shape = (None,) * len(layout) if tensor.shape is None else tensor.shape
     fits = len(shape) == len(layout)
     return {"N": 1, "C": 1, **dict(zip(layout, shape, strict=True))} if fits else None
@@ -69,18 +73,18 @@ def _channels(tensor: Tensor, layout: Layout) -> int | None:
 
 
 def _layouts(tensor: Tensor) -> list[Layout]:
-    """In which it could be a picture, the likeliest first."""
+    """Returns the layouts in which the tensor could be a picture, the likeliest first."""
     found = []
     for layout in Layout:
         if (axes := _axes(tensor, layout)) and (axes["C"] or 0) <= 4:
             # With no axis for channels, only fixed sides tell a picture from a list of points.
-            sides_fit = (n >= _LEAST_SIDE if n else "C" in layout for n in (axes["H"], axes["W"]))
-            found += [layout] * (all(sides_fit) and (axes["N"] or 1) <= _LARGEST_BATCH)
+            sides_fit = (n >= _MIN_SIDE if n else "C" in layout for n in (axes["H"], axes["W"]))
+            found += [layout] * (all(sides_fit) and (axes["N"] or 1) <= _MAX_BATCH)
     return sorted(found, key=lambda x: (_channels(tensor, x) is None, "C" not in x))
 
 
 def _stem(name: str) -> str:
-    """What is left of r1i and r1o, h0 and hn, or state and new_state."""
+    """Returns a name without its direction, so r1i matches r1o, h0 hn, and state new_state."""
     words = re.findall(r"[a-z]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower())
     kept = "".join(word for word in words if word not in _DIRECTIONS)
     return re.sub(r"(?<=\d)[io]$|(?<=^[hc])[0n]$", "", kept)
@@ -93,9 +97,9 @@ def _may_feed(output: Tensor, fed: Tensor) -> bool:
     return agree and (output.dtype, len(output.shape)) == (fed.dtype, len(fed.shape))
 
 
-class _Judge:
+class _InputClassifier:
     def __init__(self, model: str, header: Header, recipe: Recipe) -> None:
-        self.model, self.header, self.recipe, self.said = model, header, recipe, recipe.choices
+        self.model, self.header, self.recipe, self.choices = model, header, recipe, recipe.choices
         self.reasons: dict[str, str] = {}
         self.doubts: list[str] = []
         self.has_free_size = False
@@ -114,9 +118,9 @@ class _Judge:
             name, dtype, shape = tensor.name, tensor.dtype, tensor.shape or ()
             # ONNX's bfloat16 and float8 are no types of NumPy's own.
             kind = dtype.kind if dtype is not None and dtype.isbuiltin == 1 else "?"
-            has_words = (tensor.id_limit or 0) > _MOST_CLASSES and shape[-1:] != (1,)
+            has_words = (tensor.id_limit or 0) > _MAX_CONDITION_CLASSES and shape[-1:] != (1,)
             is_sequence = len(shape) == 2 and (shape[1] is None or _TEXT.search(name) or has_words)
-            is_tokens = kind == "i" and is_sequence and name not in (self.said.values or {})
+            is_tokens = kind == "i" and is_sequence and name not in (self.choices.values or {})
             if kind == "O" or is_tokens:
                 raise InputError(
                     f"{self.model} is a text model: its input {name!r} takes "
@@ -129,12 +133,12 @@ class _Judge:
                 )
 
     def find_picture(self) -> Tensor | None:
-        if self.said.input:
-            is_none = self.said.input == NO_PICTURE
-            return None if is_none else self.named("input", self.said.input)
-        taken = {*(self.said.values or ()), *(self.said.states or ())}
+        if self.choices.input:
+            is_none = self.choices.input == NO_PICTURE
+            return None if is_none else self.named("input", self.choices.input)
+        taken = {*(self.choices.values or ()), *(self.choices.states or ())}
         free = [tensor for tensor in self.header.inputs if tensor.name not in taken]
-        likely = [t for t in free if _layouts(t) or self.said.layout]
+        likely = [t for t in free if _layouts(t) or self.choices.layout]
 
         def unlikeliness(tensor: Tensor) -> tuple[bool, ...]:
             channels = [_channels(tensor, layout) for layout in _layouts(tensor)[:1]]
@@ -143,16 +147,16 @@ class _Judge:
         return min(likely, key=unlikeliness, default=None)
 
     def picture(self, tensor: Tensor) -> InputSpec:
-        name, told = tensor.name, self.said.layout
-        layout = told or next(iter(_layouts(tensor)), None)
+        name, specified = tensor.name, self.choices.layout
+        layout = specified or next(iter(_layouts(tensor)), None)
         axes = _axes(tensor, layout) if layout else None
         if layout is None or axes is None or (axes["C"] or 0) > 4:
             raise InputError(
                 f"The input {name!r} of {self.model} is {shown(tensor.shape)}, which is no "
-                f"{f'{told} ' if told else ''}picture of one to four channels; "
-                f"change {self.recipe.naming('layout' if told else 'input')}."
+                f"{f'{specified} ' if specified else ''}picture of one to four channels; "
+                f"change {self.recipe.naming('layout' if specified else 'input')}."
             )
-        if tensor.dtype is None or tensor.dtype not in _PIXELS:
+        if tensor.dtype is None or tensor.dtype not in _PIXEL_TYPES:
             raise InputError(
                 f"The input {name!r} of {self.model} takes {tensor.dtype}; "
                 "export it for float32, float16 or uint8."
@@ -160,7 +164,11 @@ class _Judge:
         size, batch = self._size((axes["W"], axes["H"])), axes["N"] or 1
         spec = InputSpec(name, layout, size, tensor.dtype, axes["C"] or 3, batch)
         require_memory(self.model, "inputs", math.prod(spec.shape) * spec.dtype.itemsize)
-        why = f"from {self.recipe.naming('layout')}" if told else self._why(tensor, layout)
+        why = (
+            f"from {self.recipe.naming('layout')}"
+            if specified
+            else self._layout_reason(tensor, layout)
+        )
         self.reasons[name] = why + f"; all {batch} of its batch get the picture" * (batch > 1)
         if spec.channels in (2, 4):
             self.doubts.append(
@@ -169,7 +177,7 @@ class _Judge:
             )
         return spec
 
-    def _why(self, tensor: Tensor, layout: Layout) -> str:
+    def _layout_reason(self, tensor: Tensor, layout: Layout) -> str:
         channels = _channels(tensor, layout)
         if channels is None or ("C" not in layout and len(_layouts(tensor)) > 1):
             self.doubts.append(
@@ -183,38 +191,45 @@ class _Judge:
         return f"its {place} axis, of {channels}, is the one short enough for channels"
 
     def _size(self, fixed: tuple[int | None, int | None]) -> tuple[int, int]:
-        wanted = self.said.size or DEFAULT_SIZE
+        wanted = self.choices.size or DEFAULT_SIZE
         size, self.has_free_size = (fixed[0] or wanted[0], fixed[1] or wanted[1]), None in fixed
-        if self.said.size and size != wanted and not self.recipe.is_hinted("size"):
+        if self.choices.size and size != wanted and not self.recipe.is_hinted("size"):
             raise InputError(
                 f"{self.model} has a fixed size of {shown(fixed)}; "
                 f"drop {self.recipe.naming('size')}."
             )
         if max(size) > MAX_SIDE:
             raise InputError(f"An input of {shown(size)} is past the limit of {MAX_SIDE} a side.")
-        if self.has_free_size and not self.said.size:
+        if self.has_free_size and not self.choices.size:
             self.doubts.append(
                 f"The input's size is free, and {shown(size)} is a guess; set --size."
             )
         return size
 
-    def state(self, tensor: Tensor, spare: list[Tensor]) -> StateInput | None:
-        """Takes its output out of `spare`."""
+    def state(self, tensor: Tensor, unused_outputs: list[Tensor]) -> StateInput | None:
+        """Returns the input as a state if one of `unused_outputs` feeds it, and removes that."""
         name, stem = tensor.name, _stem(tensor.name)
-        fitting = [output for output in spare if _may_feed(output, tensor)]
-        namesakes = [output for output in fitting if stem and _stem(output.name) == stem]
+        fitting = [output for output in unused_outputs if _may_feed(output, tensor)]
+        same_name = [output for output in fitting if stem and _stem(output.name) == stem]
         is_fixed = tensor.shape and None not in tensor.shape[1:] and len(tensor.shape) > 1
-        twins = [o for o in fitting if is_fixed and o.shape == tensor.shape and len(spare) > 1]
-        if told := (self.said.states or {}).get(name):
-            output, why = self.named("states", told, False), f"from {self.recipe.naming('states')}"
+        same_shape = [
+            o for o in fitting if is_fixed and o.shape == tensor.shape and len(unused_outputs) > 1
+        ]
+        if specified := (self.choices.states or {}).get(name):
+            output, why = (
+                self.named("states", specified, False),
+                f"from {self.recipe.naming('states')}",
+            )
             if not _may_feed(output, tensor):
-                raise InputError(f"The output {told!r} has not the shape and type of {name!r}.")
-        elif name in (self.said.values or {}) or not (namesakes or twins):
+                raise InputError(
+                    f"The output {specified!r} has not the shape and type of {name!r}."
+                )
+        elif name in (self.choices.values or {}) or not (same_name or same_shape):
             return None
-        elif namesakes:
-            output, why = namesakes[0], f"it is named like the output {namesakes[0].name!r}"
+        elif same_name:
+            output, why = same_name[0], f"it is named like the output {same_name[0].name!r}"
         else:
-            later = [twin for twin in twins if twin != self.header.outputs[0]]
+            later = [candidate for candidate in same_shape if candidate != self.header.outputs[0]]
             if not later:
                 return None
             output, why = later[0], f"it is shaped like the output {later[0].name!r}"
@@ -222,7 +237,7 @@ class _Judge:
                 f"{output.name!r} is fed back to {name!r}, because their shapes match; "
                 "--state INPUT=OUTPUT or --set settles it."
             )
-        spare[:] = [other for other in spare if other is not output]
+        unused_outputs[:] = [other for other in unused_outputs if other is not output]
         self.reasons[name] = why
         assert tensor.dtype is not None
         return StateInput(
@@ -232,19 +247,19 @@ class _Judge:
     def value(self, tensor: Tensor, picture: InputSpec | None) -> ValueInput:
         name, dtype, declared = tensor.name, tensor.dtype, tensor.shape
         assert dtype is not None
-        told = (self.said.values or {}).get(name)
+        specified = (self.choices.values or {}).get(name)
         shape = filled(declared if declared is not None else (None,), picture)
-        if told and declared and len(told) > math.prod(shape) and None in declared:
+        if specified and declared and len(specified) > math.prod(shape) and None in declared:
             axis = len(declared) - 1 - declared[::-1].index(None)  # the last free one grows
-            shape = (*shape[:axis], max(1, len(told) // math.prod(shape)), *shape[axis + 1 :])
+            shape = (*shape[:axis], max(1, len(specified) // math.prod(shape)), *shape[axis + 1 :])
         count = math.prod(shape)
         require_memory(self.model, "inputs", count * dtype.itemsize)
         is_factor = bool(_FACTOR.search(name))
         limits = (0.05, 1.0) if is_factor else (-3.0, 3.0)
         if dtype.kind != "f":
             limits = 0, (tensor.id_limit or (2 if dtype.kind == "b" else 10)) - 1
-        values = told or (float(is_factor),)
-        if len(values) not in (1, count) or not _fit(values, dtype, tensor.id_limit):
+        values = specified or (float(is_factor),)
+        if len(values) not in (1, count) or not _fit_dtype(values, dtype, tensor.id_limit):
             ids = f" from 0 to {tensor.id_limit - 1}" if tensor.id_limit else ""
             raise InputError(
                 f"{self.recipe.naming('values')} gives {name!r} what it cannot take: it is "
@@ -253,15 +268,15 @@ class _Judge:
         self.reasons[name] = "it is no picture"
         if _layouts(tensor):
             self.reasons[name] = "only one input gets the picture"
-            if not told:
+            if not specified:
                 self.doubts.append(
                     f"{name!r} could be a picture too, and gets zeros; --input or --set settles it."
                 )
-        spread = len(values) == 1 and count <= MOST_SLIDERS
-        return ValueInput(name, shape, dtype, values * count if spread else values, limits)
+        per_element = len(values) == 1 and count <= MAX_SLIDERS
+        return ValueInput(name, shape, dtype, values * count if per_element else values, limits)
 
 
-def _fit(values: tuple[float, ...], dtype: np.dtype[Any], id_limit: int | None) -> bool:
+def _fit_dtype(values: tuple[float, ...], dtype: np.dtype[Any], id_limit: int | None) -> bool:
     if dtype.kind == "f":
         return max(map(abs, values)) <= float(np.finfo(dtype).max)
     low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
@@ -270,7 +285,7 @@ def _fit(values: tuple[float, ...], dtype: np.dtype[Any], id_limit: int | None) 
 
 
 def filled(shape: Shape, picture: InputSpec | None) -> tuple[int, ...]:
-    """Free axes follow the picture's where the shapes are alike, and are 1 otherwise."""
+    """Fills a shape's free axes from the picture's shape if their ranks match, or else with 1."""
     like = (1,) * len(shape)
     if picture and len(shape) == len(picture.layout) > 2:
         like = tuple(
@@ -280,21 +295,21 @@ def filled(shape: Shape, picture: InputSpec | None) -> tuple[int, ...]:
 
 
 def judge_inputs(model: str, header: Header, recipe: Recipe) -> Inputs:
-    judge = _Judge(model, header, recipe)
+    classifier = _InputClassifier(model, header, recipe)
     for key in ("values", "states"):
         for name in getattr(recipe.choices, key) or ():
-            judge.named(key, name)
-    judge.refuse_text()
-    chosen = judge.find_picture()
-    picture = judge.picture(chosen) if chosen else None
-    values, states, spare = [], [], list(header.outputs)
+            classifier.named(key, name)
+    classifier.refuse_text()
+    chosen = classifier.find_picture()
+    picture = classifier.picture(chosen) if chosen else None
+    values, states, unused_outputs = [], [], list(header.outputs)
     for tensor in header.inputs:
         if tensor is chosen:
             continue
-        if state := judge.state(tensor, spare):
+        if state := classifier.state(tensor, unused_outputs):
             states.append(state)
         else:
-            values.append(judge.value(tensor, picture))
+            values.append(classifier.value(tensor, picture))
     if not picture and not recipe.choices.input:
         for value in values:
             if len(value.values) < math.prod(value.shape):
@@ -302,5 +317,5 @@ def judge_inputs(model: str, header: Header, recipe: Recipe) -> Inputs:
                     f"{model} takes {shown(value.shape)}, which is no picture of one to four "
                     f"channels; --input {NO_PICTURE} runs it on one value throughout."
                 )
-    found = tuple(values), tuple(states), judge.reasons, tuple(judge.doubts)
-    return Inputs(picture, *found, judge.has_free_size)
+    found = tuple(values), tuple(states), classifier.reasons, tuple(classifier.doubts)
+    return Inputs(picture, *found, classifier.has_free_size)

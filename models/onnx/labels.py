@@ -1,4 +1,4 @@
-"""Reads class names: from a text file with one a line, or from JSON."""
+"""Reads class names from a text file with one name per line, or from JSON."""
 
 import json
 import unicodedata
@@ -9,20 +9,20 @@ from maskscope.interop.system.errors import InputError
 from maskscope.interop.system.files import read_text
 
 
-def _plain(name: str) -> str:
-    """The font has accented letters, but cannot put an accent on a letter."""
+def _clean_name(name: str) -> str:
+    """Normalises whitespace and composes accents, since the font cannot draw combining ones."""
     return unicodedata.normalize("NFC", " ".join(name.replace("\0", "").split()))
 
 
 def names_in(data: object) -> tuple[str, ...] | None:
-    """From a list, or from a table by id, in which the gaps get empty names."""
+    """Returns the names in a list, or in a table by id, whose gaps become empty names."""
     if isinstance(data, dict):
         if not (data and all(str(key).isdecimal() and len(str(key)) < 9 for key in data)):
             return None
         by_id = {int(key): name for key, name in data.items()}
         data = [by_id.get(n, "") for n in range(min(max(by_id), MAX_CLASSES) + 1)]
     if isinstance(data, list) and data and all(isinstance(name, str) for name in data):
-        return tuple(map(_plain, data))
+        return tuple(map(_clean_name, data))
     return None
 
 

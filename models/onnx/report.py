@@ -1,4 +1,4 @@
-"""What was inferred about a model and why, for `inspect` and the window to show."""
+"""Reports what was inferred about a model and why, for `inspect` and the window."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from maskscope.models.onnx.outputs import OutputSpec
 @dataclass(frozen=True)
 class Row:
     name: str
-    shape: tuple[int, ...]  # as it runs
+    shape: tuple[int, ...]  # at run time, with no free axes
     dtype: str | None
     layout: str | None
     kind: str
@@ -53,6 +53,7 @@ def output_rows(plan: Plan, outputs: Sequence[OutputSpec]) -> list[Row]:
 
 
 def origin_of(plan: Plan, key: str) -> str:
+    """Returns where the value of the setting `key` came from, in words."""
     if key in ("scale", "mean", "std") and plan.takes_bytes:
         return "the input's type"
     if key == "size" and not plan.inputs.has_free_size:

@@ -1,4 +1,4 @@
-"""The TOML file beside a model, whose keys are the command line's options."""
+"""Reads and writes the TOML file beside a model, whose keys are the command line's options."""
 
 import os
 import tomllib
@@ -25,8 +25,8 @@ def _text_of(path: Path) -> str:
     return "\n".join(read_text(path, "settings file").splitlines()) if has_text else ""
 
 
-def _as_typed(value: object) -> str:
-    return ",".join(map(_as_typed, value)) if isinstance(value, list | tuple) else str(value)
+def _as_option_text(value: object) -> str:
+    return ",".join(map(_as_option_text, value)) if isinstance(value, list | tuple) else str(value)
 
 
 def _value(path: object, folder: Path, key: str, value: object) -> Any:
@@ -37,12 +37,12 @@ def _value(path: object, folder: Path, key: str, value: object) -> Any:
             raise InputError(f"{subject} takes a list of names, or the name of a file.")
         return names
     if key not in ("values", "states"):
-        return parse(key, _as_typed(value), subject)
+        return parse(key, _as_option_text(value), subject)
     if not isinstance(value, dict):
         raise InputError(f"{subject} must be a table: [{spelling(key)}], then NAME = VALUE.")
     if key == "states":
         return {name: str(output) for name, output in value.items()}
-    return {name: parse(key, _as_typed(v), f"{name} in {path}") for name, v in value.items()}
+    return {name: parse(key, _as_option_text(v), f"{name} in {path}") for name, v in value.items()}
 
 
 def _choices(path: Path, text: str) -> Choices:
@@ -58,13 +58,13 @@ def _choices(path: Path, text: str) -> Choices:
 
 
 def from_table(table: Mapping[str, object], path: object, folder: Path) -> Choices:
-    """Errors blame `path`. A file that the table names lies in `folder`."""
-    said = {}
+    """Parses a table of settings. Errors name `path`, and file names are relative to `folder`."""
+    values = {}
     for name, value in table.items():
         if not (key := _KEYS.get(name.replace("_", "-"))):
             raise InputError(f"{path} has the unknown key {name!r}; use {', '.join(_KEYS)}.")
-        said[key] = _value(path, folder, key, value)
-    return Choices(**said)
+        values[key] = _value(path, folder, key, value)
+    return Choices(**values)
 
 
 def read_sidecar(model: Path) -> Choices:
@@ -73,14 +73,15 @@ def read_sidecar(model: Path) -> Choices:
 
 
 def files_named(model: Path) -> list[Path]:
+    """Returns the files that the model's sidecar refers to: at most its labels file."""
     path = sidecar_of(model)
-    with suppress(InputError, ValueError):  # `read_sidecar` says why
+    with suppress(InputError, ValueError):  # `read_sidecar` reports the error
         if isinstance(labels := tomllib.loads(_text_of(path)).get("labels"), str):
             return [path.parent / labels]
     return []
 
 
-def _stored(key: str, value: Any) -> Any:
+def _toml_value(key: str, value: Any) -> Any:
     if value == ():
         return "none" if key == "crop" else "auto"
     if key == "size":
@@ -95,11 +96,11 @@ def _stored(key: str, value: Any) -> Any:
 
 
 def as_table(choices: Choices) -> dict[str, Any]:
-    return {spelling(key): _stored(key, value) for key, value in choices.said.items()}
+    return {spelling(key): _toml_value(key, value) for key, value in choices.said.items()}
 
 
 def write_sidecar(model: Path, choices: Choices) -> Path:
-    """Keeps the file's comments, and the spelling of what stays. A broken file is left alone."""
+    """Saves `choices`, keeping comments and unchanged entries. A broken file is left alone."""
     import tomlkit
 
     path = sidecar_of(model)
@@ -111,9 +112,9 @@ def write_sidecar(model: Path, choices: Choices) -> Path:
             continue
         name = key if key in document else name
         if key in after:
-            document[name] = _stored(key, after[key])
+            document[name] = _toml_value(key, after[key])
         else:
-            # It described another output, and may have taken a while to write.
+            # Keep it as a comment: it described another output, and may have been work to write.
             item: Any = document.item(name)
             line = " ".join(tomlkit.dumps({name: item.unwrap()}).splitlines())
             document.add(tomlkit.comment(f"before: {line} {item.trivia.comment}".strip()))

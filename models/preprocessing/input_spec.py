@@ -1,4 +1,4 @@
-"""What a model's picture input is like, and how a picture is to be fitted into it."""
+"""Describes a model's picture input, and how a picture is fitted into it."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -34,7 +34,11 @@ class Resize(StrEnum):
 
 @dataclass(frozen=True)
 class InputSpec:
-    """One channel is grey. A second or a fourth is an opaque alpha. A batch gets copies."""
+    """Describes a model's picture input.
+
+    One channel is grey, and the last of two or four is an opaque alpha. Every item of a batch
+    gets the same picture.
+    """
 
     name: str
     layout: Layout
@@ -51,7 +55,7 @@ class InputSpec:
 
 @dataclass(frozen=True)
 class Preprocessing:
-    """input = (pixel × scale − mean) / std, in the model's channel order."""
+    """Holds the settings for input = (pixel × scale − mean) / std, in the model's channel order."""
 
     scale: float = 1 / 255
     mean: tuple[float, ...] = (0.0,)
@@ -63,15 +67,18 @@ class Preprocessing:
     resize: Resize = Resize.PILLOW
 
     def per_channel(self, channels: int) -> tuple[tuple[float, ...], tuple[float, ...]]:
-        """Mean and std. Three values leave an alpha channel as it is."""
+        """Returns the mean and std of each channel. Three values leave alpha unchanged."""
 
-        def spread(values: tuple[float, ...], neutral: float) -> tuple[float, ...]:
+        def broadcast(values: tuple[float, ...], neutral: float) -> tuple[float, ...]:
             return values * channels if len(values) == 1 else (*values, neutral)[:channels]
 
-        return spread(self.mean, 0.0), spread(self.std, 1.0)
+        return broadcast(self.mean, 0.0), broadcast(self.std, 1.0)
 
     def place(self, picture_size: tuple[int, int], input_size: tuple[int, int]) -> Placement:
-        """A crop ends at the picture's edge, since a video may change its size."""
+        """Returns where the picture lies in the input.
+
+        The crop is clipped to the picture, since a video may change its size.
+        """
         left, top, right, bottom = self.crop or (0, 0, *picture_size)
         if self.misses(picture_size):
             raise self.misfit(picture_size)
@@ -85,6 +92,7 @@ class Preprocessing:
         return Placement(*map(span, (left, top), lengths, input_size))
 
     def misses(self, picture_size: tuple[int, int]) -> bool:
+        """Returns whether the crop lies entirely outside the picture."""
         return any(
             start >= side for start, side in zip(self.crop or (), picture_size, strict=False)
         )

@@ -1,16 +1,16 @@
-// Crop, resize, letterbox and normalisation: the twin of preprocess.py and resize.py.
+// Crops, resizes, letterboxes and normalises, with the same results as preprocess.py and resize.py.
 #include "common.cuh"
 
 constexpr int WEIGHT_BITS = 22;
 enum Mode { FILTERED_BYTES, FLOATS, OPENCV_BYTES };
 
-__device__ uchar4 toned(uchar4 pixel, bool grey) {
+__device__ uchar4 grey_if(uchar4 pixel, bool grey) {
     if (!grey) return pixel;
     u8 level = (pixel.x * 19595 + pixel.y * 38470 + pixel.z * 7471 + 32768) >> 16;
     return make_uchar4(level, level, level, 255);
 }
 
-__device__ float4 toned(float4 pixel, bool grey) {
+__device__ float4 grey_if(float4 pixel, bool grey) {
     if (!grey) return pixel;
     float level = pixel.x * (19595 / 65536.f) + pixel.y * (38470 / 65536.f) + pixel.z * (7471 / 65536.f);
     return make_float4(level, level, level, 1);
@@ -22,7 +22,7 @@ __device__ uchar4 resample(
     int r = 1 << (WEIGHT_BITS - 1), g = r, b = r;
     int first = filter[0], count = min(entries - 1, length - first);
     for (int n = 0; n < count; n++) {
-        uchar4 pixel = toned(line[(first + n) * step], grey);
+        uchar4 pixel = grey_if(line[(first + n) * step], grey);
         int weight = filter[1 + n];
         r += pixel.x * weight, g += pixel.y * weight, b += pixel.z * weight;
     }
@@ -36,7 +36,7 @@ __device__ float4 resample(
     int first = filter[0], count = min(entries - 1, length - first);
     for (int n = 0; n < count; n++) {
         if (!filter[1 + n]) continue;  // a zero weight would turn infinity into NaN
-        float4 pixel = toned(line[(first + n) * step], grey);
+        float4 pixel = grey_if(line[(first + n) * step], grey);
         float weight = (float)filter[1 + n] / (1 << WEIGHT_BITS);
         r += pixel.x * weight, g += pixel.y * weight, b += pixel.z * weight;
     }
@@ -48,7 +48,7 @@ __device__ uchar4 as_opencv(const uchar4* crop, i64 pitch, int4 across, int4 dow
     int r = 2, g = 2, b = 2;
     for (int n = 0; n < 2; n++) {
         const uchar4* row = crop + (n ? down.y : down.x) * pitch;
-        uchar4 left = toned(row[across.x], grey), right = toned(row[across.y], grey);
+        uchar4 left = grey_if(row[across.x], grey), right = grey_if(row[across.y], grey);
         auto part = [&](int a, int b) {
             return ((a * across.z + b * across.w) >> 4) * (n ? down.w : down.z) >> 16;
         };
@@ -69,9 +69,9 @@ __device__ void store(char* to, i64 value_bytes, u8 byte, int channel, const voi
     else *(float*)to = ((const float*)levels)[at];
 }
 
-// `lines` is _lines() in preprocess.py.
-__device__ void store(char* to, i64 value_bytes, float value, int channel, const void* lines) {
-    float2 line = ((const float2*)lines)[channel];
+// `coefficients` is _gain_and_offset() in preprocess.py.
+__device__ void store(char* to, i64 value_bytes, float value, int channel, const void* coefficients) {
+    float2 line = ((const float2*)coefficients)[channel];
     value = value * line.x + line.y;
     if (value_bytes == 1) *(u8*)to = rounded(value);
     else if (value_bytes == 2) asm("cvt.rn.f16.f32 %0, %1;" : "=h"(*(u16*)to) : "f"(value));
@@ -93,7 +93,7 @@ extern "C" __global__ void resize_across(
     else run((const uchar4*)rgba, (uchar4*)narrowed);
 }
 
-// OpenCV's resize needs no pass before this one.
+// Resizes vertically and writes the tensor. In OpenCV's mode it resizes in both directions.
 extern "C" __global__ void resize_down_to_tensor(
     const void* rgba, i64 mode, i64 corner, i64 pitch, i64 crop_width, i64 crop_height,
     i64 channels, const int* columns, i64 column_entries, const void* narrowed, i64 content_width,

@@ -1,4 +1,4 @@
-"""Upright RGBA, in bytes or floats, to a model's input. Host and kernels give the same bytes."""
+"""Converts upright byte or float RGBA to a model's input, identically on host and GPU."""
 
 from pathlib import Path
 
@@ -12,19 +12,19 @@ from maskscope.models.preprocessing.resize import filter_table, opencv_table, re
 
 _KERNELS = Path(__file__).with_name("preprocess.cu")
 _FILTERED_BYTES, _FLOATS, _OPENCV_BYTES = range(3)
-_GREY = np.array([19595, 38470, 7471], np.int32)  # Pillow's, out of 2¹⁶
+_GREY = np.array([19595, 38470, 7471], np.int32)  # Pillow's weights, out of 2¹⁶
 
 
 def levels(spec: InputSpec, how: Preprocessing) -> HostArray:
-    """Channels × 256: the model's value for each byte."""
+    """Returns a channels × 256 table of the model's input value for each byte."""
     mean, std = np.array(how.per_channel(spec.channels))[..., None]
     with np.errstate(over="ignore"):
         table: HostArray = ((np.arange(256) * how.scale - mean) / std).astype(spec.dtype)
     return table
 
 
-def _lines(spec: InputSpec, how: Preprocessing) -> HostArray:
-    """Channels × 2: gain and offset from a float, whose 1 stands for 255, to the model's value."""
+def _gain_and_offset(spec: InputSpec, how: Preprocessing) -> HostArray:
+    """Returns each channel's gain and offset from a float pixel (1 is white) to the input value."""
     mean, std = np.array(how.per_channel(spec.channels))
     return np.column_stack([255 * how.scale / std, -mean / std]).astype(np.float32)
 
@@ -37,13 +37,13 @@ def _grey(rgba: HostArray) -> HostArray:
 
 
 def _as_bytes(floats: HostArray, white: float) -> HostArray:
-    """fmax turns NaN into 0."""
+    """Rounds floats from 0 to `white` to bytes. NaN becomes 0, through fmax."""
     rounded: HostArray = np.fmin(np.fmax(floats * np.float32(255 / white), 0), 255) + 0.5
     return rounded.astype(np.uint8)
 
 
 def fitted(rgba: HostArray, spec: InputSpec, how: Preprocessing) -> HostArray:
-    """Cropped, resized and padded: RGBA in the model's channel order, not yet normalised."""
+    """Crops, resizes and pads to RGBA in the model's channel order, without normalising."""
     x, y = how.place((rgba.shape[1], rgba.shape[0]), spec.size)
     part, is_float = rgba[y.pixels, x.pixels], rgba.dtype == np.float32
     with np.errstate(over="ignore", invalid="ignore"):
@@ -58,17 +58,17 @@ def fitted(rgba: HostArray, spec: InputSpec, how: Preprocessing) -> HostArray:
 
 
 def as_seen(pixels: HostArray) -> HostArray:
-    """What `fitted` gave, for the screen."""
+    """Converts the result of `fitted` to bytes for display."""
     return _as_bytes(pixels, 1) if pixels.dtype == np.float32 else pixels
 
 
 def normalised(pixels: HostArray, spec: InputSpec, how: Preprocessing) -> HostArray:
-    """From what `fitted` gave to the tensor."""
+    """Converts the result of `fitted` to the model's input tensor."""
     tensor = np.empty(spec.shape, spec.dtype)
     axes = "".join(axis for axis in "NC" if axis not in spec.layout) + spec.layout
     nchw = np.einsum(f"{axes}->NCHW", tensor.reshape((1,) * (4 - tensor.ndim) + tensor.shape))
     is_float = pixels.dtype == np.float32
-    for channel, table in enumerate(_lines(spec, how) if is_float else levels(spec, how)):
+    for channel, table in enumerate(_gain_and_offset(spec, how) if is_float else levels(spec, how)):
         plane = pixels[..., 3 if (channel, spec.channels) == (1, 2) else channel]
         with np.errstate(over="ignore", invalid="ignore"):
             values = plane * table[0] + table[1] if is_float else table.take(plane)
@@ -82,7 +82,10 @@ def preprocess(rgba: HostArray, spec: InputSpec, how: Preprocessing) -> HostArra
 
 
 class DevicePreprocessor:
-    """`tensor` keeps its address, so a CUDA graph can read it. It may have any strides."""
+    """Preprocesses on the GPU into `tensor`, which may have any strides.
+
+    The tensor keeps its address, so a CUDA graph can read it.
+    """
 
     def __init__(
         self, stream: Stream, spec: InputSpec, how: Preprocessing, tensor: DeviceArray | None = None
@@ -106,7 +109,7 @@ class DevicePreprocessor:
             filters = [opencv_table(s.length, s.content, across=s is x) for s in (x, y)]
         else:
             filters = [filter_table(s.length, s.content, how.resize) for s in (x, y)]
-        table = _lines(spec, how) if is_float else levels(spec, how)
+        table = _gain_and_offset(spec, how) if is_float else levels(spec, how)
         columns, rows, normalisation = self._uploader.send([*filters, table])
         narrowed = self._narrowed.array((y.length, x.content, 4), rgba.dtype)
         strides = dict(zip(spec.layout, self.tensor.strides, strict=True))
@@ -123,7 +126,7 @@ class DevicePreprocessor:
         )
 
     def run(self, rgba: DeviceArray, seen: DeviceArray | None = None) -> None:
-        """`seen` gets what `as_seen` gives."""
+        """Fills `tensor` from `rgba`, and `seen` with what `as_seen` would return."""
         if self._planned_for != (key := (rgba.shape, rgba.dtype, self.how)):
             self._planned_for = None
             self._plan(rgba)

@@ -1,4 +1,4 @@
-"""Resizes that give Pillow's and OpenCV's own bytes, and the tables that the kernels use."""
+"""Resizes exactly as Pillow and OpenCV do, and makes the filter tables that the kernels use."""
 
 import math
 
@@ -19,7 +19,7 @@ def _cubic(distance: HostArray) -> HostArray:
 
 
 def filter_table(source_size: int, target_size: int, how: Resize) -> HostArray:
-    """A row for each target sample: its first source sample, then the weights."""
+    """Returns a row for each target sample: its first source sample, then the weights."""
     scale = source_size / target_size
     width = 1.0 if how == Resize.OPENCV else max(scale, 1.0)
     reach = width * (2 if how == Resize.BICUBIC else 1)
@@ -35,12 +35,12 @@ def filter_table(source_size: int, target_size: int, how: Resize) -> HostArray:
 
 
 def opencv_table(source_size: int, target_size: int, across: bool) -> HostArray:
-    """A row for each target sample: two source samples, then their weights."""
+    """Returns a row for each target sample: two source samples, then their weights."""
     scale = 1 / (target_size / source_size)
     position = ((np.arange(target_size) + 0.5) * scale - 0.5).astype(np.float32)
     low = np.floor(position)
     share = position - low
-    if across:  # down the picture it weights the edge's row twice, which rounds differently
+    if across:  # vertically, OpenCV weights the edge row twice, which rounds differently
         share[(low < 0) | (low >= source_size - 1)] = 0
     samples = np.column_stack([low, low + 1]).clip(0, source_size - 1)
     weights = np.rint(np.column_stack([1 - share, share]) * _OPENCV_ONE)
@@ -68,7 +68,7 @@ def _resized_rows(values: HostArray, count: int, how: Resize) -> HostArray:
 
 
 def resized(rgba: HostArray, size: tuple[int, int], how: Resize) -> HostArray:
-    """Of bytes or floats. The fourth channel comes out meaning nothing."""
+    """Resizes byte or float RGBA. The fourth channel of the result is undefined."""
     if rgba.dtype == np.float32:
         narrowed = _resized_rows(rgba.swapaxes(0, 1), size[0], how)
         return _resized_rows(narrowed.swapaxes(0, 1), size[1], how)

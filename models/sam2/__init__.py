@@ -1,1 +1,1 @@
-"""SAM 2.1, built as ONNX graphs from its weights and run as a tracker. Private."""
+"""Builds SAM 2.1 from its weights and runs it as a tracker. It is private."""

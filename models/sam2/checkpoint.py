@@ -1,4 +1,4 @@
-"""A folder with SAM 2.1's config.json and model.safetensors, as transformers saves them."""
+"""Reads a folder with SAM 2.1's config.json and model.safetensors, as transformers saves them."""
 
 import json
 from collections.abc import Iterator
@@ -21,7 +21,7 @@ _REMEDY = f"use the {CONFIG} and {WEIGHTS} of one facebook/sam2.1-hiera model"
 
 @dataclass(frozen=True)
 class Block:
-    """One block of the image encoder."""
+    """Describes one block of the image encoder."""
 
     width_in: int
     width: int
@@ -35,7 +35,7 @@ def _blocks(hiera: dict[str, Any]) -> Iterator[Block]:
     widths, number = hiera["embed_dim_per_stage"], 0
     for stage, count in enumerate(hiera["blocks_per_stage"]):
         for position in range(count):
-            # A stage's first block still works in the previous stage's terms.
+            # A stage's first block has the previous stage's input width and window size.
             before = stage - 1 if stage and not position else stage
             is_global = number in hiera["global_attention_blocks"]
             yield Block(
@@ -50,7 +50,10 @@ def _blocks(hiera: dict[str, Any]) -> Iterator[Block]:
 
 
 class Checkpoint(Weights):
-    """Opening it checks the files against each other, and reads no weights yet."""
+    """Holds SAM 2.1's config and weights.
+
+    Opening checks that they match; weights load on demand.
+    """
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -79,26 +82,28 @@ class Checkpoint(Weights):
     def _require_match(self) -> None:
         qkv = "vision_encoder.backbone.blocks.{}.attn.qkv.weight".format
         if qkv(len(self.blocks)) in self._names:
-            raise self.misfit("it has more blocks")
+            raise self._mismatch_error("it has more blocks")
         for number, block in enumerate(self.blocks):
             if self._slice(qkv(number)).get_shape() != [3 * block.width, block.width_in]:
-                raise self.misfit(f"block {number} has another width")
+                raise self._mismatch_error(f"block {number} has another width")
         self._slice("occlusion_spatial_embedding_parameter")  # new in 2.1, and for video only
 
-    def misfit(self, how: str) -> InputError:
-        return InputError(f"{self.folder / WEIGHTS} does not fit its {CONFIG}: {how}; {_REMEDY}.")
+    def _mismatch_error(self, detail: str) -> InputError:
+        return InputError(
+            f"{self.folder / WEIGHTS} does not fit its {CONFIG}: {detail}; {_REMEDY}."
+        )
 
     @contextmanager
     def building(self, what: str) -> Iterator[None]:
-        """Blames the files for shapes and settings that do not go together."""
+        """Reports errors while building `what` as a mismatch between config and weights."""
         try:
             yield
         except (ValueError, LookupError, TypeError) as error:
-            raise self.misfit(f"{what} cannot be built ({error})") from error
+            raise self._mismatch_error(f"{what} cannot be built ({error})") from error
 
     def _slice(self, name: str) -> Any:
         if name not in self._names:
-            raise self.misfit(f"it lacks {name}")
+            raise self._mismatch_error(f"it lacks {name}")
         found = self._file.get_slice(name)
         if found.get_dtype() not in ("F32", "F16"):
             raise InputError(

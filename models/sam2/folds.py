@@ -1,4 +1,4 @@
-"""Weights rearranged for fewer steps. Graphs and kernels both take them from here."""
+"""Merges and rearranges weights to save steps. The ONNX graphs and the kernels both use them."""
 
 import numpy as np
 
@@ -10,17 +10,17 @@ from maskscope.models.sam2.positions import bicubic_matrix, fourier_table, rotar
 BACKBONE = "vision_encoder.backbone"
 PATCHES = f"{BACKBONE}.patch_embed.projection"
 LATERAL = "vision_encoder.neck.convs.{}".format
-NARROW_EPSILON = 1e-6  # of the norms that stand between convolutions
+CONV_NORM_EPSILON = 1e-6  # for the layer norms between convolutions
 
 
 def chained(weights: Checkpoint, first: str, second: str) -> Linear:
-    """Two linear layers as one."""
+    """Returns one linear layer that equals `first` followed by `second`."""
     (inner, inner_bias), (outer, bias) = weights.linear(first), weights.linear(second)
     return inner @ outer, inner_bias @ outer + bias
 
 
-def patch_offsets(weights: Checkpoint, side: int) -> HostArray:
-    """Tokens × channels: what each patch is told of its place."""
+def patch_positions(weights: Checkpoint, side: int) -> HostArray:
+    """Returns the position embedding of the patches, as tokens × channels."""
     coarse, tile = weights[f"{BACKBONE}.pos_embed"][0], weights[f"{BACKBONE}.pos_embed_window"][0]
     down, across = (bicubic_matrix(length, side) for length in coarse.shape[1:])
     positions: HostArray = down @ coarse @ across.T + np.tile(tile, (side // tile.shape[1],) * 2)
@@ -28,18 +28,24 @@ def patch_offsets(weights: Checkpoint, side: int) -> HostArray:
 
 
 def block_output(weights: Checkpoint, attention: str) -> Linear:
-    """A weighted mean passes the values' bias through unchanged, so it joins the output's."""
+    """Returns a block's output projection with the values' bias folded in.
+
+    Attention is a weighted mean, so that bias passes through it unchanged.
+    """
     matrix, bias = weights.linear(f"{attention}.proj")
     return matrix, np.split(weights[f"{attention}.qkv.bias"], 3)[2] @ matrix + bias
 
 
 def skip(weights: Checkpoint, level: int) -> Linear:
-    """The decoder's own 1×1 convolution folds into the neck's."""
+    """Returns the neck's 1×1 convolution for a skip connection, merged with the decoder's."""
     return chained(weights, LATERAL(3 - level), f"mask_decoder.conv_s{level}")
 
 
 def values_and_output(weights: Checkpoint, attention: str) -> Linear:
-    """With one head, the values' projection commutes with the weighted mean."""
+    """Returns the value and output projections as one layer.
+
+    With one head, the value projection commutes with attention's weighted mean.
+    """
     return chained(weights, f"{attention}.v_proj", f"{attention}.o_proj")
 
 
@@ -49,8 +55,11 @@ def memory_angles(weights: Checkpoint, side: int) -> HostArray:
     return rotary_angles(side, weights.width, theta)
 
 
-def memory_times(weights: Checkpoint) -> HostArray:
-    """A row for each age. The weights begin at age 1, and end with the row for prompted frames."""
+def temporal_encodings(weights: Checkpoint) -> HostArray:
+    """Returns the temporal position encoding, with a row for each age of a memory.
+
+    The stored rows begin at age 1 and end with the row for prompted frames, which is age 0 here.
+    """
     return np.roll(weights["memory_temporal_positional_encoding"][:, 0], 1, axis=0)
 
 
@@ -58,8 +67,8 @@ def decoder_grid(weights: Checkpoint, side: int) -> HostArray:
     return fourier_table(side, weights["shared_image_embedding.positional_embedding"])
 
 
-def doubling(weights: Checkpoint, name: str) -> Linear:
-    """A 2×2 transposed convolution: a row becomes four, side by side."""
+def upscaling(weights: Checkpoint, name: str) -> Linear:
+    """Returns a 2×2 transposed convolution as a linear layer that gives four rows side by side."""
     kernel = weights[f"{name}.weight"]
     matrix = kernel.transpose(0, 2, 3, 1).reshape(len(kernel), -1)
     return matrix, np.tile(weights[f"{name}.bias"], 4)

@@ -1,4 +1,4 @@
-"""What the tracker asks of SAM 2.1, whichever way it is computed."""
+"""Defines the interface between the tracker and the two implementations of SAM 2.1."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,47 +12,52 @@ from maskscope.models.sam2.bank import Place, Recall
 from maskscope.models.tracking.history import Mask
 from maskscope.models.tracking.prompts import Prompt
 
-STRIDE = 16  # pixels of the input to a token
+STRIDE = 16  # input pixels per token, along each side
 CANDIDATES = 4
-DECISIVE = 10.0  # outweighs any difference in expected IoU
-OUT_OF_SIGHT = -1024.0
-FAR_OUTSIDE, FLAT = -3.0, -16.0  # logits that decide no pixel are flattened, so that they compress
+DECISIVE_BONUS = 10.0  # outweighs any difference in predicted IoU
+NO_OBJECT_LOGIT = -1024.0
+# Logits that decide no pixel are set to a constant, so that they compress.
+FAR_OUTSIDE, BACKGROUND_LOGIT = -3.0, -16.0
 
 
 @dataclass(frozen=True)
 class ObjectQuery:
-    """One object on the picture that was encoded last."""
+    """A request to segment one object on the picture that was encoded last."""
 
     prompt: Prompt | None
-    recall: Recall | None = None  # else the prompt alone says what the object is
-    place: Place | None = None  # where it is to be remembered
+    recall: Recall | None = None  # if None, only the prompt defines the object
+    place: Place | None = None  # where to store the result in the memory bank
 
     @property
     def rule(self) -> HostArray:
-        """A bonus for each candidate, and whether candidate 0 wins if it is stable.
+        """Returns a bonus for each candidate mask, then whether candidate 0 wins if it is stable.
 
-        Candidates 1 to 3 are SAM's readings of an ambiguous prompt; 0 is for a clear one.
+        Candidates 1 to 3 are SAM's masks for an ambiguous prompt, and 0 is for an unambiguous
+        one.
         """
         prompt = self.prompt
         if prompt and prompt.candidate is not None:
-            return np.array(np.eye(CANDIDATES + 1)[prompt.candidate] * DECISIVE, np.float32)
-        is_clear = bool(prompt and (prompt.box or len(prompt.points) > 1))
-        return np.array([-DECISIVE, 0, 0, 0, is_clear], np.float32)
+            return np.array(np.eye(CANDIDATES + 1)[prompt.candidate] * DECISIVE_BONUS, np.float32)
+        is_unambiguous = bool(prompt and (prompt.box or len(prompt.points) > 1))
+        return np.array([-DECISIVE_BONUS, 0, 0, 0, is_unambiguous], np.float32)
 
 
 class Network(Protocol):
     most_at_once: int
-    shown: Array  # float16 logits for each of the last turns, at a quarter of the input's size
-    verdicts: Array  # for each: the logit that it is in sight, the expected IoU, the candidate
+    shown: Array  # float16 logits for each of the last queries, at a quarter of the input's size
+    verdicts: Array  # for each: the object score, the predicted IoU and the chosen candidate
 
     def warm_up(self) -> None:
-        """So that the first click finds it ready."""
+        """Does the slow first runs, so that the first click does not wait for them."""
 
     def encode(self, picture: Picture, rgba: Array | None = None) -> None:
-        """Does nothing if it was the last one. `rgba` saves converting it again."""
+        """Encodes a picture, unless it was encoded last. Passing `rgba` saves a conversion."""
 
     def segment(self, queries: Sequence[ObjectQuery]) -> None:
-        """Several must all have a recall and a place. A prompted mask is remembered firmly."""
+        """Segments the objects. A prompted mask is binarised before it is stored.
+
+        If there are several queries, each must have a `recall` and a `place`.
+        """
 
     def relearn(self, mask: Mask, place: Place) -> None:
-        """Remembers a mask from the history, which keeps no pointer."""
+        """Stores a mask from the history in the memory bank, without an object pointer."""

@@ -1,4 +1,4 @@
-"""The prompt encoder. It is a few rows of arithmetic, so it runs on the host."""
+"""Implements the prompt encoder. It is only a few rows of arithmetic, so it runs on the host."""
 
 import numpy as np
 
@@ -8,10 +8,10 @@ from maskscope.models.sam2.network import CANDIDATES
 from maskscope.models.sam2.positions import fourier_features
 from maskscope.models.tracking.prompts import MAX_POINTS, Prompt
 
-FIRST_MASK_TOKEN = 2  # after those for sight and IoU
+FIRST_MASK_TOKEN = 2  # after the tokens for the object score and the IoU
 OUTPUT_TOKENS = FIRST_MASK_TOKEN + CANDIDATES
-MOST_TOKENS = OUTPUT_TOKENS + MAX_POINTS + 3  # with a box's corners and the padding
-_BOX_START, _BOX_END = 2, 3  # kinds of point, after those that exclude and include
+MAX_TOKENS = OUTPUT_TOKENS + MAX_POINTS + 3  # with a box's corners and the padding
+_BOX_START, _BOX_END = 2, 3  # point labels; 0 excludes and 1 includes
 
 
 class PromptEncoder:
@@ -20,19 +20,19 @@ class PromptEncoder:
         self._outputs = np.vstack([weights[f"mask_decoder.{name}.weight"] for name in names])
         self._directions = weights["prompt_encoder.shared_embedding.positional_embedding"]
         self._kinds = weights["prompt_encoder.point_embed.weight"]
-        self._nothing = weights["prompt_encoder.not_a_point_embed.weight"]
+        self._not_a_point = weights["prompt_encoder.not_a_point_embed.weight"]
         self._size = size
 
     def tokens(self, prompt: Prompt | None) -> HostArray:
-        """The output tokens, the points, and the padding that SAM was trained with."""
-        points = self._points(prompt) if prompt else self._nothing
-        return np.vstack([self._outputs, points, self._nothing], dtype=np.float32)
+        """Returns the output tokens, the points' tokens, and the padding token that SAM expects."""
+        points = self._points(prompt) if prompt else self._not_a_point
+        return np.vstack([self._outputs, points, self._not_a_point], dtype=np.float32)
 
     def _points(self, prompt: Prompt) -> HostArray:
         points = [(point.x, point.y, int(point.include)) for point in prompt.points]
         if prompt.box:
             left, top, right, bottom = prompt.box
             points = [(left, top, _BOX_START), (right, bottom, _BOX_END), *points]
-        places = np.array(points)[:, :2] / prompt.picture.size + 0.5 / self._size
+        positions = np.array(points)[:, :2] / prompt.picture.size + 0.5 / self._size
         kinds = self._kinds[[kind for _, _, kind in points]]
-        return np.add(fourier_features(places, self._directions), kinds)
+        return np.add(fourier_features(positions, self._directions), kinds)

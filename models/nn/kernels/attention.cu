@@ -6,10 +6,10 @@ constexpr int THREADS = 32 * WARPS, TILES = QUERIES / WARPS / 16;
 constexpr int KEY_STEPS = (KEY_WIDTH + 15) / 16, VALUE_STEPS = (VALUE_WIDTH + 15) / 16;
 constexpr int KEY_PITCH = 16 * KEY_STEPS, VALUE_PITCH = 16 * VALUE_STEPS;
 constexpr int STAGE = 2 * KEYS * (KEY_PITCH + VALUE_PITCH);
-// Weights may grow to 2^8 before they are scaled down, which makes that rare.
+// Softmax weights may grow to 2^8 before they are rescaled, so rescaling is rare.
 constexpr float HEADROOM = 8;
 
-// The tokens that attend to each other: a run of rows, or a window on a square picture.
+// The tokens that attend to each other: consecutive rows, or a window on a square picture.
 struct Group {
     int first, top, left, side, window;
 
@@ -18,7 +18,7 @@ struct Group {
         first = number * rows, top = number / across * window, left = number % across * window;
     }
 
-    // Negative where a window overhangs the picture. Its tokens there count, as zeros.
+    // Returns a token's row, or -1 where a window overhangs the picture. Such tokens count as zeros.
     __device__ int row(int token) const {
         if (!IN_WINDOWS) return first + token;
         int down = (token + 0.5f) * __fdividef(1.0f, window);
@@ -85,19 +85,19 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) attend(
         return token < query_count ? Group(number, rows, query_side, query_window).row(token) : -1;
     };
     u32 q[TILES][KEY_STEPS][4];
-    float mixed[TILES][2 * VALUE_STEPS][4] = {}, tops[TILES][2], sums[TILES][2] = {};
+    float mixed[TILES][2 * VALUE_STEPS][4] = {}, maxima[TILES][2], sums[TILES][2] = {};
     UNROLLED for (int m = 0; m < TILES; m++)
         UNROLLED for (int lower = 0; lower < 2; lower++) {
             int row = row_of(m, lower, query_step);
             const half* from = queries + row * query_pitch + head * KEY_WIDTH + lane % 4 * 2;
             UNROLLED for (int n = 0; n < 2 * KEY_STEPS; n++)
                 q[m][n / 2][n % 2 * 2 + lower] = row >= 0 && n * 8 < KEY_WIDTH ? *(const u32*)(from + n * 8) : 0;
-            tops[m][lower] = -infinity();
+            maxima[m][lower] = -infinity();
         }
 
     auto across = Rows<KEY_PITCH>::across_first(lane);
     auto down = Rows<VALUE_PITCH>::down_first(lane);
-    const float gain = 1.44269504f / sqrtf(KEY_WIDTH);  // to powers of two
+    const float gain = 1.44269504f / sqrtf(KEY_WIDTH);  // for a softmax in base 2
     for (int step = begin; step < end; step++) {
         await_copies<STAGES - 2>();
         fetch(step + STAGES - 1);
@@ -120,21 +120,21 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) attend(
                         scores[m][n / 4][n % 4] = -infinity();
 
         float highest[TILES][2];
-        bool outgrown = false;
+        bool must_rescale = false;
         UNROLLED for (int m = 0; m < TILES; m++)
             UNROLLED for (int lower = 0; lower < 2; lower++) {
                 float top = scores[m][0][2 * lower];
                 UNROLLED for (int n = 1; n < KEYS / 4; n++) top = fmaxf(top, scores[m][n / 2][2 * lower + n % 2]);
                 highest[m][lower] = top * gain;
-                outgrown |= top * gain > tops[m][lower] + HEADROOM;
+                must_rescale |= top * gain > maxima[m][lower] + HEADROOM;
             }
-        if (__any_sync(~0u, outgrown))
+        if (__any_sync(~0u, must_rescale))
             UNROLLED for (int m = 0; m < TILES; m++)
                 UNROLLED for (int lower = 0; lower < 2; lower++) {
-                    float top = over_row(fmaxf(highest[m][lower], tops[m][lower]),
+                    float top = over_row(fmaxf(highest[m][lower], maxima[m][lower]),
                                          [](float a, float b) { return fmaxf(a, b); });
-                    float shrink = two_to(tops[m][lower] - top);
-                    tops[m][lower] = top, sums[m][lower] *= shrink;
+                    float shrink = two_to(maxima[m][lower] - top);
+                    maxima[m][lower] = top, sums[m][lower] *= shrink;
                     UNROLLED for (int n = 0; n < 4 * VALUE_STEPS; n++) mixed[m][n / 2][2 * lower + n % 2] *= shrink;
                 }
 
@@ -144,8 +144,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) attend(
             UNROLLED for (int m = 0; m < TILES; m++)
                 UNROLLED for (int n = 0; n < 4; n++) {
                     const float* pair = scores[m][2 * k + n / 2] + n % 2 * 2;
-                    float first = two_to(fmaf(pair[0], gain, -tops[m][n % 2]));
-                    float second = two_to(fmaf(pair[1], gain, -tops[m][n % 2]));
+                    float first = two_to(fmaf(pair[0], gain, -maxima[m][n % 2]));
+                    float second = two_to(fmaf(pair[1], gain, -maxima[m][n % 2]));
                     sums[m][n % 2] += first + second;
                     weights[m][n] = paired(first, second);
                 }
@@ -165,7 +165,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) attend(
             int row = row_of(m, lower, query_count);
             if (row < 0) continue;
             i64 at = (part * out_rows + row) * heads + head;
-            if (log_sums) log_sums[at] = tops[m][lower] + log2f(sum);
+            if (log_sums) log_sums[at] = maxima[m][lower] + log2f(sum);
             float share = begin < end ? 1 / sum : 0;
             UNROLLED for (int n = 0; n < VALUE_WIDTH / 8; n++)
                 *(u32*)(out + at * VALUE_WIDTH + n * 8 + lane % 4 * 2) =

@@ -1,4 +1,4 @@
-// Float16 in memory, float32 in registers. Every tensor is rows of a multiple of eight values.
+// Values are float16 in memory and float32 in registers. Every row's width is a multiple of eight.
 #pragma once
 #include "common.cuh"
 
@@ -29,7 +29,7 @@ __device__ inline float two_to(float x) {
 __device__ inline float to_float(half value) { return widened(value).x; }
 __device__ inline half to_half(float value) { return (half)paired(value, 0); }
 
-// Eight neighbours in a row: one 16-byte access.
+// Eight consecutive values of a row, which load or store in one 16-byte access.
 struct Eight {
     float at[8];
 
@@ -49,8 +49,8 @@ struct Eight {
         for (int n = 0; n < 8; n++) at[n] += other.at[n];
     }
 
-    // Pairs, by the cosine and sine that stand in their place.
-    __device__ void turn(const half* angles) {
+    // Rotates each pair of values by the cosine and sine at the same position in `angles`.
+    __device__ void rotate(const half* angles) {
         Eight by = load(angles);
         for (int n = 0; n < 8; n += 2) {
             float first = at[n], second = at[n + 1];
@@ -60,7 +60,8 @@ struct Eight {
     }
 };
 
-// x Φ(x), with Φ as a logistic function of an odd polynomial: within 3e-5, for far less than erff.
+// Returns x Φ(x), with Φ as a logistic function of an odd polynomial.
+// That is accurate to 3e-5 and much cheaper than erff.
 __device__ inline float gelu(float x) {
     float square = fminf(x * x, 49.0f);
     float slope = fmaf(fmaf(1.0142630e-3f, square, -0.10677572f), square, -2.3011213f);

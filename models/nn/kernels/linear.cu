@@ -8,28 +8,28 @@ constexpr int STAGE = 2 * (ROWS + COLUMNS) * DEPTH, CHUNKS = DEPTH / 8, ROWS_AT_
 static_assert(ROWS_AT_ONCE % 8 == 0, "a thread's rows must be shuffled alike");
 enum Activation { NONE, RELU, GELU };
 
-// The weight row for a row of the tile. In this order each lane ends with eight neighbours.
+// Returns the weight row for a tile row. This order gives each lane eight consecutive outputs.
 __device__ inline int shuffled(int row) {
     return row / 32 * 32 + row % 8 / 2 * 8 + row % 32 / 8 * 2 + row % 2;
 }
 
-// blockIdx.z is a group: layers that lie side by side in `x` and `out`.
-// `table` is added, or with `turned_width` it turns each run of that many columns. A row takes the
-// table's row that `places` names, or else they take them in turn. A negative place ends the rows.
+// blockIdx.z is the group. Groups are separate layers that lie side by side in `x` and `out`.
+// `table` is added, or if `rotary_width` is set it rotates each run of that many columns.
+// Row n uses table row `indices`[n], or else n % `table_rows`. A negative index ends the rows.
 extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) linear(
     half* out, i64 out_pitch, const half* x, i64 x_pitch, const half* weights, const half* bias,
     i64 rows_, i64 columns_, i64 depth_,
-    const half* table, i64 table_pitch, i64 table_rows, const int* places, i64 turned_width,
+    const half* table, i64 table_pitch, i64 table_rows, const int* indices, i64 rotary_width,
     i64 activation) {
     int rows = rows_, columns = columns_, depth = depth_;
     int top = blockIdx.y * ROWS, left = blockIdx.x * COLUMNS, group = blockIdx.z;
-    if (places && places[top] < 0) return;
+    if (indices && indices[top] < 0) return;
     x += group * depth, weights += group * columns * depth;
     out += group * columns, bias += group * columns;
 
     Shared tiles = shared_start();
     int first_row = threadIdx.x / CHUNKS, chunk = threadIdx.x % CHUNKS * 8;
-    // Rows past the end are not fetched. What lies there reaches only sums that are not stored.
+    // Rows past the end are not fetched. Their garbage only reaches sums that are not stored.
     const half* sources[(ROWS + COLUMNS) / ROWS_AT_ONCE];
     UNROLLED for (int n = 0; n < (ROWS + COLUMNS) / ROWS_AT_ONCE; n++) {
         int row = top + first_row + n * ROWS_AT_ONCE, column = left + shuffled(first_row + n * ROWS_AT_ONCE - ROWS);
@@ -53,7 +53,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) linear(
     int warp_top = warp / WARPS_ACROSS * WARP_ROWS, warp_left = warp % WARPS_ACROSS * WARP_COLUMNS;
     top += warp_top + lane / 4, left += warp_left + lane % 4 * 8;
     float sums[WARP_ROWS / 16][WARP_COLUMNS / 8][4] = {};
-    // Over the lane's eights. It has no branches, so that their loads are all under way at once.
+    // Applies `work` to each `Eight` of the lane. It has no branches, so that the loads overlap.
     auto each = [&](auto work) {
         UNROLLED for (int m = 0; m < WARP_ROWS / 8; m++)
             UNROLLED for (int n = 0; n < WARP_COLUMNS / 32; n++) {
@@ -64,13 +64,13 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) linear(
             }
     };
     auto with_table = [&](int width, auto work) {
-        int place[WARP_ROWS / 8];
+        int index[WARP_ROWS / 8];
         UNROLLED for (int m = 0; m < WARP_ROWS / 8; m++)
-            place[m] = places ? max(places[min(top + m * 8, rows - 1)], 0) : (u32)(top + m * 8) % (u32)table_rows;
-        each([&](Eight& y, int m, int column) { work(y, table + place[m] * table_pitch + (u32)column % width); });
+            index[m] = indices ? max(indices[min(top + m * 8, rows - 1)], 0) : (u32)(top + m * 8) % (u32)table_rows;
+        each([&](Eight& y, int m, int column) { work(y, table + index[m] * table_pitch + (u32)column % width); });
     };
     each([&](Eight& y, int, int column) { y = Eight::load(bias + min(column, columns - 8)); });
-    if (table && !turned_width) with_table(columns, [](Eight& y, const half* other) { y.add(other); });
+    if (table && !rotary_width) with_table(columns, [](Eight& y, const half* other) { y.add(other); });
 
     auto down = Rows<DEPTH>::down_first(lane), across = Rows<DEPTH>::across_first(lane);
     for (int step = 0; step * DEPTH < depth; step++) {
@@ -91,7 +91,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) linear(
         }
     }
 
-    if (turned_width) with_table(turned_width, [](Eight& y, const half* angles) { y.turn(angles); });
+    if (rotary_width) with_table(rotary_width, [](Eight& y, const half* angles) { y.rotate(angles); });
     if (activation == GELU) each([](Eight& y, int, int) { for (float& value : y.at) value = gelu(value); });
     if (activation == RELU)  // fmaxf would hide a NaN
         each([](Eight& y, int, int) { for (float& value : y.at) value = value < 0 ? 0 : value; });

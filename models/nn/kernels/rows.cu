@@ -1,30 +1,30 @@
-// The layers that are bound by memory. `out` is packed, and a thread writes eight of its values.
+// The memory-bound layers. `out` is contiguous, and each thread writes eight of its values.
 #include "halves.cuh"
 
-constexpr int MOST_CHUNKS = 5;  // for each lane of a norm: rows up to 1280 wide
+constexpr int MAX_CHUNKS = 5;  // per lane of a norm, which allows rows up to 1280 wide
 
-struct Spot {
+struct Position {
     int row, column;
-    bool is_past;
+    bool is_outside;
 
-    __device__ Spot(int rows, int width)
-        : row(thread_number() / (width / 8)), column(thread_number() % (width / 8) * 8), is_past(row >= rows) {}
+    __device__ Position(int rows, int width)
+        : row(thread_number() / (width / 8)), column(thread_number() % (width / 8) * 8), is_outside(row >= rows) {}
 };
 
-// `lanes` threads share a row.
+// Applies layer normalisation, and optionally GELU. `lanes` threads share a row.
 extern "C" __global__ void normalise(
     half* out, i64 rows, i64 width, const half* x, const half* scale, const half* bias,
     float epsilon, i64 lanes_, i64 with_gelu) {
     int lanes = lanes_, row = thread_number() / lanes, first = threadIdx.x % lanes * 8;
     auto each = [&](auto work) {
-        _Pragma("unroll") for (int n = 0; n < MOST_CHUNKS; n++)
+        _Pragma("unroll") for (int n = 0; n < MAX_CHUNKS; n++)
             if (int column = first + n * lanes * 8; row < rows && column < width) work(n, column);
     };
     auto mean = [&](float sum) {
         for (int apart = 1; apart < lanes; apart *= 2) sum += __shfl_xor_sync(~0u, sum, apart);
         return sum / (int)width;
     };
-    Eight held[MOST_CHUNKS];
+    Eight held[MAX_CHUNKS];
     float sum = 0, squares = 0;
     each([&](int n, int column) { held[n] = Eight::load(x + row * width + column); });
     each([&](int n, int) { for (float value : held[n].at) sum += value; });
@@ -39,21 +39,21 @@ extern "C" __global__ void normalise(
     });
 }
 
-// Rows of `x`, as `picks` names them or else in turn, plus those of `other` in turn.
+// Copies the rows of `x` that `indices` lists, or else all, and adds `other`. Both repeat if short.
 extern "C" __global__ void take(
-    half* out, i64 rows, i64 width, const half* x, i64 x_rows, const int* picks,
+    half* out, i64 rows, i64 width, const half* x, i64 x_rows, const int* indices,
     const half* other, i64 other_rows) {
-    Spot at(rows, width);
-    if (at.is_past) return;
-    Eight y = Eight::load(x + (picks ? picks[at.row] : at.row % (int)x_rows) * width + at.column);
+    Position at(rows, width);
+    if (at.is_outside) return;
+    Eight y = Eight::load(x + (indices ? indices[at.row] : at.row % (int)x_rows) * width + at.column);
     if (other) y.add(other + at.row % (int)other_rows * width + at.column);
     y.store(out + at.row * width + at.column);
 }
 
-// The largest of each 2×2 tokens. `side` is that of `out`.
+// Takes the maximum of each 2×2 block of tokens. `side` is that of `out`.
 extern "C" __global__ void pool(half* out, i64 rows, i64 width, const half* x, i64 pitch, i64 side_) {
-    Spot at(rows, width);
-    if (at.is_past) return;
+    Position at(rows, width);
+    if (at.is_outside) return;
     int side = side_;
     x += (at.row / side * 4 * side + at.row % side * 2) * pitch + at.column;
     Eight y = Eight::load(x);
@@ -64,12 +64,12 @@ extern "C" __global__ void pool(half* out, i64 rows, i64 width, const half* x, i
     y.store(out + at.row * width + at.column);
 }
 
-// What a convolution's kernel covers, as a row for each of its places. `x` is pictures of
+// Writes a row for each position of a convolution's kernel (im2col). `x` holds pictures of
 // `side`² × `channels`, and `channels` is 4 or a multiple of 8.
 extern "C" __global__ void unfold(
     half* out, i64 rows, i64 width, const half* x, i64 side_, i64 channels_, i64 kernel_, i64 stride) {
-    Spot at(rows, width);
-    if (at.is_past) return;
+    Position at(rows, width);
+    if (at.is_outside) return;
     int side = side_, channels = channels_, kernel = kernel_, places = side / (int)stride;
     int top = at.row / places % places * stride - kernel / 2, left = at.row % places * stride - kernel / 2;
     x += (i64)(at.row / (places * places)) * side * side * channels;
@@ -82,13 +82,13 @@ extern "C" __global__ void unfold(
     *(uint4*)(out + at.row * width + at.column) = make_uint4(low.x, low.y, high.x, high.y);
 }
 
-// A 7×7 convolution of each channel by itself. A thread does two neighbours, which share most loads.
+// Applies a 7×7 depthwise convolution. A thread computes two neighbours, which share most loads.
 extern "C" __global__ void depthwise(
     half* out, i64 rows, i64 width_, const half* x, const half* taps, const half* bias, i64 side_) {
     constexpr int KERNEL = 7;
     int width = width_, side = side_;
-    Spot at(rows / 2, width);
-    if (at.is_past) return;
+    Position at(rows / 2, width);
+    if (at.is_outside) return;
     int row = 2 * at.row, y = row / side % side, left = row % side - KERNEL / 2;
     Eight first = Eight::load(bias + at.column), second = first;
     for (int down = max(-y, -KERNEL / 2); down <= min(side - 1 - y, KERNEL / 2); down++) {
@@ -111,8 +111,8 @@ extern "C" __global__ void depthwise(
 // Joins the parts of `attend`. A row is one head of one query.
 extern "C" __global__ void merge(
     half* out, i64 rows, i64 width, const half* means, const float* log_sums, i64 parts) {
-    Spot at(rows, width);
-    if (at.is_past) return;
+    Position at(rows, width);
+    if (at.is_outside) return;
     float top = -infinity(), sum = 0;
     for (int part = 0; part < parts; part++) top = fmaxf(top, log_sums[part * rows + at.row]);
     Eight y{};

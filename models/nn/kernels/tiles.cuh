@@ -1,10 +1,10 @@
-// Tensor cores through mma.sync, which every card from the RTX 20 series on has.
+// Uses tensor cores through mma.sync, which every card from the RTX 20 series on has.
 // A lane holds rows lane / 4 and 8 more of a 16×8 product, and columns 2 × (lane % 4) and 1 more.
 #pragma once
 #include "halves.cuh"
 
 #define UNROLLED _Pragma("unroll")
-// The RTX 20 series has smaller products and no asynchronous copies. Tests ask for its way too.
+// The RTX 20 series has smaller products and no asynchronous copies. Tests can force its path.
 #define IS_TURING (__CUDA_ARCH__ < 800 || AS_TURING)
 
 extern __shared__ uint4 shared_memory[];
@@ -18,7 +18,7 @@ __device__ inline void store_eight(Shared to, uint4 x) {
     asm volatile("st.shared.v4.u32 [%0], {%1, %2, %3, %4};" :: "r"(to), "r"(x.x), "r"(x.y), "r"(x.z), "r"(x.w));
 }
 
-// Eight values to shared memory. They are there after `await_copies`.
+// Starts copying eight values to shared memory. They have arrived after `await_copies`.
 __device__ inline void copy_eight(Shared to, const half* from) {
 #if IS_TURING
     store_eight(to, __ldg((const uint4*)from));
@@ -27,7 +27,7 @@ __device__ inline void copy_eight(Shared to, const half* from) {
 #endif
 }
 
-// An empty copy would still go to the cache, where all blocks then queue for one line.
+// Stores zeros directly: an empty copy would still make all blocks queue for one cache line.
 __device__ inline void zero_eight(Shared to) { store_eight(to, make_uint4(0, 0, 0, 0)); }
 
 __device__ inline void commit_copies() {
@@ -36,7 +36,7 @@ __device__ inline void commit_copies() {
 #endif
 }
 
-// Of the whole block, but for the last `LEFT` commits.
+// Waits for the whole block's copies, except those of the last `LEFT` commits.
 template <int LEFT>
 __device__ inline void await_copies() {
 #if !IS_TURING
@@ -45,7 +45,7 @@ __device__ inline void await_copies() {
     __syncthreads();
 }
 
-// Four 8×8 matrices. Each lane names one of their 32 rows.
+// Loads four 8×8 matrices. Each lane gives the address of one of their 32 rows.
 __device__ inline void load_matrices(u32 (&to)[4], Shared row) {
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
                  : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3]) : "r"(row));
@@ -56,7 +56,7 @@ __device__ inline void load_transposed(u32 (&to)[4], Shared row) {
                  : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3]) : "r"(row));
 }
 
-// 16×16 times 16×8, added to `sum`.
+// Adds the product of a 16×16 and a 16×8 matrix to `sum`.
 __device__ inline void multiply(float (&sum)[4], const u32 (&a)[4], u32 b_low, u32 b_high) {
 #if IS_TURING
     for (int n = 0; n < 2; n++)
@@ -72,16 +72,17 @@ __device__ inline void multiply(float (&sum)[4], const u32 (&a)[4], u32 b_low, u
 #endif
 }
 
-// Rows of `WIDTH` in shared memory. Each row's eights are shuffled, so that eight rows share no bank.
+// Addresses rows of `WIDTH` values in shared memory. Each row's groups of eight values are
+// shuffled (swizzled), so that eight consecutive rows have no bank conflicts.
 template <int WIDTH>
 struct Rows {
-    static constexpr int RUN = (WIDTH & -WIDTH) < 64 ? WIDTH & -WIDTH : 64;  // shuffled among themselves
+    static constexpr int RUN = (WIDTH & -WIDTH) < 64 ? WIDTH & -WIDTH : 64;  // values per shuffle
     u32 start, shuffle;
 
     __device__ static u32 shuffle_of(u32 row) { return row / (64 / RUN) % (RUN / 8) * 16; }
     __device__ static u32 at(u32 row, u32 column) { return 2 * row * WIDTH + (2 * column ^ shuffle_of(row)); }
 
-    // For a lane that reads 16×16 tiles, with their quarters down first, or across first.
+    // These give a lane's offsets for reading 16×16 tiles, with the quarters ordered down or across.
     __device__ static Rows reading(u32 row, u32 column) { return {2 * row * WIDTH, 2 * column ^ shuffle_of(row)}; }
     __device__ static Rows down_first(u32 lane) { return reading(lane % 16, lane / 16 * 8); }
     __device__ static Rows across_first(u32 lane) { return reading(lane % 8 + lane / 16 * 8, lane / 8 % 2 * 8); }

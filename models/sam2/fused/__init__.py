@@ -1,1 +1,1 @@
-"""SAM 2.1 in float16 in our own CUDA kernels, several objects at a time."""
+"""Runs SAM 2.1 in float16 with our own CUDA kernels, several objects at a time."""

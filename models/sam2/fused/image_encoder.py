@@ -1,4 +1,4 @@
-"""The image encoder: Hiera and its neck. It runs once a frame, for all objects."""
+"""Records the image encoder, Hiera and its neck. It runs once a frame, for all objects."""
 
 from dataclasses import dataclass
 
@@ -15,19 +15,19 @@ _PATCH, _PATCH_STRIDE = 7, 4
 
 
 @dataclass(frozen=True)
-class Encoded:
+class ImageFeatures:
     features: DeviceArray
     fine: DeviceArray  # four rows for each token
-    finest: DeviceArray  # sixteen
+    finest: DeviceArray  # sixteen rows for each token
 
 
-def encode(p: Program[Checkpoint], image: DeviceArray, size: int) -> Encoded:
-    """`image` has a row of four channels for each pixel."""
+def encode(p: Program[Checkpoint], image: DeviceArray, size: int) -> ImageFeatures:
+    """Records the encoder. `image` has a row of four channels for each pixel."""
     side, constants = size // _PATCH_STRIDE, p.constants
     x = p.linear(
         p.unfold(image, size, _PATCH, _PATCH_STRIDE),
         constants.layer(layers.convolution, folds.PATCHES),
-        add=constants.of(folds.patch_offsets, side),
+        add=constants.of(folds.patch_positions, side),
     )
     stages = []
     for number, block in enumerate(p.weights.blocks):
@@ -38,23 +38,23 @@ def encode(p: Program[Checkpoint], image: DeviceArray, size: int) -> Encoded:
     quarter, eighth, sixteenth, coarsest = stages
     above = p.linear(coarsest, folds.LATERAL(0))
     parents = constants.of(_parents, side, dtype=np.int32)
-    return Encoded(
+    return ImageFeatures(
         p.linear(sixteenth, folds.LATERAL(1), add=above, places=parents),
         p.linear(eighth, constants.layer(folds.skip, 1)),
         p.linear(quarter, constants.layer(folds.skip, 0)),
     )
 
 
-def hand_over(p: Program[Checkpoint], encoded: Encoded, side: int) -> Encoded:
-    """A copy that frees the encoder for the next picture.
+def copy_features(p: Program[Checkpoint], encoded: ImageFeatures, side: int) -> ImageFeatures:
+    """Records a copy of the features, which frees the encoder for the next picture.
 
-    Its finer rows are grouped by token, so that the decoder enlarges with plain products.
+    The finer rows are grouped by token, so that the decoder upscales with plain matrix products.
     """
-    fine, finest = (p.constants.of(_by_token, side, n, dtype=np.int32) for n in (1, 2))
-    return Encoded(
+    fine, finest = (p.constants.of(_token_order, side, n, dtype=np.int32) for n in (1, 2))
+    return ImageFeatures(
         p.take(encoded.features),
-        p.take(encoded.fine, picks=fine),
-        p.take(encoded.finest, picks=finest),
+        p.take(encoded.fine, indices=fine),
+        p.take(encoded.finest, indices=finest),
     )
 
 
@@ -65,14 +65,18 @@ def _block(
     inputs = p.constants.layer(_block_inputs, name, block.pools)
     projected = p.linear(p.norm(x, f"{name}.layer_norm1", epsilon), inputs)
     *_, queries, keys, values = split(projected, 4 if block.pools else 3)
-    asking = asked = Windows(side, block.window)
+    query_windows = key_windows = Windows(side, block.window)
     if block.pools:
         x, queries = split(p.pool(projected.columns(0, 2 * block.width), side), 2)
-        asking = Windows(side // 2, block.window // 2)
+        query_windows = Windows(side // 2, block.window // 2)
     mixed = p.attend(
-        queries, keys, values, block.heads, windows=(asking, asked) if block.window else None
+        queries,
+        keys,
+        values,
+        block.heads,
+        windows=(query_windows, key_windows) if block.window else None,
     )
-    del projected, queries, keys, values  # the largest tensors, which the next can then replace
+    del projected, queries, keys, values  # frees the largest tensors' scratch for reuse
     x = p.linear(mixed, p.constants.layer(folds.block_output, f"{name}.attn"), add=x)
     hidden = p.norm(x, f"{name}.layer_norm2", epsilon)
     hidden = p.linear(hidden, f"{name}.mlp.proj_in", Activation.GELU)
@@ -80,7 +84,10 @@ def _block(
 
 
 def _block_inputs(weights: Checkpoint, name: str, pools: bool) -> Linear:
-    """Keys and values have no bias, so they are zero where a window overhangs the picture."""
+    """Returns a block's input projections as one layer.
+
+    Keys and values lose their bias, so they are zero where a window overhangs the picture.
+    """
     shortcut = [f"{name}.proj"] if pools else []
     matrix, bias = layers.joined(weights, *shortcut, f"{name}.attn.qkv")
     bias[-2 * len(bias) // (3 + pools) :] = 0
@@ -88,12 +95,12 @@ def _block_inputs(weights: Checkpoint, name: str, pools: bool) -> Linear:
 
 
 def _parents(_: Checkpoint, side: int) -> HostArray:
-    """For each token of a picture twice as fine."""
+    """Returns the index of the parent token for each token of a grid twice as fine."""
     return np.arange(side * side).reshape(side, side).repeat(2, 0).repeat(2, 1).ravel()
 
 
-def _by_token(_: Checkpoint, side: int, doublings: int) -> HostArray:
-    """The rows of a finer picture, as 2×2s of 2×2s."""
+def _token_order(_: Checkpoint, side: int, doublings: int) -> HostArray:
+    """Returns the row order that groups a finer grid by token, in nested 2×2 blocks."""
     axis, levels = (side, *[2] * doublings), doublings + 1
     order = [n + half for n in range(levels) for half in (0, levels)]
     return np.arange((side << doublings) ** 2).reshape(axis * 2).transpose(order).ravel()

@@ -1,25 +1,29 @@
-"""The memory encoder: a frame's features and each object's mask go into the bank."""
+"""Records the memory encoder, which stores a frame's features and masks in the memory bank."""
 
 import numpy as np
 
 from maskscope.interop.cuda.arrays import DeviceArray, HostArray
 from maskscope.models.nn.program import Activation, Program
 from maskscope.models.sam2.checkpoint import Checkpoint
-from maskscope.models.sam2.folds import NARROW_EPSILON, fuser_output
+from maskscope.models.sam2.folds import CONV_NORM_EPSILON, fuser_output
 from maskscope.models.sam2.fused import layers
-from maskscope.models.sam2.fused.mask_decoder import Found
-from maskscope.models.sam2.fused.memory_attention import Slots
+from maskscope.models.sam2.fused.mask_decoder import DecoderOutputs
+from maskscope.models.sam2.fused.memory_attention import BankTensors
 from maskscope.models.sam2.fused.parameters import Batch
 
-_HALVING = "memory_encoder.mask_downsampler.layers.{}".format
+_DOWNSAMPLER = "memory_encoder.mask_downsampler.layers.{}".format
 
 
-def remember(
-    p: Program[Checkpoint], batch: Batch, slots: Slots, features: DeviceArray, found: Found
+def encode_memory(
+    p: Program[Checkpoint],
+    batch: Batch,
+    slots: BankTensors,
+    features: DeviceArray,
+    decoded: DecoderOutputs,
 ) -> None:
     constants = p.constants
     x = p.linear(
-        _shrink_masks(p, batch, found.logits),
+        _downsample_masks(p, batch, decoded.logits),
         "memory_encoder.mask_downsampler.final_conv",
         add=p.linear(features, "memory_encoder.feature_projection"),
     )
@@ -27,36 +31,43 @@ def remember(
         name = f"memory_encoder.memory_fuser.layers.{number}"
         taps = constants.of(layers.taps, f"{name}.depthwise_conv")
         y = p.depthwise(x, batch.side, taps, constants[f"{name}.depthwise_conv.bias"])
-        y = p.norm(y, f"{name}.layer_norm", NARROW_EPSILON)
+        y = p.norm(y, f"{name}.layer_norm", CONV_NORM_EPSILON)
         y = p.linear(y, f"{name}.pointwise_conv1", Activation.GELU)
         x = p.linear(y, constants.layer(fuser_output, name), add=x)
-    batch.each(
+    batch.launch(
         "keep",
         batch.tokens * p.weights.memory_width // 8,
         *(slots.memories, slots.pointers, batch.parameters, batch.tokens),
-        *(p.linear(x, "memory_encoder.projection"), found.pointers, found.verdicts),
+        *(p.linear(x, "memory_encoder.projection"), decoded.pointers, decoded.verdicts),
         constants["occlusion_spatial_embedding_parameter"],
     )
 
 
-def _shrink_masks(p: Program[Checkpoint], batch: Batch, logits: DeviceArray) -> DeviceArray:
+def _downsample_masks(p: Program[Checkpoint], batch: Batch, logits: DeviceArray) -> DeviceArray:
     side = 8 * batch.side
     x = p.empty((batch.size * side * side, 4))
-    batch.each(
+    batch.launch(
         "halve_mask",
         side * side,
-        *(x, logits, batch.parameters, side // 2, p.constants.of(_first_halving, dtype=np.float32)),
+        *(
+            x,
+            logits,
+            batch.parameters,
+            side // 2,
+            p.constants.of(_first_downsampler, dtype=np.float32),
+        ),
         *(float(p.weights.config[f"sigmoid_{name}_for_mem_enc"]) for name in ("scale", "bias")),
-        NARROW_EPSILON,
+        CONV_NORM_EPSILON,
     )
     for number in (1, 2, 3):
-        layer = p.constants.layer(layers.convolution, f"{_HALVING(number)}.conv")
+        layer = p.constants.layer(layers.convolution, f"{_DOWNSAMPLER(number)}.conv")
         x = p.linear(p.unfold(x, side, kernel=3, stride=2), layer)
-        x = p.norm(x, f"{_HALVING(number)}.layer_norm", NARROW_EPSILON, gelu=True)
+        x = p.norm(x, f"{_DOWNSAMPLER(number)}.layer_norm", CONV_NORM_EPSILON, gelu=True)
         side //= 2
     return x
 
 
-def _first_halving(weights: Checkpoint) -> HostArray:
-    norm = [weights[f"{_HALVING(0)}.layer_norm.{part}"] for part in ("weight", "bias")]
-    return np.vstack([*weights.linear(f"{_HALVING(0)}.conv"), *norm]).reshape(12, 4)
+def _first_downsampler(weights: Checkpoint) -> HostArray:
+    """Packs the first downsampling layer's taps, bias and norm as `halve_mask` reads them."""
+    norm = [weights[f"{_DOWNSAMPLER(0)}.layer_norm.{part}"] for part in ("weight", "bias")]
+    return np.vstack([*weights.linear(f"{_DOWNSAMPLER(0)}.conv"), *norm]).reshape(12, 4)

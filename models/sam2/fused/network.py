@@ -1,4 +1,4 @@
-"""The kernels' graphs, with the encoder on a stream of its own."""
+"""Runs the kernels as CUDA graphs, with the image encoder on a stream of its own."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -36,21 +36,24 @@ _Runnable = LaunchGraph | SlicedLaunches
 
 @dataclass(frozen=True)
 class _Steps:
-    """For one number of objects."""
+    """Holds the graphs that were recorded for one number of objects."""
 
-    recall: _Runnable
+    attend: _Runnable
     decode: _Runnable
-    remember: _Runnable
+    encode_memory: _Runnable
 
 
 class FusedNetwork:
-    """Every graph is built at the start, so a new object or a longer prompt builds nothing."""
+    """Runs SAM 2.1 in float16.
+
+    All graphs are built at the start, so no prompt has to wait for one.
+    """
 
     most_at_once = 8
 
     def __init__(self, weights: Checkpoint, size: int, space: DeviceWorkspace) -> None:
         self._space, self._side = space, size // STRIDE
-        self._handed_over, self._was_encoded = Event(space.stream), Event(space.ahead)
+        self._features_copied, self._was_encoded = Event(space.stream), Event(space.ahead)
         self._encoded: Picture | None = None
         with weights.building("the network"):
             self._prompt_encoder = PromptEncoder(weights, size)
@@ -58,7 +61,7 @@ class FusedNetwork:
             self._record_tracking(weights, self._record_encoder(weights, size))
         self.shown: Array = self._found.shown
         self.verdicts: Array = self._found.verdicts
-        self._prompted: dict[int, Prompt | None] = {}  # whose tokens lie in each object's rows
+        self._prompted: dict[int, Prompt | None] = {}  # the prompt now in each object's rows
 
     def _array(self, *shape: int, dtype: np.typing.DTypeLike = _HALF) -> DeviceArray:
         return DeviceBuffer(self._space.stream).array(shape, dtype)
@@ -69,14 +72,14 @@ class FusedNetwork:
         self._packer = KernelParameters(weights)
         self._parameters = self._array(most, self._packer.size, dtype=np.uint8)
         self._conditioned = self._array(most * tokens, width)
-        self._slots = memory_attention.Slots(
+        self._slots = memory_attention.BankTensors(
             self._array(MAX_OBJECTS * shape.memory_slots, tokens, weights.memory_width),
             self._array(MAX_OBJECTS * shape.pointer_slots, width),
         )
         self._prompts = mask_decoder.Prompts(
             self._array(most * TOKEN_ROWS, width), self._array(most, dtype=np.int32)
         )
-        self._found = mask_decoder.Found(
+        self._found = mask_decoder.DecoderOutputs(
             self._array(most, cells, cells),
             self._array(most, cells, cells),
             self._array(most, width),
@@ -87,12 +90,14 @@ class FusedNetwork:
         backend = self._space.backend
         if not backend.execution.budget_ms:
             return program.finish()
-        return SlicedLaunches(f"SAM 2.1's {stage}", program.stream, program.recorded(), backend)
+        return SlicedLaunches(
+            f"SAM 2.1's {stage}", program.stream, program.take_launches(), backend
+        )
 
-    def _record_encoder(self, weights: Checkpoint, size: int) -> image_encoder.Encoded:
+    def _record_encoder(self, weights: Checkpoint, size: int) -> image_encoder.ImageFeatures:
         ahead = self._space.ahead
         image = DeviceBuffer(ahead).array((size * size, 4), _HALF)
-        ahead.zero(image)  # the fourth channel stays so, and makes a pixel eight bytes
+        ahead.zero(image)  # the fourth channel stays zero, and pads a pixel to eight bytes
         spec = InputSpec("image", Layout.NHWC, (size, size), _HALF)
         rgb = image.memory.view(spec.shape, _HALF, strides=(image.nbytes, 8 * size, 8, 2))
         self._input = self._space.picture_input(spec, IMAGENET, rgb)
@@ -101,61 +106,61 @@ class FusedNetwork:
         self._encode = self._finish(program, "encoder")
         return encoded
 
-    def _record_tracking(self, weights: Checkpoint, encoded: image_encoder.Encoded) -> None:
+    def _record_tracking(self, weights: Checkpoint, encoded: image_encoder.ImageFeatures) -> None:
         p = Program(self._space.stream, Constants(weights, self._space.stream))
-        encoded = image_encoder.hand_over(p, encoded, self._side)
-        self._hand_over = p.finish()
-        features, slots, found = encoded.features, self._slots, self._found
+        encoded = image_encoder.copy_features(p, encoded, self._side)
+        self._copy_features = p.finish()
+        features, slots, decoded = encoded.features, self._slots, self._found
         self._steps: dict[int, _Steps] = {}
-        for count in range(self.most_at_once, 0, -1):  # the smaller fit in the largest's scratch
+        for count in range(self.most_at_once, 0, -1):  # largest first, so its scratch is reused
             batch = Batch(p, self._parameters[:count], self._side)
             conditioned = self._conditioned[: count * batch.tokens]
-            memory_attention.recall(p, batch, slots, features, conditioned)
-            recall = self._finish(p, f"attention for {count}")
-            mask_decoder.decode(p, batch, conditioned, encoded, self._prompts, found)
+            memory_attention.condition_on_memory(p, batch, slots, features, conditioned)
+            attend = self._finish(p, f"attention for {count}")
+            mask_decoder.decode(p, batch, conditioned, encoded, self._prompts, decoded)
             decode = self._finish(p, f"decoder for {count}")
-            memory_encoder.remember(p, batch, slots, features, found)
-            self._steps[count] = _Steps(recall, decode, self._finish(p, f"memory for {count}"))
-        memory_attention.forgo_memory(p, features, conditioned)
-        self._forgo_memory = p.finish()
+            memory_encoder.encode_memory(p, batch, slots, features, decoded)
+            self._steps[count] = _Steps(attend, decode, self._finish(p, f"memory for {count}"))
+        memory_attention.skip_memory(p, features, conditioned)
+        self._skip_memory = p.finish()
 
     def warm_up(self) -> None:
-        """Its graphs are on the card already."""
+        """Does nothing, because the graphs are already on the GPU."""
 
     def encode(self, picture: Picture, rgba: Array | None = None) -> None:
         if picture is self._encoded:
             return
         ahead, stream, self._encoded = self._space.ahead, self._space.stream, None
         self._input.load(picture, rgba)
-        ahead.wait_for(self._handed_over)
+        ahead.wait_for(self._features_copied)
         with ahead.stage("encoder"):
             self._encode.run()
         ahead.record(self._was_encoded)
         stream.wait_for(self._was_encoded)
-        self._hand_over.run()
-        stream.record(self._handed_over)
+        self._copy_features.run()
+        stream.record(self._features_copied)
         self._encoded = picture
 
     def segment(self, queries: Sequence[ObjectQuery]) -> None:
         steps = self._steps[len(queries)]
-        self._parameters_of(queries)
+        self._upload_parameters(queries)
         for number, query in enumerate(queries):
-            self._prompt(number, query.prompt)
-        (steps.recall if queries[0].recall else self._forgo_memory).run()
+            self._upload_prompt(number, query.prompt)
+        (steps.attend if queries[0].recall else self._skip_memory).run()
         steps.decode.run()
         if queries[0].place:
-            steps.remember.run()
+            steps.encode_memory.run()
 
     def relearn(self, mask: Mask, place: Place) -> None:
-        self._parameters_of([ObjectQuery(None, place=place)])
+        self._upload_parameters([ObjectQuery(None, place=place)])
         self._space.write(self._found.logits[0], mask.logits(4 * self._side))
         self._space.write(self._found.verdicts[0], mask.verdict)
-        self._steps[1].remember.run()
+        self._steps[1].encode_memory.run()
 
-    def _parameters_of(self, queries: Sequence[ObjectQuery]) -> None:
+    def _upload_parameters(self, queries: Sequence[ObjectQuery]) -> None:
         self._space.write(self._parameters[: len(queries)], self._packer.pack(queries))
 
-    def _prompt(self, number: int, prompt: Prompt | None) -> None:
+    def _upload_prompt(self, number: int, prompt: Prompt | None) -> None:
         if number in self._prompted and self._prompted[number] is prompt:
             return
         tokens = self._prompt_encoder.tokens(prompt)

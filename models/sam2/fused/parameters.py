@@ -1,4 +1,4 @@
-"""What changes from run to run lies in device memory, so that one graph serves every step."""
+"""Packs what changes between runs into device memory, so that one CUDA graph serves every run."""
 
 import struct
 from collections.abc import Sequence
@@ -14,11 +14,11 @@ from maskscope.models.sam2.checkpoint import Checkpoint
 from maskscope.models.sam2.network import CANDIDATES, ObjectQuery
 
 _KERNELS = Path(__file__).with_name("objects.cu")
-_NOTHING, _NOWHERE = Recall([], [], is_full=False), Place(0, None)
+_NO_MEMORIES, _NO_SLOTS = Recall([], [], is_full=False), Place(0, None)
 
 
 def macros(weights: Checkpoint) -> dict[str, int]:
-    """Of objects.cu."""
+    """Returns the macros that objects.cu is compiled with."""
     shape = Shape.of(weights)
     return {
         "WIDTH": weights.width,
@@ -39,10 +39,10 @@ class KernelParameters:
         self.size = self._layout.size
 
     def pack(self, queries: Sequence[ObjectQuery]) -> HostArray:
-        return np.frombuffer(b"".join(map(self._parameters_of, queries)), np.uint8)
+        return np.frombuffer(b"".join(map(self._pack_query, queries)), np.uint8)
 
-    def _parameters_of(self, query: ObjectQuery) -> bytes:
-        recall, place = query.recall or _NOTHING, query.place or _NOWHERE
+    def _pack_query(self, query: ObjectQuery) -> bytes:
+        recall, place = query.recall or _NO_MEMORIES, query.place or _NO_SLOTS
         return self._layout.pack(
             *(len(recall.memories), len(recall.pointers)),
             *(place.memory, -1 if place.pointer is None else place.pointer),
@@ -53,13 +53,13 @@ class KernelParameters:
         )
 
 
-def _slots_then_ages(pairs: Sequence[tuple[int, float]], room: int) -> tuple[float, ...]:
-    slots, ages = zip(*pairs, *[(0, 0)] * (room - len(pairs)), strict=True)
+def _slots_then_ages(pairs: Sequence[tuple[int, float]], capacity: int) -> tuple[float, ...]:
+    slots, ages = zip(*pairs, *[(0, 0)] * (capacity - len(pairs)), strict=True)
     return slots + ages
 
 
 class Batch:
-    """The objects that a graph is recorded for."""
+    """Describes the batch of objects that a graph is recorded for."""
 
     def __init__(self, p: Program[Checkpoint], parameters: DeviceArray, side: int) -> None:
         self.parameters, self.size = parameters, parameters.shape[0]
@@ -67,8 +67,8 @@ class Batch:
         self.macros = macros(p.weights)
         self._program = p
 
-    def each(self, kernel: str, threads: int, *arguments: Argument) -> None:
+    def launch(self, kernel: str, threads: int, *arguments: Argument) -> None:
         """Launches a kernel of objects.cu with `threads` for each object."""
-        self._program.spread(
+        self._program.launch_untiled(
             kernel, threads, *arguments, file=_KERNELS, defines=self.macros, objects=self.size
         )

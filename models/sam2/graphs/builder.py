@@ -1,4 +1,4 @@
-"""The graph builder, with the sizes that SAM 2.1's stages share."""
+"""Extends the graph builder with the sizes that SAM 2.1's stages share."""
 
 from maskscope.models.backends.backend import CPU
 from maskscope.models.nn.builder import Builder

@@ -1,8 +1,8 @@
-"""The image encoder: Hiera and its neck. It runs once a frame, for all objects.
+"""Builds the image encoder, Hiera and its neck. It runs once a frame, for all objects.
 
    image      1 × 3 × size × size
 →  features   tokens × 256
-   unaided    the same, as the decoder takes them where there is no memory
+   no_memory  the same plus the no-memory embedding, for an object without memories
    fine       tokens × 4 × 64: each token's 2×2 part of the picture
    finest     tokens × 16 × 32: each 2×2 part of those
 """
@@ -30,7 +30,7 @@ def build(g: SamBuilder) -> bytes:
 def _embed(g: SamBuilder, image: Value, side: int) -> Value:
     kernel = g.weights[f"{folds.PATCHES}.weight"]
     patches = image.op("Conv", kernel, strides=(4, 4), pads=[kernel.shape[-1] // 2] * 4)
-    offsets = folds.patch_offsets(g.weights, side) + g.weights[f"{folds.PATCHES}.bias"]
+    offsets = folds.patch_positions(g.weights, side) + g.weights[f"{folds.PATCHES}.bias"]
     return patches.reshape(len(kernel), -1).transpose(1, 0) + offsets
 
 
@@ -51,7 +51,7 @@ def _attend(g: SamBuilder, x: Value, side: int, block: Block, name: str) -> Valu
     (to_q, to_k, to_v), (q_bias, _, _) = (
         np.split(part, 3, axis=-1) for part in g.weights.linear(f"{name}.qkv")
     )
-    # The softmax cancels the keys' bias. Without biases, zeros can be joined after the products.
+    # The softmax cancels the keys' bias. Without biases, zero padding can follow the products.
     keys, values = (_to_windows(x @ to, side, across, window, width) for to in (to_k, to_v))
     queries = x @ to_q
     if block.pools:
@@ -67,7 +67,7 @@ def _attend(g: SamBuilder, x: Value, side: int, block: Block, name: str) -> Valu
 
 
 def _pooled(x: Value, side: int, width: int) -> Value:
-    """The largest of each 2×2 tokens."""
+    """Returns the maximum of each 2×2 block of tokens."""
     for shape in ((-1, 2, side * width), (-1, 2, width)):
         pairs = x.reshape(*shape)
         first, second = (pairs.op("Slice", (n,), (n + 1,), (1,)) for n in (0, 1))
@@ -76,10 +76,10 @@ def _pooled(x: Value, side: int, width: int) -> Value:
 
 
 def _to_windows(x: Value, side: int, across: int, window: int, width: int) -> Value:
-    if spare := across * window - side:
+    if padding := across * window - side:
         # Joining zeros is faster than Pad.
-        x = x.reshape(side, side, width).op("Concat", np.zeros((side, spare, width)), axis=1)
-        x = x.op("Concat", np.zeros((spare, side + spare, width)), axis=0)
+        x = x.reshape(side, side, width).op("Concat", np.zeros((side, padding, width)), axis=1)
+        x = x.op("Concat", np.zeros((padding, side + padding, width)), axis=0)
     if across > 1:
         x = x.reshape(across, window, across, window * width).transpose(0, 2, 1, 3)
     return x.reshape(-1, window * window, width)
@@ -95,8 +95,8 @@ def _from_windows(x: Value, side: int, across: int, window: int, width: int) -> 
 
 def _neck(g: SamBuilder, quarter: Value, eighth: Value, sixteenth: Value, coarsest: Value) -> bytes:
     side, width, lateral = g.side, g.weights.width, folds.LATERAL
-    above = g.linear(coarsest, lateral(0)).reshape(side // 2, 1, side // 2, 1, width)
-    features = g.linear(sixteenth, lateral(1)).reshape(side // 2, 2, side // 2, 2, width) + above
+    greater = g.linear(coarsest, lateral(0)).reshape(side // 2, 1, side // 2, 1, width)
+    features = g.linear(sixteenth, lateral(1)).reshape(side // 2, 2, side // 2, 2, width) + greater
     features = features.reshape(-1, width)
     fine, finest = (g.linear(x, folds.skip(g.weights, n)) for x, n in ((eighth, 1), (quarter, 0)))
     # Grouped by token, so that the decoder enlarges with plain matrix products.

@@ -1,4 +1,4 @@
-"""The four graphs, wired to each other through arrays that never move."""
+"""Runs the four ONNX graphs, which are connected through arrays with fixed addresses."""
 
 from collections.abc import Hashable, Sequence
 from typing import Any
@@ -15,7 +15,7 @@ from maskscope.models.sam2.bank import ANCHORS, Place, Recall, Shape
 from maskscope.models.sam2.checkpoint import Checkpoint
 from maskscope.models.sam2.graphs.stages import STAGES, model_of
 from maskscope.models.sam2.network import STRIDE, ObjectQuery
-from maskscope.models.sam2.tokens import MOST_TOKENS, PromptEncoder
+from maskscope.models.sam2.tokens import MAX_TOKENS, PromptEncoder
 from maskscope.models.tracking.history import Mask
 from maskscope.models.tracking.prompts import MAX_OBJECTS, Point, Prompt
 
@@ -33,10 +33,10 @@ def outputs_of(stage: str) -> list[str]:
 
 
 class GraphNetwork:
-    """Each graph reads what those before it left."""
+    """Runs SAM 2.1 in float32, one object at a time. Each graph reads the earlier ones' outputs."""
 
     most_at_once = 1
-    first_inputs: dict[str, dict[str, HostArray]] | None = None  # of each graph, if asked for
+    first_inputs: dict[str, dict[str, HostArray]] | None = None  # if set, records them by stage
 
     def __init__(self, weights: Checkpoint, size: int, space: Workspace) -> None:
         self._shape = shape = Shape.of(weights)
@@ -47,20 +47,20 @@ class GraphNetwork:
         self._input = space.picture_input(
             InputSpec("image", Layout.NCHW, (size, size), dtype), IMAGENET
         )
-        count, width, narrow = (size // STRIDE) ** 2, weights.width, weights.memory_width
+        count, width, memory_width = (size // STRIDE) ** 2, weights.width, weights.memory_width
         layout: dict[str, tuple[tuple[int, ...], Any]] = {
             "features": ((count, width), dtype),
             "unaided": ((count, width), dtype),
             "conditioned": ((count, width), dtype),
             "fine": ((count, 4, width // 4), dtype),
             "finest": ((count, 16, width // 8), dtype),
-            "prompt": ((MOST_TOKENS, width), dtype),
+            "prompt": ((MAX_TOKENS, width), dtype),
             "rule": ((5,), dtype),
             "logits": ((cells, cells), dtype),
             "pointer": ((1, width), dtype),
             "firm": ((1,), dtype),
-            "memory": ((count, narrow), dtype),
-            "memories": ((MAX_OBJECTS * shape.memory_slots, count, narrow), dtype),
+            "memory": ((count, memory_width), dtype),
+            "memories": ((MAX_OBJECTS * shape.memory_slots, count, memory_width), dtype),
             "memory_slots": ((ANCHORS + shape.memories,), np.int32),
             "memory_ages": ((ANCHORS + shape.memories,), np.int32),
             "pointers": ((MAX_OBJECTS * shape.pointer_slots, width), dtype),
@@ -72,14 +72,14 @@ class GraphNetwork:
         self.verdicts = space.array((1, 3), dtype)
         arrays |= {"image": self._input.tensor, "shown": self.shown[0], "verdict": self.verdicts[0]}
         self._encoded: Picture | None = None
-        self._recalled: Recall | None = None  # what `conditioned` comes from
+        self._conditioned_on: Recall | None = None  # what `conditioned` comes from
         self._graphs = {
             stage: self._open(stage, model_of(weights, stage, size, space.backend))
             for stage in STAGES
         }
 
     def _open(self, stage: str, model: OnnxModel) -> Session:
-        """It is timed at its longest, with a full bank."""
+        """Opens a stage's session, which is timed on its slowest input: a full memory bank."""
         memories, pointers = 1 + self._shape.memories, 1 + self._shape.pointers
         lengths = {"memories": 1, "pointers": 1}
         if stage == "attention":
@@ -95,14 +95,14 @@ class GraphNetwork:
             )
         return open_for(self._space.backend, model, feed)
 
-    def _run(self, stage: str, repeats_as: Hashable | None, **more: Array) -> None:
+    def _run(self, stage: str, graph_key: Hashable | None, **more: Array) -> None:
         inputs, outputs = ({n: self._arrays[n] for n in names.split()} for names in _WIRING[stage])
         if self.first_inputs is not None and stage not in self.first_inputs:
             self.first_inputs[stage] = {name: np.array(a) for name, a in (inputs | more).items()}
-        self._graphs[stage].run(inputs | more, outputs, repeats_as)
+        self._graphs[stage].run(inputs | more, outputs, graph_key)
 
     def _set(self, name: str, values: Any) -> Array:
-        """Gives the part of the array that was filled."""
+        """Writes `values` to the start of the named array, and returns that part."""
         array = self._arrays[name]
         host = np.array(values, array.dtype)
         self._space.write(array[: len(host)], host)
@@ -116,11 +116,13 @@ class GraphNetwork:
         for points in range(1, _REPLAYED_POINTS + 1):
             self.segment([ObjectQuery(Prompt(blank, (Point(0, 0),) * points), place=Place(0, 0))])
         for memories, pointers in ((1, 1), (1 + self._shape.memories, 1 + self._shape.pointers)):
-            self._recall(Recall([(0, 0)] * memories, [(0, 1)] * pointers, memories > 1))
+            self._condition_on_memory(
+                Recall([(0, 0)] * memories, [(0, 1)] * pointers, memories > 1)
+            )
 
     def encode(self, picture: Picture, rgba: Array | None = None) -> None:
         if picture is not self._encoded:
-            self._encoded = self._recalled = None
+            self._encoded = self._conditioned_on = None
             self._input.load(picture, rgba)
             with self._space.stage("encoder"):
                 self._run("encoder", ())
@@ -128,7 +130,7 @@ class GraphNetwork:
 
     def segment(self, queries: Sequence[ObjectQuery]) -> None:
         (query,) = queries
-        self._recall(query.recall)
+        self._condition_on_memory(query.recall)
         tokens = self._prompts.tokens(query.prompt)
         is_replayed = not query.prompt or len(query.prompt.points) <= _REPLAYED_POINTS
         self._set("rule", query.rule)
@@ -136,17 +138,17 @@ class GraphNetwork:
             "decoder", len(tokens) if is_replayed else None, prompt=self._set("prompt", tokens)
         )
         if query.place:
-            self._remember(query.place, firm=query.prompt is not None)
+            self._encode_memory(query.place, firm=query.prompt is not None)
 
     def relearn(self, mask: Mask, place: Place) -> None:
         self._set("logits", mask.logits(self._cells))
         self._set("verdict", mask.verdict)
-        self._remember(place, firm=False)
+        self._encode_memory(place, firm=False)
 
-    def _recall(self, recall: Recall | None) -> None:
-        if recall and recall == self._recalled:  # as it is for a correction
+    def _condition_on_memory(self, recall: Recall | None) -> None:
+        if recall and recall == self._conditioned_on:  # a correction reuses the frame's attention
             return
-        self._recalled = None
+        self._conditioned_on = None
         if recall is None:
             self._space.copy(self._arrays["conditioned"], self._arrays["unaided"])
             return
@@ -163,12 +165,12 @@ class GraphNetwork:
             pointer_ages=self._set("pointer_ages", [age for _, age in pointers]),
             **more,
         )
-        self._recalled = recall
+        self._conditioned_on = recall
 
-    def _remember(self, place: Place, firm: bool) -> None:
+    def _encode_memory(self, place: Place, firm: bool) -> None:
         arrays = self._arrays
-        if self._recalled and self._recalled.includes(place):
-            self._recalled = None
+        if self._conditioned_on and self._conditioned_on.includes(place):
+            self._conditioned_on = None
         self._set("firm", [firm])
         self._run("memory", ())
         self._space.copy(arrays["memories"][place.memory], arrays["memory"])

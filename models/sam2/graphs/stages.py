@@ -1,4 +1,4 @@
-"""The four graphs of a checkpoint, built once and then kept on disk."""
+"""Builds the four ONNX graphs of a checkpoint, and caches them on disk."""
 
 import hashlib
 import os
@@ -33,14 +33,14 @@ def load_graph(weights: Checkpoint, stage: str, size: int, backend: str) -> byte
     sam2 = Path(__file__).parents[1]
     sources = *sam2.rglob("*.py"), *sam2.with_name("nn").glob("*.py")
     code = [path.read_bytes() for path in sorted(sources)]
-    recipe = repr((weights.config, stat.st_size, stat.st_mtime_ns, code)).encode()
-    # Named by what was asked for, so that a newer build takes the older one's place.
+    cache_key = repr((weights.config, stat.st_size, stat.st_mtime_ns, code)).encode()
+    # The name leaves out the cache key, so that a newer build replaces the older one.
     origin = hashlib.sha256(os.fsencode(weights.folder.resolve())).hexdigest()[:16]
     name = f"{origin}-{size}-{backend}-{stage}.bin"
-    return cached(cache_folder() / "sam2" / name, recipe, build)
+    return cached(cache_folder() / "sam2" / name, cache_key, build)
 
 
 def model_of(weights: Checkpoint, stage: str, size: int, backend: Backend) -> OnnxModel:
     content = load_graph(weights, stage, size, backend.name)
     is_fixed = stage in ("encoder", "memory")
-    return OnnxModel(f"SAM 2.1's {stage}", content, is_ours=True, has_fixed_inputs=is_fixed)
+    return OnnxModel(f"SAM 2.1's {stage}", content, is_builtin=True, has_fixed_inputs=is_fixed)
