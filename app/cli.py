@@ -20,7 +20,7 @@ from maskscope.app.options.common import (
 )
 from maskscope.app.options.onnx import OnnxOptions
 from maskscope.app.playback.pacing import Pace
-from maskscope.interop.cuda.driver import loss
+from maskscope.interop.cuda.driver import fatal_error
 from maskscope.interop.system.errors import InputError, MaskscopeError, exit_code, explain
 from maskscope.interop.system.urls import without_secrets
 
@@ -209,7 +209,7 @@ def main() -> None:
     except Exception as error:
         if verbose:
             print(without_secrets(traceback.format_exc(), arguments), end="", file=sys.stderr)
-        if lost := loss():
+        if lost := fatal_error():
             from maskscope.app.commands.forced_exit import exit_now
 
             exit_now(1, lost)

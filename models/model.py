@@ -11,7 +11,7 @@ from maskscope.interop.frames.picture import Picture
 from maskscope.interop.frames.result import ModelOutput
 from maskscope.models.backends.answers import Answers
 from maskscope.models.backends.backend import Backend
-from maskscope.models.backends.trial_answer import TrialAnswer
+from maskscope.models.backends.trial_result import TrialResult
 from maskscope.models.nn.workspace import Workspace
 from maskscope.models.tracking.annotations import Annotations
 from maskscope.models.tracking.prompts import Prompt
@@ -83,7 +83,7 @@ class Model(ABC):
     """Runs on one backend. It is made on any thread, and from `prepare` on belongs to one."""
 
     info: ModelInfo  # as the last frame ran
-    trial_answer: TrialAnswer | None = None  # for the check against the CPU, set by `prepare`
+    trial_result: TrialResult | None = None  # for the check against the CPU, set by `prepare`
 
     def prepare(self) -> None:  # noqa: B027
         """Warms it up, so that the first frame is as fast as the rest."""

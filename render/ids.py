@@ -8,7 +8,7 @@ import numpy as np
 
 from maskscope.interop.cuda.arrays import DeviceArray
 from maskscope.interop.cuda.buffers import DeviceBuffer, Uploader
-from maskscope.interop.cuda.dlpack import Borrower
+from maskscope.interop.cuda.dlpack import ArrayImporter
 from maskscope.interop.cuda.stream import Argument, Stream
 from maskscope.interop.frames.result import Result, Scores
 from maskscope.interop.system.errors import InputError
@@ -21,7 +21,7 @@ _KERNELS = Path(__file__).with_name("ids.cu")
 class IdWriter:
     def __init__(self, stream: Stream) -> None:
         self._stream, self._kernel = stream, stream.gpu.kernel(_KERNELS, "write_ids")
-        self._decoder, self._borrower = DeviceDecoder(stream), Borrower(stream)
+        self._decoder, self._borrower = DeviceDecoder(stream), ArrayImporter(stream)
         self._labels, self._cells = DeviceBuffer(stream), DeviceBuffer(stream)
         self._uploader, self._id_uploader = Uploader(stream), Uploader(stream, traffic=None)
         self._table: tuple[tuple[int, ...], DeviceArray] | None = None

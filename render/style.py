@@ -26,7 +26,7 @@ class Style:
     shows_verdicts: bool = True  # draws the wrong pixels instead, if there is ground truth
 
 
-def hidden_at_first(names: tuple[str, ...]) -> frozenset[int]:
+def default_hidden(names: tuple[str, ...]) -> frozenset[int]:
     """Returns the classes to hide by default: class 0, unless it is named as a real class."""
     backgrounds = ("background", "bg", "unlabeled", "unlabelled", "void", "none", "other")
     is_thing = bool(names) and names[0].strip("_ ").lower() not in backgrounds

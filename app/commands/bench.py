@@ -89,7 +89,7 @@ def _measure(headless: HeadlessRun, settings: Settings) -> dict[str, Any]:
             kind: round(traffic[kind])
             for kind in (Traffic.TO_DEVICE, Traffic.TO_HOST, Traffic.COUNTERS, Traffic.TRACKING)
         },
-        "gpu_memory_mib": round(gpu.grown_bytes() / 2**20) if gpu and uses_cuda else None,
+        "gpu_memory_mib": round(gpu.memory_growth_bytes() / 2**20) if gpu and uses_cuda else None,
     }
 
 

@@ -11,12 +11,12 @@ from maskscope.app.runtime.console import ProgressLine, tell
 from maskscope.app.runtime.machine import Machine
 from maskscope.interop.gl.window import offscreen_context
 from maskscope.interop.system.errors import InputError
-from maskscope.models.backends.host import spelled
+from maskscope.models.backends.host import canonical_backend
 
 
 def run(settings: Settings, backends: str, as_json: bool) -> bool:
     """True if they agree."""
-    names, spec = [spelled(name.strip()) for name in backends.split(",")], settings.model
+    names, spec = [canonical_backend(name.strip()) for name in backends.split(",")], settings.model
     if len(names) != 2 or len({*names, "", "auto"}) != 4:
         raise InputError(f"--backends takes two, such as cuda,cpu; not {backends!r}.")
     if spec is None:

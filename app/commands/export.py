@@ -208,7 +208,7 @@ class _Export:
         try:
             yield
         except InputError as error:
-            if not (headless.source.live and headless.source.trouble and writer.written):
+            if not (headless.source.live and headless.source.stall_reason and writer.written):
                 raise
             self.flaw = InputError(f"The recording ended early: {error}")
 

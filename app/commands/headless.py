@@ -43,7 +43,7 @@ from maskscope.render.display import Display
 from maskscope.render.style import Style
 
 _Context = TypeVar("_Context", bound=GlContext)
-_UNATTENDED = Timeouts(in_all=60)  # a script must not wait for ever on a stream that is gone
+_UNATTENDED = Timeouts(give_up_after=60)  # a script must not wait for ever on a stream that is gone
 _SAVE_EVERY = 32  # frames
 _GIVE_PROMPT = "give a --point or a --box, or another --model"
 
@@ -65,7 +65,7 @@ def open_inputs(
         blank = BlankSource(size, settings.start + (settings.frames or 1))
         return blank, blank.frame(settings.start)
     live_options = settings.live if attended else replace(settings.live, timeouts=_UNATTENDED)
-    new_context = context().offer_another() if source == GL_DEMO else None
+    new_context = context().context_factory() if source == GL_DEMO else None
     opened, first = open_source(source, settings.start, live_options, new_context)
     stack.callback(opened.close)
     if model:
@@ -222,7 +222,7 @@ def open_headless(
         meter = stack.enter_context(metering(settings.trace, samples=100_000))
         offscreen = on_demand(stack, offscreen_context)
         source, first = open_inputs(settings, stack, offscreen)
-        source.tell_to(tell)
+        source.set_warning_listener(tell)
         request, truth = settings.load_request, first_truth(settings, source)
         document = stack.enter_context(closing(first_document(settings, source, first)))
         tell(*document.remarks)

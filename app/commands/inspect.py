@@ -12,12 +12,12 @@ from maskscope.app.runtime.console import ProgressLine
 from maskscope.app.runtime.machine import Machine
 from maskscope.interop.system.errors import InputError
 from maskscope.models.backends.backend import Execution
-from maskscope.models.backends.host import spelled
-from maskscope.models.backends.slicing import open_tried
+from maskscope.models.backends.host import canonical_backend
+from maskscope.models.backends.slicing import open_with_trial
 from maskscope.models.catalogue.onnx_models import locate
 from maskscope.models.onnx import report
 from maskscope.models.onnx.choices import Choices
-from maskscope.models.onnx.description import Description, Plan, doubts_of, survey
+from maskscope.models.onnx.description import Description, Plan, doubts_of, infer_outputs
 from maskscope.models.sam2.spec import named
 
 _NAMES_SHOWN = 8
@@ -35,10 +35,10 @@ def run(text: str, given: Choices, name: str, as_json: bool) -> None:
     plan = Plan.read(request)
     with (
         closing(Machine(None)) as machine,
-        machine.backend(spelled(name), Execution(), progress) as backend,
+        machine.backend(canonical_backend(name), Execution(), progress) as backend,
     ):
         with plan.explaining_errors(backend.where):
-            _, (outputs, _) = open_tried(backend, plan.model, partial(survey, plan))
+            _, (outputs, _) = open_with_trial(backend, plan.model, partial(infer_outputs, plan))
         progress(None)
         placement = {
             "backend": backend.name,
@@ -75,7 +75,7 @@ def _preprocessing(plan: Plan) -> dict[str, dict[str, Any]]:
 
 def _as_option(key: str, value: Any) -> str:
     if isinstance(value, tuple | float):
-        text = report.spelled(value if isinstance(value, tuple) else [value])
+        text = report.format_numbers(value if isinstance(value, tuple) else [value])
         return text.replace(",", "x") if key == "size" else text
     return str(value).lower()
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from maskscope.app.media.kinds import CONTAINERS
+from maskscope.app.media.suffixes import CONTAINERS
 from maskscope.app.playback.pacing import Pace
 from maskscope.interop.system.errors import InputError
 

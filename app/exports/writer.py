@@ -25,7 +25,7 @@ from maskscope.models.tracking.prompts import TrackedObject
 from maskscope.render.display import Display
 from maskscope.render.masks import Counts, Masks
 from maskscope.render.readback import Readback
-from maskscope.render.style import Style, View, hidden_at_first
+from maskscope.render.style import Style, View, default_hidden
 
 _THREADS = min(os.cpu_count() or 1, 8)
 _UNDER_WAY = _THREADS + 2
@@ -35,7 +35,7 @@ def categories_of(scores: Scores | None, objects: tuple[TrackedObject, ...]) -> 
     """By id, and without the background."""
     if scores is None or scores.ids:
         return {tracked.id: tracked.category for tracked in objects}
-    names, background = dict(enumerate(scores.names)), hidden_at_first(scores.names)
+    names, background = dict(enumerate(scores.names)), default_hidden(scores.names)
     return {n: names.get(n) or f"class {n}" for n in range(scores.classes) if n not in background}
 
 
@@ -83,7 +83,7 @@ class ClipWriter:
         if result.picture.index < self._due:
             return False
         self._due = result.picture.index + self._outputs.every
-        return not result.picture.is_stand_in
+        return not result.picture.is_substitute
 
     @property
     def has_room(self) -> bool:

@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing, contextmanager, nullcontext
 from typing import Literal, Protocol, Self
 
 from maskscope.app.runtime.machine import AUTO, ROUTES, Machine
-from maskscope.interop.cuda.gpu import cuda_as_found
+from maskscope.interop.cuda.gpu import preserved_cuda_state
 from maskscope.interop.gl.borrowed import BorrowedContext, current_handle
 from maskscope.interop.profiling.meter import FrameRecord, Meter
 from maskscope.interop.system.errors import InputError, OwnershipError
@@ -55,7 +55,10 @@ class LibraryObject:
             )
         if self._parts is None:
             raise OwnershipError(f"This {name} was used after it was closed.")
-        with cuda_as_found(), self._context.visit() if self._context else nullcontext():
+        with (
+            preserved_cuda_state(),
+            self._context.preserved_state() if self._context else nullcontext(),
+        ):
             yield self._parts
 
     @contextmanager

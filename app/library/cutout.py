@@ -81,7 +81,7 @@ class Cutout(Canvas):
         with self._loading, ExitStack() as rollback:
             rollback.callback(source.close)
             self._raise_if_closing("Loading")
-            source.tell_to(self._note)
+            source.set_warning_listener(self._note)
             spec = onnx_spec(model, options, progress := self._raise_if_closing)
             request = LoadRequest(spec, backend)
             loaded = load_model(machine, request, self._meter, progress, pipeline.use_engine)

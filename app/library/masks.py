@@ -22,9 +22,12 @@ class MaskReader:
     """Of one model. It holds the newest result."""
 
     def __init__(
-        self, gpu: Gpu | None, meter: Meter, visit: Callable[[], AbstractContextManager[Any]]
+        self,
+        gpu: Gpu | None,
+        meter: Meter,
+        preserved_state: Callable[[], AbstractContextManager[Any]],
     ) -> None:
-        self.gpu, self.visit = gpu, visit
+        self.gpu, self.preserved_state = gpu, preserved_state
         self.result: Result | None = None
         self.readback = Readback(gpu, meter, Traffic.EXPORT)
         self._stream = LazyStream(gpu, meter)
@@ -73,7 +76,7 @@ class Masks:
     def numpy(self) -> NDArray[np.uint8 | np.uint16]:
         """A new H×W array of ids: uint8, or uint16 past 256 classes."""
         result = self._current()
-        with self._reader.visit():
+        with self._reader.preserved_state():
             if result.scores and (masks := self._reader.readback.masks(result)):
                 return result.scores.ids_of(masks.labels)
         return np.zeros(self.size[::-1], np.uint8)
@@ -83,5 +86,5 @@ class Masks:
         result = self._current()
         if cuda_device_of(array) is None:
             raise InputError("copy_to takes a CUDA array; for the host, use numpy().")
-        with self._reader.visit():
+        with self._reader.preserved_state():
             self._reader.writer().write(result, array)

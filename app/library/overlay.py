@@ -20,7 +20,7 @@ from maskscope.interop.frames.rgba import DeviceConverter, to_rgba
 from maskscope.interop.system.errors import InputError, UnavailableError
 from maskscope.render.display import Display
 from maskscope.render.gl_objects import Program
-from maskscope.render.style import Style, View, hidden_at_first
+from maskscope.render.style import Style, View, default_hidden
 
 _Array = TypeVar("_Array", HostArray, DeviceArray)
 
@@ -82,7 +82,7 @@ def _as_chw(scores: _Array) -> _Array:
 class _DeviceSide:
     def __init__(self, stream: Stream) -> None:
         self.stream, self.ring = stream, Ring(stream, 1)
-        self.borrower, self.converter = dlpack.Borrower(stream), DeviceConverter(stream)
+        self.borrower, self.converter = dlpack.ArrayImporter(stream), DeviceConverter(stream)
 
 
 class Overlay(Canvas):
@@ -141,7 +141,7 @@ class Overlay(Canvas):
             )
 
     def _show(self, result: Result) -> Texture:
-        hidden = hidden_at_first(result.scores.names if result.scores else ())
+        hidden = default_hidden(result.scores.names if result.scores else ())
         return self._present(result, Style(self._view, self._opacity, hidden))
 
     def _show_masks(self, masks: Masks) -> Texture:

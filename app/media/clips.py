@@ -5,9 +5,9 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from maskscope.app.media.kinds import VIDEOS
 from maskscope.app.media.opening import is_pattern, names_no_file
 from maskscope.app.media.pictures import is_picture, natural_key
+from maskscope.app.media.suffixes import VIDEOS
 from maskscope.interop.system.errors import InputError
 
 

@@ -24,12 +24,12 @@ from maskscope.app.media.packets import Packets, TimedPacket
 class Decoded:
     """A decoded frame with its number and time in the stream."""
 
-    rank: int
+    raw_index: int
     time: int
     frame: av.VideoFrame
     aspect: Fraction | None
     is_damaged: bool = False
-    is_stand_in: bool = False  # the frame is lost, so `frame` repeats the previous one
+    is_substitute: bool = False  # the frame is lost, so `frame` repeats the previous one
 
 
 class Start(Enum):
@@ -95,7 +95,7 @@ class Decoding:
 
     def __iter__(self) -> Iterator[Decoded]:
         """Yields a frame for each slot. Raises `TruncatedError` at the end of a truncated file."""
-        rank, slots = self._packets.rank, self._slots
+        raw_index, slots = self._packets.raw_index, self._slots
         aspect = aspect_reader(self._packets.stream, self._decoder)
         if not (found := self._skip_leading(frames := self._frames())):
             return
@@ -106,19 +106,19 @@ class Decoding:
             if frame.pts is not None and self._has_reliable_time(frame, is_first=last is None):
                 while len(slots) > 1 and (slots[0] < frame.pts or early):
                     early -= slots[0] >= frame.pts
-                    time, rank = heappop(slots), rank + 1
+                    time, raw_index = heappop(slots), raw_index + 1
                     if last:
-                        yield self._repeat(last, rank - 1, time)
+                        yield self._repeat(last, raw_index - 1, time)
             if slots:
                 time = heappop(slots)
                 is_damaged = frame.is_corrupt or time in self._after_gap
                 self._after_gap.discard(time)
-                yield (last := Decoded(rank, time, frame, aspect(frame), is_damaged))
-                rank += 1
+                yield (last := Decoded(raw_index, time, frame, aspect(frame), is_damaged))
+                raw_index += 1
             self._failed &= not frame.key_frame
         while last and slots:
-            yield self._repeat(last, rank, heappop(slots))
-            rank += 1
+            yield self._repeat(last, raw_index, heappop(slots))
+            raw_index += 1
 
     def _has_reliable_time(self, frame: av.VideoFrame, is_first: bool) -> bool:
         """Returns whether the frame's timestamp can be trusted to pick its slot.
@@ -129,8 +129,10 @@ class Decoding:
             return True
         return self._packets.reorders_times and (is_first or self._failed or frame.interlaced_frame)
 
-    def _repeat(self, last: Decoded, rank: int, time: int) -> Decoded:
+    def _repeat(self, last: Decoded, raw_index: int, time: int) -> Decoded:
         # A second field has a packet but no frame, and so has a frame that MPEG-4 left uncoded.
         is_usual = last.frame.interlaced_frame or self._decoder.name == "mpeg4"
         is_lost = self._failed or not is_usual
-        return replace(last, rank=rank, time=time, is_damaged=is_lost, is_stand_in=is_lost)
+        return replace(
+            last, raw_index=raw_index, time=time, is_damaged=is_lost, is_substitute=is_lost
+        )

@@ -84,7 +84,7 @@ def _samples(frame: av.VideoFrame) -> tuple[tuple[HostArray, ...], Colour | None
     kind, colour = frame.format, colour_of(frame, frame.format)
     is_coloured = len(kind.components) > 2
     is_yuv = (is_coloured and not kind.is_rgb) or _PLANAR.fullmatch(kind.name)
-    if not is_yuv and (colour.suits_screen or not is_coloured):
+    if not is_yuv and (colour.is_displayable or not is_coloured):
         rgba = frame.to_ndarray(format="rgba").copy()
         return (_over_black(rgba, rgba[..., 3], 255),), None
     frame = _planar(frame, colour)

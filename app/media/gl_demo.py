@@ -76,10 +76,10 @@ class GlDemoSource(Source):
             if not np.array_equal(direct.picture().host_planes, by_host.picture().host_planes):
                 raise UnavailableError("A texture reached CUDA changed; update the NVIDIA driver.")
         except MaskscopeError as error:
-            self.way = "From its GL texture through the host"
+            self.input_route = "From its GL texture through the host"
             self.fallback = f"Reading demo:gl through the host: {error}"
         else:
-            self._input, self.way = direct, "From its GL texture straight to CUDA"
+            self._input, self.input_route = direct, "From its GL texture straight to CUDA"
 
     def _draw(self, index: int) -> None:
         red, yellow, blue = _balls(index)
@@ -92,8 +92,8 @@ class GlDemoSource(Source):
     def length(self) -> int:
         return _LENGTH
 
-    def count_in(self, meter: Meter) -> None:
-        self._input.count_in(meter)
+    def set_meter(self, meter: Meter) -> None:
+        self._input.set_meter(meter)
 
     def picture(self, index: int) -> Picture | None:
         def capture() -> Picture:

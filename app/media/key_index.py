@@ -13,13 +13,13 @@ from maskscope.interop.system.errors import InputError
 
 def _from_table(packets: Packets) -> Iterator[tuple[KeyFrame | None, int]]:
     """Yields each frame's key, if any, and the count so far, from MP4's table of frames."""
-    rank, size = 0, packets.container.size
+    raw_index, size = 0, packets.container.size
     for entry in packets.stream.index_entries:
         if size and entry.pos + entry.size > size:
             return
-        key = KeyFrame(rank, entry.pos, entry.timestamp) if entry.is_keyframe else None
-        rank += not entry.is_discard
-        yield key, rank
+        key = KeyFrame(raw_index, entry.pos, entry.timestamp) if entry.is_keyframe else None
+        raw_index += not entry.is_discard
+        yield key, raw_index
 
 
 class KeyIndex:
@@ -37,14 +37,14 @@ class KeyIndex:
     def _scan(self, open_packets: Callable[[], Packets]) -> None:
         try:
             with closing(open_packets()) as packets:
-                read = ((timed.key, packets.rank) for timed in packets)
-                for key, rank in _from_table(packets) if packets.has_table else read:
+                read = ((timed.key, packets.raw_index) for timed in packets)
+                for key, raw_index in _from_table(packets) if packets.has_table else read:
                     with self._state:
                         if self._stopping:
                             return
                         self._keys += [key] if key else []
-                        self._reached = rank
-                        if rank == self._wanted:
+                        self._reached = raw_index
+                        if raw_index == self._wanted:
                             self._state.notify_all()
             self.count = self._reached or None
         except TruncatedError as error:
@@ -56,17 +56,19 @@ class KeyIndex:
                 self._done = True
                 self._state.notify_all()
 
-    def before(self, rank: int, limit: int, check_interrupt: Callable[[], None]) -> list[KeyFrame]:
+    def before(
+        self, raw_index: int, limit: int, check_interrupt: Callable[[], None]
+    ) -> list[KeyFrame]:
         """Returns the last `limit` keys up to a frame, nearest first, once the scan is past it.
 
         `check_interrupt` may end the wait by raising. It is called again after each `wake`.
         """
         with self._state:
-            self._wanted = rank + 1
-            while not (self._done or self._reached > rank):
+            self._wanted = raw_index + 1
+            while not (self._done or self._reached > raw_index):
                 check_interrupt()
                 self._state.wait()
-            end = bisect_right(self._keys, rank, key=lambda key: key.rank)
+            end = bisect_right(self._keys, raw_index, key=lambda key: key.raw_index)
             return self._keys[max(end - limit, 0) : end][::-1]
 
     def wake(self) -> None:

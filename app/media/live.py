@@ -40,7 +40,7 @@ class Timeouts:
     key_frame: float = 20.0  # the wait for a picture while packets are arriving
     first_retry: float = 0.5  # doubled after each failure
     longest_retry: float = 8.0
-    in_all: float | None = None  # the wait for a lost source to return; None never gives up
+    give_up_after: float | None = None  # the wait for a lost source to return; None never gives up
 
 
 class LiveSource(Source):
@@ -85,13 +85,13 @@ class LiveSource(Source):
     # The reader's side
 
     @property
-    def trouble(self) -> str | None:
+    def stall_reason(self) -> str | None:
         if self._lost_reason:
             return f"Reconnecting to {self.name}"
         silence = time.monotonic() - self._last_arrival
         return f"No picture for {silence:.0f} s" if silence > _NOTICEABLE_S else None
 
-    def count_in(self, meter: Meter) -> None:
+    def set_meter(self, meter: Meter) -> None:
         self._meter = meter
 
     def _change_decoder(self, gpu: Gpu | None) -> None:
@@ -99,7 +99,7 @@ class LiveSource(Source):
         wanted = GPU_DECODER if gpu else CPU_DECODER
 
         def is_settled() -> bool:
-            return bool(self._closing or self.decoder == wanted or self.nvdec_refusal)
+            return bool(self._closing or self.decoder == wanted or self.nvdec_error)
 
         with self._state:
             self._gpu = gpu
@@ -139,7 +139,7 @@ class LiveSource(Source):
 
     def _await_picture(self) -> Picture | None:
         timeouts = self._timeouts
-        limit = timeouts.in_all if self._received else timeouts.opening + timeouts.key_frame
+        limit = timeouts.give_up_after if self._received else timeouts.opening + timeouts.key_frame
         while not self._queue:
             if self._has_ended:
                 return None

@@ -76,7 +76,7 @@ class LiveDecoder:
 
     def picture(self, frame: av.VideoFrame, orientation: Orientation, meter: Meter) -> Picture:
         if self._nvdec:
-            self._nvdec.count_in(meter)
+            self._nvdec.set_meter(meter)
         return to_picture(frame, orientation, self._aspect(frame), self._nvdec)
 
     def close(self) -> None:

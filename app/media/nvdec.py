@@ -71,7 +71,7 @@ class Nvdec:
         # FFmpeg writes its frames on the default stream.
         self._pool = PixelPool(gpu, Meter(), follows_default=True)
 
-    def count_in(self, meter: Meter) -> None:
+    def set_meter(self, meter: Meter) -> None:
         self._pool.stream.meter = meter
 
     def require_gpu_frames(self, frames: Iterable[av.VideoFrame | None]) -> None:
@@ -119,7 +119,7 @@ class Nvdec:
         return self._colours[tags]
 
     def close(self) -> None:
-        self.count_in(Meter())  # the downloads on closing belong to no frame
+        self.set_meter(Meter())  # the downloads on closing belong to no frame
         with DEVICE_SYNC:
             self._pool.close()
             del self.decoder.context  # PyAV has no other way to close it

@@ -21,7 +21,7 @@ _SUSPECT_PACKETS = 4  # MPEG-TS marks the packet before a gap, and its parser la
 class KeyFrame:
     """A key frame, where decoding can start."""
 
-    rank: int  # how many frames' packets come before it
+    raw_index: int  # how many frames' packets come before it
     position: int
     stamp: int  # the container's timestamp; the decoding time if it comes from a table
     shift: int = 0  # the offset added to timestamps here, to undo resets
@@ -43,7 +43,7 @@ class Packets:
             rollback.callback(container.close)
             self.container, self.stream = container, video_in(container, label)
             rollback.pop_all()
-        self.rank = 0
+        self.raw_index = 0
         self.time_base = as_fraction(self.stream.time_base) or Fraction(1)
         self.has_table = has_table(container, self.stream)
         # Until a reordered time is seen, B-frames may carry decoding times, as they do in AVI.
@@ -70,7 +70,7 @@ class Packets:
         last_dts: int | None = None
         was_off_index, suspect_left = False, 0
         for packet, skipped in self._raw:
-            if (stamp := self._stamp(packet, self.rank)) is None:
+            if (stamp := self._stamp(packet, self.raw_index)) is None:
                 stamp = 0 if latest is None else latest + self._step - self._shift
             advance = None if packet.dts is None or last_dts is None else packet.dts - last_dts
             if self._times_may_reset and latest is not None and (advance or 0) < 0:
@@ -87,12 +87,12 @@ class Packets:
             key = self._key(packet, stamp)
             self.reorders_times |= time < latest and is_shown
             latest, was_off_index = max(latest, time), is_off_index
-            self.rank += is_shown
+            self.raw_index += is_shown
             yield TimedPacket(packet, time if is_shown else None, key, follows_gap)
 
-    def _stamp(self, packet: "av.Packet[Any]", rank: int) -> int | None:
+    def _stamp(self, packet: "av.Packet[Any]", raw_index: int) -> int | None:
         if self._is_untimed:
-            return rank * self._step
+            return raw_index * self._step
         return packet.dts if self._is_avi else packet.pts  # FFmpeg's guesses for AVI are wrong
 
     def _is_off_index(self, packet: "av.Packet[Any]") -> bool:
@@ -111,7 +111,7 @@ class Packets:
     def _key(self, packet: "av.Packet[Any]", stamp: int) -> KeyFrame | None:
         findable = packet.pos is not None if self._knows_positions else not self._shift
         if packet.is_keyframe and findable:
-            return KeyFrame(self.rank, packet.pos or 0, stamp, self._shift)
+            return KeyFrame(self.raw_index, packet.pos or 0, stamp, self._shift)
         return None
 
     def _is_shown(self, packet: "av.Packet[Any]") -> bool:
@@ -128,12 +128,12 @@ class Packets:
                 self.container.seek(via.stamp, stream=self.stream)
             raw = video_packets(self.container, self.stream)
             for packet in (packet for packet, _ in raw if packet.is_keyframe):
-                stamp = packet.dts if self.has_table else self._stamp(packet, key.rank)
+                stamp = packet.dts if self.has_table else self._stamp(packet, key.raw_index)
                 here, there = (
                     (packet.pos, key.position) if self._knows_positions else (stamp, key.stamp)
                 )
                 if here == there and stamp is not None and (stamp == key.stamp or self._is_avi):
-                    self.rank, self._shift = key.rank, key.shift + key.stamp - stamp
+                    self.raw_index, self._shift = key.raw_index, key.shift + key.stamp - stamp
                     self._raw = chain([(packet, False)], raw)
                     return True
                 if here is not None and here > there:

@@ -131,7 +131,7 @@ class PictureSource(Source):
             if not (substitute := self._neighbour(index)):
                 raise
             self._note_damage(f"Frame {index} is left out: {error}")
-            picture = replace(substitute, is_stand_in=True)
+            picture = replace(substitute, is_substitute=True)
         return replace(picture, timestamp=index / _RATE, index=index, stem=self.paths[index].stem)
 
     def _neighbour(self, index: int) -> Picture | None:

@@ -24,11 +24,11 @@ class Source(ABC):
     """
 
     live = False
-    way: str | None = None  # how its pictures reach the model, where there is a choice
+    input_route: str | None = None  # how its pictures reach the model, where there is a choice
     fallback: str | None = None  # why a slower route is in use
     decoder = CPU_DECODER
     is_compressed_video = False  # only then is there a choice of decoder
-    nvdec_refusal: str | None = None  # why NVDEC failed, once it has been tried
+    nvdec_error: str | None = None  # why NVDEC failed, once it has been tried
 
     def __init__(self, name: str, rate: float) -> None:
         self.name = name
@@ -44,7 +44,7 @@ class Source(ABC):
         return None
 
     @property
-    def trouble(self) -> str | None:
+    def stall_reason(self) -> str | None:
         """The reason why no pictures are arriving, or None if they are."""
         return None
 
@@ -58,7 +58,7 @@ class Source(ABC):
     @property
     def why_not_nvdec(self) -> str | None:
         if self.is_compressed_video:
-            return self.nvdec_refusal
+            return self.nvdec_error
         return f"NVDEC is for video files and streams, not for {self.name}."
 
     def use_decoder(self, gpu: Gpu | None) -> None:
@@ -72,15 +72,15 @@ class Source(ABC):
             raise UnavailableError(reason)
 
     def _change_decoder(self, gpu: Gpu | None) -> None:
-        """Sets `decoder`, or on failure `nvdec_refusal`. That decoder may be in use already."""
+        """Sets `decoder`, or on failure `nvdec_error`. That decoder may be in use already."""
         raise NotImplementedError
 
     def _give_up_nvdec(self, error: MaskscopeError) -> None:
         if self.decoder == GPU_DECODER:
             self._warn(f"Decoding on the CPU from here: {error}")
-        self.decoder, self.nvdec_refusal = CPU_DECODER, str(error)
+        self.decoder, self.nvdec_error = CPU_DECODER, str(error)
 
-    def tell_to(self, listener: Callable[[str], None]) -> None:
+    def set_warning_listener(self, listener: Callable[[str], None]) -> None:
         """Sends all past and future user warnings to `listener`, which any thread may call."""
         with self._warning_lock:
             self._listener = listener
@@ -99,7 +99,7 @@ class Source(ABC):
         self.damage.append(sentence)
         self._warn(sentence)
 
-    def count_in(self, meter: Meter) -> None:  # noqa: B027
+    def set_meter(self, meter: Meter) -> None:  # noqa: B027
         """Sets the meter that counts dropped frames and copies to the host."""
 
     def interrupt(self) -> None:  # noqa: B027

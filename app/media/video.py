@@ -50,7 +50,7 @@ class VideoSource(Source):
                 raise InputError(f"{label} gives no frame that can be decoded; {hint}.") from None
             rollback.pop_all()
         # A recording may start anywhere, so the first frame that decodes is frame 0.
-        self._first_raw_index, self._first_time = first.rank, first.time
+        self._first_raw_index, self._first_time = first.raw_index, first.time
         self._orientation = orientation_of(first.frame)
         seconds = (packets.container.duration or 0) / av.time_base
         self._estimated_length = round(seconds * self.rate) or packets.stream.frames or None
@@ -98,7 +98,7 @@ class VideoSource(Source):
         return (decoded.time - self._first_time) * base.numerator / base.denominator
 
     def _advance_to(self, decoded: Decoded) -> None:
-        number = decoded.rank - self._first_raw_index
+        number = decoded.raw_index - self._first_raw_index
         if self._nvdec:
             self._nvdec.require_gpu_frames([decoded.frame])
             if decoded.is_damaged:
@@ -151,7 +151,7 @@ class VideoSource(Source):
             self._nvdec,
             timestamp=self._seconds(decoded),
             index=index,
-            is_stand_in=decoded.is_stand_in,
+            is_substitute=decoded.is_substitute,
         )
 
     def _find(self, index: int) -> Decoded | None:
@@ -196,7 +196,7 @@ class VideoSource(Source):
                     self._decode_with(None)
                 self._exact_length = exact
             else:
-                nvdec.count_in(self._meter)
+                nvdec.set_meter(self._meter)
                 self.decoder = GPU_DECODER
 
     def _find_uninterrupted(self, index: int) -> Decoded | None:
@@ -219,21 +219,23 @@ class VideoSource(Source):
     def _start(self, start: Start) -> Iterator[Decoded]:
         return iter(Decoding(self._packets, start, self._nvdec.decoder if self._nvdec else None))
 
-    def count_in(self, meter: Meter) -> None:
+    def set_meter(self, meter: Meter) -> None:
         self._meter = meter
         if nvdec := self._nvdec:
-            nvdec.count_in(meter)
+            nvdec.set_meter(meter)
 
     def _seek(self, index: int) -> None:
         """Moves to `index` or before it."""
-        rank = index + self._first_raw_index
+        raw_index = index + self._first_raw_index
         # Where times may be those of decoding, only the frames before a key frame tell its number.
         needs_preroll = (
             self._packets.stream.codec_context.has_b_frames and not self._packets.reorders_times
         )
-        keys = self._keys.before(rank, _KEYS_TRIED, self._check_interrupt)
-        keys = [key for key in keys if key.rank > self._first_raw_index][needs_preroll:]
-        if self._next <= index and not (keys and keys[0].rank > self._next + self._first_raw_index):
+        keys = self._keys.before(raw_index, _KEYS_TRIED, self._check_interrupt)
+        keys = [key for key in keys if key.raw_index > self._first_raw_index][needs_preroll:]
+        if self._next <= index and not (
+            keys and keys[0].raw_index > self._next + self._first_raw_index
+        ):
             return  # no key frame lies between here and there
         self._next, self._last, self._in_damage = _UNKNOWN_POSITION, None, False
         if self._is_broken:
@@ -242,7 +244,7 @@ class VideoSource(Source):
             # Some containers land late, so the key frame before is tried as a target too.
             arrived = any(self._packets.move_to(key, via) for via in keys[n : n + 2])
             if arrived and self._start_after_seek(
-                rank, Start.PREROLL if needs_preroll else Start.KEY
+                raw_index, Start.PREROLL if needs_preroll else Start.KEY
             ):
                 return
         self._reopen()
@@ -253,7 +255,7 @@ class VideoSource(Source):
         self._packets.close()
         self._packets = packets
 
-    def _start_after_seek(self, rank: int, start: Start) -> bool:
+    def _start_after_seek(self, raw_index: int, start: Start) -> bool:
         """Starts decoding after a seek, and returns whether the wanted frame can be reached.
 
         The key frame may come after that frame, or be damaged itself.
@@ -263,7 +265,7 @@ class VideoSource(Source):
             decoded = next(self._frames)
         except (StopIteration, TruncatedError):
             return False
-        if decoded.rank > rank:
+        if decoded.raw_index > raw_index:
             return False
         self._advance_to(decoded)
         return True

@@ -11,9 +11,9 @@ import av
 import numpy as np
 
 from maskscope.app.media.frames import FULL_RANGE, LIMITED_RANGE
-from maskscope.app.media.kinds import CONTAINERS
 from maskscope.app.media.sound import AudioTrack
 from maskscope.app.media.source import Source
+from maskscope.app.media.suffixes import CONTAINERS
 from maskscope.app.media.video import VideoSource
 from maskscope.interop.cuda.arrays import HostArray
 from maskscope.interop.system.errors import MaskscopeError

@@ -140,7 +140,7 @@ class Options:
         from maskscope.app.options.model_choice import choose_model, source_for
         from maskscope.app.options.settings import Settings
         from maskscope.models.backends.backend import Execution
-        from maskscope.models.backends.host import spelled
+        from maskscope.models.backends.host import canonical_backend
 
         if not 0 <= (self.budget or 0) < math.inf:
             raise InputError(
@@ -158,7 +158,7 @@ class Options:
             source=source_for(spec, project.source if project else self.source),
             model=spec,
             prompts=prompts,
-            backend=spelled(self.backend),
+            backend=canonical_backend(self.backend),
             execution=Execution(self.budget, not self.no_rewrite),
             display=self.display,
             decoder=self.decoder,

@@ -17,7 +17,7 @@ NO_MODEL = "none"
 
 
 def _with_sam_options(sam: SamSpec, choices: Choices, precision: str | None) -> SamSpec:
-    for key in choices.said.keys() - {"size"}:
+    for key in choices.explicit.keys() - {"size"}:
         raise InputError(f"{option_for(key)} is not for SAM 2.1; give an .onnx file with --model.")
     width, height = choices.size or (sam.size, sam.size)
     if width != height:

@@ -65,10 +65,10 @@ class OnnxOptions:
         from maskscope.models.onnx.labels import read_labels
 
         given = {field.name: getattr(self, field.name) for field in fields(self)}
-        said = {key: parse(key, text) for key, text in given.items() if isinstance(text, str)}
+        explicit = {key: parse(key, text) for key, text in given.items() if isinstance(text, str)}
         values = _pairs("--set", "NAME=V,V", self.values)
         return Choices(
-            **said,
+            **explicit,
             bgr=self.bgr,
             labels=read_labels(self.labels) if self.labels else None,
             values={name: parse("values", text) for name, text in values.items()} or None,

@@ -11,7 +11,7 @@ from maskscope.app.runtime.loading import LoadRequest
 from maskscope.app.scoring.truth import TruthRequest
 from maskscope.models.backends.backend import Execution
 from maskscope.models.model import ModelInfo, ModelSpec
-from maskscope.render.style import Style, View, hidden_at_first
+from maskscope.render.style import Style, View, default_hidden
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Settings:
         return LoadRequest(self.model, self.backend, self.execution)
 
     def style(self, model: ModelInfo | None = None) -> Style:
-        style = Style(hidden=hidden_at_first(model.names if model else ()))
+        style = Style(hidden=default_hidden(model.names if model else ()))
         if project := self.project:
             style = project.style_for(model, style.hidden)
         style = replace(style, view=self.view or style.view)

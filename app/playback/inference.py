@@ -8,7 +8,7 @@ from maskscope.app.playback.state import State
 from maskscope.app.runtime.engine import WAITING_RESULTS, Engine
 from maskscope.interop.frames.picture import Picture
 from maskscope.interop.profiling.meter import FrameRecord
-from maskscope.interop.system.errors import MaskscopeError, catchable
+from maskscope.interop.system.errors import MaskscopeError, as_exception
 from maskscope.models.model import FrameContext
 
 
@@ -102,7 +102,7 @@ class Inference:
                 if retiring:
                     retiring.close()
         except BaseException as error:
-            adopted.set_exception(catchable(error))
+            adopted.set_exception(as_exception(error))
         else:
             state.meter.switch()
             adopted.set_result(None)

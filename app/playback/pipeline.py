@@ -85,7 +85,7 @@ class Pipeline:
             if state.source and state.source is not source:
                 state.retired.append(state.source)
                 state.source.interrupt()
-            source.count_in(state.meter)
+            source.set_meter(state.meter)
             state.source, state.shown, state.next_seek = source, None, None
             state.remembered = OrderedDict({first.index: first})
             state.begin = max(first.index + 1 - frames, 0) if frames and step < 0 else 0

@@ -13,7 +13,7 @@ from maskscope.app.runtime.engine import Engine
 from maskscope.interop.frames.picture import Picture
 from maskscope.interop.frames.result import Result
 from maskscope.interop.profiling.meter import FrameRecord, Meter
-from maskscope.interop.system.errors import catchable
+from maskscope.interop.system.errors import as_exception
 from maskscope.models.tracking.annotations import Annotations
 
 
@@ -84,7 +84,7 @@ class State:
     def fail(self, error: BaseException, epoch: int) -> None:
         with self.lock:
             if epoch == self.epoch:
-                self.errors.append(catchable(error))
+                self.errors.append(as_exception(error))
                 self.reading, self.next_seek = False, None
                 self.lock.notify_all()
         self.wake()

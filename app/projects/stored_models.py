@@ -110,7 +110,7 @@ class StoredOnnx(StoredModel):
 
     @classmethod
     def of(cls, info: Description) -> Self:
-        return cls(info.request.address or absolute_path(info.request.path), info.plan.beyond_files)
+        return cls(info.request.address or absolute_path(info.request.path), info.plan.overrides)
 
     @classmethod
     def from_json(cls, origin: str | Path, facts: dict[str, Any], folder: Path) -> Self:

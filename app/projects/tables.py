@@ -142,7 +142,15 @@ def write_masks(db: sqlite3.Connection, records: Iterable[MaskRecord]) -> None:
         origin, data = mask.origin, mask.deflated().data
         return (
             *(key, frame, origin.serial, origin.direction, origin.is_guess, is_doubtful),
-            *(mask.side, mask.area, mask.sight, mask.iou, mask.candidate, zlib.crc32(data), data),
+            *(
+                mask.side,
+                mask.area,
+                mask.object_score,
+                mask.iou,
+                mask.candidate,
+                zlib.crc32(data),
+                data,
+            ),
         )
 
     rows = [row(*each) for each in records]
@@ -150,12 +158,14 @@ def write_masks(db: sqlite3.Connection, records: Iterable[MaskRecord]) -> None:
 
 
 def _filed(row: tuple[Any, ...]) -> MaskRecord:
-    key, frame, serial, direction, is_guess, is_doubtful, side, *verdict, crc, data = row
+    key, frame, serial, direction, is_guess, is_doubtful, side, *stats, crc, data = row
     is_sound = zlib.crc32(data) == crc and 0 <= frame < _MOST_FRAMES and direction in (-1, 0, 1)
     _require(is_sound, f"a mask of frame {frame} is not as it was saved")
-    area, sight, iou, candidate = verdict
+    area, object_score, iou, candidate = stats
     origin = Origin(int(serial), direction, bool(is_guess))
-    mask = Mask(data, int(side), int(area), float(sight), float(iou), int(candidate), origin, True)
+    mask = Mask(
+        data, int(side), int(area), float(object_score), float(iou), int(candidate), origin, True
+    )
     return MaskRecord(int(key), int(frame), mask, bool(is_doubtful))
 
 

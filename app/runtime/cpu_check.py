@@ -17,28 +17,28 @@ class CpuCheck:
     """Made once the engine has been prepared. `run` takes a while, and any thread may `abort`."""
 
     def __init__(self, engine: Engine) -> None:
-        self._trial_answer, backend = engine.take_trial_answer(), engine.runs_on
-        self.is_needed = self._trial_answer is not None and backend.name != CPU
+        self._trial_result, backend = engine.take_trial_result(), engine.runs_on
+        self.is_needed = self._trial_result is not None and backend.name != CPU
         self._where = backend.fingerprint
         self._cpu = HostBackend() if self.is_needed else None
         self._is_aborted = False
 
     def run(self) -> list[str]:
         """Gives the warnings."""
-        trial_answer, self._trial_answer = self._trial_answer, None
-        if trial_answer is None or self._cpu is None:
-            return list(trial_answer.warnings) if trial_answer else []
-        key = repr((trial_answer.key, self._where, runtime.version()))
+        trial_result, self._trial_result = self._trial_result, None
+        if trial_result is None or self._cpu is None:
+            return list(trial_result.warnings) if trial_result else []
+        key = repr((trial_result.key, self._where, runtime.version()))
         if (verdict := recall("checks", key)) is None:
             try:
-                verdict = [] if self._is_aborted else trial_answer.judge(self._cpu)
+                verdict = [] if self._is_aborted else trial_result.check_on_cpu(self._cpu)
             except MaskscopeError as error:
                 verdict = [f"The model could not be checked against the CPU: {error}"]
             else:
                 if not self._is_aborted:
                     remember("checks", key, verdict)
             heap.trim()
-        return [] if self._is_aborted else [*trial_answer.warnings, *verdict]
+        return [] if self._is_aborted else [*trial_result.warnings, *verdict]
 
     def run_beside(self, stack: ExitStack, warn: Callable[..., None]) -> "Future[None]":
         """On a thread of its own. Closing the stack aborts it, and waits."""

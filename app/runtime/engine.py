@@ -18,7 +18,7 @@ from maskscope.interop.profiling.meter import Meter
 from maskscope.models.backends.backend import Backend, Execution
 from maskscope.models.backends.cuda import CudaBackend
 from maskscope.models.backends.host import HostBackend
-from maskscope.models.backends.trial_answer import TrialAnswer
+from maskscope.models.backends.trial_result import TrialResult
 from maskscope.models.model import Allocate, FrameContext, Model, ModelInfo, ModelSpec
 from maskscope.models.nn.workspace import DeviceWorkspace, HostWorkspace
 from maskscope.models.tracking.annotations import Annotations
@@ -46,12 +46,12 @@ class Engine(ABC):
     def notes(self) -> tuple[str, ...]:
         return self.runs_on.notes
 
-    def take_trial_answer(self) -> TrialAnswer | None:
+    def take_trial_result(self) -> TrialResult | None:
         """Returns the model's answer to a test pattern, once. Call it after `prepare`."""
         if self._model is None:
             return None
-        trial_answer, self._model.trial_answer = self._model.trial_answer, None
-        return trial_answer
+        trial_result, self._model.trial_result = self._model.trial_result, None
+        return trial_result
 
     def prepare(self) -> None:
         if self._model:

@@ -8,7 +8,7 @@ from maskscope.app.runtime.engine import Engine
 from maskscope.app.runtime.machine import AUTO, Machine
 from maskscope.interop.profiling.meter import Meter
 from maskscope.models.backends.backend import Execution
-from maskscope.models.backends.host import spelled
+from maskscope.models.backends.host import canonical_backend
 from maskscope.models.model import ModelInfo, ModelSpec
 
 
@@ -58,7 +58,7 @@ def load_model(
     that will run it, and closes it if that fails: give `Pipeline.use_engine` to play with it.
     """
     engine, fallback = machine.open_engine(
-        spelled(request.backend), request.spec, meter, request.execution, progress
+        canonical_backend(request.backend), request.spec, meter, request.execution, progress
     )
     start(engine)
     return LoadedModel(request, engine, engine.model, fallback, engine.notes, CpuCheck(engine))

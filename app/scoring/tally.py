@@ -109,7 +109,7 @@ class Tally:
 def examine(result: Result, truth: Truth, readback: Readback, tally: Tally) -> Counts | None:
     """Adds it to the tally and gives it its verdicts, if it has masks and a label picture."""
     picture, scores = result.picture, result.scores
-    if scores is None or picture.is_stand_in:
+    if scores is None or picture.is_substitute:
         return None
     # SAM's objects are whichever were prompted, and one that was not is simply missed.
     if (ids := truth.ids(picture, None if scores.ids else scores.classes)) is None:

@@ -11,7 +11,7 @@ from maskscope.app.session.model_loader import ModelLoader
 from maskscope.interop.system.errors import InputError
 from maskscope.interop.system.files import stamp_of
 from maskscope.models.model import traits_of
-from maskscope.models.onnx.choices import LIVE, OF_ONE_KIND, OF_ONE_OUTPUT, Choices, parse
+from maskscope.models.onnx.choices import KIND_KEYS, LIVE_KEYS, OUTPUT_KEYS, Choices, parse
 from maskscope.models.onnx.description import Description
 from maskscope.models.onnx.labels import read_labels
 from maskscope.models.onnx.sidecar import sidecar_of, write_sidecar
@@ -62,18 +62,18 @@ class OnnxTuner:
         self._loader.change_spec(label, changed, confirmation=confirmation)
 
     def change(self, **changes: Any) -> None:
-        """Takes the fields of `Choices`. Those that are not `LIVE` load the model again."""
+        """Takes the fields of `Choices`. Those that are not `LIVE_KEYS` load the model again."""
         if not (model := self._ready()):
             return
         edited = model.request.edited
-        stale = OF_ONE_OUTPUT if "tensor" in changes else OF_ONE_KIND if "kind" in changes else ()
-        edited = edited.without(stale).under(Choices(**changes))
-        if not changes.keys() <= LIVE:
+        stale = OUTPUT_KEYS if "tensor" in changes else KIND_KEYS if "kind" in changes else ()
+        edited = edited.without(stale).overridden_by(Choices(**changes))
+        if not changes.keys() <= LIVE_KEYS:
             self._reload(lambda request: replace(request, edited=edited))
             return
         try:
-            retuned = model.retuned(edited)
-            self._loader.retune(retuned, retuned.request)
+            with_edits = model.with_edits(edited)
+            self._loader.retune(with_edits, with_edits.request)
             self._is_due = True
         except InputError as error:
             self._refuse(str(error))
@@ -102,14 +102,14 @@ class OnnxTuner:
         path = model.request.path
 
         def saved(request: OnnxSpec) -> OnnxSpec:
-            write_sidecar(path, model.plan.to_keep())
+            write_sidecar(path, model.plan.choices_to_save())
             return OnnxSpec(path, title=request.title, address=request.address)
 
         self._reload(saved, f"Saved {sidecar_of(path)}")
 
     def update(self, picture_size: tuple[int, int]) -> None:
         """Call before each redraw."""
-        if self.model and self.model.plan.how.misses(picture_size) and not self.why_not:
+        if self.model and self.model.plan.how.crop_is_outside(picture_size) and not self.why_not:
             self._refuse("The crop lies outside the picture, so the model sees all of it.")
             self.change(crop=())
         model = self.model

@@ -56,7 +56,7 @@ class Player:
     ) -> None:
         """Takes over the source, whose objects the editor holds."""
         self._tracking = Tracking(editor, self.pipeline, self._messages.warn)
-        source.tell_to(self._messages.post)
+        source.set_warning_listener(self._messages.post)
         self._apply_pace()
         self.pipeline.set_source(source, first, frames, playing, editor.annotations)
 

@@ -127,7 +127,7 @@ class SourceFinder:
         """For the one that is open, this changes its mode and keeps the objects."""
         source = self.camera_source(camera.number)
         if source is None:
-            live_options = LiveOptions(mode.spelling if mode else None)
+            live_options = LiveOptions(mode.option_value if mode else None)
             self._open(OpenRequest(f"camera:{camera.number}", camera.name, live_options))
         elif mode:
             source.use_mode(mode)

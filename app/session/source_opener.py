@@ -65,7 +65,7 @@ class SourceOpener:
         return f"Opening {self._attempt.name}" if self._attempt else None
 
     def open(self, request: OpenRequest) -> None:
-        new_context = self._context.offer_another() if request.source == GL_DEMO else None
+        new_context = self._context.context_factory() if request.source == GL_DEMO else None
         self._abandon()
         self._attempt = attempt = _Attempt(request.name)
 

@@ -14,7 +14,7 @@ from maskscope.app.ui import theme, widgets
 from maskscope.app.ui.pages import Page, Pages
 from maskscope.models.catalogue.onnx_models import CATALOGUE, Entry
 from maskscope.models.onnx.description import Description
-from maskscope.models.onnx.header import shown
+from maskscope.models.onnx.header import format_shape
 from maskscope.models.onnx.inputs import ValueInput
 from maskscope.models.sam2.info import SamInfo
 from maskscope.models.sam2.spec import DEFAULT, FULL_SIZE, REPOSITORIES, SMALL_SIZE
@@ -71,7 +71,7 @@ def _catalogue(session: Session, label: str, width: float) -> None:
     if not widgets.begin_menu(_CATALOGUE):
         return
     for name, entry in {DEFAULT: _SAM, **CATALOGUE}.items():
-        if imgui.menu_item(f"{name}: {entry.does}", f"Licence: {entry.licence}", False)[0]:
+        if imgui.menu_item(f"{name}: {entry.purpose}", f"Licence: {entry.licence}", False)[0]:
             session.open(name)
         widgets.tooltip(f"huggingface.co/{entry.repository}")
     widgets.text("For any other, type hf:owner/repo into Open.", theme.DIM)
@@ -127,7 +127,7 @@ def _sliders(tuner: OnnxTuner, value: ValueInput) -> None:
     imgui.push_id(value.name.replace("#", "-"))
     widgets.text(widgets.fitted(value.name, imgui.get_content_region_avail().x), theme.DIM)
     widgets.tooltip(
-        f"{value.name}: {shown(value.shape)} {value.dtype}. {CTRL} click to type a value."
+        f"{value.name}: {format_shape(value.shape)} {value.dtype}. {CTRL} click to type a value."
     )
     rows = min(count, _SLIDERS_SHOWN) * imgui.get_frame_height_with_spacing()
     imgui.begin_child("sliders", ImVec2(0, rows - imgui.get_style().item_spacing.y))

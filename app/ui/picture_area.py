@@ -59,7 +59,7 @@ class PictureArea:
     def draw_hint(self, session: Session, area: Rect) -> None:
         """What the program is working on, or else what a click would do."""
         since, source = session.player.position.busy_since, session.player.position.source
-        working = session.busy or (source.trouble if source else None)
+        working = session.busy or (source.stall_reason if source else None)
         if not working and since and (seconds := session.meter.now() - since) > _NOTICEABLE_S:
             working = f"Working on this frame: {seconds:.0f} s"
             working += ". If it hangs, close the window; the work is saved" * (seconds > _LONG_S)

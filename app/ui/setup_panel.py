@@ -51,7 +51,7 @@ def draw(session: Session, model: Description, dialog: FileDialog, cropping: Cro
     if widgets.button("Save", hint, widgets.share_of_row(2), on=True, why_not=tuner.why_not):
         tuner.save()
     imgui.same_line()
-    unchanged = "" if model.request.edited.said else "Nothing has been changed here."
+    unchanged = "" if model.request.edited.explicit else "Nothing has been changed here."
     if widgets.button("Revert", "Drop the changes made here", -1, why_not=unchanged):
         tuner.revert()
     imgui.end_disabled()
@@ -95,7 +95,7 @@ def _typed(
 def _normalisation(tuner: OnnxTuner, model: Description, spec: InputSpec) -> None:
     how, plan = model.plan.how, model.plan
     widgets.heading("Preprocessing")
-    origin = report.origin_of(plan, "mean" if "mean" in plan.recipe.layers else "scale")
+    origin = report.origin_of(plan, "mean" if "mean" in plan.merged.layers else "scale")
     colour = theme.WARNING if plan.is_guessed else theme.DIM
     widgets.text(
         "A guess: the model does not say." if plan.is_guessed else f"From {origin}.", colour, 0
@@ -113,7 +113,7 @@ def _normalisation(tuner: OnnxTuner, model: Description, spec: InputSpec) -> Non
             is_ordered = len(p.mean) > 1  # its values are in one order of channels
             tuner.change(scale=p.scale, mean=p.mean, std=p.std, bgr=p.bgr if is_ordered else None)
         for key, values in (("scale", [how.scale]), ("mean", how.mean), ("std", how.std)):
-            _typed(tuner, model, key, report.spelled(values), _FORMULA)
+            _typed(tuner, model, key, report.format_numbers(values), _FORMULA)
     widgets.label("Order")
     why_not = dict.fromkeys((0, 1), "The model takes grey.") if spec.channels < 3 else {}
     hints = "Red first, as Pillow has it", "Blue first, as OpenCV has it"
@@ -135,7 +135,7 @@ def _framing(tuner: OnnxTuner, model: Description, spec: InputSpec, cropping: Cr
         tuner.change(resize=next(key for key, value in _RESIZES.items() if value == name))
     if model.plan.inputs.has_free_size:
         _typed(tuner, model, "size", f"{spec.size[0]}x{spec.size[1]}", "N or WxH")
-    crop = report.spelled(how.crop) if how.crop else "none"
+    crop = report.format_numbers(how.crop) if how.crop else "none"
     _typed(tuner, model, "crop", crop, "X0,Y0,X1,Y1, or none", -widgets.em(3.9))
     imgui.same_line()
     if how.crop and widgets.button("Clear", "Give it the whole picture", -1):
@@ -156,7 +156,7 @@ def _output(tuner: OnnxTuner, model: Description, dialog: FileDialog) -> None:
         if scores := widgets.combo("Holds", list(ScoreKind), current, hint):
             tuner.change(scores=ScoreKind(scores))
     if output.kind in (Kind.MASK, Kind.MATTE, Kind.SCALAR, Kind.PICTURE):
-        text = report.spelled(model.limits) if model.limits else "auto"
+        text = report.format_numbers(model.limits) if model.limits else "auto"
         _typed(tuner, model, "range", text, "LOW,HIGH, or auto")
     if model.has_classes:
         widgets.label("Names")

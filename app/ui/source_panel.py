@@ -3,7 +3,7 @@
 from imgui_bundle import icons_fontawesome_6 as icons
 from imgui_bundle import imgui
 
-from maskscope.app.media.cameras.modes import Camera, Mode, best, worth_listing
+from maskscope.app.media.cameras.modes import Camera, Mode, best, main_modes
 from maskscope.app.media.cameras.source import CameraSource
 from maskscope.app.media.live import LiveSource
 from maskscope.app.playback.pacing import Pace
@@ -50,7 +50,7 @@ def _camera(session: Session, camera: Camera) -> None:
 
 def _modes(camera: Camera, current: Mode | None) -> Mode | None:
     """Gives the one that was newly chosen."""
-    listed = worth_listing(camera.modes)
+    listed = main_modes(camera.modes)
     chosen = [mode for mode in listed if imgui.menu_item(str(mode), "", mode == current)[0]]
     return chosen[0] if chosen and chosen[0] != current else None
 
@@ -72,12 +72,12 @@ def draw(session: Session) -> None:
         _live(session, source)
     else:
         _pace(session, still=source.length == 1)
-    if picture and picture.colour and not picture.colour.suits_screen:
+    if picture and picture.colour and not picture.colour.is_displayable:
         colour = picture.colour
         widgets.text(f"{colour.transfer.name}, {colour.primaries.name}, mapped to BT709", theme.DIM)
         widgets.tooltip("The screen and the model get the same standard-range picture.")
-    if source.way:
-        widgets.text(source.way, theme.DIM, wrap_at=0)
+    if source.input_route:
+        widgets.text(source.input_route, theme.DIM, wrap_at=0)
         widgets.tooltip(source.fallback or "")
 
 

@@ -66,7 +66,7 @@ def _view(tensor: _Tensor) -> DeviceArray:
     return memory.view(tuple(shape), dtype, 0, strides)
 
 
-class Borrower:
+class ArrayImporter:
     """Gives a stream access to other libraries' CUDA arrays, after their pending work."""
 
     def __init__(self, stream: Stream) -> None:

@@ -32,7 +32,7 @@ def _failure(call: str, status: Any) -> CudaError:
     return CudaError(call, status.name, int(status))
 
 
-def loss() -> str | None:
+def fatal_error() -> str | None:
     """Returns a message for the user if CUDA has failed beyond recovery, or else None."""
     if not _fatal:
         return None

@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from maskscope.interop.cuda.driver import bindings, check, cu, loss, quick
+from maskscope.interop.cuda.driver import bindings, check, cu, fatal_error, quick
 from maskscope.interop.cuda.kernels import NO_DEFINES, Defines, Kernel, cached_cubin
 from maskscope.interop.gl.context import GlContext
 from maskscope.interop.system.errors import CudaError, InputError, OwnershipError, UnavailableError
@@ -54,7 +54,7 @@ def _has_driver() -> bool:
 
 
 @contextmanager
-def cuda_as_found() -> Iterator[None]:
+def preserved_cuda_state() -> Iterator[None]:
     """Restores the thread's CUDA context and capture mode when the block ends."""
     if not _has_driver():
         yield
@@ -182,10 +182,10 @@ class Gpu:
         """Raises if CUDA has failed beyond recovery, even if another library met the error."""
         with suppress(CudaError):
             self.used_bytes()
-        if lost := loss():
+        if lost := fatal_error():
             raise UnavailableError(lost)
 
-    def grown_bytes(self) -> int:
+    def memory_growth_bytes(self) -> int:
         """Returns how much the device's memory use has grown since it was opened."""
         return max(0, self.used_bytes() - self._used_at_start)
 

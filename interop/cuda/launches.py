@@ -12,7 +12,7 @@ from maskscope.interop.system.errors import OwnershipError
 
 
 @dataclass(frozen=True)
-class Shaped:
+class KernelConfig:
     """A kernel with its block size and dynamic shared memory."""
 
     kernel: Kernel
@@ -32,15 +32,15 @@ class Shaped:
 
 @dataclass(frozen=True)
 class Launch:
-    shaped: Shaped
+    config: KernelConfig
     grid: tuple[int, int, int]
     arguments: tuple[int | float, ...]  # arrays as addresses
 
     def node(self, packer: Arguments) -> Any:
-        node, shaped = bindings().CUDA_KERNEL_NODE_PARAMS(), self.shaped
-        node.func, node.sharedMemBytes = shaped.kernel.function, shaped.shared_bytes
+        node, config = bindings().CUDA_KERNEL_NODE_PARAMS(), self.config
+        node.func, node.sharedMemBytes = config.kernel.function, config.shared_bytes
         node.gridDimX, node.gridDimY, node.gridDimZ = self.grid
-        node.blockDimX, node.blockDimY, node.blockDimZ = shaped.threads, 1, 1
+        node.blockDimX, node.blockDimY, node.blockDimZ = config.threads, 1, 1
         node.kernelParams = packer.pack(self.arguments)
         return node
 

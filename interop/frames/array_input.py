@@ -40,7 +40,7 @@ class _OnDevice:
         self.pool = pool = PixelPool(gpu, meter)
         with ExitStack() as rollback:
             rollback.callback(pool.close)
-            self.borrower, self.uploader = dlpack.Borrower(pool.stream), Uploader(pool.stream)
+            self.borrower, self.uploader = dlpack.ArrayImporter(pool.stream), Uploader(pool.stream)
             self._upright = DeviceUpright(pool.stream)
             rollback.pop_all()
 

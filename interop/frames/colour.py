@@ -38,6 +38,6 @@ class Colour:
     primaries: Primaries = Primaries.BT709
 
     @property
-    def suits_screen(self) -> bool:
+    def is_displayable(self) -> bool:
         """Whether the RGB can be shown without tone mapping or gamut conversion."""
         return self.transfer is Transfer.SDR and self.primaries is Primaries.BT709

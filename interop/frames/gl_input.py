@@ -74,7 +74,7 @@ class GlInput(GlObject):
         name = self._copier.buffer if self._copier else image.name
         self._registration = Registration.of_buffer(pool.stream, name, "READ_ONLY")
 
-    def count_in(self, meter: Meter) -> None:
+    def set_meter(self, meter: Meter) -> None:
         self._meter = meter
         if self._pool:
             self._pool.stream.meter = meter

@@ -39,7 +39,7 @@ class Picture:
     timestamp: float = 0.0  # seconds after the source's first frame
     index: int = 0
     stem: str | None = None  # the name of its own file without the suffix, if it has one
-    is_stand_in: bool = False  # a neighbour, shown in place of a frame that cannot be decoded
+    is_substitute: bool = False  # a neighbour, shown in place of a frame that cannot be decoded
 
     def __post_init__(self) -> None:
         require_size(*self.stored_size)

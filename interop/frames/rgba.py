@@ -40,7 +40,7 @@ def _coefficients(colour: Colour) -> _Coefficients:
         black, luma_span, chroma_span = 0, 2**colour.bits - 1, 2**colour.bits - 1
     else:
         black, luma_span, chroma_span = 16 * unit, 219 * unit, 224 * unit
-    top = 255.0 if colour.suits_screen else float(tone_mapping.TOP)
+    top = 255.0 if colour.is_displayable else float(tone_mapping.TOP)
     luma, chroma = top / luma_span, 2 * top / chroma_span / _CHROMA_GAIN
     return _Coefficients(
         top=top,
@@ -86,7 +86,7 @@ def _from_yuv(picture: Picture, colour: Colour) -> HostArray:
         for tint in rgb:
             tint += luma
             tint.clip(0, c.top, out=tint)
-        if not colour.suits_screen:
+        if not colour.is_displayable:
             rgb = tone_mapping.for_screen(
                 rgb, tone_mapping.tables(colour.transfer, colour.primaries)
             )
@@ -135,7 +135,7 @@ class DeviceConverter:
         """Fills `rgba`, and returns what `for_model` would, valid until the next call."""
         plane, stream, orientation = picture.planes[0], self._stream, picture.orientation
         colour = picture.colour or Colour()
-        tables = 0 if colour.suits_screen else self._tables_for(colour)
+        tables = 0 if colour.is_displayable else self._tables_for(colour)
         layout = plane.layout if isinstance(plane, DevicePixels) else None
         reading = plane.read_on(stream) if isinstance(plane, DevicePixels) else nullcontext()
         with reading as held:

@@ -84,7 +84,7 @@ class BorrowedContext(GlContext):
 
     _release = _destroy = _make_current
 
-    def offer_another(self) -> Callable[[], GlContext]:
+    def context_factory(self) -> Callable[[], GlContext]:
         raise UnavailableError("The library makes no OpenGL context of its own.")
 
     @staticmethod
@@ -100,7 +100,7 @@ class BorrowedContext(GlContext):
         return self._answer[:count]
 
     @contextmanager
-    def visit(self) -> Iterator[Any]:
+    def preserved_state(self) -> Iterator[Any]:
         """Sets the GL state that our drawing expects, and restores the program's afterwards."""
         gl = self.enter()
         self._clear_errors(gl)
@@ -151,7 +151,7 @@ class BorrowedContext(GlContext):
 
     @contextmanager
     def blending(self) -> Iterator[None]:
-        """Enables straight-alpha blending in the block. Use it within `visit`."""
+        """Enables straight-alpha blending in the block. Use it within `preserved_state`."""
         gl, parts = self.enter(), ("RGB", "ALPHA")
         factors = [self._get(f"GL_BLEND_{end}_{p}")[0] for p in parts for end in ("SRC", "DST")]
         equations = [self._get(f"GL_BLEND_EQUATION_{part}")[0] for part in parts]

@@ -94,7 +94,7 @@ class GlContext(ABC):
     def _destroy(self) -> None: ...
 
     @abstractmethod
-    def offer_another(self) -> "Callable[[], GlContext]":
+    def context_factory(self) -> "Callable[[], GlContext]":
         """Returns a factory that another thread calls once to get a context of its own.
 
         Close that context before this one. It is of the same kind, since CUDA works with either GLX

@@ -65,7 +65,7 @@ class EglContext(GlContext):
                     return
         raise UnavailableError(f"No EGL device offers OpenGL 3.3; {INSTALL_GL}.")
 
-    def offer_another(self) -> Callable[[], GlContext]:
+    def context_factory(self) -> Callable[[], GlContext]:
         return EglContext
 
     def _make_current(self) -> None:

@@ -48,7 +48,7 @@ class _WorkerContext(_GlfwContext):
         super().__init__()
         self.glfw, self.window, self._spares = load_glfw(), window, spares
 
-    def offer_another(self) -> Callable[[], GlContext]:
+    def context_factory(self) -> Callable[[], GlContext]:
         raise OwnershipError("Only the main thread's window can offer another GL context.")
 
     def _destroy(self) -> None:
@@ -87,7 +87,7 @@ class WindowContext(_GlfwContext):
             raise UnavailableError(f"No OpenGL 3.3 window opens ({reason}); {INSTALL_GL}.")
         self._spares: list[Any] = []
 
-    def offer_another(self) -> Callable[[], GlContext]:
+    def context_factory(self) -> Callable[[], GlContext]:
         self.require_owner()
         glfw, spares = self.glfw, self._spares
         if not (window := spares.pop() if spares else glfw.create_window(64, 64, "", None, None)):

@@ -60,7 +60,7 @@ def explain(error: BaseException, given: Iterable[str] = ()) -> str:
     return text if isinstance(error, MaskscopeError) else f"{type(error).__name__}: {text}"
 
 
-def catchable(error: BaseException) -> Exception:
+def as_exception(error: BaseException) -> Exception:
     """Converts a `BaseException`, such as a library's `sys.exit` in a worker, to an `Exception`."""
     return error if isinstance(error, Exception) else RuntimeError(f"A worker ended: {error!r}")
 

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from maskscope.interop.cuda.arrays import HostArray
-from maskscope.interop.cuda.driver import INSTALL_CUDA_EXTRA, loss
+from maskscope.interop.cuda.driver import INSTALL_CUDA_EXTRA, fatal_error
 from maskscope.interop.cuda.gpu import DEVICE_SYNC
 from maskscope.interop.cuda.stream import Event, Stream
 from maskscope.interop.system.errors import UnavailableError
@@ -176,7 +176,7 @@ class CudaSession:
                 self._stream.finish()
             finally:
                 with DEVICE_SYNC:
-                    if loss():  # its destructors would abort the process
+                    if fatal_error():  # its destructors would abort the process
                         _abandoned.append((self._session, dict(self._replays)))
                     self._replays.clear()
                     self._session = None  # ONNX Runtime has no other way to close

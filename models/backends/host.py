@@ -29,7 +29,7 @@ _NOT_LOCAL = "azure"  # it calls a web service
 _WEBGPU_LOCK = threading.RLock()  # all its sessions share one command encoder
 
 
-def spelled(name: str) -> str:
+def canonical_backend(name: str) -> str:
     """Returns a backend's canonical name, given any spelling of its provider's name."""
     short = name.lower().removesuffix(_SUFFIX.lower())
     return {"directml": "dml"}.get(short, short)
@@ -37,7 +37,7 @@ def spelled(name: str) -> str:
 
 def other_providers() -> dict[str, str]:
     """Returns this ONNX Runtime's other local providers, keyed by backend name."""
-    found = {spelled(name): name for name in runtime.ort().get_available_providers()}
+    found = {canonical_backend(name): name for name in runtime.ort().get_available_providers()}
     return {k: v for k, v in found.items() if k not in (CUDA, WEBGPU, CPU, _NOT_LOCAL)}
 
 

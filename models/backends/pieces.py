@@ -50,7 +50,7 @@ def time_session(
     return device_outputs, min(times) * 1e3
 
 
-def walk(
+def open_pieces(
     graph: Graph, backend: Backend, feed: Mapping[str, HostArray], bounds: Sequence[int]
 ) -> Iterator[Piece]:
     """Opens and times each piece in turn. The caller closes them.

@@ -34,12 +34,12 @@ class _Slicer:
         self.times: list[float] | None = known if known and len(known) == len(graph.steps) else None
 
     def _time_pieces(self, bounds: Sequence[int], keep: ExitStack | None = None) -> list["Piece"]:
-        from maskscope.models.backends.pieces import walk
+        from maskscope.models.backends.pieces import open_pieces
 
         graph, backend, pieces = self._graph, self._backend, list["Piece"]()
         times = list(self.times or self._graph.operations)
         with ExitStack() as stack:
-            for piece in walk(graph, backend, self._feed, bounds):
+            for piece in open_pieces(graph, backend, self._feed, bounds):
                 (keep or stack).callback(piece.close)
                 pieces.append(piece)
                 before = sum(times[n] for n in piece.span)
@@ -150,7 +150,7 @@ def _is_quick(run: Run, outputs: Sequence[str], feed: Mapping[str, HostArray]) -
     return False
 
 
-def open_for(backend: Backend, model: OnnxModel, feed: Mapping[str, HostArray]) -> Session:
+def open_session(backend: Backend, model: OnnxModel, feed: Mapping[str, HostArray]) -> Session:
     """Opens a model, rewritten and sliced as needed.
 
     It is timed on `feed`, and the backend owns the session.
@@ -159,7 +159,7 @@ def open_for(backend: Backend, model: OnnxModel, feed: Mapping[str, HostArray]) 
     return backend.sessions[-1]
 
 
-def open_tried(
+def open_with_trial(
     backend: Backend, model: OnnxModel, trial: Callable[[Run], _Result]
 ) -> tuple[Session, _Result]:
     """Calls `trial` with a function that runs the model, and returns the session and the result.
@@ -170,7 +170,7 @@ def open_tried(
 
     def run(outputs: Sequence[str], feed: Mapping[str, HostArray]) -> list[Any]:
         if not opened:
-            opened.append(open_for(backend, model, feed))
+            opened.append(open_session(backend, model, feed))
         return opened[0].run_once(outputs, feed)
 
     found = trial(run)

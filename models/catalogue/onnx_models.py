@@ -23,7 +23,7 @@ _ADDRESS = re.compile(rf"hf:([\w-][\w.-]*/[\w-][\w.-]*)((?:/{_PART})*)/?")
 @dataclass(frozen=True)
 class Entry:
     repository: str
-    does: str
+    purpose: str
     licence: str
 
 

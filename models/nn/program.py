@@ -9,7 +9,7 @@ import numpy as np
 
 from maskscope.interop.cuda.arrays import DeviceArray, aligned
 from maskscope.interop.cuda.kernels import NO_DEFINES, Defines
-from maskscope.interop.cuda.launches import Launch, LaunchGraph, Shaped
+from maskscope.interop.cuda.launches import KernelConfig, Launch, LaunchGraph
 from maskscope.interop.cuda.stream import Argument, Stream
 from maskscope.models.nn import tiles
 from maskscope.models.nn.storage import Constants, Layer, Scratch
@@ -65,7 +65,7 @@ class Program(Generic[AnyWeights]):
         self.launches: list[Launch] = []
         self.empty = Scratch(stream).array
         self.stream = stream
-        self._kernels: dict[object, Shaped] = {}
+        self._kernels: dict[object, KernelConfig] = {}
 
     def take_launches(self) -> list[Launch]:
         """Returns the launches recorded since the last call, and starts a new list."""
@@ -76,7 +76,7 @@ class Program(Generic[AnyWeights]):
         return LaunchGraph(self.stream, self.take_launches())
 
     def _launch(
-        self, config: Shaped, grid: tuple[int, int, int], *arguments: Argument | None
+        self, config: KernelConfig, grid: tuple[int, int, int], *arguments: Argument | None
     ) -> None:
         values = (
             0 if a is None else a.address if isinstance(a, DeviceArray) else a for a in arguments
@@ -95,14 +95,16 @@ class Program(Generic[AnyWeights]):
         """Records the launch of an untiled kernel, with `threads` threads for each object."""
         if name not in self._kernels:
             kernel = self.stream.gpu.kernel(file, name, defines)
-            self._kernels[name] = Shaped(kernel, _THREADS)
+            self._kernels[name] = KernelConfig(kernel, _THREADS)
         self._launch(self._kernels[name], (ceil_div(threads, _THREADS), objects, 1), *arguments)
 
-    def _tiled(self, file: str, name: str, tile: tiles.LinearTile | tiles.AttentionTile) -> Shaped:
+    def _tiled(
+        self, file: str, name: str, tile: tiles.LinearTile | tiles.AttentionTile
+    ) -> KernelConfig:
         if tile not in self._kernels:
             defines = tiles.macros(tile, self.as_turing)
             kernel = self.stream.gpu.kernel(KERNELS / file, name, defines)
-            self._kernels[tile] = Shaped(kernel, tile.threads, tile.shared_bytes)
+            self._kernels[tile] = KernelConfig(kernel, tile.threads, tile.shared_bytes)
         return self._kernels[tile]
 
     def _fill(self, name: str, out: DeviceArray, *arguments: Argument | None) -> DeviceArray:
@@ -118,27 +120,27 @@ class Program(Generic[AnyWeights]):
         activation: Activation = Activation.NONE,
         *,
         add: DeviceArray | None = None,
-        turn: DeviceArray | None = None,
-        places: DeviceArray | None = None,
+        rotary: DeviceArray | None = None,
+        indices: DeviceArray | None = None,
         out: DeviceArray | None = None,
     ) -> DeviceArray:
-        """Records a linear layer, which adds `add` or applies the rotary embedding `turn`.
+        """Records a linear layer, which adds `add` or applies the rotary embedding `rotary`.
 
-        Their rows are used cyclically, or by the indices in `places`.
+        Their rows are used cyclically, or as `indices` lists them.
         """
         if isinstance(layer, str):
             layer = self.constants.layer(Weights.linear, layer)
         rows, (groups, columns, depth) = x.shape[0], layer.matrix.shape
         _require(x.shape[1] == groups * depth, "layers that fit each other")
         _require(columns % 8 == 0 == depth % 8, "widths that divide by 8")
-        out, table = out or self.empty((rows, groups * columns)), add or turn
+        out, table = out or self.empty((rows, groups * columns)), add or rotary
         tile = tiles.linear_tile(rows, columns, self.stream.gpu.multiprocessors)
         self._launch(
             self._tiled("linear.cu", "linear", tile),
             (ceil_div(columns, tile.columns), ceil_div(rows, tile.rows), groups),
             *(out, _pitch(out), x, _pitch(x), layer.matrix, layer.bias, rows, columns, depth),
-            *(table, _pitch(table), table.shape[0] if table else 1, places),
-            *(turn.shape[1] if turn else 0, activation),
+            *(table, _pitch(table), table.shape[0] if table else 1, indices),
+            *(rotary.shape[1] if rotary else 0, activation),
         )
         return out
 
@@ -190,7 +192,7 @@ class Program(Generic[AnyWeights]):
         merged = self._fill("merge", self.empty((rows * heads, width)), means, log_sums, parts)
         return merged.reshape(rows)
 
-    def _key_splits(self, config: Shaped, blocks: int, keys: int) -> int:
+    def _key_splits(self, config: KernelConfig, blocks: int, keys: int) -> int:
         """Chooses how many parts to split the keys into, so the last wave fills the GPU."""
         at_once = config.blocks_per_multiprocessor * self.stream.gpu.multiprocessors
 

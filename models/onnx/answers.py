@@ -7,9 +7,9 @@ from maskscope.interop.frames.picture import Picture
 from maskscope.interop.frames.rgba import for_model
 from maskscope.models.backends.answers import Answers, GraphAnswers
 from maskscope.models.backends.backend import CPU, Backend
-from maskscope.models.backends.slicing import open_tried
+from maskscope.models.backends.slicing import open_with_trial
 from maskscope.models.onnx.choices import OnnxRequest
-from maskscope.models.onnx.description import Description, Plan, survey, try_out
+from maskscope.models.onnx.description import Description, Plan, infer_outputs, trial_run
 from maskscope.models.onnx.layers import Layers
 
 
@@ -18,12 +18,12 @@ def answers_on(request: OnnxRequest, picture: Picture, backends: Sequence[Backen
     names = [tensor.name for tensor in plan.header.outputs]
     for backend in backends:
         with plan.explaining_errors(backend.where):
-            session, (outputs[backend.name], _) = open_tried(
-                backend, plan.model, partial(survey, plan)
+            session, (outputs[backend.name], _) = open_with_trial(
+                backend, plan.model, partial(infer_outputs, plan)
             )
-            trials.append(try_out(plan, session.run_once, names, rgba))
+            trials.append(trial_run(plan, session.run_once, names, rgba))
     model = Description.of(plan, outputs.get(CPU) or outputs[backends[-1].name])
     size = picture.size if model.input else model.output_size
-    layers = [Layers(model).of_answer(trial.answers[model.output.name], size) for trial in trials]
+    layers = [Layers(model).from_output(trial.answers[model.output.name], size) for trial in trials]
     case = GraphAnswers([plan.model] * 2, trials[0].feed, [trial.answers for trial in trials])
     return Answers([case], layers, plan.tolerance)

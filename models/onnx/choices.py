@@ -15,9 +15,11 @@ from maskscope.models.preprocessing.input_spec import Crop, Fit, Layout, Resize
 NO_PICTURE = "none"
 PROJECT, COMMAND_LINE, WINDOW = "the project", "the command line", "the window"
 # The others change what is loaded, so they cannot follow a slider.
-LIVE = frozenset({"scale", "mean", "std", "bgr", "crop", "fit", "pad", "resize", "values", "range"})
-OF_ONE_KIND = "scores", "range"
-OF_ONE_OUTPUT = "kind", "output_layout", "labels", *OF_ONE_KIND
+LIVE_KEYS = frozenset(
+    {"scale", "mean", "std", "bgr", "crop", "fit", "pad", "resize", "values", "range"}
+)
+KIND_KEYS = "scores", "range"
+OUTPUT_KEYS = "kind", "output_layout", "labels", *KIND_KEYS
 _Word = TypeVar("_Word", bound=StrEnum)
 
 
@@ -61,19 +63,19 @@ class Choices:
     states: Mapping[str, str] | None = None  # for an input, the output that is fed back to it
 
     @property
-    def said(self) -> dict[str, Any]:
+    def explicit(self) -> dict[str, Any]:
         every = ((field.name, getattr(self, field.name)) for field in fields(self))
         return {key: value for key, value in every if value is not None}
 
     def without(self, keys: Iterable[str]) -> "Choices":
         return replace(self, **dict[str, Any].fromkeys(keys))
 
-    def under(self, other: "Choices") -> "Choices":
-        said = other.said
+    def overridden_by(self, other: "Choices") -> "Choices":
+        explicit = other.explicit
         for key in ("values", "states"):
-            if key in said:
-                said[key] = {**(getattr(self, key) or {}), **said[key]}
-        return replace(self, **said)
+            if key in explicit:
+                explicit[key] = {**(getattr(self, key) or {}), **explicit[key]}
+        return replace(self, **explicit)
 
 
 @dataclass(frozen=True)
@@ -93,8 +95,8 @@ class OnnxRequest:
 
     @property
     def layers(self) -> "tuple[Layer, ...]":
-        said = (PROJECT, self.kept), (COMMAND_LINE, self.given), (WINDOW, self.edited)
-        return tuple(Layer(*layer) for layer in said)
+        explicit = (PROJECT, self.kept), (COMMAND_LINE, self.given), (WINDOW, self.edited)
+        return tuple(Layer(*layer) for layer in explicit)
 
 
 class Layer(NamedTuple):
@@ -104,44 +106,44 @@ class Layer(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Recipe:
+class MergedChoices:
     """The layers as one."""
 
     choices: Choices
     layers: Mapping[str, Layer]  # that gave each key
 
     @classmethod
-    def of(cls, layers: Sequence[Layer], first_output: str) -> "Recipe":
+    def of(cls, layers: Sequence[Layer], first_output: str) -> "MergedChoices":
         """The last layer wins. What a user said of one output or kind does not hold for another."""
         choices, origins = Choices(), dict[str, Layer]()
         for layer in layers:
             stale: Sequence[str] = ()
             if layer.choices.tensor not in (None, choices.tensor or first_output):
-                stale = OF_ONE_OUTPUT
+                stale = OUTPUT_KEYS
             elif layer.choices.kind not in (None, choices.kind):
-                stale = OF_ONE_KIND
+                stale = KIND_KEYS
             stale = [key for key in stale if key in origins and not origins[key].is_hint]
             choices = choices.without(stale)
             origins = {key: origin for key, origin in origins.items() if key not in stale}
-            choices = choices.under(layer.choices)
-            origins |= dict.fromkeys(layer.choices.said, layer)
+            choices = choices.overridden_by(layer.choices)
+            origins |= dict.fromkeys(layer.choices.explicit, layer)
         return cls(choices, origins)
 
     def is_hinted(self, key: str) -> bool:
         return key in self.layers and self.layers[key].is_hint
 
-    def naming(self, key: str) -> str:
+    def setting_name(self, key: str) -> str:
         """For an error to say what to change."""
         origin = self.layers[key].origin if key in self.layers else COMMAND_LINE
-        return option_for(key) if origin == COMMAND_LINE else f"{spelling(key)} in {origin}"
+        return option_for(key) if origin == COMMAND_LINE else f"{option_name(key)} in {origin}"
 
 
-def spelling(key: str) -> str:
+def option_name(key: str) -> str:
     return {"values": "set", "states": "state"}.get(key, key.replace("_", "-"))
 
 
 def option_for(key: str) -> str:
-    return f"--{spelling(key)}"
+    return f"--{option_name(key)}"
 
 
 def _numbers(text: str, counts: Iterable[int] | None = None) -> tuple[float, ...]:

@@ -22,14 +22,14 @@ from maskscope.models.onnx.choices import (
     Choices,
     Kind,
     Layer,
+    MergedChoices,
     OnnxRequest,
-    Recipe,
 )
-from maskscope.models.onnx.header import Header, read_header, shown
-from maskscope.models.onnx.inputs import Inputs, filled, judge_inputs
+from maskscope.models.onnx.header import Header, format_shape, read_header
+from maskscope.models.onnx.inputs import Inputs, fill_free_axes, infer_inputs
 from maskscope.models.onnx.output_values import colour_bars
-from maskscope.models.onnx.outputs import OutputSpec, first_to_show, judge_outputs
-from maskscope.models.onnx.sidecar import files_named, read_sidecar, sidecar_of
+from maskscope.models.onnx.outputs import OutputSpec, classify_outputs, first_to_show
+from maskscope.models.onnx.sidecar import read_sidecar, referenced_files, sidecar_of
 from maskscope.models.preprocessing.input_spec import InputSpec, Preprocessing
 from maskscope.models.preprocessing.preprocess import preprocess
 
@@ -47,15 +47,15 @@ class Plan:
     stored: tuple[Layer, ...]  # from the files
     stored_doubts: tuple[str, ...]
     stamps: Mapping[Path, object]  # of the files that were read, and of those that were missing
-    recipe: Recipe = field(init=False)
+    merged: MergedChoices = field(init=False)
     inputs: Inputs = field(init=False)
     how: Preprocessing = field(init=False)
 
     def __post_init__(self) -> None:
         request = self.request
-        self.recipe = Recipe.of(self._layers, self.header.outputs[0].name)
-        self.inputs = judge_inputs(request.name, self.header, self.recipe)
-        self.how = _preprocessing(request.name, self.recipe, self.inputs.picture)
+        self.merged = MergedChoices.of(self._layers, self.header.outputs[0].name)
+        self.inputs = infer_inputs(request.name, self.header, self.merged)
+        self.how = _preprocessing(request.name, self.merged, self.inputs.picture)
 
     @classmethod
     def read(cls, request: OnnxRequest) -> "Plan":
@@ -63,11 +63,11 @@ class Plan:
         stamps = {path: stamp_of(path)}  # before each is read, so that no change is missed
         header = read_header(path)
         configs = [
-            p for name in (hints.CONFIG, hints.PREPROCESSOR) for p in hints.places_for(path, name)
+            p for name in (hints.CONFIG, hints.PREPROCESSOR) for p in hints.config_paths(path, name)
         ]
         weights = [path.parent / location for location in header.weight_files]
         stamps |= {file: stamp_of(file) for file in (sidecar_of(path), *configs, *weights)}
-        stamps |= {file: stamp_of(file) for file in files_named(path)}
+        stamps |= {file: stamp_of(file) for file in referenced_files(path)}
         layers, doubts = hints.read_hints(path, header.metadata)
         own = Layer(sidecar_of(path).name, read_sidecar(path))
         return cls(request, header, (*layers, own), doubts, stamps)
@@ -77,10 +77,10 @@ class Plan:
         return *self.stored, *self.request.layers
 
     @property
-    def beyond_files(self) -> Choices:
+    def overrides(self) -> Choices:
         """What the project, the command line and the window say."""
-        before = Recipe.of(self.stored, first := self.header.outputs[0].name).choices
-        return Recipe.of(self.request.layers, before.tensor or first).choices
+        before = MergedChoices.of(self.stored, first := self.header.outputs[0].name).choices
+        return MergedChoices.of(self.request.layers, before.tensor or first).choices
 
     @property
     def traits(self) -> Traits:
@@ -94,7 +94,7 @@ class Plan:
 
     @property
     def is_guessed(self) -> bool:
-        is_said = any(key in self.recipe.layers for key in NORMALISATION)
+        is_said = any(key in self.merged.layers for key in NORMALISATION)
         return self.inputs.picture is not None and not (self.takes_bytes or is_said)
 
     @cached_property
@@ -107,7 +107,7 @@ class Plan:
     @property
     def tolerance(self) -> float:
         """Between two backends' answers."""
-        return COARSE_TOLERANCE if self.header.is_coarse else TOLERANCE
+        return COARSE_TOLERANCE if self.header.is_low_precision else TOLERANCE
 
     def explaining_errors(self, where: str) -> AbstractContextManager[None]:
         picture = self.inputs.picture
@@ -115,31 +115,41 @@ class Plan:
             where += f" at --size {picture.size[0]}x{picture.size[1]}"
         return explaining_errors(self.request.name, where)
 
-    def to_keep(self) -> Choices:
+    def choices_to_save(self) -> Choices:
         """What the user chose, and the preprocessing in use, which is then a guess no more."""
-        own = Recipe.of([x for x in self._layers if not x.is_hint], self.header.outputs[0].name)
+        own = MergedChoices.of(
+            [x for x in self._layers if not x.is_hint], self.header.outputs[0].name
+        )
         if not (picture := self.inputs.picture):
             return own.choices
         keys = *NORMALISATION, "bgr", "fit", "resize"
         size = picture.size if self.inputs.has_free_size else None
-        return own.choices.under(Choices(size=size, **{k: getattr(self.how, k) for k in keys}))
+        return own.choices.overridden_by(
+            Choices(size=size, **{k: getattr(self.how, k) for k in keys})
+        )
 
 
-def _preprocessing(model: str, recipe: Recipe, picture: InputSpec | None) -> Preprocessing:
-    said = {k: v for k, v in recipe.choices.said.items() if k in Preprocessing.__dataclass_fields__}
-    how = Preprocessing(**{**said, "crop": said.get("crop") or None})
+def _preprocessing(model: str, merged: MergedChoices, picture: InputSpec | None) -> Preprocessing:
+    explicit = {
+        k: v for k, v in merged.choices.explicit.items() if k in Preprocessing.__dataclass_fields__
+    }
+    how = Preprocessing(**{**explicit, "crop": explicit.get("crop") or None})
     if picture is None:
         return how
     if picture.dtype == np.uint8:  # the graph normalises for itself
         for key, neutral in zip(NORMALISATION, (1, 0, 1), strict=True):
-            if np.any(np.array(said.get(key, neutral)) != neutral) and not recipe.is_hinted(key):
-                raise InputError(f"{model} takes bytes as they are; drop {recipe.naming(key)}.")
+            if np.any(np.array(explicit.get(key, neutral)) != neutral) and not merged.is_hinted(
+                key
+            ):
+                raise InputError(
+                    f"{model} takes bytes as they are; drop {merged.setting_name(key)}."
+                )
         return replace(how, scale=1.0, mean=(0.0,), std=(1.0,))
     for key in ("mean", "std"):
         values = getattr(how, key)
         if len(set(values)) > 1 and len(values) not in (picture.channels, min(picture.channels, 3)):
             raise InputError(
-                f"{recipe.naming(key)} has {len(values)} values, but {model} takes "
+                f"{merged.setting_name(key)} has {len(values)} values, but {model} takes "
                 f"{picture.channels} channel(s); give --{key} one value, or one for each."
             )
         if len(set(values)) == 1 and len(values) not in (3, picture.channels):
@@ -158,11 +168,13 @@ def _starting_shapes(inputs: Inputs) -> list[list[tuple[int, ...]]]:
     if picture := inputs.picture:
         width, height = picture.size
         likes += [replace(picture, size=(-(-width // n), -(-height // n))) for n in _STRIDES]
-    shapes = (tuple(filled(state.declared, like) for state in inputs.states) for like in likes)
+    shapes = (
+        tuple(fill_free_axes(state.declared, like) for state in inputs.states) for like in likes
+    )
     return [list(each) for each in dict.fromkeys(shapes)]
 
 
-def try_out(plan: Plan, run: Run, outputs: Sequence[str], rgba: HostArray | None = None) -> Trial:
+def trial_run(plan: Plan, run: Run, outputs: Sequence[str], rgba: HostArray | None = None) -> Trial:
     """On a picture or else a test pattern, and with a state of zeros at its lasting shapes."""
     inputs, picture = plan.inputs, plan.inputs.picture
     feed = {value.name: value.array for value in inputs.values}
@@ -204,23 +216,23 @@ def try_out(plan: Plan, run: Run, outputs: Sequence[str], rgba: HostArray | None
     return Trial(feed, found)
 
 
-def survey(plan: Plan, run: Run) -> tuple[tuple[OutputSpec, ...], Trial]:
-    header, recipe = plan.header, plan.recipe
+def infer_outputs(plan: Plan, run: Run) -> tuple[tuple[OutputSpec, ...], Trial]:
+    header, merged = plan.header, plan.merged
     names = [tensor.name for tensor in header.outputs]
-    if recipe.choices.tensor not in (None, *names):
+    if merged.choices.tensor not in (None, *names):
         raise InputError(
-            f"{plan.request.name} has no output {recipe.choices.tensor!r}; "
-            f"{recipe.naming('tensor')} takes {', '.join(names)}."
+            f"{plan.request.name} has no output {merged.choices.tensor!r}; "
+            f"{merged.setting_name('tensor')} takes {', '.join(names)}."
         )
-    trial = try_out(plan, run, names)
+    trial = trial_run(plan, run, names)
     answers = trial.answers
     fed_back = {state.output: state.name for state in plan.inputs.states}
     # A mask that is fed back is still what the user came to see.
-    meant = recipe.choices.tensor or (names[0] if len(fed_back) == len(names) else None)
+    meant = merged.choices.tensor or (names[0] if len(fed_back) == len(names) else None)
     shown_ones = {
         t: answers[t.name] for t in header.outputs if t.name not in fed_back or t.name == meant
     }
-    judged = {s.name: s for s in judge_outputs(shown_ones, plan.inputs.picture, recipe.choices)}
+    judged = {s.name: s for s in classify_outputs(shown_ones, plan.inputs.picture, merged.choices)}
     return tuple(
         judged.get(name)
         or OutputSpec(
@@ -231,12 +243,12 @@ def survey(plan: Plan, run: Run) -> tuple[tuple[OutputSpec, ...], Trial]:
 
 
 def _choose(plan: Plan, outputs: Sequence[OutputSpec]) -> OutputSpec:
-    model, wanted = plan.request.name, plan.recipe.choices.tensor
+    model, wanted = plan.request.name, plan.merged.choices.tensor
     candidates = [spec for spec in outputs if wanted in (None, spec.name)]
     if found := first_to_show(candidates):
         return found
     spec = max(candidates, key=lambda spec: (spec.cause == "a detector", bool(spec.cause)))
-    what = f"{spec.name!r} is {shown(spec.shape)}, {spec.why}"
+    what = f"{spec.name!r} is {format_shape(spec.shape)}, {spec.why}"
     if wanted and (others := [other.name for other in outputs if other.kind]):
         raise InputError(f"The output {what}; --tensor can show {', '.join(others)}.")
     verdict = f"looks like {spec.cause}" if spec.cause else "gives nothing to show"
@@ -248,7 +260,7 @@ def _choose(plan: Plan, outputs: Sequence[OutputSpec]) -> OutputSpec:
 
 def _names(plan: Plan, output: OutputSpec) -> tuple[tuple[str, ...], str | None]:
     """With the doubt, if names that came with the model do not fit."""
-    names, classes = plan.recipe.choices.labels or (), output.shape_chw[0]
+    names, classes = plan.merged.choices.labels or (), output.shape_chw[0]
     if output.kind in (Kind.MASK, Kind.MATTE):
         classes, names = 2, ("background", *names) if len(names) == 1 else names
     elif output.kind == Kind.LABELS:
@@ -257,8 +269,8 @@ def _names(plan: Plan, output: OutputSpec) -> tuple[tuple[str, ...], str | None]
         return (), None
     if len(names) in (0, classes):
         return names, None
-    trouble = f"has {classes} classes but {plan.recipe.naming('labels')} names {len(names)}"
-    if plan.recipe.is_hinted("labels"):
+    trouble = f"has {classes} classes but {plan.merged.setting_name('labels')} names {len(names)}"
+    if plan.merged.is_hinted("labels"):
         return (), f"{output.name!r} {trouble}, so they are not used; give --labels."
     raise InputError(
         f"The output {output.name!r} of {plan.request.name} {trouble}; "
@@ -283,8 +295,8 @@ class Description:
         output = _choose(plan, outputs)
         return cls(plan, outputs, output, *_names(plan, output))
 
-    def retuned(self, edited: Choices) -> "Description":
-        """For choices that are `LIVE`. It reads no file."""
+    def with_edits(self, edited: Choices) -> "Description":
+        """For choices that are `LIVE_KEYS`. It reads no file."""
         return replace(self, plan=replace(self.plan, request=replace(self.request, edited=edited)))
 
     @property
@@ -329,7 +341,7 @@ class Description:
 
     @property
     def limits(self) -> tuple[float, float] | None:
-        return self.plan.recipe.choices.range or self.output.limits
+        return self.plan.merged.choices.range or self.output.limits
 
     @property
     def probabilities(self) -> bool:

@@ -23,7 +23,7 @@ _ID_PRESERVING_OPS = {"Cast", "Identity", "Reshape", "Resize", "Squeeze", "Trans
 Shape = tuple[int | None, ...]  # None for a free axis
 
 
-def shown(shape: Shape | None) -> str:
+def format_shape(shape: Shape | None) -> str:
     """Formats a shape for a message, as in 1×3×?×?."""
     if shape is None:
         return "any shape"
@@ -45,7 +45,7 @@ class Header:
     opset: int | None
     metadata: Mapping[str, str]  # with keys in lower case
     weight_files: Mapping[str, int]  # each with its minimum size in bytes
-    is_coarse: bool = False  # it computes in float16, or is quantised
+    is_low_precision: bool = False  # it computes in float16, or is quantised
 
 
 def _tensor(info: Any, id_limit: int | None = None) -> Tensor:

@@ -38,7 +38,7 @@ class Hints(NamedTuple):
     doubts: tuple[str, ...]
 
 
-def places_for(model: Path, name: str) -> list[Path]:
+def config_paths(model: Path, name: str) -> list[Path]:
     """Returns the paths at which to look for the configuration file `name`.
 
     Hub repositories keep their models in onnx/, and their configuration one level up.
@@ -136,7 +136,7 @@ def read_hints(model: Path, metadata: Mapping[str, str]) -> Hints:
         try:
             content: Any = metadata
             if origin != _METADATA:
-                if not (path := next(filter(os.path.isfile, places_for(model, origin)), None)):
+                if not (path := next(filter(os.path.isfile, config_paths(model, origin)), None)):
                     continue
                 content = json.loads(read_text(path, "file"))
             layers.append(Layer(origin, interpret(content, doubts), is_hint=True))

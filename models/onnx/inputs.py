@@ -10,8 +10,8 @@ import numpy as np
 from maskscope.interop.cuda.arrays import HostArray
 from maskscope.interop.frames.sampling import MAX_SIDE
 from maskscope.interop.system.errors import InputError
-from maskscope.models.onnx.choices import NO_PICTURE, Recipe
-from maskscope.models.onnx.header import Header, Shape, Tensor, require_memory, shown
+from maskscope.models.onnx.choices import NO_PICTURE, MergedChoices
+from maskscope.models.onnx.header import Header, Shape, Tensor, format_shape, require_memory
 from maskscope.models.preprocessing.input_spec import InputSpec, Layout
 
 DEFAULT_SIZE = (512, 512)
@@ -98,8 +98,8 @@ def _may_feed(output: Tensor, fed: Tensor) -> bool:
 
 
 class _InputClassifier:
-    def __init__(self, model: str, header: Header, recipe: Recipe) -> None:
-        self.model, self.header, self.recipe, self.choices = model, header, recipe, recipe.choices
+    def __init__(self, model: str, header: Header, merged: MergedChoices) -> None:
+        self.model, self.header, self.merged, self.choices = model, header, merged, merged.choices
         self.reasons: dict[str, str] = {}
         self.doubts: list[str] = []
         self.has_free_size = False
@@ -109,7 +109,7 @@ class _InputClassifier:
         if name not in tensors:
             raise InputError(
                 f"{self.model} has no {'input' if is_input else 'output'} {name!r}; "
-                f"{self.recipe.naming(key)} takes {', '.join(tensors)}."
+                f"{self.merged.setting_name(key)} takes {', '.join(tensors)}."
             )
         return tensors[name]
 
@@ -152,9 +152,9 @@ class _InputClassifier:
         axes = _axes(tensor, layout) if layout else None
         if layout is None or axes is None or (axes["C"] or 0) > 4:
             raise InputError(
-                f"The input {name!r} of {self.model} is {shown(tensor.shape)}, which is no "
+                f"The input {name!r} of {self.model} is {format_shape(tensor.shape)}, which is no "
                 f"{f'{specified} ' if specified else ''}picture of one to four channels; "
-                f"change {self.recipe.naming('layout' if specified else 'input')}."
+                f"change {self.merged.setting_name('layout' if specified else 'input')}."
             )
         if tensor.dtype is None or tensor.dtype not in _PIXEL_TYPES:
             raise InputError(
@@ -165,7 +165,7 @@ class _InputClassifier:
         spec = InputSpec(name, layout, size, tensor.dtype, axes["C"] or 3, batch)
         require_memory(self.model, "inputs", math.prod(spec.shape) * spec.dtype.itemsize)
         why = (
-            f"from {self.recipe.naming('layout')}"
+            f"from {self.merged.setting_name('layout')}"
             if specified
             else self._layout_reason(tensor, layout)
         )
@@ -181,7 +181,8 @@ class _InputClassifier:
         channels = _channels(tensor, layout)
         if channels is None or ("C" not in layout and len(_layouts(tensor)) > 1):
             self.doubts.append(
-                f"{tensor.name!r} is {shown(tensor.shape)}, which leaves the channels open. It is "
+                f"{tensor.name!r} is {format_shape(tensor.shape)}, "
+                "which leaves the channels open. It is "
                 f"taken as {layout} {'grey' if channels else 'RGB'}; --layout settles it."
             )
             return "its shape leaves the channels open"
@@ -193,16 +194,18 @@ class _InputClassifier:
     def _size(self, fixed: tuple[int | None, int | None]) -> tuple[int, int]:
         wanted = self.choices.size or DEFAULT_SIZE
         size, self.has_free_size = (fixed[0] or wanted[0], fixed[1] or wanted[1]), None in fixed
-        if self.choices.size and size != wanted and not self.recipe.is_hinted("size"):
+        if self.choices.size and size != wanted and not self.merged.is_hinted("size"):
             raise InputError(
-                f"{self.model} has a fixed size of {shown(fixed)}; "
-                f"drop {self.recipe.naming('size')}."
+                f"{self.model} has a fixed size of {format_shape(fixed)}; "
+                f"drop {self.merged.setting_name('size')}."
             )
         if max(size) > MAX_SIDE:
-            raise InputError(f"An input of {shown(size)} is past the limit of {MAX_SIDE} a side.")
+            raise InputError(
+                f"An input of {format_shape(size)} is past the limit of {MAX_SIDE} a side."
+            )
         if self.has_free_size and not self.choices.size:
             self.doubts.append(
-                f"The input's size is free, and {shown(size)} is a guess; set --size."
+                f"The input's size is free, and {format_shape(size)} is a guess; set --size."
             )
         return size
 
@@ -218,7 +221,7 @@ class _InputClassifier:
         if specified := (self.choices.states or {}).get(name):
             output, why = (
                 self.named("states", specified, False),
-                f"from {self.recipe.naming('states')}",
+                f"from {self.merged.setting_name('states')}",
             )
             if not _may_feed(output, tensor):
                 raise InputError(
@@ -248,7 +251,7 @@ class _InputClassifier:
         name, dtype, declared = tensor.name, tensor.dtype, tensor.shape
         assert dtype is not None
         specified = (self.choices.values or {}).get(name)
-        shape = filled(declared if declared is not None else (None,), picture)
+        shape = fill_free_axes(declared if declared is not None else (None,), picture)
         if specified and declared and len(specified) > math.prod(shape) and None in declared:
             axis = len(declared) - 1 - declared[::-1].index(None)  # the last free one grows
             shape = (*shape[:axis], max(1, len(specified) // math.prod(shape)), *shape[axis + 1 :])
@@ -262,8 +265,9 @@ class _InputClassifier:
         if len(values) not in (1, count) or not _fit_dtype(values, dtype, tensor.id_limit):
             ids = f" from 0 to {tensor.id_limit - 1}" if tensor.id_limit else ""
             raise InputError(
-                f"{self.recipe.naming('values')} gives {name!r} what it cannot take: it is "
-                f"{shown(declared)} of {dtype}{ids}, so give {count} such values or one for all."
+                f"{self.merged.setting_name('values')} gives {name!r} what it cannot take: it is "
+                f"{format_shape(declared)} of {dtype}{ids}, "
+                f"so give {count} such values or one for all."
             )
         self.reasons[name] = "it is no picture"
         if _layouts(tensor):
@@ -284,7 +288,7 @@ def _fit_dtype(values: tuple[float, ...], dtype: np.dtype[Any], id_limit: int | 
     return all(value == int(value) and low <= value <= high for value in values)
 
 
-def filled(shape: Shape, picture: InputSpec | None) -> tuple[int, ...]:
+def fill_free_axes(shape: Shape, picture: InputSpec | None) -> tuple[int, ...]:
     """Fills a shape's free axes from the picture's shape if their ranks match, or else with 1."""
     like = (1,) * len(shape)
     if picture and len(shape) == len(picture.layout) > 2:
@@ -294,10 +298,10 @@ def filled(shape: Shape, picture: InputSpec | None) -> tuple[int, ...]:
     return tuple(n or other for n, other in zip(shape, like, strict=True))
 
 
-def judge_inputs(model: str, header: Header, recipe: Recipe) -> Inputs:
-    classifier = _InputClassifier(model, header, recipe)
+def infer_inputs(model: str, header: Header, merged: MergedChoices) -> Inputs:
+    classifier = _InputClassifier(model, header, merged)
     for key in ("values", "states"):
-        for name in getattr(recipe.choices, key) or ():
+        for name in getattr(merged.choices, key) or ():
             classifier.named(key, name)
     classifier.refuse_text()
     chosen = classifier.find_picture()
@@ -310,11 +314,12 @@ def judge_inputs(model: str, header: Header, recipe: Recipe) -> Inputs:
             states.append(state)
         else:
             values.append(classifier.value(tensor, picture))
-    if not picture and not recipe.choices.input:
+    if not picture and not merged.choices.input:
         for value in values:
             if len(value.values) < math.prod(value.shape):
                 raise InputError(
-                    f"{model} takes {shown(value.shape)}, which is no picture of one to four "
+                    f"{model} takes {format_shape(value.shape)}, "
+                    "which is no picture of one to four "
                     f"channels; --input {NO_PICTURE} runs it on one value throughout."
                 )
     found = tuple(values), tuple(states), classifier.reasons, tuple(classifier.doubts)

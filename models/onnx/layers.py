@@ -23,16 +23,16 @@ class Layers:
         if model.output.kind in (Kind.MASK, Kind.MATTE) and (low, high) != (0, 1):
             self.stretch = float(low), 1 / (high - low)
 
-    def of_answer(self, answer: HostArray, size: tuple[int, int]) -> Layer | None:
+    def from_output(self, answer: HostArray, size: tuple[int, int]) -> Layer | None:
         """The twin of convert.cu."""
         frame = self.model.output.frame(answer)
         if self.stretch:
             low, gain = map(np.float32, self.stretch)
             with np.errstate(over="ignore"):
                 frame = (frame.astype(np.float32) - low) * gain
-        return self.of_floats(frame, size)
+        return self.from_floats(frame, size)
 
-    def of_floats(self, frame: Array, size: tuple[int, int]) -> Layer | None:
+    def from_floats(self, frame: Array, size: tuple[int, int]) -> Layer | None:
         """For a picture of that size."""
         model, output, placement = self.model, self.model.output, None
         if output.kind in (None, Kind.FEATURES):

@@ -12,7 +12,7 @@ from maskscope.interop.frames.result import MAX_CLASSES
 from maskscope.interop.frames.sampling import MAX_SIDE
 from maskscope.interop.system.errors import InputError
 from maskscope.models.onnx.choices import Choices, Kind, ScoreKind
-from maskscope.models.onnx.header import Tensor, shown
+from maskscope.models.onnx.header import Tensor, format_shape
 from maskscope.models.onnx.output_shapes import (
     FEATURES,
     candidate_layouts,
@@ -87,7 +87,7 @@ def _with_layout(
         extra = spec.shape[: -len(specified)]
         if len(spec.shape) < len(specified) or math.prod(extra) != 1 or 0 in spec.shape:
             raise InputError(
-                f"The output {spec.name!r} is {shown(spec.shape)}, not {specified}; "
+                f"The output {spec.name!r} is {format_shape(spec.shape)}, not {specified}; "
                 "change --output-layout."
             )
         return replace(spec, layout=specified)
@@ -173,7 +173,7 @@ def kinds_for(channels: int) -> list[Kind]:
     return [Kind.SCORES, *[Kind.PICTURE] * (channels in (3, 4)), Kind.FEATURES]
 
 
-def judge_outputs(
+def classify_outputs(
     answers: Mapping[Tensor, object], picture: InputSpec | None, choices: Choices
 ) -> list[OutputSpec]:
     """Describes each output.

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from maskscope.models.onnx.choices import Kind
 from maskscope.models.onnx.description import Plan
-from maskscope.models.onnx.header import shown
+from maskscope.models.onnx.header import format_shape
 from maskscope.models.onnx.outputs import OutputSpec
 
 
@@ -20,10 +20,10 @@ class Row:
 
     @property
     def summary(self) -> str:
-        return " ".join(filter(None, [shown(self.shape), self.layout, self.dtype]))
+        return " ".join(filter(None, [format_shape(self.shape), self.layout, self.dtype]))
 
 
-def spelled(numbers: Iterable[float]) -> str:
+def format_numbers(numbers: Iterable[float]) -> str:
     return ",".join("1/255" if number == 1 / 255 else f"{number:.7g}" for number in numbers)
 
 
@@ -58,7 +58,7 @@ def origin_of(plan: Plan, key: str) -> str:
         return "the input's type"
     if key == "size" and not plan.inputs.has_free_size:
         return "the graph"
-    if layer := plan.recipe.layers.get(key):
+    if layer := plan.merged.layers.get(key):
         return layer.origin
     is_guess = key == "size" or (plan.is_guessed and key in ("scale", "mean", "std", "bgr"))
     return "a guess" if is_guess else "the default"

@@ -19,18 +19,18 @@ from maskscope.models.backends.agreement import differences
 from maskscope.models.backends.backend import Backend
 from maskscope.models.backends.cuda import CudaBackend
 from maskscope.models.backends.host import HostBackend
-from maskscope.models.backends.slicing import open_tried
-from maskscope.models.backends.trial_answer import COMPARE, TrialAnswer
+from maskscope.models.backends.slicing import open_with_trial
+from maskscope.models.backends.trial_result import COMPARE_HINT, TrialResult
 from maskscope.models.model import Allocate, FrameContext, Model
 from maskscope.models.nn.workspace import DeviceWorkspace, Workspace
 from maskscope.models.onnx.choices import OnnxRequest
-from maskscope.models.onnx.description import Description, Plan, Trial, survey, try_out
+from maskscope.models.onnx.description import Description, Plan, Trial, infer_outputs, trial_run
 from maskscope.models.onnx.inputs import ValueInput
 from maskscope.models.onnx.layers import Layers
 from maskscope.models.preprocessing.preprocess import (
     DevicePreprocessor,
-    as_seen,
     fitted,
+    input_preview,
     normalised,
 )
 from maskscope.models.tracking.annotations import Annotations
@@ -46,16 +46,16 @@ class _Carry(Enum):
     ADVANCE = auto()
 
 
-def _trial_answer(model: Description, trial: Trial, where: str) -> TrialAnswer:
+def _trial_result(model: Description, trial: Trial, where: str) -> TrialResult:
     plan, name, shown = model.plan, model.request.name, trial.answers[model.output.name]
 
-    def judge(cpu: HostBackend) -> list[str]:
+    def check_on_cpu(cpu: HostBackend) -> list[str]:
         with plan.explaining_errors(cpu.where), closing(cpu.open(plan.model)) as session:
             answers = session.run_once(list(trial.answers), trial.feed)
         reference = dict(zip(trial.answers, answers, strict=True))
         found = differences(trial.answers, reference, plan.tolerance)
         worst = [
-            f"{name} answers otherwise {where} than on the CPU: {d}. {COMPARE}."
+            f"{name} answers otherwise {where} than on the CPU: {d}. {COMPARE_HINT}."
             for d in found
             if not d.agree
         ]
@@ -72,7 +72,7 @@ def _trial_answer(model: Description, trial: Trial, where: str) -> TrialAnswer:
         fault = "only zeros"
     warnings = [f"{name} answers a test pattern with {fault} {where}."] if fault else []
     digests = [hashlib.sha256(array.tobytes()).hexdigest() for array in arrays]
-    return TrialAnswer(repr((plan.model.identity, digests, where)), judge, tuple(warnings))
+    return TrialResult(repr((plan.model.identity, digests, where)), check_on_cpu, tuple(warnings))
 
 
 class Segmenter(Model):
@@ -81,9 +81,11 @@ class Segmenter(Model):
     def __init__(self, request: OnnxRequest, backend: Backend) -> None:
         plan, self._backend = Plan.read(request), backend
         with plan.explaining_errors(backend.where):
-            self._session, (outputs, trial) = open_tried(backend, plan.model, partial(survey, plan))
+            self._session, (outputs, trial) = open_with_trial(
+                backend, plan.model, partial(infer_outputs, plan)
+            )
         self.info = model = Description.of(plan, outputs)
-        self.trial_answer = _trial_answer(model, trial, backend.where)
+        self.trial_result = _trial_result(model, trial, backend.where)
         self._layers, self._wanted = Layers(model), (model, False)
         self._last: tuple[object, int] | None = None
         self._has_next_state = False
@@ -148,7 +150,7 @@ class HostSegmenter(Segmenter):
         self._values = {value.name: value.array for value in values}
         if plan.inputs.states:  # a value may decide their shapes
             with plan.explaining_errors(self._backend.where):
-                answers = try_out(plan, self._session.run_once, []).answers
+                answers = trial_run(plan, self._session.run_once, []).answers
             zeros = {s.name: np.zeros_like(answers[s.output]) for s in plan.inputs.states}
             if [a.shape for a in self._state.values()] != [a.shape for a in zeros.values()]:
                 self._state, self._last = zeros, None
@@ -172,12 +174,12 @@ class HostSegmenter(Segmenter):
             with self._meter.stage("preprocess"):
                 pixels = fitted(rgba, spec, model.plan.how)
                 feed[spec.name] = normalised(pixels, spec, model.plan.how)
-                seen = as_seen(pixels) if shows_input else None
+                seen = input_preview(pixels) if shows_input else None
         names = list(dict.fromkeys([model.output.name, *(state.output for state in states)]))
         with self._meter.stage("inference"), self._running(context):
             answers = dict(zip(names, self._session.run_once(names, feed), strict=True))
         self._next_state = {state.name: answers[state.output] for state in states}
-        return self._output(self._layers.of_answer(answers[names[0]], picture.size), seen)
+        return self._output(self._layers.from_output(answers[names[0]], picture.size), seen)
 
 
 class CudaSegmenter(Segmenter):
@@ -223,7 +225,7 @@ class CudaSegmenter(Segmenter):
                 self._stream.upload(target, array)
         if values and not self._session.has_graph:  # only then can a value decide a shape
             with (plan := self.info.plan).explaining_errors(self._backend.where):
-                self._allocate(try_out(plan, self._session.run_once, list(self._outputs)).answers)
+                self._allocate(trial_run(plan, self._session.run_once, list(self._outputs)).answers)
 
     def _infer(self, context: FrameContext) -> None:
         with self._running(context):
@@ -272,7 +274,7 @@ class CudaSegmenter(Segmenter):
                 stream.launch(self._convert, size, source, *kind, *size, *stretch, frame)
             else:
                 stream.copy(frame, source)
-        return self._output(self._layers.of_floats(frame, picture.size), seen)
+        return self._output(self._layers.from_floats(frame, picture.size), seen)
 
 
 def open_segmenter(request: OnnxRequest, space: Workspace) -> Segmenter:

@@ -9,11 +9,11 @@ from typing import Any
 
 from maskscope.interop.system.errors import InputError
 from maskscope.interop.system.files import read_text, write_atomically, writing
-from maskscope.models.onnx.choices import Choices, parse, spelling
+from maskscope.models.onnx.choices import Choices, option_name, parse
 from maskscope.models.onnx.labels import names_in, read_labels
 
 VERSION = 1
-_KEYS = {spelling(key): key for key in Choices.__dataclass_fields__}
+_KEYS = {option_name(key): key for key in Choices.__dataclass_fields__}
 
 
 def sidecar_of(model: Path) -> Path:
@@ -30,7 +30,7 @@ def _as_option_text(value: object) -> str:
 
 
 def _value(path: object, folder: Path, key: str, value: object) -> Any:
-    subject = f"{spelling(key)} in {path}"
+    subject = f"{option_name(key)} in {path}"
     if key == "labels":
         names = read_labels(folder / value) if isinstance(value, str) else names_in(value)
         if names is None:
@@ -39,7 +39,7 @@ def _value(path: object, folder: Path, key: str, value: object) -> Any:
     if key not in ("values", "states"):
         return parse(key, _as_option_text(value), subject)
     if not isinstance(value, dict):
-        raise InputError(f"{subject} must be a table: [{spelling(key)}], then NAME = VALUE.")
+        raise InputError(f"{subject} must be a table: [{option_name(key)}], then NAME = VALUE.")
     if key == "states":
         return {name: str(output) for name, output in value.items()}
     return {name: parse(key, _as_option_text(v), f"{name} in {path}") for name, v in value.items()}
@@ -72,7 +72,7 @@ def read_sidecar(model: Path) -> Choices:
     return _choices(path, _text_of(path))
 
 
-def files_named(model: Path) -> list[Path]:
+def referenced_files(model: Path) -> list[Path]:
     """Returns the files that the model's sidecar refers to: at most its labels file."""
     path = sidecar_of(model)
     with suppress(InputError, ValueError):  # `read_sidecar` reports the error
@@ -96,7 +96,7 @@ def _toml_value(key: str, value: Any) -> Any:
 
 
 def as_table(choices: Choices) -> dict[str, Any]:
-    return {spelling(key): _toml_value(key, value) for key, value in choices.said.items()}
+    return {option_name(key): _toml_value(key, value) for key, value in choices.explicit.items()}
 
 
 def write_sidecar(model: Path, choices: Choices) -> Path:
@@ -105,7 +105,7 @@ def write_sidecar(model: Path, choices: Choices) -> Path:
 
     path = sidecar_of(model)
     text = _text_of(path)
-    before, after = _choices(path, text).said, choices.said
+    before, after = _choices(path, text).explicit, choices.explicit
     document = tomlkit.parse(text + "\n" if text else f"version = {VERSION}\n")
     for name, key in _KEYS.items():
         if before.get(key) == after.get(key):

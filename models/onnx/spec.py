@@ -28,7 +28,7 @@ class OnnxSpec(OnnxRequest, ModelSpec):
 
     def check_picture_size(self, size: tuple[int, int]) -> None:
         if (crop := self.given.crop) and (crop[2] > size[0] or crop[3] > size[1]):
-            raise Preprocessing(crop=crop).misfit(size)
+            raise Preprocessing(crop=crop).crop_error(size)
 
     def open(self, space: Workspace) -> Model:
         return open_segmenter(self, space)

@@ -80,8 +80,8 @@ class Preprocessing:
         The crop is clipped to the picture, since a video may change its size.
         """
         left, top, right, bottom = self.crop or (0, 0, *picture_size)
-        if self.misses(picture_size):
-            raise self.misfit(picture_size)
+        if self.crop_is_outside(picture_size):
+            raise self.crop_error(picture_size)
         lengths = min(right, picture_size[0]) - left, min(bottom, picture_size[1]) - top
         scale = min(whole / length for whole, length in zip(input_size, lengths, strict=True))
 
@@ -91,13 +91,13 @@ class Preprocessing:
 
         return Placement(*map(span, (left, top), lengths, input_size))
 
-    def misses(self, picture_size: tuple[int, int]) -> bool:
+    def crop_is_outside(self, picture_size: tuple[int, int]) -> bool:
         """Returns whether the crop lies entirely outside the picture."""
         return any(
             start >= side for start, side in zip(self.crop or (), picture_size, strict=False)
         )
 
-    def misfit(self, picture_size: tuple[int, int]) -> InputError:
+    def crop_error(self, picture_size: tuple[int, int]) -> InputError:
         return InputError(
             f"The crop {','.join(map(str, self.crop or ()))} does not fit the picture, which is "
             f"{picture_size[0]}×{picture_size[1]}; change --crop, or give --crop none."

@@ -57,7 +57,7 @@ def fitted(rgba: HostArray, spec: InputSpec, how: Preprocessing) -> HostArray:
     return pixels
 
 
-def as_seen(pixels: HostArray) -> HostArray:
+def input_preview(pixels: HostArray) -> HostArray:
     """Converts the result of `fitted` to bytes for display."""
     return _as_bytes(pixels, 1) if pixels.dtype == np.float32 else pixels
 
@@ -126,7 +126,7 @@ class DevicePreprocessor:
         )
 
     def run(self, rgba: DeviceArray, seen: DeviceArray | None = None) -> None:
-        """Fills `tensor` from `rgba`, and `seen` with what `as_seen` would return."""
+        """Fills `tensor` from `rgba`, and `seen` with what `input_preview` would return."""
         if self._planned_for != (key := (rgba.shape, rgba.dtype, self.how)):
             self._planned_for = None
             self._plan(rgba)

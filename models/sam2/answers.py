@@ -14,12 +14,12 @@ from maskscope.models.backends.answers import Answers, GraphAnswers
 from maskscope.models.backends.backend import Backend
 from maskscope.models.backends.host import HostBackend
 from maskscope.models.backends.runtime import explaining_errors
-from maskscope.models.backends.slicing import open_for
+from maskscope.models.backends.slicing import open_session
 from maskscope.models.nn.workspace import HostWorkspace
 from maskscope.models.sam2.checkpoint import Checkpoint
 from maskscope.models.sam2.graphs.network import GraphNetwork, outputs_of
 from maskscope.models.sam2.graphs.stages import model_of
-from maskscope.models.sam2.trial import exercise
+from maskscope.models.sam2.trial import run_all_stages
 from maskscope.models.tracking.prompts import Prompt
 
 
@@ -32,7 +32,7 @@ def answers_on(
     with explaining_errors(name, space.backend.where):
         network = GraphNetwork(weights, size, space)
         network.first_inputs = feeds = dict[str, dict[str, HostArray]]()
-        exercise(network, space, prompt)
+        run_all_stages(network, space, prompt)
     space.backend.close()
     cases = {}
     for stage, feed in feeds.items():
@@ -41,7 +41,7 @@ def answers_on(
         names, answers = [output for output in outputs_of(stage) if output != "shown"], []
         for model, backend in zip(models, backends, strict=True):
             with explaining_errors(model.name, backend.where):
-                found = open_for(backend, model, feed).run_once(names, feed)
+                found = open_session(backend, model, feed).run_once(names, feed)
             answers.append(dict(zip(names, found, strict=True)))
         cases[stage] = GraphAnswers(models, feed, answers)
     layers: list[Layer | None] = [Scores(a["logits"][np.newaxis]) for a in cases["decoder"].answers]

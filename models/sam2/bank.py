@@ -10,32 +10,32 @@ _SPARE = 4  # the tracker runs ahead of the screen, and a pause takes it back
 
 
 @dataclass(frozen=True)
-class Place:
+class BankSlots:
     memory: int
     pointer: int | None
 
 
 @dataclass(frozen=True)
-class Recall:
+class MemorySelection:
     """Slots, each with its age. A prompted frame's memory has age 0."""
 
     memories: list[tuple[int, int]]
     pointers: list[tuple[int, float]]  # their ages are in spans of the pointers that are kept
     is_full: bool
 
-    def includes(self, place: Place) -> bool:
-        return place.memory in dict(self.memories) or place.pointer in dict(self.pointers)
+    def includes(self, slots: BankSlots) -> bool:
+        return slots.memory in dict(self.memories) or slots.pointer in dict(self.pointers)
 
 
 @dataclass(frozen=True)
-class Shape:
+class BankSize:
     """How many recent frames the model recalls."""
 
     memories: int
     pointers: int
 
     @classmethod
-    def of(cls, weights: Checkpoint) -> "Shape":
+    def of(cls, weights: Checkpoint) -> "BankSize":
         return cls(weights.recent_memories, weights.recent_pointers)
 
     @property
@@ -64,7 +64,7 @@ def nearest_anchors(anchors: tuple[int, ...], frame: int) -> list[int]:
 class Bank:
     """One object's share of the slots, the `number`-th."""
 
-    def __init__(self, number: int, shape: Shape) -> None:
+    def __init__(self, number: int, shape: BankSize) -> None:
         self.number = number
         self.is_guess = False  # as in `Origin`, of what it would track next
         self._shape = shape
@@ -73,9 +73,9 @@ class Bank:
         self._pointers: dict[int, _Recent] = {}
         self._frame = self._tick = self._direction = 0
 
-    def _anchor_place(self, position: int) -> Place:
+    def _anchor_place(self, position: int) -> BankSlots:
         shape = self._shape
-        return Place(
+        return BankSlots(
             self.number * shape.memory_slots + position,
             self.number * shape.pointer_slots + position,
         )
@@ -90,7 +90,7 @@ class Bank:
     def knows(self, anchor: Prompt) -> bool:
         return anchor in self._anchors
 
-    def add_anchor(self, anchor: Prompt, keep: list[Prompt]) -> Place:
+    def add_anchor(self, anchor: Prompt, keep: list[Prompt]) -> BankSlots:
         """Takes the place of one that is not to be kept."""
         if not self.knows(anchor):
             spare = [n for n, held in enumerate(self._anchors) if held not in keep]
@@ -125,25 +125,25 @@ class Bank:
         self.is_guess = not {previous, frame - direction} & set(tracked.anchors)
         return False
 
-    def add_recent(self, serial: int) -> Place:
+    def add_recent(self, serial: int) -> BankSlots:
         memory, pointer = self._recent_slots(self._tick)
         self._memories[memory] = self._pointers[pointer] = _Recent(self._frame, self._tick, serial)
-        return Place(memory, pointer)
+        return BankSlots(memory, pointer)
 
-    def add_stand_in(self, serial: int) -> Place:
+    def add_stand_in(self, serial: int) -> BankSlots:
         """For the frame before, rebuilt from a mask in the history, which keeps no pointer."""
         memory, _ = self._recent_slots(self._tick - 1)
         self._memories[memory] = _Recent(self._frame - self._direction, self._tick - 1, serial)
-        return Place(memory, None)
+        return BankSlots(memory, None)
 
-    def recall(self, anchors: list[Prompt], clip_length: int | None) -> Recall:
+    def recall(self, anchors: list[Prompt], clip_length: int | None) -> MemorySelection:
         memories, pointers = [], []
         for anchor in anchors:
-            place = self._anchor_place(self._anchors.index(anchor))
-            memories.append((place.memory, 0))
+            slots = self._anchor_place(self._anchors.index(anchor))
+            memories.append((slots.memory, 0))
             age = (self._frame - anchor.picture.index) * self._direction
-            if age >= 0 and place.pointer is not None:
-                pointers.append((place.pointer, age))
+            if age >= 0 and slots.pointer is not None:
+                pointers.append((slots.pointer, age))
         recent = 0
         for found, held, most in (
             (memories, self._memories, self._shape.memories),
@@ -157,4 +157,4 @@ class Bank:
         most = self._shape.pointers
         span = max(min(most, (clip_length or most + 1) - 1), 1)
         aged = [(slot, age / span) for slot, age in pointers]
-        return Recall(memories, aged, recent == self._shape.memories + most)
+        return MemorySelection(memories, aged, recent == self._shape.memories + most)

@@ -8,7 +8,7 @@ import numpy as np
 
 from maskscope.interop.cuda.arrays import Array, HostArray
 from maskscope.interop.frames.picture import Picture
-from maskscope.models.sam2.bank import Place, Recall
+from maskscope.models.sam2.bank import BankSlots, MemorySelection
 from maskscope.models.tracking.history import Mask
 from maskscope.models.tracking.prompts import Prompt
 
@@ -25,8 +25,8 @@ class ObjectQuery:
     """A request to segment one object on the picture that was encoded last."""
 
     prompt: Prompt | None
-    recall: Recall | None = None  # if None, only the prompt defines the object
-    place: Place | None = None  # where to store the result in the memory bank
+    selection: MemorySelection | None = None  # if None, only the prompt defines the object
+    slots: BankSlots | None = None  # where to store the result in the memory bank
 
     @property
     def rule(self) -> HostArray:
@@ -43,9 +43,9 @@ class ObjectQuery:
 
 
 class Network(Protocol):
-    most_at_once: int
+    max_batch: int
     shown: Array  # float16 logits for each of the last queries, at a quarter of the input's size
-    verdicts: Array  # for each: the object score, the predicted IoU and the chosen candidate
+    mask_stats: Array  # for each: the object score, the predicted IoU and the chosen candidate
 
     def warm_up(self) -> None:
         """Does the slow first runs, so that the first click does not wait for them."""
@@ -56,8 +56,8 @@ class Network(Protocol):
     def segment(self, queries: Sequence[ObjectQuery]) -> None:
         """Segments the objects. A prompted mask is binarised before it is stored.
 
-        If there are several queries, each must have a `recall` and a `place`.
+        If there are several queries, each must have a `selection` and a `slots`.
         """
 
-    def relearn(self, mask: Mask, place: Place) -> None:
+    def encode_mask(self, mask: Mask, slots: BankSlots) -> None:
         """Stores a mask from the history in the memory bank, without an object pointer."""

@@ -18,7 +18,7 @@ from maskscope.models.backends.runtime import explaining_errors
 from maskscope.models.model import Allocate, FrameContext, Model
 from maskscope.models.nn.workspace import DeviceWorkspace, Workspace
 from maskscope.models.sam2 import trial
-from maskscope.models.sam2.bank import Bank, Shape, nearest_anchors
+from maskscope.models.sam2.bank import Bank, BankSize, nearest_anchors
 from maskscope.models.sam2.checkpoint import Checkpoint
 from maskscope.models.sam2.fused.network import FusedNetwork
 from maskscope.models.sam2.info import SamInfo
@@ -94,7 +94,7 @@ class Tracker(Model):
         self._explaining_errors = partial(explaining_errors, info.name, space.backend.where)
         with self._explaining_errors():
             self._network = _open_network(info, weights, space)
-        self._shape, self._cells = Shape.of(weights), info.size // 4
+        self._shape, self._cells = BankSize.of(weights), info.size // 4
         self._recorder = Recorder()
         self._annotations: Annotations | None = None
         self._banks: dict[int, Bank] = {}
@@ -104,7 +104,7 @@ class Tracker(Model):
         if self._space.backend.name != CPU:  # it has nothing to warm up, and no seconds to spare
             with self._explaining_errors():
                 self._network.warm_up()
-                self.trial_answer = trial.trial_answer(
+                self.trial_result = trial.trial_result(
                     self.info, self._weights, self._network, self._space
                 )
 
@@ -225,15 +225,15 @@ class Tracker(Model):
         return lessons
 
     def _learn_anchor(self, step: _Step, tracked: TrackedObject, anchor: Prompt) -> None:
-        place = self._bank(tracked).add_anchor(anchor, keep=step.anchors(tracked))
-        self._network.segment([ObjectQuery(anchor, place=place)])
+        slots = self._bank(tracked).add_anchor(anchor, keep=step.anchors(tracked))
+        self._network.segment([ObjectQuery(anchor, slots=slots)])
         frame = anchor.picture.index
         # Another backend would give a slightly different mask than the one that the user saw.
         if frame == step.frame or not step.standing(tracked, frame):
             self._record([step.entry(tracked, frame, Origin(step.scene.serial, 0))])
 
     def _learn_mask(self, step: _Step, bank: Bank, mask: Mask) -> None:
-        self._network.relearn(mask, bank.add_stand_in(step.scene.serial))
+        self._network.encode_mask(mask, bank.add_stand_in(step.scene.serial))
 
     def _track_all(self, step: _Step, due: list[tuple[TrackedObject, Array]]) -> None:
         network, recalling = self._network, []
@@ -243,8 +243,8 @@ class Tracker(Model):
                 self._space.copy(layer, network.shown[0])
             else:
                 recalling.append((tracked, layer))
-        for first in range(0, len(recalling), network.most_at_once):
-            batch = recalling[first : first + network.most_at_once]
+        for first in range(0, len(recalling), network.max_batch):
+            batch = recalling[first : first + network.max_batch]
             plans = [self._plan(step, tracked) for tracked, _ in batch]
             network.segment([query for query, _ in plans])
             for number, (_, layer) in enumerate(batch):
@@ -261,7 +261,7 @@ class Tracker(Model):
 
     def _record(self, entries: list[Entry]) -> None:
         network, count = self._network, len(entries)
-        readback = self._space.fetch([network.shown[:count], network.verdicts[:count]])
+        readback = self._space.fetch([network.shown[:count], network.mask_stats[:count]])
         self._recorder.add(entries, readback)
 
     def _preview(self, hover: Prompt, rgba: Array, layer: Array) -> None:

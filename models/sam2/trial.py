@@ -11,10 +11,10 @@ from maskscope.interop.profiling.meter import Meter
 from maskscope.interop.system.files import stamp_of
 from maskscope.models.backends.host import HostBackend
 from maskscope.models.backends.runtime import explaining_errors
-from maskscope.models.backends.trial_answer import COMPARE, TrialAnswer
+from maskscope.models.backends.trial_result import COMPARE_HINT, TrialResult
 from maskscope.models.catalogue.sam2_weights import WEIGHTS
 from maskscope.models.nn.workspace import HostWorkspace, Workspace
-from maskscope.models.sam2.bank import Place, Recall
+from maskscope.models.sam2.bank import BankSlots, MemorySelection
 from maskscope.models.sam2.checkpoint import Checkpoint
 from maskscope.models.sam2.info import SamInfo
 from maskscope.models.sam2.network import Network, ObjectQuery
@@ -32,34 +32,36 @@ def _disc() -> Prompt:
     return Prompt(Picture((rgba,)), box=(46, 76, 174, 204))
 
 
-def exercise(network: Network, space: Workspace, prompt: Prompt) -> HostArray:
+def run_all_stages(network: Network, space: Workspace, prompt: Prompt) -> HostArray:
     """Takes every stage. Gives the logits of the prompted mask, and of one tracked from it."""
     network.encode(prompt.picture)
     found = []
     for query in (
-        ObjectQuery(prompt, place=Place(0, 0)),
-        ObjectQuery(None, Recall([(0, 0)], [(0, 1)], False), Place(1, 1)),
+        ObjectQuery(prompt, slots=BankSlots(0, 0)),
+        ObjectQuery(None, MemorySelection([(0, 0)], [(0, 1)], False), BankSlots(1, 1)),
     ):
         network.segment([query])
         found.append(space.fetch([network.shown[:1]]).take()[0][0].astype(np.float32))
     return np.stack(found)
 
 
-def trial_answer(
+def trial_result(
     model: SamInfo, weights: Checkpoint, network: Network, space: Workspace
-) -> TrialAnswer:
+) -> TrialResult:
     name, size, where = model.name, model.size, space.backend.where
-    logits = exercise(network, space, _disc())
+    logits = run_all_stages(network, space, _disc())
 
-    def judge(cpu: HostBackend) -> list[str]:
+    def check_on_cpu(cpu: HostBackend) -> list[str]:
         from maskscope.models.sam2.graphs.network import GraphNetwork
 
         with explaining_errors(name, cpu.where), closing(cpu):
             host = HostWorkspace(Meter(), cpu)
-            expected = exercise(GraphNetwork(weights, size, host), host, _disc()) > 0
+            expected = run_all_stages(GraphNetwork(weights, size, host), host, _disc()) > 0
         union = np.count_nonzero(expected | (logits > 0))
         iou = np.count_nonzero(expected & (logits > 0)) / union if union else 1
-        other = f"{name} finds another mask {where} than on the CPU (IoU {iou:.2f}). {COMPARE}."
+        other = (
+            f"{name} finds another mask {where} than on the CPU (IoU {iou:.2f}). {COMPARE_HINT}."
+        )
         return [other] if iou < _LEAST_IOU else []
 
     is_sound = bool(np.isfinite(logits).all() and logits.any())
@@ -73,4 +75,4 @@ def trial_answer(
             hashlib.sha256((logits > 0).tobytes()).hexdigest(),
         )
     )
-    return TrialAnswer(key, judge, tuple(warnings))
+    return TrialResult(key, check_on_cpu, tuple(warnings))

@@ -50,22 +50,22 @@ class Mask:
     data: bytes  # float16 logits
     side: int
     area: int  # in cells
-    sight: float  # the logit that the object is in sight
+    object_score: float  # the logit that the object is in sight
     iou: float  # that SAM expects of it
     candidate: int
     origin: Origin
     is_deflated: bool = False
 
     @classmethod
-    def of(cls, logits: HostArray, verdict: HostArray, origin: Origin) -> "Mask":
-        sight, iou, candidate = verdict.tolist()
+    def of(cls, logits: HostArray, stats: HostArray, origin: Origin) -> "Mask":
+        object_score, iou, candidate = stats.tolist()
         # As integers the signs are the same, and NumPy is far quicker than with float16.
         area = int(np.count_nonzero(logits.view(np.int16) > 0))
-        return cls(logits.tobytes(), len(logits), area, sight, iou, int(candidate), origin)
+        return cls(logits.tobytes(), len(logits), area, object_score, iou, int(candidate), origin)
 
     @property
-    def verdict(self) -> HostArray:
-        return np.array([self.sight, self.iou, self.candidate], np.float32)
+    def stats(self) -> HostArray:
+        return np.array([self.object_score, self.iou, self.candidate], np.float32)
 
     @property
     def in_sight(self) -> bool:
@@ -101,7 +101,7 @@ class Mask:
         )
 
     def is_doubtful(self, before: "Mask | None") -> bool:
-        if self.in_sight and (self.iou < _SURE_IOU or self.sight < _SURE_SIGHT):
+        if self.in_sight and (self.iou < _SURE_IOU or self.object_score < _SURE_SIGHT):
             return True
         if before is None:
             return False

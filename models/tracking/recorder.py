@@ -36,17 +36,17 @@ class Recorder:
             if not (wait or overdue or self._batches[0][1].arrived()):
                 return
             entries, readback = self._batches.popleft()
-            for entry, logits, verdict in zip(entries, *readback.take(), strict=True):
-                _store(entry, logits, verdict)
+            for entry, logits, stats in zip(entries, *readback.take(), strict=True):
+                _store(entry, logits, stats)
 
 
-def _store(entry: Entry, logits: HostArray, verdict: HostArray) -> None:
-    if not math.isfinite(sum(verdict.tolist())):
+def _store(entry: Entry, logits: HostArray, stats: HostArray) -> None:
+    if not math.isfinite(sum(stats.tolist())):
         raise MaskscopeError(
             f"SAM 2.1 gave NaN on frame {entry.frame}; try --precision float32, "
             "or download the weights again."
         )
-    mask = Mask.of(logits, verdict, entry.origin)
+    mask = Mask.of(logits, stats, entry.origin)
     before = entry.history.get(entry.key, entry.frame - entry.origin.direction)
     doubtful = not entry.is_prompted and mask.is_doubtful(before)
     entry.history.put(entry.key, entry.frame, mask, doubtful)

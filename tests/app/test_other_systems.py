@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from maskscope.app.media.cameras.modes import Mode, best, in_order
+from maskscope.app.media.cameras.modes import Mode, best, sorted_modes
 from maskscope.app.media.clips import clips_in
 from maskscope.app.projects.store import uri_of
 from maskscope.interop.system.errors import MaskscopeError
@@ -25,7 +25,7 @@ def test_sqlite_takes_the_address_of_a_file_on_a_share(tmp_path):
 
 
 def test_a_camera_that_offers_both_is_opened_in_landscape():
-    modes = in_order(Mode(size, Fraction(30)) for size in ((1080, 1920), (1920, 1080)))
+    modes = sorted_modes(Mode(size, Fraction(30)) for size in ((1080, 1920), (1920, 1080)))
     assert best(modes).size == (1920, 1080)
 
 

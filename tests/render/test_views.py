@@ -11,7 +11,7 @@ from maskscope.interop.profiling.meter import Meter
 from maskscope.models.onnx.spec import OnnxSpec
 from maskscope.render.display import Display
 from maskscope.render.palette import palette
-from maskscope.render.style import Style, View, hidden_at_first
+from maskscope.render.style import Style, View, default_hidden
 from support import screenshots
 from support.scores import result_of
 
@@ -71,8 +71,8 @@ def test_without_a_model_every_view_is_the_plain_picture(draw, view):
 
 
 def test_class_0_is_hidden_unless_it_is_named_as_a_thing():
-    assert hidden_at_first(()) == hidden_at_first(("__background__", "cat")) == {0}
-    assert hidden_at_first(("road", "car")) == set()
+    assert default_hidden(()) == default_hidden(("__background__", "cat")) == {0}
+    assert default_hidden(("road", "car")) == set()
 
 
 def test_a_class_keeps_its_own_colour():

@@ -24,7 +24,7 @@ class Mode:
         return self.format in _CODECS
 
     @property
-    def spelling(self) -> str:
+    def option_value(self) -> str:
         """The mode in the syntax of --camera-mode."""
         return f"{self.size[0]}x{self.size[1]}@{float(self.rate):.4g}:{self.format}".rstrip(":")
 
@@ -69,7 +69,7 @@ def _delay(mode: Mode) -> int:
     return _CODECS.index(mode.format) + 1 if mode.is_compressed else 0
 
 
-def in_order(modes: Iterable[Mode]) -> tuple[Mode, ...]:
+def sorted_modes(modes: Iterable[Mode]) -> tuple[Mode, ...]:
     """Sorts modes with the largest and fastest first, and removes duplicates."""
     return tuple(
         sorted(set(modes), key=lambda m: (-_pixels(m), m.size, -m.rate, _delay(m), m.format))
@@ -111,11 +111,11 @@ def matching(camera: Camera, request: str) -> Mode:
     ]
     if chosen := best(fitting):
         return chosen
-    offered = ", ".join(mode.spelling for mode in worth_listing(camera.modes)) or "none"
+    offered = ", ".join(mode.option_value for mode in main_modes(camera.modes)) or "none"
     raise InputError(f"{camera.label} has no mode {request}; it lists {offered}.")
 
 
-def worth_listing(modes: Sequence[Mode]) -> list[Mode]:
+def main_modes(modes: Sequence[Mode]) -> list[Mode]:
     """Drops the slow rates of each size and format, which make up most of a camera's modes."""
     fastest = {(mode.size, mode.format): mode for mode in reversed(modes)}
     return [m for m in modes if m is fastest[m.size, m.format] or m.rate >= 0.95 * _FULL_RATE]

@@ -13,7 +13,7 @@ from typing import Any
 import av
 from av.container import InputContainer
 
-from maskscope.app.media.cameras.modes import Camera, CameraProblem, Mode, in_order
+from maskscope.app.media.cameras.modes import Camera, CameraProblem, Mode, sorted_modes
 from maskscope.app.media.container import open_container
 from maskscope.interop.system.errors import InputError
 
@@ -118,7 +118,7 @@ class V4l2:
 
     def modes(self, camera: Camera) -> tuple[Mode, ...]:
         with suppress(OSError), _opened(camera.device) as descriptor:
-            return in_order(
+            return sorted_modes(
                 Mode(size, rate, name)
                 for _, _, code in _enumerate(descriptor, _ENUM_FMT, _CAPTURE)
                 if (name := _FORMATS.get(code.to_bytes(4, "little")))

@@ -39,7 +39,7 @@ def encode(p: Program[Checkpoint], image: DeviceArray, size: int) -> ImageFeatur
     above = p.linear(coarsest, folds.LATERAL(0))
     parents = constants.of(_parents, side, dtype=np.int32)
     return ImageFeatures(
-        p.linear(sixteenth, folds.LATERAL(1), add=above, places=parents),
+        p.linear(sixteenth, folds.LATERAL(1), add=above, indices=parents),
         p.linear(eighth, constants.layer(folds.skip, 1)),
         p.linear(quarter, constants.layer(folds.skip, 0)),
     )

@@ -46,7 +46,7 @@ class DecoderOutputs:
     logits: DeviceArray
     shown: DeviceArray
     pointers: DeviceArray
-    verdicts: DeviceArray
+    mask_stats: DeviceArray
 
 
 def decode(
@@ -73,7 +73,7 @@ def decode(
         "choose",
         1,
         *(
-            decoded.verdicts,
+            decoded.mask_stats,
             decoded.pointers,
             batch.parameters,
             masks,
@@ -84,7 +84,7 @@ def decode(
         p.constants["no_object_pointer"],
         *(float(config[f"dynamic_multimask_stability_{name}"]) for name in ("delta", "thresh")),
     )
-    chosen = masks, decoded.verdicts, 4 * batch.side
+    chosen = masks, decoded.mask_stats, 4 * batch.side
     batch.launch(
         "show",
         cells,

@@ -61,14 +61,17 @@ def condition_on_memory(
         both = constants.layer(
             layers.joined, f"{self_attention}.q_proj", f"{self_attention}.k_proj"
         )
-        queries, keys = split(p.linear(normed, both, turn=token_rotations), 2)
+        queries, keys = split(p.linear(normed, both, rotary=token_rotations), 2)
         mixed = p.attend(queries, keys, normed, groups=batch.size if number else 1)
         x = p.linear(mixed, constants.layer(folds.values_and_output, self_attention), add=x)
 
         mixed = p.attend(
-            p.linear(p.norm(x, f"{name}.layer_norm2"), f"{cross}.q_proj", turn=token_rotations),
+            p.linear(p.norm(x, f"{name}.layer_norm2"), f"{cross}.q_proj", rotary=token_rotations),
             p.linear(
-                memory.with_positions, f"{cross}.k_proj", turn=rotations, places=memory.rotary_rows
+                memory.with_positions,
+                f"{cross}.k_proj",
+                rotary=rotations,
+                indices=memory.rotary_rows,
             ),
             memory.values,
             groups=batch.size,

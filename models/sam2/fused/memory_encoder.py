@@ -38,7 +38,7 @@ def encode_memory(
         "keep",
         batch.tokens * p.weights.memory_width // 8,
         *(slots.memories, slots.pointers, batch.parameters, batch.tokens),
-        *(p.linear(x, "memory_encoder.projection"), decoded.pointers, decoded.verdicts),
+        *(p.linear(x, "memory_encoder.projection"), decoded.pointers, decoded.mask_stats),
         constants["occlusion_spatial_embedding_parameter"],
     )
 

@@ -15,7 +15,7 @@ from maskscope.models.nn.sliced import SlicedLaunches
 from maskscope.models.nn.storage import Constants
 from maskscope.models.nn.workspace import DeviceWorkspace
 from maskscope.models.preprocessing.input_spec import IMAGENET, InputSpec, Layout
-from maskscope.models.sam2.bank import Place, Shape
+from maskscope.models.sam2.bank import BankSize, BankSlots
 from maskscope.models.sam2.checkpoint import Checkpoint
 from maskscope.models.sam2.fused import (
     image_encoder,
@@ -49,7 +49,7 @@ class FusedNetwork:
     All graphs are built at the start, so no prompt has to wait for one.
     """
 
-    most_at_once = 8
+    max_batch = 8
 
     def __init__(self, weights: Checkpoint, size: int, space: DeviceWorkspace) -> None:
         self._space, self._side = space, size // STRIDE
@@ -59,16 +59,16 @@ class FusedNetwork:
             self._prompt_encoder = PromptEncoder(weights, size)
             self._allocate(weights)
             self._record_tracking(weights, self._record_encoder(weights, size))
-        self.shown: Array = self._found.shown
-        self.verdicts: Array = self._found.verdicts
+        self.shown: Array = self._decoded.shown
+        self.mask_stats: Array = self._decoded.mask_stats
         self._prompted: dict[int, Prompt | None] = {}  # the prompt now in each object's rows
 
     def _array(self, *shape: int, dtype: np.typing.DTypeLike = _HALF) -> DeviceArray:
         return DeviceBuffer(self._space.stream).array(shape, dtype)
 
     def _allocate(self, weights: Checkpoint) -> None:
-        most, tokens, cells = self.most_at_once, self._side**2, 4 * self._side
-        shape, width = Shape.of(weights), weights.width
+        most, tokens, cells = self.max_batch, self._side**2, 4 * self._side
+        shape, width = BankSize.of(weights), weights.width
         self._packer = KernelParameters(weights)
         self._parameters = self._array(most, self._packer.size, dtype=np.uint8)
         self._conditioned = self._array(most * tokens, width)
@@ -79,7 +79,7 @@ class FusedNetwork:
         self._prompts = mask_decoder.Prompts(
             self._array(most * TOKEN_ROWS, width), self._array(most, dtype=np.int32)
         )
-        self._found = mask_decoder.DecoderOutputs(
+        self._decoded = mask_decoder.DecoderOutputs(
             self._array(most, cells, cells),
             self._array(most, cells, cells),
             self._array(most, width),
@@ -110,9 +110,9 @@ class FusedNetwork:
         p = Program(self._space.stream, Constants(weights, self._space.stream))
         encoded = image_encoder.copy_features(p, encoded, self._side)
         self._copy_features = p.finish()
-        features, slots, decoded = encoded.features, self._slots, self._found
+        features, slots, decoded = encoded.features, self._slots, self._decoded
         self._steps: dict[int, _Steps] = {}
-        for count in range(self.most_at_once, 0, -1):  # largest first, so its scratch is reused
+        for count in range(self.max_batch, 0, -1):  # largest first, so its scratch is reused
             batch = Batch(p, self._parameters[:count], self._side)
             conditioned = self._conditioned[: count * batch.tokens]
             memory_attention.condition_on_memory(p, batch, slots, features, conditioned)
@@ -146,15 +146,15 @@ class FusedNetwork:
         self._upload_parameters(queries)
         for number, query in enumerate(queries):
             self._upload_prompt(number, query.prompt)
-        (steps.attend if queries[0].recall else self._skip_memory).run()
+        (steps.attend if queries[0].selection else self._skip_memory).run()
         steps.decode.run()
-        if queries[0].place:
+        if queries[0].slots:
             steps.encode_memory.run()
 
-    def relearn(self, mask: Mask, place: Place) -> None:
-        self._upload_parameters([ObjectQuery(None, place=place)])
-        self._space.write(self._found.logits[0], mask.logits(4 * self._side))
-        self._space.write(self._found.verdicts[0], mask.verdict)
+    def encode_mask(self, mask: Mask, slots: BankSlots) -> None:
+        self._upload_parameters([ObjectQuery(None, slots=slots)])
+        self._space.write(self._decoded.logits[0], mask.logits(4 * self._side))
+        self._space.write(self._decoded.mask_stats[0], mask.stats)
         self._steps[1].encode_memory.run()
 
     def _upload_parameters(self, queries: Sequence[ObjectQuery]) -> None:

@@ -9,17 +9,17 @@ import numpy as np
 from maskscope.interop.cuda.arrays import DeviceArray, HostArray
 from maskscope.interop.cuda.stream import Argument
 from maskscope.models.nn.program import Program
-from maskscope.models.sam2.bank import ANCHORS, Place, Recall, Shape
+from maskscope.models.sam2.bank import ANCHORS, BankSize, BankSlots, MemorySelection
 from maskscope.models.sam2.checkpoint import Checkpoint
 from maskscope.models.sam2.network import CANDIDATES, ObjectQuery
 
 _KERNELS = Path(__file__).with_name("objects.cu")
-_NO_MEMORIES, _NO_SLOTS = Recall([], [], is_full=False), Place(0, None)
+_NO_MEMORIES, _NO_SLOTS = MemorySelection([], [], is_full=False), BankSlots(0, None)
 
 
 def macros(weights: Checkpoint) -> dict[str, int]:
     """Returns the macros that objects.cu is compiled with."""
-    shape = Shape.of(weights)
+    shape = BankSize.of(weights)
     return {
         "WIDTH": weights.width,
         "NARROW": weights.memory_width,
@@ -42,13 +42,13 @@ class KernelParameters:
         return np.frombuffer(b"".join(map(self._pack_query, queries)), np.uint8)
 
     def _pack_query(self, query: ObjectQuery) -> bytes:
-        recall, place = query.recall or _NO_MEMORIES, query.place or _NO_SLOTS
+        selection, slots = query.selection or _NO_MEMORIES, query.slots or _NO_SLOTS
         return self._layout.pack(
-            *(len(recall.memories), len(recall.pointers)),
-            *(place.memory, -1 if place.pointer is None else place.pointer),
+            *(len(selection.memories), len(selection.pointers)),
+            *(slots.memory, -1 if slots.pointer is None else slots.pointer),
             query.prompt is not None,
-            *_slots_then_ages(recall.memories, self._memories),
-            *_slots_then_ages(recall.pointers, self._pointers),
+            *_slots_then_ages(selection.memories, self._memories),
+            *_slots_then_ages(selection.pointers, self._pointers),
             *query.rule.tolist(),
         )
 

@@ -104,7 +104,7 @@ def _neck(g: SamBuilder, quarter: Value, eighth: Value, sixteenth: Value, coarse
     finest = finest.reshape(side, 2, 2, side, 2, -1).transpose(0, 3, 1, 4, 2, 5)
     return g.finish(
         features=features,
-        unaided=features + g.weights["no_memory_embedding"].ravel(),
+        no_memory=features + g.weights["no_memory_embedding"].ravel(),
         fine=fine.reshape(side * side, 4, -1),
         finest=finest.reshape(side * side, 16, -1),
     )

@@ -56,11 +56,11 @@ def build(g: SamBuilder) -> bytes:
 
     is_present = object_score.greater(0.0)
     logits = is_present.where(_ungroup(g, masks.op("Gather", chosen)), NO_OBJECT_LOGIT)
-    verdict = object_score.reshape(1), ious.op("Gather", chosen), chosen.cast(np.float32)
+    stats = object_score.reshape(1), ious.op("Gather", chosen), chosen.cast(np.float32)
     return g.finish(
         logits=logits,
         pointer=is_present.where(pointer, g.weights["no_object_pointer"]),
-        verdict=verdict[0].op("Concat", *verdict[1:], axis=0),
+        stats=stats[0].op("Concat", *stats[1:], axis=0),
         shown=_flatten_background(g, logits).cast(np.float16),
     )
 

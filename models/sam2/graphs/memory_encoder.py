@@ -20,8 +20,8 @@ def build(g: SamBuilder) -> bytes:
     logits = g.input("logits", (cells, cells)).reshape(1, 1, cells, cells)
     scales = g.constant(np.array([1, 1, 4, 4]))
     logits = logits.op("Resize", None, scales, mode="linear")
-    firm = g.input("firm", (1,)).greater(0.0)
-    mask = firm.where(logits.greater(0.0).cast(np.float32), logits.op("Sigmoid"))
+    binarise = g.input("binarise", (1,)).greater(0.0)
+    mask = binarise.where(logits.greater(0.0).cast(np.float32), logits.op("Sigmoid"))
     mask = mask * g.config["sigmoid_scale_for_mem_enc"] + g.config["sigmoid_bias_for_mem_enc"]
     for number in range(_DOWNSAMPLING_LAYERS):
         mask = _downsample(
@@ -36,7 +36,7 @@ def build(g: SamBuilder) -> bytes:
         x = x + _fuse(g, x, f"memory_encoder.memory_fuser.layers.{number}")
 
     matrix, bias = g.weights.linear("memory_encoder.projection")
-    is_present = g.input("verdict", (3,)).rows(0, 1).greater(0.0)
+    is_present = g.input("stats", (3,)).rows(0, 1).greater(0.0)
     occluded = bias + g.weights["occlusion_spatial_embedding_parameter"].ravel()
     return g.finish(memory=x @ matrix + is_present.where(g.constant(bias), occluded))
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from maskscope.app.media.cameras.logged import AvFoundation, DirectShow
+from maskscope.app.media.cameras.log_parsing import AvFoundation, DirectShow
 from maskscope.app.media.cameras.modes import Camera, Mode, best
 from support import ROOT, camera
 from support.running import environment, maskscope
@@ -47,7 +47,7 @@ def test_cameras_are_listed_by_name_with_their_modes(plugged):
         """
         (camera,) = list_cameras()
         print(camera.label)
-        print(*(mode.spelling for mode in camera.modes))
+        print(*(mode.option_value for mode in camera.modes))
         """,
     )
     assert name == "Test Cam (camera:2)"
@@ -100,11 +100,11 @@ def test_an_unplugged_camera_says_so_and_comes_back(plugged):
         plugged,
         """
         source, _ = open_source("camera")
-        source.tell_to((told := queue.Queue()).put)
+        source.set_warning_listener((told := queue.Queue()).put)
         pathlib.Path("unplugged").touch()
-        print(told.get(), source.trouble, sep="\\n")
+        print(told.get(), source.stall_reason, sep="\\n")
         pathlib.Path("unplugged").unlink()
-        print(shown(), shown(), shown(), source.trouble)
+        print(shown(), shown(), shown(), source.stall_reason)
         """,
     )
     assert lines == [
@@ -167,11 +167,13 @@ def test_the_logs_of_directshow_and_avfoundation_are_understood():
         "  vcodec=mjpeg  min s=1280x720 fps=5 max s=1280x720 fps=60.0002\n"
         "  unknown compression type 0x1  min s=8x8 fps=1 max s=8x8 fps=1\n"
     )
-    assert [mode.spelling for mode in modes] == ["1280x720@60:mjpeg", "1280x720@10:yuyv422"]
+    assert [mode.option_value for mode in modes] == ["1280x720@60:mjpeg", "1280x720@10:yuyv422"]
     assert Fraction(windows.options(modes[0])["framerate"]) == Fraction("60.0002")
     assert windows.options(modes[1])["pixel_format"] == "yuyv422"
     (mode,) = mac.modes_in("Supported modes:\n  640x480@[1.000000 30.000030]fps\n")
-    assert mode.spelling == "640x480@30"
-    assert "in use" in windows.refusal_in(cam, "Could not run graph (sometimes caused by...)\n")
-    assert "Privacy" in mac.refusal_in(cam, "Failed to create AV capture input device: Cannot\n")
-    assert "(Odd)" in mac.refusal_in(cam, "First\nOdd\n")
+    assert mode.option_value == "640x480@30"
+    assert "in use" in windows.error_from_log(cam, "Could not run graph (sometimes caused by...)\n")
+    assert "Privacy" in mac.error_from_log(
+        cam, "Failed to create AV capture input device: Cannot\n"
+    )
+    assert "(Odd)" in mac.error_from_log(cam, "First\nOdd\n")

@@ -44,7 +44,7 @@ def test_a_damaged_video_plays_on_and_says_where_it_broke(opened, tmp_path, suff
         container_options={"cluster_time_limit": "300"} if suffix == "mkv" else {},
     )
     source, told = opened(spoil(path, 44, 52, filler)), []
-    source.tell_to(told.append)
+    source.set_warning_listener(told.append)
     pictures = all_pictures(source)
     by_time = {round(picture.timestamp * 25): number_in(to_rgba(picture)) for picture in pictures}
     assert all(by_time[n] == n for n in (*range(40), *range(60, 100)))
@@ -98,7 +98,7 @@ def test_a_file_among_pictures_that_is_none_is_passed_over(opened, tmp_path):
     (tmp_path / "0.png").write_bytes(b"")
     (tmp_path / "2.png").write_text("not a picture")
     source = opened(tmp_path)
-    seen = [(number_in(to_rgba(p)), p.is_stand_in) for p in all_pictures(source)]
+    seen = [(number_in(to_rgba(p)), p.is_substitute) for p in all_pictures(source)]
     assert seen == [(1, True), (1, False), (1, True), (3, False)]
     assert ["0.png is empty" in source.damage[0], "2.png is not a" in source.damage[1]] == [
         True

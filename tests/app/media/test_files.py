@@ -191,7 +191,7 @@ def test_a_gif_has_its_frames_and_their_delays(opened, tmp_path):
 def test_an_animation_of_another_kind_says_that_only_its_first_picture_shows(opened, tmp_path):
     first, second = (Image.fromarray(numbered(index)) for index in (1, 2))
     first.save(tmp_path / "a.webp", save_all=True, append_images=[second])
-    opened(tmp_path / "a.webp").tell_to((told := []).append)
+    opened(tmp_path / "a.webp").set_warning_listener((told := []).append)
     assert "only the first is shown" in told[0]
 
 

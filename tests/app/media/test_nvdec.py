@@ -62,13 +62,13 @@ def test_real_files_look_as_they_do_in_software(gpu, opened, data, on_screen, na
     last = software.length - 2
     for index in (*range(min(12, last)), last, last // 2, 1):
         picture, expected = ours.picture(index), software.picture(index)
-        assert is_on_gpu(picture) == (not ours.nvdec_refusal)
+        assert is_on_gpu(picture) == (not ours.nvdec_error)
         assert (picture.timestamp, picture.size) == (expected.timestamp, expected.size)
         difference = np.abs(on_screen(picture).astype(int) - on_screen(expected))
         assert difference.max() <= (8 if "h262" in name else 0)  # MPEG-2 leaves rounding open
     assert np.array_equal(to_rgba(picture), on_screen(picture))
     assert not ours.damage
-    assert ours.decoder == "gpu" or (name not in ON_GPU and "NVDEC" in ours.nvdec_refusal)
+    assert ours.decoder == "gpu" or (name not in ON_GPU and "NVDEC" in ours.nvdec_error)
 
 
 @pytest.mark.parametrize(
@@ -96,7 +96,7 @@ def test_seeking_and_switching_keep_the_numbers(gpu, opened, tmp_path, on_screen
 def test_frames_stay_on_the_gpu_and_outlive_their_source(gpu, opened, stream, tmp_path, on_screen):
     source, meter = opened(write_video(tmp_path / "a.mp4", 30, SIZE)), Meter()
     source.use_decoder(gpu)
-    source.count_in(meter)
+    source.set_meter(meter)
     kept = source.picture(3)
     assert [number_in(on_screen(source.picture(n))) for n in range(4, 30)] == [*range(4, 30)]
     assert meter.report().bytes_per_frame[Traffic.TO_HOST] == 0
@@ -132,7 +132,7 @@ def test_software_takes_over_midway_and_says_so(gpu, opened, tmp_path, on_screen
     parts = [write_video(path, 10, size).read_bytes() for size in (SIZE, (32, 16))]
     path.write_bytes(b"".join(parts))
     source, told = opened(path), []
-    source.tell_to(told.append)
+    source.set_warning_listener(told.append)
     source.use_decoder(gpu)
     pictures = [source.picture(n) for n in range(20)]
     assert [number_in(on_screen(picture)) for picture in pictures] == [*range(10)] * 2
@@ -150,7 +150,7 @@ def test_software_takes_over_when_the_gpu_has_no_memory(gpu, opened, tmp_path, m
     with suppress(UnavailableError):
         source.use_decoder(gpu)
     assert number_in(to_rgba(source.picture(5))) == 5
-    assert (source.decoder, "OUT_OF_MEMORY" in source.nvdec_refusal) == ("cpu", True)
+    assert (source.decoder, "OUT_OF_MEMORY" in source.nvdec_error) == ("cpu", True)
 
 
 def test_a_live_stream_changes_its_decoder_as_it_runs(gpu, opened, on_screen):

@@ -31,7 +31,7 @@ def shown(source):
 
 
 def warnings_of(source):
-    source.tell_to((told := queue.Queue()).put)
+    source.set_warning_listener((told := queue.Queue()).put)
     return lambda: told.get(timeout=60)
 
 
@@ -39,7 +39,7 @@ def assert_moves_on(source):
     """Frames that were under way before a break would not be enough."""
     numbers = [shown(source) for _ in range(6)]
     assert len(set(numbers)) == 6
-    assert source.trouble is None
+    assert source.stall_reason is None
 
 
 def test_an_rtsp_stream_survives_a_stall_and_a_restart(opened, rtsp):
@@ -56,7 +56,7 @@ def test_an_rtsp_stream_survives_a_stall_and_a_restart(opened, rtsp):
 
     rtsp.kill()
     eventually(lambda: "refuses the connection" in warning())
-    assert source.trouble == f"Reconnecting to {rtsp.name}"
+    assert source.stall_reason == f"Reconnecting to {rtsp.name}"
     rtsp.start()
     assert_moves_on(source)
 
@@ -94,12 +94,12 @@ def test_udp_is_joined_between_key_frames(opened):
 
 def test_a_slow_reader_gets_the_newest_frame_and_the_rest_count_as_dropped(opened, web):
     source, meter = opened(f"{web.url}/camera"), Meter()
-    source.count_in(meter)
+    source.set_meter(meter)
     before = shown(source)
     meter.reset()
     eventually(lambda: web.sent > before + 40)
     web.sending.clear()
-    eventually(lambda: source.trouble)  # so all that was sent has arrived
+    eventually(lambda: source.stall_reason)  # so all that was sent has arrived
     assert shown(source) == (web.sent - 1) % 256
     assert meter.report().dropped == web.sent - 2 - before
 
@@ -113,7 +113,7 @@ def test_retries_back_off_and_an_unattended_run_gives_up(opened, tmp_path, monke
         return wait_for(condition, predicate, timeout)
 
     with web_server(tmp_path) as web:
-        timeouts = Timeouts(first_retry=0.01, longest_retry=0.08, in_all=1)
+        timeouts = Timeouts(first_retry=0.01, longest_retry=0.08, give_up_after=1)
         source = opened(f"{web.url}/camera", timeouts=timeouts)
         monkeypatch.setattr(threading.Condition, "wait_for", noting)
     eventually(lambda: len(delays) > 4)
@@ -129,7 +129,7 @@ def test_commands_are_obeyed_while_a_stream_is_silent(opened, web):
         pipeline.set_engine(HostEngine(None, meter)).result()
         pipeline.set_source(source, source.picture(0))
         web.sending.clear()
-        eventually(lambda: source.trouble)
+        eventually(lambda: source.stall_reason)
         last = eventually(pipeline.take).picture
         pipeline.refresh()
         assert eventually(pipeline.take).picture is last

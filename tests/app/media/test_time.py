@@ -107,8 +107,8 @@ def test_b_frames_that_were_muxed_without_their_times_play_in_order(opened, tmp_
     raw = write_video(tmp_path / "v.h264", options=options)
     with av.open(str(raw)) as source, av.open(str(tmp_path / "v.mp4"), "w") as target:
         stream = target.add_stream_from_template(source.streams.video[0])
-        for rank, packet in enumerate(p for p in source.demux(video=0) if p.size):
-            packet.pts = packet.dts = round(rank / 25 / packet.time_base)
+        for raw_index, packet in enumerate(p for p in source.demux(video=0) if p.size):
+            packet.pts = packet.dts = round(raw_index / 25 / packet.time_base)
             packet.stream = stream
             target.mux(packet)
     assert_seeks_find(opened(tmp_path / "v.mp4"), range(40), np.arange(40) / 25)
@@ -149,7 +149,7 @@ def test_opening_and_an_early_seek_do_not_wait_for_the_rest_of_the_file(
     class Slow(key_index.Packets):
         def __iter__(self):
             for readback in super().__iter__():
-                if self.rank == 100 and threading.current_thread().name == "index":
+                if self.raw_index == 100 and threading.current_thread().name == "index":
                     rest.wait(60)
                 yield readback
 

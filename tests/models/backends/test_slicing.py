@@ -41,7 +41,7 @@ def assert_same_in_pieces(backend, path, feed, bounds=None):
     model = OnnxModel("m", path)
     graph = Graph(model, feed)
     bounds = bounds or pack([1] * len(graph.steps), 1, graph.cut_prices)
-    parts = list(pieces.walk(graph, backend, feed, bounds))
+    parts = list(pieces.open_pieces(graph, backend, feed, bounds))
     slices = Slices("m", 1, [1] * len(parts), [1] * len(parts), None)
     with (
         closing(pieces.SlicedSession(backend, graph, parts, slices)) as sliced,
@@ -162,7 +162,7 @@ def test_a_load_may_be_stopped_while_it_is_timed(backend_with, tmp_path):
     )
     backend.progress = progress
     with pytest.raises(CancelledError, match="Timing m: piece 4 of 7"):
-        slicing.open_for(backend, model, feed_for(x=(1, 3, 32, 32), offset=(1, 4, 1, 1)))
+        slicing.open_session(backend, model, feed_for(x=(1, 3, 32, 32), offset=(1, 4, 1, 1)))
     gc.collect()  # a value that outlived its session would crash here
 
 
@@ -171,7 +171,7 @@ def test_a_piece_that_fails_names_its_node(backend_with, tmp_path):
         a = Relu(x)  b = Sigmoid(a)  c = Expand(b, huge)  y = ReduceMax<axes=[0]>(c) }"""
     model = OnnxModel("m", models.write(tmp_path / "m.onnx", graph, huge=[10**10, 3, 8, 8]))
     with pytest.raises(Exception, match="Expand node") as caught:
-        slicing.open_for(backend_with(TINY_BUDGET), model, feed_for(x=(1, 3, 8, 8)))
+        slicing.open_session(backend_with(TINY_BUDGET), model, feed_for(x=(1, 3, 8, 8)))
     del caught  # with the values in its frames
     gc.collect()
 
@@ -185,7 +185,7 @@ def test_a_model_that_cannot_be_cut_runs_whole_if_no_budget_was_given(tmp_path, 
     )
     (backend := HostBackend()).is_gpu = True
     assert np.array_equal(
-        slicing.open_for(backend, model, feed).run_once(["y"], feed)[0], 2 * abs(feed["x"])
+        slicing.open_session(backend, model, feed).run_once(["y"], feed)[0], 2 * abs(feed["x"])
     )
     assert "could not be timed in pieces, and runs whole" in backend.notes[0]
 
@@ -202,7 +202,7 @@ def test_a_large_model_is_timed_in_small_pieces_and_sliced_if_slow_and_never_run
         with closing(backend := HostBackend()):
             backend.is_gpu, opened, plain = True, [], backend.open
             backend.open = lambda m, opened=opened, plain=plain: opened.append(m) or plain(m)
-            slicing.open_for(backend, model, feed)
+            slicing.open_session(backend, model, feed)
             assert max(len(piece.proto().graph.node) for piece in opened) <= 24
             assert (backend.slices[0].whole_ms, "is cut into pieces" in backend.notes[0]) == (
                 None,

@@ -50,14 +50,14 @@ def test_every_tile_fits_an_rtx_20():
 def test_linear_layers(p, check, monkeypatch, tile):
     monkeypatch.setattr(tiles, "linear_tile", lambda *_: tile)
     x, matrix, bias, table = noise(301, 200), noise(200, 168, scale=0.1), noise(168), noise(7, 168)
-    layer, places = p.constants.layer(lambda _: (matrix, bias)), np.arange(301) * 3 % 7
+    layer, indices = p.constants.layer(lambda _: (matrix, bias)), np.arange(301) * 3 % 7
     y, sent = x @ matrix + bias, p.send(x)
     check(p.linear(sent, layer), y)
     check(p.linear(sent, layer, Activation.RELU), y.clip(0))
     added = p.linear(sent, layer, Activation.GELU, add=p.send(table))
     check(added, gelu(y + table[np.arange(301) % 7]))
-    turned = p.linear(sent, layer, turn=p.send(table[:, :56]), places=p.send(places, np.int32))
-    check(turned, (y.view(complex) * np.tile(table[places, :56], 3).view(complex)).view(float))
+    turned = p.linear(sent, layer, rotary=p.send(table[:, :56]), indices=p.send(indices, np.int32))
+    check(turned, (y.view(complex) * np.tile(table[indices, :56], 3).view(complex)).view(float))
     stack, biases = noise(5, 40, 32, scale=0.2), noise(5, 32)
     grouped = np.einsum("rgk,gkn->rgn", x.reshape(301, 5, 40), stack) + biases
     check(p.linear(sent, p.constants.layer(lambda _: (stack, biases))), grouped.reshape(301, -1))

@@ -8,7 +8,7 @@ import pytest
 
 from maskscope.interop.system.errors import InputError
 from maskscope.models.onnx.choices import Choices
-from maskscope.models.onnx.description import Description, Plan, survey
+from maskscope.models.onnx.description import Description, Plan, infer_outputs
 from maskscope.models.onnx.header import Header, Tensor
 from maskscope.models.onnx.output_values import colour_bars
 from maskscope.models.onnx.spec import OnnxSpec
@@ -37,7 +37,9 @@ def describe(inputs, answers, **said):
     answers = answers if isinstance(answers, dict) else {"y": answers}
     planned = plan(inputs, dict.fromkeys(answers), **said)
     arrays = {n: noise(a, -9, 9) if isinstance(a, tuple) else a for n, a in answers.items()}
-    return Description.of(planned, survey(planned, lambda names, _: [arrays[n] for n in names])[0])
+    return Description.of(
+        planned, infer_outputs(planned, lambda names, _: [arrays[n] for n in names])[0]
+    )
 
 
 def noise(shape, low, high, dtype=np.float32):
@@ -267,7 +269,7 @@ def test_an_auxiliary_head_is_no_detector_and_the_user_has_the_last_word():
 
 def test_a_range_holds_for_the_kind_that_it_was_given_with():
     request = OnnxSpec(Path("m.onnx"), Choices(kind="scalar", range=(0, 9)), Choices(kind="mask"))
-    assert replace(plan(PICTURE), request=request).recipe.choices.range is None
+    assert replace(plan(PICTURE), request=request).merged.choices.range is None
 
 
 def test_a_mean_in_other_units_than_the_pixels_is_a_doubt():

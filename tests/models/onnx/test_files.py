@@ -111,7 +111,7 @@ def test_every_choice_survives_saving(model):
 def test_saving_keeps_comments_and_a_named_labels_file(tmp_path, model, toml):
     (tmp_path / "names.txt").write_text("a\nb")
     toml.write_text('# from train.py\nlabels = "names.txt"\nbgr = false  # checked\n[set]\nz = 1\n')
-    changed = read_sidecar(model).under(Choices(bgr=True, scale=1))
+    changed = read_sidecar(model).overridden_by(Choices(bgr=True, scale=1))
     write_sidecar(model, changed)
     assert read_sidecar(model) == changed
     assert toml.read_text().startswith(

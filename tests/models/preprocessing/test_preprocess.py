@@ -8,8 +8,8 @@ from maskscope.interop.system.errors import InputError
 from maskscope.models.preprocessing.input_spec import Fit, InputSpec, Layout, Preprocessing, Resize
 from maskscope.models.preprocessing.preprocess import (
     DevicePreprocessor,
-    as_seen,
     fitted,
+    input_preview,
     preprocess,
 )
 from support.device import to_device, to_host
@@ -109,4 +109,4 @@ def test_the_kernels_agree_on_any_input_and_framing(stream, seed):
             preprocessor.run(to_device(stream, rgba), seen)
             tensor = to_host(stream, preprocessor.tensor)
             assert np.array_equal(tensor, preprocess(rgba, spec, how), equal_nan=True)
-            assert np.array_equal(to_host(stream, seen), as_seen(fitted(rgba, spec, how)))
+            assert np.array_equal(to_host(stream, seen), input_preview(fitted(rgba, spec, how)))

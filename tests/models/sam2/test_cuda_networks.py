@@ -16,7 +16,7 @@ from maskscope.models.backends.backend import Execution
 from maskscope.models.backends.cuda import CudaBackend
 from maskscope.models.nn.program import Program
 from maskscope.models.nn.workspace import DeviceWorkspace, HostWorkspace
-from maskscope.models.sam2.bank import Place, Recall
+from maskscope.models.sam2.bank import BankSlots, MemorySelection
 from maskscope.models.sam2.checkpoint import Checkpoint
 from maskscope.models.sam2.fused.network import FusedNetwork
 from maskscope.models.sam2.graphs.network import GraphNetwork
@@ -39,21 +39,21 @@ PROMPTS = [
 ]
 
 
-def left_behind(network, number, place):
+def left_behind(network, number, slots):
     if isinstance(network, GraphNetwork):
         names = "conditioned", "logits", "pointers", "memories"
         conditioned, logits, pointers, memories = map(network._arrays.get, names)
     else:
         count = network._side**2
         conditioned = network._conditioned[number * count :][:count]
-        logits = network._found.logits[number]
+        logits = network._decoded.logits[number]
         pointers, memories = network._slots.pointers, network._slots.memories
     return {
         "conditioned": conditioned,
         "logits": logits,
-        "verdict": network.verdicts[number],
-        "pointer": pointers[place.pointer],
-        "memory": memories[place.memory],
+        "stats": network.mask_stats[number],
+        "pointer": pointers[slots.pointer],
+        "memory": memories[slots.memory],
     }
 
 
@@ -62,24 +62,30 @@ def steps(network, read):
     found = {}
 
     def segment(what, turns):
-        for first in range(0, len(turns), network.most_at_once):
-            batch = turns[first : first + network.most_at_once]
+        for first in range(0, len(turns), network.max_batch):
+            batch = turns[first : first + network.max_batch]
             network.segment(batch)
             for n, turn in enumerate(batch):
-                for name, array in left_behind(network, n, turn.place).items():
+                for name, array in left_behind(network, n, turn.slots).items():
                     found[what, first + n, name] = read(array).astype(np.float64)
 
     network.encode(FIRST)
     for n, prompt in enumerate(PROMPTS):
-        segment(f"prompt {n}", [ObjectQuery(prompt, place=Place(n, n))])
-    kept = Mask.of(read(network.shown[0]), read(network.verdicts[0]), Origin(0, 0))
-    network.relearn(kept, Place(7, None))
+        segment(f"prompt {n}", [ObjectQuery(prompt, slots=BankSlots(n, n))])
+    kept = Mask.of(read(network.shown[0]), read(network.mask_stats[0]), Origin(0, 0))
+    network.encode_mask(kept, BankSlots(7, None))
     network.encode(LATER)
     correction = Prompt(LATER, (Point(100, 100, include=False),), is_correction=True)
     turns = [
-        ObjectQuery(None, Recall([(0, 0)], [], False), Place(10, 10)),
-        ObjectQuery(None, Recall([(1, 0), (1, 1)], [(1, 0.1), (1, 0.6)], False), Place(11, 11)),
-        ObjectQuery(correction, Recall([(3, 0), (7, 1), (0, 2)], [(3, 0.2)], False), Place(12, 12)),
+        ObjectQuery(None, MemorySelection([(0, 0)], [], False), BankSlots(10, 10)),
+        ObjectQuery(
+            None, MemorySelection([(1, 0), (1, 1)], [(1, 0.1), (1, 0.6)], False), BankSlots(11, 11)
+        ),
+        ObjectQuery(
+            correction,
+            MemorySelection([(3, 0), (7, 1), (0, 2)], [(3, 0.2)], False),
+            BankSlots(12, 12),
+        ),
     ]
     segment("tracking", turns)
     return found
@@ -113,7 +119,7 @@ def test_cuda_agrees_with_the_cpu(stream, tiny, monkeypatch, kind, size, as_turi
         if step[-1] == "conditioned" and kind is FusedNetwork:
             ours = ours - weights["prompt_encoder.no_mask_embed.weight"]
         # A logit of sight may lie near 0, but its error goes with its usual size.
-        scale = max(np.linalg.norm(expected), USUAL_SIGHT if step[-1] == "verdict" else 0)
+        scale = max(np.linalg.norm(expected), USUAL_SIGHT if step[-1] == "stats" else 0)
         errors[step] = np.linalg.norm(ours - expected) / scale
     assert not {step: error for step, error in errors.items() if not error < tolerance}
 

@@ -65,7 +65,7 @@ def test_the_image_encoder(name, size):
     model = sam2_reference.load(folder, size)
     finest, fine, features = model.get_image_features(image(size)).fpn_hidden_states
     assert_close(ours["features"], features)
-    assert_close(ours["unaided"], features + model.no_memory_embedding)
+    assert_close(ours["no_memory"], features + model.no_memory_embedding)
     assert_close(ours["fine"], fine.reshape(side, 2, side, 2, -1).permute(0, 2, 1, 3, 4))
     grouped = finest.reshape(side, 2, 2, side, 2, 2, -1).permute(0, 3, 1, 4, 2, 5, 6)
     assert_close(ours["finest"], grouped)
@@ -98,7 +98,7 @@ def test_the_prompt_encoder_and_mask_decoder(tiny, reference, stage, encoded, pr
     )
     given = as_prompt(PROMPTS[prompt])
     ours = stage["decoder"](
-        conditioned=encoded["unaided"],
+        conditioned=encoded["no_memory"],
         fine=encoded["fine"],
         finest=encoded["finest"],
         prompt=PromptEncoder(Checkpoint(tiny), SIZE).tokens(given),
@@ -106,24 +106,24 @@ def test_the_prompt_encoder_and_mask_decoder(tiny, reference, stage, encoded, pr
     )
     assert_close(ours["logits"], theirs.pred_masks)
     assert_close(ours["pointer"], theirs.object_pointer)
-    assert_close(ours["verdict"][:2], [theirs.object_score_logits.max(), theirs.iou_scores.max()])
+    assert_close(ours["stats"][:2], [theirs.object_score_logits.max(), theirs.iou_scores.max()])
     near = ours["logits"] > -3
     assert np.array_equal(ours["shown"][near], ours["logits"][near].astype(np.float16))
     assert (ours["shown"][~near] <= -3).all()
 
 
-@pytest.mark.parametrize(("firm", "sight"), [(0, 5), (1, 5), (0, -5)])
-def test_the_memory_encoder(reference, stage, encoded, firm, sight):
+@pytest.mark.parametrize(("binarise", "sight"), [(0, 5), (1, 5), (0, -5)])
+def test_the_memory_encoder(reference, stage, encoded, binarise, sight):
     logits = np.random.default_rng(0).normal(0, 4, (SIZE // 4,) * 2).astype(np.float32)
     ours = stage["memory"](
         features=encoded["features"],
         logits=logits,
-        verdict=np.float32([sight, 0, 0]),
-        firm=np.float32([firm]),
+        stats=np.float32([sight, 0, 0]),
+        binarise=np.float32([binarise]),
     )
     large = torch.nn.functional.interpolate(torch.tensor(logits)[None, None], SIZE, mode="bilinear")
     # The model itself goes on to round this to bfloat16.
-    mask = (large > 0).float() if firm else large.sigmoid()
+    mask = (large > 0).float() if binarise else large.sigmoid()
     theirs, _ = reference.memory_encoder(planes(encoded["features"]), mask * 20 - 10)
     occlusion = reference.occlusion_spatial_embedding_parameter * (sight < 0)
     assert_close(ours["memory"], theirs[0].flatten(1).T + occlusion)

@@ -14,10 +14,10 @@ def scene_of(*keys, anchor=0, edits=None):
     )
 
 
-def square(side, sight=8.0, iou=0.9, origin=Origin(0, 1)):  # noqa: B008
+def square(side, object_score=8.0, iou=0.9, origin=Origin(0, 1)):  # noqa: B008
     logits = np.full((64, 64), -16, np.float16)
     logits[10 : 10 + side, 10 : 10 + side] = 5
-    return Mask.of(logits, np.float32([sight, iou, 1]), origin)
+    return Mask.of(logits, np.float32([object_score, iou, 1]), origin)
 
 
 def test_the_history_stays_within_its_bound_by_forgetting_the_oldest():
@@ -55,10 +55,10 @@ def test_a_frame_is_tracked_once_every_object_is_and_doubtful_once_any_is():
         (square(20), square(22), False),
         (square(20), None, False),
         (square(20, iou=0.4), square(20), True),
-        (square(20, sight=0.5), square(20), True),
+        (square(20, object_score=0.5), square(20), True),
         (square(10), square(20), True),
-        (square(0, sight=-5), square(20), True),
-        (square(0, sight=-5, iou=0), square(0), False),
+        (square(0, object_score=-5), square(20), True),
+        (square(0, object_score=-5, iou=0), square(0), False),
         (square(3), square(1), False),
     ],
 )

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from maskscope.models.backends.host import HostBackend
 
-COMPARE = "`maskscope compare` looks for the node at fault"
+COMPARE_HINT = "`maskscope compare` looks for the node at fault"
 
 
 @dataclass(frozen=True)
-class TrialAnswer:
+class TrialResult:
     key: str  # covers model, pattern and output, so a new driver's output is checked again
-    judge: Callable[[HostBackend], list[str]]  # runs the CPU and returns any warnings
+    check_on_cpu: Callable[[HostBackend], list[str]]  # runs the CPU and returns any warnings
     warnings: tuple[str, ...] = ()  # found without running the CPU

@@ -9,7 +9,7 @@ from fractions import Fraction
 import av
 from av.container import InputContainer
 
-from maskscope.app.media.cameras.modes import Camera, CameraProblem, Mode, in_order
+from maskscope.app.media.cameras.modes import Camera, CameraProblem, Mode, sorted_modes
 from maskscope.app.media.container import open_container
 from maskscope.interop.system.errors import InputError
 
@@ -70,9 +70,9 @@ class _LogParsingDriver(ABC):
         opened, log = _open_with_log(self.driver, camera.device, self.options(mode))
         if isinstance(opened, InputContainer):
             return opened
-        raise InputError(self.refusal_in(camera, log)) from opened
+        raise InputError(self.error_from_log(camera, log)) from opened
 
-    def refusal_in(self, camera: Camera, log: str) -> str:
+    def error_from_log(self, camera: Camera, log: str) -> str:
         for pattern, problem in self.error_patterns.items():
             if pattern.lower() in log.lower():
                 return problem.of(camera, self.remedy)
@@ -99,7 +99,7 @@ class DirectShow(_LogParsingDriver):
 
     def modes_in(self, log: str) -> tuple[Mode, ...]:
         line = r"(?:vcodec|pixel_format)=(\w+)\s+min s=\S+ fps=\S+ max s=(\d+)x(\d+) fps=([\d.]+)"
-        return in_order(
+        return sorted_modes(
             Mode((int(width), int(height)), _rate(rate), name)
             for name, width, height, rate in re.findall(line, log)
         )
@@ -132,7 +132,7 @@ class AvFoundation(_LogParsingDriver):
         return [c for c in super().cameras() if not c.name.startswith("Capture screen")]
 
     def modes_in(self, log: str) -> tuple[Mode, ...]:
-        return in_order(
+        return sorted_modes(
             Mode((int(width), int(height)), _rate(rate))
             for width, height, rate in re.findall(r"(\d+)x(\d+)@\[[\d.]+ ([\d.]+)\]fps", log)
         )
