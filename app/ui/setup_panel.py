@@ -9,9 +9,9 @@ from maskscope.app.ui.cropping import Cropping
 from maskscope.app.ui.file_dialog import FileDialog
 from maskscope.interop.frames.result import MODEL_INPUT
 from maskscope.models.onnx import report
-from maskscope.models.onnx.choices import Kind, ScoreKind
+from maskscope.models.onnx.choices import ScoreKind
 from maskscope.models.onnx.description import Description
-from maskscope.models.onnx.outputs import kinds_for
+from maskscope.models.onnx.heads.table import kinds_for
 from maskscope.models.onnx.sidecar import sidecar_of
 from maskscope.models.preprocessing.input_spec import (
     IMAGENET,
@@ -149,13 +149,13 @@ def _output(tuner: OnnxTuner, model: Description, dialog: FileDialog) -> None:
     output, channels = model.output, model.output.shape_chw[0]
     kinds = kinds_for(channels)
     if kind := widgets.combo("Kind", kinds, str(output.kind), f"{output.why.capitalize()}."):
-        tuner.change(kind=Kind(kind))
-    if output.kind in (Kind.SCORES, Kind.MASK):
+        tuner.change(kind=kind)
+    if model.head.takes_scores:
         current = ScoreKind.PROBABILITIES if model.probabilities else ScoreKind.LOGITS
         hint = "One channel splits at 0 for logits, and at 0.5 for probabilities"
         if scores := widgets.combo("Holds", list(ScoreKind), current, hint):
             tuner.change(scores=ScoreKind(scores))
-    if output.kind in (Kind.MASK, Kind.MATTE, Kind.SCALAR, Kind.PICTURE):
+    if model.head.takes_range:
         text = report.format_numbers(model.limits) if model.limits else "auto"
         _typed(tuner, model, "range", text, "LOW,HIGH, or auto")
     if model.has_classes:

@@ -7,9 +7,10 @@ from dataclasses import dataclass, fields, replace
 from enum import StrEnum
 from fractions import Fraction
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from maskscope.interop.system.errors import InputError
+from maskscope.models.onnx.heads.table import HEADS
 from maskscope.models.preprocessing.input_spec import Crop, Fit, Layout, Resize
 
 NO_PICTURE = "none"
@@ -20,17 +21,6 @@ LIVE_KEYS = frozenset(
 )
 KIND_KEYS = "scores", "range"
 OUTPUT_KEYS = "kind", "output_layout", "labels", *KIND_KEYS
-_Word = TypeVar("_Word", bound=StrEnum)
-
-
-class Kind(StrEnum):
-    SCORES = "scores"
-    MASK = "mask"
-    MATTE = "matte"
-    LABELS = "labels"
-    SCALAR = "scalar"
-    PICTURE = "picture"
-    FEATURES = "features"  # runs, and shows nothing
 
 
 class ScoreKind(StrEnum):
@@ -54,7 +44,7 @@ class Choices:
     input: str | None = None
     layout: Layout | None = None
     tensor: str | None = None
-    kind: Kind | None = None
+    kind: str | None = None  # a key of `HEADS`
     scores: ScoreKind | None = None
     output_layout: Layout | None = None
     range: tuple[float, float] | tuple[()] | None = None
@@ -182,7 +172,7 @@ def _range(text: str) -> Any:
     return _such_that((low, high), -1e30 < low < high - 1e-30 < 1e30)
 
 
-def _word(words: type[_Word]) -> tuple[Callable[[str], _Word], str]:
+def _word(words: Iterable[str]) -> tuple[Callable[[str], str], str]:
     *most, last = known = {word.lower(): word for word in words}
     return lambda text: known[text.lower()], f"{', '.join(known[w] for w in most)} or {known[last]}"
 
@@ -201,7 +191,7 @@ _GRAMMAR: dict[str, tuple[Callable[[str], Any], str]] = {
     "input": (str, "a name"),
     "layout": _word(Layout),
     "tensor": (str, "a name"),
-    "kind": _word(Kind),
+    "kind": _word(HEADS),
     "scores": _word(ScoreKind),
     "output_layout": _word(Layout),
     "range": (_range, "LOW,HIGH such as 0,255, or auto"),

@@ -10,7 +10,6 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from maskscope.interop.cuda.arrays import HostArray
-from maskscope.interop.frames.result import MAX_CLASSES
 from maskscope.interop.system.errors import InputError, MaskscopeError
 from maskscope.interop.system.files import stamp_of
 from maskscope.models.backends.agreement import COARSE_TOLERANCE, TOLERANCE
@@ -20,21 +19,22 @@ from maskscope.models.model import Traits
 from maskscope.models.onnx import hints
 from maskscope.models.onnx.choices import (
     Choices,
-    Kind,
     Layer,
     MergedChoices,
     OnnxRequest,
 )
 from maskscope.models.onnx.header import Header, format_shape, read_header
+from maskscope.models.onnx.heads.base import Head, Reading
+from maskscope.models.onnx.heads.table import HEADS
 from maskscope.models.onnx.inputs import Inputs, fill_free_axes, infer_inputs
+from maskscope.models.onnx.output_spec import OutputSpec
 from maskscope.models.onnx.output_values import colour_bars
-from maskscope.models.onnx.outputs import OutputSpec, classify_outputs, first_to_show
+from maskscope.models.onnx.outputs import classify_outputs, first_to_show
 from maskscope.models.onnx.sidecar import read_sidecar, referenced_files, sidecar_of
 from maskscope.models.preprocessing.input_spec import InputSpec, Preprocessing
 from maskscope.models.preprocessing.preprocess import preprocess
 
 NORMALISATION = "scale", "mean", "std"
-_BYTE_IDS = 256
 _STRIDES = 32, 16, 8, 4, 2, 1
 
 
@@ -260,13 +260,8 @@ def _choose(plan: Plan, outputs: Sequence[OutputSpec]) -> OutputSpec:
 
 def _names(plan: Plan, output: OutputSpec) -> tuple[tuple[str, ...], str | None]:
     """With the doubt, if names that came with the model do not fit."""
-    names, classes = plan.merged.choices.labels or (), output.shape_chw[0]
-    if output.kind in (Kind.MASK, Kind.MATTE):
-        classes, names = 2, ("background", *names) if len(names) == 1 else names
-    elif output.kind == Kind.LABELS:
-        classes = output.id_limit or min(len(names), MAX_CLASSES)
-    elif output.kind != Kind.SCORES:
-        return (), None
+    given = plan.merged.choices.labels or ()
+    names, classes = HEADS[str(output.kind)].class_names(output, given)
     if len(names) in (0, classes):
         return names, None
     trouble = f"has {classes} classes but {plan.merged.setting_name('labels')} names {len(names)}"
@@ -336,24 +331,24 @@ class Description:
         return width, height
 
     @property
+    def head(self) -> Head:
+        return HEADS[str(self.output.kind)]
+
+    @property
     def has_classes(self) -> bool:
-        return self.output.kind not in (Kind.SCALAR, Kind.PICTURE, Kind.FEATURES)
+        return self.head.has_classes
 
     @property
     def limits(self) -> tuple[float, float] | None:
         return self.plan.merged.choices.range or self.output.limits
 
-    @property
-    def probabilities(self) -> bool:
-        """A mask with a range is split in its middle."""
-        return self.output.probabilities or (self.output.kind == Kind.MASK and bool(self.limits))
+    @cached_property
+    def reading(self) -> Reading:
+        return Reading(self.output, self.names, self.limits, self.plan.how.bgr)
 
     @property
-    def id_limit(self) -> int:
-        """Of a label map; else 0."""
-        if self.output.kind != Kind.LABELS:
-            return 0
-        return min(self.output.id_limit or max(_BYTE_IDS, len(self.names)), MAX_CLASSES)
+    def probabilities(self) -> bool:
+        return self.head.holds_probabilities(self.reading)
 
     @cached_property
     def doubts(self) -> tuple[str, ...]:

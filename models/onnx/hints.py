@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from maskscope.interop.system.errors import InputError
 from maskscope.interop.system.files import read_text
-from maskscope.models.onnx.choices import Choices, Kind, Layer, parse
+from maskscope.models.onnx.choices import Choices, Layer, parse
 from maskscope.models.onnx.labels import names_in
 from maskscope.models.preprocessing.input_spec import Resize
 
@@ -95,7 +95,7 @@ def _from_preprocessor(config: Mapping[str, Any], doubts: list[str]) -> Choices:
 def _from_config(config: Mapping[str, Any], _: list[str]) -> Choices:
     is_depth = "DepthEstimation" in str(config.get("architectures"))
     names = _real_names(config.get("id2label"))
-    return Choices(kind=Kind.SCALAR if is_depth else None, labels=names)
+    return Choices(kind="scalar" if is_depth else None, labels=names)
 
 
 def _literal(text: str) -> object:

@@ -6,14 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from maskscope.interop.cuda.arrays import HostArray
-from maskscope.models.onnx.choices import Kind
 
 _MAX_IDS = 64  # bytes with more levels than this in one picture are no class ids
 _NAMES = {
-    Kind.MATTE: re.compile(r"alpha|matte|(?<![a-z])pha(?![a-z])"),
-    Kind.SCALAR: re.compile(r"depth|dispar|heat|density|distance|anomaly_map"),
-    Kind.SCORES: re.compile(r"logit|score|seg|mask|class|prob"),
-    Kind.PICTURE: re.compile(r"image|img|picture|rgb|fgr"),
+    "matte": re.compile(r"alpha|matte|(?<![a-z])pha(?![a-z])"),
+    "scalar": re.compile(r"depth|dispar|heat|density|distance|anomaly_map"),
+    "scores": re.compile(r"logit|score|seg|mask|class|prob"),
+    "picture": re.compile(r"image|img|picture|rgb|fgr"),
 }
 
 
@@ -50,6 +49,7 @@ class ValueStats:
         some = self.cells if self.cells.size else np.array(np.nan)
         self.low, self.high = float(some.min()), float(some.max())
         self.in_unit_range = self.low >= -1e-3 and self.high <= 1 + 1e-3
+        self.are_bytes = self.is_integer or 0 <= self.low < 16 < self.high <= 255.5
         self.span = f"{self.low:.3g} to {self.high:.3g}"
 
     @property
@@ -68,7 +68,7 @@ class ValueStats:
 
 
 class KindGuess(NamedTuple):
-    kind: Kind
+    kind: str
     why: str
     others: str = ""  # what else it might be
 
@@ -76,32 +76,32 @@ class KindGuess(NamedTuple):
 def _guess_for_integers(v: ValueStats, has_picture: bool) -> KindGuess:
     levels = np.unique(v.cells).tolist()
     if v.is_byte and levels in ([255], [0, 255]):
-        return KindGuess(Kind.MASK, "it holds only 0 and 255", "labels")
+        return KindGuess("mask", "it holds only 0 and 255", "labels")
     if len(levels) > _MAX_IDS and 200 < v.high <= 255:
-        kind = Kind.MATTE if has_picture else Kind.PICTURE
+        kind = "matte" if has_picture else "picture"
         return KindGuess(kind, "it holds bytes of many levels", "labels or scalar")
-    return KindGuess(Kind.LABELS, "it holds whole numbers", "mask or matte" * v.is_byte)
+    return KindGuess("labels", "it holds whole numbers", "mask or matte" * v.is_byte)
 
 
 def _guess_for_one_channel(name: str, v: ValueStats, has_picture: bool) -> KindGuess:
-    for kind in (Kind.MATTE, Kind.SCALAR):
+    for kind in ("matte", "scalar"):
         is_in_range = v.are_probabilities or 0 <= v.low <= v.high <= 255
-        if _NAMES[kind].search(name) and (kind != Kind.MATTE or is_in_range):
+        if _NAMES[kind].search(name) and (kind != "matte" or is_in_range):
             return KindGuess(kind, "its name says so")
     if v.is_integer:
         return _guess_for_integers(v, has_picture)
-    is_named = bool(_NAMES[Kind.SCORES].search(name))
+    is_named = bool(_NAMES["scores"].search(name))
     if not (has_picture or is_named):
         why = "it has one channel and the model takes no picture"
-        return KindGuess(Kind.PICTURE, why, "scalar or mask")
+        return KindGuess("picture", why, "scalar or mask")
     if 1 < v.high != 255 and v.low >= 0 and np.array_equal(v.cells, np.rint(v.cells)):
-        return KindGuess(Kind.LABELS, "its floats are all whole numbers", "scalar")
+        return KindGuess("labels", "its floats are all whole numbers", "scalar")
     why = f"it has one channel from {v.span}"
     if v.are_probabilities:
-        return KindGuess(Kind.MASK, why, "matte or scalar" * (not is_named))
+        return KindGuess("mask", why, "matte or scalar" * (not is_named))
     if v.low >= 0 and not is_named:
-        return KindGuess(Kind.SCALAR, f"{why}, with nothing below 0", "mask")
-    return KindGuess(Kind.MASK, why, "scalar" * (not is_named))
+        return KindGuess("scalar", f"{why}, with nothing below 0", "mask")
+    return KindGuess("mask", why, "scalar" * (not is_named))
 
 
 def guess_kind(name: str, v: ValueStats, has_picture: bool) -> KindGuess:
@@ -109,16 +109,16 @@ def guess_kind(name: str, v: ValueStats, has_picture: bool) -> KindGuess:
     if v.channels == 1:
         return _guess_for_one_channel(name, v, has_picture)
     if v.are_probabilities:
-        return KindGuess(Kind.SCORES, f"its {v.channels} channels add up to 1")
+        return KindGuess("scores", f"its {v.channels} channels add up to 1")
     why = f"it has {v.channels} channels from {v.span}"
-    if v.channels not in (3, 4) or _NAMES[Kind.SCORES].search(name):
-        return KindGuess(Kind.SCORES, why)
-    if _NAMES[Kind.PICTURE].search(name):
-        return KindGuess(Kind.PICTURE, "its name says so")
+    if v.channels not in (3, 4) or _NAMES["scores"].search(name):
+        return KindGuess("scores", why)
+    if _NAMES["picture"].search(name):
+        return KindGuess("picture", "its name says so")
     black, white = v.picture_limits
     fits = v.low > black - (white - black) / 2 and white / 4 < v.high < white * 1.5
     if not has_picture or v.is_integer:
-        return KindGuess(Kind.PICTURE, why, "scores")
+        return KindGuess("picture", why, "scores")
     if fits and (_resembles_pattern(v.chw) or v.high > 100):
-        return KindGuess(Kind.PICTURE, f"{why} that look like the input", "scores")
-    return KindGuess(Kind.SCORES, why, "picture" * (v.channels == 3))
+        return KindGuess("picture", f"{why} that look like the input", "scores")
+    return KindGuess("scores", why, "picture" * (v.channels == 3))

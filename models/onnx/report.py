@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from maskscope.models.onnx.choices import Kind
 from maskscope.models.onnx.description import Plan
 from maskscope.models.onnx.header import format_shape
-from maskscope.models.onnx.outputs import OutputSpec
+from maskscope.models.onnx.heads.table import HEADS
+from maskscope.models.onnx.output_spec import OutputSpec
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ def output_rows(plan: Plan, outputs: Sequence[OutputSpec]) -> list[Row]:
     fed_back, rows = {state.output for state in plan.inputs.states}, []
     for o in outputs:
         kind, why = str(o.kind or ("state" if o.name in fed_back else "other")), o.why
-        if o.kind in (Kind.SCORES, Kind.MASK):
+        if o.kind and HEADS[o.kind].takes_scores:
             why += f"; read as {'probabilities' if o.probabilities else 'logits'}"
         dtype = None if o.dtype is None else str(o.dtype)
         rows.append(Row(o.name, o.shape, dtype, o.layout and str(o.layout), kind, why))

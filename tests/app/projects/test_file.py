@@ -16,7 +16,7 @@ from maskscope.app.projects.records import Setup
 from maskscope.app.projects.store import journal_of, require_replaceable
 from maskscope.app.projects.stored_models import StoredOnnx, StoredSam
 from maskscope.interop.system.errors import InputError
-from maskscope.models.onnx.choices import Choices, Kind
+from maskscope.models.onnx.choices import Choices
 from maskscope.models.onnx.description import Plan
 from maskscope.models.preprocessing.input_spec import Fit
 from maskscope.models.tracking.history import History, Mark, Origin
@@ -217,7 +217,7 @@ def test_flags_win_over_a_project_and_that_over_the_models_file(tmp_path):
         bgr=True,
         crop=(),
         fit=Fit.LETTERBOX,
-        kind=Kind.SCORES,
+        kind="scores",
         labels=("a", "b", "c"),
     )
     with closing(Document("demo")) as document:
