@@ -72,7 +72,9 @@ def _view(
     pace: Annotated[
         Pace | None,
         typer.Option(
-            help="realtime drops frames to keep time: the default, unless objects are tracked."
+            help="realtime drops frames to keep time: the default, unless objects are tracked. "
+            "every-frame slows down instead. max runs every frame as fast as it goes, and shows "
+            "the newest."
         ),
     ] = None,
     trace: _Trace = None,

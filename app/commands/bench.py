@@ -8,6 +8,7 @@ from typing import Any
 
 from maskscope.app.commands.headless import HeadlessRun, open_headless
 from maskscope.app.options.settings import Settings
+from maskscope.app.playback.pacing import Pace
 from maskscope.interop.profiling.meter import FrameRecord, Traffic
 from maskscope.render.gl_objects import Fence
 
@@ -50,7 +51,7 @@ def _measure(headless: HeadlessRun, settings: Settings) -> dict[str, Any]:
     play(headless, frames=1)  # allocates, and compiles the shaders
     headless.meter.reset()
     headless.meter.traced.clear()
-    headless.pipeline.set_pace(settings.pace)
+    headless.pipeline.set_pace(None if settings.pace == Pace.MAX else settings.pace)
     start = headless.meter.now()
     play(headless, settings.frames or (_LIVE_FRAMES if headless.source.live else None))
     seconds = headless.meter.now() - start

@@ -18,7 +18,6 @@ from maskscope.app.commands.stop_signals import StopSignals
 from maskscope.app.exports import output_checks
 from maskscope.app.exports.coco import Coco
 from maskscope.app.exports.outputs import Outputs
-from maskscope.app.exports.progress import summary_of
 from maskscope.app.exports.writer import ClipWriter
 from maskscope.app.media.live import LiveSource
 from maskscope.app.media.opening import names_no_file, open_source
@@ -59,7 +58,7 @@ def run(clips: list[Settings], outputs: Outputs, is_watched: bool) -> None:
             kind = InputError if isinstance(error, InputError) else MaskscopeError
             cause = "The export was stopped." if is_stop else explain(error)
             raise kind(f"{cause} {export.how_far()}") from error
-    summary = summary_of(outputs, export.written)
+    summary = outputs.summary(export.written)
     print(json.dumps({"summary": summary}) if is_watched else summary)
     if export.flaw:
         raise export.flaw

@@ -20,12 +20,11 @@ from maskscope.app.options.settings import Settings
 from maskscope.app.playback.pipeline import Pipeline
 from maskscope.app.projects.document import Document
 from maskscope.app.projects.editor import GivenPrompt
-from maskscope.app.runtime.console import Bar, Counting, ProgressLine, progress_bar, tell
+from maskscope.app.runtime.console import Bar, ProgressLine, progress_bar, tell
 from maskscope.app.runtime.engine import Engine
 from maskscope.app.runtime.loading import load_model
 from maskscope.app.runtime.machine import Machine
 from maskscope.app.scoring.truth import Truth
-from maskscope.app.session.tracking import backward_passes
 from maskscope.interop.frames.picture import Picture
 from maskscope.interop.frames.result import Result
 from maskscope.interop.gl import prime
@@ -38,6 +37,7 @@ from maskscope.models.model import traits_of
 from maskscope.models.nn.workspace import HostWorkspace
 from maskscope.models.tracking.annotations import Annotations
 from maskscope.models.tracking.history import PASSING_BYTES, History
+from maskscope.models.tracking.passes import NO_END, Pass, backward_passes
 from maskscope.models.tracking.prompts import TrackedObject
 from maskscope.render.display import Display
 from maskscope.render.style import Style
@@ -176,33 +176,27 @@ class HeadlessRun:
         annotations = replace(self.document.editor.annotations, keeps_masks=not renews)
         if not (archives := archives or self.settings.project is not None):
             annotations.history = History(PASSING_BYTES * len(self.objects))
-        for anchor, part in backward_passes(annotations, self.objects, self.first.index):
-            count = anchor.index - self.first.index + 1
-            with closing(self._play(anchor, count, part, -1, True)) as results:
-                for _ in self._counted(results, bar("Tracking backwards"), anchor.index, count):
-                    pass
-        with closing(self._play(self.first, frames, annotations, step, archives)) as results:
-            yield from self._counted(results, bar(doing), self.first.index, frames)
-
-    def _counted(
-        self, results: Iterator[Result], bar: Counting, start: int, frames: int | None
-    ) -> Iterator[Result]:
-        with bar as advance:
+        if passes := backward_passes(annotations, self.first.index) if self.objects else []:
+            total = sum(len(each.frames) for each in passes)
+            results = self._run(passes, annotations, True)
+            with closing(results), bar("Tracking backwards") as advance:
+                for done, _ in enumerate(results, 1):
+                    advance(done, total)
+        start = self.first.index
+        forward = Pass(range(start, start + frames if frames else NO_END, step), renews)
+        with closing(self._run([forward], annotations, archives)) as results, bar(doing) as advance:
             for result in results:
                 yield result
-                left = self.source.length and self.source.length - self.first.index
-                total = min(filter(None, (left, frames)), default=None)
-                advance(abs(result.picture.index - start) + 1, total)
+                left = self.source.length and self.source.length - start
+                advance(
+                    result.picture.index - start + 1,
+                    min(filter(None, (left, frames)), default=None),
+                )
 
-    def _play(
-        self,
-        first: Picture,
-        frames: int | None,
-        annotations: Annotations,
-        step: int,
-        archives: bool,
+    def _run(
+        self, passes: list[Pass], annotations: Annotations, archives: bool
     ) -> Generator[Result, None, None]:
-        self.pipeline.set_source(self.source, first, frames, annotations=annotations, step=step)
+        self.pipeline.set_source(self.source, self.first, annotations=annotations, passes=passes)
         with closing(self.pipeline.results()) as results:
             for count, result in enumerate(results, 1):
                 if self.stopped.is_set():

@@ -20,6 +20,7 @@ from maskscope.app.options.settings import Settings
 from maskscope.app.runtime.console import ProgressLine, tell
 from maskscope.app.runtime.machine import Machine
 from maskscope.app.session.session import Session
+from maskscope.app.ui.redraw_timer import RedrawTimer
 from maskscope.app.ui.screen import SIZE, Screen
 from maskscope.app.ui.widgets import printable
 from maskscope.app.ui.window_geometry import WindowGeometry
@@ -29,6 +30,7 @@ from maskscope.interop.system.files import config_folder
 
 _REDRAWS_AFTER_INPUT = 3  # ImGui takes a few frames to settle its layout
 _LINGER_S = 1.0  # tooltips appear some time after the mouse stops
+_USUAL_RATE = 60  # a virtual display names none
 _ACTIVE_WAIT_S, _IDLE_WAIT_S = 0.05, 0.3
 
 
@@ -89,6 +91,8 @@ class _Loop:
         self._progress = ProgressLine()
         self._redraws = 0
         self._last_input = 0.0
+        rates = [context.glfw.get_video_mode(m).refresh_rate for m in context.glfw.get_monitors()]
+        self._timer = RedrawTimer(context.is_software, max([*rates, _USUAL_RATE]))
 
     def run(self) -> None:
         glfw, window, session = self._context.glfw, self._context.window, self._session
@@ -101,7 +105,9 @@ class _Loop:
         glfw.set_window_content_scale_callback(window, lambda *_: self._woken.set())
         glfw.show_window(window)
         while not glfw.window_should_close(window) and not self._frames_done():
+            self._yield_to_playback()
             is_due, was_at_rest = self._wait(), session.is_at_rest
+            began = drawn = session.meter.now()
             if is_woken := self._woken.is_set():
                 self._woken.clear()
             is_new = session.update() or is_woken
@@ -111,9 +117,10 @@ class _Loop:
             self._report()
             if is_due and self._is_visible():
                 was_at_rest = session.is_at_rest
-                self._redraw()
+                drawn = self._redraw()
                 self._redraws += session.is_at_rest and not was_at_rest  # a message has gone
             session.player.swapped()
+            self._timer.note_redraw(began, drawn - began)
         self._geometry.save()
 
     def _on_close(self, window: object) -> None:
@@ -128,8 +135,22 @@ class _Loop:
         is_minimised = glfw.get_window_attrib(window, glfw.ICONIFIED)
         return not is_minimised and min(glfw.get_framebuffer_size(window)) > 0
 
+    def _has_input(self) -> bool:
+        """Only a redraw empties the queue, so with nothing to draw on it does not count."""
+        return len(imgui.get_current_context().input_events_queue) > 0 and self._is_visible()
+
+    def _yield_to_playback(self) -> None:
+        """At full speed a new result is always there, so the loop keeps to a timer instead."""
+        glfw, session = self._context.glfw, self._session
+        while session.player.position.is_skipping:
+            has_input = self._redraws > 0 or self._has_input()
+            left = self._timer.next_due(has_input, self._is_visible()) - session.meter.now()
+            if left <= 0 or glfw.window_should_close(self._context.window):
+                return
+            glfw.wait_events_timeout(left)
+
     def _wait(self) -> bool:
-        """True if the screen may have to change, whatever the session does."""
+        """Sleeps until something happens. Returns whether a redraw is due in any case."""
         glfw, session, owed = self._context.glfw, self._session, self._redraws > 0
         active = (
             session.meter.now() - self._last_input < _LINGER_S or not session.player.display.settled
@@ -139,18 +160,20 @@ class _Loop:
             glfw.poll_events()
         else:
             glfw.wait_events_timeout(_ACTIVE_WAIT_S if active else _IDLE_WAIT_S)
-        # Only a redraw empties the queue, so with nothing to draw on we would never sleep.
-        if len(imgui.get_current_context().input_events_queue) and self._is_visible():
+        if self._has_input():
             self._redraws, self._last_input = _REDRAWS_AFTER_INPUT, session.meter.now()
         return bool(owed or active or self._redraws or imgui.get_io().want_text_input)
 
-    def _redraw(self) -> None:
+    def _redraw(self) -> float:
+        """Returns when its work ended. On a GPU the swap only waits for the monitor."""
         glfw, window = self._context.glfw, self._context.window
         imgui.backends.glfw_new_frame()
         # Where the framebuffer is denser than the window, that covers the monitor's scale already.
         density = imgui.get_io().display_framebuffer_scale.x or 1
         self._screen.draw(glfw.get_window_content_scale(window)[0] / density or 1)
+        drawn = self._session.meter.now()
         glfw.swap_buffers(window)
+        return self._session.meter.now() if self._context.is_software else drawn
 
     def _report(self) -> None:
         """The title and standard error repeat what runs where, and what went wrong."""
@@ -171,7 +194,8 @@ class _Loop:
 
     def _frames_done(self) -> bool:
         session, frames = self._session, self._settings.frames
-        if frames is None or session.busy or session.player.position.waiting:
+        position = session.player.position
+        if frames is None or session.busy or position.waiting or position.run:
             return False
         if session.player.error and session.player.position.finished:
             raise SystemExit(exit_code(session.player.error))

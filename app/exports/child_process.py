@@ -11,9 +11,9 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from maskscope.app.exports.progress import Progress
 from maskscope.app.projects.document import Document
 from maskscope.app.projects.records import SUFFIX, Setup
+from maskscope.app.runtime.progress import Progress
 from maskscope.interop.system.errors import explain
 
 _TIMEOUT_S = 20
@@ -29,6 +29,7 @@ class ChildExport:
         self._save_copy = partial(document.save_copy, setup=setup)
         self._arguments, self._wake = arguments, wake
         self._process: subprocess.Popen[str] | None = None
+        self._summary = ""
         self._lock = threading.Lock()
         self._thread = threading.Thread(target=self._run, name="export")
         self._thread.start()
@@ -66,7 +67,7 @@ class ChildExport:
                 elif line.startswith("{"):
                     self._hear(line)
         if process.returncode == 0:
-            self.progress.end(self.progress.summary)
+            self.progress.end(self._summary)
         elif process.returncode in (1, 2) and told:
             self.progress.end(told, has_failed=True)
         else:
@@ -85,7 +86,7 @@ class ChildExport:
                 case {"warning": warning}:
                     self.progress.warnings.append(warning)
                 case {"summary": summary}:
-                    self.progress.summary = summary
+                    self._summary = summary
         self._wake()
 
     def stop(self) -> None:

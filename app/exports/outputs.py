@@ -64,6 +64,10 @@ class Outputs:
     def needs_masks(self) -> bool:
         return bool(self.masks or self.coco or self.cutout)
 
+    def summary(self, frames: int) -> str:
+        paths = [*(path for path, _ in self.folders.values()), *self.files.values()]
+        return f"{frames} frame{'s' * (frames != 1)} in {', '.join(map(str, paths))}"
+
     def within(self, name: str) -> "Outputs":
         """For one clip of several."""
         masks, images, cutout = (f and f / name for f in (self.masks, self.images, self.cutout))

@@ -6,9 +6,9 @@ from contextlib import ExitStack, closing
 
 from maskscope.app.exports.coco import Coco
 from maskscope.app.exports.outputs import Outputs
-from maskscope.app.exports.progress import Progress, summary_of
 from maskscope.app.exports.writer import ClipWriter
 from maskscope.app.media.source import Source
+from maskscope.app.runtime.progress import Progress
 from maskscope.interop.cuda.gpu import Gpu
 from maskscope.interop.frames.result import Result
 from maskscope.interop.profiling.meter import Meter
@@ -74,7 +74,7 @@ class Recording:
                     f"{self._missed} frames were shown but not recorded, since writing fell behind."
                 )
             none = "No frame was shown, so nothing was recorded."
-            self.progress.end(summary_of(self._outputs, writer.written) if writer.written else none)
+            self.progress.end(self._outputs.summary(writer.written) if writer.written else none)
         self._wake()
 
     def close(self) -> None:

@@ -1,13 +1,11 @@
-"""The inference thread: from pictures to results, and from one engine to the next."""
+"""The inference thread: it runs each picture through the engine, and changes engines."""
 
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
 
-from maskscope.app.playback.state import State
+from maskscope.app.playback.state import Job, State
 from maskscope.app.runtime.engine import WAITING_RESULTS, Engine
-from maskscope.interop.frames.picture import Picture
-from maskscope.interop.profiling.meter import FrameRecord
 from maskscope.interop.system.errors import MaskscopeError, as_exception
 from maskscope.models.model import FrameContext
 
@@ -18,7 +16,7 @@ class Inference:
 
     def _has_picture(self) -> bool:
         state = self._state
-        room = state.dropping() or state.results.has_room
+        room = state.dropping() or state.skipping() or state.results.has_room
         return bool(state.engine and state.pictures and room and not state.handovers)
 
     def _has_work(self) -> bool:
@@ -28,7 +26,8 @@ class Inference:
 
     def run(self) -> None:
         state = self._state
-        last_epoch, last_source = -1, None
+        last_stretch: object = None  # of pictures that follow each other
+        last_source = None
         while True:
             with state.lock:
                 state.lock.wait_for(self._has_work)
@@ -37,16 +36,16 @@ class Inference:
                     return
                 job = state.pictures.popleft() if state.pictures and not handover else None
                 if handover:
-                    state.results.keep_back(None)
+                    state.results.hand_on()
                 state.busy_since, epoch = state.meter.now() if job else None, state.epoch
-                source = state.source
-                length = source.length if source else None
-                heading, is_outdated = (
-                    state.direction * state.playing,
-                    partial(state.is_past, epoch),
-                )
+                source, part_of = state.source, job.part_of if job else None
                 context = FrameContext(
-                    state.annotations, heading, epoch == last_epoch, length, is_outdated
+                    state.annotations,
+                    part_of.direction if part_of else state.direction * state.playing,
+                    follows=(epoch, part_of) == last_stretch,
+                    length=source.length if source else None,
+                    is_cancelled=partial(state.is_past, epoch),
+                    fills_gaps=part_of is not None and part_of.fills_gaps,
                 )
                 state.lock.notify_all()
             try:
@@ -55,11 +54,11 @@ class Inference:
                 elif job:
                     if last_source not in (None, source):  # only now are its last times all in
                         state.meter.reset()
-                    self._process(*job, context, epoch)
-                    last_epoch, last_source = epoch, source
+                    self._process(job, context, epoch)
+                    last_stretch, last_source = (epoch, part_of), source
                 else:
                     self._settle()
-                state.wake()
+                state.announce()
                 context.annotations.history.deflate()  # while the result is being drawn
             except BaseException as error:  # if this thread died, all would wait for it for ever
                 with state.lock:
@@ -72,11 +71,11 @@ class Inference:
             state.fail(error, epoch)
             if epoch == state.epoch:
                 state.pictures.clear()
-                state.results.keep_back(None)
+                state.results.hand_on()
                 state.epoch += 1
 
     def _settle(self) -> None:
-        """Playback stopped after the last picture was issued."""
+        """Waits for the last pictures, when playback stopped after they were issued."""
         state = self._state
         assert state.engine is not None
         with suppress(MaskscopeError):  # the next picture meets it again
@@ -97,6 +96,7 @@ class Inference:
                         state.engine.idle()
                 with state.lock:
                     retiring, state.engine = state.engine, engine
+                    state.results.clear()  # closing an engine waits for its results
                     state.refresh()
             finally:
                 if retiring:
@@ -107,17 +107,16 @@ class Inference:
             state.meter.switch()
             adopted.set_result(None)
 
-    def _process(
-        self, picture: Picture, record: FrameRecord, context: FrameContext, epoch: int
-    ) -> None:
+    def _process(self, job: Job, context: FrameContext, epoch: int) -> None:
         state = self._state
         assert state.engine is not None
-        state.meter.frame, result, overlaps = record, None, False
+        state.meter.frame, result, overlaps = job.record, None, False
         try:
-            result = state.engine.process(picture, context)
-            result.record = record
-            self._finish_the_one_before()
-            if examine := state.examine:
+            result = state.engine.process(job.picture, context)
+            result.record = job.record
+            # Where nobody waits to see each frame, the host may get further ahead of the GPU.
+            self._finish_earlier_results(keep=int(state.skipping()))
+            if (examine := state.examine) and not context.fills_gaps:  # or objects may be missing
                 examine(result, state.engine.model, context.annotations)
             with state.lock:
                 # When playback is behind, the GPU gets the next picture before this one is done.
@@ -130,20 +129,22 @@ class Inference:
         with state.lock:
             state.busy_since = None
             if result and epoch == state.epoch:
-                state.results.keep_back(result)
+                state.results.unfinished.append(result)
+                if state.run:
+                    state.run.frames_done += 1
             elif result:
                 result.release()
             if not (overlaps and self._has_picture()):
-                state.results.keep_back(None)
-            if state.dropping():
-                state.results.drop_all_but(WAITING_RESULTS)
+                state.results.hand_on()
+            state.discard_old_results(WAITING_RESULTS)
             state.lock.notify_all()
 
-    def _finish_the_one_before(self) -> None:
+    def _finish_earlier_results(self, keep: int) -> None:
+        """Waits until the GPU has finished all results but the newest `keep`, and hands them on."""
         state = self._state
-        if before := state.results.unfinished:
-            before.wait()
+        if len(earlier := state.results.unfinished.copy()) > keep:
+            earlier[-1 - keep].wait()
             with state.lock:
-                state.results.keep_back(None)
+                state.results.hand_on(keep)
                 state.lock.notify_all()
-            state.wake()
+            state.announce()

@@ -1,8 +1,8 @@
-"""Source → reader thread → inference thread → whoever takes the results. It knows no window."""
+"""Runs a source through an engine, on a reader and an inference thread. It knows no window."""
 
 import threading
-from collections import OrderedDict
-from collections.abc import Callable, Generator
+from collections import OrderedDict, deque
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 
@@ -10,16 +10,18 @@ from maskscope.app.media.source import Source
 from maskscope.app.playback.inference import Inference
 from maskscope.app.playback.pacing import Pace
 from maskscope.app.playback.reader import Reader
-from maskscope.app.playback.state import State
+from maskscope.app.playback.state import PassRun, State
 from maskscope.app.runtime.engine import Engine
 from maskscope.interop.frames.picture import Picture
 from maskscope.interop.frames.result import Result
 from maskscope.interop.profiling.meter import Meter
 from maskscope.interop.system.errors import OwnershipError
+from maskscope.models.model import ModelInfo
 from maskscope.models.tracking.annotations import Annotations
+from maskscope.models.tracking.passes import Pass
 
 _STALLED_SOURCE_S = 5
-_HEED_SIGNALS_S = 0.2  # on Windows, Ctrl-C does not end a wait
+_SIGNAL_POLL_S = 0.2  # on Windows, Ctrl-C does not end a wait
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,8 @@ class Position:
     busy_since: float | None  # when the model took up the picture that it is working on
     waiting: bool  # for the frame that a seek or a switch asked for
     finished: bool  # nothing more comes without a new command
+    run: PassRun | None
+    is_skipping: bool  # it plays at full speed, and only the newest result is kept
 
 
 class Pipeline:
@@ -48,7 +52,12 @@ class Pipeline:
         self._worker.start()
 
     def set_pace(self, pace: Pace | None) -> None:
-        self._state.pace = pace
+        state = self._state
+        if pace != state.chosen_pace:
+            with state.lock:
+                state.chosen_pace = pace
+                state.clock.restart()
+                state.lock.notify_all()
 
     @property
     def looping(self) -> bool:
@@ -58,8 +67,10 @@ class Pipeline:
     def looping(self, looping: bool) -> None:
         self._state.looping = looping
 
-    def examine_with(self, examine: Callable[[Result, object, Annotations], None] | None) -> None:
-        """On the inference thread it gets each result, with the model and the work behind it."""
+    def examine_with(
+        self, examine: Callable[[Result, ModelInfo | None, Annotations], None] | None
+    ) -> None:
+        """Has `examine` called on the inference thread for each result, shown or not."""
         self._state.examine = examine
 
     # Commands
@@ -71,29 +82,38 @@ class Pipeline:
         frames: int | None = None,
         playing: bool = True,
         annotations: Annotations | None = None,
-        step: int = 1,
+        passes: Sequence[Pass] = (),
     ) -> None:
-        """`frames` count from `first`, and include those that a `step` of more than 1 skips."""
+        """Shows `first`, and plays at most `frames` from there, or else runs the `passes`."""
         state = self._state
         with state.lock:
-            state.playing, state.direction, state.annotations = (
-                playing,
-                -1 if step < 0 else 1,
-                annotations or Annotations(),
-            )
-            state.stride = abs(step)
+            state.playing, state.direction, state.run = playing, 1, None
+            state.annotations = annotations or Annotations()
             if state.source and state.source is not source:
                 state.retired.append(state.source)
                 state.source.interrupt()
             source.set_meter(state.meter)
             state.source, state.shown, state.next_seek = source, None, None
             state.remembered = OrderedDict({first.index: first})
-            state.begin = max(first.index + 1 - frames, 0) if frames and step < 0 else 0
             state.end = None if frames is None else first.index + frames
             state.go_to(first.index)
+            if passes:
+                self.run_passes(passes)
+
+    def run_passes(self, passes: Sequence[Pass]) -> PassRun:
+        """Runs them one after the other at full speed, until a pause, a seek or a new source.
+
+        Once they are `finished`, seek to the frame that is to be shown.
+        """
+        state = self._state
+        with state.lock:
+            state.run, state.playing, state.next_seek = (run := PassRun(deque(passes))), True, None
+            state.flush(state.cursor, reading=False)
+            state.start_pass()
+        return run
 
     def set_engine(self, engine: Engine) -> "Future[None]":
-        """Done once the engine runs. If it fails to start, the one before it carries on."""
+        """Returns a future that is done once it runs. If it fails, the old engine carries on."""
         state = self._state
         adopted: Future[None] = Future()
         with state.lock:
@@ -113,6 +133,8 @@ class Pipeline:
         with state.lock:
             if state.source is None or (direction < 0 and state.source.live):
                 return
+            if state.run:
+                self.pause()
             if state.playing and direction == state.direction:
                 return
             turned = direction != state.direction
@@ -132,7 +154,7 @@ class Pipeline:
         """Stays on the frame that is shown, not on the one that the reader has reached."""
         state = self._state
         with state.lock:
-            state.playing, state.direction = False, 1
+            state.playing, state.direction, state.run = False, 1, None
             if state.waiting:
                 state.go_to(state.position)
             else:
@@ -143,6 +165,8 @@ class Pipeline:
         with state.lock:
             if state.source is None or state.source.live:
                 return
+            if state.run:
+                self.pause()
             index = max(0, min(index, (state.source.length or index + 1) - 1))
             if state.waiting:  # a drag would otherwise cancel each frame before it shows
                 state.next_seek = index
@@ -190,6 +214,8 @@ class Pipeline:
                 state.busy_since,
                 state.waiting,
                 finished,
+                state.run,
+                state.playing and state.skipping(),
             )
 
     @property
@@ -197,11 +223,10 @@ class Pipeline:
         return bool(self._state.results)
 
     def take(self) -> Result | None:
-        """The next result, if there is one. The caller releases it before taking another."""
+        """Returns the next result, if any. The caller releases it before taking another."""
         state = self._state
         with state.lock:
-            if state.dropping():
-                state.results.drop_all_but(1)
+            state.discard_old_results(1)
             if (result := state.results.take()) is None:
                 return None
             state.shown, state.position, state.waiting = result.picture, result.picture.index, False
@@ -217,12 +242,12 @@ class Pipeline:
             return state.errors.popleft() if state.errors else None
 
     def results(self) -> Generator[Result, None, None]:
-        """Each result up to the end, released in turn; then the error that ended them, if any."""
+        """Yields and releases each result, then raises the error that ended them, if any."""
         state = self._state
         while True:
             with state.lock:
                 while not (state.results or state.finished()):
-                    state.lock.wait(_HEED_SIGNALS_S)
+                    state.lock.wait(_SIGNAL_POLL_S)
                 result = self.take()
             if result is None:
                 break

@@ -1,10 +1,10 @@
-"""The reader thread: from the source to the pictures that wait for the model."""
+"""The reader thread, which reads pictures from the source and queues them for the model."""
 
 from collections.abc import Callable
 from functools import partial
 
 from maskscope.app.media.source import Source, WaitInterruptedError
-from maskscope.app.playback.state import State
+from maskscope.app.playback.state import Job, State
 from maskscope.interop.frames.picture import Picture
 from maskscope.interop.profiling.meter import FrameRecord
 
@@ -26,7 +26,7 @@ class Reader:
                 known = state.remembered.get(index)
                 if state.shown and state.shown.index == index:
                     known = state.shown
-                closing, reading = state.closing, state.reading
+                closing, reading, current = state.closing, state.reading, state.current_pass
             try:
                 for old in retired:
                     old.close()
@@ -34,7 +34,9 @@ class Reader:
                     return
                 if source and reading:
                     record = state.meter.begin(index)
-                    self._deliver(source, known or self._read(source, index), record, epoch)
+                    is_wanted = current is None or index in current.frames
+                    picture = (known or self._read(source, index)) if is_wanted else None
+                    self._deliver(source, picture, record, epoch)
             except WaitInterruptedError:
                 pass  # a command came first
             except BaseException as error:
@@ -42,7 +44,7 @@ class Reader:
 
     def _read(self, source: Source, index: int) -> Picture | None:
         state = self._state
-        if index < state.begin or (state.end is not None and index >= state.end):
+        if index < 0 or (state.end is not None and index >= state.end):
             return None
         if source.live:  # its time would be mostly waiting
             return source.picture(index)
@@ -53,25 +55,26 @@ class Reader:
         self, source: Source, picture: Picture | None, record: FrameRecord, epoch: int
     ) -> None:
         state = self._state
-        outdated = partial(state.is_past, epoch)
+        is_cancelled = partial(state.is_past, epoch)
         with state.lock:
             if picture and source is state.source and not source.live:
                 state.remembered[picture.index] = picture
                 while len(state.remembered) > _REMEMBERED_PICTURES:
                     state.remembered.popitem(last=False)
-            if outdated():
+            if is_cancelled():
                 return
             if picture is None:
-                self._turn_at_end(source, outdated)
+                self._handle_end(source, is_cancelled)
                 return
             record.index, record.arrived = picture.index, (now := state.meter.now())
-            if state.pace and not source.live:  # a picture that is decoded late counts as late
+            if state.pace and not (source.live or state.skipping()):
+                # A picture that is decoded late counts as late.
                 record.arrived = state.clock.due(picture.timestamp * state.direction, now)
-                state.lock.wait_for(outdated, record.arrived - now)
-            state.lock.wait_for(lambda: outdated() or self._make_room())
-            if not outdated():
-                state.pictures.append((picture, record))
-                state.cursor = picture.index + state.direction * state.stride
+                state.lock.wait_for(is_cancelled, record.arrived - now)
+            state.lock.wait_for(lambda: is_cancelled() or self._make_room())
+            if not is_cancelled():
+                state.pictures.append(Job(picture, record, current := state.current_pass))
+                state.cursor = picture.index + (current.frames.step if current else state.direction)
                 state.reading = state.playing
                 state.lock.notify_all()
 
@@ -80,17 +83,22 @@ class Reader:
         if state.dropping() and state.engine and state.pictures:
             state.pictures.popleft()
             state.meter.dropped()
-        reads_ahead = state.pace is None or state.may_overlap()
+        reads_ahead = state.pace is None or state.skipping() or state.may_overlap()
         return len(state.pictures) < (_WAITING_PICTURES if reads_ahead else 1)
 
-    def _turn_at_end(self, source: Source, outdated: Callable[[], bool]) -> None:
+    def _handle_end(self, source: Source, is_cancelled: Callable[[], bool]) -> None:
         state = self._state
         last = (source.length or 1) - 1
-        if state.waiting and state.cursor == state.position > last:  # the length was an estimate
+        if state.run:
+            state.run.remaining.popleft()
+            state.start_pass()
+            state.wake()
+        elif state.waiting and state.cursor == state.position > last:  # the length was an estimate
             state.go_to(last)
         elif state.looping and state.playing and state.cursor > 1 and state.end is None:
-            state.lock.wait_for(outdated, 1 / source.rate)  # the last frame gets its time too
-            if not outdated():
+            # The last frame gets its time too.
+            state.lock.wait_for(is_cancelled, 0 if state.skipping() else 1 / source.rate)
+            if not is_cancelled():
                 state.cursor = 0
                 state.clock.restart()
         else:

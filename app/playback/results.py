@@ -1,21 +1,21 @@
 """The results that wait for the screen."""
 
 from collections import deque
+from collections.abc import Callable
 
 from maskscope.app.runtime.engine import WAITING_RESULTS
 from maskscope.interop.frames.result import Result
-from maskscope.interop.profiling.meter import Meter
 
 
 class ResultQueue:
     """Its owner locks it.
 
-    A result that the GPU has not finished would hold up the GL thread, so it can be kept back.
+    A result that the GPU has not finished would hold up the GL thread, so it can be held back.
     """
 
-    def __init__(self, meter: Meter) -> None:
-        self.unfinished: Result | None = None
-        self._meter = meter
+    def __init__(self) -> None:
+        self.unfinished: deque[Result] = deque()
+        self.is_announced = False  # the reader was woken for a result that it has not taken yet
         self._ready: deque[Result] = deque()
 
     def __len__(self) -> int:
@@ -25,21 +25,21 @@ class ResultQueue:
     def has_room(self) -> bool:
         return len(self._ready) < WAITING_RESULTS
 
-    def keep_back(self, result: Result | None) -> None:
-        """Lets go of the one that was kept back before."""
-        if self.unfinished:
-            self._ready.append(self.unfinished)
-        self.unfinished = result
+    def hand_on(self, keep: int = 0) -> None:
+        """Makes the unfinished results ready, but for the newest `keep`."""
+        while len(self.unfinished) > keep:
+            self._ready.append(self.unfinished.popleft())
 
-    def drop_all_but(self, count: int) -> None:
+    def discard_all_but(self, count: int, on_each: Callable[[], None]) -> None:
         while len(self._ready) > count:
             self._ready.popleft().release()
-            self._meter.dropped()
+            on_each()
 
     def take(self) -> Result | None:
+        self.is_announced = False
         return self._ready.popleft() if self._ready else None
 
     def clear(self) -> None:
-        self.keep_back(None)
-        while self._ready:
-            self._ready.pop().release()
+        self.hand_on()
+        while result := self.take():
+            result.release()

@@ -4,6 +4,8 @@ import threading
 from collections import OrderedDict, deque
 from collections.abc import Callable
 from concurrent.futures import Future
+from dataclasses import dataclass
+from typing import NamedTuple
 
 from maskscope.app.media.clock import PlayClock
 from maskscope.app.media.source import Source
@@ -14,16 +16,36 @@ from maskscope.interop.frames.picture import Picture
 from maskscope.interop.frames.result import Result
 from maskscope.interop.profiling.meter import FrameRecord, Meter
 from maskscope.interop.system.errors import as_exception
+from maskscope.models.model import ModelInfo
 from maskscope.models.tracking.annotations import Annotations
+from maskscope.models.tracking.passes import Pass
+
+
+@dataclass(eq=False)
+class PassRun:
+    """A list of passes that the pipeline works through by itself, without waiting for a reader."""
+
+    remaining: deque[Pass]  # the first is the one being read
+    frames_done: int = 0
+    has_failed: bool = False
+
+
+class Job(NamedTuple):
+    """A picture that waits for the model."""
+
+    picture: Picture
+    record: FrameRecord
+    part_of: Pass | None
 
 
 class State:
-    """`lock` guards it all. A new epoch disowns whatever the threads have in hand."""
+    """`lock` guards it all. A new epoch cancels whatever the threads are working on."""
 
     def __init__(self, meter: Meter, wake: Callable[[], None]) -> None:
-        self.pace: Pace | None = None
+        self.chosen_pace: Pace | None = None
+        self.run: PassRun | None = None
         self.looping = False
-        self.examine: Callable[[Result, object, Annotations], None] | None = None
+        self.examine: Callable[[Result, ModelInfo | None, Annotations], None] | None = None
         self.meter, self.wake = meter, wake
         self.lock = threading.Condition()
         self.epoch = 0
@@ -31,21 +53,36 @@ class State:
         self.retired: list[Source] = []
         self.remembered: OrderedDict[int, Picture] = OrderedDict()
         self.shown: Picture | None = None
-        self.pictures: deque[tuple[Picture, FrameRecord]] = deque()
-        self.results = ResultQueue(meter)
+        self.pictures: deque[Job] = deque()
+        self.results = ResultQueue()
         self.engine: Engine | None = None
         self.handovers: deque[tuple[Engine, Future[None]]] = deque()
         self.clock = PlayClock()
         self.errors: deque[Exception] = deque()
         self.position = self.cursor = 0
-        self.direction = self.stride = 1
+        self.direction = 1
         self.annotations = Annotations()
         self.busy_since: float | None = None
-        self.begin = 0
         self.end: int | None = None
         self.next_seek: int | None = None
         self.playing = self.reading = self.waiting = self.closing = False
         self.is_settled = True  # the engine has handed in all its masks and times
+
+    @property
+    def pace(self) -> Pace | None:
+        """With none, every result waits to be taken."""
+        return Pace.MAX if self.run and self.chosen_pace else self.chosen_pace
+
+    @property
+    def current_pass(self) -> Pass | None:
+        return self.run.remaining[0] if self.run and self.run.remaining else None
+
+    def start_pass(self) -> None:
+        """Points the reader at the first of the remaining passes, or stops it."""
+        if current := self.current_pass:
+            self.cursor, self.direction = current.frames.start, current.direction
+        self.reading = current is not None
+        self.lock.notify_all()
 
     def go_to(self, index: int) -> None:
         self.position, self.waiting = index, True
@@ -67,10 +104,32 @@ class State:
         return self.is_settled and self.busy_since is None and not (self.reading or waiting)
 
     def refresh(self) -> None:
-        if self.source:
+        """Sends the shown frame through again. Passes need not, since they bring new frames."""
+        if self.source and not self.run:
             self.go_to(self.position)
 
+    def skipping(self) -> bool:
+        """Returns whether every frame is run, though only the newest result is shown."""
+        return self.pace == Pace.MAX and not self.dropping()
+
+    def discard_old_results(self, keep: int) -> None:
+        """Does so only at a pace that does not show every frame."""
+        if self.dropping():
+            self.results.discard_all_but(keep, self.meter.dropped)
+        elif self.skipping():
+            self.results.discard_all_but(1, self.meter.skipped)
+
+    def announce(self) -> None:
+        """Wakes the reader of results, unless a result that it knows of was only replaced."""
+        if self.skipping():
+            with self.lock:
+                if self.results.is_announced and self.reading:
+                    return
+                self.results.is_announced = bool(self.results)
+        self.wake()
+
     def dropping(self) -> bool:
+        """Returns whether pictures that the model is too slow for are left out."""
         live = self.source is not None and self.source.live
         return self.pace == Pace.REALTIME or (live and self.pace is not None)
 
@@ -86,5 +145,7 @@ class State:
             if epoch == self.epoch:
                 self.errors.append(as_exception(error))
                 self.reading, self.next_seek = False, None
+                if self.run:
+                    self.run.has_failed = True
                 self.lock.notify_all()
         self.wake()

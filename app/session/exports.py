@@ -6,12 +6,12 @@ from dataclasses import replace
 from maskscope.app.exports import output_checks
 from maskscope.app.exports.child_process import ChildExport
 from maskscope.app.exports.outputs import Outputs
-from maskscope.app.exports.progress import Progress
 from maskscope.app.exports.recording import Recording
 from maskscope.app.media.source import Source
 from maskscope.app.projects.document import Document
 from maskscope.app.projects.stored_models import as_stored
 from maskscope.app.runtime.messages import Messages
+from maskscope.app.runtime.progress import Progress
 from maskscope.app.session.runtime_controller import RuntimeController
 
 

@@ -12,6 +12,7 @@ from maskscope.app.runtime.jobs import Jobs
 from maskscope.app.runtime.machine import ROUTES, Machine
 from maskscope.app.runtime.messages import Messages
 from maskscope.app.session.scoring import Scoring
+from maskscope.app.session.track_all import TrackAll
 from maskscope.app.session.tracking import Tracking
 from maskscope.interop.frames.picture import Picture
 from maskscope.interop.frames.result import Result
@@ -44,6 +45,7 @@ class Player:
         self.pipeline.looping = settings.frames is None
         self.position = self.pipeline.position()
         self.scoring = Scoring(self.pipeline, jobs, Readback(machine.gpu, meter, Traffic.EXPORT))
+        self.track_all = TrackAll(self.pipeline, messages, meter.now)
         self.chosen_pace = settings.pace
         self.error: Exception | None = None  # the last one of playback
         self._machine, self._meter, self._messages, self._paced = machine, meter, messages, paced
@@ -61,7 +63,7 @@ class Player:
         self.pipeline.set_source(source, first, frames, playing, editor.annotations)
 
     def use_model(self, model: ModelInfo | None) -> None:
-        self._model = model
+        self._model = self.scoring.model = model
         self._apply_pace()
 
     @property
@@ -82,7 +84,7 @@ class Player:
         return self.chosen_pace or (Pace.EVERY_FRAME if tracks else Pace.REALTIME)
 
     def _apply_pace(self) -> None:
-        self.pipeline.set_pace(self.pace if self._paced and not self.scoring.is_sweeping else None)
+        self.pipeline.set_pace(self.pace if self._paced else None)
 
     def toggle_play(self, direction: int = 1) -> None:
         """Playing forwards stops either direction."""
@@ -90,6 +92,9 @@ class Player:
             self.pipeline.pause()
         else:
             self.pipeline.play(direction)
+
+    def toggle_track_all(self) -> None:
+        self.track_all.stop() if self.track_all.progress else self.track_all.start(self._model)
 
     def switch_route(self, name: str) -> None:
         try:
@@ -118,6 +123,7 @@ class Player:
                     fail(error)
         self.display.poll()
         self.scoring.update()
+        self.track_all.update(self._model)
         self.position = self.pipeline.position()
         return result is not None
 

@@ -3,14 +3,18 @@
 from collections.abc import Callable
 from functools import partial
 
+import numpy as np
+
 from maskscope.app.playback.pipeline import Pipeline
+from maskscope.app.playback.state import PassRun
 from maskscope.app.runtime.jobs import FILES, Jobs
 from maskscope.app.scoring.tally import Tally, examine
 from maskscope.app.scoring.truth import Truth, TruthRequest
 from maskscope.interop.frames.result import Result
 from maskscope.interop.system.errors import InputError
-from maskscope.models.onnx.description import Description
+from maskscope.models.model import ModelInfo, traits_of
 from maskscope.models.tracking.annotations import Annotations
+from maskscope.models.tracking.passes import Pass, backward_passes, stretches
 from maskscope.render.readback import Readback
 
 
@@ -20,20 +24,18 @@ class _Round:
     def __init__(self, truth: Truth, annotations: Annotations, readback: Readback) -> None:
         self.truth, self.annotations = truth, annotations
         self.tally, self.problems = Tally(), dict[int, str]()
-        self.is_recurrent = self.needs_earlier_frames = False
+        self.is_recurrent = False
         self._readback, self._reached = readback, -1
-        self._ran: tuple[object, object] = None, None
+        self._model: ModelInfo | None = None
+        self._scene = annotations.scene
 
-    def __call__(self, result: Result, model: object, annotations: Annotations) -> None:
+    def __call__(self, result: Result, model: ModelInfo | None, annotations: Annotations) -> None:
         if annotations is not self.annotations:
             return
-        if self._ran[0] is not model or self._ran[1] is not annotations.scene:
-            self._ran, self.tally, self.problems = (model, annotations.scene), Tally(), {}
-            self.is_recurrent = isinstance(model, Description) and bool(model.plan.inputs.states)
-            self.needs_earlier_frames, self._reached = (
-                self.is_recurrent or bool(annotations.scene.objects),
-                -1,
-            )
+        before, self._scene = self._scene, annotations.scene
+        if model is not self._model or not self._scene.tracks_like(before):
+            self._model, self.tally, self.problems = model, Tally(), {}
+            self.is_recurrent, self._reached = traits_of(model).has_state, -1
         # After a seek or a dropped frame its state is another, and so would its score be.
         index = result.picture.index
         is_unbroken = index == 0 or (self._reached >= 0 and index - self._reached in (0, 1))
@@ -52,12 +54,13 @@ class Scoring:
     def __init__(self, pipeline: Pipeline, jobs: Jobs, readback: Readback) -> None:
         self.round: _Round | None = None
         self._pipeline, self._jobs, self._readback = pipeline, jobs, readback
-        self._looped: bool | None = None  # before the sweep that is under way
+        self.model: ModelInfo | None = None
+        self._sweep: PassRun | None = None
         self._until = 0
 
     @property
     def is_sweeping(self) -> bool:
-        return self._looped is not None
+        return self._sweep is not None
 
     def begin(self, truth: Truth, annotations: Annotations) -> None:
         self.round = _Round(truth, annotations, self._readback)
@@ -91,21 +94,23 @@ class Scoring:
         self._pipeline.refresh()
 
     def sweep(self, until: int | None = None) -> None:
-        """Plays the labelled frames, dropping none and as fast as they go."""
+        """Runs the labelled frames at full speed, and the others too if the model needs them."""
         if self.round is None or self.is_sweeping:
             return
-        pipeline, files = self._pipeline, self.round.truth.files
+        files, annotations = self.round.truth.files, self.round.annotations
         self._until = max(files) if until is None else until
-        self._looped, pipeline.looping = pipeline.looping, False
-        pipeline.set_pace(None)
-        pipeline.pause()
-        pipeline.seek(0 if self.round.needs_earlier_frames else min(files))
-        pipeline.play()
+        traits, passes = traits_of(self.model), [Pass(range(self._until + 1))]
+        if traits.takes_prompts:
+            passes = backward_passes(annotations) + passes
+        elif not traits.has_state:
+            is_labelled = np.isin(np.arange(self._until + 1), list(files))
+            passes = list(map(Pass, stretches(is_labelled)))
+        self._sweep = self._pipeline.run_passes(passes)
 
     def stop_sweep(self) -> None:
-        if self._looped is not None:
+        sweep, self._sweep = self._sweep, None
+        if sweep and sweep is self._pipeline.position().run:
             self._pipeline.pause()
-            self._pipeline.looping, self._looped = self._looped, None
 
     def go_to(self, index: int) -> None:
         self.stop_sweep()
@@ -123,11 +128,13 @@ class Scoring:
             self.go_to(worst[(worst.index(here) + 1) % len(worst) if here in worst else 0])
 
     def update(self) -> None:
-        if not self.is_sweeping:
+        if self._sweep is None:
             return
         position = self._pipeline.position()
-        if not position.waiting and (not position.playing or position.index >= self._until):
-            self.stop_sweep()
+        if position.run is self._sweep and position.finished:
+            self.stop_sweep() if self._sweep.has_failed else self._pipeline.seek(self._until)
+        if position.run is not self._sweep or position.finished:
+            self._sweep = None
 
     def close(self) -> None:
         self._readback.close()

@@ -121,7 +121,7 @@ class Session:
         position = self.player.position
         is_live = position.source is not None and position.source.live
         return position.finished and not (
-            is_live or self.busy or self.messages or self.exports.progress
+            is_live or self.busy or self.messages or self.exports.progress or position.run
         )
 
     @property

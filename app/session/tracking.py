@@ -1,41 +1,16 @@
 """Connects the editor to playback: each change shows on the frame that the user sees."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
-
-import numpy as np
 
 from maskscope.app.playback.pipeline import Pipeline
 from maskscope.app.projects.editor import Editor
 from maskscope.interop.cuda.arrays import HostArray
 from maskscope.interop.frames.picture import Picture
 from maskscope.interop.system.errors import InputError
-from maskscope.models.tracking.annotations import Annotations
 from maskscope.models.tracking.history import Mark
-from maskscope.models.tracking.prompts import Box, Point, TrackedObject
-
-
-def stretches(marks: HostArray, mark: Mark) -> HostArray:
-    """A row for each unbroken run of `mark`: where it starts, and where it has ended."""
-    edges = np.diff(marks & mark.value > 0, prepend=False, append=False)
-    return np.flatnonzero(edges).reshape(-1, 2)
-
-
-def backward_passes(
-    annotations: Annotations, objects: Iterable[TrackedObject], start: int
-) -> Iterator[tuple[Picture, Annotations]]:
-    """Frames before a first anchor are tracked back from it. Gives its picture, and for whom."""
-    groups: dict[int, list[TrackedObject]] = {}
-    for tracked in objects:
-        marks = annotations.history.marks(
-            replace(annotations.scene, objects=(tracked,)), tracked.anchors[0]
-        )
-        if (marks[start:] & (Mark.TRACKED | Mark.OUTDATED) != Mark.TRACKED).any():
-            groups.setdefault(tracked.anchors[0], []).append(tracked)
-    for frame, group in groups.items():
-        scene = replace(annotations.scene, objects=tuple(group))
-        yield group[0].prompts[frame].picture, replace(annotations, scene=scene)
+from maskscope.models.tracking.passes import stretches
+from maskscope.models.tracking.prompts import Box, Point
 
 
 class Tracking:
@@ -56,7 +31,9 @@ class Tracking:
             return
         self.editor.annotations.hover = self._hovered = None
         self._pipeline.refresh()
-        if frame is not None and frame != self._pipeline.position().index:
+        position = self._pipeline.position()
+        # A seek would stop Track all.
+        if frame is not None and frame != position.index and not position.run:
             self._pipeline.seek(frame)
 
     def add(self, picture: Picture, shape: Point | Box, as_new_object: bool = False) -> None:
@@ -85,7 +62,9 @@ class Tracking:
         """To the start of the next stretch of doubtful frames, and round again from the end."""
         position = self._pipeline.position()
         length = position.source.length if position.source else None
-        starts = stretches(self.marks(length or 0), Mark.DOUBTFUL)[:, 0].tolist()
+        starts = [
+            frames.start for frames in stretches(self.marks(length or 0) & Mark.DOUBTFUL.value > 0)
+        ]
         if not starts:
             self._refuse("No tracked frame is doubtful.")
             return

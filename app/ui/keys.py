@@ -60,6 +60,7 @@ def for_tracking(session: Session) -> list[Binding]:
         Binding("Backspace", "Clear its prompts on this frame", (key.backspace,), clear),
         Binding("Delete", "Remove the object", (key.delete,), remove),
         Binding(f"{CTRL} Z, {CTRL} Y", "Undo, redo", (key.z, key.y), undo_or_redo, True),
+        Binding("T", "Track all, or stop", (key.t,), lambda _: session.player.toggle_track_all()),
         Binding("D", "Next doubtful frame", (key.d,), lambda _: tracking.go_to_doubt()),
     ]
 

@@ -1,11 +1,11 @@
-"""Boxes over the bottom of the picture that wait for an answer: work from before, and an export."""
+"""Boxes over the bottom of the picture: Track all, an export, and work that can be restored."""
 
 import time
 
 from imgui_bundle import ImVec2, imgui
 
-from maskscope.app.exports.progress import Progress
 from maskscope.app.projects.autosaver import draft_title
+from maskscope.app.runtime.progress import Progress
 from maskscope.app.session.session import Session
 from maskscope.app.ui import theme, widgets
 from maskscope.render.display import Rect
@@ -14,40 +14,63 @@ _OFFERS_SHOWN = 3
 
 
 def draw(session: Session, area: Rect) -> float:
-    """Gives the height above which there is still room."""
+    """Returns the height above which there is still room."""
     left, _, right, bottom = area
-    documents, progress = session.documents, session.exports.progress
-    for name, is_due in (
-        ("export", progress),
-        ("offers", documents.offers and documents.is_offering),
+    documents = session.documents
+    for name, is_due, contents in (
+        ("tracking", session.player.track_all.progress, _track_all),
+        ("export", session.exports.progress, _export),
+        ("offers", documents.offers and documents.is_offering, _offers),
     ):
         if is_due:
             at = ImVec2((left + right) / 2, bottom - widgets.em(0.7))
             with widgets.floating(name, at, ImVec2(0.5, 1)):
-                _export(session, progress) if progress and name == "export" else _offers(session)
+                contents(session)
                 bottom -= imgui.get_window_height() + widgets.em(0.4)
     return bottom
 
 
-def _export(session: Session, progress: Progress) -> None:
-    is_recording = session.exports.recording is not None
+def progress_text(progress: Progress) -> str:
+    parts = [
+        f"{progress.done} of {progress.total}" if progress.total else f"{progress.done} frames"
+    ]
+    if progress.rate:
+        parts.append(f"{progress.rate:.{0 if progress.rate >= 10 else 2}f} FPS")
+    if progress.seconds_left is not None:
+        parts.append("{}:{:02} left".format(*divmod(round(progress.seconds_left), 60)))
+    return ", ".join(parts)
+
+
+def _progress(progress: Progress, has_bar: bool = True) -> None:
     imgui.align_text_to_frame_padding()
     widgets.text("Finishing" if progress.is_stopping else progress.doing)
     imgui.same_line()
-    words = f"{progress.done} frames"
-    if progress.total:
-        words = f"{progress.done} of {progress.total}"
-        if progress.seconds_left is not None:
-            words += ", {}:{:02} left".format(*divmod(round(progress.seconds_left), 60))
-    if is_recording:
-        widgets.text(words, theme.ALARM)
-    else:
+    if has_bar:
         share = progress.done / progress.total if progress.total else 0
-        imgui.progress_bar(share, ImVec2(widgets.em(16), 0), words if progress.done else "")
+        words = progress_text(progress) if progress.done else ""
+        imgui.progress_bar(share, ImVec2(widgets.em(19), 0), words)
+    else:
+        widgets.text(progress_text(progress), theme.ALARM)
     imgui.same_line()
-    why_not = "It is ending." if progress.is_stopping else ""
-    if widgets.button("Stop" if is_recording else "Cancel", width=widgets.em(5), why_not=why_not):
-        session.exports.stop()
+
+
+def _track_all(session: Session) -> None:
+    if progress := session.player.track_all.progress:
+        _progress(progress)
+        if widgets.button("Stop", "What has been tracked stays (T)", widgets.em(5)):
+            session.player.track_all.stop()
+
+
+def _export(session: Session) -> None:
+    if progress := session.exports.progress:
+        is_recording = session.exports.recording is not None
+        _progress(progress, has_bar=not is_recording)
+        label, why_not = (
+            "Stop" if is_recording else "Cancel",
+            "It is ending." * progress.is_stopping,
+        )
+        if widgets.button(label, width=widgets.em(5), why_not=why_not):
+            session.exports.stop()
 
 
 def _offers(session: Session) -> None:

@@ -69,6 +69,9 @@ class Profiler:
             if report.dropped:
                 imgui.same_line()
                 widgets.text_right(f"{report.dropped} dropped", theme.WARNING)
+            elif report.skipped:
+                imgui.same_line()
+                widgets.text_right(f"{report.skipped} run but not shown", theme.DIM)
             rate = position.source.rate if position.source else 0
             pointed = _bars(self._frames, 1000 / rate if rate else None, not position.playing)
             if pointed:

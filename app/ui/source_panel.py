@@ -14,6 +14,7 @@ _CAMERAS, _MODES = "cameras", "modes"
 _PACES = {
     Pace.REALTIME: ("Real time", "Keeps time, and drops the frames that the model is too slow for"),
     Pace.EVERY_FRAME: ("Every frame", "Shows every frame, and slows down if the model must"),
+    Pace.MAX: ("Max", "Runs every frame as fast as it goes, and shows the newest"),
 }
 
 
@@ -84,8 +85,8 @@ def draw(session: Session) -> None:
 def _pace(session: Session, still: bool) -> None:
     paces, current = list(_PACES), session.player.pace
     labels, hints = zip(*_PACES.values(), strict=True)
-    why_not = dict.fromkeys((0, 1), "A single picture does not play.") if still else {}
-    chosen = widgets.switch(labels, paces.index(current), hints, why_not)
+    why_not = dict.fromkeys(range(len(paces)), "A single picture does not play.") if still else {}
+    chosen = widgets.switch(labels, paces.index(current), hints, why_not, len(paces))
     if chosen is not None:
         session.player.chosen_pace = paces[chosen]
 

@@ -24,7 +24,7 @@ def draw(session: Session, report: Report, zoom: float) -> None:
         session.runtime.decoder.upper(),
         (source and session.runtime.machine.why_not_nvdec(source)) or "",
     )
-    _field("Frame", frame_time(report), "The mean time between the last frames on screen")
+    _field("Frame", frame_time(report), "The mean time that the last frames took, shown or not")
     _field("Zoom", f"{zoom:.0%}", f"Wheel to zoom, middle or {CTRL} drag to pan, F to fit")
     _field("Work", *_where_saved(session))
     widgets.text_right("? for keys", theme.DIM)

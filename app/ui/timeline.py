@@ -5,9 +5,10 @@ from imgui_bundle import ImVec2, imgui
 from imgui_bundle import icons_fontawesome_6 as icons
 
 from maskscope.app.session.session import Session
-from maskscope.app.session.tracking import Tracking, stretches
+from maskscope.app.session.tracking import Tracking
 from maskscope.app.ui import theme, widgets
 from maskscope.models.tracking.history import Mark
+from maskscope.models.tracking.passes import stretches
 
 _MARKS = "Blue: tracked. Grey: outdated. Yellow, below: doubtful (D). Triangles: prompted."
 
@@ -42,6 +43,9 @@ def draw(session: Session) -> None:
     imgui.same_line()
     if widgets.button(icons.ICON_FA_REPEAT, "Loop (L)", width, pipeline.looping, fixed):
         pipeline.looping = not pipeline.looping
+    if session.player.tracking:
+        imgui.same_line()
+        _track_all(session)
     imgui.same_line(0, widgets.em())
 
     picture = session.player.display.picture
@@ -57,6 +61,17 @@ def draw(session: Session) -> None:
         pipeline.seek(target)
     imgui.same_line()
     widgets.text_right(f"{_clock(seconds)}   frame {index} / {last}", theme.DIM)
+
+
+def _track_all(session: Session) -> None:
+    player = session.player
+    is_on = player.track_all.progress is not None
+    why_not = "" if is_on else player.track_all.why_not(player.position, session.runtime.model)
+    hint = (
+        "Tracks every object through the whole clip at full speed, where it is not up to date (T)"
+    )
+    if widgets.button("Track all", "Stop tracking (T)" if is_on else hint, 0, is_on, why_not):
+        player.toggle_track_all()
 
 
 def _bar(index: int, last: int, width: float, tracking: Tracking | None) -> int | None:
@@ -90,7 +105,8 @@ def _marks(tracking: Tracking, last: int, start: ImVec2, span: float, half: floa
         (Mark.OUTDATED, theme.DIM, -half, half),
         (Mark.DOUBTFUL, theme.WARNING, 1.8 * half, 4 * half),
     ):
-        for left, right in (stretches(marks, mark) * span / columns).tolist():
+        for run in stretches(marks & mark.value > 0):
+            left, right = run.start * span / columns, run.stop * span / columns
             corners = start + ImVec2(left, top), start + ImVec2(max(right, left + 2), bottom)
             draw.add_rect_filled(*corners, imgui.get_color_u32(colour))
     for tracked in tracking.editor.objects:

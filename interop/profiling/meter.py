@@ -87,6 +87,7 @@ class FrameRecord:
 class Report:
     frames: int
     dropped: int
+    skipped: int  # that were run, but replaced by a newer result before they were shown
     frame_times_ms: tuple[float, ...]
     latency: Spread | None
     stages: dict[str, tuple[Clock, Spread]]  # where each one's work is done
@@ -160,7 +161,7 @@ class Meter:
         self._frame_times: deque[float] = deque(maxlen=self._samples)
         self._latencies: deque[float] = deque(maxlen=self._samples)
         self._bytes: Counter[Traffic] = Counter()
-        self._frames = self._dropped = 0
+        self._frames = self._dropped = self._skipped = self._just_skipped = 0
         self._begun: deque[float] = deque(maxlen=_RATE_FROM)
         self._last_timed = -math.inf
         self._last_shown: float | None = None
@@ -229,17 +230,25 @@ class Meter:
         with self._lock:
             self._dropped += frames
 
+    def skipped(self) -> None:
+        """Counts a frame that was run but not shown. It shares the next shown frame's time."""
+        with self._lock:
+            self._skipped += 1
+            self._just_skipped += 1
+
     def shown(self, frame: FrameRecord) -> None:
         frame.shown, self.frame = self.now(), None
         with self._lock:
             self._frames += 1
             self._latencies.append(frame.latency_ms)
             if self._last_shown is not None:
-                frame.frame_time_ms = (frame.shown - self._last_shown) * 1e3
+                frame.frame_time_ms = (
+                    (frame.shown - self._last_shown) * 1e3 / (self._just_skipped + 1)
+                )
                 frame.follows_switch, self._has_switched = self._has_switched, False
                 self._frame_times.append(frame.frame_time_ms)
                 self._recent.append(frame)
-            self._last_shown = frame.shown
+            self._last_shown, self._just_skipped = frame.shown, 0
             if self.is_tracing:
                 self.traced.append(frame)
 
@@ -257,10 +266,10 @@ class Meter:
         with self._lock:
             times = {key: list(samples) for key, samples in self._times.items()}
             frames, dropped, latencies = self._frames, self._dropped, list(self._latencies)
-            frame_times = tuple(self._frame_times)
-            traffic = {kind: self._bytes[kind] / max(frames, 1) for kind in Traffic}
+            frame_times, skipped = tuple(self._frame_times), self._skipped
+            traffic = {kind: self._bytes[kind] / max(frames + skipped, 1) for kind in Traffic}
         spreads = [(n, c, _spread(times[n, c])) for n in STAGES for c in Clock if (n, c) in times]
         stages = {name: (clock, spread) for name, clock, spread in spreads}  # the CPU's come first
         on_host = {name: spread for name, clock, spread in spreads if clock is Clock.CPU}
         latency = _spread(latencies) if latencies else None
-        return Report(frames, dropped, frame_times, latency, stages, on_host, traffic)
+        return Report(frames, dropped, skipped, frame_times, latency, stages, on_host, traffic)

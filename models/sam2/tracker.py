@@ -1,6 +1,6 @@
-"""Gives every object's mask on a picture: from the history where that holds, else by tracking.
+"""Finds every object's mask on a picture: in the history if that is valid, or else by tracking.
 
-The bank is only a cache. What it lacks after a seek, an undo or a change of backend is learnt
+The bank is only a cache. What it lacks after a seek, an undo or a change of backend is encoded
 again from the prompts' pictures and from the history.
 """
 
@@ -25,16 +25,17 @@ from maskscope.models.sam2.info import SamInfo
 from maskscope.models.sam2.network import Network, ObjectQuery
 from maskscope.models.tracking.annotations import Annotations
 from maskscope.models.tracking.history import Mask, Origin
+from maskscope.models.tracking.passes import covers
 from maskscope.models.tracking.prompts import MAX_OBJECTS, Prompt, Scene, TrackedObject
 from maskscope.models.tracking.recorder import Entry, Recorder
 
 _LAYER = "objects"
-_Lesson = tuple[Picture, Callable[[], None]]  # to be run once that picture is encoded
+_BankUpdate = tuple[Picture, Callable[[], None]]  # to be run once that picture is encoded
 
 
 @dataclass(frozen=True)
 class _Step:
-    """One picture's turn."""
+    """Holds what the tracker knows while it works on one picture."""
 
     picture: Picture
     context: FrameContext
@@ -49,8 +50,8 @@ class _Step:
     def mask(self, tracked: TrackedObject, frame: int) -> Mask | None:
         return self.context.annotations.history.get(tracked.key, frame)
 
-    def standing(self, tracked: TrackedObject, frame: int) -> Mask | None:
-        """The mask, unless its own frame was edited since."""
+    def unedited_mask(self, tracked: TrackedObject, frame: int) -> Mask | None:
+        """Returns the mask, unless its own frame has been edited since."""
         mask = self.mask(tracked, frame)
         is_void = mask and mask.origin.serial < self.scene.last_edit(tracked.key, frame, 0)
         return None if is_void else mask
@@ -60,11 +61,12 @@ class _Step:
             self.context.annotations.history, tracked.key, frame, origin, frame in tracked.prompts
         )
 
-    def is_sound(self, tracked: TrackedObject, frame: int) -> bool:
-        mask = self.mask(tracked, frame)
-        return bool(
-            mask and not (mask.origin.is_guess or mask.is_outdated(self.scene, tracked, frame))
-        )
+    def is_up_to_date(self, tracked: TrackedObject, frame: int) -> bool:
+        return self.context.annotations.history.is_up_to_date(self.scene, tracked, frame)
+
+    def is_covered(self, tracked: TrackedObject) -> bool:
+        """Returns False for an object that the pass in the other direction tracks here."""
+        return not self.context.fills_gaps or covers(self.direction, tracked, self.frame)
 
     def direction_for(self, tracked: TrackedObject) -> int:
         if self.direction:
@@ -121,24 +123,23 @@ class Tracker(Model):
             context.annotations.hover,
         )
         hover = hover if hover and hover.picture is picture else None
-        objects, cells = step.scene.objects, self._cells
-        if not (objects or hover):
+        cells = self._cells
+        if not (step.scene.objects or hover):
             return ModelOutput()
         layers = allocate(_LAYER, (MAX_OBJECTS + 2, cells, cells), np.float16)
         try:
             with self._explaining_errors():
-                self._fill(step, rgba, layers)
+                ids = self._fill(step, rgba, layers)
                 if hover:
                     self._preview(hover, rgba, layers[MAX_OBJECTS + 1])
-        except CancelledError:  # before anything was learnt
+        except CancelledError:  # before any bank was changed
             self._previous = previous
             raise
         except Exception:
             self._banks.clear()  # they may name slots that were never written
             raise
-        ids = (0, *(tracked.id for tracked in objects))
         return ModelOutput(
-            {_LAYER: Scores(layers[: len(ids)], ids=ids)} if objects else {},
+            {_LAYER: Scores(layers[: len(ids)], ids=ids)} if ids[1:] else {},
             {PREVIEW: layers[MAX_OBJECTS + 1]} if hover else {},
         )
 
@@ -160,98 +161,117 @@ class Tracker(Model):
             self._banks[tracked.key] = Bank(min(free), self._shape)
         return self._banks[tracked.key]
 
-    def _fill(self, step: _Step, rgba: Array, layers: Array) -> None:
-        network, due = self._network, []
+    def _fill(self, step: _Step, rgba: Array, layers: Array) -> tuple[int, ...]:
+        """Writes a channel for each object that has a mask here, and returns the channels' ids."""
+        ids, due = [0], []
         self._space.zero(layers[0])  # the background, which a logit must beat
-        for channel, tracked in enumerate(step.scene.objects, 1):
+        for tracked in step.scene.objects:
             if mask := self._kept_mask(step, tracked):
-                self._space.write(layers[channel], mask.logits(self._cells))
+                self._space.write(layers[len(ids)], mask.logits(self._cells))
+            elif step.is_covered(tracked):
+                due.append((tracked, layers[len(ids)]))
             else:
-                due.append((tracked, layers[channel]))
-        if not due:
-            return
+                continue
+            ids.append(tracked.id)
+        if due:
+            self._track(step, rgba, due)
+        return tuple(ids)
+
+    def _track(self, step: _Step, rgba: Array, due: list[tuple[TrackedObject, Array]]) -> None:
+        network = self._network
         if (backend := self._space.backend).slices:  # later it would leave the banks half changed
             with backend.cancellable(step.context.is_cancelled):
                 network.encode(step.picture, rgba)
-        lessons = [lesson for tracked, _ in due for lesson in self._lessons(step, tracked)]
+        updates = [update for tracked, _ in due for update in self._bank_updates(step, tracked)]
         # In this order each picture is encoded once, and the step's own comes last.
-        lessons.sort(key=lambda lesson: (lesson[0] is step.picture, lesson[0].index))
-        for picture, learn in lessons:
+        updates.sort(key=lambda update: (update[0] is step.picture, update[0].index))
+        for picture, apply in updates:
             network.encode(picture, rgba if picture is step.picture else None)
-            learn()
+            apply()
         network.encode(step.picture, rgba)
         with self._space.stage("tracking"):
-            self._track_all(step, due)
+            self._track_objects(step, due)
 
     def _kept_mask(self, step: _Step, tracked: TrackedObject) -> Mask | None:
-        """A seek or a look back shows what is there. Playback replaces what it can better."""
-        mask, scene, frame = step.standing(tracked, step.frame), step.scene, step.frame
+        """Returns the stored mask, unless the frame is to be tracked again.
+
+        A seek or a step back shows what is there. Playback replaces what it can improve.
+        """
+        scene, frame = step.scene, step.frame
+        if step.context.fills_gaps and not step.context.annotations.keeps_masks:
+            is_due = step.is_covered(tracked) and not step.is_up_to_date(tracked, frame)
+            return None if is_due else step.unedited_mask(tracked, frame)
+        mask = step.unedited_mask(tracked, frame)
         if mask is None or step.context.annotations.keeps_masks:
             return mask
-        origin, sweep = mask.origin, step.context.direction or max(step.direction, 0)
-        if origin.serial < scene.last_edit(tracked.key, frame, sweep if origin.direction else 0):
+        origin, direction = mask.origin, step.context.direction or max(step.direction, 0)
+        if origin.serial < scene.last_edit(
+            tracked.key, frame, direction if origin.direction else 0
+        ):
             return None
-        retraces = sweep or step.direction == origin.direction
-        if sweep < 0 < origin.direction or (retraces and mask.is_outdated(scene, tracked, frame)):
+        retraces = direction or step.direction == origin.direction
+        if direction < 0 < origin.direction or (
+            retraces and mask.is_outdated(scene, tracked, frame)
+        ):
             return None
         if origin.is_guess and step.previous:
             self._recorder.collect(wait=True)
-            if step.is_sound(tracked, step.previous.index):
+            if step.is_up_to_date(tracked, step.previous.index):
                 return None
         return mask
 
-    def _lessons(self, step: _Step, tracked: TrackedObject) -> list[_Lesson]:
-        """What the object's bank must learn before this frame can be tracked."""
+    def _bank_updates(self, step: _Step, tracked: TrackedObject) -> list[_BankUpdate]:
+        """Returns what must be added to the object's bank before this frame can be tracked."""
         if step.frame in tracked.anchors:
             return []
         bank, direction, previous = self._bank(tracked), step.direction_for(tracked), step.previous
-        lessons: list[_Lesson] = [
-            (anchor.picture, partial(self._learn_anchor, step, tracked, anchor))
+        updates: list[_BankUpdate] = [
+            (anchor.picture, partial(self._encode_anchor, step, tracked, anchor))
             for anchor in step.anchors(tracked)
             if not bank.knows(anchor)
         ]
         came_from = previous.index if previous else None
         if bank.move_to(step.scene, tracked, step.frame, direction, came_from):
-            return lessons
+            return updates
         self._recorder.collect(wait=True)
         mask = step.mask(tracked, previous.index) if previous else None
         if previous and mask and not mask.is_outdated(step.scene, tracked, previous.index):
             if previous.index not in tracked.anchors:
                 bank.is_guess = mask.origin.is_guess
-                lessons.append((previous, partial(self._learn_mask, step, bank, mask)))
+                updates.append((previous, partial(self._encode_mask, step, bank, mask)))
         elif step.frame in tracked.prompts and (mask := step.mask(tracked, step.frame)):
             # With nothing leading up to it, a correction amends the mask that the user saw.
-            lessons.append((step.picture, partial(self._learn_mask, step, bank, mask)))
-        return lessons
+            updates.append((step.picture, partial(self._encode_mask, step, bank, mask)))
+        return updates
 
-    def _learn_anchor(self, step: _Step, tracked: TrackedObject, anchor: Prompt) -> None:
+    def _encode_anchor(self, step: _Step, tracked: TrackedObject, anchor: Prompt) -> None:
         slots = self._bank(tracked).add_anchor(anchor, keep=step.anchors(tracked))
         self._network.segment([ObjectQuery(anchor, slots=slots)])
         frame = anchor.picture.index
         # Another backend would give a slightly different mask than the one that the user saw.
-        if frame == step.frame or not step.standing(tracked, frame):
+        if frame == step.frame or not step.unedited_mask(tracked, frame):
             self._record([step.entry(tracked, frame, Origin(step.scene.serial, 0))])
 
-    def _learn_mask(self, step: _Step, bank: Bank, mask: Mask) -> None:
+    def _encode_mask(self, step: _Step, bank: Bank, mask: Mask) -> None:
         self._network.encode_mask(mask, bank.add_stand_in(step.scene.serial))
 
-    def _track_all(self, step: _Step, due: list[tuple[TrackedObject, Array]]) -> None:
-        network, recalling = self._network, []
+    def _track_objects(self, step: _Step, due: list[tuple[TrackedObject, Array]]) -> None:
+        network, tracking = self._network, []
         for tracked, layer in due:
             if step.frame in tracked.anchors:
-                self._learn_anchor(step, tracked, tracked.prompts[step.frame])
+                self._encode_anchor(step, tracked, tracked.prompts[step.frame])
                 self._space.copy(layer, network.shown[0])
             else:
-                recalling.append((tracked, layer))
-        for first in range(0, len(recalling), network.max_batch):
-            batch = recalling[first : first + network.max_batch]
-            plans = [self._plan(step, tracked) for tracked, _ in batch]
+                tracking.append((tracked, layer))
+        for first in range(0, len(tracking), network.max_batch):
+            batch = tracking[first : first + network.max_batch]
+            plans = [self._query_for(step, tracked) for tracked, _ in batch]
             network.segment([query for query, _ in plans])
             for number, (_, layer) in enumerate(batch):
                 self._space.copy(layer, network.shown[number])
             self._record([entry for _, entry in plans])
 
-    def _plan(self, step: _Step, tracked: TrackedObject) -> tuple[ObjectQuery, Entry]:
+    def _query_for(self, step: _Step, tracked: TrackedObject) -> tuple[ObjectQuery, Entry]:
         bank, prompt = self._bank(tracked), tracked.prompts.get(step.frame)
         recall = bank.recall(step.anchors(tracked), step.context.length)
         query = ObjectQuery(prompt, recall, bank.add_recent(step.scene.serial))

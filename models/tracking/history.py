@@ -218,14 +218,43 @@ class History:
             notes[: len(self._notes[key])] = self._notes[key][:length]
         return notes
 
+    @property
+    def length(self) -> int:
+        """The number of the frame after the last that has a mask."""
+        with self._lock:
+            marked = [np.flatnonzero(notes["mark"]) for notes in self._notes.values()]
+        return max((int(frames[-1]) + 1 for frames in marked if len(frames)), default=0)
+
+    def is_up_to_date(self, scene: Scene, tracked: TrackedObject, frame: int) -> bool:
+        """Does as `up_to_date` for one frame."""
+        with self._lock:
+            notes = self._notes.get(tracked.key)
+            if notes is None or not 0 <= frame < len(notes):
+                return False
+            serial, direction, is_guess, mark = notes[frame].tolist()
+        return bool(mark) and not (
+            is_guess or scene.outdates(tracked, frame, serial, direction, False)
+        )
+
+    def up_to_date(self, scene: Scene, tracked: TrackedObject, length: int) -> HostArray:
+        """Flags the frames whose mask is there, and is neither outdated nor a guess."""
+        notes, outdated = self._notes_and_outdated(scene, tracked, length)
+        flags: HostArray = (notes["mark"] > 0) & ~(outdated | notes["is_guess"])
+        return flags
+
+    def _notes_and_outdated(
+        self, scene: Scene, tracked: TrackedObject, length: int
+    ) -> tuple[HostArray, HostArray]:
+        with self._lock:
+            notes = self._notes_of(tracked.key, length)
+        origins = notes["serial"], notes["direction"], notes["is_guess"]
+        return notes, scene.outdates(tracked, np.arange(length), *origins) & (notes["mark"] > 0)
+
     def marks(self, scene: Scene, length: int) -> HostArray:
         """For each frame: tracked if every object has a mask, doubtful or outdated if any is."""
         every, some = np.full(length, bool(scene.objects), np.uint8), np.zeros(length, np.uint8)
         for tracked in scene.objects:
-            with self._lock:
-                notes = self._notes_of(tracked.key, length)
-            origins = notes["serial"], notes["direction"], notes["is_guess"]
-            outdated = scene.outdates(tracked, np.arange(length), *origins) & (notes["mark"] > 0)
+            notes, outdated = self._notes_and_outdated(scene, tracked, length)
             every &= notes["mark"]
             some |= np.where(outdated, np.uint8(Mark.OUTDATED), notes["mark"])
         return every & np.uint8(Mark.TRACKED) | some & np.uint8(Mark.DOUBTFUL | Mark.OUTDATED)

@@ -85,6 +85,11 @@ class Scene:
     edits: Mapping[int, Mapping[int, int]] = field(default_factory=dict)  # key → frame → serial
     floor: int = 0  # outdates every mask before it
 
+    def tracks_like(self, other: "Scene") -> bool:
+        """Returns whether both give the same masks: only names, colours or categories differ."""
+        ours, theirs = ([(o.key, o.id, o.prompts) for o in s.objects] for s in (self, other))
+        return self is other or (self.floor, ours) == (other.floor, theirs)
+
     def last_edit(self, key: int, frame: int, direction: int) -> int:
         """On `frame`, or behind it as seen by a tracker that moves in `direction`."""
         edits = self.edits.get(key, {})

@@ -1,6 +1,7 @@
 import queue
 import threading
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from maskscope.app.runtime.engine import HostEngine
 from maskscope.interop.frames.picture import Picture
 from maskscope.interop.profiling.meter import Meter
 from maskscope.interop.system.errors import InputError
+from maskscope.models.tracking.passes import NO_END, Pass
 from support.running import eventually
 
 
@@ -221,6 +223,60 @@ def test_a_frame_under_way_when_the_source_changes_is_never_shown(pipeline):
     assert rest(pipeline) == [48, 49]
     pipeline.close()
     assert (old.closed, new.closed) == (True, True)
+
+
+def noting(pipeline):
+    """Returns a list that gets the index and the context of each picture that the engine runs."""
+    ran, engine = [], HostEngine(None, Meter())
+    plain = engine.process
+    engine.process = lambda picture, context: ran.append((picture.index, context)) or plain(picture)
+    pipeline.use_engine(engine)
+    return ran
+
+
+def test_at_max_pace_every_frame_runs_though_nobody_takes_the_results(pipeline, meter):
+    ran, source = noting(pipeline), Counting(300)
+    plain = source.picture
+    source.picture = lambda n: (found := plain(n)) and replace(found, timestamp=5.0 * n)
+    pipeline.set_pace(Pace.MAX)
+    start(pipeline, source)
+    eventually(lambda: meter.report().skipped == 299, "all but the newest to be skipped")
+    assert [index for index, _ in ran] == list(range(300))
+    assert (rest(pipeline), meter.report().dropped) == ([299], 0)
+
+
+def test_passes_follow_each_other_without_a_reader_whatever_the_pace(pipeline):
+    ran = noting(pipeline)
+    pipeline.set_pace(Pace.REALTIME)
+    pipeline.looping = True
+    start(pipeline, Counting(9), playing=False)
+    assert rest(pipeline) == [0]
+    run = pipeline.run_passes(
+        [Pass(range(3, -1, -1), True), Pass(range(1, 3)), Pass(range(7, NO_END))]
+    )
+    eventually(lambda: run.frames_done == 8)
+    assert [(n, c.direction, c.follows, c.fills_gaps) for n, c in ran[1:]] == [
+        (3, -1, False, True),
+        *((n, -1, True, True) for n in (2, 1, 0)),
+        *((1, 1, False, False), (2, 1, True, False)),
+        *((7, 1, False, False), (8, 1, True, False)),
+    ]
+    assert rest(pipeline) == [8]
+
+
+@pytest.mark.parametrize(
+    ("command", "shown"),
+    [(lambda p: p.pause(), []), (lambda p: p.seek(5), [5]), (lambda p: p.step(1), [49])],
+)
+def test_a_command_ends_the_passes_but_a_refresh_does_not(pipeline, command, shown):
+    start(pipeline, Counting(99), playing=False)
+    rest(pipeline)
+    run = pipeline.run_passes([Pass(range(50, -1, -1))])
+    assert take(pipeline, 2) == [50, 49]
+    pipeline.refresh()
+    assert (take(pipeline, 1), pipeline.position().run) == ([48], run)
+    command(pipeline)
+    assert (rest(pipeline), pipeline.position().run) == (shown, None)
 
 
 def test_the_clock_keeps_time_and_does_not_race_after_a_hold_up():

@@ -1,0 +1,130 @@
+"""Track all: tracks every object through the whole clip, as fast as the engine goes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from maskscope.app.playback.pipeline import Pipeline, Position
+from maskscope.app.playback.state import PassRun
+from maskscope.app.runtime.messages import Messages
+from maskscope.app.runtime.progress import Progress
+from maskscope.models.model import ModelInfo, traits_of
+from maskscope.models.tracking.annotations import Annotations
+from maskscope.models.tracking.passes import Pass, backward_passes, forward_passes
+from maskscope.models.tracking.prompts import Scene
+
+_DOING = "Tracking"
+
+
+@dataclass(frozen=True)
+class _Plan:
+    """The passes that the pipeline is running, and what they were planned for."""
+
+    annotations: Annotations
+    scene: Scene
+    model: ModelInfo | None
+    passes: list[Pass]
+    run: PassRun
+    frames_before: int  # that earlier plans have run
+
+
+def _length(position: Position, annotations: Annotations) -> int:
+    """While a source's length is unknown, it is taken to reach past the last mask."""
+    return (position.source and position.source.length) or annotations.history.length + 1
+
+
+def _frame_count(passes: list[Pass], length: int) -> int:
+    return sum(each.frame_count(length) for each in passes)
+
+
+class TrackAll:
+    """Belongs to the GL thread.
+
+    The pipeline runs the passes by itself. This plans them, and plans again after an edit.
+    """
+
+    def __init__(self, pipeline: Pipeline, messages: Messages, now: Callable[[], float]) -> None:
+        self.progress: Progress | None = None  # while it runs
+        self._pipeline, self._messages, self._now = pipeline, messages, now
+        self._plan: _Plan | None = None
+        self._started_at, self._start_frame = 0.0, 0
+
+    def why_not(self, position: Position, model: ModelInfo | None) -> str:
+        """Says why it cannot start, if so."""
+        if not traits_of(model).takes_prompts:
+            return "Only SAM 2.1 tracks objects."
+        if position.source and position.source.live:
+            return "A live source is tracked as it plays."
+        if not (position.annotations and position.annotations.scene.objects):
+            return "There is nothing to track yet. Click an object."
+        return ""
+
+    def start(self, model: ModelInfo | None) -> None:
+        position = self._pipeline.position()
+        if reason := self.why_not(position, model):
+            self._messages.warn(reason)
+            return
+        assert position.annotations is not None
+        if passes := self._passes(position, position.annotations):
+            self._started_at, self._start_frame = self._now(), position.index
+            self.progress = Progress(_DOING, now=self._now)
+            self._run(passes, position.annotations, model, 0)
+            self.update(model)
+        else:
+            self._messages.say("Every frame is tracked and up to date.")
+
+    def stop(self) -> None:
+        """Stays on the frame that is shown. The next start goes on from where this one got to."""
+        if self._plan:
+            self._pipeline.pause()
+
+    @staticmethod
+    def _passes(position: Position, annotations: Annotations) -> list[Pass]:
+        length = _length(position, annotations)
+        return backward_passes(annotations) + forward_passes(annotations, length)
+
+    def _run(
+        self, passes: list[Pass], annotations: Annotations, model: ModelInfo | None, done: int
+    ) -> None:
+        run = self._pipeline.run_passes(passes)
+        self._plan = _Plan(annotations, annotations.scene, model, passes, run, done)
+
+    def update(self, model: ModelInfo | None) -> None:
+        """Call before each redraw."""
+        plan, position = self._plan, self._pipeline.position()
+        if plan is None or self.progress is None:
+            return
+        done, length = (
+            plan.frames_before + plan.run.frames_done,
+            _length(position, plan.annotations),
+        )
+        planned = _frame_count(plan.passes, length)
+        self.progress.advance(_DOING, done, max(plan.frames_before + planned, done))
+        has_changed = model is not plan.model or not plan.scene.tracks_like(plan.annotations.scene)
+        if position.run is not plan.run:  # a pause, a seek or another source came between
+            self._end(f"Tracking stopped after {done:,} frames. T goes on from there.")
+        elif self.why_not(position, model) and position.annotations:
+            self._pipeline.seek(position.index)
+            self._end("Tracking stopped, since there is nothing to track any more.")
+        elif position.finished and plan.run.has_failed:
+            self._pipeline.pause()
+            self._end(f"Tracking failed after {done:,} frames, which are kept.", is_error=True)
+        elif has_changed or position.finished:
+            passes = self._passes(position, plan.annotations)
+            # Planning the same frames again would never end.
+            if passes and (has_changed or _frame_count(passes, length) < planned):
+                self._run(passes, plan.annotations, model, done)
+            else:
+                self._finish(done, is_complete=not passes)
+
+    def _finish(self, done: int, is_complete: bool) -> None:
+        self._pipeline.seek(self._start_frame)
+        seconds = self._now() - self._started_at
+        if is_complete:
+            rate = f", at {done / seconds:.1f} FPS" if seconds else ""
+            self._end(f"Tracked {done:,} frames in {seconds:.1f} s{rate}.")
+        else:
+            self._end("Some masks could not be kept; the timeline shows which.", is_error=True)
+
+    def _end(self, words: str, is_error: bool = False) -> None:
+        self._plan = self.progress = None
+        self._messages.say(words, is_error)

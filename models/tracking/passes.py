@@ -1,0 +1,78 @@
+"""Plans the passes through a clip that give every object an up-to-date mask on every frame.
+
+An object is tracked backwards from its first anchor, and forwards from there. All objects share
+the passes, and frames that need no work are left out.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from maskscope.interop.cuda.arrays import HostArray
+from maskscope.models.tracking.annotations import Annotations
+from maskscope.models.tracking.prompts import TrackedObject
+
+NO_END = 1 << 31  # a source's length may be an estimate, so a pass runs on to its real end
+
+
+@dataclass(frozen=True, eq=False)
+class Pass:
+    """Frames to run in order. If it `fills_gaps`, it tracks only what is not up to date."""
+
+    frames: range
+    fills_gaps: bool = False
+
+    @property
+    def direction(self) -> int:
+        return 1 if self.frames.step > 0 else -1
+
+    def frame_count(self, length: int) -> int:
+        frames = self.frames
+        is_open = frames.stop == NO_END
+        return len(range(frames.start, length, frames.step) if is_open else frames)
+
+
+def covers(direction: int, tracked: TrackedObject, frame: int) -> bool:
+    """Returns whether a pass in that direction is the one to track the object on that frame."""
+    return (frame - tracked.anchors[0]) * direction >= 0
+
+
+def stretches(flags: HostArray) -> list[range]:
+    """Returns each unbroken run of true values."""
+    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False))
+    return [range(start, stop) for start, stop in edges.reshape(-1, 2).tolist()]
+
+
+def _gaps(annotations: Annotations, length: int, direction: int) -> HostArray:
+    """Flags the frames on which the passes in that direction have work."""
+    scene, gaps = annotations.scene, np.zeros(length, bool)
+    for tracked in scene.objects:
+        part = slice(tracked.anchors[0], None) if direction > 0 else slice(tracked.anchors[0])
+        gaps[part] |= ~annotations.history.up_to_date(scene, tracked, length)[part]
+    return gaps
+
+
+def _reach(annotations: Annotations) -> int:
+    return max((tracked.anchors[-1] + 1 for tracked in annotations.scene.objects), default=0)
+
+
+def backward_passes(annotations: Annotations, start: int = 0) -> list[Pass]:
+    """Returns the passes for the frames from `start` on that lie before a first anchor.
+
+    Each begins one frame early, since the tracker starts from the mask of the frame before.
+    """
+    gaps = _gaps(annotations, _reach(annotations), -1)
+    gaps[:start] = False
+    gaps[1:] |= gaps[:-1].copy()
+    return [Pass(frames[::-1], fills_gaps=True) for frames in stretches(gaps)[::-1]]
+
+
+def forward_passes(annotations: Annotations, length: int) -> list[Pass]:
+    """Returns the passes for the frames from each first anchor on. They too begin one early."""
+    length = max(length, _reach(annotations))
+    gaps = _gaps(annotations, length, 1)
+    gaps[:-1] |= gaps[1:].copy()
+    return [
+        Pass(range(frames.start, NO_END) if frames.stop == length else frames, fills_gaps=True)
+        for frames in stretches(gaps)
+    ]
