@@ -11,13 +11,13 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from maskscope.app.exports.outputs import Outputs
 from maskscope.app.options.common import (
     Options,
     TruthOptions,
     Verbose,
     with_shared_options,
 )
+from maskscope.app.options.export import ExportOptions
 from maskscope.app.options.onnx import OnnxOptions
 from maskscope.app.playback.pacing import Pace
 from maskscope.interop.cuda.driver import fatal_error
@@ -110,7 +110,7 @@ def _shot(
 @with_shared_options
 def _export(
     options: Options,
-    outputs: Outputs,
+    wanted: ExportOptions,
     more: Annotated[
         list[str] | None, typer.Argument(help="More sources or projects, for one data set.")
     ] = None,
@@ -121,7 +121,8 @@ def _export(
     from maskscope.app.media.clips import clips_in
 
     sources = [clip for text in (options.source, *(more or ())) for clip in clips_in(text)]
-    outputs.require_sense(len(sources))
+    outputs = wanted.outputs()
+    outputs.check(len(sources))
     if len(sources) > 1 and options.relocate:
         raise InputError("--relocate is for one project at a time.")
     export.run([replace(options, source=text).settings() for text in sources], outputs, watched)

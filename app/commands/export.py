@@ -16,19 +16,16 @@ from maskscope.app.commands.headless import (
 )
 from maskscope.app.commands.stop_signals import StopSignals
 from maskscope.app.exports import output_checks
-from maskscope.app.exports.coco import Coco
+from maskscope.app.exports.clip_writer import ClipWriter, open_sinks
 from maskscope.app.exports.outputs import Outputs
-from maskscope.app.exports.writer import ClipWriter
+from maskscope.app.exports.sink import Clip
 from maskscope.app.media.live import LiveSource
 from maskscope.app.media.opening import names_no_file, open_source
 from maskscope.app.options.settings import Settings
 from maskscope.app.playback.pacing import Pace
-from maskscope.app.projects.locks import ProjectLock
-from maskscope.app.projects.records import Setup
 from maskscope.app.projects.stored_models import as_stored
 from maskscope.app.runtime.console import Advance, progress_bar, tell, tell_non_finite
 from maskscope.interop.system.errors import InputError, MaskscopeError, explain
-from maskscope.interop.system.files import config_folder
 from maskscope.models.backends.backend import CancelledError
 from maskscope.models.tracking.history import Mark
 
@@ -97,14 +94,10 @@ class _Export:
         self.signals, self.written, self.has_begun = StopSignals(), 0, False
         self.flaw: MaskscopeError | None = None  # that leaves the outputs worth finishing
         self._outputs, self._is_watched = outputs, is_watched
-        self._coco: Coco | None = None
         self._reached = ""
-        self._unwritten = list(outputs.files.values())
-        self._parts = ExitStack()
-        if path := outputs.save_project:
-            if not (lock := ProjectLock(config_folder(), path)).take(noted=False):
-                raise InputError(f"{path} is open in a window; close it, or use another name.")
-            self._parts.callback(lock.release)
+        with ExitStack() as parts:
+            self._sinks = open_sinks(outputs, parts)
+            self._parts = parts.pop_all()
 
     def _warn(self, warning: str) -> None:
         print(json.dumps({"warning": warning}), flush=True) if self._is_watched else tell(warning)
@@ -113,16 +106,15 @@ class _Export:
         if self.signals.was_asked:
             raise CancelledError("Stopped.")
         outputs = self._outputs.within(name)
-        with open_headless(settings, outputs.draws, outputs.needs_masks) as headless:
-            if headless.source.live and (outputs.save_project or (name and not settings.frames)):
-                remedy = "record it with --video first" if outputs.save_project else "give --frames"
+        with open_headless(settings, outputs.needs_gl, outputs.needs_masks) as headless:
+            if headless.source.live and (outputs.saves_project or (name and not settings.frames)):
+                remedy = (
+                    "record it with --video first" if outputs.saves_project else "give --frames"
+                )
                 raise InputError(f"{headless.source.name} is live; {remedy}.")
             output_checks.make_folders(outputs)
-            if outputs.coco and not self._coco:
-                self._coco = self._parts.enter_context(closing(Coco(outputs.coco)))
-            writer = ClipWriter(
-                outputs, headless.source, headless.machine.gpu, headless.meter, self._coco, name
-            )
+            clip = Clip(headless.source, name, headless.save_project)
+            writer = ClipWriter(outputs, self._sinks, clip, headless.machine.gpu, headless.meter)
             with ExitStack() as ending:
                 ending.callback(self._count, writer, headless.source.name)
                 ending.callback(writer.close)
@@ -180,7 +172,7 @@ class _Export:
             _reported if self._is_watched else progress_bar,
             step=1 if source.live or settings.needs_earlier_frames else outputs.every,
             renews=outputs.renew,
-            archives=bool(outputs.save_project),
+            archives=outputs.saves_project,
         )
         style, objects, display = headless.style, headless.objects, headless.display
         with closing(results), self._keeping_a_recording(headless, writer):
@@ -188,18 +180,10 @@ class _Export:
                 if writer.wants(result):
                     if display:
                         display.present(result)
-                        if outputs.video and (lack := display.content.lacks(style.view)):
-                            raise InputError(f"{lack} Give --view overlay.")
                         display.poll()
                     writer.add(result, objects, display, style)
         last = settings.frames and settings.start + settings.frames
         writer.finish(min(filter(None, (source.length, last)), default=None))
-        if outputs.video and writer.written:
-            self._unwritten.remove(outputs.video)
-        if outputs.save_project:
-            model = as_stored(headless.engine.model) or headless.document.setup.model
-            headless.document.save_copy(outputs.save_project, Setup(model, style, settings.start))
-            self._unwritten.remove(outputs.save_project)
 
     @contextmanager
     def _keeping_a_recording(self, headless: HeadlessRun, writer: ClipWriter) -> Iterator[None]:
@@ -213,12 +197,13 @@ class _Export:
 
     def _remark(self, headless: HeadlessRun, writer: ClipWriter, outputs: Outputs) -> None:
         source, annotations = headless.source, headless.document.editor.annotations
-        if writer.first_broken:
-            tell_non_finite(*writer.first_broken)
+        if writer.first_non_finite:
+            tell_non_finite(*writer.first_non_finite)
         if dropped := headless.meter.report().dropped:
             self._warn(f"{dropped} frames of {source.name} were dropped while the model was busy.")
-        if writer.video and writer.video.has_damaged_sound:
-            self._warn(f"The sound of {source.name} is damaged, so some of it is missing.")
+        for sink in self._sinks.values():
+            while sink.warnings:
+                self._warn(sink.warnings.pop(0))
         if headless.objects and headless.settings.project:
             marks = annotations.history.marks(annotations.scene, writer.last_written + 1)
             exported = marks[headless.first.index :: outputs.every]
@@ -228,7 +213,7 @@ class _Export:
                     f"through them, or {'tick Renew' if self._is_watched else 'add --renew'}."
                 )
         for folder, suffix in outputs.folders.values():
-            if (older := output_checks.files_in(folder, suffix) - writer.written) > 0:
+            if (older := len([*output_checks.files_in(folder, suffix)]) - writer.written) > 0:
                 self._warn(f"{older} files in {folder} are not from this export, and were left.")
         is_short = writer.last_written + outputs.every < (headless.settings.frames or np.inf)
         if isinstance(source, LiveSource) and source.has_overflowed and is_short:
@@ -243,8 +228,8 @@ class _Export:
             )
 
     def finish(self) -> None:
-        if self._coco:
-            self._coco.finish()
+        for sink in self._sinks.values():
+            sink.finish()
 
     def how_far(self) -> str:
         if not self.written:
@@ -252,8 +237,9 @@ class _Export:
         told = [f"It got through {self.written} frames, up to {self._reached}"]
         if self._outputs.folders:
             told.append("their pictures are whole")
-        if self._unwritten:
-            told.append(f"nothing was written to {' or '.join(map(str, self._unwritten))}")
+        files = self._outputs.files
+        if unwritten := [str(path) for k, path in files.items() if not self._sinks[k].is_written]:
+            told.append(f"nothing was written to {' or '.join(unwritten)}")
         return f"{'; '.join(told)}."
 
     def close(self) -> None:

@@ -20,6 +20,7 @@ from maskscope.app.options.settings import Settings
 from maskscope.app.playback.pipeline import Pipeline
 from maskscope.app.projects.document import Document
 from maskscope.app.projects.editor import GivenPrompt
+from maskscope.app.projects.stored_models import as_stored
 from maskscope.app.runtime.console import Bar, ProgressLine, progress_bar, tell
 from maskscope.app.runtime.engine import Engine
 from maskscope.app.runtime.loading import load_model
@@ -153,6 +154,12 @@ class HeadlessRun:
         """With no mask history and a first picture that seems new, so that all is computed."""
         annotations = Annotations(self.document.editor.annotations.scene)
         self.pipeline.set_source(self.source, replace(self.first), frames, annotations=annotations)
+
+    def save_project(self, path: Path) -> None:
+        before = self.document.setup
+        model = as_stored(self.engine.model) or before.model
+        setup = replace(before, model=model, style=self.style, frame=self.settings.start)
+        self.document.save_copy(path, setup)
 
     def stop(self) -> None:
         """From any thread. `results` then raises `CancelledError`."""

@@ -11,13 +11,12 @@ from maskscope.app.exports.outputs import Outputs
 from maskscope.app.media.opening import files_of, names_no_file
 from maskscope.app.media.pictures import is_picture
 from maskscope.app.projects.sources import absolute, stem_of
-from maskscope.app.projects.store import require_replaceable
 from maskscope.interop.system.errors import InputError
 from maskscope.interop.system.files import require_writable
 
 
 def names_for(sources: list[str | None]) -> Iterator[str]:
-    """Of their folders in a data set. They differ, also where a file system ignores case."""
+    """Yields the names of their folders in a data set, which differ in more than case."""
     stems, taken = Counter(stem_of(text).casefold() for text in sources), set[str]()
     for text in sources:
         name = stem_of(text)
@@ -30,53 +29,58 @@ def names_for(sources: list[str | None]) -> Iterator[str]:
         yield free
 
 
-def files_in(folder: Path, suffix: str) -> int:
-    return sum(not path.name.startswith(".") for path in folder.glob(f"*{suffix}"))
+def files_in(folder: Path, suffix: str) -> Iterator[str]:
+    """Yields names as it finds them, so that a caller need not wait for a large folder."""
+    with suppress(OSError), os.scandir(folder) as entries:
+        yield from (e.name for e in entries if e.name.endswith(suffix) and e.name[0] != ".")
 
 
 def require_room(outputs: Outputs, remedy: str = "add --force") -> None:
-    every = {**outputs.folders, **{option: (path, "") for option, path in outputs.files.items()}}
-    for (one, (path, suffix)), (other, (second, kind)) in permutations(every.items(), 2):
+    every = {**outputs.folders, **{kind: (path, "") for kind, path in outputs.files.items()}}
+    for (one, (path, suffix)), (other, (second, other_suffix)) in permutations(every.items(), 2):
         here, there = path.resolve(), second.resolve()
-        is_same = here == there and (suffix == kind or not suffix)
-        is_within = not kind and (there.parent, there.suffix) == (here, suffix)
+        is_same = here == there and (suffix == other_suffix or not suffix)
+        is_within = not other_suffix and (there.parent, there.suffix) == (here, suffix)
         if is_same or is_within or (not suffix and here in there.parents):
-            raise InputError(f"{one} and {other} would overwrite each other in {path}; part them.")
-    for option, (folder, suffix) in outputs.folders.items():
+            raise InputError(
+                f"{one.option} and {other.option} would overwrite each other in {path}; part them."
+            )
+    for kind, (folder, suffix) in outputs.folders.items():
         if os.path.lexists(folder) and not os.path.isdir(folder):
-            raise InputError(f"{option} takes a folder, and {folder} is a file.")
-        if not outputs.force and os.path.isdir(folder) and files_in(folder, suffix):
-            kind = suffix[1:].upper()
-            raise InputError(f"{folder} holds {kind} files already; {remedy} to replace them.")
-    for option, path in outputs.files.items():
+            raise InputError(f"{kind.option} takes a folder, and {folder} is a file.")
+        if not outputs.force and os.path.isdir(folder) and any(files_in(folder, suffix)):
+            form = suffix[1:].upper()
+            raise InputError(f"{folder} holds {form} files already; {remedy} to replace them.")
+    for kind, path in outputs.files.items():
         if os.path.exists(path) and not os.path.isfile(path):
-            raise InputError(f"{option} takes a plain file, and {path} is none.")
+            raise InputError(f"{kind.option} takes a plain file, and {path} is none.")
         if os.path.lexists(path) and not outputs.force:
             raise InputError(f"{path} exists already; {remedy} to replace it.")
-    if outputs.save_project:
-        require_replaceable(outputs.save_project)
 
 
 def require_source_safe(
     outputs: Outputs, source: str | None, more: Sequence[Path] = (), names: Sequence[str] = ("",)
 ) -> None:
-    """`more` are other files that the export reads, and `names` those of all its subfolders."""
+    """Refuses outputs that would replace the source or the files in `more`.
+
+    `names` are those of the subfolders of all clips.
+    """
     files = [] if source is None or names_no_file(source) else files_of(source)
-    for option, path in outputs.files.items():
-        for file in (*files, *(() if option == "--save-project" else more)):
+    for kind, path in outputs.files.items():
+        for file in (*files, *(() if kind.is_project else more)):
             with suppress(OSError):
                 if path.samefile(file):
                     raise InputError(
-                        f"{path} is a source and would be lost; give another {option}."
+                        f"{path} is a source and would be lost; give another {kind.option}."
                     )
     pictures = list(filter(is_picture, files))
     homes = {picture.parent.resolve() for picture in pictures}
-    for option, (folder, suffix) in outputs.folders.items():
+    for kind, (folder, suffix) in outputs.folders.items():
         is_alike = len(pictures) > 1 or any(p.suffix.lower() == suffix for p in pictures)
         is_there = homes and any((folder / name).resolve() in homes for name in names)
         if is_there and (is_alike or os.path.isdir(source or "")):
             raise InputError(
-                f"{option} in {folder} would replace or join the source's pictures; "
+                f"{kind.option} in {folder} would replace or join the source's pictures; "
                 "use another folder."
             )
     for stem, count in Counter(picture.stem for picture in pictures).most_common(1):

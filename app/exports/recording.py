@@ -4,9 +4,9 @@ import threading
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 
-from maskscope.app.exports.coco import Coco
+from maskscope.app.exports.clip_writer import ClipWriter, open_sinks
 from maskscope.app.exports.outputs import Outputs
-from maskscope.app.exports.writer import ClipWriter
+from maskscope.app.exports.sink import Clip
 from maskscope.app.media.source import Source
 from maskscope.app.runtime.progress import Progress
 from maskscope.interop.cuda.gpu import Gpu
@@ -29,15 +29,15 @@ class Recording:
         self._finisher: threading.Thread | None = None
         self._missed = 0
         with ExitStack() as parts:
-            self._coco = parts.enter_context(closing(Coco(outputs.coco))) if outputs.coco else None
-            writer = ClipWriter(outputs, source, gpu, Meter(), self._coco)
+            self._sinks = open_sinks(outputs, parts)
+            writer = ClipWriter(outputs, self._sinks, Clip(source, is_shown=True), gpu, Meter())
             self._writer = parts.enter_context(closing(writer))
             self._parts = parts.pop_all()
 
     def add(
         self, result: Result, objects: tuple[TrackedObject, ...], display: Display, style: Style
     ) -> None:
-        """The window does not wait for a slow disk: that frame is missed, and counted."""
+        """Records a frame. The window never waits for the disk, so it may be missed and counted."""
         if self._finisher:
             return
         try:
@@ -63,8 +63,8 @@ class Recording:
                 if failure:
                     raise failure
                 writer.finish()
-                if self._coco and writer.written:
-                    self._coco.finish()
+                for sink in self._sinks.values() if writer.written else ():
+                    sink.finish()
         except Exception as error:
             words = f"{explain(error)} Only the pictures of {writer.written} frames were kept."
             self.progress.end(words, has_failed=True)

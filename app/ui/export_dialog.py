@@ -5,6 +5,7 @@ from pathlib import Path
 
 from imgui_bundle import ImVec2, imgui
 
+from maskscope.app.exports.kinds import KINDS
 from maskscope.app.exports.outputs import Outputs
 from maskscope.app.session.session import Session
 from maskscope.app.ui import theme, widgets
@@ -13,15 +14,6 @@ from maskscope.interop.system.errors import MaskscopeError
 
 _ID = "###export"
 _MOST_EVERY = 100_000
-# By the field of `Outputs`: its label, its name in the folder, and what it is.
-_KINDS = {
-    "masks": ("Masks", "masks/", "palette PNGs of ids, as DAVIS has them"),
-    "images": ("Frames", "images/", "the matching pictures, as JPEG"),
-    "coco": ("COCO", "coco.json", "RLE, boxes, categories and tracks"),
-    "video": ("Video", "video.mp4", "the view as it looks now, as H.264"),
-    "cutout": ("Cut-outs", "cutout/", "RGBA PNGs with soft edges"),
-}
-_WITHOUT_MASKS = "images", "video"
 
 
 class ExportDialog:
@@ -76,16 +68,18 @@ class ExportDialog:
     def _kinds(self) -> list[str]:
         """Gives those that are ticked, and possible."""
         ticked = []
-        for kind, (label, name, meaning) in _KINDS.items():
-            why_not = "" if kind in _WITHOUT_MASKS else self._lack_of_masks()
-            is_on = kind in self._chosen and not why_not
-            if widgets.checkbox(label, is_on, why_not=why_not) != is_on:
-                self._chosen ^= {kind}
-            ticked += [kind] * is_on
+        for name, kind in KINDS.items():
+            if not kind.label:
+                continue
+            why_not = self._lack_of_masks() if kind.needs_masks else ""
+            is_on = name in self._chosen and not why_not
+            if widgets.checkbox(kind.label, is_on, why_not=why_not) != is_on:
+                self._chosen ^= {name}
+            ticked += [name] * is_on
             imgui.same_line(widgets.em(8))
-            widgets.text(name)
+            widgets.text(kind.usual_name)
             imgui.same_line(widgets.em(13.5))
-            widgets.text(meaning, theme.DIM)
+            widgets.text(kind.help.rstrip("."), theme.DIM)
         return ticked
 
     def _contents(self, is_live: bool) -> bool:
@@ -127,22 +121,9 @@ class ExportDialog:
         return widgets.button("Cancel", width=widgets.em(6)) or (go and self._start(kinds))
 
     def _start(self, kinds: list[str]) -> bool:
-        masks, images, coco, video, cutout = (
-            self._target / name if kind in kinds else None for kind, (_, name, _) in _KINDS.items()
-        )
+        paths = {name: self._target / KINDS[name].usual_name for name in kinds}
         try:
-            self._session.export(
-                Outputs(
-                    masks,
-                    images,
-                    coco,
-                    video,
-                    cutout,
-                    every=self._every,
-                    renew=self._renew,
-                    force=self._force,
-                )
-            )
+            self._session.export(Outputs(paths, self._every, renew=self._renew, force=self._force))
         except MaskscopeError as error:
             self._problem = str(error)
             return False

@@ -87,7 +87,7 @@ def test_a_worker_that_dies_is_reported_and_comes_back(context, monkeypatch, kin
 
 def test_an_export_that_is_killed_is_reported(context, balloons, tmp_path):
     with running(context, settings=Options(model=str(balloons)).settings()) as session:
-        session.export(Outputs(coco=tmp_path / "c.json"))
+        session.export(Outputs({"coco": tmp_path / "c.json"}))
         eventually(lambda: session.exports.progress.done, "some progress")
         session.exports._running._process.kill()
         eventually(

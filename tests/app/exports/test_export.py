@@ -156,24 +156,28 @@ def test_nothing_is_replaced_without_force_and_no_source_ever(folder, monkeypatc
     Image.fromarray(numbered(1)).save(folder / "pictures" / "a.jpg")
     path = type(folder)
     for outputs, source, cause in (
-        (Outputs(video=path("v.mp4")), "demo", "add --force"),
-        (Outputs(images=path("pictures")), "demo", "holds JPG files already"),
-        (Outputs(video=folder / "v.mp4", force=True), "v.mp4", "is a source"),
-        (Outputs(images=path("pictures"), force=True), "pictures", "the source's pictures"),
-        (Outputs(masks=path("x"), cutout=folder / "x"), "demo", "overwrite each other"),
-        (Outputs(masks=path("x"), coco=path("x/00000.png")), "demo", "overwrite each other"),
-        (Outputs(masks=path("x"), coco=path("x")), "demo", "overwrite each other"),
-        (Outputs(masks=path("pictures")), "pictures", "join the source's pictures"),
-        (Outputs(coco=path("pictures"), force=True), "demo", "takes a plain file"),
+        (Outputs({"video": path("v.mp4")}), "demo", "add --force"),
+        (Outputs({"images": path("pictures")}), "demo", "holds JPG files already"),
+        (Outputs({"video": folder / "v.mp4"}, force=True), "v.mp4", "is a source"),
+        (Outputs({"images": path("pictures")}, force=True), "pictures", "the source's pictures"),
+        (Outputs({"masks": path("x"), "cutout": folder / "x"}), "demo", "overwrite each other"),
+        (
+            Outputs({"masks": path("x"), "coco": path("x/00000.png")}),
+            "demo",
+            "overwrite each other",
+        ),
+        (Outputs({"masks": path("x"), "coco": path("x")}), "demo", "overwrite each other"),
+        (Outputs({"masks": path("pictures")}), "pictures", "join the source's pictures"),
+        (Outputs({"coco": path("pictures")}, force=True), "demo", "takes a plain file"),
     ):
         with pytest.raises(InputError, match=cause):
             [require_room(outputs), require_source_safe(outputs, source)]
     for outputs, cause in (
         (Outputs(), "nothing to write"),
-        (Outputs(video=path("a.mp4")), "takes one source"),
+        (Outputs({"video": path("a.mp4")}), "takes one source"),
     ):
         with pytest.raises(InputError, match=cause):
-            outputs.require_sense(2)
+            outputs.check(2)
 
 
 def started(folder, *arguments, **options):
@@ -224,7 +228,9 @@ def finish(session):
 def test_the_window_exports_what_it_had_while_editing_goes_on(context, folder, tiny, backend):
     project = write_project(folder / "p.maskscope", write_video(folder / "v.mp4", 3), tiny)
     with running(context, settings=Options(str(project), backend=backend).settings()) as session:
-        session.export(Outputs(folder / "m", coco=folder / "c.json", video=folder / "o.mp4"))
+        session.export(
+            Outputs({"masks": folder / "m", "coco": folder / "c.json", "video": folder / "o.mp4"})
+        )
         eventually(lambda: session.exports.progress.done, "some progress")
         session.player.tracking.add(
             session.player.display.picture, Point(120, 9), as_new_object=True
@@ -232,7 +238,7 @@ def test_the_window_exports_what_it_had_while_editing_goes_on(context, folder, t
         assert finish(session).text.startswith("3 frames in ")
         settle(session)
         with pytest.raises(InputError, match="tick Replace"):
-            session.export(Outputs(folder / "m"))
+            session.export(Outputs({"masks": folder / "m"}))
     assert (
         list(load_coco(folder / "c.json", folder / "m").values())
         == [[(1, "cup"), (2, "plate")]] * 3
@@ -241,11 +247,11 @@ def test_the_window_exports_what_it_had_while_editing_goes_on(context, folder, t
 
 def test_cancelling_or_closing_the_window_stops_its_export(context, balloons, tmp_path):
     with running(context, settings=Options(model=str(balloons)).settings()) as session:
-        session.export(Outputs(video=tmp_path / "o.mp4"))
+        session.export(Outputs({"video": tmp_path / "o.mp4"}))
         eventually(lambda: session.exports.progress.done > 2, "some progress")
         assert session.exports.progress.total == 480
         session.exports.stop()
         assert "stopped. It got through" in finish(session).text
-        session.export(Outputs(coco=tmp_path / "c.json"))
+        session.export(Outputs({"coco": tmp_path / "c.json"}))
     assert "was stopped" in session.closing_messages[0]
     assert not names_in(tmp_path)

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from maskscope.app.commands import export
+from maskscope.app.exports.clip_writer import ClipWriter
 from maskscope.app.exports.outputs import Outputs
-from maskscope.app.exports.writer import ClipWriter
 from maskscope.app.media import live
 from maskscope.app.options.common import Options
 from maskscope.interop.system.errors import MaskscopeError
@@ -46,14 +46,14 @@ def test_a_recording_that_falls_behind_ends_rather_than_drops(web, tmp_path, mon
     add = ClipWriter.add
 
     def slowly(writer, *arguments):
-        eventually(lambda: writer._source.has_overflowed, "the backlog to fill")
+        eventually(lambda: writer.clip.source.has_overflowed, "the backlog to fill")
         add(writer, *arguments)
 
     monkeypatch.setattr(live, "_BACKLOG_PIXELS", 100_000)
     monkeypatch.setattr(ClipWriter, "add", slowly)
     settings = Options(f"{web.url}/camera", "none", backend="cpu").settings()
     with pytest.raises(MaskscopeError, match=r"cannot keep up .* --pace realtime"):
-        export.run([settings], Outputs(images=tmp_path / "i"), is_watched=False)
+        export.run([settings], Outputs({"images": tmp_path / "i"}), is_watched=False)
     assert_unbroken([number_in(pixels(path)) for path in sorted((tmp_path / "i").iterdir())])
 
 
@@ -72,7 +72,7 @@ def test_the_window_records_what_it_shows(context, web, tmp_path, backend):
     settings = Options(f"{web.url}/camera", str(model), backend=backend, opacity=0.1).settings()
     with running(context, playing=True, settings=settings) as session:
         eventually(lambda: (session.update(), web.sent > 70)[1], "its rate to be measured")
-        session.export(Outputs(tmp_path / "m", video=tmp_path / "o.mp4"))
+        session.export(Outputs({"masks": tmp_path / "m", "video": tmp_path / "o.mp4"}))
         progress = session.exports.progress
         eventually(lambda: (session.update(), progress.done > 5 or progress.outcome)[1], "frames")
         assert progress.outcome is None

@@ -3,15 +3,17 @@
 import json
 import shutil
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import IO
 
 from maskscope.app.exports.rle import Changes, regions
+from maskscope.app.exports.sink import Track
 from maskscope.interop.system.files import partial_of, publish, writing
 
 _BATCH_FRAMES, _BATCH_CHANGES = 32, 100_000
+_REUSED_ID_STEP = 10_000  # above every id
 _HEAD = '{"info":{"description":"Model-labelled, exported by maskscope"},"licenses":[],\n'
 
 
@@ -20,7 +22,7 @@ def _append(file: IO[str], number: int, entry: Mapping[str, object]) -> None:
     file.write(f"{',' * (number > 1)}\n{text}")
 
 
-class Coco:
+class CocoWriter:
     """Belongs to one thread. The file appears at `finish`."""
 
     def __init__(self, path: Path) -> None:
@@ -29,7 +31,8 @@ class Coco:
         self._videos: list[str] = []
         self._images = self._annotations = self._tracks_before = 0
         self._last_track = -1
-        self._batch: list[tuple[Changes, Mapping[int, str]]] = []
+        self._holders: dict[int, list[Hashable]] = {}  # of each id in this clip, in order
+        self._batch: list[tuple[Changes, Mapping[int, Track]]] = []
         with writing(path), ExitStack() as parts:
             parts.callback(self._partial.unlink, missing_ok=True)
             self._file = parts.enter_context(self._partial.open("w"))
@@ -38,9 +41,10 @@ class Coco:
             self._parts = parts.pop_all()
 
     def begin_clip(self, name: str, categories: Iterable[str]) -> None:
-        """Categories of the same name are one, across clips."""
+        """Starts a clip. Categories of the same name are one, across clips."""
         self._annotate()
         self._videos.append(name)
+        self._holders = {}
         self._tracks_before = self._last_track + 1  # a class may have the id 0
         for category in categories:
             self._category(category)
@@ -48,12 +52,12 @@ class Coco:
     def _category(self, name: str) -> int:
         return self._categories.setdefault(name, len(self._categories) + 1)
 
-    def add(self, file_name: str, frame: int, ids: Changes, categories: Mapping[int, str]) -> None:
-        """Ids with no category are left out."""
+    def add(self, file_name: str, frame: int, ids: Changes, tracks: Mapping[int, Track]) -> None:
+        """Adds an image and its annotations. Ids that have no track are left out."""
         if self._batch and self._batch[0][0].shape != ids.shape:
             self._annotate()
         self._images += 1
-        self._batch.append((ids, categories))
+        self._batch.append((ids, tracks))
         image = {"file_name": file_name, "width": ids.shape[1], "height": ids.shape[0]}
         with writing(self._path):
             _append(
@@ -65,19 +69,26 @@ class Coco:
         if len(self._batch) == _BATCH_FRAMES or changes > _BATCH_CHANGES:
             self._annotate()
 
+    def _track_number(self, id: int, track: Track) -> int:
+        """An id that passes to another object during a recording starts a new track."""
+        holders = self._holders.setdefault(id, [])
+        if track.identity not in holders:
+            holders.append(track.identity)
+        return self._tracks_before + id + _REUSED_ID_STEP * holders.index(track.identity)
+
     def _annotate(self) -> None:
         batch, self._batch = self._batch, []
         with writing(self._path):
             for region in regions([ids for ids, _ in batch]) if batch else ():
-                ids, categories = batch[region.number]
-                if region.id not in categories:
+                ids, tracks = batch[region.number]
+                if region.id not in tracks:
                     continue
                 self._annotations += 1
-                track = self._tracks_before + region.id
+                track = self._track_number(region.id, tracks[region.id])
                 self._last_track = max(self._last_track, track)
                 annotation = {
                     "image_id": self._images - len(batch) + region.number + 1,
-                    "category_id": self._category(categories[region.id]),
+                    "category_id": self._category(tracks[region.id].category),
                     "track_id": track,
                     "bbox": region.box_xywh,
                     "area": region.area,

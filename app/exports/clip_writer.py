@@ -1,0 +1,180 @@
+"""Hands one clip's results to the sinks, and has them encoded on other threads."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, closing, suppress
+from pkgutil import resolve_name
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from maskscope.app.exports.kinds import ExportKind
+from maskscope.app.exports.outputs import Outputs
+from maskscope.app.exports.sink import Clip, Frame, Pixels, Sink, Track
+from maskscope.interop.cuda.arrays import HostArray
+from maskscope.interop.cuda.gpu import Gpu
+from maskscope.interop.frames.result import Result, Scores
+from maskscope.interop.profiling.meter import Meter, Traffic
+from maskscope.models.tracking.prompts import TrackedObject
+from maskscope.render.display import Display
+from maskscope.render.masks import Counts, Masks
+from maskscope.render.readback import Readback
+from maskscope.render.style import Style, default_hidden
+
+_THREADS = min(os.cpu_count() or 1, 8)
+_MOST_PENDING = _THREADS + 2
+
+
+def open_sinks(outputs: Outputs, stack: ExitStack) -> dict[ExportKind, Sink]:
+    """Opens a sink for each output, which the stack closes."""
+    sinks = {}
+    for kind, path in outputs.kinds.items():
+        sink: Sink = resolve_name(f"{__package__}.sinks.{kind.sink}")(path, outputs)
+        sinks[kind] = stack.enter_context(closing(sink))
+    return sinks
+
+
+def _tracks_of(scores: Scores | None, objects: tuple[TrackedObject, ...]) -> dict[int, Track]:
+    if scores is None or scores.ids:
+        return {tracked.id: Track(tracked.category, tracked.key) for tracked in objects}
+    names, background = dict(enumerate(scores.names)), default_hidden(scores.names)
+    labels = {n: names.get(n) or f"class {n}" for n in range(scores.classes) if n not in background}
+    return {n: Track(label, label) for n, label in labels.items()}
+
+
+class _Encoded(NamedTuple):
+    pixels: Pixels
+    counts: Counts | None
+    by_sink: dict[Sink, Any]
+
+
+class _Pending(NamedTuple):
+    frame: Frame
+    scores: Scores | None  # for its ids and its form; its values are gone
+    encoded: "Future[_Encoded]"
+
+
+class ClipWriter:
+    """Belongs to one thread, which is the display's if it draws. `finish` may run on another."""
+
+    def __init__(
+        self,
+        outputs: Outputs,
+        sinks: Mapping[ExportKind, Sink],
+        clip: Clip,
+        gpu: Gpu | None,
+        meter: Meter,
+    ) -> None:
+        self.written, self.last_written = 0, -1  # up to the first failure
+        self.first_non_finite: tuple[Counts, Scores, int] | None = None  # and its frame
+        self.clip, self._every, self._sinks = clip, outputs.every, list(sinks.values())
+        self._needs_picture, self._needs_masks = outputs.needs_picture, outputs.needs_masks
+        self._drawing = [sink for kind, sink in sinks.items() if kind.needs_gl]
+        self._in_order = [sink for sink in self._sinks if sink.encodes_in_order]
+        self._in_any_order = [sink for sink in self._sinks if not sink.encodes_in_order]
+        self._due, self._tracks = 0, tuple[object, Mapping[int, Track]]((None, {}))
+        self._pending: deque[_Pending] = deque()
+        for sink in self._sinks:
+            sink.begin_clip(clip)
+        self._parts = parts = ExitStack()
+        readback = Readback(gpu, meter, Traffic.EXPORT, _MOST_PENDING)
+        self._readback = parts.enter_context(closing(readback))
+        self._encoders = parts.enter_context(ThreadPoolExecutor(_THREADS, "encoder"))
+        self._ordered_encoder = parts.enter_context(ThreadPoolExecutor(1, "ordered encoder"))
+
+    def wants(self, result: Result) -> bool:
+        """Applies `--every`, and leaves out substitutes for lost frames. Ask once for each."""
+        if result.picture.index < self._due:
+            return False
+        self._due = result.picture.index + self._every
+        return not result.picture.is_substitute
+
+    @property
+    def has_room(self) -> bool:
+        """Whether `add` would return without waiting."""
+        self._collect(len(self._pending))
+        return len(self._pending) < _MOST_PENDING
+
+    def add(
+        self,
+        result: Result,
+        objects: tuple[TrackedObject, ...],
+        display: Display | None,
+        style: Style,
+    ) -> None:
+        """Starts writing a frame. If an output needs GL, the display must hold the result."""
+        self._collect(_MOST_PENDING - 1)
+        picture, scores = result.picture, result.scores
+        stem, tracks = picture.stem or f"{picture.index:05}", self._tracks_for(scores, objects)
+        frame = Frame(picture.index, stem, picture.timestamp, scores is not None, tracks)
+        images = [result.rgba] if self._needs_picture else []
+        download = self._readback.begin(result, images, scores if self._needs_masks else None)
+        drawn = {sink: sink.draw(frame, display, style) for sink in self._drawing if display}
+        encoded = self._encoders.submit(self._encode, frame, scores, picture.size, download, drawn)
+        if self._in_order:
+            encoded = self._ordered_encoder.submit(self._encode_in_order, frame, encoded, drawn)
+        self._pending.append(_Pending(frame, scores, encoded))
+
+    def _tracks_for(
+        self, scores: Scores | None, objects: tuple[TrackedObject, ...]
+    ) -> Mapping[int, Track]:
+        key = scores and (scores.ids, scores.names, scores.classes), objects
+        if key != self._tracks[0]:
+            self._tracks = key, _tracks_of(scores, objects)
+        return self._tracks[1]
+
+    def _encode(
+        self,
+        frame: Frame,
+        scores: Scores | None,
+        size: tuple[int, int],
+        download: Callable[[], Any],
+        drawn: Mapping[Sink, HostArray | None],
+    ) -> _Encoded:
+        images, masks = download()
+        if scores and isinstance(masks, Masks):
+            ids, counts = scores.ids_of(masks.labels, may_share=True), masks.counts
+        else:
+            ids, counts = np.zeros(size[::-1], np.uint8), None
+        encoded = _Encoded(Pixels(images[0] if images else None, ids), counts, {})
+        return self._encode_for(self._in_any_order, frame, encoded, drawn)
+
+    def _encode_in_order(
+        self, frame: Frame, encoded: "Future[_Encoded]", drawn: Mapping[Sink, HostArray | None]
+    ) -> _Encoded:
+        return self._encode_for(self._in_order, frame, encoded.result(), drawn)
+
+    @staticmethod
+    def _encode_for(
+        sinks: list[Sink], frame: Frame, encoded: _Encoded, drawn: Mapping[Sink, HostArray | None]
+    ) -> _Encoded:
+        rgba, ids = encoded.pixels.rgba, encoded.pixels.ids
+        for sink in sinks:
+            encoded.by_sink[sink] = sink.encode(frame, Pixels(rgba, ids, drawn.get(sink)))
+        return encoded
+
+    def _collect(self, leave: int) -> None:
+        """Appends the frames that are encoded, and waits for more until only `leave` remain."""
+        while self._pending and (len(self._pending) > leave or self._pending[0].encoded.done()):
+            frame, scores, future = self._pending[0]
+            _, counts, by_sink = future.result()
+            for sink in self._sinks:
+                sink.append(frame, by_sink[sink])
+            if counts and counts.non_finite and scores and not self.first_non_finite:
+                self.first_non_finite = counts, scores, frame.index
+            self._pending.popleft()
+            self.written, self.last_written = self.written + 1, frame.index
+
+    def finish(self, end: int | None = None) -> None:
+        """Ends the clip. `end` is the number of the frame after its last, where that is known."""
+        self._collect(0)
+        lasts = max(1, min(self._every, end - self.last_written)) if end else self._every
+        for sink in self._sinks:
+            sink.end_clip(lasts)
+
+    def close(self) -> None:
+        """Writes and counts the frames that are under way."""
+        with self._parts, suppress(Exception):  # the first failure was the one to report
+            self._collect(0)

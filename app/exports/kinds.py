@@ -1,0 +1,46 @@
+"""Lists the kinds of export, for the options, the dialog and the checks. Imports nothing heavy."""
+
+from dataclasses import dataclass
+
+from maskscope.app.media.suffixes import CONTAINERS
+
+
+@dataclass(frozen=True)
+class ExportKind:
+    name: str  # of its option, with _ for -
+    sink: str  # module:class in `sinks`, which is imported only when it is used
+    help: str
+    label: str  # in the window's dialog, which leaves it out if this is empty
+    usual_name: str  # in the dialog's folder; a name that ends in / makes it a folder
+    suffixes: tuple[str, ...] = ()  # that a file may have; or the one of a folder's files
+    needs_masks: bool = False
+    needs_picture: bool = False
+    needs_gl: bool = False
+    one_source: bool = False
+    is_project: bool = False  # so it needs every mask kept, and may replace the project it reads
+
+    @property
+    def option(self) -> str:
+        return f"--{self.name.replace('_', '-')}"
+
+    @property
+    def is_folder(self) -> bool:
+        return self.usual_name.endswith("/")
+
+
+# fmt: off
+KINDS = {kind.name: kind for kind in (
+    ExportKind("masks", "masks:MaskSink", "Palette PNGs of ids, as DAVIS has them.",
+               "Masks", "masks/", (".png",), needs_masks=True),
+    ExportKind("images", "images:ImageSink", "The matching frames.",
+               "Frames", "images/", (".{image_format}",), needs_picture=True),
+    ExportKind("coco", "coco:CocoSink", "RLE, boxes, areas, categories and tracks.",
+               "COCO", "coco.json", needs_masks=True),
+    ExportKind("video", "video:VideoSink", "The styled view as H.264, with the sound.",
+               "Video", "video.mp4", tuple(CONTAINERS), needs_gl=True, one_source=True),
+    ExportKind("cutout", "cutout:CutoutSink", "RGBA PNGs with soft edges.",
+               "Cut-outs", "cutout/", (".png",), needs_masks=True, needs_gl=True),
+    ExportKind("save_project", "project:ProjectSink", "The objects, with their masks.",
+               "", "project.maskscope", (".maskscope",), one_source=True, is_project=True),
+)}
+# fmt: on

@@ -1,0 +1,84 @@
+"""What each kind of export is given, and on which threads."""
+
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from maskscope.app.exports.outputs import Outputs
+from maskscope.app.media.source import Source
+from maskscope.interop.cuda.arrays import HostArray
+from maskscope.render.display import Display
+from maskscope.render.style import Style
+
+
+@dataclass(frozen=True)
+class Clip:
+    source: Source
+    name: str = ""  # of its subfolder, in a data set of several clips
+    save_project: Callable[[Path], None] | None = None  # a live source has none
+    is_shown: bool = False  # it is the window's recording of what it shows
+
+
+class Track(NamedTuple):
+    category: str
+    identity: Hashable  # tells two objects apart that had the same id at different times
+
+
+@dataclass(frozen=True)
+class Frame:
+    index: int
+    stem: str  # for the names of its files
+    timestamp: float
+    has_masks: bool
+    tracks: Mapping[int, Track]  # by id, without the background
+
+
+@dataclass(frozen=True)
+class Pixels:
+    """A frame's arrays, which are valid until `append`. Each is there if the kind asks for it."""
+
+    rgba: Any = None  # `needs_picture`
+    ids: Any = None  # `needs_masks`: the class or object of each pixel
+    drawn: Any = None  # `needs_gl`: what `draw` returned
+
+
+class Sink:
+    """Writes one output, for any number of clips. A subclass overrides the steps that it needs.
+
+    Each frame passes through `draw`, `encode` and `append`. Only `encode` runs on other threads.
+    """
+
+    encodes_in_order = False  # on a thread of its own; otherwise several frames at once
+    clip: Clip
+
+    def __init__(self, path: Path, outputs: Outputs) -> None:
+        self.path, self.outputs = path, outputs
+        self.warnings: list[str] = []
+        self.is_written = False  # a file has got its name
+
+    def file_for(self, frame: Frame, suffix: str) -> Path:
+        """Returns the frame's file, where the output is a folder."""
+        return self.path / self.clip.name / f"{frame.stem}{suffix}"
+
+    def begin_clip(self, clip: Clip) -> None:
+        self.clip = clip
+
+    def draw(self, frame: Frame, display: Display, style: Style) -> HostArray | None:
+        """Renders the frame, which the display holds, and returns the pixels."""
+        return None
+
+    def encode(self, frame: Frame, pixels: Pixels) -> Any:
+        """Does the slow work on a frame, and returns what `append` needs."""
+
+    def append(self, frame: Frame, encoded: Any) -> None:
+        """Takes the frames in order."""
+
+    def end_clip(self, last_frame_lasts: int) -> None:
+        """Is told for how many of the source's frames the last one stands."""
+
+    def finish(self) -> None:
+        """Completes the output after the last clip."""
+
+    def close(self) -> None:
+        """Removes whatever is incomplete."""
