@@ -1,8 +1,10 @@
 """The command line. Each command imports its work when it runs, so that --help answers at once."""
 
 import io
+import json
 import sys
 import traceback
+from contextlib import suppress
 from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
@@ -132,7 +134,7 @@ def _export(
 @with_shared_options
 def _bench(
     options: Options,
-    json: _Json = False,
+    as_json: _Json = False,
     trace: _Trace = None,
     pace: Annotated[
         Pace | None, typer.Option(help="Keep to the source's rate, to measure latency.")
@@ -141,7 +143,7 @@ def _bench(
     """Decode, segment and draw every frame offscreen, as fast as it goes."""
     from maskscope.app.commands import bench
 
-    bench.run(replace(options.settings(), pace=pace, trace=trace), json)
+    bench.run(replace(options.settings(), pace=pace, trace=trace), as_json)
 
 
 @_commands.command("inspect", cls=_Discreet)
@@ -152,13 +154,13 @@ def _inspect(
     ],
     onnx: OnnxOptions,
     backend: Annotated[str, typer.Option(metavar="NAME", help="To try it on.")] = "cpu",
-    json: _Json = False,
+    as_json: _Json = False,
     verbose: Verbose = False,
 ) -> None:
     """Say what an ONNX model takes and gives, and how that was inferred."""
     from maskscope.app.commands import inspect
 
-    inspect.run(model, onnx.choices(), backend, json)
+    inspect.run(model, onnx.choices(), backend, as_json)
 
 
 @_commands.command("compare", cls=_Discreet)
@@ -166,30 +168,30 @@ def _inspect(
 def _compare(
     options: Options,
     backends: Annotated[str, typer.Option(metavar="A,B", help="Such as cuda,cpu.")],
-    json: _Json = False,
+    as_json: _Json = False,
 ) -> None:
     """Run the frame at --start on two backends. If they differ, name the node and exit with 1."""
     from maskscope.app.commands import compare
 
-    if not compare.run(options.settings(), backends, json):
+    if not compare.run(options.settings(), backends, as_json):
         raise typer.Exit(1)
 
 
 @_commands.command("score", cls=_Discreet)
 @with_shared_options
-def _score(options: Options, truth: TruthOptions, json: _Json = False) -> None:
+def _score(options: Options, truth: TruthOptions, as_json: _Json = False) -> None:
     """Give the IoU of each class against the label pictures in --truth, and the worst frames."""
     from maskscope.app.commands import score
 
-    score.run(options.settings(truth), json)
+    score.run(options.settings(truth), as_json)
 
 
 @_commands.command("doctor", cls=_Discreet)
-def _doctor(json: _Json = False, no_prime: _NoPrime = False, verbose: Verbose = False) -> None:
+def _doctor(as_json: _Json = False, no_prime: _NoPrime = False, verbose: Verbose = False) -> None:
     """Try each backend and display route, and say why any fails."""
     from maskscope.app.commands import doctor
 
-    doctor.run(json, use_prime=not no_prime)
+    doctor.run(as_json, use_prime=not no_prime)
 
 
 def _version() -> str:
@@ -212,10 +214,14 @@ def main() -> None:
     except Exception as error:
         if verbose:
             print(without_secrets(traceback.format_exc(), arguments), end="", file=sys.stderr)
-        if lost := fatal_error():
+        hint = "" if verbose or isinstance(error, MaskscopeError) else " (--verbose shows where)"
+        lost = fatal_error()
+        if "--watched" in arguments:  # the window that started this export reads JSON lines
+            with suppress(OSError):
+                print(json.dumps({"error": lost or explain(error, arguments)}), flush=True)
+        if lost:
             from maskscope.app.commands.forced_exit import exit_now
 
             exit_now(1, lost)
-        hint = "" if verbose or isinstance(error, MaskscopeError) else " (--verbose shows where)"
         print(f"maskscope: {explain(error, arguments)}{hint}", file=sys.stderr)
         sys.exit(exit_code(error))

@@ -29,7 +29,7 @@ class ChildExport:
         self._save_copy = partial(document.save_copy, setup=setup)
         self._arguments, self._wake = arguments, wake
         self._process: subprocess.Popen[str] | None = None
-        self._summary = ""
+        self._summary = self._error = ""
         self._lock = threading.Lock()
         self._thread = threading.Thread(target=self._run, name="export")
         self._thread.start()
@@ -53,23 +53,19 @@ class ChildExport:
                 [*command, *self._arguments],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
+                stderr=subprocess.DEVNULL,
                 encoding="utf-8",
                 errors="replace",
                 env=os.environ | {"PYTHONIOENCODING": "utf-8:replace", "PYTHONUNBUFFERED": "1"},
             )
-        told = ""
         with process:
             assert process.stdout is not None
             for line in process.stdout:
-                if line.startswith("maskscope: "):
-                    told = line.removeprefix("maskscope: ").strip()
-                elif line.startswith("{"):
-                    self._hear(line)
+                self._read_line(line)
         if process.returncode == 0:
             self.progress.end(self._summary)
-        elif process.returncode in (1, 2) and told:
-            self.progress.end(told, has_failed=True)
+        elif self._error:
+            self.progress.end(self._error, has_failed=True)
         else:
             cause = (
                 "was stopped"
@@ -78,13 +74,15 @@ class ChildExport:
             )
             self.progress.end(f"The export {cause}; only its pictures were kept.", has_failed=True)
 
-    def _hear(self, line: str) -> None:
+    def _read_line(self, line: str) -> None:
         with suppress(ValueError):  # a library may print anything
             match json.loads(line):
                 case {"doing": doing, "done": done, "total": total}:
                     self.progress.advance(doing, done, total)
                 case {"warning": warning}:
                     self.progress.warnings.append(warning)
+                case {"error": error}:
+                    self._error = error
                 case {"summary": summary}:
                     self._summary = summary
         self._wake()

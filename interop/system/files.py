@@ -1,6 +1,5 @@
 """Atomic writes, the cache, and checks on the files that users name."""
 
-import codecs
 import hashlib
 import json
 import os
@@ -16,7 +15,6 @@ import platformdirs
 from maskscope.interop.system.errors import InputError, MaskscopeError
 
 _LONGEST_TEXT = 1 << 24
-_CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
 _TAG, _partials = uuid.uuid4().hex[:12], count()
 
 
@@ -34,12 +32,12 @@ def absolute_path(path: Path) -> Path:
 
 
 def partial_of(path: Path) -> Path:
-    """A new name beside it, which nothing takes for a finished file."""
+    """Returns a new hidden name beside it, which nothing takes for a finished file."""
     return path.with_name(f".{_TAG}-{os.getpid()}-{next(_partials)}.partial")
 
 
 def require_writable(folder: Path) -> None:
-    """By trying: on Windows `os.access` ignores permissions, and `tempfile` retries for hours."""
+    """Tries it, since on Windows `os.access` ignores permissions and `tempfile` can hang."""
     (probe := partial_of(folder / "probe")).touch(exist_ok=False)
     probe.unlink()
 
@@ -52,7 +50,7 @@ def is_writable(folder: Path) -> bool:
 
 
 def publish(partial: Path, path: Path) -> None:
-    """For a file that took long to make. Windows replaces none that a player has open."""
+    """Gives a finished file its name, or a spare one if Windows will not replace the old."""
     try:
         partial.replace(path)
     except PermissionError as error:
@@ -64,7 +62,7 @@ def publish(partial: Path, path: Path) -> None:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Gives a hidden file to write, which becomes `path` if the block ends well."""
+    """Yields a hidden file to write, which becomes `path` if the block ends well."""
     partial = partial_of(path)
     try:
         yield partial
@@ -78,18 +76,12 @@ def replacing(path: Path) -> Iterator[Path]:
 def write_atomically(path: Path, data: bytes) -> None:
     """Leaves either the old file or the whole new one."""
     with replacing(path) as partial:
-        # Each system call passes the GIL on, and Python's own `open` makes three more.
-        descriptor, rest = os.open(partial, _CREATE, 0o666), memoryview(data)
-        try:
-            while rest:
-                rest = rest[os.write(descriptor, rest) :]
-        finally:
-            os.close(descriptor)
+        partial.write_bytes(data)
 
 
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
-    """Names the file in a failure."""
+    """Turns an `OSError` into an error that names the file."""
     try:
         yield
     except OSError as error:
@@ -97,7 +89,7 @@ def writing(path: Path) -> Iterator[None]:
 
 
 def cached(path: Path, recipe: bytes, build: Callable[[], bytes]) -> bytes:
-    """Builds again if the file is missing or damaged, or was made to another `recipe`."""
+    """Returns the cached bytes, or builds them if they are damaged or from another `recipe`."""
 
     def seal(data: bytes) -> bytes:
         digest = hashlib.sha256(recipe)
@@ -116,7 +108,7 @@ def cached(path: Path, recipe: bytes, build: Callable[[], bytes]) -> bytes:
 
 
 def stamp_of(path: Path) -> tuple[int, ...] | None:
-    """Changes when the file does."""
+    """Returns a value that changes when the file does."""
     try:
         status = path.stat()
     except (OSError, ValueError):
@@ -129,14 +121,14 @@ def _note(kind: str, key: str) -> Path:
 
 
 def remember(kind: str, key: str, value: object) -> None:
-    """A read-only cache costs only finding it out again."""
+    """Stores a JSON value in the cache, unless that is read-only."""
     with suppress(OSError):
         _note(kind, key).parent.mkdir(parents=True, exist_ok=True)
         write_atomically(_note(kind, key), json.dumps(value).encode())
 
 
 def recall(kind: str, key: str) -> Any:
-    """What was remembered, or None."""
+    """Returns what `remember` stored, or None."""
     with suppress(OSError, ValueError):
         return json.loads(_note(kind, key).read_bytes())
     return None
@@ -155,19 +147,25 @@ def require_file(path: Path, kind: str) -> None:
         raise InputError(f"The {kind} {path} is empty (0 bytes); copy or download it again.")
 
 
-def read_text(path: Path, kind: str) -> str:
-    """As editors save it: UTF-8 with or without a byte-order mark, or UTF-16 with one."""
+def read_small_file(path: Path, kind: str) -> bytes:
     require_file(path, kind)
     with path.open("rb") as file:
         data = file.read(_LONGEST_TEXT + 1)
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    if len(data) > _LONGEST_TEXT:
+        raise InputError(f"The {kind} {path} is not a small text file; save it as UTF-8 text.")
+    return data
+
+
+def read_text(path: Path, kind: str) -> str:
+    """Reads UTF-8 or UTF-16, with or without a byte-order mark."""
+    data = read_small_file(path, kind)
     try:
-        text = data.decode("utf-16" if wide else "utf-8-sig")
+        text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise InputError(
             f"The {kind} {path} is not UTF-8 text (line {line}); save it as UTF-8."
         ) from error
-    if "\0" in text or len(data) > _LONGEST_TEXT:
+    if "\0" in text:
         raise InputError(f"The {kind} {path} is not a small text file; save it as UTF-8 text.")
     return text

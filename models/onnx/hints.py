@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from maskscope.interop.system.errors import InputError
-from maskscope.interop.system.files import read_text
+from maskscope.interop.system.files import read_small_file
 from maskscope.models.onnx.choices import Choices, Layer, parse
 from maskscope.models.onnx.labels import names_in
 from maskscope.models.preprocessing.input_spec import Resize
@@ -138,7 +138,7 @@ def read_hints(model: Path, metadata: Mapping[str, str]) -> Hints:
             if origin != _METADATA:
                 if not (path := next(filter(os.path.isfile, config_paths(model, origin)), None)):
                     continue
-                content = json.loads(read_text(path, "file"))
+                content = json.loads(read_small_file(path, "file"))
             layers.append(Layer(origin, interpret(content, doubts), is_hint=True))
         except (InputError, ValueError, TypeError, LookupError, AttributeError) as error:
             doubts.append(f"Nothing was taken from {origin}: {str(error).rstrip('.')}.")

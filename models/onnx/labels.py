@@ -6,7 +6,7 @@ from pathlib import Path
 
 from maskscope.interop.frames.result import MAX_CLASSES
 from maskscope.interop.system.errors import InputError
-from maskscope.interop.system.files import read_text
+from maskscope.interop.system.files import read_small_file, read_text
 
 
 def _clean_name(name: str) -> str:
@@ -27,12 +27,12 @@ def names_in(data: object) -> tuple[str, ...] | None:
 
 
 def read_labels(path: Path) -> tuple[str, ...]:
-    text = read_text(path, "labels file")
     if path.suffix.lower() != ".json":
+        text = read_text(path, "labels file")
         names = names_in([line for line in text.splitlines() if line.strip()])
     else:
         try:
-            data = json.loads(text)
+            data = json.loads(read_small_file(path, "labels file"))
         except ValueError as error:
             raise InputError(f"The labels file {path} is not valid JSON: {error}.") from error
         names = names_in(data.get("id2label", data) if isinstance(data, dict) else data)

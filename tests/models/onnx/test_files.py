@@ -69,7 +69,7 @@ def described(path, **said):
     return HostSegmenter(OnnxSpec(path, Choices(**said)), HostBackend(), Meter()).info
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
 def test_text_files_are_read_as_any_editor_saves_them(tmp_path, model, toml, encoding, end):
     path = tmp_path / "labels.txt"
