@@ -7,8 +7,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import Callable
-from contextlib import suppress
-from functools import partial
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from maskscope.app.projects.document import Document
@@ -26,7 +25,8 @@ class ChildExport:
         self, document: Document, setup: Setup, arguments: list[str], wake: Callable[[], None]
     ) -> None:
         self.progress = Progress("Starting the export")
-        self._save_copy = partial(document.save_copy, setup=setup)
+        self._snapshot = ExitStack()
+        self._save_copy = self._snapshot.enter_context(document.snapshot(setup))
         self._arguments, self._wake = arguments, wake
         self._process: subprocess.Popen[str] | None = None
         self._summary = self._error = ""
@@ -36,8 +36,9 @@ class ChildExport:
 
     def _run(self) -> None:
         try:
-            with tempfile.TemporaryDirectory(prefix="maskscope-") as folder:
+            with self._snapshot, tempfile.TemporaryDirectory(prefix="maskscope-") as folder:
                 self._save_copy(copy := Path(folder, f"export{SUFFIX}"))
+                self._snapshot.close()
                 self._follow(copy)
         except Exception as error:
             self.progress.end(explain(error), has_failed=True)

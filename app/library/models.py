@@ -209,6 +209,7 @@ class Tracker(_Model):
 
     def _begin(self, picture: Picture) -> None:
         """If a prompt is refused, all that were given for this frame are dropped."""
+        self._annotations.history.keep_only({o.key for o in self._annotations.scene.objects})
         given, self._prompts = self._prompts, {}
         if not given:
             return

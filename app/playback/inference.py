@@ -1,7 +1,6 @@
 """The inference thread: it runs each picture through the engine, and changes engines."""
 
 from concurrent.futures import Future
-from contextlib import suppress
 from functools import partial
 
 from maskscope.app.playback.state import Job, State
@@ -77,12 +76,19 @@ class Inference:
     def _settle(self) -> None:
         """Waits for the last pictures, when playback stopped after they were issued."""
         state = self._state
-        assert state.engine is not None
-        with suppress(MaskscopeError):  # the next picture meets it again
-            state.engine.idle()
+        self._collect_last_frames()
         with state.lock:
             state.is_settled = True
             state.lock.notify_all()
+
+    def _collect_last_frames(self) -> None:
+        """Waits for the engine. An error is reported whatever command has come since."""
+        state = self._state
+        try:
+            if state.engine:
+                state.engine.idle()
+        except MaskscopeError as error:
+            state.report(error)
 
     def _adopt(self, engine: Engine, adopted: "Future[None]") -> None:
         state = self._state
@@ -91,9 +97,7 @@ class Inference:
         try:
             try:
                 engine.prepare()
-                if state.engine:
-                    with suppress(MaskscopeError):  # its failure may be the reason for the switch
-                        state.engine.idle()
+                self._collect_last_frames()
                 with state.lock:
                     retiring, state.engine = state.engine, engine
                     state.results.clear()  # closing an engine waits for its results

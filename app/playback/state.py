@@ -140,12 +140,16 @@ class State:
     def is_past(self, epoch: int) -> bool:
         return epoch != self.epoch or self.closing
 
+    def report(self, error: BaseException) -> None:
+        with self.lock:
+            self.errors.append(as_exception(error))
+            if self.run:
+                self.run.has_failed = True
+
     def fail(self, error: BaseException, epoch: int) -> None:
         with self.lock:
             if epoch == self.epoch:
-                self.errors.append(as_exception(error))
+                self.report(error)
                 self.reading, self.next_seek = False, None
-                if self.run:
-                    self.run.has_failed = True
                 self.lock.notify_all()
         self.wake()

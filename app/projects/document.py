@@ -2,7 +2,8 @@
 
 import threading
 import uuid
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from maskscope.app.media.source import Source
@@ -20,6 +21,8 @@ from maskscope.models.tracking.prompts import Prompt, Scene, TrackedObject
 TAG_LENGTH = 8
 _SAME_TIME_S = 1e-4
 _MOST_FRAMES_OFF = 64
+
+_State = tuple[list[MaskRecord], Scene, Setup]
 
 
 def _picture_of(prompt: StoredPrompt, source: Source) -> Picture:
@@ -64,7 +67,8 @@ class Document:
         self._store: Store | None = None
         self._saved: object = None
         self._fingerprint: str | None = None
-        self._lock = threading.RLock()
+        self._lock, self._no_copy_is_due = threading.RLock(), threading.Event()
+        self._no_copy_is_due.set()
 
     @classmethod
     def restore(
@@ -75,10 +79,12 @@ class Document:
         history.learn_of(notes)
         history.archive = store.mask
         scene, is_aligned = _scene_of(project, source)
+        history.keep_only({tracked.key for tracked in scene.objects})  # a crash leaves others
         keys = [*(note[0] for note in notes), *(tracked.key for tracked in scene.objects)]
         document = cls(text, Editor(Annotations(scene, history=history), max(keys, default=-1) + 1))
         document.setup, document._store = project.setup, store
         document._fingerprint = project.fingerprint
+        document.remarks += project.remarks
         if not is_aligned:
             document.editor.outdate_masks()
             document.remarks.append(
@@ -117,14 +123,24 @@ class Document:
             self.editor.annotations.history.archive = self._store.mask
         return self._store
 
-    def _state(self) -> tuple[list[MaskRecord], Scene, Setup]:
-        """The masks come first, so that none is newer than the scene."""
+    def _state(self) -> _State:
+        """The masks are read first, so that none is newer than the scene."""
         return self.editor.annotations.history.unsaved(), self.editor.annotations.scene, self.setup
+
+    @contextmanager
+    def _saving(self) -> Iterator[_State]:
+        """Waits for a copy that is due, which must not get masks from after it was asked for."""
+        while True:
+            self._no_copy_is_due.wait()
+            with self._lock:
+                state = self._state()
+                if self._no_copy_is_due.is_set():
+                    yield state
+                    return
 
     def save(self) -> None:
         """Writes what has changed. With no `path`, the masks go to a temporary file."""
-        with self._lock:
-            records, scene, setup = self._state()
+        with self._saving() as (records, scene, setup):
             project = None
             if self.path and self._saved != (scene, setup):
                 project = self._project(setup, scene)
@@ -134,17 +150,33 @@ class Document:
                 self._saved = scene, setup
 
     def save_as(self, path: Path) -> None:
-        """From then on that is its `path`."""
-        with self._lock:
-            records, scene, setup = self._state()
+        """Writes it to a new file, which is its `path` from then on."""
+        with self._saving() as (records, scene, setup):
             self._open_store().copy_to(path, self._project(setup, scene), records, move=True)
             self.editor.annotations.history.saved(records)
             self._saved = scene, setup
 
-    def save_copy(self, path: Path, setup: Setup) -> None:
-        with self._lock:
+    @contextmanager
+    def snapshot(self, setup: Setup) -> Iterator[Callable[[Path], None]]:
+        """Yields at once a function that writes the work as it is now, from any thread.
+
+        Saving waits until the block has ended.
+        """
+
+        def write(path: Path) -> None:
+            with self._lock:
+                self._open_store().copy_to(path, self._project(setup, scene), records, move=False)
+
+        self._no_copy_is_due.clear()
+        try:
             records, scene, _ = self._state()
-            self._open_store().copy_to(path, self._project(setup, scene), records, move=False)
+            yield write
+        finally:
+            self._no_copy_is_due.set()
+
+    def save_copy(self, path: Path, setup: Setup) -> None:
+        with self.snapshot(setup) as write:
+            write(path)
 
     def _project(self, setup: Setup, scene: Scene) -> Project:
         return Project.of(self.address, self.take_fingerprint(), setup, scene)

@@ -1,7 +1,7 @@
 """Changes to the objects and their prompts, with undo and redo."""
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from itertools import count
 
@@ -9,7 +9,15 @@ from maskscope.interop.frames.picture import Picture
 from maskscope.interop.system.errors import InputError
 from maskscope.models.tracking.annotations import Annotations
 from maskscope.models.tracking.history import Mask
-from maskscope.models.tracking.prompts import MAX_OBJECTS, Box, Point, Prompt, Scene, TrackedObject
+from maskscope.models.tracking.prompts import (
+    MAX_ID,
+    MAX_OBJECTS,
+    Box,
+    Point,
+    Prompt,
+    Scene,
+    TrackedObject,
+)
 from maskscope.render.palette import colour_of
 from maskscope.render.style import Rgb
 
@@ -30,6 +38,7 @@ class Editor:
 
     def __init__(self, annotations: Annotations | None = None, first_key: int = 0) -> None:
         self.annotations = annotations or Annotations()
+        self.recorded_ids: set[int] = set()  # a recording holds them, so new objects avoid them
         self._selected: int | None = None
         self._keys = count(first_key)
         self._past: deque[_Objects] = deque(maxlen=_UNDO_STEPS)
@@ -80,23 +89,37 @@ class Editor:
     @property
     def next_id(self) -> int:
         taken = {tracked.id for tracked in self.objects}
-        return next(number for number in count(1) if number not in taken)
+        free = [number for number in range(1, MAX_ID + 1) if number not in taken]
+        return next((number for number in free if number not in self.recorded_ids), free[0])
 
     def mask(self, tracked: TrackedObject, frame: int) -> Mask | None:
         return self.annotations.history.get(tracked.key, frame)
+
+    def cached_mask(self, tracked: TrackedObject, frame: int) -> Mask | None:
+        """Never reads the disk. The masks of the frame that is shown are in memory."""
+        return self.annotations.history.cached(tracked.key, frame)
 
     def anchor_on(self, frame: int) -> Prompt | None:
         """Of any object."""
         return next((o.prompts[frame] for o in self.objects if frame in o.anchors), None)
 
-    def prompt_with(self, picture: Picture, shape: Point | Box) -> Prompt:
-        """What the selected object's prompt on this frame would become."""
-        tracked, frame = self.selected, picture.index
+    def preview_of(self, picture: Picture, shape: Point | Box) -> Prompt:
+        """Returns the prompt that `add` would make, without reading the disk."""
+        return self._prompt_with(self.selected, picture, shape, self.cached_mask)
+
+    def _prompt_with(
+        self,
+        tracked: TrackedObject | None,
+        picture: Picture,
+        shape: Point | Box,
+        mask_of: Callable[[TrackedObject, int], Mask | None],
+    ) -> Prompt:
+        frame = picture.index
         old = tracked.prompts.get(frame) if tracked else None
         points, box = (old.points, old.box) if old else ((), None)
         if not isinstance(shape, Point):
             return Prompt(picture, points, shape)  # a box needs no tracked mask to make sense
-        mask, (width, height) = self.mask(tracked, frame) if tracked else None, picture.size
+        mask, (width, height) = mask_of(tracked, frame) if tracked else None, picture.size
         if old:
             is_correction = old.is_correction
         elif mask and shape.include:  # SAM's memory would overrule a click far from the mask
@@ -107,9 +130,11 @@ class Editor:
 
     # Changes
 
-    def add(self, picture: Picture, shape: Point | Box) -> None:
-        prompt = self.prompt_with(picture, shape)
-        tracked = self.selected or self._new_object(self.next_id)
+    def add(self, picture: Picture, shape: Point | Box, as_new_object: bool = False) -> None:
+        """Adds a point or a box to the selected object, or starts an object with it."""
+        tracked = None if as_new_object else self.selected
+        prompt = self._prompt_with(tracked, picture, shape, self.mask)
+        tracked = tracked or self._new_object(self.next_id)
         self._put(replace(tracked, prompts={**tracked.prompts, picture.index: prompt}))
         self.select(tracked)
 
@@ -186,6 +211,16 @@ class Editor:
         self._future.clear()
         self._publish(objects)
         self._last_change = merges_with
+        self._forget_removed_objects()
+
+    def _forget_removed_objects(self) -> None:
+        """Drops the masks and edits of objects that undo can no longer bring back."""
+        scene = self.annotations.scene
+        keys = {tracked.key for objects in (scene.objects, *self._past) for tracked in objects}
+        self.annotations.history.keep_only(keys)
+        if scene.edits.keys() - keys:
+            edits = {key: own for key, own in scene.edits.items() if key in keys}
+            self.annotations.scene = replace(scene, edits=edits)
 
     def _publish(self, objects: _Objects) -> int | None:
         scene, edited = self.annotations.scene, None

@@ -41,6 +41,7 @@ class Setup:
     model: StoredModel | None = None
     style: Style = field(default_factory=Style)
     frame: int = 0
+    is_max_pace: bool = False  # the other paces follow from what is being done
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,7 @@ class Project:
     serial: int = 0  # these three as in `Scene`
     floor: int = 0
     edits: Mapping[int, Mapping[int, int]] = field(default_factory=dict)
+    remarks: tuple[str, ...] = ()  # on what could not be read as it was stored
 
     @classmethod
     def of(cls, source: str | None, fingerprint: str, setup: Setup, scene: Scene) -> "Project":

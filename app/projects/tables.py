@@ -1,4 +1,4 @@
-"""Version 1 of the project file's tables. docs/projects.md describes them."""
+"""Reads and writes the project file's tables. docs/projects.md describes them."""
 
 import json
 import sqlite3
@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from maskscope.app.media.opening import names_no_file
+from maskscope.app.playback.pacing import Pace
 from maskscope.app.projects.records import Project, Setup, StoredObject, StoredPrompt
 from maskscope.app.projects.sources import joined, relative
 from maskscope.app.projects.stored_models import STORED_MODELS, StoredModel, UnknownModelError
@@ -15,13 +16,13 @@ from maskscope.models.tracking.history import Mask, MaskRecord, Origin
 from maskscope.models.tracking.prompts import MAX_ID, MAX_OBJECTS, Point
 from maskscope.render.style import Style, View
 
-VERSION = 1
+VERSION = 2  # the newest that is read
 APPLICATION_ID = int.from_bytes(b"MSKP")
 _MOST_FRAMES = 1 << 27
 
 SCHEMA = f"""
 PRAGMA application_id = {APPLICATION_ID};
-PRAGMA user_version = {VERSION};
+PRAGMA user_version = 1;
 CREATE TABLE facts (name TEXT PRIMARY KEY, json TEXT NOT NULL);
 CREATE TABLE objects (
     key INTEGER PRIMARY KEY, id INTEGER NOT NULL UNIQUE,
@@ -79,6 +80,9 @@ def write(db: sqlite3.Connection, project: Project, folder: Path) -> None:
         "serial": project.serial,
         "floor": project.floor,
     }
+    # Version 1 is written where it can hold the work, so that earlier releases open the file.
+    newer_facts = {"pace": Pace.MAX} if project.setup.is_max_pace else {}
+    facts |= newer_facts
     rows: dict[str, list[tuple[object, ...]]] = {
         "facts": [(name, json.dumps(value)) for name, value in facts.items()],
         "objects": [
@@ -91,6 +95,7 @@ def write(db: sqlite3.Connection, project: Project, folder: Path) -> None:
         db.execute(f"DELETE FROM {table}")
         if values:
             db.executemany(f"INSERT INTO {table} VALUES ({','.join('?' * len(values[0]))})", values)
+    db.execute(f"PRAGMA user_version = {2 if newer_facts else 1}")
 
 
 def _prompt_row(key: int, p: StoredPrompt) -> tuple[object, ...]:
@@ -123,8 +128,15 @@ def read(db: sqlite3.Connection, folder: Path) -> Project:
     address = joined(folder, source["path"]) if "path" in source else source["name"]
     _require("path" in source or address is None or names_no_file(address), "unknown source")
     _require(len(objects) <= MAX_OBJECTS and facts["frame"] >= 0, "a number is out of range")
+    view, remarks = View.OVERLAY, tuple[str, ...]()
+    try:
+        view = View(look["view"])
+    except ValueError:
+        remarks = (
+            f"This maskscope has no view {look['view']!r}, so the project shows the overlay.",
+        )
     style = Style(
-        View(look["view"]),
+        view,
         float(look["opacity"]),
         frozenset(map(int, look["hidden"])),
         field_opacity=float(look["field_opacity"]),
@@ -132,9 +144,11 @@ def read(db: sqlite3.Connection, folder: Path) -> Project:
     edits: dict[int, dict[int, int]] = {}
     for key, frame, serial in db.execute("SELECT * FROM edits"):
         edits.setdefault(key, {})[int(frame)] = int(serial)
-    setup = Setup(_model(facts["model"], folder), style, int(facts["frame"]))
+    setup = Setup(
+        _model(facts["model"], folder), style, int(facts["frame"]), facts.get("pace") == Pace.MAX
+    )
     serials = int(facts["serial"]), int(facts["floor"])
-    return Project(address, str(facts["fingerprint"]), setup, objects, *serials, edits)
+    return Project(address, str(facts["fingerprint"]), setup, objects, *serials, edits, remarks)
 
 
 def write_masks(db: sqlite3.Connection, records: Iterable[MaskRecord]) -> None:

@@ -13,6 +13,7 @@ from maskscope.app.projects.stored_models import as_stored
 from maskscope.app.runtime.messages import Messages
 from maskscope.app.runtime.progress import Progress
 from maskscope.app.session.runtime_controller import RuntimeController
+from maskscope.render.route_check import COPY
 
 
 class Exports:
@@ -44,8 +45,8 @@ class Exports:
             self._running = Recording(outputs, source, self._runtime.machine.gpu, self._wake)
             return
         runtime = self._runtime
-        arguments = [*outputs.arguments(), f"--backend={runtime.backend}"]
-        arguments += ["--no-rewrite"] * (not runtime.execution.rewrites)
+        arguments = [*outputs.arguments(), *runtime.arguments()]
+        arguments += [f"--display={COPY}"] * (route == COPY)
         if document.source and document.source != document.address:  # a URL's password is not kept
             arguments.append(f"--relocate={document.source}")
         setup = replace(document.setup, model=as_stored(runtime.model))

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from maskscope.app.media.opening import names_no_file
+from maskscope.app.playback.pacing import Pace
 from maskscope.app.projects import locks
 from maskscope.app.projects.autosaver import Autosaver
 from maskscope.app.projects.document import Document
@@ -96,13 +97,15 @@ class OpenDocuments:
     def is_named(self, document: Document) -> bool:
         return bool(document.path) and not self._autosaver.is_draft(document)
 
-    def update(self, model: ModelInfo | None, style: Style, frame: int | None) -> None:
+    def update(self, model: ModelInfo | None, style: Style, frame: int | None, pace: Pace) -> None:
         """A model counts once it has loaded, so that a project keeps one that is out of reach."""
         document, setup = self.current, self.current.setup
         if model is not self._model:
             self._model, setup = model, replace(setup, model=as_stored(model) or setup.model)
         if style != setup.style or frame not in (None, setup.frame):
             setup = replace(setup, style=style, frame=setup.frame if frame is None else frame)
+        if setup.is_max_pace != (pace == Pace.MAX):
+            setup = replace(setup, is_max_pace=pace == Pace.MAX)
         document.setup = setup
         if (scene := document.editor.annotations.scene) is not self._scene:
             self._scene = scene

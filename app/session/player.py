@@ -8,6 +8,7 @@ from maskscope.app.options.settings import Settings
 from maskscope.app.playback.pacing import Pace
 from maskscope.app.playback.pipeline import Pipeline
 from maskscope.app.projects.editor import Editor
+from maskscope.app.projects.records import Setup
 from maskscope.app.runtime.jobs import Jobs
 from maskscope.app.runtime.machine import ROUTES, Machine
 from maskscope.app.runtime.messages import Messages
@@ -47,6 +48,8 @@ class Player:
         self.scoring = Scoring(self.pipeline, jobs, Readback(machine.gpu, meter, Traffic.EXPORT))
         self.track_all = TrackAll(self.pipeline, messages, meter.now)
         self.chosen_pace = settings.pace
+        if settings.project and not settings.pace:
+            self.use_stored_pace(settings.project.setup)
         self.error: Exception | None = None  # the last one of playback
         self._machine, self._meter, self._messages, self._paced = machine, meter, messages, paced
         self._tracking = Tracking(Editor(), self.pipeline, messages.warn)
@@ -83,6 +86,10 @@ class Player:
         tracks = traits_of(self._model).takes_prompts and self._tracking.editor.objects
         return self.chosen_pace or (Pace.EVERY_FRAME if tracks else Pace.REALTIME)
 
+    def use_stored_pace(self, setup: Setup) -> None:
+        if setup.is_max_pace or self.chosen_pace == Pace.MAX:
+            self.chosen_pace = Pace.MAX if setup.is_max_pace else None
+
     def _apply_pace(self) -> None:
         self.pipeline.set_pace(self.pace if self._paced else None)
 
@@ -116,6 +123,7 @@ class Player:
                 try:
                     self.display.present(result)
                     self._just_shown = result.record
+                    self._tracking.editor.annotations.history.shown_frame = result.picture.index
                     on_shown(result)
                 except MaskscopeError as error:
                     self.error = error

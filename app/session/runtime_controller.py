@@ -10,7 +10,7 @@ from maskscope.app.options.settings import Settings
 from maskscope.app.playback.pipeline import Pipeline
 from maskscope.app.runtime.jobs import MODELS, FatalErrors, Jobs
 from maskscope.app.runtime.loading import LoadedModel, LoadRequest
-from maskscope.app.runtime.machine import BACKENDS, Machine
+from maskscope.app.runtime.machine import AUTO, BACKENDS, Machine
 from maskscope.app.runtime.messages import Messages
 from maskscope.app.session.comparing import Comparer
 from maskscope.app.session.model_loader import ModelLoader
@@ -91,6 +91,15 @@ class RuntimeController:
     @property
     def is_busy(self) -> bool:
         return self._loader.is_busy
+
+    def arguments(self) -> list[str]:
+        """Returns the options with which another process runs as this one does."""
+        in_use = self._source.decoder if self._source else CPU_DECODER
+        decoder = AUTO if self._wanted_decoder == AUTO else in_use
+        options = [f"--backend={self.backend}", f"--decoder={decoder}"]
+        if (budget := self.execution.budget_ms) is not None:
+            options.append(f"--budget={budget}")
+        return options + ["--no-rewrite"] * (not self.execution.rewrites)
 
     def start(self, then_play: bool) -> None:
         """Loads the first model, and then tries every backend."""

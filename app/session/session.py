@@ -54,7 +54,7 @@ class Session:
         home: Path | None = None,
     ) -> None:
         assert machine.context is not None
-        self.meter, self.style = meter, settings.style()
+        self.meter, self.wake, self.style = meter, wake, settings.style()
         self.messages, self.jobs = messages, jobs = Messages(meter.now, wake), Jobs(wake)
         self.player = Player(machine, meter, jobs, messages, settings, wake, paced)
         pipeline = self.player.pipeline
@@ -174,6 +174,8 @@ class Session:
         if comparer.outcome and comparer.outcome.picture is not player.display.picture:
             comparer.outcome = None
         self.exports.update(player.position.source)
+        if not self.exports.recording:
+            self.documents.current.editor.recorded_ids.clear()
         self._note_setup()
         return is_new
 
@@ -186,12 +188,13 @@ class Session:
     def _record(self, result: Result) -> None:
         recording = self.exports.recording
         if recording and recording.source is self.player.pipeline.position().source:
+            self.documents.current.editor.recorded_ids.update(o.id for o in self.objects)
             recording.add(result, self.objects, self.player.display, self.drawn_style)
 
     def _note_setup(self) -> None:
         picture = self.player.display.picture
         frame = picture.index if picture and self.player.shows_current_source else None
-        self.documents.update(self.runtime.model, self.style, frame)
+        self.documents.update(self.runtime.model, self.style, frame, self.player.pace)
 
     # Commands
 
@@ -216,6 +219,7 @@ class Session:
         if project:
             self._settings = replace(self._settings, view=None, opacity=None)
             self.style, model = project.setup.style, project.setup.model
+            self.player.use_stored_pace(project.setup)
             awaits_click = model is not None and model.takes_prompts
             if model and model != as_stored(self.runtime.model):
                 label = f"Loading the model of {project.path.name}"

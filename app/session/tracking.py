@@ -37,9 +37,7 @@ class Tracking:
             self._pipeline.seek(frame)
 
     def add(self, picture: Picture, shape: Point | Box, as_new_object: bool = False) -> None:
-        if as_new_object:
-            self.editor.select(None)
-        self.edit(lambda editor: editor.add(picture, shape))
+        self.edit(lambda editor: editor.add(picture, shape, as_new_object))
 
     def hover(self, picture: Picture, shape: Point | Box | None) -> None:
         """Call on every redraw. A correction has no preview: it would need the memory bank."""
@@ -47,7 +45,7 @@ class Tracking:
         if (hovered := (id(picture), shape, editor.selected)) != self._hovered:
             self._hovered, prompt = hovered, None
             with suppress(InputError):
-                prompt = editor.prompt_with(picture, shape) if shape else None
+                prompt = editor.preview_of(picture, shape) if shape else None
             editor.annotations.hover = prompt if prompt and not prompt.is_correction else None
             self._preview_is_due = editor.annotations.hover is not None
         # One at a time: a new request would cancel the one that is under way.

@@ -13,11 +13,11 @@ from imgui_bundle import ImVec2, imgui
 from imgui_bundle import icons_fontawesome_6 as icons
 
 from maskscope.app.media.opening import names_no_file
-from maskscope.app.media.pictures import natural_key
 from maskscope.app.projects.records import SUFFIX
 from maskscope.app.session.open_documents import LIVE
 from maskscope.app.session.session import Session
 from maskscope.app.ui import theme, widgets
+from maskscope.app.ui.folder_listing import FolderListing
 from maskscope.models.catalogue.onnx_models import is_remote
 
 _ID = "###files"
@@ -26,8 +26,7 @@ _ID = "###files"
 class FileDialog:
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._folder = Path.cwd()
-        self._entries: list[tuple[str, bool]] = []  # name, and whether it is a folder
+        self._listing: FolderListing | None = None
         self._typed = self._problem = ""
         self._saving = ""  # the suffix, when it is to save
         self._opening = self._focus = False
@@ -35,6 +34,10 @@ class FileDialog:
         self._title = ""
         self._take: Callable[[Path], None] | None = None  # in place of opening it
         self._wants_folder = False
+
+    @property
+    def _folder(self) -> Path:
+        return self._listing.folder if self._listing else Path.cwd()
 
     def ask_to_open(self) -> None:
         self._begin("Open a video, picture, folder, stream, model or project")
@@ -55,37 +58,34 @@ class FileDialog:
         if documents.is_live:
             self._session.messages.warn(LIVE)
             return
-        self._folder = (place := documents.usual_place).parent
-        self._begin("Save the project", f"{place.name}{SUFFIX}", documents.save_as)
+        place = documents.usual_place
+        self._begin("Save the project", f"{place.name}{SUFFIX}", documents.save_as, place.parent)
 
     def _begin(
-        self, title: str, to_save: str = "", take: Callable[[Path], None] | None = None
+        self,
+        title: str,
+        to_save: str = "",
+        take: Callable[[Path], None] | None = None,
+        folder: Path | None = None,
     ) -> None:
         self._saving, self._typed = Path(to_save).suffix, widgets.printable(to_save)
         self._title, self._take, self._wants_folder = title, take, False
         self._opening = self._focus = True
-        self._enter(self._folder)
+        self._enter(folder or self._folder)
 
     def _ask_for_missing_source(self) -> None:
         finder = self._session.finder
         if missing := finder.missing:
-            finder.missing, self._folder = None, missing.project.parent
+            finder.missing = None
             take = partial(finder.open_project, missing.project)
-            self.ask_for(f"Where is {missing.name} now?", take, not Path(missing.name).suffix)
+            self._begin(f"Where is {missing.name} now?", take=take, folder=missing.project.parent)
+            self._wants_folder = not Path(missing.name).suffix
             self._problem = f"{missing.cause}."
 
     def _enter(self, folder: Path) -> None:
         self._problem, self._replacing = "", None
-        try:
-            with os.scandir(folder) as found:
-                entries = [(e.name, e.is_dir()) for e in found if not e.name.startswith(".")]
-        except OSError as error:
-            self._problem = f"{folder} cannot be listed: {error.strerror}."
-            return
-        self._folder = folder.resolve()
-        self._entries = sorted(entries, key=lambda entry: (not entry[1], natural_key(entry[0])))
-        if self._folder.parent != self._folder:
-            self._entries.insert(0, ("..", True))
+        self.close()
+        self._listing = FolderListing(folder, self._session.wake)
 
     def draw(self) -> None:
         self._ask_for_missing_source()
@@ -112,7 +112,8 @@ class FileDialog:
         )
         flags = imgui.InputTextFlags_.enter_returns_true | imgui.InputTextFlags_.auto_select_all
         entered, self._typed = imgui.input_text_with_hint("##name", hint, self._typed, flags)
-        widgets.text(widgets.fitted(self._problem, width), theme.WARNING)
+        problem = self._problem or (self._listing.problem if self._listing else "")
+        widgets.text(widgets.fitted(problem, width), theme.WARNING)
 
         action = "Open" if self._typed else "Open this folder"
         if self._saving:
@@ -144,11 +145,15 @@ class FileDialog:
             2 * imgui.get_frame_height_with_spacing() + imgui.get_text_line_height_with_spacing()
         )
         imgui.begin_child("entries", ImVec2(0, -below), imgui.ChildFlags_.borders)
+        entries = self._listing.entries if self._listing else None
+        if entries is None:
+            widgets.text("Listing…", theme.DIM)
+            entries = []
         clipper = imgui.ListClipper()
-        clipper.begin(len(self._entries))
+        clipper.begin(len(entries))
         while clipper.step():
             for n in range(clipper.display_start, clipper.display_end):
-                name, is_folder = self._entries[n]
+                name, is_folder = entries[n]
                 double = imgui.SelectableFlags_.allow_double_click
                 if imgui.selectable(f"##{n}", name == self._typed, double)[0]:
                     twice = imgui.is_mouse_double_clicked(imgui.MouseButton_.left)
@@ -187,3 +192,7 @@ class FileDialog:
         assert self._take is not None
         self._take(path)
         return True
+
+    def close(self) -> None:
+        if self._listing:
+            self._listing.close()

@@ -96,7 +96,7 @@ def _category(editor: Editor, tracked: TrackedObject) -> None:
 
 def _state(session: Session, editor: Editor, tracked: TrackedObject, frame: int) -> str:
     mask, ids, counts = (
-        editor.mask(tracked, frame),
+        editor.cached_mask(tracked, frame),
         session.player.display.content.ids,
         session.player.display.counts,
     )

@@ -225,4 +225,5 @@ class Screen:
             self._objects.draw(session)
 
     def close(self) -> None:
+        self._dialog.close()
         self._parts.close()

@@ -3,7 +3,7 @@
 import threading
 import zlib
 from collections import OrderedDict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
 from enum import IntFlag
 from typing import NamedTuple
@@ -125,12 +125,18 @@ class History:
     def __init__(self, most_bytes: int = MOST_BYTES) -> None:
         self.bytes = 0
         self.archive: Callable[[int, int], Mask | None] | None = None  # by key and frame
+        self.shown_frame: int | None = None  # whose masks stay in memory, for the window
         self._most_bytes = most_bytes
         self._lock = threading.Lock()
         self._masks: OrderedDict[tuple[int, int], Mask] = OrderedDict()
         self._loose: dict[tuple[int, int], Mask] = {}  # those of them that are not yet deflated
         self._recent: OrderedDict[tuple[int, int], Mask] = OrderedDict()
         self._notes: dict[int, HostArray] = {}  # by key, a row for each frame
+
+    def cached(self, key: int, frame: int) -> Mask | None:
+        """Returns the mask if it is in memory. It never waits for the archive."""
+        with self._lock:
+            return self._masks.get((key, frame)) or self._recent.get((key, frame))
 
     def get(self, key: int, frame: int) -> Mask | None:
         place = key, frame
@@ -148,7 +154,7 @@ class History:
     def _hold(self, place: tuple[int, int], mask: Mask) -> Mask:
         self._recent[place] = mask
         if len(self._recent) > _RECENT_MASKS:
-            self._recent.popitem(last=False)
+            del self._recent[next(old for old in self._recent if old[1] != self.shown_frame)]
         return mask
 
     def put(self, key: int, frame: int, mask: Mask, doubtful: bool) -> None:
@@ -185,6 +191,15 @@ class History:
                 if self._masks.get((key, frame)) is mask:  # or else it is due again
                     self._take_out((key, frame))
                     self._hold((key, frame), mask)
+
+    def keep_only(self, keys: Collection[int]) -> None:
+        """Forgets every other object."""
+        with self._lock:
+            if gone := self._notes.keys() - keys:
+                for key, frame in [*self._masks, *self._recent]:
+                    if key in gone:
+                        self._forget(key, frame)
+                self._notes = {key: n for key, n in self._notes.items() if key not in gone}
 
     def rest(self) -> None:
         """Frees what the archive can give again."""

@@ -1,7 +1,10 @@
 import resource
 import signal
 import subprocess
+import sys
+import threading
 from contextlib import closing
+from types import SimpleNamespace
 
 import av
 import numpy as np
@@ -9,8 +12,12 @@ import pytest
 from PIL import Image
 from pycocotools.coco import COCO
 
+from maskscope.app.commands import export as export_command
+from maskscope.app.exports.child_process import ChildExport
+from maskscope.app.exports.kinds import KINDS, ExportKind
 from maskscope.app.exports.output_checks import require_room, require_source_safe
 from maskscope.app.exports.outputs import Outputs
+from maskscope.app.exports.sink import Sink
 from maskscope.app.media.demo import nearest_balloon
 from maskscope.app.options.common import Options
 from maskscope.interop.system.errors import InputError
@@ -255,3 +262,65 @@ def test_cancelling_or_closing_the_window_stops_its_export(context, balloons, tm
         session.export(Outputs({"coco": tmp_path / "c.json"}))
     assert "was stopped" in session.closing_messages[0]
     assert not names_in(tmp_path)
+
+
+def test_an_edit_right_after_the_start_stays_out_of_the_export(
+    context, folder, tiny, home, monkeypatch
+):
+    project = write_project(folder / "p.maskscope", write_video(folder / "v.mp4", 3), tiny)
+    edited, run = threading.Event(), ChildExport._run
+    monkeypatch.setattr(ChildExport, "_run", lambda export: edited.wait(60) and run(export))
+    with running(context, home=home, settings=Options(str(project)).settings()) as session:
+        session.export(Outputs({"masks": folder / "m", "coco": folder / "c.json"}))
+        tracking = session.player.tracking
+        tracking.edit(lambda editor: editor.remove(editor.objects[1]))
+        tracking.editor.select(tracking.editor.objects[0])
+        tracking.add(session.player.display.picture, (90, 0, 128, 64))
+        settle(session)
+        edited.set()
+        assert finish(session).text.startswith("3 frames in ")
+    assert np.flatnonzero(pixels(folder / "m" / "00001.png")[0]).tolist() == [
+        *range(4, 20),
+        *range(68, 84),
+    ]
+    with closing(open_project(project)) as saved:
+        assert len(saved.editor.objects) == 1
+
+
+@pytest.mark.parametrize(
+    ("options", "passed"),
+    [
+        ({}, {"--decoder=auto"}),
+        ({"decoder": "cpu", "budget": 5}, {"--decoder=cpu", "--budget=5"}),
+        ({"display": "copy", "no_rewrite": True}, {"--display=copy", "--no-rewrite"}),
+    ],
+)
+def test_the_window_exports_as_it_runs_itself(
+    context, folder, backend, monkeypatch, options, passed
+):
+    commands, start = [], subprocess.Popen
+    settings = Options(str(folder / "v.mp4"), str(folder / "m.onnx"), backend=backend, **options)
+    with running(context, settings=settings.settings()) as session:
+        monkeypatch.setattr(subprocess, "Popen", lambda c, **k: commands.append(c) or start(c, **k))
+        session.export(Outputs({"masks": folder / "m"}))
+        assert finish(session).text.startswith("40 frames in ")
+    assert {f"--backend={backend}", *passed} <= set(commands[0])
+
+
+def test_a_new_kind_of_export_takes_a_sink_and_an_entry(folder, monkeypatch):
+    class AreaSink(Sink):
+        def encode(self, frame, pixels):
+            return np.count_nonzero(pixels.ids)
+
+        def append(self, frame, encoded):
+            with self.path.open("a") as file:
+                print(frame.index, encoded, file=file)
+
+    module = SimpleNamespace(AreaSink=AreaSink)
+    monkeypatch.setitem(sys.modules, "maskscope.app.exports.sinks.areas", module)
+    kind = ExportKind("areas", "areas:AreaSink", "", "Areas", "areas.txt", needs_masks=True)
+    monkeypatch.setitem(KINDS, "areas", kind)
+    settings = Options(str(folder / "v.mp4"), str(folder / "m.onnx"), frames=4).settings()
+    export_command.run([settings], Outputs({"areas": folder / "a.txt"}), is_watched=False)
+    expected = [f"{n} {np.count_nonzero(numbered(n)[..., 0])}" for n in range(4)]
+    assert (folder / "a.txt").read_text().splitlines() == expected

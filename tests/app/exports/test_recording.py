@@ -1,3 +1,4 @@
+import json
 import signal
 import socket
 import subprocess
@@ -9,7 +10,10 @@ import pytest
 
 from maskscope.app.commands import export
 from maskscope.app.exports.clip_writer import ClipWriter
+from maskscope.app.exports.coco_writer import CocoWriter
 from maskscope.app.exports.outputs import Outputs
+from maskscope.app.exports.rle import Changes
+from maskscope.app.exports.sink import Track
 from maskscope.app.media import live
 from maskscope.app.options.common import Options
 from maskscope.interop.system.errors import MaskscopeError
@@ -82,3 +86,14 @@ def test_the_window_records_what_it_shows(context, web, tmp_path, backend):
     masks = [np.dstack([255 * pixels(path)] * 2) for path in sorted((tmp_path / "m").iterdir())]
     assert list(map(number_in, masks)) == numbers_in(tmp_path / "o.mp4")
     assert told.startswith(f"{len(masks)} frames in ")
+
+
+def test_an_id_that_passes_to_another_object_starts_a_new_track(tmp_path):
+    ids = Changes.of(np.ones((2, 2), np.uint8))
+    with closing(CocoWriter(tmp_path / "c.json")) as coco:
+        coco.begin_clip("camera", ["cup"])
+        for frame, key in enumerate((7, 7, 8, 7)):
+            coco.add(f"{frame}.jpg", frame, ids, {1: Track("cup", key)})
+        coco.finish()
+    annotations = json.loads((tmp_path / "c.json").read_text())["annotations"]
+    assert [each["track_id"] for each in annotations] == [1, 1, 10_001, 1]

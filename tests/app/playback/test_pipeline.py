@@ -13,7 +13,7 @@ from maskscope.app.playback.pipeline import Pipeline
 from maskscope.app.runtime.engine import HostEngine
 from maskscope.interop.frames.picture import Picture
 from maskscope.interop.profiling.meter import Meter
-from maskscope.interop.system.errors import InputError
+from maskscope.interop.system.errors import InputError, MaskscopeError
 from maskscope.models.tracking.passes import NO_END, Pass
 from support.running import eventually
 
@@ -284,3 +284,35 @@ def test_the_clock_keeps_time_and_does_not_race_after_a_hold_up():
     assert [clock.due(0.0, 100.0), clock.due(0.5, 100.1)] == [100.0, 100.5]
     assert [clock.due(1.0, 107.0), clock.due(1.5, 107.0)] == [107.0, 107.5]
     assert clock.due(9000.0, 108.0) == 108.0
+
+
+def failing_at_the_end(pipeline):
+    """Its error shows only when the last frames are collected, as SAM's NaN does on a GPU."""
+    engine, errors = HostEngine(None, Meter()), [MaskscopeError("NaN on frame 1")]
+
+    def idle():
+        if errors:
+            raise errors.pop()
+
+    engine.idle = idle
+    pipeline.use_engine(engine)
+
+
+def test_an_error_of_the_last_frames_is_raised(pipeline):
+    failing_at_the_end(pipeline)
+    source, seen = Counting(2), threading.Event()
+    plain = source.picture
+    source.picture = lambda n: (n < 2 or seen.wait(60)) and plain(n)  # the end shows only later
+    start(pipeline, source)
+    assert take(pipeline, 2) == [0, 1]
+    seen.set()
+    with pytest.raises(MaskscopeError, match="NaN on frame 1"):
+        rest(pipeline)
+
+
+def test_an_error_of_the_last_frames_is_reported_when_the_engine_changes(pipeline, meter):
+    failing_at_the_end(pipeline)
+    pipeline.use_engine(HostEngine(None, meter))
+    assert str(pipeline.take_error()) == "NaN on frame 1"
+    start(pipeline, Counting(2))
+    assert rest(pipeline) == [0, 1]

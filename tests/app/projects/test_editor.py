@@ -4,7 +4,9 @@ import pytest
 
 from maskscope.app.projects.editor import Editor
 from maskscope.interop.system.errors import InputError
+from maskscope.models.tracking.history import Origin
 from maskscope.models.tracking.prompts import Point
+from support.projects import bar
 from support.scores import result_of
 
 FIRST = result_of(None, (100, 50)).picture
@@ -84,3 +86,36 @@ def test_an_object_goes_with_its_last_anchor():
     assert editor.selected.anchors == (9,)
     editor.clear_prompt(9)
     assert editor.objects == ()
+
+
+def test_a_refused_new_object_leaves_the_selection_as_it_was():
+    editor = Editor()
+    add_object(editor)
+    selected = editor.selected
+    with pytest.raises(InputError, match="is empty"):
+        editor.add(FIRST, (5, 5, 5, 20), as_new_object=True)
+    assert editor.selected is selected
+
+
+def test_a_removed_object_is_forgotten_once_undo_cannot_bring_it_back():
+    editor = Editor()
+    history, mask = editor.annotations.history, bar(0, Origin(0, 1))
+    for _ in range(150):
+        add_object(editor)
+        editor.add(LATER, Point(7, 7))
+        history.put((last := editor.selected).key, 3, mask, False)
+        editor.remove(last)
+    assert history.get(0, 3) is None
+    assert (
+        len(history._notes) == len(editor.annotations.scene.edits) == len(history.unsaved()) == 67
+    )
+    editor.undo()
+    assert editor.mask(editor.objects[0], 3) is mask
+
+
+def test_a_new_object_avoids_the_ids_of_a_recording_while_others_are_free():
+    editor = Editor()
+    editor.recorded_ids = {1, 2}
+    assert editor.next_id == 3
+    editor.recorded_ids = set(range(256))
+    assert editor.next_id == 1

@@ -42,6 +42,22 @@ def change(path, statement):
         db.execute(statement)
 
 
+def set_fact(path, name, key, value):
+    change(
+        path, f"UPDATE facts SET json = json_set(json, '$.{key}', '{value}') WHERE name = '{name}'"
+    )
+
+
+def test_a_project_with_an_unknown_view_opens_whole_in_the_overlay_and_says_so(project):
+    set_fact(project, "style", "view", "x-ray")
+    with closing(open_project(project)) as document:
+        assert (document.setup.style.view, len(document.editor.objects)) == (View.OVERLAY, 2)
+        assert document.editor.mask(document.editor.objects[1], 2)
+        assert document.remarks == [
+            "This maskscope has no view 'x-ray', so the project shows the overlay."
+        ]
+
+
 def test_a_file_of_the_first_version_opens_whole(tmp_path, tiny):
     path = shutil.copytree(FIXTURE, tmp_path / "copy") / "balloons.maskscope"
     with closing(open_project(path)) as document:
@@ -128,7 +144,9 @@ def flip_a_bit_in_a_mask(path):
 @pytest.mark.parametrize(
     ("spoil", "cause"),
     [
-        (lambda p: change(p, "PRAGMA user_version = 2"), "format version 2, .* update maskscope"),
+        (lambda p: change(p, "PRAGMA user_version = 3"), "format version 3, .* update maskscope"),
+        (lambda p: set_fact(p, "model", "kind", "sam9"), "kind 'sam9', .* update maskscope"),
+        (lambda p: set_fact(p, "model", "name", "sam2-huge"), "'sam2-huge', .* update maskscope"),
         (lambda p: change(p, "PRAGMA application_id = 7"), "no maskscope project"),
         (lambda p: p.write_bytes(p.read_bytes()[:9000]), "is damaged"),
         (lambda p: p.write_text("words " * 99), r"is damaged \(file is not a database"),

@@ -1,6 +1,7 @@
 """Projects and drafts, through the window's session."""
 
 import json
+import sqlite3
 from contextlib import closing
 from dataclasses import replace
 
@@ -11,6 +12,7 @@ from PIL import Image
 from maskscope.app.media.clips import neighbour
 from maskscope.app.media.demo import nearest_balloon
 from maskscope.app.options.common import Options
+from maskscope.app.playback.pacing import Pace
 from maskscope.app.projects import locks
 from maskscope.app.projects.store import Store
 from maskscope.app.projects.stored_models import StoredSam, as_stored
@@ -273,3 +275,18 @@ def test_two_windows_share_preferences_and_a_newer_file_is_left_alone(home):
     (home / "window.json").write_text(newer := json.dumps({"version": 2}))
     one.set(size=(9, 9))
     assert (home / "window.json").read_text() == newer
+
+
+def test_max_pace_is_kept_in_version_2_and_only_while_it_is_chosen(context, tiny, tmp_path, home):
+    project = write_project(tmp_path / "p.maskscope", write_video(tmp_path / "v.mp4", 3), tiny)
+    for choice, found, version in (
+        (Pace.MAX, Pace.EVERY_FRAME, 2),
+        (Pace.REALTIME, Pace.MAX, 1),
+        (None, Pace.EVERY_FRAME, 1),
+    ):
+        with running(context, home=home, settings=Options(str(project)).settings()) as session:
+            assert session.player.pace == found
+            session.player.chosen_pace = choice
+            settle(session)
+        with closing(sqlite3.connect(project)) as db:
+            assert db.execute("PRAGMA user_version").fetchone() == (version,)

@@ -1,13 +1,18 @@
 """SAM 2.1 in the window's session."""
 
+import json
+import threading
 from dataclasses import replace
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from maskscope.app.commands.shot import draw_window
+from maskscope.app.exports.outputs import Outputs
 from maskscope.app.media.demo import DemoSource, nearest_balloon
 from maskscope.app.projects.editor import Editor
+from maskscope.app.scoring.truth import TruthRequest
 from maskscope.models.sam2.spec import SamSpec
 from maskscope.models.tracking.history import Mask, Origin
 from maskscope.models.tracking.prompts import Point
@@ -216,3 +221,66 @@ def test_a_key_goes_from_one_doubtful_stretch_to_the_next(staged):
         settle(staged)
         visited.append(staged.player.display.picture.index)
     assert visited == [100, 240, 100]
+
+
+def test_the_window_draws_and_previews_without_reading_the_project(session, monkeypatch):
+    editor, picture = session.player.tracking.editor, session.player.display.picture
+    history, readers = editor.annotations.history, []
+    session.documents.current.save()
+    history.rest()
+    monkeypatch.setattr(history, "archive", lambda *_: readers.append(threading.current_thread()))
+    editor.select(editor.objects[0])
+    session.player.tracking.hover(picture, Point(480, 310))
+    draw_window(session)
+    assert threading.current_thread() not in readers
+
+
+def test_a_refused_shift_drag_keeps_the_selection(session):
+    tracking = session.player.tracking
+    tracking.editor.select(red := tracking.editor.objects[0])
+    tracking.add(session.player.display.picture, (5, 5, 5, 90), as_new_object=True)
+    assert (tracking.editor.selected, session.messages[-1].is_error) == (red, True)
+
+
+def test_scoring_tracks_back_from_the_anchor_and_a_new_name_keeps_the_tally(session, tmp_path):
+    player, (width, height) = session.player, session.player.display.picture.size
+    for frame in range(3):
+        Image.new("L", (width, height)).save(tmp_path / f"{frame}.png")
+    play_to(session, 2)
+    player.tracking.add(player.display.picture, YELLOW, as_new_object=True)
+    player.scoring.load(TruthRequest(tmp_path))
+    settle(session)
+    player.scoring.sweep()
+    settle(session)
+    editor, summary = player.tracking.editor, player.scoring.round.tally.summary()
+    assert (summary.frames, editor.mask(editor.selected, 0).origin.direction) == (3, -1)
+    editor.rename(editor.selected, "yellow")
+    editor.recolour(editor.selected, (9, 9, 9))
+    player.pipeline.refresh()
+    settle(session)
+    assert player.scoring.round.tally.summary() == summary
+    player.tracking.add(player.display.picture, Point(520, 330))
+    settle(session)
+    assert player.scoring.round.tally.summary().frames == 1
+
+
+def test_a_recording_gives_a_new_object_a_track_of_its_own(session, tmp_path):
+    def record_more():
+        progress, start = session.exports.progress, session.exports.progress.done
+        eventually(lambda: (session.update(), progress.done > start + 1)[1], "frames")
+
+    scene = DemoSource().picture(0).planes[0][..., :3]
+    with web_server(tmp_path, draw=lambda _: scene) as web:
+        session.open(f"{web.url}/camera")
+        finish_jobs(session)
+        tracking = eventually(lambda: session.update() and session.player.tracking)
+        tracking.add(session.player.display.picture, YELLOW)
+        session.export(Outputs({"coco": tmp_path / "c.json"}))
+        record_more()
+        tracking.edit(lambda editor: editor.remove(editor.selected))
+        tracking.add(session.player.display.picture, Point(480, 310))
+        record_more()
+        session.exports.stop()
+        eventually(lambda: (session.update(), not session.exports.progress)[1], "its end")
+    tracks = [a["track_id"] for a in json.loads((tmp_path / "c.json").read_text())["annotations"]]
+    assert (tracks == sorted(tracks), set(tracks), tracking.editor.next_id) == (True, {1, 2}, 1)

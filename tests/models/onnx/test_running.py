@@ -6,8 +6,11 @@ import numpy as np
 import pytest
 
 from maskscope.interop.frames.picture import Picture
+from maskscope.interop.frames.result import Scores
 from maskscope.interop.system.errors import InputError
 from maskscope.models.model import FrameContext
+from maskscope.models.onnx.heads.base import Head
+from maskscope.models.onnx.heads.table import HEADS, kinds_for
 from maskscope.models.preprocessing.input_spec import Fit, Resize
 from maskscope.models.tracking.annotations import Annotations
 from support import models
@@ -186,3 +189,21 @@ def test_a_model_that_cannot_be_shown_names_the_cause(load, write, steps, opset,
     )
     with pytest.raises(InputError, match=cause):
         load(path)
+
+
+def test_a_new_kind_of_output_takes_a_head_and_an_entry(load, tmp_path, monkeypatch):
+    class BlueHead(Head):
+        kind, noun, has_classes = "blue", "a blue channel", True
+
+        def accepts(self, channels):
+            return channels == 3
+
+        def layer(self, values_chw, reading, placement):
+            return Scores(values_chw[2:], probabilities=True, placement=placement)
+
+    monkeypatch.setitem(HEADS, "blue", BlueHead())
+    runner = load(models.write_linear(tmp_path / "m.onnx", np.eye(3), 0, (2, 2)), kind="blue")
+    rgba = np.uint8([[(255, 0, 0, 255), (0, 0, 255, 255)]] * 2)
+    assert runner.labels(Picture((rgba,))).tolist() == [[0, 1]] * 2
+    assert runner.engine.model.traits.gives_masks
+    assert "blue" in kinds_for(3)

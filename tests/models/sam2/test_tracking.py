@@ -129,7 +129,7 @@ def test_a_correction_reuses_its_frames_attention_with_the_same_result(sam, clip
         editor = with_boxes(clip[0], {1: RED})
         before = sam.play(editor, clip[:5])[-1]
         if hovers:  # the preview takes the place of what attention gave
-            editor.annotations.hover = editor.prompt_with(clip[4], YELLOW)
+            editor.annotations.hover = editor.preview_of(clip[4], YELLOW)
             sam.labels(editor, clip[4])
         editor.select(editor.objects[0])
         editor.add(clip[4], replace(middle_of(before), include=False))

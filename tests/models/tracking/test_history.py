@@ -81,3 +81,13 @@ def test_an_edit_outdates_what_was_tracked_from_it_and_every_guess(edited, outda
 def test_the_nearest_anchor_on_each_side_is_always_recalled():
     assert sorted(nearest_anchors((1, 2, 3, 4, 5, 900), 6)) == [3, 4, 5, 900]
     assert nearest_anchors((7,), 2) == [7]
+
+
+def test_the_masks_of_the_shown_frame_stay_in_memory_however_many_are_saved():
+    history = History()
+    history.archive, history.shown_frame = lambda *_: square(3), 5
+    for frame in range(1000):
+        history.put(0, frame, square(3), False)
+    history.saved(history.unsaved())
+    assert [bool(history.cached(0, frame)) for frame in (4, 5, 999)] == [False, True, True]
+    assert history.get(0, 4)
