@@ -131,7 +131,7 @@ def _bars(
     origin, mouse = imgui.get_cursor_screen_pos(), imgui.get_mouse_pos()
     draw = imgui.get_window_draw_list()
     width, height = widgets.em(_WIDTH_EM), widgets.em(_BARS_EM)
-    imgui.dummy(ImVec2(width, height))
+    imgui.invisible_button("bars", ImVec2(width, height))
     left, top, right, bottom = origin.x, origin.y, origin.x + width, origin.y + height
     packed, step = imgui.color_convert_float4_to_u32, width / RECENT_FRAMES
     draw.add_rect_filled(origin, ImVec2(right, bottom), packed(theme.STAGE))

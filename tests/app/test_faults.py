@@ -36,7 +36,7 @@ from support.running import (
 from support.sessions import running, settle
 from support.videos import write_video
 
-SQUARE, BESIDE = (150, 490), (800, 450)
+SQUARE, BESIDE = (91, 258), (483, 234)  # in the picture's pixels
 NO_GPU, ON_NVIDIA = {"CUDA_VISIBLE_DEVICES": ""}, {"__GLX_VENDOR_LIBRARY_NAME": "nvidia"}
 
 
@@ -50,7 +50,7 @@ def square(tmp_path, tiny):
 
 
 def wait_for_mask(window):
-    eventually(lambda: window.colour(SQUARE) == tuple(palette(2)[1]), "the mask")
+    window.wait_for_picture(SQUARE, palette(2)[1])
 
 
 def objects_offered(home):
@@ -102,11 +102,11 @@ def test_with_a_worker_that_hangs_the_window_answers_saves_and_closes(
     with viewer(display, *square, cwd=tmp_path, fault="hanging frame", **NO_GPU) as window:
         wait_for_mask(window)
         (tmp_path / "trigger").touch()
-        window.move(BESIDE)
+        window.move(beside := window.on_picture(*BESIDE))
         eventually((tmp_path / "reached").exists, "the hang")
-        before = window.colour((BESIDE[0] + 5, BESIDE[1] + 3))
-        window.click(BESIDE)
-        eventually(lambda: window.colour((BESIDE[0] + 5, BESIDE[1] + 3)) != before, "the click")
+        before = window.colour(beside)
+        window.click(beside)
+        eventually(lambda: window.colour(beside) != before, "the click")
         assert window.close() == 0
     assert "still loading or running" in capfd.readouterr().err
     assert objects_offered(home) == 2
@@ -152,11 +152,12 @@ def test_a_hidden_or_tiny_window_comes_back_with_its_picture(display, square, tm
     with viewer(display, *square, cwd=tmp_path, **NO_GPU) as window:
         wait_for_mask(window)
         window.minimise(True)
-        eventually(lambda: window.colour(SQUARE) == (0, 0, 0), "it to go")
+        window.wait_for_picture(SQUARE, (0, 0, 0))
         window.minimise(False)
         wait_for_mask(window)
+        size = window.geometry[2:]
         window.resize(1, 1)
-        window.resize(1360, 800)
+        window.resize(*size)
         wait_for_mask(window)
         assert window.close() == 0
 
@@ -249,7 +250,7 @@ def test_a_sticky_cuda_error_saves_the_work_and_says_why_it_ends(
     with viewer(display, *square, "--backend=cuda", "--precision", precision, **how) as window:
         wait_for_mask(window)
         (tmp_path / "trigger").touch()
-        window.move(BESIDE)
+        window.move(window.on_picture(*BESIDE))
         assert window._process.wait(60) == 1
     told = capfd.readouterr().err
     assert "CUDA_ERROR_ILLEGAL_ADDRESS" in told

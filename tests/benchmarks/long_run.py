@@ -48,7 +48,7 @@ def idle(folder):
         process = psutil.Process(window._process.pid)
         while process.cpu_percent(2) > 30:
             pass
-        window.click((500, 400))
+        window.click(window.picture)
         time.sleep(5)
         print(f"{window.title}: {process.cpu_percent(10):.1f}% of a core")
 

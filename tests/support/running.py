@@ -12,6 +12,7 @@ from PIL import Image
 from support import ROOT
 
 COMMAND = [sys.executable, "-P", "-m", "maskscope.app"]
+PATIENCE_S = 40
 # Or `auto` would take it wherever CUDA is hidden.
 HIDDEN_WEBGPU = {"VK_DRIVER_FILES": os.devnull, "ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER": None}
 
@@ -59,7 +60,7 @@ def on_thread(name, work):
 
 def eventually(condition, what="the condition"):
     """Polls something that gives no signal. The limit only keeps a failure from hanging."""
-    deadline = time.monotonic() + 40
+    deadline = time.monotonic() + PATIENCE_S
     while not (value := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
         time.sleep(0.005)

@@ -13,8 +13,7 @@ from support.desktop import viewer
 from support.projects import open_project
 from support.running import eventually, pixels
 
-SQUARE, SQUARE_AT_END, EXPORT = (150, 490), (290, 490), (450, 551)
-DIALOG_TITLE, RECENT, FIRST_RECENT = (800, 185), (1163, 22), (1250, 58)
+SQUARE, SQUARE_AT_END = (91, 258), (175, 258)  # in the picture's pixels
 ACCENT, RAISED = (0x2F, 0x74, 0xC0), (0x28, 0x2D, 0x36)
 
 
@@ -27,15 +26,9 @@ def write_clip(folder):
     return folder
 
 
-def wait_for(window, point, rgb):
-    eventually(lambda: window.colour(point) == tuple(rgb), f"{rgb} at {point}")
-
-
 def restore(window):
-    def button():
-        return np.flatnonzero((window.pixels((0, 648, 600, 649))[0] == ACCENT).all(axis=1)).tolist()
-
-    window.click((eventually(button, "the offer")[0] + 9, 655))
+    window.wait_for_colour("Restore", ACCENT)
+    window.click("Restore")
 
 
 def is_saved(home, frame):
@@ -57,29 +50,29 @@ def test_work_survives_a_kill_and_is_then_saved_relocated_and_exported(
     how = {"cwd": cwd, **({"__GLX_VENDOR_LIBRARY_NAME": "nvidia"} if backend == "cuda" else {})}
     options = "--model", tiny, "--size=256", "--opacity=1", "--box=55,195,185,325"
     with viewer(display, clip, *options, "--backend", backend, **how) as window:
-        wait_for(window, SQUARE, palette(2)[1])
+        window.wait_for_picture(SQUARE, palette(2)[1])
         window.press("space", "End")
         eventually(lambda: is_saved(home, 2), "the draft")
         window.kill()
     with viewer(display, "--model=none", "--backend", backend, **how) as window:
         restore(window)
-        wait_for(window, SQUARE_AT_END, palette(2)[1])
+        window.wait_for_picture(SQUARE_AT_END, palette(2)[1])
         window.press("ctrl+s")
-        wait_for(window, DIALOG_TITLE, RAISED)
+        window.wait_for_colour("files/title", RAISED)
         window.press("Return")
         eventually(lambda: not any(drafts_in(home).iterdir()), "the project")
         window.kill()
     moved = clip.rename(tmp_path / "moved")
     with viewer(display, "--model=none", "--backend", backend, **how) as window:
         restore(window)
-        wait_for(window, DIALOG_TITLE, RAISED)
+        window.wait_for_colour("files/title", RAISED)
         window.type(str(moved))
         window.press("Return")
         eventually(lambda: window.title.startswith("moved ["), "the source")
-        wait_for(window, SQUARE_AT_END, palette(2)[1])
+        window.wait_for_picture(SQUARE_AT_END, palette(2)[1])
         window.press("x")
-        wait_for(window, EXPORT, ACCENT)
-        window.click(EXPORT)
+        window.wait_for_colour("export/Export", ACCENT)
+        window.click("export/Export")
         coco = tmp_path / "clip-export" / "coco.json"
         eventually(coco.exists, "the export")
     assert [a["image_id"] for a in json.loads(coco.read_text())["annotations"]] == [1, 2, 3]
@@ -93,11 +86,12 @@ def test_the_layout_and_the_recent_files_come_back_and_keys_change_the_clip(disp
         window.press("Next")
         eventually(lambda: window.title.startswith("b ["), "the next clip")
         window.resize(1360, 600)
-        wait_for(window, (900, 597), (0x0D, 0x0F, 0x13))
+        assert window.rect("status").bottom == 600
+        window.wait_for_colour(window.rect("status").row(1), (0x0D, 0x0F, 0x13))
     with viewer(display, "--model=none", CUDA_VISIBLE_DEVICES="") as window:
         assert window.geometry == (0, 0, 1360, 600)
-        before = window.pixels((1150, 45, 1340, 70))
-        window.click(RECENT)
-        eventually(lambda: (window.pixels((1150, 45, 1340, 70)) != before).any(), "the menu")
-        window.click(FIRST_RECENT)
+        window.click("icon:clock_rotate_left")
+        assert window.rect("recent/b").top < window.rect("recent/a").top
+        eventually(lambda: window.pixels("recent/b").max() > 200, "the menu to be drawn")
+        window.click("recent/b")
         eventually(lambda: window.title.startswith("b ["), "the recent file")
