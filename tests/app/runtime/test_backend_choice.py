@@ -1,12 +1,14 @@
 """WebGPU, other providers, compare and --budget, as a user meets them."""
 
 import json
+from unittest import mock
 
 import numpy as np
 import pytest
 
 from maskscope.app.commands.shot import draw_window
 from maskscope.app.ui.pages import Page
+from maskscope.app.ui.viewport import Viewport
 from maskscope.models.onnx.spec import OnnxSpec
 from support import exports, models
 from support.running import assert_refused, maskscope, pixels, succeed
@@ -37,7 +39,10 @@ def shared(data, name):
 def test_webgpu_agrees_with_the_cpu_on_a_real_model(webgpu, data, name):
     found, said = compared(*shared(data, name), "--backends=webgpu,cpu", **webgpu)
     assert (found["agree"], found["first_differing_node"]) == (True, None)
-    assert (found["label_agreement"] or 1) > 0.9999
+    if name == "sci_lowlight_180x320":  # it gives a picture
+        assert found["label_agreement"] is None
+    else:
+        assert found["label_agreement"] > 0.9999
     assert ("run on the CPU (34 Clip, 2 Upsample)" in said) == name.startswith("deeplab")
 
 
@@ -171,14 +176,15 @@ def test_the_window_switches_to_webgpu_slices_and_compares(webgpu, context, tmp_
         session.compare(("webgpu", "cpu"))
         settle(session)
         assert session.runtime.comparer.outcome.sentences[0] == "webgpu and cpu agree."
-        wiped, plain = (
-            draw_window(session, page)[200:600, :1000].astype(int)
-            for page in (Page.BACKEND, Page.MAIN)
-        )
-        assert set(np.flatnonzero((np.abs(wiped - plain) > 20).all(axis=0).any(axis=-1))) <= {
-            529,
-            530,
-        }
+        with mock.patch.object(
+            Viewport, "update", autospec=True, side_effect=Viewport.update
+        ) as update:
+            wiped, plain = (draw_window(session, page) for page in (Page.BACKEND, Page.MAIN))
+        left, top, right, bottom = map(round, update.call_args.args[0].rect)
+        rows = slice((3 * top + bottom) // 4, (top + 3 * bottom) // 4)
+        differs = np.abs(wiped.astype(int) - plain)[rows, left:right] > 20
+        line, middle = np.flatnonzero(differs.all(axis=0).any(axis=-1)), (right - left) // 2
+        assert line.tolist() in ([middle - 1], [middle], [middle - 1, middle])
         session.player.pipeline.step(1)
         settle(session)
         assert (session.runtime.comparer.outcome, list(session.messages)) == (None, [])
