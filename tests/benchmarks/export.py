@@ -1,8 +1,10 @@
-"""Export against bench, and its memory: export.py WEIGHTS DATA [PART...]. It needs a GPU."""
+"""Export against bench, and its memory: export.py WEIGHTS DATA [PART...].
+
+It needs a GPU, or --backend cpu.
+"""
 
 import json
 import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -10,10 +12,9 @@ from pathlib import Path
 import av
 import psutil
 import speed
+from command_line import parse, run, where
 
 from support.running import COMMAND, environment
-
-ON_GPU = {"backend": "cuda", "decoder": "gpu"}
 
 
 def repeated(clip, times):
@@ -34,8 +35,8 @@ def repeated(clip, times):
     return path
 
 
-def export(source, box, frames, outputs=("masks", "coco"), **options):
-    """Frames a second from the first mask's file to the last output's, and MiB at two frames."""
+def export(source, box, frames, outputs=("masks", "coco"), marks=(), **options):
+    """Frames a second from the first mask's file to the last output's, and MiB at the `marks`."""
     with tempfile.TemporaryDirectory() as name:
         folder, memory = Path(name), {}
         names = {"coco": "c.json", "video": "v.mp4", "save-project": "p.maskscope"}
@@ -43,34 +44,43 @@ def export(source, box, frames, outputs=("masks", "coco"), **options):
         words = [*(f"--{k}={v}" for k, v in options.items()), *(f"--box={text}" for text in box)]
         command = [*COMMAND, "export", source, f"--frames={frames}", *words]
         with subprocess.Popen(command, env=environment(), stdout=subprocess.DEVNULL) as process:
-            for frame in (1000, 10_000)[: 2 * (frames > 10_000)]:
+            for frame in marks:
                 while process.poll() is None and not (folder / f"masks/{frame:05}.png").exists():
                     time.sleep(0.02)
-                memory[frame] = round(psutil.Process(process.pid).memory_info().rss / 2**20)
+                if process.returncode is None:
+                    memory[frame] = round(psutil.Process(process.pid).memory_info().rss / 2**20)
         assert process.returncode == 0
         assert len(json.loads((folder / "c.json").read_text())["images"]) == frames
         times = [path.stat().st_mtime for path in folder.glob("**/*.*")]
         return (frames - 1) / (max(times) - min(times)), memory
 
 
-def rates(*cases):
-    for objects, size in cases or ((1, 1024), (8, 1024), (1, 512)):
-        work = speed.sam(objects, size)
-        bench = speed.ours(**work, **speed.ON_GPU)["fps"]
-        fps, _ = export(**work, **ON_GPU, frames=speed.CLIP_FRAMES)
+def placed(given):
+    return {name: where(given)[name] for name in ("backend", "decoder")}
+
+
+def rates(given):
+    for objects, size in speed.sam_cases(given, (1, 1024), (8, 1024), (1, 512)):
+        work = speed.sam(given, objects, size)
+        bench = speed.ours(**work, **where(given))["fps"]
+        fps, _ = export(**work, **placed(given), frames=given.frames or speed.CLIP_FRAMES)
         print(f"{objects} at {size}: {fps:.1f} of {bench:.1f} FPS, {fps / bench:.0%}", flush=True)
 
 
-def everything():
+def everything(given):
     every = "masks", "coco", "images", "video", "cutout"
-    print(f"all five: {export(**speed.sam(1, 1024), frames=150, outputs=every)[0]:.1f} FPS")
+    work = speed.sam(given, 1, 1024) | {"backend": given.backend}
+    print(f"all five: {export(**work, frames=given.frames or 150, outputs=every)[0]:.1f} FPS")
 
 
-def memory():
-    work = speed.sam(1, 512) | {"source": repeated(speed.clip("dog"), 9)}
-    print("FPS, and MiB resident:", *export(**work, **ON_GPU, frames=10_100), flush=True)
+def memory(given):
+    last = given.frames or 10_000
+    work = speed.sam(given, 1, 512) | {"source": repeated(speed.clip(given, "dog"), 9)}
+    length = {"frames": last + max(last // 100, 2), "marks": (last // 10, last)}
+    print("FPS, and MiB resident:", *export(**work, **placed(given), **length), flush=True)
 
+
+PARTS = rates, everything, memory
 
 if __name__ == "__main__":
-    for part in sys.argv[3:] or ("rates", "everything", "memory"):
-        globals()[part]()
+    run(parse(__doc__, PARTS, ("weights", "data"), speed.OPTIONS))

@@ -3,19 +3,19 @@
     PYTHONPATH=tests/_dev:tests python tests/benchmarks/sam2.py WEIGHTS DATA [PART...]
 
 WEIGHTS is the model's folder. DATA holds videos/dog.mp4, and DAVIS sequences as
-tracking/NAME/frames (or video.mp4) and tracking/NAME/masks. Needs an NVIDIA GPU; `accuracy`
-needs PyTorch with CUDA too.
+tracking/NAME/frames (or video.mp4) and tracking/NAME/masks. Needs an NVIDIA GPU, and
+`accuracy` PyTorch with CUDA, or else --backend cpu.
 """
 
-import sys
 import tempfile
 import threading
 import time
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, nullcontext
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from command_line import parse, run, where
 
 from maskscope.app.commands.headless import open_headless
 from maskscope.app.media.opening import open_source
@@ -29,33 +29,34 @@ from maskscope.interop.cuda.gpu import Gpu
 from maskscope.interop.frames.rgba import to_rgba
 from maskscope.interop.gl.egl import EglContext
 from maskscope.interop.profiling.meter import Meter
-from maskscope.models.sam2.spec import SamSpec
+from maskscope.models.sam2.spec import FULL_SIZE, SamSpec
 from maskscope.models.tracking.prompts import Point
 from maskscope.render.gl_objects import Target
 from support import tracking
-from support.running import maskscope
+from support.running import succeed
 
-WEIGHTS, DATA = map(Path, sys.argv[1:3])
-DOG, ON_THE_DOG = DATA / "videos" / "dog.mp4", Point(600, 420)
-OPTIONS = DOG, "--model", WEIGHTS, "--point", f"{ON_THE_DOG.x},{ON_THE_DOG.y}", "--backend", "cuda"
+ON_THE_DOG = Point(600, 420)
 
 
-def run(*arguments):
-    done = maskscope(*arguments)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
+def settings_for(given):
+    model = SamSpec(given.weights, given.size or FULL_SIZE)
+    dog = str(given.data / "videos" / "dog.mp4")
+    return Settings(dog, model, backend=given.backend, display=where(given)["display"])
 
 
-def start():
+def start(given):
     """From the start of the process to its end, with the mask saved."""
+    settings, point = settings_for(given), f"{ON_THE_DOG.x},{ON_THE_DOG.y}"
+    options = settings.source, "--model", given.weights, "--size", settings.model.size
+    options += "--point", point, "--backend", given.backend
     with tempfile.TemporaryDirectory() as folder:
         for attempt in ("first", "second"):
             began = time.perf_counter()
-            run("shot", *OPTIONS, "--out", Path(folder, "a.png"))
+            succeed("shot", *options, "--out", Path(folder, "a.png"))
             print(f"{attempt} start: {time.perf_counter() - began:.1f} s")
 
 
-def click():
+def click(given):
     """From the command to the whole window drawn with the mask, on a paused frame."""
     from imgui_bundle import ImVec2, imgui
 
@@ -65,9 +66,9 @@ def click():
     with ExitStack() as stack:
         context = stack.enter_context(closing(EglContext()))
         machine, woken = stack.enter_context(closing(Machine(context))), threading.Event()
-        settings = Settings(model=SamSpec(WEIGHTS), backend="cuda", display="zero-copy")
+        settings = settings_for(given)
         session = stack.enter_context(closing(Session(machine, Meter(), settings, woken.set)))
-        session.start(*open_source(str(DOG)), Document(str(DOG)), None)
+        session.start(*open_source(settings.source), Document(settings.source), None)
         screen, target = stack.enter_context(closing(Screen(session))), Target(context)
         imgui.get_io().display_size = ImVec2(*SIZE)
 
@@ -92,7 +93,7 @@ def click():
 
         settle(session, woken)
         times = {"new object": [], "second click": [], "correction": [], "with no hover first": []}
-        for _ in range(10):
+        for _ in range(given.frames or 10):
             go(1)
             times["with no hover first"].append(timed(ON_THE_DOG))
             session.player.tracking.edit(Editor.undo)
@@ -121,37 +122,36 @@ class ToAndFro(Source):
         return replace(self._pictures[index % len(self._pictures)], index=index)
 
 
-def memory():
-    settings = Settings(str(DOG), SamSpec(WEIGHTS), backend="cuda", display="zero-copy")
-    with open_headless(
-        replace(settings, prompts=(GivenPrompt(1, ON_THE_DOG),)), drawing=True
-    ) as headless:
-        source = ToAndFro(tracking.read_all(DOG, 100))
+def memory(given):
+    settings, frames = settings_for(given), given.frames or 10_000
+    settings = replace(settings, prompts=(GivenPrompt(1, ON_THE_DOG),))
+    with open_headless(settings, drawing=True) as headless:
+        source = ToAndFro(tracking.read_all(settings.source, min(frames, 100)))
         annotations = headless.document.editor.annotations
-        headless.pipeline.set_source(source, headless.first, 10_000, annotations=annotations)
+        headless.pipeline.set_source(source, headless.first, frames, annotations=annotations)
         for count, result in enumerate(headless.pipeline.results(), 1):
             headless.display.present(result)
             headless.display.draw(headless.style)
-            if count in (100, 1000, 10_000):
-                mib, kept = (
-                    headless.machine.gpu.used_bytes() / 2**20,
-                    annotations.history.bytes / 2**20,
-                )
+            if count in (100, 1000, frames):
+                gpu = headless.machine.gpu
+                mib = gpu.used_bytes() / 2**20 if gpu else 0
+                kept = annotations.history.bytes / 2**20
                 print(f"frame {count}: {mib:.0f} MiB in use on the GPU, {kept:.1f} MiB of history")
 
 
-def accuracy():
+def accuracy(given):
     """Mean IoU over all frames and objects, from boxes on the first frame."""
     from support import sam2_reference
 
     sam2_reference.torch.backends.cudnn.allow_tf32 = False
-    with closing(Gpu()) as gpu:
-        for size in (1024, 512):
-            reference = sam2_reference.load(WEIGHTS, size).cuda()
-            with tracking.driver(SamSpec(WEIGHTS, size), gpu) as sam:
+    with closing(Gpu()) if given.backend == "cuda" else nullcontext() as gpu:
+        for size in [given.size] if given.size else (1024, 512):
+            reference = sam2_reference.load(given.weights, size).to(given.backend)
+            with tracking.driver(SamSpec(given.weights, size), gpu) as sam:
                 for name in ("car-shadow", "libby", "schoolgirls"):
-                    pictures = tracking.read_all(next((DATA / "tracking" / name).glob("[fv]*")))
-                    truth = tracking.read_truth(DATA / "tracking" / name)
+                    sequence = given.data / "tracking" / name
+                    pictures = tracking.read_all(next(sequence.glob("[fv]*")), given.frames)
+                    truth = tracking.read_truth(sequence)[: given.frames]
                     boxes = tracking.boxes_of(truth[0])
                     if name in tracking.DAVIS:
                         boxes = {1: tracking.DAVIS[name][0]}
@@ -161,6 +161,7 @@ def accuracy():
                     print(f"{name} at {size}: ours {scores[0]}, transformers {scores[1]}")
 
 
+PARTS = start, click, memory, accuracy
+
 if __name__ == "__main__":
-    for part in sys.argv[3:] or ("start", "click", "memory", "accuracy"):
-        globals()[part]()
+    run(parse(__doc__, PARTS, ("weights", "data"), ("frames", "size", "backend")))

@@ -5,10 +5,11 @@ PYTHONPATH=tests/_dev:tests python tests/benchmarks/slicing.py SAM2_FOLDER [ENCO
 support/exports.py writes such an encoder.
 """
 
-import sys
 import tempfile
 from contextlib import closing
 from pathlib import Path
+
+from command_line import parser_for
 
 from maskscope.app.media.demo import DemoSource, nearest_balloon
 from maskscope.app.runtime.engine import CudaEngine
@@ -51,17 +52,20 @@ def report(title, *case):
     )
 
 
-def main(folder, encoder=None):
-    pictures = list(map(DemoSource().picture, range(WARM_UP + FRAMES)))
+def main(folder, encoder, frames):
+    pictures = list(map(DemoSource().picture, range(WARM_UP + frames)))
     with closing(Gpu()) as gpu, tempfile.TemporaryDirectory() as scratch:
         for precision in ("float16", "float32"):
-            request = SamSpec(Path(folder), precision=precision)
+            request = SamSpec(folder, precision=precision)
             report(f"SAM 2.1's encoder, {precision}", gpu, pictures, request, "encoder")
         unet = OnnxSpec(models.write_unet(Path(scratch, "unet.onnx"), 512, 32))
         report("U-Net of 600 nodes", gpu, pictures, unet, "inference")
         if encoder:
-            report("PyTorch's export", gpu, pictures, OnnxSpec(Path(encoder)), "inference")
+            report("PyTorch's export", gpu, pictures, OnnxSpec(encoder), "inference")
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    parser = parser_for(__doc__, ["weights"], ["frames"])
+    parser.add_argument("encoder", type=Path, nargs="?")
+    given = parser.parse_args()
+    main(given.weights, given.encoder, given.frames or FRAMES)

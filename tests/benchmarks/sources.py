@@ -4,7 +4,6 @@ PYTHONPATH=tests/_dev:tests python tests/benchmarks/sources.py [PART...]
 """
 
 import resource
-import sys
 import tempfile
 import time
 from contextlib import closing
@@ -12,6 +11,7 @@ from pathlib import Path
 
 import av
 import numpy as np
+from command_line import parse, picture_size, run
 
 from maskscope.app.media.opening import open_source
 from maskscope.interop.cuda.buffers import DeviceBuffer
@@ -27,21 +27,25 @@ from support.videos import write_video
 FRAMES = 2 * 60 * 60 * 25
 
 
-def gl():
+def gl(given):
     """From a 1080p image in GL to RGBA that is ready in CUDA."""
+    size = picture_size(given)
     with (
         closing(EglContext()) as context,
         closing(Gpu(context)) as gpu,
         closing(Stream(gpu, Meter())) as stream,
     ):
-        converter, rgba = DeviceConverter(stream), DeviceBuffer(stream).array((1080, 1920, 4), "u1")
+        converter, rgba = (
+            DeviceConverter(stream),
+            DeviceBuffer(stream).array((*size[::-1], 4), "u1"),
+        )
         for kind in KINDS:
-            scene = Scene(context.enter(), kind, (1920, 1080))
+            scene = Scene(context.enter(), kind, size)
             scene.paint()
             for way, name in ((gpu, "direct"), (None, "through the host")):
                 with closing(GlInput(context, scene.image, way, Meter(), flip=True)) as source:
                     times = []
-                    for _ in range(30):
+                    for _ in range(given.frames or 30):
                         began = time.perf_counter()
                         converter.convert(source.picture(), rgba)
                         stream.finish()
@@ -49,13 +53,13 @@ def gl():
                 print(f"{kind}, {name}: {np.median(times) * 1e3:.2f} ms", flush=True)
 
 
-def _two_hours(clip, path):
+def _repeated(clip, path, frames):
     """The clip's packets, over and over."""
     with av.open(str(clip)) as source, av.open(str(path), "w") as target:
         stream = target.add_stream_from_template(source.streams.video[0])
         base = source.streams.video[0].time_base
         packets = [(bytes(p), p.pts, p.dts, p.is_keyframe) for p in source.demux() if p.size]
-        for start in range(0, FRAMES, len(packets)):
+        for start in range(0, frames, len(packets)):
             shift = round(start / 25 / base)
             for data, pts, dts, is_key in packets:
                 packet = av.Packet(data)
@@ -69,24 +73,28 @@ def _resident_mib():
     return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize() / 2**20
 
 
-def long():
+def long(given):
+    frames = given.frames or FRAMES
     with tempfile.TemporaryDirectory() as folder:
-        clip = write_video(Path(folder, "clip.mp4"), 250, (320, 180), options={"g": "50"})
+        clip = write_video(
+            Path(folder, "clip.mp4"), 250, picture_size(given, 180), options={"g": "50"}
+        )
         for suffix in ("mp4", "mkv", "ts"):
-            path = _two_hours(clip, Path(folder, f"long.{suffix}"))
+            path = _repeated(clip, Path(folder, f"long.{suffix}"), frames)
             began = time.perf_counter()
             with closing(open_source(str(path))[0]) as source:
                 opened = time.perf_counter()
-                source.picture(FRAMES - 1)
+                source.picture(frames - 1)
                 print(f"{suffix}: opens in {(opened - began) * 1e3:.0f} ms,", end=" ")
                 print(f"last frame {time.perf_counter() - opened:.2f} s later,", end=" ")
-                for index in range(FRAMES):
+                for index in range(frames):
                     source.picture(index)
-                    if index + 1 in (1000, FRAMES):
+                    if index + 1 in (1000, frames):
                         print(f"{_resident_mib():.0f} MiB at frame {index + 1:,};", end=" ")
             print(flush=True)
 
 
+PARTS = gl, long
+
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ("gl", "long"):
-        globals()[part]()
+    run(parse(__doc__, PARTS, (), ("frames", "height")))

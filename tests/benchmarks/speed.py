@@ -3,7 +3,8 @@
     PYTHONPATH=tests/_dev:tests python tests/benchmarks/speed.py WEIGHTS DATA [PART...]
 
 WEIGHTS is the folder of SAM 2.1 tiny. DATA holds videos/dog.mp4, videos/highway.mp4 and
-models/twinlitenet.onnx. All parts but `cpu` need an NVIDIA GPU, PyTorch with CUDA, and OpenCV.
+models/twinlitenet.onnx. All parts but `cpu` need an NVIDIA GPU, PyTorch with CUDA, and OpenCV;
+`latency` and `overhead` also run with --backend cpu.
 """
 
 import json
@@ -15,7 +16,6 @@ import timeit
 from collections import Counter
 from contextlib import closing, nullcontext
 from fractions import Fraction
-from functools import cache
 from itertools import islice
 from pathlib import Path
 from unittest import mock
@@ -23,35 +23,38 @@ from unittest import mock
 import av
 import numpy as np
 import trackers
+from command_line import parse, picture_size, run, where
 
 from maskscope.app.commands import bench
 from maskscope.app.commands.headless import open_headless
 from maskscope.app.options.common import Options
+from maskscope.app.options.onnx import OnnxOptions
 from maskscope.interop.cuda.gpu import Gpu
 from maskscope.interop.profiling.meter import Meter
 from maskscope.interop.profiling.timers import GpuTimer
 from support.running import maskscope
 
-WEIGHTS, DATA = map(Path, sys.argv[1:3])
-ROAD = DATA / "models" / "twinlitenet.onnx"
-ON_GPU = {"backend": "cuda", "display": "zero-copy", "decoder": "gpu"}
+OPTIONS = "frames", "size", "height", "backend"
 BOXES = [(690, 570, 1055, 825), (340, 320, 700, 835)]  # the dog and the woman, then the background
 BOXES += [(60 + 300 * n, 40, 310 + 300 * n, 310) for n in range(6)]
 CLIP_FRAMES, PEER_FRAMES, COMPILE_LIMIT_S = 1200, 40, 300
 
 
-@cache
-def clip(name):
+def clip(given, name):
     """The video enlarged, and played to and fro at 60 FPS."""
-    path = Path(tempfile.gettempdir(), f"maskscope-{name}-1080p60.mp4")
+    (width, height), count = picture_size(given), given.frames or CLIP_FRAMES
+    path = Path(tempfile.gettempdir(), f"maskscope-{name}-{height}p60-{count}.mp4")
     if path.exists():
         return path
-    with av.open(DATA / "videos" / f"{name}.mp4") as source:
-        frames = [frame.reformat(1920, 1080) for frame in islice(source.decode(video=0), 150)]
+    with av.open(given.data / "videos" / f"{name}.mp4") as source:
+        decoded = islice(source.decode(video=0), min(count, 150))
+        frames = [frame.reformat(width, height) for frame in decoded]
     frames += frames[-2:0:-1]
     with av.open(partial := path.with_suffix(".partial"), "w", "mp4") as target:
-        stream = target.add_stream("libx264", 60, {"preset": "veryfast"}, width=1920, height=1080)
-        for index in range(CLIP_FRAMES):
+        stream = target.add_stream(
+            "libx264", 60, {"preset": "veryfast"}, width=width, height=height
+        )
+        for index in range(count):
             frame = frames[index % len(frames)]
             frame.pts, frame.time_base, frame.pict_type = index, Fraction(1, 60), 0
             target.mux(stream.encode(frame))
@@ -59,18 +62,45 @@ def clip(name):
     return partial.replace(path)
 
 
-def first_frames(count):
-    with av.open(clip("dog")) as source:
+def first_frames(given, count):
+    with av.open(clip(given, "dog")) as source:
         return [frame.to_ndarray(format="rgba") for frame in islice(source.decode(video=0), count)]
 
 
-def sam(objects, size):
-    boxes = [",".join(map(str, (*box, n))) for n, box in enumerate(BOXES[:objects], 1)]
-    return {"source": str(clip("dog")), "model": str(WEIGHTS), "size": str(size), "box": boxes}
+def boxes(given, objects):
+    _, height = picture_size(given)
+    return [tuple(at * height // 1080 for at in box) for box in BOXES[:objects]]
 
 
-def road():
-    return {"source": str(clip("highway")), "model": str(ROAD)}
+def sam_cases(given, *cases):
+    """Pairs of a count of objects and an input size."""
+    return dict.fromkeys((objects, given.size or size) for objects, size in cases)
+
+
+def sam(given, objects, size):
+    return {
+        "source": str(clip(given, "dog")),
+        "model": str(given.weights),
+        "size": str(given.size or size),
+        "box": [",".join(map(str, (*box, n))) for n, box in enumerate(boxes(given, objects), 1)],
+    }
+
+
+def road(given):
+    model = given.data / "models" / "twinlitenet.onnx"
+    return {"source": str(clip(given, "highway")), "model": str(model)}
+
+
+def headless_for(size=None, **options):
+    """In this process, from the options that `ours` takes."""
+    return open_headless(Options(**options, onnx=OnnxOptions(size=size)).settings(), drawing=True)
+
+
+def peer_sam(given, objects, size, device, frames=PEER_FRAMES, compiled=False):
+    pictures, size = first_frames(given, given.frames or frames), given.size or size
+    return trackers.transformers_sam(
+        given.weights, pictures, boxes(given, objects), size, device, compiled
+    )
 
 
 def ours(source, box=(), **options):
@@ -85,65 +115,66 @@ def ours(source, box=(), **options):
 
 def row(work, fps, peer, peer_fps):
     print(
-        f"| {work} | **{fps:.3g}** | {peer} | {peer_fps:.3g} | {fps / peer_fps:.3g} |",
-        flush=True,
+        f"| {work} | **{fps:.3g}** | {peer} | {peer_fps:.3g} | {fps / peer_fps:.3g} |", flush=True
     )
 
 
-def table():
+def table(given):
     print("| work | FPS | peer | its FPS | times as fast |\n|---|---|---|---|---|")
-    for objects, size in ((1, 1024), (8, 1024), (1, 512)):
-        figures = ours(**sam(objects, size), **ON_GPU)
-        peer = trackers.transformers_sam(
-            WEIGHTS, first_frames(PEER_FRAMES), BOXES[:objects], size, "cuda"
-        )
+    for objects, size in sam_cases(given, (1, 1024), (8, 1024), (1, 512)):
+        figures = ours(**sam(given, objects, size), **where(given))
+        peer = peer_sam(given, objects, size, given.backend)
         work = f"SAM 2.1 tiny at {size}, {objects} object{'s' * (objects > 1)}"
         row(work, figures["fps"], "transformers, bfloat16", peer)
-    peer = trackers.plain_loop(ROAD, clip("highway"), 100)
-    row("`twinlitenet`", ours(**road(), **ON_GPU)["fps"], "OpenCV, ONNX Runtime, NumPy", peer)
+    work = road(given)
+    peer = trackers.plain_loop(work["model"], work["source"], given.frames or 100)
+    row("`twinlitenet`", ours(**work, **where(given))["fps"], "OpenCV, ONNX Runtime, NumPy", peer)
 
 
-def latency():
-    figures = ours(**sam(1, 1024), **ON_GPU, pace="every-frame", frames=600)
+def latency(given):
+    work = sam(given, 1, 1024) | where(given)
+    figures = ours(**work, pace="every-frame", frames=given.frames or 600)
     p50, p99 = figures["latency_ms"].values()
     print(f"At {figures['fps']:.0f} FPS, arrival to drawn: p50 {p50:.1f} ms, p99 {p99:.1f} ms")
 
 
-def others():
+def others(given):
     """What each choice is worth."""
+    work = sam(given, 1, 1024) | where(given)
     for change in ({"decoder": "cpu"}, {"display": "copy"}, {"precision": "float32"}):
-        fps = ours(**sam(1, 1024), **ON_GPU | change, frames=300)["fps"]
-        print(f"One object at 1024 with {change}: {fps:.0f} FPS")
+        fps = ours(**work | change, frames=given.frames or 300)["fps"]
+        print(f"One object at {work['size']} with {change}: {fps:.0f} FPS")
 
 
-def _compiled():
-    began, frames = time.perf_counter(), first_frames(PEER_FRAMES)
-    fps = trackers.transformers_sam(WEIGHTS, frames, BOXES[:1], 1024, "cuda", compiled=True)
+def _compiled(given):
+    began = time.perf_counter()
+    fps = peer_sam(given, 1, 1024, given.backend, compiled=True)
     print(f"transformers with torch.compile: {fps:.3g} FPS, in {time.perf_counter() - began:.0f} s")
 
 
-def compiled():
-    process = multiprocessing.get_context("spawn").Process(target=_compiled)
+def compiled(given):
+    process = multiprocessing.get_context("spawn").Process(target=_compiled, args=[given])
     process.start()
     process.join(COMPILE_LIMIT_S)
     if process.is_alive():
         process.kill()
         print(f"transformers had not compiled after {COMPILE_LIMIT_S} s")
+    else:
+        assert process.exitcode == 0
 
 
-def copies():
+def copies(given):
     """Every copy between host and GPU in 200 frames, as CUPTI sees them."""
     from torch import profiler
 
-    for options in (sam(1, 1024), road()):
-        settings = Options(**options, **ON_GPU).settings()
+    for options in (sam(given, 1, 1024), road(given)):
         with (
-            open_headless(settings, drawing=True) as headless,
+            headless_for(**options, **where(given)) as headless,
             tempfile.TemporaryDirectory() as folder,
         ):
             bench.play(headless, 1)
             with profiler.profile(activities=[profiler.ProfilerActivity.CUDA]) as profile:
-                bench.play(headless, 200)
+                bench.play(headless, given.frames or 200)
             profile.export_chrome_trace(trace := f"{folder}/trace.json")
             events = json.loads(Path(trace).read_text())["traceEvents"]
         moved = (e for e in events if e.get("cat") == "gpu_memcpy")
@@ -151,12 +182,14 @@ def copies():
         print(Path(options["model"]).name, "copies, by kind and bytes:", sorted(counts.items()))
 
 
-def overhead():
+def overhead(given):
     """With and without timing its stages, in turn."""
-    for options in (sam(1, 512), road()):
+    frames = given.frames or 400
+    warm_up = min(20, frames - 2)
+    for options in (sam(given, 1, 512), road(given)):
         rates = {True: [], False: []}
-        with open_headless(Options(**options, **ON_GPU).settings(), drawing=True) as headless:
-            bench.play(headless, 50)
+        with headless_for(**options, **where(given)) as headless:
+            bench.play(headless, given.frames or 50)
             for is_timed in (True, False) * 6:
                 untimed = {"stage": lambda *_: nullcontext()}
                 with (
@@ -166,30 +199,35 @@ def overhead():
                     ),
                 ):
                     headless.meter.reset()
-                    bench.play(headless, 400)
-                rates[is_timed].append(1000 / np.mean(headless.meter.report().frame_times_ms[20:]))
+                    bench.play(headless, frames)
+                rates[is_timed].append(
+                    1000 / np.mean(headless.meter.report().frame_times_ms[warm_up:])
+                )
         timed, untimed = (np.median(rates[key]) for key in (True, False))
         print(f"{Path(options['model']).name}: {timed:.0f} FPS timed, {untimed:.0f} FPS untimed")
 
 
-def cpu():
+def cpu(given):
     """Both with a full bank. Ours also decodes and draws."""
-    frames = trackers.FILLING + 7
-    for size in (1024, 512):
-        options = sam(1, size) | {"backend": "cpu", "display": "copy"}
-        with open_headless(Options(**options).settings(), drawing=True) as headless:
+    frames = given.frames or trackers.FILLING + 7
+    for _, size in sam_cases(given, (1, 1024), (1, 512)):
+        with headless_for(**sam(given, 1, size), backend="cpu", display="copy") as headless:
             bench.play(headless, frames)
-            fps = 1000 / np.median(headless.meter.report().frame_times_ms[trackers.FILLING :])
-        peer = trackers.transformers_sam(WEIGHTS, first_frames(frames), BOXES[:1], size, "cpu")
+            fps = 1000 / np.median(
+                headless.meter.report().frame_times_ms[trackers.warm_up(frames) :]
+            )
+        peer = peer_sam(given, 1, size, "cpu", frames)
         row(f"on the CPU at {size}, 1 object", fps, "transformers, float32", peer)
 
 
+PARTS = table, latency, others, copies, overhead, compiled, cpu
+
 if __name__ == "__main__":
-    parts = sys.argv[3:] or ("table", "latency", "others", "copies", "overhead", "compiled")
-    if parts != ["cpu"]:
+    given = parse(__doc__, PARTS, ("weights", "data"), OPTIONS, usual=PARTS[:-1])
+    if given.parts != [cpu] and given.backend == "cuda":
         with closing(Gpu()) as gpu:  # before PyTorch, which would set other flags than FFmpeg needs
             print(gpu.name, end="; ")
     host = min(timeit.repeat("sum(range(10000))", number=100)) * 1e4
-    print(f"the host sums 10,000 numbers in {host:.0f} µs; `speed.py {' '.join(parts)}`\n")
-    for part in parts:
-        globals()[part]()
+    names = " ".join(part.__name__ for part in given.parts)
+    print(f"the host sums 10,000 numbers in {host:.0f} µs; `speed.py {names}`\n")
+    run(given)

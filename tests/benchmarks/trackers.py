@@ -7,6 +7,11 @@ import numpy as np
 FILLING = 17  # frames until SAM's memory bank is full
 
 
+def warm_up(frames):
+    """How many of them are left out. A run that is too short to fill the bank keeps its last."""
+    return min(FILLING, frames - 2)
+
+
 def transformers_sam(weights, frames_rgba, boxes, size, device, compiled=False):
     """In bfloat16 on a GPU. Its frames are decoded and resized beforehand, and it draws nothing."""
     import torch
@@ -33,7 +38,7 @@ def transformers_sam(weights, frames_rgba, boxes, size, device, compiled=False):
         for frame in range(len(frames_rgba)):
             model(session, frame_idx=frame).pred_masks.sum().item()
             moments.append(time.perf_counter())
-    return 1 / np.median(np.diff(moments[FILLING:]))
+    return 1 / np.median(np.diff(moments[warm_up(len(moments)) :]))
 
 
 def plain_loop(model, video, frames):
