@@ -33,7 +33,7 @@ from support.running import (
     pixels,
     with_fault,
 )
-from support.sessions import running, settle
+from support.sessions import running, settle, wait_for_progress
 from support.videos import write_video
 
 SQUARE, BESIDE = (91, 258), (483, 234)  # in the picture's pixels
@@ -88,7 +88,7 @@ def test_a_worker_that_dies_is_reported_and_comes_back(context, monkeypatch, kin
 def test_an_export_that_is_killed_is_reported(context, balloons, tmp_path):
     with running(context, settings=Options(model=str(balloons)).settings()) as session:
         session.export(Outputs({"coco": tmp_path / "c.json"}))
-        eventually(lambda: session.exports.progress.done, "some progress")
+        wait_for_progress(session)
         session.exports._running._process.kill()
         eventually(
             lambda: (session.update(), "died with code -9" in said(session))[1], "the report"

@@ -46,3 +46,10 @@ def settle(session):
 
 def finish_jobs(session):
     eventually(lambda: (session.update(), not session.busy)[1])
+
+
+def wait_for_progress(session, frames=1):
+    """Of its export. One that ends before that fails the test with its own reason."""
+    progress = session.exports.progress
+    eventually(lambda: progress.done >= frames or progress.outcome, "some progress")
+    assert progress.done >= frames, progress.outcome

@@ -33,7 +33,7 @@ from support.running import (
     pixels,
     succeed,
 )
-from support.sessions import running, settle
+from support.sessions import running, settle, wait_for_progress
 from support.videos import number_in, numbered, write_video
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")  # from pycocotools
@@ -238,7 +238,7 @@ def test_the_window_exports_what_it_had_while_editing_goes_on(context, folder, t
         session.export(
             Outputs({"masks": folder / "m", "coco": folder / "c.json", "video": folder / "o.mp4"})
         )
-        eventually(lambda: session.exports.progress.done, "some progress")
+        wait_for_progress(session)
         session.player.tracking.add(
             session.player.display.picture, Point(120, 9), as_new_object=True
         )
@@ -255,7 +255,7 @@ def test_the_window_exports_what_it_had_while_editing_goes_on(context, folder, t
 def test_cancelling_or_closing_the_window_stops_its_export(context, balloons, tmp_path):
     with running(context, settings=Options(model=str(balloons)).settings()) as session:
         session.export(Outputs({"video": tmp_path / "o.mp4"}))
-        eventually(lambda: session.exports.progress.done > 2, "some progress")
+        wait_for_progress(session, 3)
         assert session.exports.progress.total == 480
         session.exports.stop()
         assert "stopped. It got through" in finish(session).text
