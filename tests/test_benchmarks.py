@@ -26,6 +26,7 @@ ARGUMENTS = {
     "slicing": "{weights} --frames=2",
     "sources": "--frames=3 --height=72",
     "speed": CLIP,
+    "window": CLIP,
 }
 # What each part prints, with # for a number.
 FIGURES = {
@@ -48,9 +49,11 @@ FIGURES = {
     "speed copies": ["copies, by kind and bytes: [(('", "twinlitenet.onnx copies, by kind"],
     "speed overhead": ["twinlitenet.onnx: # FPS timed, # FPS untimed"],
     "speed cpu": ["| on the CPU at 128, 1 object | **#** | transformers, float32 | # | # |"],
+    "window track_all": ["1 at 128: # of # FPS, #%; # redraws", "24 of 24 masks are the export's"],
+    "window software": ["--pace max in software: # FPS; # redraws"],
 }
 TOO_SLOW = {"speed compiled"}  # torch.compile takes minutes at any size
-WITHOUT_GPU = ["long_run actions", "long_run idle", "sources long", "speed cpu"]
+WITHOUT_GPU = ["long_run actions", "long_run idle", "sources long", "speed cpu", "window software"]
 # With --backend cpu. Others run that way too, but these cover most of the code in little time.
 ALSO_ON_THE_CPU = ["export memory", "sam2 click", "speed overhead"]
 

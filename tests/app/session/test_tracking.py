@@ -12,6 +12,7 @@ from maskscope.app.commands.shot import draw_window
 from maskscope.app.exports.outputs import Outputs
 from maskscope.app.media.demo import DemoSource, nearest_balloon
 from maskscope.app.projects.editor import Editor
+from maskscope.app.runtime.progress import Progress
 from maskscope.app.scoring.truth import TruthRequest
 from maskscope.models.sam2.spec import SamSpec
 from maskscope.models.tracking.history import Mask, Origin
@@ -212,6 +213,14 @@ def staged(context):
 
 def test_the_window_with_objects_matches_its_reference(match_reference, staged):
     match_reference("window-tracking", draw_window(staged))
+
+
+def test_the_window_during_track_all_matches_its_reference(match_reference, staged):
+    progress = Progress("Tracking", now=iter([0, 2]).__next__)
+    for done in (0, 300):
+        progress.advance("Tracking", done, 480)
+    staged.player.track_all.progress = progress
+    match_reference("window-track-all", draw_window(staged))
 
 
 def test_a_key_goes_from_one_doubtful_stretch_to_the_next(staged):

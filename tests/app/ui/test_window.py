@@ -1,5 +1,8 @@
 """The real window, with a real mouse and keyboard."""
 
+import sqlite3
+from contextlib import closing
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -339,6 +342,48 @@ def test_hover_click_box_undo_and_tracking(display, tiny, backend, tmp_path):
         wait_for(red, (230, 230, 230))
         window.press("b")
         wait_for(red, palette(3)[1])
+
+
+@pytest.mark.parametrize("route", ["copy", pytest.param("zero-copy", marks=pytest.mark.gpu)])
+def test_track_all_stops_and_goes_on_while_minimised(request, display, tiny, route, tmp_path, home):
+    """A red square moves right, and is prompted in the middle of the clip."""
+    if route == "zero-copy":
+        request.getfixturevalue("gpu")
+    length = 400 if route == "zero-copy" else 40
+    (clip := tmp_path / "clip").mkdir()
+    for n in range(length):
+        rgb, left = np.full((360, 640, 3), 230, np.uint8), 60 + 400 * n // length
+        rgb[200:320, left : left + 120] = 200, 0, 0
+        Image.fromarray(rgb).save(clip / f"{n}.png")
+
+    def saved():
+        for draft in home.glob("drafts/*.maskscope"):
+            with closing(sqlite3.connect(draft)) as db:
+                return db.execute("SELECT count(*) FROM masks WHERE NOT is_guess").fetchone()[0]
+        return 0
+
+    how = "--model", tiny, "--size=256", "--opacity=1", f"--start={length // 2}", "--display", route
+    with viewer(display, clip, *how, **(ON_NVIDIA if route == "zero-copy" else {})) as window:
+        window.move("Track all", is_enabled=False)
+        window.click(window.on_picture(320, 260))
+        window.wait_for_picture((290, 230), palette(2)[1])
+        window.click("Track all")
+        window.click("tracking/Stop")
+        window.wait_until_gone("tracking")
+        assert saved() < length
+        window.press("t")
+        window.rect("tracking/Stop")
+        window.minimise(True)
+        eventually(lambda: saved() == length, "every mask")
+        window.minimise(False)
+        window.wait_until_gone("tracking")
+        window.click("Max")
+        window.move_aside()
+        window.wait_for_colour("Max", ACCENT)
+        window.press("Home")
+        window.wait_for_picture((90, 230), palette(2)[1])
+        window.press("l", "space")
+        window.wait_for_picture((540, 230), palette(2)[1])
 
 
 def test_with_no_weights_and_no_network_the_window_still_opens(display, tmp_path, capfd):

@@ -138,7 +138,7 @@ def test_frames_run_in_pieces_with_sliders_and_state_and_can_be_cancelled(load_w
     with pytest.raises(CancelledError):
         sliced.decoded(
             picture,
-            FrameContext(Annotations(), is_outdated=lambda: asked.append(1) or len(asked) > 3),
+            FrameContext(Annotations(), is_cancelled=lambda: asked.append(1) or len(asked) > 3),
         )
     assert (sliced.labels(picture) == whole.labels(picture)).mean() > 0.998
 
@@ -223,7 +223,7 @@ def test_sam_in_pieces_finds_the_same_masks(stack, gpu, tiny, precision):
             if budget and picture.index == 5:  # a cancelled frame leaves no trace
                 with pytest.raises(CancelledError):
                     runner.decoded(
-                        picture, FrameContext(annotations, 1, True, is_outdated=lambda: True)
+                        picture, FrameContext(annotations, 1, True, is_cancelled=lambda: True)
                     )
             labels = runner.decoded(picture, FrameContext(annotations, 1, picture.index > 0))[0]
         masks.append(labels)

@@ -163,10 +163,10 @@ def test_the_input_is_shown_as_the_model_sees_it(load, tmp_path):
         result_of(None, (64, 48)).picture,
     )
     runner.decoded(picture)
-    assert "seen" not in runner.images
+    assert "model input" not in runner.images
     runner.tune(True, bgr=True, crop=(3, 4, 35, 12), fit=Fit.LETTERBOX, pad=9, resize=Resize.OPENCV)
     runner.decoded(picture)
-    seen = runner.images["seen"]
+    seen = runner.images["model input"]
     assert np.array_equal(seen[8:16, :, :3], picture.planes[0][4:12, 3:35, 2::-1])
     assert np.unique(seen[:8, :, :3]).tolist() == [9]
 
@@ -202,8 +202,8 @@ def test_a_new_kind_of_output_takes_a_head_and_an_entry(load, tmp_path, monkeypa
             return Scores(values_chw[2:], probabilities=True, placement=placement)
 
     monkeypatch.setitem(HEADS, "blue", BlueHead())
-    runner = load(models.write_linear(tmp_path / "m.onnx", np.eye(3), 0, (2, 2)), kind="blue")
-    rgba = np.uint8([[(255, 0, 0, 255), (0, 0, 255, 255)]] * 2)
-    assert runner.labels(Picture((rgba,))).tolist() == [[0, 1]] * 2
+    runner = load(models.write_linear(tmp_path / "m.onnx", np.eye(3)), kind="blue")
+    rgba = np.uint8([[(255, 0, 0, 255), (0, 0, 255, 255)] * 16] * 24)
+    assert runner.labels(Picture((rgba,))).tolist() == [[0, 1] * 16] * 24
     assert runner.engine.model.traits.gives_masks
     assert "blue" in kinds_for(3)
