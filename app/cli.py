@@ -1,4 +1,4 @@
-"""The command line. Each command imports its work when it runs, so that --help answers at once."""
+"""Defines the command line. Each command is imported when it runs, so --help answers at once."""
 
 import io
 import json
@@ -46,8 +46,8 @@ _Trace = Annotated[
 ]
 
 
-class _Discreet(TyperCommand):
-    """A wrong call quotes its arguments, and one may be a URL with a password."""
+class _RedactingCommand(TyperCommand):
+    """A command whose usage errors hide passwords, since they quote arguments such as URLs."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         given = list(args)
@@ -60,7 +60,7 @@ class _Discreet(TyperCommand):
 
 
 @_window.command(
-    cls=_Discreet,
+    cls=_RedactingCommand,
     context_settings=_HELP,
     epilog="Other commands: shot (a styled frame), export (masks, COCO, video), bench (speed), "
     "inspect (what a model takes and gives), compare (two backends), "
@@ -93,7 +93,7 @@ def _view(
     window.run(replace(settings, pace=pace, trace=trace), use_prime=not no_prime)
 
 
-@_commands.command("shot", cls=_Discreet)
+@_commands.command("shot", cls=_RedactingCommand)
 @with_shared_options
 def _shot(
     options: Options,
@@ -108,7 +108,7 @@ def _shot(
     shot.run(options.settings(truth), out, frame, ui)
 
 
-@_commands.command("export", cls=_Discreet)
+@_commands.command("export", cls=_RedactingCommand)
 @with_shared_options
 def _export(
     options: Options,
@@ -116,7 +116,7 @@ def _export(
     more: Annotated[
         list[str] | None, typer.Argument(help="More sources or projects, for one data set.")
     ] = None,
-    watched: Annotated[bool, typer.Option("--watched", hidden=True)] = False,
+    is_watched: Annotated[bool, typer.Option("--watched", hidden=True)] = False,
 ) -> None:
     """Write masks, frames, COCO, a styled video or cut-outs, all in one pass."""
     from maskscope.app.commands import export
@@ -127,10 +127,10 @@ def _export(
     outputs.check(len(sources))
     if len(sources) > 1 and options.relocate:
         raise InputError("--relocate is for one project at a time.")
-    export.run([replace(options, source=text).settings() for text in sources], outputs, watched)
+    export.run([replace(options, source=text).settings() for text in sources], outputs, is_watched)
 
 
-@_commands.command("bench", cls=_Discreet)
+@_commands.command("bench", cls=_RedactingCommand)
 @with_shared_options
 def _bench(
     options: Options,
@@ -146,7 +146,7 @@ def _bench(
     bench.run(replace(options.settings(), pace=pace, trace=trace), as_json)
 
 
-@_commands.command("inspect", cls=_Discreet)
+@_commands.command("inspect", cls=_RedactingCommand)
 @with_shared_options
 def _inspect(
     model: Annotated[
@@ -163,7 +163,7 @@ def _inspect(
     inspect.run(model, onnx.choices(), backend, as_json)
 
 
-@_commands.command("compare", cls=_Discreet)
+@_commands.command("compare", cls=_RedactingCommand)
 @with_shared_options
 def _compare(
     options: Options,
@@ -177,7 +177,7 @@ def _compare(
         raise typer.Exit(1)
 
 
-@_commands.command("score", cls=_Discreet)
+@_commands.command("score", cls=_RedactingCommand)
 @with_shared_options
 def _score(options: Options, truth: TruthOptions, as_json: _Json = False) -> None:
     """Give the IoU of each class against the label pictures in --truth, and the worst frames."""
@@ -186,7 +186,7 @@ def _score(options: Options, truth: TruthOptions, as_json: _Json = False) -> Non
     score.run(options.settings(truth), as_json)
 
 
-@_commands.command("doctor", cls=_Discreet)
+@_commands.command("doctor", cls=_RedactingCommand)
 def _doctor(as_json: _Json = False, no_prime: _NoPrime = False, verbose: Verbose = False) -> None:
     """Try each backend and display route, and say why any fails."""
     from maskscope.app.commands import doctor

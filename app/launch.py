@@ -26,12 +26,12 @@ def has_nvidia_driver() -> bool:
 
 
 def install(*extras: str) -> None:
-    """Does nothing when .venv is up to date."""
+    """Installs the project and its `extras` into .venv, unless that is up to date."""
     if sys.hexversion < 0x030B0000:
         sys.exit("maskscope needs Python 3.11 or later.")
     wanted = {*extras, "webgpu", *(["cuda"] if has_nvidia_driver() else [])}
-    recipe = _LOCK.read_bytes() + (ROOT / "pyproject.toml").read_bytes() + os.fsencode(ROOT)
-    digest, stamp = hashlib.sha256(recipe).hexdigest(), _VENV / "maskscope-installed"
+    inputs = _LOCK.read_bytes() + (ROOT / "pyproject.toml").read_bytes() + os.fsencode(ROOT)
+    digest, stamp = hashlib.sha256(inputs).hexdigest(), _VENV / "maskscope-installed"
     installed = stamp.read_text().split() if stamp.exists() and PYTHON.exists() else []
     if digest in installed and wanted <= set(installed):
         return
@@ -54,7 +54,7 @@ def install(*extras: str) -> None:
 
 
 def become(*arguments: str) -> None:
-    """Hands over to .venv's Python."""
+    """Replaces this process with .venv's Python, run with the arguments."""
     command = [str(PYTHON), *arguments]
     if sys.platform == "win32":  # there exec would return to the prompt at once
         sys.exit(subprocess.call(command))

@@ -1,1 +1,1 @@
-"""What each command does, apart from parsing its arguments. Private."""
+"""Implements the commands, apart from parsing their arguments. The package is private."""

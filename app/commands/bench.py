@@ -26,6 +26,7 @@ def run(settings: Settings, as_json: bool) -> None:
 
 
 def play(headless: HeadlessRun, frames: int | None) -> None:
+    """Runs and draws at most `frames` frames, and records in the meter when each is finished."""
     assert headless.display is not None
     display, style = headless.display, headless.style
     headless.start(frames)

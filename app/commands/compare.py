@@ -4,10 +4,10 @@ import json
 from contextlib import ExitStack, closing
 from dataclasses import asdict
 
-from maskscope.app.commands.headless import first_document, on_demand, open_inputs
+from maskscope.app.commands.headless import first_document, lazy_context, open_inputs
 from maskscope.app.options.settings import Settings
 from maskscope.app.runtime.comparing import run_comparison
-from maskscope.app.runtime.console import ProgressLine, tell
+from maskscope.app.runtime.console import ProgressLine, print_messages
 from maskscope.app.runtime.machine import Machine
 from maskscope.interop.gl.window import offscreen_context
 from maskscope.interop.system.errors import InputError
@@ -15,7 +15,7 @@ from maskscope.models.backends.host import canonical_backend
 
 
 def run(settings: Settings, backends: str, as_json: bool) -> bool:
-    """True if they agree."""
+    """Prints the comparison, and returns whether the backends agree."""
     names, spec = [canonical_backend(name.strip()) for name in backends.split(",")], settings.model
     if len(names) != 2 or len({*names, "", "auto"}) != 4:
         raise InputError(f"--backends takes two, such as cuda,cpu; not {backends!r}.")
@@ -23,14 +23,14 @@ def run(settings: Settings, backends: str, as_json: bool) -> bool:
         raise InputError("There is nothing to compare without a model; give one with --model.")
     spec.check_comparable()
     with ExitStack() as stack:
-        source, picture = open_inputs(settings, stack, on_demand(stack, offscreen_context))
+        source, picture = open_inputs(settings, stack, lazy_context(stack, offscreen_context))
         document = stack.enter_context(closing(first_document(settings, source, picture)))
         prompt = document.editor.anchor_on(picture.index)
         machine = stack.enter_context(closing(Machine(None)))
         how = settings.execution, ProgressLine()
         outcome = run_comparison(machine, names, spec, picture, prompt, *how)
     found = outcome.comparison
-    tell(*found.notes)
+    print_messages(*found.notes)
     figures = {
         "backends": found.backends,
         "agree": found.agree,

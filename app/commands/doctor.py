@@ -12,7 +12,7 @@ from maskscope.interop.system.errors import Availability, MaskscopeError
 from maskscope.models.backends.runtime import package_conflict
 
 
-def _examine(use_prime: bool) -> dict[str, Availability]:
+def _run_checks(use_prime: bool) -> dict[str, Availability]:
     found: dict[str, Availability] = {}
     with ExitStack() as stack:
         # The routes are tried where the viewer would use them: in a window, if one opens.
@@ -37,7 +37,7 @@ def _examine(use_prime: bool) -> dict[str, Availability]:
 
 
 def run(as_json: bool, use_prime: bool) -> None:
-    found = _examine(use_prime)
+    found = _run_checks(use_prime)
     backends = [name for name in found if name not in (*ROUTES, "window")]
     warnings = [conflict] if (conflict := package_conflict()) else []
     if as_json:

@@ -24,7 +24,7 @@ from maskscope.app.media.opening import names_no_file, open_source
 from maskscope.app.options.settings import Settings
 from maskscope.app.playback.pacing import Pace
 from maskscope.app.projects.stored_models import as_stored
-from maskscope.app.runtime.console import Advance, progress_bar, tell, tell_non_finite
+from maskscope.app.runtime.console import Advance, print_messages, progress_bar, warn_non_finite
 from maskscope.interop.system.errors import InputError, MaskscopeError, explain
 from maskscope.models.backends.backend import CancelledError
 from maskscope.models.tracking.history import Mark
@@ -41,7 +41,7 @@ def run(clips: list[Settings], outputs: Outputs, is_watched: bool) -> None:
         projects = [clip.project.path] if clip.project else []
         output_checks.require_source_safe(outputs, clip.source, projects, names)
     for clip, name in zip(clips, names, strict=True) if len(clips) > 1 else ():
-        _try_out(clip, name, outputs)
+        _check_clip(clip, name, outputs)
     export = _Export(outputs, is_watched)
     with closing(export), export.signals.listening(is_watched):
         try:
@@ -54,15 +54,15 @@ def run(clips: list[Settings], outputs: Outputs, is_watched: bool) -> None:
                 raise
             kind = InputError if isinstance(error, InputError) else MaskscopeError
             cause = "The export was stopped." if is_stop else explain(error)
-            raise kind(f"{cause} {export.how_far()}") from error
+            raise kind(f"{cause} {export.describe_progress()}") from error
     summary = outputs.summary(export.written)
     print(json.dumps({"summary": summary}) if is_watched else summary)
-    if export.flaw:
-        raise export.flaw
+    if export.deferred_error:
+        raise export.deferred_error
 
 
-def _try_out(clip: Settings, name: str, outputs: Outputs) -> None:
-    """So that a fault of the last clip does not show only once the others are done."""
+def _check_clip(clip: Settings, name: str, outputs: Outputs) -> None:
+    """Opens a clip in advance, so that a bad one is reported before the others are exported."""
     if clip.source is None or names_no_file(clip.source):
         return
     try:
@@ -75,24 +75,26 @@ def _try_out(clip: Settings, name: str, outputs: Outputs) -> None:
 
 
 @contextmanager
-def _reported(doing: str) -> Iterator[Advance]:
-    """For the window that started this export."""
+def _json_progress(doing: str) -> Iterator[Advance]:
+    """Reports progress as JSON lines, for the window that started this export."""
     due = 0.0
 
     def advance(done: int, total: int | None) -> None:
         nonlocal due
         if (now := time.monotonic()) >= due:
             due = now + _REPORT_EVERY_S
-            with suppress(OSError):  # it has gone, and the stopper knows
+            with suppress(OSError):  # the window has gone, which `StopSignals` notices
                 print(json.dumps({"doing": doing, "done": done, "total": total}), flush=True)
 
     yield advance
 
 
 class _Export:
+    """One run of the command, which writes any number of clips to the same sinks."""
+
     def __init__(self, outputs: Outputs, is_watched: bool) -> None:
         self.signals, self.written, self.has_begun = StopSignals(), 0, False
-        self.flaw: MaskscopeError | None = None  # that leaves the outputs worth finishing
+        self.deferred_error: MaskscopeError | None = None  # raised after the outputs are finished
         self._outputs, self._is_watched = outputs, is_watched
         self._reached = ""
         with ExitStack() as parts:
@@ -100,10 +102,12 @@ class _Export:
             self._parts = parts.pop_all()
 
     def _warn(self, warning: str) -> None:
-        print(json.dumps({"warning": warning}), flush=True) if self._is_watched else tell(warning)
+        print(json.dumps({"warning": warning}), flush=True) if self._is_watched else print_messages(
+            warning
+        )
 
     def add(self, settings: Settings, name: str) -> None:
-        if self.signals.was_asked:
+        if self.signals.is_requested:
             raise CancelledError("Stopped.")
         outputs = self._outputs.within(name)
         with open_headless(settings, outputs.needs_gl, outputs.needs_masks) as headless:
@@ -121,7 +125,7 @@ class _Export:
                 ending.callback(setattr, self.signals, "action", None)
                 self.has_begun = True
                 self._write(headless, writer, outputs, name)
-            self._remark(headless, writer, outputs)
+            self._report_problems(headless, writer, outputs)
 
     def _count(self, writer: ClipWriter, source: str) -> None:
         self.written += writer.written
@@ -129,7 +133,7 @@ class _Export:
             self._reached = f"frame {writer.last_written} of {source}"
 
     def _check_model(self, headless: HeadlessRun) -> None:
-        """A project's masks stand, unless they are to be renewed."""
+        """Warns if the model is not the project's, or with `--renew` outdates the masks."""
         project, model, editor = (
             headless.settings.project,
             headless.engine.model,
@@ -160,7 +164,7 @@ class _Export:
                 headless, first=first, document=first_document(settings, source, first)
             )
             self.signals.action = source.end
-            tell(
+            print_messages(
                 None
                 if settings.frames
                 else f"Recording {source.name}, without sound; Ctrl-C ends it."
@@ -169,13 +173,13 @@ class _Export:
         results = headless.results(
             f"Exporting {name}".strip(),
             settings.frames,
-            _reported if self._is_watched else progress_bar,
+            _json_progress if self._is_watched else progress_bar,
             step=1 if source.live or settings.needs_earlier_frames else outputs.every,
             renews=outputs.renew,
             archives=outputs.saves_project,
         )
         style, objects, display = headless.style, headless.objects, headless.display
-        with closing(results), self._keeping_a_recording(headless, writer):
+        with closing(results), self._deferring_source_loss(headless, writer):
             for result in results:
                 if writer.wants(result):
                     if display:
@@ -186,19 +190,20 @@ class _Export:
         writer.finish(min(filter(None, (source.length, last)), default=None))
 
     @contextmanager
-    def _keeping_a_recording(self, headless: HeadlessRun, writer: ClipWriter) -> Iterator[None]:
-        """What a live source gave before it was lost cannot be had again."""
+    def _deferring_source_loss(self, headless: HeadlessRun, writer: ClipWriter) -> Iterator[None]:
+        """Defers the error of a lost live source, so that what was recorded is kept."""
         try:
             yield
         except InputError as error:
             if not (headless.source.live and headless.source.stall_reason and writer.written):
                 raise
-            self.flaw = InputError(f"The recording ended early: {error}")
+            self.deferred_error = InputError(f"The recording ended early: {error}")
 
-    def _remark(self, headless: HeadlessRun, writer: ClipWriter, outputs: Outputs) -> None:
+    def _report_problems(self, headless: HeadlessRun, writer: ClipWriter, outputs: Outputs) -> None:
+        """Warns of a finished clip's problems, and sets `deferred_error` if it is incomplete."""
         source, annotations = headless.source, headless.document.editor.annotations
         if writer.first_non_finite:
-            tell_non_finite(*writer.first_non_finite)
+            warn_non_finite(*writer.first_non_finite)
         if dropped := headless.meter.report().dropped:
             self._warn(f"{dropped} frames of {source.name} were dropped while the model was busy.")
         for sink in self._sinks.values():
@@ -217,12 +222,12 @@ class _Export:
                 self._warn(f"{older} files in {folder} are not from this export, and were left.")
         is_short = writer.last_written + outputs.every < (headless.settings.frames or np.inf)
         if isinstance(source, LiveSource) and source.has_overflowed and is_short:
-            self.flaw = MaskscopeError(
+            self.deferred_error = MaskscopeError(
                 f"The recording ended early, since the export cannot keep up with {source.name}; "
                 "use a faster model, or let it drop frames with --pace realtime."
             )
         if source.damage:
-            self.flaw = InputError(
+            self.deferred_error = InputError(
                 f"Masks are missing or unsound where {source.name} is damaged; "
                 "copy or download it again."
             )
@@ -231,16 +236,17 @@ class _Export:
         for sink in self._sinks.values():
             sink.finish()
 
-    def how_far(self) -> str:
+    def describe_progress(self) -> str:
+        """Describes what was written, for the message of an export that ended early."""
         if not self.written:
             return "No frame was finished."
-        told = [f"It got through {self.written} frames, up to {self._reached}"]
+        parts = [f"It got through {self.written} frames, up to {self._reached}"]
         if self._outputs.folders:
-            told.append("their pictures are whole")
+            parts.append("their pictures are whole")
         files = self._outputs.files
         if unwritten := [str(path) for k, path in files.items() if not self._sinks[k].is_written]:
-            told.append(f"nothing was written to {' or '.join(unwritten)}")
-        return f"{'; '.join(told)}."
+            parts.append(f"nothing was written to {' or '.join(unwritten)}")
+        return f"{'; '.join(parts)}."
 
     def close(self) -> None:
         self._parts.close()

@@ -1,4 +1,4 @@
-"""Ends the process where closing in order would hang or crash. The work is saved before."""
+"""Ends the process where an orderly shutdown would hang or crash. Save the work first."""
 
 import os
 import sys
@@ -7,15 +7,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import NoReturn
 
-from maskscope.app.runtime.console import tell
+from maskscope.app.runtime.console import print_messages
 
 TIMEOUT_S = 8.0
 
 
 def exit_now(code: int, message: str) -> NoReturn:
-    """No destructor runs."""
+    """Prints the message and ends the process, without running any destructor."""
     with suppress(OSError, ValueError):
-        tell(message)
+        print_messages(message)
         sys.stdout.flush()
         sys.stderr.flush()
     os._exit(code)
@@ -23,9 +23,9 @@ def exit_now(code: int, message: str) -> NoReturn:
 
 @contextmanager
 def exit_if_stuck(code: int) -> Iterator[None]:
-    """Neither a model that is loading nor one that hangs can be interrupted."""
-    words = "Leaving a model that is still loading or running. The work was saved first."
-    timer = threading.Timer(TIMEOUT_S, exit_now, (code, words))
+    """Ends the process if the block takes too long, since a model cannot be interrupted."""
+    message = "Leaving a model that is still loading or running. The work was saved first."
+    timer = threading.Timer(TIMEOUT_S, exit_now, (code, message))
     timer.daemon = True
     timer.start()
     try:

@@ -11,7 +11,7 @@ from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
-from maskscope.app.commands.trace import metering
+from maskscope.app.commands.trace import open_meter
 from maskscope.app.media.blank import BlankSource
 from maskscope.app.media.live import Timeouts
 from maskscope.app.media.opening import DEMOS, GL_DEMO, open_source
@@ -21,7 +21,7 @@ from maskscope.app.playback.pipeline import Pipeline
 from maskscope.app.projects.document import Document
 from maskscope.app.projects.editor import GivenPrompt
 from maskscope.app.projects.stored_models import as_stored
-from maskscope.app.runtime.console import Bar, ProgressLine, progress_bar, tell
+from maskscope.app.runtime.console import Bar, ProgressLine, print_messages, progress_bar
 from maskscope.app.runtime.engine import Engine
 from maskscope.app.runtime.loading import load_model
 from maskscope.app.runtime.machine import Machine
@@ -49,14 +49,21 @@ _SAVE_EVERY = 32  # frames
 _GIVE_PROMPT = "give a --point or a --box, or another --model"
 
 
-def on_demand(stack: ExitStack, open_context: Callable[[], _Context]) -> Callable[[], _Context]:
-    """So that bad input is reported before any window opens."""
+def lazy_context(stack: ExitStack, open_context: Callable[[], _Context]) -> Callable[[], _Context]:
+    """Returns a function that opens the context on first use, so bad input is reported first."""
     return cache(lambda: stack.enter_context(closing(open_context())))
 
 
 def open_inputs(
-    settings: Settings, stack: ExitStack, context: Callable[[], GlContext], attended: bool = False
+    settings: Settings,
+    stack: ExitStack,
+    context: Callable[[], GlContext],
+    is_interactive: bool = False,
 ) -> tuple[Source, Picture]:
+    """Checks the model's files, and returns the opened source with its first picture.
+
+    Unless a user is watching (`is_interactive`), a lost stream is given up after a minute.
+    """
     model, source = settings.model, settings.source
     if model:
         model.check_files()
@@ -65,7 +72,7 @@ def open_inputs(
         size = model.open(HostWorkspace(Meter())).info.output_size
         blank = BlankSource(size, settings.start + (settings.frames or 1))
         return blank, blank.frame(settings.start)
-    live_options = settings.live if attended else replace(settings.live, timeouts=_UNATTENDED)
+    live_options = settings.live if is_interactive else replace(settings.live, timeouts=_UNATTENDED)
     new_context = context().context_factory() if source == GL_DEMO else None
     opened, first = open_source(source, settings.start, live_options, new_context)
     stack.callback(opened.close)
@@ -86,7 +93,7 @@ def first_document(
     if settings.tracks and settings.source and not (prompts or project):
         prompts = (GivenPrompt(1, DEMOS[settings.source](first.index)),)
     with ExitStack() as rollback:
-        # They replace saved clicks, and cannot be undone.
+        # New prompts replace saved clicks and cannot be undone, so they go into a copy.
         is_copy = bool(home and (prompts or settings.categories))
         document = (
             project.open(source, None if is_copy else home)
@@ -111,6 +118,7 @@ def require_masks(settings: Settings, document: Document) -> None:
 
 
 def open_window(size: tuple[int, int], use_prime: bool) -> WindowContext:
+    """Opens a window, with PRIME offload if that is wanted and works."""
     if not (use_prime and sys.platform == "linux" and prime.request_offload(os.environ)):
         return WindowContext(size)
     try:
@@ -118,13 +126,13 @@ def open_window(size: tuple[int, int], use_prime: bool) -> WindowContext:
     except UnavailableError as error:
         prime.withdraw_offload(os.environ)
         window = WindowContext(size)
-        tell(f"Going on without PRIME offload, which failed: {error}")
+        print_messages(f"Going on without PRIME offload, which failed: {error}")
         return window
 
 
 @dataclass(frozen=True)
 class HeadlessRun:
-    """For the commands that have no window."""
+    """The source, model, pipeline and document of a command that has no window."""
 
     settings: Settings
     source: Source
@@ -135,7 +143,7 @@ class HeadlessRun:
     pipeline: Pipeline
     display: Display | None
     truth: Truth | None
-    checked: "Future[None]"  # against the CPU, which takes its cores meanwhile
+    checked: "Future[None]"  # the check against the CPU, which keeps the cores busy until done
     document: Document
     stopped: threading.Event = field(default_factory=threading.Event)
 
@@ -151,7 +159,7 @@ class HeadlessRun:
         return self.document.editor.objects if traits_of(self.engine.model).takes_prompts else ()
 
     def start(self, frames: int | None) -> None:
-        """With no mask history and a first picture that seems new, so that all is computed."""
+        """Starts playing with no mask history and a fresh first picture, so nothing is cached."""
         annotations = Annotations(self.document.editor.annotations.scene)
         self.pipeline.set_source(self.source, replace(self.first), frames, annotations=annotations)
 
@@ -162,7 +170,7 @@ class HeadlessRun:
         self.document.save_copy(path, setup)
 
     def stop(self) -> None:
-        """From any thread. `results` then raises `CancelledError`."""
+        """Makes `results` raise `CancelledError`. Any thread may call it."""
         self.stopped.set()
         self.pipeline.pause()
 
@@ -175,10 +183,10 @@ class HeadlessRun:
         renews: bool = False,
         archives: bool = False,
     ) -> Generator[Result, None, None]:
-        """From the start, with a project's own masks. Close it first.
+        """Yields the results from the first frame on, reusing a project's masks.
 
-        If it `renews`, those that are outdated are tracked again. If it `archives`, the document
-        gets every new mask.
+        Close the generator before the run. With `renews`, outdated masks are tracked again. With
+        `archives`, the document gets every new mask.
         """
         annotations = replace(self.document.editor.annotations, keeps_masks=not renews)
         if not (archives := archives or self.settings.project is not None):
@@ -220,21 +228,21 @@ def open_headless(
     settings: Settings, drawing: bool, needs_masks: bool = False
 ) -> Iterator[HeadlessRun]:
     with ExitStack() as stack:
-        meter = stack.enter_context(metering(settings.trace, samples=100_000))
-        offscreen = on_demand(stack, offscreen_context)
+        meter = stack.enter_context(open_meter(settings.trace, samples=100_000))
+        offscreen = lazy_context(stack, offscreen_context)
         source, first = open_inputs(settings, stack, offscreen)
-        source.set_warning_listener(tell)
+        source.set_warning_listener(print_messages)
         request, truth = settings.load_request, first_truth(settings, source)
         document = stack.enter_context(closing(first_document(settings, source, first)))
-        tell(*document.remarks)
+        print_messages(*document.remarks)
         if needs_masks := needs_masks or bool(truth):
             require_masks(settings, document)
         if settings.takes_prompts and not document.editor.objects:
-            tell(f"Running no model, since SAM 2.1 has nothing to track; {_GIVE_PROMPT}.")
+            print_messages(f"Running no model, since SAM 2.1 has nothing to track; {_GIVE_PROMPT}.")
             request = replace(request, spec=None)
         context = offscreen() if drawing else None
         machine = stack.enter_context(closing(Machine(context)))
-        stack.callback(source.close)  # it may come to use the GPU
+        stack.callback(source.close)  # before the machine, since it may decode on the GPU
         display = route_fallback = None
         if context:
             route, route_fallback = machine.choose_route(settings.display)
@@ -247,9 +255,9 @@ def open_headless(
         decoder_fallback = machine.choose_decoder(settings.decoder, source, engine.backend)
         if source.decoder == GPU_DECODER and not source.live:
             first = source.picture(first.index) or first
-        tell(source.fallback, route_fallback, decoder_fallback, *loaded.remarks)
-        tell(*(truth.notes if truth else ()))
-        checked = loaded.cpu_check.run_beside(stack, tell)
+        print_messages(source.fallback, route_fallback, decoder_fallback, *loaded.remarks)
+        print_messages(*(truth.notes if truth else ()))
+        checked = loaded.cpu_check.run_in_background(stack, print_messages)
         yield HeadlessRun(
             settings,
             source,

@@ -24,7 +24,7 @@ _NAMES_SHOWN = 8
 
 
 def run(text: str, given: Choices, name: str, as_json: bool) -> None:
-    """A model with nothing to show is described all the same, and then refused."""
+    """Prints the description. For a model with nothing to show, it then raises `InputError`."""
     if text == NO_MODEL or (named(text) and not os.path.isdir(text)):
         raise InputError(f"inspect describes ONNX models, and {text} is none.")
     progress = ProgressLine()

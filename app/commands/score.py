@@ -7,7 +7,7 @@ from typing import Any
 
 from maskscope.app.commands.headless import open_headless
 from maskscope.app.options.settings import Settings
-from maskscope.app.runtime.console import tell, tell_non_finite
+from maskscope.app.runtime.console import print_messages, warn_non_finite
 from maskscope.app.scoring.tally import Summary, Tally, examine
 from maskscope.app.scoring.truth import Truth
 from maskscope.interop.profiling.meter import Traffic
@@ -37,7 +37,7 @@ def run(settings: Settings, as_json: bool) -> None:
             with closing(results):
                 for result in results:
                     counts = examine(result, truth, readback, tally)
-                    warned = warned or tell_non_finite(counts, result.scores, result.picture.index)
+                    warned = warned or warn_non_finite(counts, result.scores, result.picture.index)
                     names = result.scores.names if result.scores else ()
     summary = tally.summary()
     if not summary.pixels:
@@ -45,7 +45,9 @@ def run(settings: Settings, as_json: bool) -> None:
             "No pixel was scored: the label pictures lie past the last frame, or all is ignored."
         )
     if missed := len(wanted) - summary.frames:
-        tell(f"{missed} label pictures were left out: their frames are damaged or past the end.")
+        print_messages(
+            f"{missed} label pictures were left out: their frames are damaged or past the end."
+        )
     figures = _figures(summary, truth, names)
     print(json.dumps(figures, indent=2) if as_json else _table(figures))
 

@@ -1,4 +1,4 @@
-"""One styled frame, or the whole window, as a PNG. Neither needs a display."""
+"""Saves one styled frame, or the whole window, as a PNG. Neither needs a display."""
 
 import threading
 from contextlib import ExitStack, closing
@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING
 from maskscope.app.commands.headless import (
     first_document,
     first_truth,
-    on_demand,
+    lazy_context,
     open_headless,
     open_inputs,
 )
 from maskscope.app.media.opening import names_no_file
 from maskscope.app.media.writers import write_picture
 from maskscope.app.options.settings import Settings
-from maskscope.app.runtime.console import ProgressLine, tell, tell_non_finite
+from maskscope.app.runtime.console import ProgressLine, print_messages, warn_non_finite
 from maskscope.app.runtime.machine import Machine
 from maskscope.app.scoring.tally import Tally, examine
 from maskscope.app.session.session import Session
@@ -49,9 +49,9 @@ def run(settings: Settings, out: Path, frame: int | None, ui: bool) -> None:
     frame = settings.start if frame is None else frame
     if settings.needs_earlier_frames:
         if frame > settings.start:
-            with ExitStack() as stack:  # or we might track in vain
+            with ExitStack() as stack:  # check that the frame exists before tracking up to it
                 open_inputs(
-                    replace(settings, start=frame), stack, on_demand(stack, offscreen_context)
+                    replace(settings, start=frame), stack, lazy_context(stack, offscreen_context)
                 )
         settings = replace(settings, frames=frame - settings.start + 1)
     else:  # nothing is remembered from frame to frame, so the frames before need not run
@@ -80,13 +80,13 @@ def _frame(settings: Settings) -> HostArray:
             raise InputError(f"{reason} Drop --view {headless.style.view}.")
         display.draw(headless.style)
         display.finish()
-        tell_non_finite(display.counts, result.scores, result.picture.index)
+        warn_non_finite(display.counts, result.scores, result.picture.index)
         return display.read()
 
 
 def _window(settings: Settings) -> HostArray:
     with ExitStack() as stack:
-        offscreen = on_demand(stack, offscreen_context)
+        offscreen = lazy_context(stack, offscreen_context)
         source, first = open_inputs(settings, stack, offscreen)
         document = stack.enter_context(closing(first_document(settings, source, first)))
         context = offscreen()
@@ -99,7 +99,7 @@ def _window(settings: Settings) -> HostArray:
         settle(session, woken)
         if session.player.error:
             raise session.player.error
-        tell(
+        print_messages(
             *session.remarks,
             *(message.text for message in session.messages),
         )

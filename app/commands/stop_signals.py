@@ -1,4 +1,4 @@
-"""Turns Ctrl-C, a request to terminate, or a watcher's going into an orderly stop."""
+"""Turns Ctrl-C, a request to terminate, or the parent window's exit into an orderly stop."""
 
 import _thread
 import os
@@ -14,39 +14,46 @@ _STOPS = [
 
 
 class StopSignals:
-    """Without an `action`, and the second time, a stop is a `KeyboardInterrupt`."""
+    """Calls `action`, on another thread, when the first stop signal arrives.
+
+    Without an `action`, or on a second signal, it raises `KeyboardInterrupt`.
+    """
 
     def __init__(self) -> None:
         self.action: Callable[[], None] | None = None
-        self.was_asked = False
-        self._asked: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
+        self.is_requested = False
+        self._actions: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
 
     def _on_signal(self, *_: object) -> None:
-        action, again, self.was_asked = self.action, self.was_asked, True
+        action, again, self.is_requested = self.action, self.is_requested, True
         if action is None or again:
             raise KeyboardInterrupt
-        self._asked.put(action)  # the thread that was interrupted may hold any lock
+        self._actions.put(action)  # the thread that was interrupted may hold any lock
 
-    def _act(self) -> None:
-        if action := self._asked.get():
+    def _run_action(self) -> None:
+        if action := self._actions.get():
             action()
 
     def _await_end_of(self, pipe: int) -> None:
         while os.read(pipe, 256):
             pass
-        if not self.was_asked:
+        if not self.is_requested:
             self._on_signal() if self.action else _thread.interrupt_main()
 
     @contextmanager
     def listening(self, is_watched: bool) -> Iterator[None]:
-        """A watcher closes our standard input to cancel, and so does its death."""
+        """Handles the signals during the block.
+
+        With `is_watched`, the end of standard input also stops: the parent closes it to cancel,
+        and so does the parent's death.
+        """
         with ExitStack() as stack:
             for number in _STOPS:
                 is_nohup = number.name == "SIGHUP" and signal.getsignal(number) == signal.SIG_IGN
                 if not is_nohup:
                     stack.callback(signal.signal, number, signal.signal(number, self._on_signal))
-            stack.callback(self._asked.put, None)
-            threading.Thread(target=self._act, name="stopper", daemon=True).start()
+            stack.callback(self._actions.put, None)
+            threading.Thread(target=self._run_action, name="stopper", daemon=True).start()
             if is_watched:
                 # On Windows a library that looks at standard input would wait behind our read.
                 pipe, nothing = os.dup(0), os.open(os.devnull, os.O_RDONLY)

@@ -1,4 +1,4 @@
-"""A meter's frames in the Trace Event format, which Perfetto and chrome://tracing open."""
+"""Writes a meter's frames in the Trace Event format, which Perfetto and chrome://tracing open."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -14,8 +14,8 @@ _HOST, _GPU = 1, 2  # shown as processes
 
 
 @contextmanager
-def metering(trace: Path | None, samples: int) -> Iterator[Meter]:
-    """The trace is written when the block ends, even by an error, if any frame was shown."""
+def open_meter(trace: Path | None, samples: int) -> Iterator[Meter]:
+    """Yields a meter, and afterwards writes its trace if a frame was shown, even on an error."""
     if trace and (trace.suffix.lower() != ".json" or trace.is_dir()):
         raise InputError(f"--trace takes the name of a .json file, not {trace}.")
     if trace and not is_writable(trace.parent):
@@ -37,7 +37,7 @@ def _write(path: Path, frames: Sequence[FrameRecord]) -> None:
 
 
 def _events(frames: Sequence[FrameRecord]) -> Iterator[dict[str, Any]]:
-    """The GPU has a track for each stage, since its streams run side by side."""
+    """Yields the trace events. Each GPU stage has a track, since streams run side by side."""
     zero = min([frames[0].arrived, *(span.began for span in frames[0].spans if span.began)])
     tracks: dict[tuple[int, str], int] = {}
 
@@ -45,9 +45,9 @@ def _events(frames: Sequence[FrameRecord]) -> Iterator[dict[str, Any]]:
         return round((moment - zero) * 1e6, 1)
 
     for number, frame in enumerate(frames):
-        way = {"name": f"frame {frame.index}", "cat": "frame", "id": number, "pid": _HOST}
-        yield way | {"ph": "b", "ts": at(frame.arrived)}
-        yield way | {"ph": "e", "ts": at(frame.shown)}
+        lifetime = {"name": f"frame {frame.index}", "cat": "frame", "id": number, "pid": _HOST}
+        yield lifetime | {"ph": "b", "ts": at(frame.arrived)}
+        yield lifetime | {"ph": "e", "ts": at(frame.shown)}
         for span in sorted(frame.spans, key=lambda span: STAGES.index(span.stage)):
             if span.began is None:
                 continue

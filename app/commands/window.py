@@ -1,4 +1,4 @@
-"""The window and its loop."""
+"""Opens the window, and runs its event loop."""
 
 import ctypes
 import signal
@@ -11,13 +11,13 @@ from maskscope.app.commands.forced_exit import exit_if_stuck
 from maskscope.app.commands.headless import (
     first_document,
     first_truth,
-    on_demand,
+    lazy_context,
     open_inputs,
     open_window,
 )
-from maskscope.app.commands.trace import metering
+from maskscope.app.commands.trace import open_meter
 from maskscope.app.options.settings import Settings
-from maskscope.app.runtime.console import ProgressLine, tell
+from maskscope.app.runtime.console import ProgressLine, print_messages
 from maskscope.app.runtime.machine import Machine
 from maskscope.app.session.session import Session
 from maskscope.app.ui.redraw_timer import RedrawTimer
@@ -30,15 +30,15 @@ from maskscope.interop.system.files import config_folder
 
 _REDRAWS_AFTER_INPUT = 3  # ImGui takes a few frames to settle its layout
 _LINGER_S = 1.0  # tooltips appear some time after the mouse stops
-_USUAL_RATE = 60  # a virtual display names none
+_DEFAULT_RATE = 60  # a virtual display reports no refresh rate
 _ACTIVE_WAIT_S, _IDLE_WAIT_S = 0.05, 0.3
 
 
 def run(settings: Settings, use_prime: bool) -> None:
     with ExitStack() as ending, ExitStack() as stack:
-        meter = stack.enter_context(metering(settings.trace, samples=240))
-        window = on_demand(stack, lambda: open_window(SIZE, use_prime))
-        source, first = open_inputs(settings, stack, window, attended=True)
+        meter = stack.enter_context(open_meter(settings.trace, samples=240))
+        window = lazy_context(stack, lambda: open_window(SIZE, use_prime))
+        source, first = open_inputs(settings, stack, window, is_interactive=True)
         truth, home = first_truth(settings, source), config_folder()
         document = stack.enter_context(closing(first_document(settings, source, first, home)))
         document.take_fingerprint()
@@ -57,7 +57,7 @@ def run(settings: Settings, use_prime: bool) -> None:
         address = ctypes.cast(context.window, ctypes.c_void_p).value
         imgui.backends.glfw_init_for_opengl(address or 0, True)
         stack.callback(imgui.backends.glfw_shutdown)
-        # Leave by the loop's end, where everything is saved.
+        # SIGTERM ends the loop normally, so that everything is saved.
         before = signal.signal(signal.SIGTERM, lambda *_: context.ask_to_close())
         stack.callback(signal.signal, signal.SIGTERM, before)
         code = 1
@@ -66,7 +66,7 @@ def run(settings: Settings, use_prime: bool) -> None:
             code = 0
         finally:
             context.glfw.hide_window(context.window)
-            tell(*session.save_and_stop())
+            print_messages(*session.save_and_stop())
             ending.enter_context(exit_if_stuck(code))
 
 
@@ -85,14 +85,14 @@ class _Loop:
         self._context, self._session, self._screen = context, session, screen
         self._settings = settings
         self._geometry = WindowGeometry(context, session.documents.preferences)
-        self._told: set[str] = set()
+        self._printed: set[str] = set()
         self._title = ""
-        self._spared: object = None  # the export that one wish to close has not ended
+        self._warned_export: object = None  # the export for which closing was refused once
         self._progress = ProgressLine()
         self._redraws = 0
         self._last_input = 0.0
         rates = [context.glfw.get_video_mode(m).refresh_rate for m in context.glfw.get_monitors()]
-        self._timer = RedrawTimer(context.is_software, max([*rates, _USUAL_RATE]))
+        self._timer = RedrawTimer(context.is_software, max([*rates, _DEFAULT_RATE]))
 
     def run(self) -> None:
         glfw, window, session = self._context.glfw, self._context.window, self._session
@@ -125,8 +125,12 @@ class _Loop:
 
     def _on_close(self, window: object) -> None:
         exports = self._session.exports
-        if exports.progress and not exports.recording and exports.progress is not self._spared:
-            self._spared = exports.progress
+        if (
+            exports.progress
+            and not exports.recording
+            and exports.progress is not self._warned_export
+        ):
+            self._warned_export = exports.progress
             self._context.glfw.set_window_should_close(window, False)
             self._session.messages.warn("An export is under way. Close again to cancel it.")
 
@@ -136,11 +140,11 @@ class _Loop:
         return not is_minimised and min(glfw.get_framebuffer_size(window)) > 0
 
     def _has_input(self) -> bool:
-        """Only a redraw empties the queue, so with nothing to draw on it does not count."""
+        """Returns whether input is queued. A hidden window has none, as only redraws clear it."""
         return len(imgui.get_current_context().input_events_queue) > 0 and self._is_visible()
 
     def _yield_to_playback(self) -> None:
-        """At full speed a new result is always there, so the loop keeps to a timer instead."""
+        """Waits for the redraw timer at full speed, where a new result is always ready."""
         glfw, session = self._context.glfw, self._session
         while session.player.position.is_skipping:
             has_input = self._redraws > 0 or self._has_input()
@@ -151,21 +155,24 @@ class _Loop:
 
     def _wait(self) -> bool:
         """Sleeps until something happens. Returns whether a redraw is due in any case."""
-        glfw, session, owed = self._context.glfw, self._session, self._redraws > 0
+        glfw, session, has_pending = self._context.glfw, self._session, self._redraws > 0
         active = (
             session.meter.now() - self._last_input < _LINGER_S or not session.player.display.settled
         )
-        if owed or session.player.pipeline.has_result:
+        if has_pending or session.player.pipeline.has_result:
             self._redraws = max(self._redraws - 1, 0)
             glfw.poll_events()
         else:
             glfw.wait_events_timeout(_ACTIVE_WAIT_S if active else _IDLE_WAIT_S)
         if self._has_input():
             self._redraws, self._last_input = _REDRAWS_AFTER_INPUT, session.meter.now()
-        return bool(owed or active or self._redraws or imgui.get_io().want_text_input)
+        return bool(has_pending or active or self._redraws or imgui.get_io().want_text_input)
 
     def _redraw(self) -> float:
-        """Returns when its work ended. On a GPU the swap only waits for the monitor."""
+        """Draws the window, and returns the time at which the work ended.
+
+        On a GPU that is before the swap, which only waits for the monitor.
+        """
         glfw, window = self._context.glfw, self._context.window
         imgui.backends.glfw_new_frame()
         # Where the framebuffer is denser than the window, that covers the monitor's scale already.
@@ -176,16 +183,16 @@ class _Loop:
         return self._session.meter.now() if self._context.is_software else drawn
 
     def _report(self) -> None:
-        """The title and standard error repeat what runs where, and what went wrong."""
+        """Puts the backend and route in the title, and prints new warnings and errors."""
         session = self._session
         self._progress(session.jobs.progress)
         if session.runtime.backend is None:
             return
         errors = (message.text for message in session.messages if message.is_error)
         for line in (*session.remarks, *errors):
-            if line not in self._told:
-                self._told.add(line)
-                tell(line)
+            if line not in self._printed:
+                self._printed.add(line)
+                print_messages(line)
         name = session.player.position.source.name if session.player.position.source else ""
         title = f"{name} [{session.runtime.backend}, {session.player.display.route}] - maskscope"
         if title != self._title:
@@ -193,6 +200,7 @@ class _Loop:
             self._context.glfw.set_window_title(self._context.window, printable(title))
 
     def _frames_done(self) -> bool:
+        """Returns whether the last frame that `--frames` asks for has been shown."""
         session, frames = self._session, self._settings.frames
         position = session.player.position
         if frames is None or session.busy or position.waiting or position.run:

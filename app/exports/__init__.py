@@ -1,1 +1,1 @@
-"""Masks, frames, COCO, video and cut-outs."""
+"""Exports masks, frames, COCO, video and cut-outs."""

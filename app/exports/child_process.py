@@ -1,4 +1,4 @@
-"""An export in a process of its own: a process draws through either GLX or EGL, not both."""
+"""Runs an export in a child process, since a process draws through either GLX or EGL, not both."""
 
 import json
 import os
@@ -19,7 +19,7 @@ _TIMEOUT_S = 20
 
 
 class ChildExport:
-    """Works on a copy of the document, so that editing can go on."""
+    """An export in a child process. It reads a copy of the document, so editing can go on."""
 
     def __init__(
         self, document: Document, setup: Setup, arguments: list[str], wake: Callable[[], None]
@@ -39,12 +39,13 @@ class ChildExport:
             with self._snapshot, tempfile.TemporaryDirectory(prefix="maskscope-") as folder:
                 self._save_copy(copy := Path(folder, f"export{SUFFIX}"))
                 self._snapshot.close()
-                self._follow(copy)
+                self._run_child(copy)
         except Exception as error:
             self.progress.end(explain(error), has_failed=True)
         self._wake()
 
-    def _follow(self, project: Path) -> None:
+    def _run_child(self, project: Path) -> None:
+        """Starts the child, and passes its reports to `progress` until it exits."""
         command = [sys.executable, "-P", "-m", "maskscope.app", "export", "--watched", str(project)]
         with self._lock:
             if self.progress.is_stopping:

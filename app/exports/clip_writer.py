@@ -24,7 +24,7 @@ from maskscope.render.readback import Readback
 from maskscope.render.style import Style, default_hidden
 
 _THREADS = min(os.cpu_count() or 1, 8)
-_MOST_PENDING = _THREADS + 2
+_MAX_PENDING = _THREADS + 2
 
 
 def open_sinks(outputs: Outputs, stack: ExitStack) -> dict[ExportKind, Sink]:
@@ -57,7 +57,10 @@ class _Pending(NamedTuple):
 
 
 class ClipWriter:
-    """Belongs to one thread, which is the display's if it draws. `finish` may run on another."""
+    """Writes one clip's frames to the sinks.
+
+    It belongs to one thread, which is the display's if it draws. `finish` may run on another.
+    """
 
     def __init__(
         self,
@@ -68,7 +71,7 @@ class ClipWriter:
         meter: Meter,
     ) -> None:
         self.written, self.last_written = 0, -1  # up to the first failure
-        self.first_non_finite: tuple[Counts, Scores, int] | None = None  # and its frame
+        self.first_non_finite: tuple[Counts, Scores, int] | None = None  # the int is the frame
         self.clip, self._every, self._sinks = clip, outputs.every, list(sinks.values())
         self._needs_picture, self._needs_masks = outputs.needs_picture, outputs.needs_masks
         self._drawing = [sink for kind, sink in sinks.items() if kind.needs_gl]
@@ -79,13 +82,16 @@ class ClipWriter:
         for sink in self._sinks:
             sink.begin_clip(clip)
         self._parts = parts = ExitStack()
-        readback = Readback(gpu, meter, Traffic.EXPORT, _MOST_PENDING)
+        readback = Readback(gpu, meter, Traffic.EXPORT, _MAX_PENDING)
         self._readback = parts.enter_context(closing(readback))
         self._encoders = parts.enter_context(ThreadPoolExecutor(_THREADS, "encoder"))
         self._ordered_encoder = parts.enter_context(ThreadPoolExecutor(1, "ordered encoder"))
 
     def wants(self, result: Result) -> bool:
-        """Applies `--every`, and leaves out substitutes for lost frames. Ask once for each."""
+        """Returns whether to write the frame, given `--every`. Call it once for each result.
+
+        Substitutes for lost frames are left out.
+        """
         if result.picture.index < self._due:
             return False
         self._due = result.picture.index + self._every
@@ -95,7 +101,7 @@ class ClipWriter:
     def has_room(self) -> bool:
         """Whether `add` would return without waiting."""
         self._collect(len(self._pending))
-        return len(self._pending) < _MOST_PENDING
+        return len(self._pending) < _MAX_PENDING
 
     def add(
         self,
@@ -105,7 +111,7 @@ class ClipWriter:
         style: Style,
     ) -> None:
         """Starts writing a frame. If an output needs GL, the display must hold the result."""
-        self._collect(_MOST_PENDING - 1)
+        self._collect(_MAX_PENDING - 1)
         picture, scores = result.picture, result.scores
         stem, tracks = picture.stem or f"{picture.index:05}", self._tracks_for(scores, objects)
         frame = Frame(picture.index, stem, picture.timestamp, scores is not None, tracks)

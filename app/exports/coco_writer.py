@@ -23,7 +23,7 @@ def _append(file: IO[str], number: int, entry: Mapping[str, object]) -> None:
 
 
 class CocoWriter:
-    """Belongs to one thread. The file appears at `finish`."""
+    """Streams a COCO file, which appears at `finish`. It belongs to one thread."""
 
     def __init__(self, path: Path) -> None:
         self._path, self._partial = path, partial_of(path)
@@ -31,7 +31,7 @@ class CocoWriter:
         self._videos: list[str] = []
         self._images = self._annotations = self._tracks_before = 0
         self._last_track = -1
-        self._holders: dict[int, list[Hashable]] = {}  # of each id in this clip, in order
+        self._identities: dict[int, list[Hashable]] = {}  # each id's objects in this clip
         self._batch: list[tuple[Changes, Mapping[int, Track]]] = []
         with writing(path), ExitStack() as parts:
             parts.callback(self._partial.unlink, missing_ok=True)
@@ -42,9 +42,9 @@ class CocoWriter:
 
     def begin_clip(self, name: str, categories: Iterable[str]) -> None:
         """Starts a clip. Categories of the same name are one, across clips."""
-        self._annotate()
+        self._flush_batch()
         self._videos.append(name)
-        self._holders = {}
+        self._identities = {}
         self._tracks_before = self._last_track + 1  # a class may have the id 0
         for category in categories:
             self._category(category)
@@ -55,7 +55,7 @@ class CocoWriter:
     def add(self, file_name: str, frame: int, ids: Changes, tracks: Mapping[int, Track]) -> None:
         """Adds an image and its annotations. Ids that have no track are left out."""
         if self._batch and self._batch[0][0].shape != ids.shape:
-            self._annotate()
+            self._flush_batch()
         self._images += 1
         self._batch.append((ids, tracks))
         image = {"file_name": file_name, "width": ids.shape[1], "height": ids.shape[0]}
@@ -65,18 +65,19 @@ class CocoWriter:
                 self._images,
                 image | {"video_id": len(self._videos), "frame_id": frame},
             )
-        changes = sum(len(ids.places) for ids, _ in self._batch)
+        changes = sum(len(ids.positions) for ids, _ in self._batch)
         if len(self._batch) == _BATCH_FRAMES or changes > _BATCH_CHANGES:
-            self._annotate()
+            self._flush_batch()
 
     def _track_number(self, id: int, track: Track) -> int:
-        """An id that passes to another object during a recording starts a new track."""
-        holders = self._holders.setdefault(id, [])
-        if track.identity not in holders:
-            holders.append(track.identity)
-        return self._tracks_before + id + _REUSED_ID_STEP * holders.index(track.identity)
+        """Returns the track id. An id that a recording reuses for another object gets a new one."""
+        identities = self._identities.setdefault(id, [])
+        if track.identity not in identities:
+            identities.append(track.identity)
+        return self._tracks_before + id + _REUSED_ID_STEP * identities.index(track.identity)
 
-    def _annotate(self) -> None:
+    def _flush_batch(self) -> None:
+        """Encodes the batched frames, and writes their annotations."""
         batch, self._batch = self._batch, []
         with writing(self._path):
             for region in regions([ids for ids, _ in batch]) if batch else ():
@@ -98,7 +99,7 @@ class CocoWriter:
                 _append(self._file, self._annotations, annotation)
 
     def finish(self) -> None:
-        self._annotate()
+        self._flush_batch()
         with writing(self._path):
             self._file.write('],\n"images":[')
             self._spool.seek(0)
@@ -114,5 +115,5 @@ class CocoWriter:
             publish(self._partial, self._path)
 
     def close(self) -> None:
-        with suppress(OSError):  # what a full disk refused is of no use any more
+        with suppress(OSError):  # a full disk may refuse to flush what we discard anyway
             self._parts.close()

@@ -12,12 +12,12 @@ class ExportKind:
     help: str
     label: str  # in the window's dialog, which leaves it out if this is empty
     usual_name: str  # in the dialog's folder; a name that ends in / makes it a folder
-    suffixes: tuple[str, ...] = ()  # that a file may have; or the one of a folder's files
+    suffixes: tuple[str, ...] = ()  # those allowed for a file, or the one of a folder's files
     needs_masks: bool = False
     needs_picture: bool = False
     needs_gl: bool = False
     one_source: bool = False
-    is_project: bool = False  # so it needs every mask kept, and may replace the project it reads
+    is_project: bool = False  # it needs every mask kept, and may replace the project it reads
 
     @property
     def option(self) -> str:

@@ -16,7 +16,7 @@ from maskscope.interop.system.files import require_writable
 
 
 def names_for(sources: list[str | None]) -> Iterator[str]:
-    """Yields the names of their folders in a data set, which differ in more than case."""
+    """Yields a subfolder name for each source of a data set. They differ in more than case."""
     stems, taken = Counter(stem_of(text).casefold() for text in sources), set[str]()
     for text in sources:
         name = stem_of(text)
@@ -36,6 +36,7 @@ def files_in(folder: Path, suffix: str) -> Iterator[str]:
 
 
 def require_room(outputs: Outputs, remedy: str = "add --force") -> None:
+    """Refuses outputs that would overwrite each other or, without `force`, existing files."""
     every = {**outputs.folders, **{kind: (path, "") for kind, path in outputs.files.items()}}
     for (one, (path, suffix)), (other, (second, other_suffix)) in permutations(every.items(), 2):
         here, there = path.resolve(), second.resolve()
@@ -74,10 +75,12 @@ def require_source_safe(
                         f"{path} is a source and would be lost; give another {kind.option}."
                     )
     pictures = list(filter(is_picture, files))
-    homes = {picture.parent.resolve() for picture in pictures}
+    source_folders = {picture.parent.resolve() for picture in pictures}
     for kind, (folder, suffix) in outputs.folders.items():
         is_alike = len(pictures) > 1 or any(p.suffix.lower() == suffix for p in pictures)
-        is_there = homes and any((folder / name).resolve() in homes for name in names)
+        is_there = source_folders and any(
+            (folder / name).resolve() in source_folders for name in names
+        )
         if is_there and (is_alike or os.path.isdir(source or "")):
             raise InputError(
                 f"{kind.option} in {folder} would replace or join the source's pictures; "

@@ -1,4 +1,4 @@
-"""What one export is to write, and where. Imports nothing heavy."""
+"""Describes what one export is to write, and where. Imports nothing heavy."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
@@ -11,7 +11,7 @@ from maskscope.interop.system.errors import InputError
 
 @dataclass(frozen=True)
 class Outputs:
-    """The fields after `paths` are named as their options."""
+    """The paths and settings of one export. The fields after `paths` are named as their options."""
 
     paths: Mapping[str, Path] = field(default_factory=dict)  # by the name of their kind
     every: int = 1

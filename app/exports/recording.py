@@ -19,7 +19,7 @@ from maskscope.render.style import Style
 
 
 class Recording:
-    """Belongs to the GL thread."""
+    """An export of a live source's frames as they are shown. It belongs to the GL thread."""
 
     def __init__(
         self, outputs: Outputs, source: Source, gpu: Gpu | None, wake: Callable[[], None]
@@ -37,7 +37,7 @@ class Recording:
     def add(
         self, result: Result, objects: tuple[TrackedObject, ...], display: Display, style: Style
     ) -> None:
-        """Records a frame. The window never waits for the disk, so it may be missed and counted."""
+        """Records a frame, or counts it as missed if the window would have to wait for the disk."""
         if self._finisher:
             return
         try:
@@ -66,8 +66,8 @@ class Recording:
                 for sink in self._sinks.values() if writer.written else ():
                     sink.finish()
         except Exception as error:
-            words = f"{explain(error)} Only the pictures of {writer.written} frames were kept."
-            self.progress.end(words, has_failed=True)
+            message = f"{explain(error)} Only the pictures of {writer.written} frames were kept."
+            self.progress.end(message, has_failed=True)
         else:
             if self._missed:
                 self.progress.warnings.append(

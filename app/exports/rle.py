@@ -1,6 +1,6 @@
-"""COCO's run-length code, for every id of several label maps at once.
+"""Computes COCO's run-length code, for every id of several label maps at once.
 
-Each NumPy call lets go of the GIL, and at hundreds of frames a second that holds up inference.
+Each NumPy call releases the GIL, and at hundreds of frames a second that holds up inference.
 So a frame takes only a few calls, and the many others serve a batch. pycocotools would keep the
 GIL for milliseconds on each object.
 """
@@ -16,19 +16,19 @@ _SHIFTS = 5 * np.arange(6, dtype=np.int32)  # groups of five bits, which hold an
 
 
 class Changes(NamedTuple):
-    """Where a label map differs from the pixel above."""
+    """The pixels of a label map that differ from the pixel above, and its top row."""
 
     shape: tuple[int, ...]
-    places: HostArray  # counted along the rows, from the second
+    positions: HostArray  # counted along the rows, from the second
     ids: HostArray
     top_row: HostArray
 
     @classmethod
     def of(cls, labels: HostArray) -> "Changes":
         flat, width = labels.reshape(-1), labels.shape[1]
-        places = np.flatnonzero(flat[width:] != flat[:-width])
+        positions = np.flatnonzero(flat[width:] != flat[:-width])
         top_row = np.frombuffer(flat[:width].tobytes(), flat.dtype)
-        return cls(labels.shape, places, flat[width:].take(places), top_row)
+        return cls(labels.shape, positions, flat[width:].take(positions), top_row)
 
 
 class Region(NamedTuple):
@@ -40,15 +40,15 @@ class Region(NamedTuple):
 
 
 def _runs(maps: Sequence[Changes]) -> tuple[HostArray, HostArray, HostArray, HostArray]:
-    """Down the columns: the map, id, start and end of each, sorted by those."""
+    """Returns the map, id, start and end of each column-major run, sorted in that order."""
     (height, width), numbers = maps[0].shape, np.arange(len(maps))
-    rows, columns = np.divmod(np.concatenate([m.places for m in maps]), width)
+    rows, columns = np.divmod(np.concatenate([m.positions for m in maps]), width)
     starts = np.append(columns * height + rows + 1, np.tile(np.arange(width) * height, len(maps)))
-    lengths = [len(m.places) for m in maps]
+    lengths = [len(m.positions) for m in maps]
     owners = np.append(np.repeat(numbers, lengths), np.repeat(numbers, width))
     ids = np.concatenate([*(m.ids for m in maps), *(m.top_row for m in maps)])
     packed = np.sort(owners << 48 | starts << 16 | ids)
-    packed = packed[np.diff(packed & ~(0xFFFFFFFF << 16), prepend=-1) != 0]  # columns that go on
+    packed = packed[np.diff(packed & ~(0xFFFFFFFF << 16), prepend=-1) != 0]  # merge across columns
     owners, starts, ids = packed >> 48, packed >> 16 & 0xFFFFFFFF, packed & 0xFFFF
     ends = np.roll(starts, -1)
     ends[ends == 0] = height * width
@@ -57,7 +57,7 @@ def _runs(maps: Sequence[Changes]) -> tuple[HostArray, HostArray, HostArray, Hos
 
 
 def _texts(starts: HostArray, ends: HostArray, firsts: HostArray, size: int) -> list[str]:
-    """For the runs from each of `firsts` to the next."""
+    """Returns a compressed RLE string for the runs from each of `firsts` to the next."""
     lasts = np.append(firsts[1:], len(starts)) - 1
     gaps = starts - np.roll(ends, 1)
     gaps[firsts] = starts[firsts]
@@ -65,7 +65,7 @@ def _texts(starts: HostArray, ends: HostArray, firsts: HostArray, size: int) -> 
     counts = np.insert(np.column_stack([gaps, ends - starts]).ravel(), 2 * lasts + 2, tails)
     begins = 2 * firsts + np.arange(len(firsts))
     past = np.append(begins[1:], len(counts))
-    # From its fourth on, a count is told as a difference; each in signed groups of five bits.
+    # From its fourth on, a count is stored as a difference, in signed groups of five bits.
     is_late = np.arange(len(counts)) - np.repeat(begins, past - begins) > 2
     shifted = (counts - np.roll(counts, 2) * is_late).astype(np.int32)[:, None] >> _SHIFTS
     goes_on = (shifted < -16) | (shifted > 15)
@@ -78,7 +78,7 @@ def _texts(starts: HostArray, ends: HostArray, firsts: HostArray, size: int) -> 
 
 
 def regions(maps: Sequence[Changes]) -> list[Region]:
-    """The maps have one shape."""
+    """Returns a region for each id in each map. The maps must all have the same shape."""
     (height, width), (owners, ids, starts, ends) = maps[0].shape, _runs(maps)
     firsts = np.flatnonzero(np.diff(owners << 16 | ids, prepend=-1))
     (lefts, tops), (rights, bottoms) = np.divmod(starts, height), np.divmod(ends - 1, height)

@@ -1,1 +1,1 @@
-"""The classes of `maskscope.app.api`. Their modules are private."""
+"""Implements the classes of `maskscope.app.api`. These modules are private."""

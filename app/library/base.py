@@ -1,4 +1,4 @@
-"""What every class of the library does as a guest in another program."""
+"""Gives the library's classes thread checks, closing, and care for the caller's GPU state."""
 
 import logging
 import threading
@@ -16,13 +16,16 @@ Route = Literal["auto", "zero-copy", "copy"]
 
 
 class Array(Protocol):
-    """Of NumPy, PyTorch, CuPy or any other library with DLPack, on the host or in CUDA."""
+    """An array of NumPy, PyTorch, CuPy or any other library with DLPack, on the host or in CUDA."""
 
     def __dlpack_device__(self) -> tuple[int, int]: ...
 
 
 class LibraryObject:
-    """Belongs to the thread that made it. Close it there, or use it in a `with` block."""
+    """The base of the library's classes.
+
+    An object belongs to the thread that made it. Close it there, or use it in a `with` block.
+    """
 
     def __init__(self, draws: bool) -> None:
         self._owner, self._notes = threading.current_thread(), list[str]()
@@ -35,7 +38,7 @@ class LibraryObject:
 
     @property
     def notes(self) -> tuple[str, ...]:
-        """Each fallback and doubt so far. They also go to the logger `maskscope`, as warnings."""
+        """The fallbacks and warnings so far. They also go to the logger `maskscope`."""
         return tuple(self._notes)
 
     def _note(self, *notes: str | None) -> None:
@@ -46,7 +49,10 @@ class LibraryObject:
 
     @contextmanager
     def _entered(self) -> Iterator[ExitStack]:
-        """Leaves CUDA's and GL's state as they were. Gives the stack that `close` unwinds."""
+        """Checks the thread, and restores CUDA's and GL's state after the block.
+
+        It yields the stack that `close` unwinds.
+        """
         name, caller = type(self).__name__, threading.current_thread()
         if caller is not self._owner:
             raise OwnershipError(
@@ -63,7 +69,7 @@ class LibraryObject:
 
     @contextmanager
     def _building(self, device: int | None) -> Iterator[ExitStack]:
-        """Sets `_machine`, and rolls back if the block fails."""
+        """Wraps a constructor's work: sets `_machine`, and rolls back if the block fails."""
         with self._entered() as parts, ExitStack() as rollback:
             rollback.push(parts)
             context = self._context or (BorrowedContext() if current_handle() else None)

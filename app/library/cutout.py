@@ -1,4 +1,4 @@
-"""A camera's cut-out as a texture, made on other threads."""
+"""Provides a camera's cut-out as a texture, computed on other threads."""
 
 import os
 import threading
@@ -7,8 +7,8 @@ from contextlib import ExitStack, closing
 from typing import Unpack
 
 from maskscope.app.library.base import Route
-from maskscope.app.library.models import ModelOptions, Place, onnx_spec
-from maskscope.app.library.overlay import Canvas, Texture
+from maskscope.app.library.models import ModelOptions, PathOrName, onnx_spec
+from maskscope.app.library.overlay import Texture, TextureRenderer
 from maskscope.app.media.opening import LiveOptions, open_source
 from maskscope.app.playback.pacing import Pace
 from maskscope.app.playback.pipeline import Pipeline
@@ -20,19 +20,19 @@ from maskscope.models.model import traits_of
 from maskscope.render.style import Style, View
 
 
-class Cutout(Canvas):
+class Cutout(TextureRenderer):
     """Plays a camera, a stream or a file through a model, and keeps what is not class 0.
 
     It returns at once: the source opens and the model loads in the background. A file loops.
     """
 
     backend: str | None = None
-    """The one that runs the model, once it has loaded."""
+    """The backend that runs the model, once it has loaded."""
 
     def __init__(
         self,
-        source: Place = "camera",
-        model: Place = "person",
+        source: PathOrName = "camera",
+        model: PathOrName = "person",
         *,
         mirror: bool = False,
         backend: str = "auto",
@@ -54,8 +54,8 @@ class Cutout(Canvas):
         with self._building(device) as parts:
             self._open_display(parts, route)
             self._pipeline = parts.enter_context(closing(Pipeline(self._meter)))
-            self._late_parts = parts.enter_context(ExitStack())
-            self._loading = threading.Lock()  # not held while a silent server keeps it waiting
+            self._background_parts = parts.enter_context(ExitStack())
+            self._loading = threading.Lock()  # not held while the source opens, which may hang
             parts.callback(self._stop_loading)
             threading.Thread(target=start, name="starter", daemon=True).start()
 
@@ -72,7 +72,7 @@ class Cutout(Canvas):
         self,
         text: str,
         live_options: LiveOptions,
-        model: Place,
+        model: PathOrName,
         backend: str,
         options: ModelOptions,
     ) -> None:
@@ -89,16 +89,16 @@ class Cutout(Canvas):
                 raise InputError(f"{spec.name} gives no classes and no matte to cut out.")
             engine = loaded.engine
             self._note(*loaded.remarks, machine.choose_decoder(AUTO, source, engine.backend))
-            loaded.cpu_check.run_beside(self._late_parts, self._note)
+            loaded.cpu_check.run_in_background(self._background_parts, self._note)
             self.backend, pipeline.looping = engine.backend, True
             pipeline.set_pace(Pace.REALTIME)
             pipeline.set_source(source, first)
             rollback.pop_all()
 
     def update(self) -> Texture | None:
-        """The newest cut-out, or None before the first. It waits for neither source nor model.
+        """Returns the newest cut-out, or None before the first. It never waits for a new one.
 
-        It raises what has gone wrong in the background. A lost camera is tried again, with a note.
+        It raises any error from the background. A lost camera is tried again, with a note.
         """
         with self._entered():
             if self._started.done():

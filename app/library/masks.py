@@ -1,4 +1,4 @@
-"""One frame's answer, for the library's caller."""
+"""Gives the library's caller access to one frame's masks."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -19,7 +19,7 @@ from maskscope.render.readback import Readback
 
 
 class MaskReader:
-    """Of one model. It holds the newest result."""
+    """Holds one model's newest result, and what is needed to copy its masks out."""
 
     def __init__(
         self,
@@ -50,7 +50,7 @@ class MaskReader:
 
 
 class Masks:
-    """A frame's masks, still where the model left them. They last until its next frame.
+    """One frame's masks, in the model's memory. They are valid until its next frame.
 
     An `Overlay` shows them. An id is a class's number or an object's, and for objects 0 is none.
     """
@@ -60,7 +60,7 @@ class Masks:
 
     @property
     def size(self) -> tuple[int, int]:
-        """Width and height, which are the frame's."""
+        """The width and height, which are the frame's."""
         return self._result.picture.size
 
     def _current(self, needs_ids: bool = True) -> Result:
@@ -74,7 +74,7 @@ class Masks:
         return self._result
 
     def numpy(self) -> NDArray[np.uint8 | np.uint16]:
-        """A new H×W array of ids: uint8, or uint16 past 256 classes."""
+        """Returns a new H×W array of ids: uint8, or uint16 past 256 classes."""
         result = self._current()
         with self._reader.preserved_state():
             if result.scores and (masks := self._reader.readback.masks(result)):
@@ -82,7 +82,7 @@ class Masks:
         return np.zeros(self.size[::-1], np.uint8)
 
     def copy_to(self, array: Array) -> None:
-        """Writes the ids into an H×W CUDA array of integers. From CUDA, none passes the host."""
+        """Writes the ids into an H×W CUDA array of integers, with no host copy if made in CUDA."""
         result = self._current()
         if cuda_device_of(array) is None:
             raise InputError("copy_to takes a CUDA array; for the host, use numpy().")

@@ -1,4 +1,4 @@
-"""SAM 2.1 and ONNX models, a frame at a time."""
+"""Runs SAM 2.1 and ONNX models a frame at a time, for the library's caller."""
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -34,11 +34,11 @@ from maskscope.models.tracking.prompts import (
     TrackedObject,
 )
 
-Place = str | os.PathLike[str]
+PathOrName = str | os.PathLike[str]
 
 
 class ModelOptions(TypedDict, total=False):
-    """As the keys of a model's TOML file, over which they win."""
+    """The settings of an ONNX model. They match the keys of its TOML file, and override them."""
 
     scale: float
     mean: float | Sequence[float]
@@ -61,7 +61,7 @@ class ModelOptions(TypedDict, total=False):
     state: Mapping[str, str]
 
 
-def onnx_spec(model: Place, options: ModelOptions, progress: Progress) -> OnnxSpec:
+def onnx_spec(model: PathOrName, options: ModelOptions, progress: Progress) -> OnnxSpec:
     if named(text := os.fspath(model)):
         raise InputError(f"{text} follows objects that it is shown; give it to a Tracker.")
     table = {key: v.tolist() if hasattr(v, "tolist") else v for key, v in options.items()}
@@ -70,7 +70,7 @@ def onnx_spec(model: Place, options: ModelOptions, progress: Progress) -> OnnxSp
 
 class _Model(LibraryObject):
     backend: str
-    """The one that runs it, such as `cuda` or `cpu`."""
+    """The backend that runs the model, such as `cuda` or `cpu`."""
 
     def __init__(self, spec: ModelSpec, backend: str, device: int | None) -> None:
         super().__init__(draws=False)
@@ -80,19 +80,19 @@ class _Model(LibraryObject):
             loaded = load_model(self._machine, LoadRequest(spec, backend), meter)
             self._engine = parts.enter_context(closing(loaded.engine))
             self.backend = loaded.engine.backend
-            parts.callback(self._forget)  # or its pictures would be brought to the host
+            parts.callback(self._clear_state)  # or its pictures would be brought to the host
             self._reader = parts.enter_context(closing(MaskReader(gpu, meter, self._entered)))
             self._note(*loaded.remarks)
-            loaded.cpu_check.run_beside(parts, self._note)
-        self._forget()
+            loaded.cpu_check.run_in_background(parts, self._note)
+        self._clear_state()
 
-    def _forget(self) -> None:
+    def _clear_state(self) -> None:
         self._annotations, self._index = Annotations(history=History(PASSING_BYTES * 8)), 0
 
     def reset(self) -> None:
         """Forgets the frames so far, and any objects, for a new clip."""
         with self._entered():
-            self._forget()
+            self._clear_state()
 
     def _run(self, frame: Array | TextureInput) -> Masks:
         with self._entered():
@@ -109,7 +109,7 @@ class _Model(LibraryObject):
         return Masks(self._reader, result)
 
     def _begin(self, picture: Picture) -> None:
-        """Before it goes to the model."""
+        """Lets a subclass act on a picture before it goes to the model."""
 
 
 class Segmenter(_Model):
@@ -119,11 +119,11 @@ class Segmenter(_Model):
     """
 
     names: tuple[str, ...]
-    """Of the classes, where they are known."""
+    """The names of the classes, where they are known."""
 
     def __init__(
         self,
-        model: Place,
+        model: PathOrName,
         *,
         backend: str = "auto",
         device: int | None = None,
@@ -134,7 +134,7 @@ class Segmenter(_Model):
         self.names = self._engine.model.names
 
     def segment(self, frame: Array | TextureInput) -> Masks:
-        """A frame is RGB: H×W×3, H×W×4 or 3×H×W, of uint8 or of floats from 0 to 1."""
+        """Returns the masks of an RGB frame: H×W×3, H×W×4 or 3×H×W, uint8 or floats from 0 to 1."""
         return self._run(frame)
 
 
@@ -146,7 +146,7 @@ class Tracker(_Model):
 
     def __init__(
         self,
-        model: Place = DEFAULT,
+        model: PathOrName = DEFAULT,
         *,
         size: int = FULL_SIZE,
         precision: Literal["auto", "float16", "float32"] = "auto",
@@ -158,8 +158,8 @@ class Tracker(_Model):
         origin = named(os.fspath(model)) or Path(model)
         super().__init__(SamSpec(origin, size, precision), backend, device)
 
-    def _forget(self) -> None:
-        super()._forget()
+    def _clear_state(self) -> None:
+        super()._clear_state()
         self._prompts: dict[int, tuple[tuple[Point, ...], Box | None]] = {}
         self._keys = 0
 
@@ -204,11 +204,11 @@ class Tracker(_Model):
         self._annotations.scene = Scene(rest)
 
     def track(self, frame: Array | TextureInput) -> Masks:
-        """The next frame, in the forms that `Segmenter.segment` takes."""
+        """Returns the masks of the next frame, which has a form that `Segmenter.segment` takes."""
         return self._run(frame)
 
     def _begin(self, picture: Picture) -> None:
-        """If a prompt is refused, all that were given for this frame are dropped."""
+        """Applies the pending prompts to the picture. If one is refused, all are dropped."""
         self._annotations.history.keep_only({o.key for o in self._annotations.scene.objects})
         given, self._prompts = self._prompts, {}
         if not given:
@@ -217,7 +217,7 @@ class Tracker(_Model):
         for number, shapes in given.items():
             self._keys += 1
             tracked = objects.get(number) or TrackedObject(self._keys, number, "", (0, 0, 0), {})
-            # Each holds its picture, and the bank recalls no more than these.
+            # Older anchors are dropped: each holds a picture, and the bank would not use them.
             anchors = [*tracked.prompts.items(), (picture.index, Prompt(picture, *shapes))]
             objects[number] = replace(tracked, prompts=dict(anchors[-ANCHORS:]))
         self._annotations.scene = Scene(tuple(objects[number] for number in sorted(objects)))

@@ -1,4 +1,4 @@
-"""Scores and masks, drawn in the caller's GL context."""
+"""Draws scores and masks in the caller's GL context."""
 
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
@@ -27,16 +27,18 @@ _Array = TypeVar("_Array", HostArray, DeviceArray)
 
 @dataclass(frozen=True)
 class Texture:
-    """RGBA8 with straight alpha, whose first row is the top. Its maker owns and reuses it."""
+    """An RGBA8 texture with straight alpha, top row first. Its maker owns and reuses it."""
 
     name: int
     width: int
     height: int
 
 
-class Canvas(LibraryObject):
+class TextureRenderer(LibraryObject):
+    """The base of the library's classes that render results into a texture."""
+
     route: str
-    """`zero-copy` or `copy`."""
+    """The route in use: `zero-copy` or `copy`."""
     _texture: Texture | None = None
 
     def _open_display(self, parts: ExitStack, route: str) -> None:
@@ -79,13 +81,13 @@ def _as_chw(scores: _Array) -> _Array:
     return scores
 
 
-class _DeviceSide:
+class _CudaResources:
     def __init__(self, stream: Stream) -> None:
         self.stream, self.ring = stream, Ring(stream, 1)
-        self.borrower, self.converter = dlpack.ArrayImporter(stream), DeviceConverter(stream)
+        self.importer, self.converter = dlpack.ArrayImporter(stream), DeviceConverter(stream)
 
 
-class Overlay(Canvas):
+class Overlay(TextureRenderer):
     """Decodes scores or `Masks` into a texture of the current GL context, and draws it.
 
     With `route="auto"` it falls back to the copy route and says why; a named one works or fails.
@@ -103,7 +105,7 @@ class Overlay(Canvas):
             raise InputError(f"view takes {', '.join(View)}, and opacity a number from 0 to 1.")
         super().__init__(draws=True)
         self._view, self._opacity = View(view), opacity
-        self._device: _DeviceSide | None = None
+        self._device: _CudaResources | None = None
         with self._building(device) as parts:
             self._arrays = parts.enter_context(closing(ArrayInput(self._machine.gpu, self._meter)))
             self._stream = parts.enter_context(closing(LazyStream(self._machine.gpu, self._meter)))
@@ -117,11 +119,12 @@ class Overlay(Canvas):
         size: tuple[int, int] | None = None,
         probabilities: bool = False,
     ) -> Texture:
-        """Scores are C×H×W, where the highest wins and class 0 is not drawn, or one channel.
+        """Renders the scores or masks, and returns the texture.
 
-        They are stretched over the `frame`. Without one the texture is transparent around the
-        masks, and has `size` or else the scores' own. `Masks` bring their frame. Arrays have been
-        read when it returns.
+        Scores are C×H×W, where the highest wins and class 0 is not drawn, or one channel. They are
+        stretched over the `frame`. Without one the texture is transparent around the masks, and
+        has `size` or else the scores' own. `Masks` bring their frame. Arrays have been read when
+        it returns.
         """
         with self._entered():
             if isinstance(scores, Masks):
@@ -157,17 +160,17 @@ class Overlay(Canvas):
             raise InputError(f"size is a width and a height in whole pixels, not {size}.")
         return Picture((np.broadcast_to(np.uint8(0), (*size[::-1], 4)),))
 
-    def _on_device(self) -> _DeviceSide:
+    def _on_device(self) -> _CudaResources:
         if self._machine.gpu is None:
             raise UnavailableError(self._machine.check("cuda").reason)
-        self._device = self._device or _DeviceSide(self._stream.get())
+        self._device = self._device or _CudaResources(self._stream.get())
         return self._device
 
     def _show_from_cuda(
         self, scores: Any, frame: Array | None, size: tuple[int, int] | None, probabilities: bool
     ) -> Texture:
         device = self._on_device()
-        with device.borrower.borrowed(scores) as values, ExitStack() as afterwards:
+        with device.importer.borrowed(scores) as values, ExitStack() as afterwards:
             layer, rgba = Scores(_as_chw(values), probabilities), None
             picture, slot = self._picture(frame, size or layer.size, True), device.ring.take()
             afterwards.callback(slot.give_back)

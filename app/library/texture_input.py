@@ -1,4 +1,4 @@
-"""The caller's GL texture as a model's frame."""
+"""Lets the caller's GL texture serve as a model's frame."""
 
 from contextlib import closing
 
@@ -17,7 +17,7 @@ class TextureInput(LibraryObject):
     """
 
     route: str
-    """`zero-copy` or `copy`."""
+    """The route in use: `zero-copy` or `copy`."""
 
     def __init__(
         self,

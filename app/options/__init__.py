@@ -1,1 +1,1 @@
-"""The command line's options, and the checked settings that they become."""
+"""Defines the command line's options, and the checked settings that they become."""

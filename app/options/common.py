@@ -1,4 +1,4 @@
-"""The options that the commands share. Imports nothing heavy."""
+"""Defines the options that the commands share. Imports nothing heavy."""
 
 import functools
 import inspect
@@ -135,7 +135,11 @@ class Options:
     verbose: Verbose = False
 
     def settings(self, truth: TruthOptions | None = None, resumes: bool = False) -> "Settings":
-        """If it `resumes`, a project starts where it was left, unless there are new prompts."""
+        """Checks the options, and returns them as settings.
+
+        With `resumes`, a project starts on the frame where it was left, unless there are new
+        prompts.
+        """
         from maskscope.app.media.opening import LiveOptions
         from maskscope.app.options.model_choice import choose_model, source_for
         from maskscope.app.options.settings import Settings
@@ -205,7 +209,7 @@ def _category(text: str) -> tuple[int, str]:
 
 
 def _prompt(option: str, text: str, form: str) -> tuple[list[float], int]:
-    """The coordinates, and the object's id."""
+    """Parses a prompt option into its coordinates and the object's id."""
     from maskscope.models.tracking.prompts import MAX_ID
 
     count, parts = len(form.split(",")), text.split(",")
@@ -221,32 +225,34 @@ def _prompt(option: str, text: str, form: str) -> tuple[list[float], int]:
     return coordinates, number
 
 
-def _flattened(taker: Any) -> Iterator[inspect.Parameter]:
-    for parameter in inspect.signature(taker).parameters.values():
+def _flattened(function: Any) -> Iterator[inspect.Parameter]:
+    """Yields the parameters of a callable, with each dataclass replaced by its fields."""
+    for parameter in inspect.signature(function).parameters.values():
         if is_dataclass(parameter.annotation):
             yield from _flattened(parameter.annotation)
         else:
             yield parameter.replace(kind=parameter.KEYWORD_ONLY)
 
 
-def _called(taker: Any, arguments: dict[str, Any]) -> Any:
-    return taker(
+def _call_flattened(function: Any, arguments: dict[str, Any]) -> Any:
+    """Calls `function` with flattened arguments, from which it rebuilds the dataclasses."""
+    return function(
         **{
-            name: _called(p.annotation, arguments)
+            name: _call_flattened(p.annotation, arguments)
             if is_dataclass(p.annotation)
             else arguments[name]
-            for name, p in inspect.signature(taker).parameters.items()
+            for name, p in inspect.signature(function).parameters.items()
         }
     )
 
 
 def with_shared_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Shows typer the fields of each dataclass among the command's parameters, in its place."""
+    """Decorates a command so that typer sees the fields of its dataclass parameters as options."""
     parameters = list(_flattened(command))
 
     @functools.wraps(command)
     def call(**arguments: Any) -> None:
-        _called(command, arguments)
+        _call_flattened(command, arguments)
 
     call.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     call.__annotations__ = {p.name: p.annotation for p in parameters}

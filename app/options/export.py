@@ -1,4 +1,4 @@
-"""The options of `export`. Imports nothing heavy."""
+"""Defines the options of `export`. Imports nothing heavy."""
 
 from dataclasses import asdict, dataclass, make_dataclass
 from pathlib import Path

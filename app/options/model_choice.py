@@ -40,7 +40,7 @@ _WITH_OPTIONS: dict[str, Callable[[Any, Choices, str | None], ModelSpec]] = {
 def choose_model(
     text: str | None, project: LocatedProject | None, choices: Choices, precision: str | None
 ) -> ModelSpec | None:
-    """The command line wins over the project, and the project over the defaults."""
+    """Returns the model to load. Options override the project, which overrides the defaults."""
     if text == NO_MODEL:
         return None
     progress, stored = ProgressLine(), project.setup.model if project else None

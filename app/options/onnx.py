@@ -1,4 +1,4 @@
-"""The options that describe the user's own ONNX model. Imports nothing heavy."""
+"""Defines the options that describe the user's own ONNX model. Imports nothing heavy."""
 
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -24,7 +24,7 @@ def _out(name: str, metavar: str, text: str) -> Any:
 
 @dataclass(frozen=True)
 class OnnxOptions:
-    """Named as the fields of `Choices`."""
+    """The options for an ONNX model, as typed. They are named as the fields of `Choices`."""
 
     scale: Annotated[
         _Text, _in("--scale", "S", "input = (pixel × S − M) / D, from RGB 0 to 255. Else 1/255.")

@@ -1,4 +1,4 @@
-"""What the user asked for, checked and in the program's own terms."""
+"""Holds what the user asked for, checked and in the program's own terms."""
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path

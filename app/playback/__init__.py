@@ -1,1 +1,1 @@
-"""The pipeline's two threads, and what they share."""
+"""Holds the pipeline, its two threads, and the state that they share."""

@@ -1,4 +1,4 @@
-"""The inference thread: it runs each picture through the engine, and changes engines."""
+"""Implements the inference thread, which runs pictures through the engine and swaps engines."""
 
 from concurrent.futures import Future
 from functools import partial
@@ -16,61 +16,62 @@ class Inference:
     def _has_picture(self) -> bool:
         state = self._state
         room = state.dropping() or state.skipping() or state.results.has_room
-        return bool(state.engine and state.pictures and room and not state.handovers)
+        return bool(state.engine and state.pictures and room and not state.pending_engines)
 
     def _has_work(self) -> bool:
         state = self._state
         has_stopped = not (state.is_settled or state.reading or state.pictures)
-        return bool(state.closing or state.handovers or self._has_picture() or has_stopped)
+        return bool(state.closing or state.pending_engines or self._has_picture() or has_stopped)
 
     def run(self) -> None:
         state = self._state
-        last_stretch: object = None  # of pictures that follow each other
+        last_sequence: object = None  # the epoch and pass of the last picture
         last_source = None
         while True:
             with state.lock:
                 state.lock.wait_for(self._has_work)
-                handover = state.handovers.popleft() if state.handovers else None
-                if state.closing and not handover:
+                pending = state.pending_engines.popleft() if state.pending_engines else None
+                if state.closing and not pending:
                     return
-                job = state.pictures.popleft() if state.pictures and not handover else None
-                if handover:
-                    state.results.hand_on()
+                job = state.pictures.popleft() if state.pictures and not pending else None
+                if pending:
+                    state.results.mark_ready()
                 state.busy_since, epoch = state.meter.now() if job else None, state.epoch
                 source, part_of = state.source, job.part_of if job else None
                 context = FrameContext(
                     state.annotations,
                     part_of.direction if part_of else state.direction * state.playing,
-                    follows=(epoch, part_of) == last_stretch,
+                    follows=(epoch, part_of) == last_sequence,
                     length=source.length if source else None,
-                    is_cancelled=partial(state.is_past, epoch),
+                    is_cancelled=partial(state.is_stale, epoch),
                     fills_gaps=part_of is not None and part_of.fills_gaps,
                 )
                 state.lock.notify_all()
             try:
-                if handover:
-                    self._adopt(*handover)
+                if pending:
+                    self._switch_engine(*pending)
                 elif job:
-                    if last_source not in (None, source):  # only now are its last times all in
+                    if last_source not in (None, source):  # the old source's timings are complete
                         state.meter.reset()
                     self._process(job, context, epoch)
-                    last_stretch, last_source = (epoch, part_of), source
+                    last_sequence, last_source = (epoch, part_of), source
                 else:
                     self._settle()
-                state.announce()
+                state.wake_consumer()
                 context.annotations.history.deflate()  # while the result is being drawn
             except BaseException as error:  # if this thread died, all would wait for it for ever
                 with state.lock:
                     state.busy_since, state.is_settled = None, True
-                    self._give_up(error, state.epoch)
+                    self._abort(error, state.epoch)
 
-    def _give_up(self, error: BaseException, epoch: int) -> None:
+    def _abort(self, error: BaseException, epoch: int) -> None:
+        """Reports the error and cancels the queued pictures, unless the epoch has ended."""
         state = self._state
         with state.lock:
             state.fail(error, epoch)
             if epoch == state.epoch:
                 state.pictures.clear()
-                state.results.hand_on()
+                state.results.mark_ready()
                 state.epoch += 1
 
     def _settle(self) -> None:
@@ -90,26 +91,27 @@ class Inference:
         except MaskscopeError as error:
             state.report(error)
 
-    def _adopt(self, engine: Engine, adopted: "Future[None]") -> None:
+    def _switch_engine(self, engine: Engine, switched: "Future[None]") -> None:
+        """Prepares a new engine and switches to it. If that fails, the old one stays in use."""
         state = self._state
-        retiring: Engine | None = engine
+        to_close: Engine | None = engine
         state.meter.frame = None  # warming up is no part of the last frame
         try:
             try:
                 engine.prepare()
                 self._collect_last_frames()
                 with state.lock:
-                    retiring, state.engine = state.engine, engine
+                    to_close, state.engine = state.engine, engine
                     state.results.clear()  # closing an engine waits for its results
                     state.refresh()
             finally:
-                if retiring:
-                    retiring.close()
+                if to_close:
+                    to_close.close()
         except BaseException as error:
-            adopted.set_exception(as_exception(error))
+            switched.set_exception(as_exception(error))
         else:
             state.meter.switch()
-            adopted.set_result(None)
+            switched.set_result(None)
 
     def _process(self, job: Job, context: FrameContext, epoch: int) -> None:
         state = self._state
@@ -129,7 +131,7 @@ class Inference:
             if state.is_settled:
                 state.engine.idle()
         except Exception as error:
-            self._give_up(error, epoch)
+            self._abort(error, epoch)
         with state.lock:
             state.busy_since = None
             if result and epoch == state.epoch:
@@ -139,7 +141,7 @@ class Inference:
             elif result:
                 result.release()
             if not (overlaps and self._has_picture()):
-                state.results.hand_on()
+                state.results.mark_ready()
             state.discard_old_results(WAITING_RESULTS)
             state.lock.notify_all()
 
@@ -149,6 +151,6 @@ class Inference:
         if len(earlier := state.results.unfinished.copy()) > keep:
             earlier[-1 - keep].wait()
             with state.lock:
-                state.results.hand_on(keep)
+                state.results.mark_ready(keep)
                 state.lock.notify_all()
-            state.announce()
+            state.wake_consumer()

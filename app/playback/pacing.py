@@ -1,4 +1,4 @@
-"""How fast playback runs. Imports nothing heavy."""
+"""Defines how fast playback runs. Imports nothing heavy."""
 
 from enum import StrEnum
 

@@ -26,6 +26,8 @@ _SIGNAL_POLL_S = 0.2  # on Windows, Ctrl-C does not end a wait
 
 @dataclass(frozen=True)
 class Position:
+    """A snapshot of the state of playback."""
+
     source: Source | None
     annotations: Annotations | None  # once one of the source's pictures has been taken
     index: int  # shown, or about to be
@@ -39,9 +41,10 @@ class Position:
 
 
 class Pipeline:
-    """Any thread may send commands, and none of them blocks. One thread takes the results.
+    """Plays a source through an engine. It closes the sources and engines that it is given.
 
-    With no `pace` it runs as fast as the results are taken. It closes its sources and engines.
+    Any thread may send commands, and none of them blocks. One thread takes the results. With no
+    `pace` it runs as fast as the results are taken.
     """
 
     def __init__(self, meter: Meter, wake: Callable[[], None] = lambda: None) -> None:
@@ -70,7 +73,7 @@ class Pipeline:
     def examine_with(
         self, examine: Callable[[Result, ModelInfo | None, Annotations], None] | None
     ) -> None:
-        """Has `examine` called on the inference thread for each result, shown or not."""
+        """Sets a function for the inference thread to call on each result, shown or not."""
         self._state.examine = examine
 
     # Commands
@@ -90,18 +93,18 @@ class Pipeline:
             state.playing, state.direction, state.run = playing, 1, None
             state.annotations = annotations or Annotations()
             if state.source and state.source is not source:
-                state.retired.append(state.source)
+                state.sources_to_close.append(state.source)
                 state.source.interrupt()
             source.set_meter(state.meter)
             state.source, state.shown, state.next_seek = source, None, None
-            state.remembered = OrderedDict({first.index: first})
+            state.recent_pictures = OrderedDict({first.index: first})
             state.end = None if frames is None else first.index + frames
             state.go_to(first.index)
             if passes:
                 self.run_passes(passes)
 
     def run_passes(self, passes: Sequence[Pass]) -> PassRun:
-        """Runs them one after the other at full speed, until a pause, a seek or a new source.
+        """Runs the passes in order at full speed, until a pause, a seek or a new source.
 
         Once they are `finished`, seek to the frame that is to be shown.
         """
@@ -113,19 +116,19 @@ class Pipeline:
         return run
 
     def set_engine(self, engine: Engine) -> "Future[None]":
-        """Returns a future that is done once it runs. If it fails, the old engine carries on."""
+        """Switches engines. The future is done once the new one runs; on failure the old stays."""
         state = self._state
-        adopted: Future[None] = Future()
+        switched: Future[None] = Future()
         with state.lock:
             if state.closing:
                 engine.close()
                 raise OwnershipError("The pipeline was used after it was closed.")
-            state.handovers.append((engine, adopted))
+            state.pending_engines.append((engine, switched))
             state.lock.notify_all()
-        return adopted
+        return switched
 
     def use_engine(self, engine: Engine) -> None:
-        """Does as `set_engine`, and waits until the engine runs."""
+        """Calls `set_engine`, and waits until the engine runs."""
         self.set_engine(engine).result()
 
     def play(self, direction: int = 1) -> None:
@@ -192,7 +195,7 @@ class Pipeline:
                 state.flush(state.position + 1, reading=True)
 
     def refresh(self) -> None:
-        """Sends the frame that is shown through again."""
+        """Runs the frame that is shown through the engine again."""
         with self._state.lock:
             self._state.refresh()
 
@@ -263,7 +266,7 @@ class Pipeline:
                 return
             state.closing = True
             state.flush(0, reading=False)
-            state.retired += [state.source] if state.source else []
+            state.sources_to_close += [state.source] if state.source else []
             state.source = None
         self._worker.join()
         self._reader.join(_STALLED_SOURCE_S)  # a server that hangs must not keep us from leaving

@@ -1,4 +1,4 @@
-"""The reader thread, which reads pictures from the source and queues them for the model."""
+"""Implements the reader thread, which reads pictures from the source and queues them."""
 
 from collections.abc import Callable
 from functools import partial
@@ -9,7 +9,7 @@ from maskscope.interop.frames.picture import Picture
 from maskscope.interop.profiling.meter import FrameRecord
 
 _WAITING_PICTURES = 2
-_REMEMBERED_PICTURES = 8  # the reader runs ahead, so a pause would otherwise cost a seek
+_RECENT_PICTURES = 8  # the reader runs ahead, so a pause would otherwise cost a seek
 
 
 class Reader:
@@ -20,15 +20,17 @@ class Reader:
         state = self._state
         while True:
             with state.lock:
-                state.lock.wait_for(lambda: state.closing or state.retired or state.reading)
-                retired, state.retired = state.retired, []
+                state.lock.wait_for(
+                    lambda: state.closing or state.sources_to_close or state.reading
+                )
+                sources_to_close, state.sources_to_close = state.sources_to_close, []
                 source, index, epoch = state.source, state.cursor, state.epoch
-                known = state.remembered.get(index)
+                known = state.recent_pictures.get(index)
                 if state.shown and state.shown.index == index:
                     known = state.shown
                 closing, reading, current = state.closing, state.reading, state.current_pass
             try:
-                for old in retired:
+                for old in sources_to_close:
                     old.close()
                 if closing:
                     return
@@ -46,7 +48,7 @@ class Reader:
         state = self._state
         if index < 0 or (state.end is not None and index >= state.end):
             return None
-        if source.live:  # its time would be mostly waiting
+        if source.live:  # not timed, since that would be mostly waiting
             return source.picture(index)
         with state.meter.stage("read"):
             return source.picture(index)
@@ -55,12 +57,12 @@ class Reader:
         self, source: Source, picture: Picture | None, record: FrameRecord, epoch: int
     ) -> None:
         state = self._state
-        is_cancelled = partial(state.is_past, epoch)
+        is_cancelled = partial(state.is_stale, epoch)
         with state.lock:
             if picture and source is state.source and not source.live:
-                state.remembered[picture.index] = picture
-                while len(state.remembered) > _REMEMBERED_PICTURES:
-                    state.remembered.popitem(last=False)
+                state.recent_pictures[picture.index] = picture
+                while len(state.recent_pictures) > _RECENT_PICTURES:
+                    state.recent_pictures.popitem(last=False)
             if is_cancelled():
                 return
             if picture is None:
@@ -96,7 +98,7 @@ class Reader:
         elif state.waiting and state.cursor == state.position > last:  # the length was an estimate
             state.go_to(last)
         elif state.looping and state.playing and state.cursor > 1 and state.end is None:
-            # The last frame gets its time too.
+            # Show the last frame for its full duration before looping.
             state.lock.wait_for(is_cancelled, 0 if state.skipping() else 1 / source.rate)
             if not is_cancelled():
                 state.cursor = 0

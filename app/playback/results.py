@@ -1,4 +1,4 @@
-"""The results that wait for the screen."""
+"""Queues the results that wait for the screen."""
 
 from collections import deque
 from collections.abc import Callable
@@ -8,14 +8,16 @@ from maskscope.interop.frames.result import Result
 
 
 class ResultQueue:
-    """Its owner locks it.
+    """A queue of results, which its owner must lock.
 
     A result that the GPU has not finished would hold up the GL thread, so it can be held back.
     """
 
     def __init__(self) -> None:
         self.unfinished: deque[Result] = deque()
-        self.is_announced = False  # the reader was woken for a result that it has not taken yet
+        self.consumer_is_woken = (
+            False  # the consumer was woken for a result that it has not taken yet
+        )
         self._ready: deque[Result] = deque()
 
     def __len__(self) -> int:
@@ -25,7 +27,7 @@ class ResultQueue:
     def has_room(self) -> bool:
         return len(self._ready) < WAITING_RESULTS
 
-    def hand_on(self, keep: int = 0) -> None:
+    def mark_ready(self, keep: int = 0) -> None:
         """Makes the unfinished results ready, but for the newest `keep`."""
         while len(self.unfinished) > keep:
             self._ready.append(self.unfinished.popleft())
@@ -36,10 +38,10 @@ class ResultQueue:
             on_each()
 
     def take(self) -> Result | None:
-        self.is_announced = False
+        self.consumer_is_woken = False
         return self._ready.popleft() if self._ready else None
 
     def clear(self) -> None:
-        self.hand_on()
+        self.mark_ready()
         while result := self.take():
             result.release()

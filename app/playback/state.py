@@ -1,4 +1,4 @@
-"""What the pipeline's threads share."""
+"""Holds the state that the pipeline's threads share."""
 
 import threading
 from collections import OrderedDict, deque
@@ -23,7 +23,7 @@ from maskscope.models.tracking.passes import Pass
 
 @dataclass(eq=False)
 class PassRun:
-    """A list of passes that the pipeline works through by itself, without waiting for a reader."""
+    """A list of passes that the pipeline works through without waiting for its consumer."""
 
     remaining: deque[Pass]  # the first is the one being read
     frames_done: int = 0
@@ -39,7 +39,7 @@ class Job(NamedTuple):
 
 
 class State:
-    """`lock` guards it all. A new epoch cancels whatever the threads are working on."""
+    """The pipeline's shared state, guarded by `lock`. A new `epoch` cancels the work under way."""
 
     def __init__(self, meter: Meter, wake: Callable[[], None]) -> None:
         self.chosen_pace: Pace | None = None
@@ -50,13 +50,13 @@ class State:
         self.lock = threading.Condition()
         self.epoch = 0
         self.source: Source | None = None
-        self.retired: list[Source] = []
-        self.remembered: OrderedDict[int, Picture] = OrderedDict()
+        self.sources_to_close: list[Source] = []  # the reader thread closes them
+        self.recent_pictures: OrderedDict[int, Picture] = OrderedDict()
         self.shown: Picture | None = None
         self.pictures: deque[Job] = deque()
         self.results = ResultQueue()
         self.engine: Engine | None = None
-        self.handovers: deque[tuple[Engine, Future[None]]] = deque()
+        self.pending_engines: deque[tuple[Engine, Future[None]]] = deque()
         self.clock = PlayClock()
         self.errors: deque[Exception] = deque()
         self.position = self.cursor = 0
@@ -66,11 +66,11 @@ class State:
         self.end: int | None = None
         self.next_seek: int | None = None
         self.playing = self.reading = self.waiting = self.closing = False
-        self.is_settled = True  # the engine has handed in all its masks and times
+        self.is_settled = True  # the engine has delivered all its masks and timings
 
     @property
     def pace(self) -> Pace | None:
-        """With none, every result waits to be taken."""
+        """The pace in effect. With None, every result waits to be taken."""
         return Pace.MAX if self.run and self.chosen_pace else self.chosen_pace
 
     @property
@@ -89,6 +89,7 @@ class State:
         self.flush(index, reading=True)
 
     def flush(self, cursor: int, reading: bool) -> None:
+        """Cancels all queued and running work, and points the reader at the frame `cursor`."""
         self.epoch += 1
         self.cursor, self.reading = cursor, reading
         self.pictures.clear()
@@ -104,7 +105,7 @@ class State:
         return self.is_settled and self.busy_since is None and not (self.reading or waiting)
 
     def refresh(self) -> None:
-        """Sends the shown frame through again. Passes need not, since they bring new frames."""
+        """Runs the shown frame again, except during passes, which bring new frames anyway."""
         if self.source and not self.run:
             self.go_to(self.position)
 
@@ -113,19 +114,19 @@ class State:
         return self.pace == Pace.MAX and not self.dropping()
 
     def discard_old_results(self, keep: int) -> None:
-        """Does so only at a pace that does not show every frame."""
+        """Discards all but the newest results, at a pace that does not show every frame."""
         if self.dropping():
             self.results.discard_all_but(keep, self.meter.dropped)
         elif self.skipping():
             self.results.discard_all_but(1, self.meter.skipped)
 
-    def announce(self) -> None:
-        """Wakes the reader of results, unless a result that it knows of was only replaced."""
+    def wake_consumer(self) -> None:
+        """Wakes the consumer of results, unless a result that it knows of was only replaced."""
         if self.skipping():
             with self.lock:
-                if self.results.is_announced and self.reading:
+                if self.results.consumer_is_woken and self.reading:
                     return
-                self.results.is_announced = bool(self.results)
+                self.results.consumer_is_woken = bool(self.results)
         self.wake()
 
     def dropping(self) -> bool:
@@ -137,7 +138,7 @@ class State:
         is_asynchronous = self.engine is not None and self.engine.is_asynchronous
         return is_asynchronous and self.pace is not None and not self.dropping()
 
-    def is_past(self, epoch: int) -> bool:
+    def is_stale(self, epoch: int) -> bool:
         return epoch != self.epoch or self.closing
 
     def report(self, error: BaseException) -> None:

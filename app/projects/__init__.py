@@ -1,1 +1,1 @@
-"""Projects: the file, the work in it, and saving as it goes."""
+"""Reads, edits and saves projects."""

@@ -18,12 +18,12 @@ _EVERY_S = 1.0
 
 
 def draft_title(path: Path) -> str:
-    """The name of its source."""
+    """Returns the name of a draft's source, which is its file name without the tag."""
     return path.stem[: -TAG_LENGTH - 1] or path.stem
 
 
 class Autosaver:
-    """Saves on a thread of its own. With no `home`, the config folder, it makes no drafts."""
+    """Saves documents on a thread of its own. With no `home` it makes no drafts."""
 
     def __init__(self, home: Path | None, warn: Callable[[str], None]) -> None:
         self._home, self._warn = home, warn
@@ -31,11 +31,14 @@ class Autosaver:
         self._watched: dict[Document, Scene | None] = {}
         self._lock = threading.Lock()
         self._due, self._is_closing = threading.Event(), False
-        self._thread = threading.Thread(target=self._keep_all, name="keeper", daemon=True)
+        self._thread = threading.Thread(target=self._run, name="autosaver", daemon=True)
         self._thread.start()
 
     def watch(self, document: Document, unless: Scene | None = None) -> None:
-        """A scene that can be had again, as the demo's, is not worth a draft."""
+        """Starts saving the document. It gets no draft while its scene is still `unless`.
+
+        That is for a scene that can be made again, such as the demo's.
+        """
         self._watched.setdefault(document, unless)
 
     def hurry(self) -> None:
@@ -44,22 +47,22 @@ class Autosaver:
     def is_draft(self, document: Document) -> bool:
         return bool(document.path and document.path.parent == self._drafts)
 
-    def _keep_all(self) -> None:
+    def _run(self) -> None:
         while not self._is_closing:
             self._due.wait(_EVERY_S)
             self._due.clear()
             for document in list(self._watched):
-                self._keep(document)
+                self._save(document)
 
-    def _keep(self, document: Document) -> None:
+    def _save(self, document: Document) -> None:
         with self._lock:
             if document not in self._watched:
                 return
             scene = document.editor.annotations.scene
-            is_worth = scene.objects and scene is not self._watched[document]
+            needs_draft = scene.objects and scene is not self._watched[document]
             try:
-                if document.path is None and is_worth and self._drafts:
-                    self._draft(document)
+                if document.path is None and needs_draft and self._drafts:
+                    self._create_draft(document)
                 document.save()
             except Exception as error:
                 if document.trouble != (trouble := explain(error)):
@@ -70,14 +73,14 @@ class Autosaver:
             else:
                 document.trouble = None
 
-    def _draft(self, document: Document) -> None:
+    def _create_draft(self, document: Document) -> None:
         assert self._drafts is not None
         with writing(self._drafts):
             self._drafts.mkdir(parents=True, exist_ok=True)
         self._move(document, self._drafts / f"{document.stem}-{document.tag}{SUFFIX}")
 
     def save_as(self, document: Document, path: Path) -> None:
-        """Takes a while. From then on the work goes into that file."""
+        """Saves the document to `path`, which is its file from then on. This takes a while."""
         with self._lock:
             if document.path == path.resolve() and path.exists():
                 document.save()
@@ -88,7 +91,7 @@ class Autosaver:
 
     def _move(self, document: Document, path: Path) -> None:
         draft = document.path if self.is_draft(document) else None
-        is_held = document.path == path.resolve()  # but it was deleted
+        is_held = document.path == path.resolve()  # already locked, though the file was deleted
         lock = ProjectLock(self._home, path) if self._home and not is_held else None
         if lock and not lock.take():
             raise InputError(f"{path.name} is open already; save under another name.")
@@ -108,15 +111,15 @@ class Autosaver:
             before.release()
 
     def put_away(self, document: Document) -> str | None:
-        """Saves and closes it. Gives what the user should know of its fate."""
+        """Saves and closes the document. Returns a message if it is unsaved or in a draft."""
         if document in self._watched:
-            self._keep(document)
+            self._save(document)
         with self._lock:
             self._watched.pop(document, None)
             has_objects = bool(document.editor.objects)
             if document.trouble and has_objects and self._drafts and not self.is_draft(document):
                 with suppress(MaskscopeError):
-                    self._draft(document)
+                    self._create_draft(document)
                     document.trouble = None
             draft = document.path if self.is_draft(document) else None
             document.close()
@@ -130,6 +133,7 @@ class Autosaver:
         return None
 
     def close(self) -> list[str]:
+        """Saves and closes all documents, and returns the messages for the user."""
         self._is_closing = True
         self.hurry()
         self._thread.join()

@@ -1,4 +1,4 @@
-"""One source's objects and masks, with the store that they are kept in."""
+"""Holds one source's objects and masks, with the store that they are saved in."""
 
 import threading
 import uuid
@@ -20,14 +20,14 @@ from maskscope.models.tracking.prompts import Prompt, Scene, TrackedObject
 
 TAG_LENGTH = 8
 _SAME_TIME_S = 1e-4
-_MOST_FRAMES_OFF = 64
+_MAX_FRAME_OFFSET = 64
 
 _State = tuple[list[MaskRecord], Scene, Setup]
 
 
 def _picture_of(prompt: StoredPrompt, source: Source) -> Picture:
-    """By its time. Another decoder may number the frames otherwise."""
-    for offset in sorted(range(-_MOST_FRAMES_OFF, _MOST_FRAMES_OFF), key=abs):
+    """Finds a prompt's picture by its time, since another decoder may number frames otherwise."""
+    for offset in sorted(range(-_MAX_FRAME_OFFSET, _MAX_FRAME_OFFSET), key=abs):
         picture = source.picture(prompt.frame + offset) if prompt.frame + offset >= 0 else None
         if picture and abs(picture.timestamp - prompt.time) < _SAME_TIME_S:
             return picture
@@ -38,10 +38,10 @@ def _picture_of(prompt: StoredPrompt, source: Source) -> Picture:
 
 
 def _scene_of(project: Project, source: Source) -> tuple[Scene, bool]:
-    """And whether the frames have the numbers that they had."""
-    kept = sorted((p for o in project.objects for p in o.prompts), key=lambda p: p.frame)
+    """Returns the project's scene, and whether its prompts' frames still have the same numbers."""
+    stored = sorted((p for o in project.objects for p in o.prompts), key=lambda p: p.frame)
     pictures: dict[int, Picture] = {}
-    for prompt in kept:
+    for prompt in stored:
         pictures[prompt.frame] = pictures.get(prompt.frame) or _picture_of(prompt, source)
     objects = []
     for o in project.objects:
@@ -56,31 +56,31 @@ def _scene_of(project: Project, source: Source) -> tuple[Scene, bool]:
 
 
 class Document:
-    """One thread edits it and sets `setup`. Any thread may save it."""
+    """The work on one source. One thread edits it and sets `setup`; any thread may save it."""
 
     def __init__(self, source: str | None, editor: Editor | None = None) -> None:
         self.source, self.editor, self.setup = source, editor or Editor(), Setup()
         self.address, self.tag = address_of(source), uuid.uuid4().hex[:TAG_LENGTH]
-        self.remarks: list[str] = []  # about how it opened
+        self.remarks: list[str] = []  # warnings from opening it
         self.trouble: str | None = None  # why it is not being saved
         self.lock: ProjectLock | None = None
         self._store: Store | None = None
         self._saved: object = None
         self._fingerprint: str | None = None
-        self._lock, self._no_copy_is_due = threading.RLock(), threading.Event()
-        self._no_copy_is_due.set()
+        self._lock, self._no_snapshot_pending = threading.RLock(), threading.Event()
+        self._no_snapshot_pending.set()
 
     @classmethod
     def restore(
         cls, store: Store, project: Project, text: str | None, source: Source
     ) -> "Document":
-        """Takes over the store. `text` is where the `source` was found."""
-        notes, history = store.survey(), History()
-        history.learn_of(notes)
+        """Rebuilds a saved document, which takes over the store. `text` locates the `source`."""
+        masks, history = store.survey(), History()
+        history.learn_of(masks)
         history.archive = store.mask
         scene, is_aligned = _scene_of(project, source)
-        history.keep_only({tracked.key for tracked in scene.objects})  # a crash leaves others
-        keys = [*(note[0] for note in notes), *(tracked.key for tracked in scene.objects)]
+        history.keep_only({tracked.key for tracked in scene.objects})  # a crash leaves orphans
+        keys = [*(mask[0] for mask in masks), *(tracked.key for tracked in scene.objects)]
         document = cls(text, Editor(Annotations(scene, history=history), max(keys, default=-1) + 1))
         document.setup, document._store = project.setup, store
         document._fingerprint = project.fingerprint
@@ -97,7 +97,7 @@ class Document:
 
     @property
     def path(self) -> Path | None:
-        """Of the file that `save` writes."""
+        """The file that `save` writes, or None if there is none yet."""
         return self._store.path if self._store else None
 
     @property
@@ -105,7 +105,7 @@ class Document:
         return stem_of(self.address)
 
     def take_fingerprint(self) -> str:
-        """Once, and best as the source opens."""
+        """Returns the source's fingerprint, computed once. Call it when the source opens."""
         if self._fingerprint is None:
             self._fingerprint = ""
             with suppress(OSError):  # the prompts must be saved even if the source has gone
@@ -113,7 +113,8 @@ class Document:
         return self._fingerprint
 
     def fits_its_source(self) -> bool:
-        with suppress(OSError):  # opening it says why
+        """Returns False if the source's content no longer matches the fingerprint."""
+        with suppress(OSError):  # opening the source reports the error
             return not self._fingerprint or self._fingerprint == fingerprint_of(self.address)
         return True
 
@@ -124,17 +125,20 @@ class Document:
         return self._store
 
     def _state(self) -> _State:
-        """The masks are read first, so that none is newer than the scene."""
+        """Returns what to save. The masks are read first, so none is newer than the scene."""
         return self.editor.annotations.history.unsaved(), self.editor.annotations.scene, self.setup
 
     @contextmanager
     def _saving(self) -> Iterator[_State]:
-        """Waits for a copy that is due, which must not get masks from after it was asked for."""
+        """Yields the state under the lock, after any pending snapshot has been written.
+
+        A snapshot must not get masks from after it was asked for.
+        """
         while True:
-            self._no_copy_is_due.wait()
+            self._no_snapshot_pending.wait()
             with self._lock:
                 state = self._state()
-                if self._no_copy_is_due.is_set():
+                if self._no_snapshot_pending.is_set():
                     yield state
                     return
 
@@ -167,12 +171,12 @@ class Document:
             with self._lock:
                 self._open_store().copy_to(path, self._project(setup, scene), records, move=False)
 
-        self._no_copy_is_due.clear()
+        self._no_snapshot_pending.clear()
         try:
             records, scene, _ = self._state()
             yield write
         finally:
-            self._no_copy_is_due.set()
+            self._no_snapshot_pending.set()
 
     def save_copy(self, path: Path, setup: Setup) -> None:
         with self.snapshot(setup) as write:

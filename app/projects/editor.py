@@ -1,4 +1,4 @@
-"""Changes to the objects and their prompts, with undo and redo."""
+"""Edits the objects and their prompts, with undo and redo."""
 
 from collections import deque
 from collections.abc import Callable, Iterable
@@ -27,14 +27,14 @@ _Objects = tuple[TrackedObject, ...]
 
 @dataclass(frozen=True)
 class GivenPrompt:
-    """From the command line."""
+    """A point or a box from the command line, with the id of its object."""
 
     id: int
     shape: Point | Box
 
 
 class Editor:
-    """Belongs to one thread. A change that is refused raises, and leaves all as it was."""
+    """Edits one scene, from one thread. A change that is refused raises and changes nothing."""
 
     def __init__(self, annotations: Annotations | None = None, first_key: int = 0) -> None:
         self.annotations = annotations or Annotations()
@@ -51,7 +51,10 @@ class Editor:
         picture: Picture,
         categories: Iterable[tuple[int, str]] = (),
     ) -> None:
-        """Anchors, in place of what their objects have on that picture. This cannot be undone."""
+        """Adds the prompts as anchors, and sets the categories. This cannot be undone.
+
+        An anchor replaces the prompt that its object had on that picture.
+        """
         shapes = dict[int, list[Point | Box]]()
         for prompt in prompts:
             shapes.setdefault(prompt.id, []).append(prompt.shape)
@@ -72,7 +75,7 @@ class Editor:
     def _with_id(self, number: int) -> TrackedObject | None:
         return next((tracked for tracked in self.objects if tracked.id == number), None)
 
-    # What there is
+    # Queries
 
     @property
     def objects(self) -> _Objects:
@@ -80,7 +83,7 @@ class Editor:
 
     @property
     def selected(self) -> TrackedObject | None:
-        """Takes the next prompt. With none, that prompt starts a new object."""
+        """The object that gets the next prompt. With None, that prompt starts a new object."""
         return next((tracked for tracked in self.objects if tracked.key == self._selected), None)
 
     def select(self, tracked: TrackedObject | None) -> None:
@@ -96,11 +99,11 @@ class Editor:
         return self.annotations.history.get(tracked.key, frame)
 
     def cached_mask(self, tracked: TrackedObject, frame: int) -> Mask | None:
-        """Never reads the disk. The masks of the frame that is shown are in memory."""
+        """Returns the mask if it is in memory, as those of the frame that is shown are."""
         return self.annotations.history.cached(tracked.key, frame)
 
     def anchor_on(self, frame: int) -> Prompt | None:
-        """Of any object."""
+        """Returns the anchor of the first object that has one on the frame."""
         return next((o.prompts[frame] for o in self.objects if frame in o.anchors), None)
 
     def preview_of(self, picture: Picture, shape: Point | Box) -> Prompt:
@@ -147,7 +150,7 @@ class Editor:
         self._put(replace(tracked, prompts={**tracked.prompts, frame: prompt}))
 
     def clear_prompt(self, frame: int) -> None:
-        """An object that loses its last anchor goes too."""
+        """Clears the selected object's prompt. An object left with no anchor is removed."""
         tracked, _ = self._selected_prompt(frame)
         rest = replace(tracked, prompts={f: p for f, p in tracked.prompts.items() if f != frame})
         self._put(rest) if rest.anchors else self.remove(tracked)
@@ -177,7 +180,7 @@ class Editor:
         return bool(self._future)
 
     def undo(self) -> int | None:
-        """Gives a frame whose prompts changed, if any did."""
+        """Undoes the last change, and returns a frame whose prompts changed, if any did."""
         if not self._past:
             return None
         self._future.append(self.objects)
@@ -205,7 +208,10 @@ class Editor:
         self._change(tuple(sorted([*others, tracked], key=lambda o: o.id)), merges_with)
 
     def _change(self, objects: _Objects, merges_with: object = None) -> None:
-        """Typing a name, or dragging a colour, is one step to undo."""
+        """Makes an undoable change. Consecutive ones with the same `merges_with` are one step.
+
+        That is for typing a name, or dragging a colour.
+        """
         if merges_with is None or merges_with != self._last_change:
             self._past.append(self.objects)
         self._future.clear()
@@ -223,11 +229,12 @@ class Editor:
             self.annotations.scene = replace(scene, edits=edits)
 
     def _publish(self, objects: _Objects) -> int | None:
+        """Sets a new scene with the objects, and returns a frame whose prompts changed, if any."""
         scene, edited = self.annotations.scene, None
         serial, edits = scene.serial + 1, dict(scene.edits)
         before = {tracked.key: tracked.prompts for tracked in scene.objects}
         for tracked in objects:
-            # An object that comes back as it left finds its masks still good.
+            # An object that undo restores unchanged keeps its masks valid.
             old = before.get(tracked.key, tracked.prompts)
             for frame in {*old, *tracked.prompts}:
                 if old.get(frame) is not tracked.prompts.get(frame):

@@ -1,4 +1,4 @@
-"""Which projects a window has open, and what a window that has ended left behind."""
+"""Locks the projects that a window has open, and finds the work that earlier windows left."""
 
 import hashlib
 import os
@@ -20,30 +20,34 @@ def drafts_in(home: Path) -> Path:
 
 
 class ProjectLock:
-    """The system lets go of the lock when its process ends, and only then does the note stay."""
+    """A lock on a project between processes, with a marker file that names the project.
+
+    The system releases the lock when its process dies. The marker then stays, which shows that
+    the project can be recovered.
+    """
 
     def __init__(self, home: Path, project: Path) -> None:
         self._project = os.fsencode(project.resolve())
-        self._note = home / "open" / f"{hashlib.sha256(self._project).hexdigest()[:32]}.path"
-        self._lock = FileLock(self._note.with_suffix(".lock"), thread_local=False)
+        self._marker = home / "open" / f"{hashlib.sha256(self._project).hexdigest()[:32]}.path"
+        self._lock = FileLock(self._marker.with_suffix(".lock"), thread_local=False)
 
-    def take(self, timeout_s: float = _TIMEOUT_S, noted: bool = True) -> bool:
-        """False if a window has it."""
+    def take(self, timeout_s: float = _TIMEOUT_S, write_marker: bool = True) -> bool:
+        """Takes the lock, or returns False if a window holds it."""
         try:
-            self._note.parent.mkdir(parents=True, exist_ok=True)
+            self._marker.parent.mkdir(parents=True, exist_ok=True)
             self._lock.acquire(timeout_s)
-            if noted:
-                write_atomically(self._note, self._project)
+            if write_marker:
+                write_atomically(self._marker, self._project)
         except Timeout:
             return False
         except OSError:  # a project is still worth saving where the config folder is read-only
             pass
         return True
 
-    def release(self, keep_note: bool = False) -> None:
-        if self._lock.is_locked and not keep_note:
+    def release(self, keep_marker: bool = False) -> None:
+        if self._lock.is_locked and not keep_marker:
             with suppress(OSError):
-                self._note.unlink()
+                self._marker.unlink()
         self._lock.release()
 
 
@@ -55,23 +59,23 @@ class RecoverableProject:
 
 
 def offers(home: Path) -> list[RecoverableProject]:
-    """The newest first."""
+    """Returns the drafts and crashed projects that no window has open, newest first."""
     drafts, found = set(drafts_in(home).glob(f"*{SUFFIX}")), []
     paths = set(drafts)
-    for note in (home / "open").glob("*.path"):
+    for marker in (home / "open").glob("*.path"):
         with suppress(OSError):
-            paths.add(Path(os.fsdecode(note.read_bytes())))
+            paths.add(Path(os.fsdecode(marker.read_bytes())))
     for path in paths:
         with suppress(OSError, ValueError):
             time, lock = path.stat().st_mtime, ProjectLock(home, path)
-            if lock.take(0, noted=False):
-                lock.release(keep_note=True)
+            if lock.take(0, write_marker=False):
+                lock.release(keep_marker=True)
                 found.append(RecoverableProject(path, path in drafts, time))
     return sorted(found, key=lambda offer: -offer.time)
 
 
 def decline(home: Path, offer: RecoverableProject) -> None:
-    """Deletes a draft. A project is only not offered again."""
+    """Stops offering the work for recovery. A draft is deleted, and a project is kept."""
     if (lock := ProjectLock(home, offer.path)).take():
         try:
             if offer.is_draft:

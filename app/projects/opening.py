@@ -1,4 +1,4 @@
-"""From a project's file to its source, and then to its objects."""
+"""Opens a project in two steps: it finds the source, and then restores the objects."""
 
 import os
 from contextlib import ExitStack, closing
@@ -43,20 +43,23 @@ class LocatedProject:
         return self.setup.style if is_own else replace(self.setup.style, hidden=usually_hidden)
 
     def open(self, source: Source, home: Path | None) -> Document:
-        """With no `home`, the config folder, the work goes on in a temporary copy."""
-        lock, remark = home and ProjectLock(home, self.path), None
+        """Locks the project, and restores its document.
+
+        It uses a temporary copy if there is no `home`, or the project is read-only or locked.
+        """
+        lock, reason = home and ProjectLock(home, self.path), None
         with ExitStack() as rollback:
             if not (home and os.access(self.path, os.W_OK) and is_writable(self.path.parent)):
-                lock, remark = None, "is read-only"
+                lock, reason = None, "is read-only"
             elif lock and lock.take():
-                rollback.callback(lock.release, keep_note=False)
+                rollback.callback(lock.release, keep_marker=False)
             else:
-                lock, remark = None, "is open in another window"
+                lock, reason = None, "is open in another window"
             store = rollback.enter_context(closing(Store(self.path)))
             project = store.read() if lock else store.detach()
             document = Document.restore(store, project, self.source, source)
             rollback.pop_all()
         document.lock = lock
-        if home and remark:
-            document.remarks.append(f"{self.path.name} {remark}, so changes go into a draft.")
+        if home and reason:
+            document.remarks.append(f"{self.path.name} {reason}, so changes go into a draft.")
         return document

@@ -1,4 +1,4 @@
-"""What a project holds besides its masks, in plain values. Paths are absolute."""
+"""Defines what a project holds besides its masks, in plain values. Paths are absolute."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -36,7 +36,7 @@ class StoredObject:
 
 @dataclass(frozen=True)
 class Setup:
-    """How the source was being looked at."""
+    """The model, style, frame and pace with which the source was being viewed."""
 
     model: StoredModel | None = None
     style: Style = field(default_factory=Style)
@@ -50,10 +50,10 @@ class Project:
     fingerprint: str
     setup: Setup
     objects: tuple[StoredObject, ...] = ()
-    serial: int = 0  # these three as in `Scene`
+    serial: int = 0  # `serial`, `floor` and `edits` are as in `Scene`
     floor: int = 0
     edits: Mapping[int, Mapping[int, int]] = field(default_factory=dict)
-    remarks: tuple[str, ...] = ()  # on what could not be read as it was stored
+    remarks: tuple[str, ...] = ()  # warnings about what could not be read as it was stored
 
     @classmethod
     def of(cls, source: str | None, fingerprint: str, setup: Setup, scene: Scene) -> "Project":

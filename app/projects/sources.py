@@ -1,4 +1,4 @@
-"""How a project names its source, recognises it, and finds it again."""
+"""Names a project's source, recognises it by its content, and finds it again."""
 
 import errno
 import glob
@@ -28,7 +28,7 @@ class MissingSourceError(InputError):
 
 
 def address_of(text: str | None) -> str | None:
-    """It holds wherever the program runs from, and has no password in it."""
+    """Returns a name for the source that holds from any folder and has no password in it."""
     if text is None or names_no_file(text):
         return text and (public_name(text) if is_url(text) else text)
     return absolute(text)
@@ -42,7 +42,7 @@ def absolute(text: str | Path) -> str:
 
 
 def joined(folder: Path, text: str) -> str:
-    """The brackets in a folder's name are no part of a pattern."""
+    """Joins a folder with a path or a glob pattern. In a pattern, the folder's name is escaped."""
     plain = os.path.normpath(folder / text)
     return os.path.normpath(Path(glob.escape(str(folder)), text)) if is_pattern(plain) else plain
 
@@ -55,7 +55,7 @@ def relative(address: str | Path, folder: Path) -> str:
 
 
 def stem_of(text: str | None) -> str:
-    """For the names of files that are made from it."""
+    """Returns a short, safe stem for the names of files that are made from the source."""
     address = address_of(text) or "model"
     path = Path(address)
     if is_pattern(address):
@@ -65,7 +65,7 @@ def stem_of(text: str | None) -> str:
 
 
 def _pieces(files: list[Path], sizes: list[int]) -> Iterator[bytes]:
-    """All the bytes, or else pieces spread evenly from the first byte to the last."""
+    """Yields all the bytes of small files, or else pieces spread evenly from first to last."""
     starts = list(accumulate(sizes, initial=0))
     total = starts[-1]
     if total <= _PIECES * _PIECE_BYTES:
@@ -80,7 +80,7 @@ def _pieces(files: list[Path], sizes: list[int]) -> Iterator[bytes]:
 
 
 def fingerprint_of(text: str | None) -> str:
-    """Empty where there is no file. Raises `OSError`."""
+    """Returns a hash of the source's files, or "" if it names none. May raise `OSError`."""
     if text is None or names_no_file(text):
         return ""
     if not (files := files_of(text)):
@@ -97,7 +97,10 @@ def _is_there(text: str) -> bool:
 
 
 def find_source(project: Project, path: Path, elsewhere: str | None = None) -> str | None:
-    """Where it was, or beside the project at `path`, unless it is said to be `elsewhere`."""
+    """Returns the project's source, after checking its fingerprint.
+
+    It looks at `elsewhere` if given, or else at the stored place and beside the project's `path`.
+    """
     if (source := project.source) is None:
         return None
     first = elsewhere or source

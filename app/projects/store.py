@@ -1,4 +1,4 @@
-"""A project's SQLite database: opening it with care, and changing it in transactions."""
+"""Opens and checks a project's SQLite database, and changes it in transactions."""
 
 import os
 import sqlite3
@@ -19,13 +19,13 @@ _CACHE_KIB = 512
 
 
 def uri_of(path: Path) -> str:
-    """SQLite refuses a host, so that of a network share goes into the path."""
+    """Returns the file's URI. SQLite refuses a host, so a network share's goes into the path."""
     uri = path.as_uri()
     return uri if uri.startswith("file:///") else uri.replace("file://", "file:////", 1)
 
 
 def _connect(path: Path | None) -> sqlite3.Connection:
-    """None gives a temporary one, which leaves nothing behind however the process ends."""
+    """Opens a database, or for None a temporary one that leaves nothing behind even in a crash."""
     address = f"{uri_of(path)}?mode=rw" if path else ""
     return sqlite3.connect(address, _TIMEOUT_S, uri=True, check_same_thread=False)
 
@@ -81,7 +81,10 @@ def journal_of(path: Path) -> Path:
 
 
 def require_replaceable(path: Path) -> None:
-    """A file that we cannot read may still be worth something to a later version, or a repair."""
+    """Refuses to replace a file that is no readable project.
+
+    A later version, or a repair, may still be able to read it.
+    """
     if os.path.lexists(path):
         try:
             with closing(Store(path)) as store:
@@ -92,7 +95,10 @@ def require_replaceable(path: Path) -> None:
 
 
 class Store:
-    """Any thread may use it. With no `path` it is temporary. Opening changes nothing."""
+    """A project's database, which is temporary if there is no `path`.
+
+    Any thread may use it. Opening it does not change the file.
+    """
 
     def __init__(self, path: Path | None = None) -> None:
         self.path = self._origin = path and path.resolve()  # `_origin` is for messages
@@ -130,7 +136,7 @@ class Store:
             return tables.read_mask(self._db, key, frame)
 
     def write(self, project: Project | None, records: Sequence[MaskRecord]) -> None:
-        """All of it, or nothing. A temporary store needs no `project`."""
+        """Writes the project and masks in one transaction. A temporary store needs no `project`."""
         with self._lock, _saving(self.path), self._db:
             if project and self.path:
                 tables.write(self._db, project, self.path.parent)
@@ -138,7 +144,7 @@ class Store:
             self._has_written = True
 
     def detach(self) -> Project:
-        """Goes on in a temporary copy, which neither changes the file nor follows it."""
+        """Switches to a temporary copy that is independent of the file, and returns the project."""
         with self._lock, ExitStack() as rollback:
             copy = rollback.enter_context(closing(_connect(None)))
             with _saving(None):
@@ -155,7 +161,7 @@ class Store:
     def copy_to(
         self, path: Path, project: Project, records: Sequence[MaskRecord], move: bool
     ) -> None:
-        """With what is unsaved. After a `move` that file is the one in use."""
+        """Copies the database to `path` with the unsaved work, and with `move` switches to it."""
         path = path.resolve()
         with self._lock, _saving(path), writing(path):
             with replacing(path) as partial:
@@ -168,7 +174,7 @@ class Store:
                         tables.write_masks(copy, records)
                         if not move:  # else undo may still want them
                             tables.drop_orphans(copy)
-                # One that a crash left would be played back into the new file.
+                # A journal that a crash left would be played back into the new file.
                 journal_of(path).unlink(missing_ok=True)
             if move:
                 self._switch_to(_connect(path), path)
@@ -182,5 +188,5 @@ class Store:
         with self._lock, closing(self._db):
             if self._has_written and self.path:
                 self._has_written = False
-                with suppress(sqlite3.Error), self._db:  # they only take room
+                with suppress(sqlite3.Error), self._db:  # orphans only waste space
                     tables.drop_orphans(self._db)

@@ -1,4 +1,4 @@
-"""How a project stores each kind of model, in a form that holds from any folder and backend."""
+"""Stores each kind of model in a project, in a form that holds from any folder and backend."""
 
 import os
 from abc import ABC, abstractmethod
@@ -25,7 +25,7 @@ class UnknownModelError(Exception):
 
 @dataclass(frozen=True)
 class StoredModel(ABC):
-    """Its methods take the info or the spec of their own kind of model."""
+    """A model as a project stores it. Its methods take the info or spec of their own kind."""
 
     kind: ClassVar[str]
     takes_prompts: ClassVar[bool] = False
@@ -61,7 +61,7 @@ class StoredModel(ABC):
 
     @property
     def mask_settings(self) -> Hashable:
-        """Is equal for two models whose masks differ by no more than rounding."""
+        """A value that is equal for two models whose masks differ by no more than rounding."""
         return self
 
 
@@ -120,7 +120,7 @@ class StoredOnnx(StoredModel):
         return {"settings": as_table(self.choices)}
 
     def applied_to(self, spec: OnnxSpec) -> OnnxSpec:
-        """Recognises the model by its file name, since it may have moved."""
+        """Applies the stored choices if the file name matches, since the model may have moved."""
         is_same = Path(self.origin).name == Path(spec.address or spec.path).name
         return replace(spec, kept=self.choices) if is_same else spec
 

@@ -18,7 +18,7 @@ from maskscope.render.style import Style, View
 
 VERSION = 2  # the newest that is read
 APPLICATION_ID = int.from_bytes(b"MSKP")
-_MOST_FRAMES = 1 << 27
+_MAX_FRAMES = 1 << 27
 
 SCHEMA = f"""
 PRAGMA application_id = {APPLICATION_ID};
@@ -63,7 +63,7 @@ def _model(facts: dict[str, Any] | None, folder: Path) -> StoredModel | None:
 
 
 def write(db: sqlite3.Connection, project: Project, folder: Path) -> None:
-    """Paths are stored as seen from `folder`."""
+    """Writes everything but the masks. Paths are stored relative to `folder`."""
     source, style = project.source, project.setup.style
     is_path = source is not None and not names_no_file(source)
     facts = {
@@ -106,7 +106,7 @@ def _prompt_row(key: int, p: StoredPrompt) -> tuple[object, ...]:
 def _prompts(db: sqlite3.Connection, key: int) -> Iterator[StoredPrompt]:
     rows = db.execute("SELECT * FROM prompts WHERE object = ? ORDER BY frame", [key])
     for _, time, frame, points, box, candidate, is_correction in rows:
-        _require(0 <= frame < _MOST_FRAMES and candidate in (None, 0, 1, 2, 3), "a bad prompt")
+        _require(0 <= frame < _MAX_FRAMES and candidate in (None, 0, 1, 2, 3), "a bad prompt")
         if corners := json.loads(box):
             left, top, right, bottom = map(float, corners)
             corners = left, top, right, bottom
@@ -171,9 +171,9 @@ def write_masks(db: sqlite3.Connection, records: Iterable[MaskRecord]) -> None:
     db.executemany(f"INSERT OR REPLACE INTO masks VALUES ({','.join('?' * 13)})", rows)
 
 
-def _filed(row: tuple[Any, ...]) -> MaskRecord:
+def _mask_record(row: tuple[Any, ...]) -> MaskRecord:
     key, frame, serial, direction, is_guess, is_doubtful, side, *stats, crc, data = row
-    is_sound = zlib.crc32(data) == crc and 0 <= frame < _MOST_FRAMES and direction in (-1, 0, 1)
+    is_sound = zlib.crc32(data) == crc and 0 <= frame < _MAX_FRAMES and direction in (-1, 0, 1)
     _require(is_sound, f"a mask of frame {frame} is not as it was saved")
     area, object_score, iou, candidate = stats
     origin = Origin(int(serial), direction, bool(is_guess))
@@ -185,13 +185,13 @@ def _filed(row: tuple[Any, ...]) -> MaskRecord:
 
 def read_mask(db: sqlite3.Connection, key: int, frame: int) -> Mask | None:
     row = db.execute("SELECT * FROM masks WHERE object = ? AND frame = ?", [key, frame]).fetchone()
-    return _filed(row).mask if row else None
+    return _mask_record(row).mask if row else None
 
 
 def read_masks(db: sqlite3.Connection) -> Iterator[MaskRecord]:
-    return map(_filed, db.execute("SELECT * FROM masks"))
+    return map(_mask_record, db.execute("SELECT * FROM masks"))
 
 
 def drop_orphans(db: sqlite3.Connection) -> None:
-    """The masks of objects that were removed."""
+    """Deletes the masks of objects that were removed."""
     db.execute("DELETE FROM masks WHERE object NOT IN (SELECT key FROM objects)")

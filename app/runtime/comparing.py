@@ -26,7 +26,7 @@ class Outcome:
 
     @property
     def sentences(self) -> list[str]:
-        """The verdict comes first."""
+        """The comparison in words, starting with whether the backends agree."""
         found, (first, second) = self.comparison, self.comparison.backends
         lines = [f"{first} and {second} {'agree' if found.agree else 'DO NOT agree'}."]
         if node := found.node:
@@ -42,7 +42,7 @@ class Outcome:
         return lines
 
     def results(self) -> list[Result]:
-        """What each backend shows, and then how far they are apart. Empty with nothing to show."""
+        """Returns each backend's output and then their difference, or nothing if none is shown."""
         first, second = self.comparison.layers
         if first is None or second is None:
             return []

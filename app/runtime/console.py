@@ -1,4 +1,4 @@
-"""Standard error, where progress and warnings go."""
+"""Writes progress and warnings to standard error."""
 
 import math
 import sys
@@ -13,12 +13,13 @@ from rich.progress import MofNCompleteColumn, Progress
 from maskscope.interop.frames.result import Form, Scores
 from maskscope.render.masks import Counts
 
-Advance = Callable[[int, int | None], None]  # frames done, and in all
+Advance = Callable[[int, int | None], None]  # takes the frames done, and their total
 Counting = AbstractContextManager[Advance]
 Bar = Callable[[str], Counting]
 
 
-def tell(*lines: str | None) -> None:
+def print_messages(*lines: str | None) -> None:
+    """Prints each line that is not empty to standard error, after the program's name."""
     for line in lines:
         if line:
             print(f"maskscope: {line}", file=sys.stderr)
@@ -26,7 +27,7 @@ def tell(*lines: str | None) -> None:
 
 @contextmanager
 def progress_bar(doing: str) -> Iterator[Advance]:
-    """With the time that is left, on a terminal."""
+    """Shows a progress bar with the time that is left, if standard error is a terminal."""
     console = Console(stderr=True)
     columns = *Progress.get_default_columns(), MofNCompleteColumn()
     with Progress(
@@ -46,7 +47,7 @@ class ProgressLine:
         self._logged_at = -math.inf
 
     def __call__(self, line: str | None) -> None:
-        """None ends it."""
+        """Shows the line, or clears it for None."""
         if line == self._shown:
             return
         self._shown = line
@@ -59,15 +60,18 @@ class ProgressLine:
             )
         elif line and time.monotonic() - self._logged_at > self._LOG_EVERY_S:
             self._logged_at = time.monotonic()
-            tell(line)
+            print_messages(line)
 
 
-def tell_non_finite(counts: Counts | None, scores: Scores | None, frame: int) -> bool:
+def warn_non_finite(counts: Counts | None, scores: Scores | None, frame: int) -> bool:
+    """Warns if the frame has invalid output values, and returns whether it did."""
     if not (counts and counts.non_finite):
         return False
     count = f"{counts.non_finite:,} values of frame {frame}"
     if scores and scores.form == Form.LABELS:
-        tell(f"{count} are no ids from 0 to {scores.classes - 1}; give --labels for all classes.")
+        print_messages(
+            f"{count} are no ids from 0 to {scores.classes - 1}; give --labels for all classes."
+        )
     else:
-        tell(f"{count} are NaN or infinite; check --scale, --mean and --std.")
+        print_messages(f"{count} are NaN or infinite; check --scale, --mean and --std.")
     return True

@@ -1,4 +1,4 @@
-"""Holds a newly loaded model to the CPU, once: the verdict is kept in the cache."""
+"""Checks a newly loaded model against the CPU. The verdict is cached, so this runs once."""
 
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -14,7 +14,10 @@ from maskscope.models.backends.host import HostBackend
 
 
 class CpuCheck:
-    """Made once the engine has been prepared. `run` takes a while, and any thread may `abort`."""
+    """Compares a model's answer to a test pattern with the CPU's.
+
+    Make it once the engine has been prepared. `run` takes a while, and any thread may `abort`.
+    """
 
     def __init__(self, engine: Engine) -> None:
         self._trial_result, backend = engine.take_trial_result(), engine.runs_on
@@ -24,7 +27,7 @@ class CpuCheck:
         self._is_aborted = False
 
     def run(self) -> list[str]:
-        """Gives the warnings."""
+        """Runs the check, or reads its cached verdict, and returns the warnings."""
         trial_result, self._trial_result = self._trial_result, None
         if trial_result is None or self._cpu is None:
             return list(trial_result.warnings) if trial_result else []
@@ -40,8 +43,8 @@ class CpuCheck:
             heap.trim()
         return [] if self._is_aborted else [*trial_result.warnings, *verdict]
 
-    def run_beside(self, stack: ExitStack, warn: Callable[..., None]) -> "Future[None]":
-        """On a thread of its own. Closing the stack aborts it, and waits."""
+    def run_in_background(self, stack: ExitStack, warn: Callable[..., None]) -> "Future[None]":
+        """Runs the check on a thread of its own. Closing the stack aborts it, and waits."""
         done = stack.enter_context(ThreadPoolExecutor(1, "check")).submit(lambda: warn(*self.run()))
         stack.callback(self.abort)
         return done

@@ -28,7 +28,10 @@ _SLOTS = WAITING_RESULTS + 3  # and one unfinished, one being written, and one b
 
 
 class Engine(ABC):
-    """Made on any thread. From `prepare` on it belongs to the inference thread."""
+    """A model on a backend, which turns pictures into results.
+
+    Any thread may make it. From `prepare` on it belongs to the inference thread.
+    """
 
     runs_on: Backend
     is_asynchronous = False  # `process` returns before its result is computed
@@ -83,7 +86,7 @@ class Engine(ABC):
 
     @abstractmethod
     def close(self) -> None:
-        """Waits until every result is released."""
+        """Frees the engine, after waiting until every result is released."""
 
 
 def _allocate_on_host(_name: str, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
@@ -91,7 +94,7 @@ def _allocate_on_host(_name: str, shape: tuple[int, ...], dtype: DTypeLike) -> A
 
 
 class HostEngine(Engine):
-    """Pictures are prepared on the CPU, wherever its backend runs the model."""
+    """An engine that prepares pictures on the CPU, wherever its backend runs the model."""
 
     def __init__(
         self, spec: ModelSpec | None, meter: Meter, backend: HostBackend | None = None

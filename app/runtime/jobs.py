@@ -1,4 +1,4 @@
-"""Slow work for the window, done on other threads."""
+"""Runs the window's slow work on other threads."""
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -10,7 +10,7 @@ from maskscope.models.backends.backend import CancelledError
 FILES, MODELS, CHECKS = "files", "models", "checks"
 FatalErrors = tuple[type[Exception], ...]  # those that end the program
 
-# Runs on its queue's thread, and gives what is then left to do on the GL thread, if anything.
+# A task runs on its queue's thread, and returns what is left to do on the GL thread, if anything.
 Task = Callable[[], Callable[[], None] | None]
 
 
@@ -23,7 +23,7 @@ class Job:
 
 
 class Jobs:
-    """Jobs in one queue take effect in the order in which they were given."""
+    """Named queues of background jobs. Those in one queue take effect in the order given."""
 
     def __init__(self, wake: Callable[[], None]) -> None:
         self._wake = wake
@@ -40,7 +40,7 @@ class Jobs:
         self._jobs.append(Job(label, queue, fatal, future))
 
     def report(self, progress: str | None) -> None:
-        """For a long task to call, from its thread. Raises once nobody is waiting for it."""
+        """Sets the progress text, from a task's thread. Raises `CancelledError` after `close`."""
         self._progress = progress
         self._wake()
         if progress and self._closing:

@@ -1,4 +1,4 @@
-"""The one way to load a model, for the window, the commands and the library."""
+"""Loads a model, in the same way for the window, the commands and the library."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -21,7 +21,7 @@ class LoadRequest:
 
 @dataclass(frozen=True)
 class LoadedModel:
-    """A model that is ready to run. Only its engine is of no use once that has been closed."""
+    """A model that is ready to run. The other fields stay valid after `engine` is closed."""
 
     request: LoadRequest
     engine: Engine
@@ -32,7 +32,7 @@ class LoadedModel:
 
     @property
     def remarks(self) -> tuple[str, ...]:
-        """All that the user should be told about it."""
+        """The fallback, notes and warnings that the user should see."""
         doubts = self.info.doubts if self.info else ()
         return *filter(None, [self.fallback]), *self.notes, *doubts
 

@@ -1,4 +1,4 @@
-"""What this machine can do, found by trying, and the choice of backend, route and decoder."""
+"""Finds what this machine can do by trying it, and chooses the backend, route and decoder."""
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -30,7 +30,10 @@ _Progress = Callable[[str | None], None]
 
 
 class Machine:
-    """Made and closed on the GL thread, which also asks about routes. Each check runs once."""
+    """The GPU, and the available backends and routes, each of which is checked once.
+
+    Make it, close it and ask about routes on the GL thread.
+    """
 
     def __init__(
         self, context: GlContext | None, is_embedded: bool = False, device: int | None = None
@@ -47,7 +50,7 @@ class Machine:
             self.checked[CUDA] = self.checked[ZERO_COPY] = Availability(False, str(error))
 
     def check(self, name: str) -> Availability:
-        """A backend's check can take seconds."""
+        """Returns whether a backend or route works. A backend's first check can take seconds."""
         if name not in self.checked:
             if name in ROUTES:
                 assert self.context is not None
@@ -75,7 +78,7 @@ class Machine:
             raise UnavailableError(f"The {name} {kind} is unavailable: {outcome.reason}")
 
     def choose_route(self, wanted: str) -> tuple[str, str | None]:
-        """The route, and the reason if `auto` fell back."""
+        """Returns the route, and the reason if `auto` fell back."""
         if wanted == AUTO and not (fast := self.check(ZERO_COPY)).available:
             self._require(COPY, "route")
             return COPY, f"Using the copy route: {fast.reason}"
@@ -84,11 +87,14 @@ class Machine:
         return name, None
 
     def why_not_nvdec(self, source: Source) -> str | None:
-        """As far as is known without trying."""
+        """Returns why NVDEC cannot decode the source, as far as is known without trying."""
         return source.why_not_nvdec or (None if self.gpu else self.checked[CUDA].reason)
 
     def choose_decoder(self, wanted: str, source: Source, backend: str) -> str | None:
-        """The reason if `auto` fell back. That decodes where the model runs, to save a copy."""
+        """Sets the source's decoder, and returns the reason if `auto` fell back.
+
+        `auto` decodes where the model runs, which saves a copy.
+        """
         is_best = wanted == AUTO and backend == CUDA and source.is_compressed_video
         if wanted != GPU_DECODER and not is_best:
             source.use_decoder(None)
@@ -105,7 +111,7 @@ class Machine:
 
     @contextmanager
     def backend(self, name: str, execution: Execution, progress: _Progress) -> Iterator[Backend]:
-        """Apart from any engine."""
+        """Opens a backend by itself, without an engine, for the length of the block."""
         self._require_backend(name)
         with ExitStack() as stack:
             if name == CUDA and self.gpu:
@@ -142,7 +148,7 @@ class Machine:
         reasons = []
         for name in (CUDA, WEBGPU):
             if not (outcome := self.check(name)).available:
-                reasons += [outcome.reason] * (name == CUDA)  # most have no WebGPU, and miss none
+                reasons += [outcome.reason] * (name == CUDA)  # a missing WebGPU is not reported
             elif name == CUDA or HostBackend(name).is_gpu:  # a software adapter is slower still
                 try:
                     return engine_on(name), f"Using WebGPU: {reasons[0]}" if reasons else None

@@ -1,11 +1,11 @@
-"""What the window has to tell the user."""
+"""Holds the messages that the window shows to the user."""
 
 import sys
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 
-_MOST = 4
+_MAX_MESSAGES = 4
 CTRL = "Cmd" if sys.platform == "darwin" else "Ctrl"  # ImGui swaps the two there
 
 
@@ -18,10 +18,10 @@ class Message:
 
 
 class Messages(deque[Message]):
-    """The newest few. Belongs to the GL thread, but any thread may `post`."""
+    """The newest few messages. It belongs to the GL thread, but any thread may `post`."""
 
     def __init__(self, now: Callable[[], float], wake: Callable[[], None]) -> None:
-        super().__init__(maxlen=_MOST)
+        super().__init__(maxlen=_MAX_MESSAGES)
         self._now, self._wake = now, wake
         self._posted: deque[str] = deque()
 
@@ -36,6 +36,7 @@ class Messages(deque[Message]):
         self.say(text, is_error=True)
 
     def post(self, warning: str) -> None:
+        """Queues a warning, which the next `collect` shows."""
         self._posted.append(warning)
         self._wake()
 

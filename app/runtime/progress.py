@@ -1,4 +1,4 @@
-"""How far a long task has got, and how fast it goes."""
+"""Tracks how far a long task has got, and how fast it goes."""
 
 import time
 from collections.abc import Callable
@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 @dataclass
 class Progress:
-    """One thread writes it, and the window reads it."""
+    """The progress of a long task. One thread writes it, and the window reads it."""
 
     doing: str
     done: int = 0
@@ -31,5 +31,5 @@ class Progress:
     def seconds_left(self) -> float | None:
         return max(self.total - self.done, 0) / self.rate if self.total and self.rate else None
 
-    def end(self, words: str, has_failed: bool = False) -> None:
-        self.outcome = words, has_failed
+    def end(self, message: str, has_failed: bool = False) -> None:
+        self.outcome = message, has_failed

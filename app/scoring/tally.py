@@ -32,7 +32,7 @@ class ClassScore:
 @dataclass(frozen=True)
 class FrameScore:
     index: int
-    pixels: int  # that count
+    pixels: int  # without the ignored ones
     wrong_pixels: int
     ignored_pixels: int
 
@@ -62,7 +62,7 @@ class Summary:
 
 
 def _pairs(true: HostArray, predicted: HostArray) -> _Pairs:
-    """By runs, which are far fewer than pixels."""
+    """Counts the pixels of each pair of true and predicted id, by runs, which are far fewer."""
     codes = (true * MAX_CLASSES + predicted).ravel()
     ends = np.append(np.flatnonzero(codes[1:] != codes[:-1]), codes.size - 1)
     kinds, kind_of = np.unique(codes[ends], return_inverse=True)
@@ -72,7 +72,10 @@ def _pairs(true: HostArray, predicted: HostArray) -> _Pairs:
 
 
 class Tally:
-    """One thread adds, and any may read. A frame that comes again replaces itself."""
+    """The pixel counts of the frames so far. A frame that is added again replaces its counts.
+
+    One thread adds, and any may read.
+    """
 
     def __init__(self) -> None:
         self.frames: dict[int, FrameScore] = {}
@@ -99,15 +102,20 @@ class Tally:
                     predicted[b] += pixels
                 ids = sorted(true + predicted)
                 classes = (ClassScore(n, true[n], predicted[n], self._total[n, n]) for n in ids)
-                flawed = (frame for frame in self.frames.values() if frame.wrong_pixels)
-                worst = heapq.nsmallest(WORST, flawed, lambda frame: (-frame.wrong, frame.index))
+                with_errors = (frame for frame in self.frames.values() if frame.wrong_pixels)
+                worst = heapq.nsmallest(
+                    WORST, with_errors, lambda frame: (-frame.wrong, frame.index)
+                )
                 ignored = sum(frame.ignored_pixels for frame in self.frames.values())
                 self._summary = Summary(len(self.frames), ignored, tuple(classes), tuple(worst))
             return self._summary
 
 
 def examine(result: Result, truth: Truth, readback: Readback, tally: Tally) -> Counts | None:
-    """Adds it to the tally and gives it its verdicts, if it has masks and a label picture."""
+    """Scores a result that has masks and a label picture, and returns the masks' counts.
+
+    It adds the frame to the tally, and marks the wrong pixels in `result.verdicts`.
+    """
     picture, scores = result.picture, result.scores
     if scores is None or picture.is_substitute:
         return None

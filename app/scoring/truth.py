@@ -1,4 +1,4 @@
-"""A folder of label pictures: which frame each is for, and what its values mean."""
+"""Reads a folder of label pictures: which frame each is for, and what its values mean."""
 
 import os
 import re
@@ -24,7 +24,7 @@ _IDS_OR_RANGE = r"(\d{1,5})(?:-(\d{1,5}))?"
 
 @dataclass(frozen=True)
 class TruthRequest:
-    """`ignore` and `mapping` are as typed, and empty for the defaults."""
+    """The ground-truth options. `ignore` and `mapping` are as typed, and empty for the defaults."""
 
     folder: Path
     ignore: str = ""
@@ -99,18 +99,21 @@ def _pictures_in(folder: Path) -> list[Path]:
 
 
 def _key(stem: str) -> str:
-    """7 and 00007 are one."""
+    """Returns the stem without a number's leading zeros, so that 7 matches 00007."""
     return stem.lstrip("0") if stem.isdecimal() else stem
 
 
 def _match(paths: list[Path], source: Source) -> tuple[dict[int, Path], bool]:
-    """By stem where any agree. Otherwise by the number that ends each name, which gives True."""
+    """Returns the label picture of each frame, and whether they were matched by frame number.
+
+    They are matched by stem where any agree, and otherwise by the number that ends each name.
+    """
     stems = [path.stem for path in source.paths] if isinstance(source, PictureSource) else []
     frames: dict[str, list[int]] = {}
     for index, stem in enumerate(stems):
         frames.setdefault(_key(stem), []).append(index)
     pairs = [(index, path) for path in paths for index in frames.get(_key(path.stem), ())]
-    # Pictures with numbers of their own would be paired wrongly by their places.
+    # Pictures with numbers of their own would be paired wrongly by their positions.
     if by_number := not pairs and not any(re.search(r"\d", stem) for stem in stems):
         numbers = ((re.search(r"\d+$", path.stem), path) for path in paths)
         pairs = [(int(number[0]), path) for number, path in numbers if number]
@@ -130,7 +133,7 @@ def _match(paths: list[Path], source: Source) -> tuple[dict[int, Path], bool]:
 
 
 class Truth:
-    """Never changed once made. `notes` says what was assumed."""
+    """A source's label pictures. It never changes once made. `notes` says what was assumed."""
 
     def __init__(self, request: TruthRequest, source: Source) -> None:
         if source.live:
@@ -141,12 +144,12 @@ class Truth:
         paths = _pictures_in(request.folder)
         self.request, (self.files, by_number) = request, _match(paths, source)
         self.notes: list[str] = []
-        if spare := len(paths) - len(set(self.files.values())):
-            self.notes.append(f"{spare} of the {len(paths)} label pictures belong to no frame.")
+        if unmatched := len(paths) - len(set(self.files.values())):
+            self.notes.append(f"{unmatched} of the {len(paths)} label pictures belong to no frame.")
         if by_number and min(self.files) == 1 and 2 in self.files:
             self.notes.append("The label pictures start at 1, but frames are numbered from 0.")
-        says_nothing = not (mapping or request.ignore.strip())
-        if says_nothing and self._are_black_and_white():
+        uses_defaults = not (mapping or request.ignore.strip())
+        if uses_defaults and self._are_black_and_white():
             mapping = {_VOID: 1}
             self.notes.append("The label pictures are black and white, so 255 is taken as class 1.")
         self._table = np.arange(_IDS, dtype=np.int32)
@@ -157,7 +160,7 @@ class Truth:
             self._with_void[_VOID] = IGNORED
 
     def _are_black_and_white(self) -> bool:
-        """Judged from a sample, and from more while all are black."""
+        """Returns whether a sample holds just 0 and 255. It reads on while all are black."""
         paths, has_white = list(self.files.values()), False
         sample = paths[:: -(-len(paths) // _SAMPLED_FILES)]
         for n, path in enumerate([*sample, *paths]):
@@ -170,7 +173,10 @@ class Truth:
         return has_white
 
     def ids(self, picture: Picture, classes: int | None) -> HostArray | None:
-        """As the model's, or `IGNORED`. With no count of `classes`, any id may occur."""
+        """Returns the picture's true ids as the model's or `IGNORED`, or None if it has none.
+
+        With no count of `classes`, any id may occur.
+        """
         if (path := self.files.get(picture.index)) is None:
             return None
         values = _read(path)

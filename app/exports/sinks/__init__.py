@@ -1,1 +1,1 @@
-"""A file for each kind of export. `exports.kinds` lists them."""
+"""Holds one module for each kind of export. `exports.kinds` lists them."""

@@ -1,4 +1,4 @@
-"""`--coco`: one COCO file for all clips."""
+"""Writes `--coco`: one COCO file for all clips."""
 
 from maskscope.app.exports.coco_writer import CocoWriter
 from maskscope.app.exports.rle import Changes
@@ -26,7 +26,7 @@ class CocoSink(Sink):
         self._writer.add(self._file_name(frame), frame.index, encoded, frame.tracks)
 
     def _file_name(self, frame: Frame) -> str:
-        """Names the exported picture, or else the source's own."""
+        """Returns the name of the exported picture, or else of the source's own."""
         source, name = self.clip.source, f"{frame.stem}.{self.outputs.image_format}"
         if isinstance(source, PictureSource) and "images" not in self.outputs.paths:
             name = source.paths[frame.index].name

@@ -1,4 +1,4 @@
-"""`--cutout`: an RGBA PNG for each frame, transparent around the masks."""
+"""Writes `--cutout`: an RGBA PNG for each frame, transparent around the masks."""
 
 from dataclasses import replace
 

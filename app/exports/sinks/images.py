@@ -1,4 +1,4 @@
-"""`--images`: each frame's upright picture."""
+"""Writes `--images`: each frame's upright picture."""
 
 from maskscope.app.exports.sink import Frame, Pixels, Sink
 from maskscope.app.media.writers import write_picture

@@ -1,4 +1,4 @@
-"""`--masks`: a palette PNG of ids for each frame."""
+"""Writes `--masks`: a palette PNG of ids for each frame."""
 
 from maskscope.app.exports.sink import Frame, Pixels, Sink
 from maskscope.app.media.writers import write_mask

@@ -1,4 +1,4 @@
-"""`--save-project`: a project with every mask that was tracked."""
+"""Writes `--save-project`: a project with every mask that was tracked."""
 
 from pathlib import Path
 
@@ -15,7 +15,7 @@ class ProjectSink(Sink):
         super().__init__(path, outputs)
         require_replaceable(path)
         self._lock = ProjectLock(config_folder(), path)
-        if not self._lock.take(noted=False):
+        if not self._lock.take(write_marker=False):
             raise InputError(f"{path} is open in a window; close it, or use another name.")
 
     def end_clip(self, last_frame_lasts: int) -> None:

@@ -1,4 +1,4 @@
-"""`--video`: the styled view as H.264, with the source's sound."""
+"""Writes `--video`: the styled view as H.264, with the source's sound."""
 
 from dataclasses import replace
 
