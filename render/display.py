@@ -1,4 +1,4 @@
-"""From results to a styled picture: the route, the styler and the probe behind one face."""
+"""Turns results into a styled picture, by combining the route, the styler and the probe."""
 
 from contextlib import ExitStack
 from dataclasses import replace
@@ -22,7 +22,7 @@ _MIPMAPS_BELOW = 0.6
 
 
 class Display:
-    """Belongs to the GL thread. Close it before its GPU and its context."""
+    """Shows results. It belongs to the GL thread; close it before its GPU and its context."""
 
     def __init__(self, context: GlContext, gpu: Gpu | None, meter: Meter, route: str) -> None:
         self._gpu = gpu
@@ -65,7 +65,7 @@ class Display:
         """Fills the textures. The caller may release the result at once."""
         self.textures.context.require_owner()
         self.textures.meter.frame = result.record
-        self._collect_counts()  # the next ones take their place
+        self._collect_counts()  # before the next frame's overwrite them
         self._route.present(result)
         if result.verdicts is not None:
             self.textures.verdicts.reshape(result.picture.size)
@@ -93,10 +93,13 @@ class Display:
         return not (self._counting or self._probe.busy)
 
     def sample(self, point_xy_px: tuple[int, int] | None) -> Sample | None:
-        """Call on every redraw. Gives the newest answer, which may be for an earlier point."""
+        """Asks for the value at a point, and returns the newest answer. Call on every redraw.
+
+        The answer may be for an earlier point.
+        """
         answer, content = self._probe.answer(), self.content
-        is_bare = point_xy_px and content.placement and not content.placement.covers(point_xy_px)
-        if point_xy_px is None or content.form is None or is_bare:
+        is_outside = point_xy_px and content.placement and not content.placement.covers(point_xy_px)
+        if point_xy_px is None or content.form is None or is_outside:
             self._sample = self._asked = None
             return None
         if answer and answer.form == content.form and answer.label < max(self.classes, 1):
@@ -119,7 +122,7 @@ class Display:
         self.poll()
 
     def read(self) -> HostArray:
-        """The styled picture as RGBA."""
+        """Returns the styled picture as RGBA."""
         pixels = self._styler.styled.read()
         self.textures.meter.count(Traffic.EXPORT, pixels.nbytes)
         return pixels

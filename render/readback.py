@@ -1,4 +1,4 @@
-"""Brings a result's layer to the host, decoding it wherever it is. Needs no GL."""
+"""Copies a result's layer to the host, and decodes it wherever it is. It needs no GL."""
 
 from collections import deque
 from collections.abc import Callable
@@ -22,7 +22,7 @@ _Read = tuple[list[HostArray], Masks | Shades | None]
 _Collect = Callable[[], _Read]
 
 
-def _room_for(layer: Layer, size: tuple[int, int]) -> list[tuple[tuple[int, ...], DTypeLike]]:
+def _decoded_shapes(layer: Layer, size: tuple[int, int]) -> list[tuple[tuple[int, ...], DTypeLike]]:
     cells = layer.size[::-1]
     if isinstance(layer, Scores):
         return [(size[::-1], label_dtype(layer.classes)), ((*cells, 2), np.uint8)]
@@ -41,8 +41,10 @@ class _DeviceReadback:
         wanted = list(images)
         with result.read_on(self._stream):
             if layer:
-                rooms = zip(self._buffers, _room_for(layer, result.picture.size), strict=True)
-                wanted += [buffer.array(*room) for buffer, room in rooms]
+                shapes = zip(
+                    self._buffers, _decoded_shapes(layer, result.picture.size), strict=True
+                )
+                wanted += [buffer.array(*shape_and_dtype) for buffer, shape_and_dtype in shapes]
                 self._decoder.decode(layer, *wanted[-2:])
             with self._stream.stage("download"):
                 return partial(self._collect, self._downloader.fetch(wanted), layer)
@@ -57,22 +59,28 @@ class _DeviceReadback:
 
 
 class Readback:
-    """Belongs to one thread. The arrays of a reading hold for `depth` readings, itself included."""
+    """Reads results back to the host. It belongs to one thread.
+
+    The arrays of a read stay valid for `depth` reads, that one included.
+    """
 
     def __init__(self, gpu: Gpu | None, meter: Meter, traffic: Traffic, depth: int = 1) -> None:
         self._meter, self._traffic, self._depth = meter, traffic, depth
         self._stream = LazyStream(gpu, meter)
-        self._turns: deque[_DeviceReadback] = deque()
+        self._readers: deque[_DeviceReadback] = deque()
 
     def _on_device(self) -> _DeviceReadback:
-        if len(self._turns) < self._depth:
-            self._turns.append(_DeviceReadback(self._stream.get(), self._traffic))
+        if len(self._readers) < self._depth:
+            self._readers.append(_DeviceReadback(self._stream.get(), self._traffic))
         else:
-            self._turns.rotate(-1)
-        return self._turns[-1]
+            self._readers.rotate(-1)
+        return self._readers[-1]
 
     def begin(self, result: Result, images: list[Any], layer: Layer | None) -> _Collect:
-        """Does not wait, and the result may then be released. Any thread may call what it gives."""
+        """Starts a read, and returns a function that waits for it, which any thread may call.
+
+        The result may be released at once.
+        """
         if result.is_on_device:
             return self._on_device().begin(result, images, layer)
         return partial(self._on_host, images, layer, result.picture.size)

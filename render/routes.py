@@ -24,12 +24,12 @@ _SMALL_LAYERS_BYTES = 1 << 19
 
 
 class Route(Protocol):
-    """Belongs to the GL thread."""
+    """Fills the frame's textures from a result. It belongs to the GL thread."""
 
     def present(self, result: Result) -> None: ...
 
     def counts(self) -> Counts | None:
-        """Of the last layer, once they are known."""
+        """Returns the last layer's counts, or None until they are known."""
 
     def poll(self) -> None:
         """Collects finished timings."""
@@ -59,7 +59,7 @@ class CopyRoute:
         return self._counts
 
     def poll(self) -> None:
-        """`present` has waited for all that it timed."""
+        """Does nothing, since `present` has waited for all that it timed."""
 
     def close(self) -> None:
         self._readback.close()
@@ -76,7 +76,7 @@ def _view(memory: Memory, texture: Texture, offset: int) -> DeviceArray:
 
 
 class ZeroCopyRoute:
-    """Kernels write into one registered pixel buffer, mapped once a frame."""
+    """Fills the textures from one pixel buffer, which is mapped once a frame for the kernels."""
 
     def __init__(self, textures: FrameTextures, gpu: Gpu) -> None:
         require_sharing(textures.context, gpu)
@@ -107,7 +107,10 @@ class ZeroCopyRoute:
                 texture.write_from_buffer(offset)
 
     def _buffer_of(self, size: int) -> RegisteredBuffer:
-        """With room for layers that come and go, since registering takes milliseconds."""
+        """Returns a buffer of at least `size` bytes, with spare room for layers that come and go.
+
+        Registering a new one takes milliseconds.
+        """
         roomy = size + size // 3 + _SMALL_LAYERS_BYTES
         if self._buffer is None or not size <= self._buffer.size <= 2 * roomy:
             self._close_buffer()

@@ -27,7 +27,7 @@ from maskscope.render.style import View
 
 
 class Content(NamedTuple):
-    """What the textures hold besides the picture."""
+    """Describes what the textures hold besides the picture."""
 
     form: Form | None = None
     ids: Sequence[int] = ()  # of each label
@@ -53,7 +53,7 @@ class Content(NamedTuple):
         return self.form in (Form.SCALAR, Form.PICTURE)
 
     def lacks(self, view: View) -> str:
-        """Why it cannot be drawn in that view, if so."""
+        """Returns the reason why it cannot be drawn in that view, or an empty string."""
         if self.is_field and view != View.OVERLAY:
             return "This output has no classes, so only the overlay can show it."
         if self.form == Form.LABELS and view == View.CONFIDENCE:
@@ -62,7 +62,10 @@ class Content(NamedTuple):
 
 
 class FrameTextures:
-    """`labels` and `cells` hold `Masks`, and `shades` and `limits` hold `Shades`."""
+    """Owns the textures of one frame.
+
+    `labels` and `cells` hold `Masks`, and `shades` and `limits` hold `Shades`.
+    """
 
     def __init__(self, context: GlContext, meter: Meter) -> None:
         self.context = context
@@ -93,7 +96,10 @@ class FrameTextures:
 
     @contextmanager
     def _in_software(self, name: str) -> Iterator[None]:
-        """A software rasteriser's queries miss uploads, and their first answer is nonsense."""
+        """Times the block on the host.
+
+        A software rasteriser's queries miss uploads, and their first answer is nonsense.
+        """
         gl = self.context.enter()
         gl.glFinish()
         with self.meter.stage(name):
@@ -101,7 +107,7 @@ class FrameTextures:
             gl.glFinish()
 
     def reshape_for(self, result: Result) -> list[Texture]:
-        """Gives the textures to fill: those of `result.images`, then the layer's two, if any."""
+        """Sizes and returns the textures to fill: those of `result.images`, then a layer's two."""
         images, layer = [], result.layer
         self.picture.reshape(result.picture.size)  # it gives the size, even if it stays empty
         for name, image in result.images.items():
@@ -119,7 +125,7 @@ class FrameTextures:
         return [*images, self.labels, self.cells]
 
     def uniforms(self, content: Content) -> dict[str, Uniform]:
-        """What frame.glsl asks for, but for the palette."""
+        """Returns the uniforms of frame.glsl, except for the palette."""
         region, to_layer = _geometry(content.placement, self.picture.size)
         return {
             "picture": self.picture,
@@ -140,7 +146,7 @@ class FrameTextures:
 def _geometry(
     placement: Placement | None, size: tuple[int, int]
 ) -> tuple[tuple[float, ...], tuple[float, ...]]:
-    """In texture coordinates: the corners of the layer's region, and gain and offset into it."""
+    """Returns the layer's region, and the gain and offset into it, in texture coordinates."""
     axes = []
     for span, pixels in zip(placement or Placement.over(size), size, strict=True):
         low, high = span.start / pixels, (span.start + span.length) / pixels

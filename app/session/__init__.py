@@ -1,1 +1,1 @@
-"""What the window shows and does, without its widgets."""
+"""The window's state and commands, without its widgets."""

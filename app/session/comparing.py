@@ -14,7 +14,7 @@ from maskscope.models.tracking.prompts import Prompt
 
 
 class Comparer:
-    """Belongs to the GL thread."""
+    """Runs a comparison as a job, and holds its outcome. It belongs to the GL thread."""
 
     def __init__(self, machine: Machine, loader: ModelLoader, jobs: Jobs) -> None:
         self.outcome: Outcome | None = None

@@ -1,4 +1,4 @@
-"""The window's one export at a time."""
+"""Runs the window's exports and recordings, one at a time."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -17,7 +17,7 @@ from maskscope.render.route_check import COPY
 
 
 class Exports:
-    """Belongs to the GL thread. Close it before its GPU."""
+    """Holds the running export. It belongs to the GL thread; close it before its GPU."""
 
     def __init__(
         self,
@@ -37,7 +37,10 @@ class Exports:
         return self._running if isinstance(self._running, Recording) else None
 
     def start(self, outputs: Outputs, document: Document, source: Source, route: str) -> None:
-        """Raises `InputError` if it would replace something, or has nowhere to write."""
+        """Starts an export, or a recording if the source is live.
+
+        Raises `InputError` if it would replace something, or has nowhere to write.
+        """
         assert self._running is None
         output_checks.require_room(outputs, "tick Replace")
         output_checks.make_folders(outputs)
@@ -67,7 +70,7 @@ class Exports:
             self.close()
 
     def close(self) -> str | None:
-        """Gives what became of the one under way."""
+        """Closes the running export, and returns the message about its outcome, if any."""
         running, self._running = self._running, None
         if running:
             running.close()

@@ -17,9 +17,9 @@ from maskscope.models.model import ModelInfo, ModelSpec
 
 
 class ModelLoader:
-    """Belongs to the GL thread. Each change is a job, and they take effect in order.
+    """Loads models in background jobs, which take effect in order. It belongs to the GL thread.
 
-    `on_loaded` is called after each, with what ran before.
+    `on_loaded` is called after each, with the model that ran before.
     """
 
     def __init__(
@@ -54,7 +54,7 @@ class ModelLoader:
         fatal: FatalErrors = (),
         confirmation: str = "",
     ) -> None:
-        """Loads what `change` makes of the last request that succeeded. It runs in the job."""
+        """Applies `change`, in a job, to the last request that succeeded, and loads the result."""
 
         def task() -> Callable[[], None]:
             try:
@@ -67,7 +67,7 @@ class ModelLoader:
             self._latest = request
             if request.spec:
                 self.last_specs[request.spec.kind] = request.spec
-            return partial(self._take, loaded, confirmation)
+            return partial(self._install, loaded, confirmation)
 
         self._jobs.submit(MODELS, label, task, fatal)
 
@@ -78,28 +78,30 @@ class ModelLoader:
         fatal: FatalErrors = (),
         confirmation: str = "",
     ) -> None:
-        """Does as `change` for the model alone."""
+        """Works like `change`, but changes only the request's model."""
         self.change(label, lambda last: replace(last, spec=change(last.spec)), fatal, confirmation)
 
-    def retune(self, info: ModelInfo, spec: Any) -> None:
+    def update_in_place(self, info: ModelInfo, spec: Any) -> None:
         """Records choices that the engine applies without loading. Call only while not busy."""
         assert self.loaded is not None
         self._latest = replace(self._latest, spec=spec)
         self.loaded = replace(self.loaded, request=self._latest, info=info)
 
-    def _take(self, loaded: LoadedModel, confirmation: str) -> None:
+    def _install(self, loaded: LoadedModel, confirmation: str) -> None:
         self.abort_check()
         before, self.loaded, self.warnings = self.loaded, loaded, None
         if (check := loaded.cpu_check).is_needed:
             label = "Checking against the CPU"
-            self._jobs.submit(CHECKS, label, lambda: partial(self._checked, check, check.run()))
+            self._jobs.submit(
+                CHECKS, label, lambda: partial(self._finish_check, check, check.run())
+            )
         else:
-            self._checked(check, check.run())
+            self._finish_check(check, check.run())
         if confirmation:
             self._messages.say(confirmation)
         self._on_loaded(before)
 
-    def _checked(self, check: CpuCheck, warnings: list[str]) -> None:
+    def _finish_check(self, check: CpuCheck, warnings: list[str]) -> None:
         if self.loaded and check is self.loaded.cpu_check:
             self.warnings = warnings
             for warning in warnings:

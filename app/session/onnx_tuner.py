@@ -1,4 +1,4 @@
-"""Changes to the user's own model while it runs: from the panel, and from its files."""
+"""Applies changes to a running ONNX model, from the panel and from the model's files."""
 
 import time
 from collections.abc import Callable
@@ -17,23 +17,26 @@ from maskscope.models.onnx.labels import read_labels
 from maskscope.models.onnx.sidecar import sidecar_of, write_sidecar
 from maskscope.models.onnx.spec import OnnxSpec
 
-_LOOK_EVERY_S = 0.5
+_POLL_EVERY_S = 0.5
 _NOT_TUNABLE = "This is for an ONNX model; open one first."
 
 
 class OnnxTuner:
-    """Belongs to the GL thread. `refuse` gets the reason for a refused change."""
+    """Edits the running model's choices, and reloads the model when its files change.
+
+    It belongs to the GL thread. `warn` is called with the reason when a change is rejected.
+    """
 
     def __init__(
-        self, loader: ModelLoader, pipeline: Pipeline, refuse: Callable[[str], None]
+        self, loader: ModelLoader, pipeline: Pipeline, warn: Callable[[str], None]
     ) -> None:
         self.shows_input = False
-        self._loader, self._pipeline, self._refuse = loader, pipeline, refuse
+        self._loader, self._pipeline, self._warn = loader, pipeline, warn
         self._sent: tuple[Description | None, bool] = None, False
-        self._is_due = False
-        self._looked_at = time.monotonic()
-        self._found: object = None
-        self._tried: object = None
+        self._needs_refresh = False
+        self._polled_at = time.monotonic()
+        self._last_stamps: object = None
+        self._tried_stamps: object = None
 
     @property
     def model(self) -> Description | None:
@@ -42,14 +45,14 @@ class OnnxTuner:
 
     @property
     def why_not(self) -> str:
-        """Why nothing can be changed at present."""
+        """The reason why nothing can be changed now, or an empty string."""
         if self._loader.is_busy:
             return "A model is loading."
         return "" if self.model else _NOT_TUNABLE
 
-    def _ready(self) -> Description | None:
+    def _editable_model(self) -> Description | None:
         if self.why_not:
-            self._refuse(self.why_not)
+            self._warn(self.why_not)
         return None if self.why_not else self.model
 
     def _reload(self, change: Callable[[OnnxSpec], OnnxSpec], confirmation: str = "") -> None:
@@ -62,8 +65,8 @@ class OnnxTuner:
         self._loader.change_spec(label, changed, confirmation=confirmation)
 
     def change(self, **changes: Any) -> None:
-        """Takes the fields of `Choices`. Those that are not `LIVE_KEYS` load the model again."""
-        if not (model := self._ready()):
+        """Sets fields of `Choices`. Any that is not in `LIVE_KEYS` reloads the model."""
+        if not (model := self._editable_model()):
             return
         edited = model.request.edited
         stale = OUTPUT_KEYS if "tensor" in changes else KIND_KEYS if "kind" in changes else ()
@@ -73,19 +76,20 @@ class OnnxTuner:
             return
         try:
             with_edits = model.with_edits(edited)
-            self._loader.retune(with_edits, with_edits.request)
-            self._is_due = True
+            self._loader.update_in_place(with_edits, with_edits.request)
+            self._needs_refresh = True
         except InputError as error:
-            self._refuse(str(error))
+            self._warn(str(error))
 
     def type_in(self, key: str, text: str) -> None:
+        """Parses text that the user typed, and sets the choice `key` to it."""
         try:
             self.change(**{key: parse(key, text.strip(), key.capitalize())})
         except InputError as error:
-            self._refuse(str(error))
+            self._warn(str(error))
 
     def use_labels(self, path: Path) -> None:
-        """For the model that runs once those that are loading have loaded."""
+        """Reads class names for the model that will be running once pending loads have finished."""
 
         def named(request: OnnxSpec) -> OnnxSpec:
             return replace(request, edited=replace(request.edited, labels=read_labels(path)))
@@ -96,8 +100,11 @@ class OnnxTuner:
         self._reload(lambda request: replace(request, edited=Choices()))
 
     def save(self) -> None:
-        """From then on the file speaks for the project, the command line and the panel."""
-        if not (model := self._ready()):
+        """Writes the choices to the model's TOML file, and reloads the model from that.
+
+        The file then replaces the choices of the project, the command line and the panel.
+        """
+        if not (model := self._editable_model()):
             return
         path = model.request.path
 
@@ -108,30 +115,34 @@ class OnnxTuner:
         self._reload(saved, f"Saved {sidecar_of(path)}")
 
     def update(self, picture_size: tuple[int, int]) -> None:
-        """Call before each redraw."""
+        """Sends changes to the engine, and checks the model's files. Call before each redraw."""
         if self.model and self.model.plan.how.crop_is_outside(picture_size) and not self.why_not:
-            self._refuse("The crop lies outside the picture, so the model sees all of it.")
+            self._warn("The crop lies outside the picture, so the model sees all of it.")
             self.change(crop=())
         model = self.model
         if self._sent != (model, self.shows_input):
-            self._is_due |= self.shows_input
+            self._needs_refresh |= self.shows_input
             self._sent = model, self.shows_input
             if model and self._loader.loaded:
                 self._loader.loaded.engine.tune(model, self.shows_input)
         # One at a time: a drag would otherwise cancel each frame before it shows.
-        if self._is_due:
+        if self._needs_refresh:
             position = self._pipeline.position()
-            self._is_due = not (position.playing or position.finished)
+            self._needs_refresh = not (position.playing or position.finished)
             if position.finished:
                 self._pipeline.refresh()
-        if model and time.monotonic() - self._looked_at >= _LOOK_EVERY_S and not self.why_not:
-            self._looked_at = time.monotonic()
-            self._watch(model)
+        if model and time.monotonic() - self._polled_at >= _POLL_EVERY_S and not self.why_not:
+            self._polled_at = time.monotonic()
+            self._reload_if_changed(model)
 
-    def _watch(self, model: Description) -> None:
-        """Waits until the files have stopped changing, and tries each state of them once."""
+    def _reload_if_changed(self, model: Description) -> None:
+        """Reloads the model once its files have stopped changing. Each version is tried once."""
         stamps, request = {path: stamp_of(path) for path in model.plan.stamps}, model.request
-        is_settled, self._found = stamps == self._found, stamps
-        if is_settled and stamps[request.path] and stamps not in (model.plan.stamps, self._tried):
-            self._tried = stamps
+        is_settled, self._last_stamps = stamps == self._last_stamps, stamps
+        if (
+            is_settled
+            and stamps[request.path]
+            and stamps not in (model.plan.stamps, self._tried_stamps)
+        ):
+            self._tried_stamps = stamps
             self._reload(lambda request: request, f"Reloaded {request.name}")

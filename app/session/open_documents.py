@@ -1,4 +1,4 @@
-"""The work of one window: a document for each source that it has shown, and where each is saved."""
+"""Keeps a document for each source that the window has shown, and knows where each is saved."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -25,20 +25,24 @@ LIVE = "A live source cannot be opened again, so nothing is saved. Record it wit
 
 
 class OpenDocuments:
-    """Belongs to the GL thread. With no `home`, the config folder, nothing is saved unasked."""
+    """Holds the window's documents, and autosaves them. It belongs to the GL thread.
+
+    `home` is the config folder. Without it nothing is saved automatically.
+    """
 
     def __init__(self, home: Path | None, jobs: Jobs, messages: Messages) -> None:
         self.home, self.preferences = home, Preferences(home)
         self.current, self.is_live = Document(None), False
         self.offers: list[RecoverableProject] = []
-        self.is_offering = True
+        self.shows_recoverable = True
         self._jobs, self._messages = jobs, messages
         self._autosaver = Autosaver(home, messages.post)
         self._documents: list[Document] = []  # the newest last
         self._model: ModelInfo | None = None
         self._scene = self.current.editor.annotations.scene
 
-    def look_for_offers(self) -> None:
+    def find_recoverable(self) -> None:
+        """Starts a search for work from earlier runs that the user can restore."""
         if home := self.home:
             self._jobs.submit(
                 FILES, "Starting", lambda: partial(setattr, self, "offers", locks.offers(home))
@@ -49,23 +53,24 @@ class OpenDocuments:
         self.offers.remove(offer)
         self._jobs.submit(FILES, "Discarding", partial(locks.decline, self.home, offer))
 
-    def of_source(self, text: str | None) -> Document | None:
+    def find_by_source(self, text: str | None) -> Document | None:
         address = address_of(text)
         return next((d for d in self._documents[::-1] if text and d.address == address), None)
 
-    def of_project(self, path: Path) -> Document | None:
+    def find_by_project(self, path: Path) -> Document | None:
         return next((d for d in self._documents if d.path == path.resolve()), None)
 
     def show(
         self, document: Document, is_live: bool, is_given: bool = False, keeps_model: bool = False
     ) -> None:
-        """Objects that were `given`, and can be had again, get no draft until they are changed.
+        """Makes `document` the current one.
 
-        If it `keeps_model`, the one that happens to be running does not become its own.
+        With `is_given`, its objects can be loaded again, so they get no draft until they change.
+        With `keeps_model`, the model that happens to be running does not replace the document's.
         """
-        left, self.current, self.is_live = self.current, document, is_live
-        if left is not document:
-            self._leave(left)
+        previous, self.current, self.is_live = self.current, document, is_live
+        if previous is not document:
+            self._leave(previous)
         while document.remarks:
             self._messages.warn(document.remarks.pop())
         if not keeps_model:
@@ -82,23 +87,27 @@ class OpenDocuments:
             document.editor.annotations.history = History()
         elif not (document.path or document.editor.objects or document.editor.can_undo):
             self._documents.remove(document)
-            self._jobs.submit(FILES, "Closing", partial(self._put_away, document))
+            self._jobs.submit(FILES, "Closing", partial(self._close_document, document))
 
-    def _put_away(self, document: Document) -> None:
+    def _close_document(self, document: Document) -> None:
         self._autosaver.put_away(document)
 
     def _note_recent(self, document: Document) -> None:
-        place = document.path if self.is_named(document) else document.source
-        if self.home and place and not names_no_file(str(place)):
+        location = document.path if self.is_named(document) else document.source
+        if self.home and location and not names_no_file(str(location)):
             self._jobs.submit(
-                FILES, "Opening", lambda: self.preferences.note_recent(absolute(place))
+                FILES, "Opening", lambda: self.preferences.note_recent(absolute(location))
             )
 
     def is_named(self, document: Document) -> bool:
+        """Returns whether the document is saved as a project, and not just as a draft."""
         return bool(document.path) and not self._autosaver.is_draft(document)
 
     def update(self, model: ModelInfo | None, style: Style, frame: int | None, pace: Pace) -> None:
-        """A model counts once it has loaded, so that a project keeps one that is out of reach."""
+        """Stores the model, style, frame and pace in the current document.
+
+        A model is stored only once it has loaded, so that a project keeps one that is unavailable.
+        """
         document, setup = self.current, self.current.setup
         if model is not self._model:
             self._model, setup = model, replace(setup, model=as_stored(model) or setup.model)
@@ -125,8 +134,8 @@ class OpenDocuments:
         self._jobs.submit(FILES, f"Saving {path.name}", task)
 
     @property
-    def usual_place(self) -> Path:
-        """The project's, or else the source's, without a suffix."""
+    def default_path(self) -> Path:
+        """The project's path, or else one named after the source, without a suffix."""
         document = self.current
         if self.is_named(document) and document.path:
             return document.path.with_suffix("")
@@ -135,5 +144,5 @@ class OpenDocuments:
         return (folder if is_writable(folder) else Path.home()) / document.stem
 
     def close(self) -> list[str]:
-        """Gives what the user should know of the work's fate."""
+        """Finishes saving, and returns messages for the user about what happened to the work."""
         return self._autosaver.close()

@@ -25,7 +25,10 @@ from maskscope.render.readback import Readback
 
 
 class Player:
-    """Belongs to the GL thread. Unless it is `paced`, it plays frames as fast as they are taken."""
+    """Owns the pipeline and the display. It belongs to the GL thread.
+
+    Unless it is `paced`, it plays frames as fast as they are taken.
+    """
 
     def __init__(
         self,
@@ -59,7 +62,7 @@ class Player:
     def open(
         self, source: Source, first: Picture, editor: Editor, playing: bool, frames: int | None
     ) -> None:
-        """Takes over the source, whose objects the editor holds."""
+        """Takes ownership of the source and shows it. `editor` holds its objects."""
         self._tracking = Tracking(editor, self.pipeline, self._messages.warn)
         source.set_warning_listener(self._messages.post)
         self._apply_pace()
@@ -76,13 +79,13 @@ class Player:
 
     @property
     def tracking(self) -> Tracking | None:
-        """None unless the model takes prompts, and the picture on show is the one to prompt."""
+        """The tracking controls, if the model takes prompts and the current source is shown."""
         takes_prompts = traits_of(self._model).takes_prompts
         return self._tracking if takes_prompts and self.shows_current_source else None
 
     @property
     def pace(self) -> Pace:
-        """Until one is chosen, it plays every frame while objects are tracked."""
+        """The chosen pace. The default is every frame while objects are tracked, else real time."""
         tracks = traits_of(self._model).takes_prompts and self._tracking.editor.objects
         return self.chosen_pace or (Pace.EVERY_FRAME if tracks else Pace.REALTIME)
 
@@ -94,7 +97,7 @@ class Player:
         self.pipeline.set_pace(self.pace if self._paced else None)
 
     def toggle_play(self, direction: int = 1) -> None:
-        """Playing forwards stops either direction."""
+        """Plays or pauses. The forward toggle pauses playback in either direction."""
         if self.position.playing and direction in (1, self.position.direction):
             self.pipeline.pause()
         else:
@@ -136,7 +139,7 @@ class Player:
         return result is not None
 
     def swapped(self) -> None:
-        """Call once the redraw is on the screen."""
+        """Tells the meter that the frame was shown. Call after swapping the window's buffers."""
         if self._just_shown is not None:
             self._meter.shown(self._just_shown)
             self._just_shown = None
@@ -144,7 +147,7 @@ class Player:
             self._meter.interrupt()
 
     def close(self) -> None:
-        """Call after the pipeline and the jobs have been closed."""
+        """Frees the display and scoring. Close the pipeline and the jobs first."""
         with ExitStack() as steps:
             steps.enter_context(closing(self.display))
             self.scoring.close()

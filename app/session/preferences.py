@@ -1,4 +1,4 @@
-"""The window's layout and the recent files, in the user's config folder."""
+"""Stores the window's layout and the recent files in the user's config folder."""
 
 import json
 from contextlib import suppress
@@ -8,11 +8,11 @@ from typing import Any
 from maskscope.interop.system.files import write_atomically
 
 _VERSION = 1
-_MOST_RECENT = 10
+_MAX_RECENT = 10
 
 
 class Preferences:
-    """With no `home` nothing is kept. A value that makes no sense counts as missing."""
+    """The values of window.json. Invalid ones count as missing; without `home` none is saved."""
 
     def __init__(self, home: Path | None) -> None:
         self._path = home and home / "window.json"
@@ -25,16 +25,16 @@ class Preferences:
         return {}
 
     def set(self, **values: Any) -> None:
-        """On top of what other windows have written meanwhile."""
+        """Saves the values, merged with what other windows have written meanwhile."""
         self._values = (self._read() or self._values) | values
         if self._path and self._values.setdefault("version", _VERSION) == _VERSION:
-            with suppress(OSError):  # it costs only these conveniences
+            with suppress(OSError):  # failing loses only conveniences
                 self._path.parent.mkdir(parents=True, exist_ok=True)
                 write_atomically(self._path, json.dumps(self._values, indent=2).encode())
 
-    def flag(self, name: str, usual: bool) -> bool:
+    def flag(self, name: str, default: bool) -> bool:
         value = self._values.get(name)
-        return value if isinstance(value, bool) else usual
+        return value if isinstance(value, bool) else default
 
     def pair(self, name: str) -> tuple[int, int] | None:
         match self._values.get(name):
@@ -48,7 +48,7 @@ class Preferences:
 
     def note_recent(self, address: str) -> None:
         before = _texts(self._read().get("recent")) or self.recent
-        self.set(recent=list(dict.fromkeys([address, *before]))[:_MOST_RECENT])
+        self.set(recent=list(dict.fromkeys([address, *before]))[:_MAX_RECENT])
 
 
 def _texts(value: object) -> list[str]:

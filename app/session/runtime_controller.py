@@ -1,4 +1,4 @@
-"""What runs where in the window: it switches the model, the backend and the decoder."""
+"""Switches the window's model, backend and decoder."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -24,7 +24,7 @@ from maskscope.models.sam2.spec import SamSpec
 
 
 class RuntimeController:
-    """Belongs to the GL thread. Each change is a job, and takes effect in its turn.
+    """Runs each switch as a background job, in order. It belongs to the GL thread.
 
     `on_loaded` is called when a model has loaded, and is told whether its classes are new.
     """
@@ -75,7 +75,7 @@ class RuntimeController:
 
     @property
     def notes(self) -> tuple[str, ...]:
-        """What the user should know about where and how the model runs."""
+        """Notes for the user about where and how the model runs."""
         if (loaded := self._loader.loaded) is None:
             return ()
         # The CUDA button gives the reason only while it is disabled.
@@ -85,7 +85,7 @@ class RuntimeController:
 
     @property
     def warnings(self) -> list[str] | None:
-        """What the check against the CPU found, or None while it runs."""
+        """The warnings from the check against the CPU, or None while it runs."""
         return self._loader.warnings
 
     @property
@@ -151,7 +151,7 @@ class RuntimeController:
         self.choose_decoder()
 
     def choose_decoder(self, name: str | None = None, fatal: FatalErrors = ()) -> None:
-        """With no `name`, applies the last choice to the present source and backend."""
+        """Switches the decoder. With no `name`, it applies the last choice again."""
         source, backend = self._source, self.backend
         if source is None or backend is None or not (source.is_compressed_video or fatal):
             return
@@ -183,7 +183,7 @@ class RuntimeController:
         self._loader.change_spec(label, lambda _: find(self._jobs.report))
 
     def use_onnx(self, text: str) -> None:
-        """The command line's options hold only for the model that they were given with."""
+        """Loads an ONNX model. Command-line options apply only to the model given with them."""
 
         def find(progress: Progress) -> ModelSpec | None:
             found, given = locate(text, progress), self._settings.model

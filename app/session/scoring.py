@@ -1,4 +1,4 @@
-"""Scoring in the window: each frame that passes is compared with its label picture."""
+"""Scores playback in the window, by comparing each frame with its label picture."""
 
 from collections.abc import Callable
 from functools import partial
@@ -14,18 +14,18 @@ from maskscope.interop.frames.result import Result
 from maskscope.interop.system.errors import InputError
 from maskscope.models.model import ModelInfo, traits_of
 from maskscope.models.tracking.annotations import Annotations
-from maskscope.models.tracking.passes import Pass, backward_passes, stretches
+from maskscope.models.tracking.passes import Pass, backward_passes, true_runs
 from maskscope.render.readback import Readback
 
 
-class _Round:
-    """One truth, held against one source. The inference thread fills it in."""
+class _Evaluation:
+    """The scores of one source against one ground truth. The inference thread fills them in."""
 
     def __init__(self, truth: Truth, annotations: Annotations, readback: Readback) -> None:
         self.truth, self.annotations = truth, annotations
         self.tally, self.problems = Tally(), dict[int, str]()
         self.is_recurrent = False
-        self._readback, self._reached = readback, -1
+        self._readback, self._last_unbroken = readback, -1
         self._model: ModelInfo | None = None
         self._scene = annotations.scene
 
@@ -35,11 +35,13 @@ class _Round:
         before, self._scene = self._scene, annotations.scene
         if model is not self._model or not self._scene.tracks_like(before):
             self._model, self.tally, self.problems = model, Tally(), {}
-            self.is_recurrent, self._reached = traits_of(model).has_state, -1
-        # After a seek or a dropped frame its state is another, and so would its score be.
+            self.is_recurrent, self._last_unbroken = traits_of(model).has_state, -1
+        # A seek or a dropped frame changes a recurrent model's state, and with it the score.
         index = result.picture.index
-        is_unbroken = index == 0 or (self._reached >= 0 and index - self._reached in (0, 1))
-        self._reached = index if is_unbroken else -1
+        is_unbroken = index == 0 or (
+            self._last_unbroken >= 0 and index - self._last_unbroken in (0, 1)
+        )
+        self._last_unbroken = index if is_unbroken else -1
         if self.is_recurrent and not is_unbroken:
             return
         try:
@@ -49,26 +51,26 @@ class _Round:
 
 
 class Scoring:
-    """Belongs to the GL thread. Close it after its pipeline."""
+    """Controls scoring in the window. It belongs to the GL thread; close it after its pipeline."""
 
     def __init__(self, pipeline: Pipeline, jobs: Jobs, readback: Readback) -> None:
-        self.round: _Round | None = None
+        self.round: _Evaluation | None = None
         self._pipeline, self._jobs, self._readback = pipeline, jobs, readback
         self.model: ModelInfo | None = None
-        self._sweep: PassRun | None = None
+        self._run: PassRun | None = None
         self._until = 0
 
     @property
     def is_sweeping(self) -> bool:
-        return self._sweep is not None
+        return self._run is not None
 
     def begin(self, truth: Truth, annotations: Annotations) -> None:
-        self.round = _Round(truth, annotations, self._readback)
+        self.round = _Evaluation(truth, annotations, self._readback)
         self._pipeline.examine_with(self.round)
         self._pipeline.refresh()
 
     def load(self, request: TruthRequest) -> None:
-        """For the source that is on show. If it is refused, the truth before it stays."""
+        """Loads ground truth for the current source. If that fails, the previous truth stays."""
         position = self._pipeline.position()
         source, annotations = position.source, position.annotations
         if source is None or annotations is None:
@@ -83,14 +85,14 @@ class Scoring:
 
         self._jobs.submit(FILES, f"Reading {request.folder.name}", task)
 
-    def forget(self) -> None:
-        """A truth holds for one opening of one source."""
-        self.stop_sweep()
+    def drop_truth(self) -> None:
+        """Drops the ground truth, which is valid only until another source opens."""
+        self.stop_run()
         self.round = None
         self._pipeline.examine_with(None)
 
     def end(self) -> None:
-        self.forget()
+        self.drop_truth()
         self._pipeline.refresh()
 
     def sweep(self, until: int | None = None) -> None:
@@ -104,16 +106,16 @@ class Scoring:
             passes = backward_passes(annotations) + passes
         elif not traits.has_state:
             is_labelled = np.isin(np.arange(self._until + 1), list(files))
-            passes = list(map(Pass, stretches(is_labelled)))
-        self._sweep = self._pipeline.run_passes(passes)
+            passes = list(map(Pass, true_runs(is_labelled)))
+        self._run = self._pipeline.run_passes(passes)
 
-    def stop_sweep(self) -> None:
-        sweep, self._sweep = self._sweep, None
+    def stop_run(self) -> None:
+        sweep, self._run = self._run, None
         if sweep and sweep is self._pipeline.position().run:
             self._pipeline.pause()
 
     def go_to(self, index: int) -> None:
-        self.stop_sweep()
+        self.stop_run()
         if self.round and self.round.is_recurrent:
             self.sweep(index)
         else:
@@ -121,20 +123,20 @@ class Scoring:
             self._pipeline.seek(index)
 
     def go_to_worst(self) -> None:
-        """From one of the worst frames, to the next."""
+        """Goes to the worst frame, or from one of the worst frames to the next."""
         worst = [frame.index for frame in self.round.tally.summary().worst] if self.round else []
         if worst:
             here = self._pipeline.position().index
             self.go_to(worst[(worst.index(here) + 1) % len(worst) if here in worst else 0])
 
     def update(self) -> None:
-        if self._sweep is None:
+        if self._run is None:
             return
         position = self._pipeline.position()
-        if position.run is self._sweep and position.finished:
-            self.stop_sweep() if self._sweep.has_failed else self._pipeline.seek(self._until)
-        if position.run is not self._sweep or position.finished:
-            self._sweep = None
+        if position.run is self._run and position.finished:
+            self.stop_run() if self._run.has_failed else self._pipeline.seek(self._until)
+        if position.run is not self._run or position.finished:
+            self._run = None
 
     def close(self) -> None:
         self._readback.close()

@@ -1,4 +1,4 @@
-"""What the window shows and does, without its widgets. No method waits for a model or a file."""
+"""The window's state and commands, without its widgets. No method waits for a model or a file."""
 
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -66,7 +66,7 @@ class Session:
         )
         self.runtime.note_fallback(self.player.route_fallback)
         self.exports = Exports(self.runtime, messages, wake)
-        self.closing_messages: list[str] = []  # what became of the work
+        self.closing_messages: list[str] = []  # tell the user where the work was saved, or why not
         self._settings = settings
         self._last_source, self._first_size = settings.source or "demo", (1, 1)
 
@@ -78,7 +78,10 @@ class Session:
         truth: Truth | None,
         playing: bool = True,
     ) -> None:
-        """Takes over source and document. If the first model fails to load, `update` raises."""
+        """Takes ownership of the source and the document, and starts loading the first model.
+
+        If that model fails to load, `update` raises.
+        """
         settings, editor = self._settings, document.editor
         is_given = bool(settings.frames or not (settings.prompts or settings.categories))
         self.documents.show(document, source.live, is_given, keeps_model=True)
@@ -92,27 +95,29 @@ class Session:
         has_work = settings.frames or (editor.objects and not settings.project)
         self.runtime.start(then_play=waits and playing and bool(has_work))
         if not settings.frames:
-            self.documents.look_for_offers()
+            self.documents.find_recoverable()
 
     def _loaded(self, has_other_classes: bool) -> None:
         model = self.runtime.model
         if has_other_classes:
             self.style = replace(self.style, hidden=self._settings.style(model).hidden)
         self.player.use_model(model)
-        # A model that takes no picture sets the source aside, and the next one brings it back.
+        # A model that takes no picture gets a blank source; the next model reopens the real one.
         source = self.player.pipeline.position().source
         blank_size = source.size if isinstance(source, BlankSource) else None
         if model and not model.traits.needs_picture:
             if blank_size != model.output_size:
                 blank = BlankSource(model.output_size)
                 document = self.documents.current if blank_size else Document(None)
-                self._adopt(Opened(OpenRequest(None, blank.name), blank, blank.frame(0), document))
+                self._switch_source(
+                    Opened(OpenRequest(None, blank.name), blank, blank.frame(0), document)
+                )
         elif blank_size and not self.finder.opener.busy:
             self.open(self._last_source)
 
     @property
     def busy(self) -> str | None:
-        """Says what is being done in the background."""
+        """A description of the work in the background, or None."""
         return self.jobs.busy or self.finder.opener.busy
 
     @property
@@ -126,7 +131,7 @@ class Session:
 
     @property
     def remarks(self) -> list[str]:
-        """Says what runs where, and what was only assumed."""
+        """Notes for the user on what runs where, and on what was only assumed."""
         model, scored = self.runtime.model, self.player.scoring.round
         assumed = *(model.doubts if model else ()), *(scored.truth.notes if scored else ())
         return [*self.runtime.fallbacks, *self.runtime.notes, *assumed]
@@ -150,18 +155,21 @@ class Session:
         )
 
     def update(self) -> bool:
-        """Call before each redraw. Returns whether a new frame is in the textures."""
+        """Applies finished background work, and returns whether a new frame is in the textures.
+
+        Call it before each redraw.
+        """
         for job in self.jobs.finished():
             try:
-                if rest := job.future.result():
-                    rest()
+                if callback := job.future.result():
+                    callback()
             except job.fatal:
                 raise
             except Exception as error:
                 self._fail(error)
         try:
             if opened := self.finder.opener.take():
-                self._adopt(opened)
+                self._switch_source(opened)
         except Exception as error:
             self.messages.warn(explain(error))
         self.messages.collect()
@@ -199,7 +207,7 @@ class Session:
     # Commands
 
     def open(self, text: str) -> None:
-        """A model replaces the model, a text file its class names, and anything else the source."""
+        """Opens a model, a text file of class names, or else a source or project."""
         path = Path(text)
         if named(text) or is_sam_folder(path):
             self.runtime.use_sam(origin=named(text) or path)
@@ -210,7 +218,7 @@ class Session:
         else:
             self.finder.open(text)
 
-    def _adopt(self, opened: Opened) -> None:
+    def _switch_source(self, opened: Opened) -> None:
         source, first, document = opened.source, opened.first, opened.document
         editor, project = document.editor, opened.request.project
         self._last_source = opened.request.source or self._last_source
@@ -224,7 +232,7 @@ class Session:
             if model and model != as_stored(self.runtime.model):
                 label = f"Loading the model of {project.path.name}"
                 self.runtime.use_model(label, project.model_spec)
-        self.player.scoring.forget()
+        self.player.scoring.drop_truth()
         self._first_size = first.size
         self.runtime.tuner.update(first.size)  # its crop may miss the new picture
         self.player.open(source, first, editor, source.live or not awaits_click, None)
@@ -256,7 +264,7 @@ class Session:
                 self.player.pipeline.play()
 
     def compare(self, backends: tuple[str, ...]) -> None:
-        """Compares them on the frame that is shown, with a prompt from that frame if it has one."""
+        """Compares the backends on the frame that is shown, with a prompt from it if it has one."""
         if picture := self.player.display.picture:
             tracking = self.player.tracking
             prompt = tracking.editor.anchor_on(picture.index) if tracking else None
@@ -264,7 +272,7 @@ class Session:
             self.runtime.comparer.start(backends, picture, prompt)
 
     def show(self, view: View) -> None:
-        """Chooses the view, which takes the place of the wrong pixels if those are on show."""
+        """Chooses the view, and turns off the wrong-pixel display if that is shown."""
         stays = self.style.shows_verdicts and self.player.scoring.round is None
         self.style = replace(self.style, view=view, shows_verdicts=stays)
 
@@ -281,14 +289,14 @@ class Session:
         self.jobs.submit(FILES, f"Saving {path.name}", task)
 
     def save_and_stop(self) -> list[str]:
-        """Does the half of closing that waits for no model. Returns what became of the work."""
-        told = self.closing_messages
+        """Does the part of closing that waits for no model, and returns `closing_messages`."""
+        messages = self.closing_messages
         with ExitStack() as steps:
-            steps.callback(lambda: told.extend(self.documents.close()))
+            steps.callback(lambda: messages.extend(self.documents.close()))
             steps.callback(self.jobs.finish, FILES)
-            steps.callback(lambda: told.extend(filter(None, [self.exports.close()])))
+            steps.callback(lambda: messages.extend(filter(None, [self.exports.close()])))
             self.player.pipeline.pause()
-        return told
+        return messages
 
     def close(self) -> None:
         with ExitStack() as steps:

@@ -22,7 +22,7 @@ from maskscope.interop.system.urls import is_url, public_name
 
 
 class SourceFinder:
-    """Belongs to the GL thread. What it finds comes out of the `opener`."""
+    """Resolves what the user asks for and passes it to `opener`. It belongs to the GL thread."""
 
     def __init__(
         self,
@@ -30,15 +30,15 @@ class SourceFinder:
         documents: OpenDocuments,
         pipeline: Pipeline,
         jobs: Jobs,
-        refuse: Callable[[str], None],
+        warn: Callable[[str], None],
     ) -> None:
-        """`refuse` may be called on any thread."""
+        """`warn` is called with the reason for a failure, on any thread."""
         self.cameras: list[Camera] | None = None
         self.missing: MissingSourceError | None = None  # for the window to ask where it is
         self.opener, self._documents, self._pipeline = opener, documents, pipeline
-        self._jobs, self._refuse = jobs, refuse
-        self._requests = 0  # a later one disowns a search that is under way
-        self._aim: tuple[str | None, str] | None = None  # what was shown, and where steps led
+        self._jobs, self._warn = jobs, warn
+        self._request_count = 0  # a later request discards the result of a running search
+        self._step_target: tuple[str | None, str] | None = None  # (shown clip, target clip)
 
     def open(self, text: str) -> None:
         camera = CAMERA.fullmatch(text)
@@ -48,22 +48,22 @@ class SourceFinder:
             self._open(OpenRequest(text, public_name(text) if is_url(text) else Path(text).name))
 
     def _open(self, request: OpenRequest) -> None:
-        self._requests += 1
-        if not request.project and (known := self._documents.of_source(request.source)):
+        self._request_count += 1
+        if not request.project and (known := self._documents.find_by_source(request.source)):
             named = known.path if self._documents.is_named(known) else None
             project = LocatedProject(named, request.source, known.setup) if named else None
             request = replace(request, project=project, document=known, may_be_new=True)
         try:
             self.opener.open(request)
         except MaskscopeError as error:
-            self._refuse(str(error))
+            self._warn(str(error))
 
     def _search(self, label: str, find: Callable[[], Callable[[], None]]) -> None:
-        self._requests = request = self._requests + 1
+        self._request_count = request = self._request_count + 1
 
         def task() -> Callable[[], None]:
             then = find()
-            return lambda: then() if request == self._requests else None
+            return lambda: then() if request == self._request_count else None
 
         self._jobs.submit(FILES, label, task)
 
@@ -71,7 +71,7 @@ class SourceFinder:
         self._search(f"Opening {path.name}", partial(self._find_project, path, elsewhere))
 
     def _find_project(self, path: Path, elsewhere: Path | None = None) -> Callable[[], None]:
-        if document := self._documents.of_project(path):
+        if document := self._documents.find_by_project(path):
             found = LocatedProject(path, document.source, document.setup)
         else:
             try:
@@ -81,36 +81,46 @@ class SourceFinder:
         return partial(self._open, OpenRequest(found.source, path.name, None, found, document))
 
     def step(self, direction: int) -> None:
-        """Steps add up while one is under way, and lead past a clip that does not open."""
+        """Opens the next or previous clip in the folder.
+
+        Steps add up while one is under way, and lead past a clip that does not open.
+        """
         shown = self._documents.current.address
 
         def find() -> Callable[[], None]:
-            start = self._aim[1] if self._aim and self._aim[0] == shown else shown
-            self._aim = shown, (clip := absolute(neighbour(start, direction)))
+            start = (
+                self._step_target[1]
+                if self._step_target and self._step_target[0] == shown
+                else shown
+            )
+            self._step_target = shown, (clip := absolute(neighbour(start, direction)))
             return self._find_clip(clip)
 
         self._search("Finding the clip", find)
 
     def _find_clip(self, clip: str) -> Callable[[], None]:
-        """With its project, if one of its name lies beside it."""
+        """Returns a callback that opens the clip, with the project of its name if there is one."""
         project, request = (
             Path(clip).with_name(f"{stem_of(clip)}{SUFFIX}"),
             OpenRequest(clip, Path(clip).name),
         )
-        if os.path.isfile(project) and not self._documents.of_source(clip):
+        if os.path.isfile(project) and not self._documents.find_by_source(clip):
             try:
                 found = LocatedProject.at(project)
                 request = replace(request, project=found if found.source == clip else None)
             except MaskscopeError as error:
-                self._refuse(str(error))
+                self._warn(str(error))
         return partial(self._open, request)
 
     def note_opened(self) -> None:
-        """Call when something has opened."""
-        self._aim = None
+        """Makes the next `step` start from the current source. Call when something has opened."""
+        self._step_target = None
 
     def camera_source(self, number: int | None) -> CameraSource | None:
-        """The source, if it is that camera, which would be refused as busy. None stands for any."""
+        """Returns the current source if it is that camera, or any camera for None.
+
+        Opening that camera again would fail, since it is busy.
+        """
         source = self._pipeline.position().source
         if isinstance(source, CameraSource) and number in (None, source.camera.number):
             return source
@@ -124,7 +134,7 @@ class SourceFinder:
         self._jobs.submit(FILES, "Looking for cameras", task)
 
     def open_camera(self, camera: Camera, mode: Mode | None) -> None:
-        """For the one that is open, this changes its mode and keeps the objects."""
+        """Opens the camera. If it is open already, this changes its mode and keeps the objects."""
         source = self.camera_source(camera.number)
         if source is None:
             live_options = LiveOptions(mode.option_value if mode else None)

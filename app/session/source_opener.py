@@ -1,4 +1,4 @@
-"""Opens sources for the window, which neither waits for a silent server nor queues behind one."""
+"""Opens each source on a thread of its own, so that a silent server holds up nothing else."""
 
 import threading
 from collections.abc import Callable
@@ -41,8 +41,8 @@ class _Attempt:
     outcome: "Future[Opened]" = field(default_factory=Future)
 
 
-def _checked(request: OpenRequest) -> tuple[OpenRequest, list[str]]:
-    """The source may have changed since the window last showed it."""
+def _validated(request: OpenRequest) -> tuple[OpenRequest, list[str]]:
+    """Returns the request and any warnings, after checking that its source has not changed."""
     if request.document is None or request.document.fits_its_source():
         return request, []
     if not request.may_be_new:
@@ -53,12 +53,15 @@ def _checked(request: OpenRequest) -> tuple[OpenRequest, list[str]]:
 
 
 class SourceOpener:
-    """Belongs to the GL thread. A new request takes the place of the one under way."""
+    """Opens sources in the background. It belongs to the GL thread.
+
+    A new request replaces the one under way.
+    """
 
     def __init__(self, context: GlContext, wake: Callable[[], None], home: Path | None) -> None:
         self._context, self._wake, self._home = context, wake, home
         self._attempt: _Attempt | None = None
-        self._drawing: list[threading.Thread] = []  # these must end before the context does
+        self._gl_threads: list[threading.Thread] = []  # these must end before the context does
 
     @property
     def busy(self) -> str | None:
@@ -78,11 +81,11 @@ class SourceOpener:
                 self._wake()
 
         thread = threading.Thread(target=work, name="opener", daemon=True)
-        self._drawing += [thread] if new_context else []
+        self._gl_threads += [thread] if new_context else []
         thread.start()
 
     def _open(self, request: OpenRequest, new_context: Callable[[], GlContext] | None) -> Opened:
-        request, remarks = _checked(request)
+        request, remarks = _validated(request)
         project, blank = request.project, BlankSource((1, 1))
         opened: tuple[Source, Picture] = blank, blank.frame(0)
         if request.source is not None:
@@ -99,7 +102,7 @@ class SourceOpener:
         return Opened(request, *opened, document)
 
     def take(self) -> Opened | None:
-        """Raises if it did not open."""
+        """Returns the opened source once it is ready, or raises the error from opening it."""
         if not ((attempt := self._attempt) and attempt.outcome.done()):
             return None
         self._attempt = None
@@ -118,5 +121,5 @@ class SourceOpener:
 
     def close(self) -> None:
         self._abandon()
-        while self._drawing:
-            self._drawing.pop().join()
+        while self._gl_threads:
+            self._gl_threads.pop().join()

@@ -24,11 +24,11 @@ class _Plan:
     model: ModelInfo | None
     passes: list[Pass]
     run: PassRun
-    frames_before: int  # that earlier plans have run
+    frames_before: int  # frames run by earlier plans
 
 
 def _length(position: Position, annotations: Annotations) -> int:
-    """While a source's length is unknown, it is taken to reach past the last mask."""
+    """Returns the source's length, or if that is unknown, one that reaches past the last mask."""
     return (position.source and position.source.length) or annotations.history.length + 1
 
 
@@ -37,9 +37,9 @@ def _frame_count(passes: list[Pass], length: int) -> int:
 
 
 class TrackAll:
-    """Belongs to the GL thread.
+    """Plans the tracking passes, and plans again after an edit. It belongs to the GL thread.
 
-    The pipeline runs the passes by itself. This plans them, and plans again after an edit.
+    The pipeline runs the passes by itself.
     """
 
     def __init__(self, pipeline: Pipeline, messages: Messages, now: Callable[[], float]) -> None:
@@ -49,7 +49,7 @@ class TrackAll:
         self._started_at, self._start_frame = 0.0, 0
 
     def why_not(self, position: Position, model: ModelInfo | None) -> str:
-        """Says why it cannot start, if so."""
+        """Returns the reason why it cannot start, or an empty string."""
         if not traits_of(model).takes_prompts:
             return "Only SAM 2.1 tracks objects."
         if position.source and position.source.live:
@@ -73,7 +73,7 @@ class TrackAll:
             self._messages.say("Every frame is tracked and up to date.")
 
     def stop(self) -> None:
-        """Stays on the frame that is shown. The next start goes on from where this one got to."""
+        """Stops on the frame that is shown. The next start resumes the work."""
         if self._plan:
             self._pipeline.pause()
 
@@ -89,7 +89,7 @@ class TrackAll:
         self._plan = _Plan(annotations, annotations.scene, model, passes, run, done)
 
     def update(self, model: ModelInfo | None) -> None:
-        """Call before each redraw."""
+        """Updates the progress, and plans again or finishes when due. Call before each redraw."""
         plan, position = self._plan, self._pipeline.position()
         if plan is None or self.progress is None:
             return

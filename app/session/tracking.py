@@ -9,25 +9,28 @@ from maskscope.interop.cuda.arrays import HostArray
 from maskscope.interop.frames.picture import Picture
 from maskscope.interop.system.errors import InputError
 from maskscope.models.tracking.history import Mark
-from maskscope.models.tracking.passes import stretches
+from maskscope.models.tracking.passes import true_runs
 from maskscope.models.tracking.prompts import Box, Point
 
 
 class Tracking:
-    """Of one source. Belongs to the GL thread. `refuse` gets the reason for a refused change."""
+    """Applies edits to one source's objects, and shows the result. It belongs to the GL thread.
 
-    def __init__(self, editor: Editor, pipeline: Pipeline, refuse: Callable[[str], None]) -> None:
+    `warn` is called with the reason when a change is rejected.
+    """
+
+    def __init__(self, editor: Editor, pipeline: Pipeline, warn: Callable[[str], None]) -> None:
         self.editor = editor
-        self._pipeline, self._refuse = pipeline, refuse
+        self._pipeline, self._warn = pipeline, warn
         self._hovered: object = None
         self._preview_is_due = False
 
     def edit(self, change: Callable[[Editor], int | None]) -> None:
-        """If `change` gives a frame, playback goes there to show what happened."""
+        """Applies `change`. If that returns a frame, playback goes there to show the effect."""
         try:
             frame = change(self.editor)
         except InputError as error:
-            self._refuse(str(error))
+            self._warn(str(error))
             return
         self.editor.annotations.hover = self._hovered = None
         self._pipeline.refresh()
@@ -40,7 +43,10 @@ class Tracking:
         self.edit(lambda editor: editor.add(picture, shape, as_new_object))
 
     def hover(self, picture: Picture, shape: Point | Box | None) -> None:
-        """Call on every redraw. A correction has no preview: it would need the memory bank."""
+        """Requests a preview of what `shape` would select. Call on every redraw.
+
+        A correction has no preview, since that would need the memory bank.
+        """
         editor = self.editor
         if (hovered := (id(picture), shape, editor.selected)) != self._hovered:
             self._hovered, prompt = hovered, None
@@ -57,14 +63,14 @@ class Tracking:
         return self.editor.annotations.history.marks(self.editor.annotations.scene, length)
 
     def go_to_doubt(self) -> None:
-        """To the start of the next stretch of doubtful frames, and round again from the end."""
+        """Seeks to the start of the next run of doubtful frames, wrapping around at the end."""
         position = self._pipeline.position()
         length = position.source.length if position.source else None
         starts = [
-            frames.start for frames in stretches(self.marks(length or 0) & Mark.DOUBTFUL.value > 0)
+            frames.start for frames in true_runs(self.marks(length or 0) & Mark.DOUBTFUL.value > 0)
         ]
         if not starts:
-            self._refuse("No tracked frame is doubtful.")
+            self._warn("No tracked frame is doubtful.")
             return
         self._pipeline.pause()
         self._pipeline.seek(next((f for f in starts if f > position.index), starts[0]))

@@ -95,7 +95,7 @@ class BackendPanel:
 
 
 def _other_providers(session: Session) -> None:
-    """Each is checked only when it is chosen, since that can take long."""
+    """Draws a button for each other provider. Checking one can be slow, so it waits for a click."""
     for name in session.runtime.machine.backends[len(BACKENDS) :]:
         outcome, is_on = session.runtime.machine.checked.get(name), session.runtime.backend == name
         why_not = outcome.reason if outcome and not outcome.available else ""
@@ -129,7 +129,7 @@ def _placement(session: Session, backend: Backend) -> None:
 
 
 def _pieces(slices: Slices) -> None:
-    """A bar for each, under the budget's line."""
+    """Draws a bar for each piece's time, and a line at the budget."""
     times, draw = slices.pieces_ms, imgui.get_window_draw_list()
     widgets.text(f"{slices.name}: {len(times)} pieces", wrap_at=0)
     at, size = (

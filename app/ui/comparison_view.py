@@ -18,7 +18,7 @@ _HINTS = "One backend on each side; drag the line", "The largest difference at e
 
 
 class ComparisonView:
-    """Belongs to the GL thread."""
+    """Draws the two backends' outputs and their difference. It belongs to the GL thread."""
 
     def __init__(self, context: GlContext) -> None:
         self._context = context
@@ -31,7 +31,7 @@ class ComparisonView:
     def is_on(self) -> bool:
         return bool(self._displays)
 
-    def follow(self, outcome: Outcome | None) -> None:
+    def set_outcome(self, outcome: Outcome | None) -> None:
         if outcome is not self._outcome:
             self.close()
             self._outcome = outcome
@@ -53,13 +53,13 @@ class ComparisonView:
             legend.colour_bar(RAMP, counts.limits)
 
     def draw_wipe(self, viewport: Viewport, panning: bool) -> None:
-        """Call right after the item that covers the picture."""
+        """Draws and drags the wipe's line. Call right after the item that covers the picture."""
         if self._shows_difference or self._outcome is None:
             return
         left, top, right, bottom = viewport.rect
         if (imgui.is_item_active() or imgui.is_item_deactivated()) and not panning:
             self._wipe = min(max((imgui.get_io().mouse_pos.x - left) / (right - left), 0), 1)
-        x, draw, gap = self._divide(viewport), imgui.get_window_draw_list(), widgets.em(0.4)
+        x, draw, gap = self._wipe_x(viewport), imgui.get_window_draw_list(), widgets.em(0.4)
         ink, y = imgui.get_color_u32(theme.TEXT), min(bottom, viewport.area[3]) - widgets.em(2)
         draw.add_line(ImVec2(x, top), ImVec2(x, bottom), ink, 2)
         for side, backend in enumerate(self._outcome.comparison.backends):
@@ -73,17 +73,17 @@ class ComparisonView:
             )
             draw.add_text(at, ink, label)
 
-    def _divide(self, viewport: Viewport) -> float:
+    def _wipe_x(self, viewport: Viewport) -> float:
         left, _, right, _ = viewport.rect
         return min(max(left + self._wipe * (right - left), viewport.area[0]), viewport.area[2])
 
     def style(self, style: Style) -> None:
-        """Before the window's framebuffer is bound."""
+        """Draws the styled pictures. Call before the window's framebuffer is bound."""
         for n, display in enumerate(self._displays):
             display.draw(replace(style, preview=None) if n < 2 else Style())
 
     def place(self, viewport: Viewport, pixels_per_unit: float, framebuffer_height: int) -> None:
-        (left, top, right, bottom), x = viewport.area, self._divide(viewport)
+        (left, top, right, bottom), x = viewport.area, self._wipe_x(viewport)
         clips = {0: (left, top, x, bottom), 1: (x, top, right, bottom)}
         for n, clip in ({2: viewport.area} if self._shows_difference else clips).items():
             self._displays[n].place(viewport.rect, clip, pixels_per_unit, framebuffer_height)

@@ -8,7 +8,7 @@ from maskscope.app.ui.viewport import Viewport
 
 
 class Cropping:
-    """Call `draw` right after the item that covers the picture."""
+    """The crop tool. Call `draw` right after the item that covers the picture."""
 
     def __init__(self) -> None:
         self.is_on = False

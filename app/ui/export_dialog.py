@@ -13,7 +13,7 @@ from maskscope.app.ui.file_dialog import FileDialog
 from maskscope.interop.system.errors import MaskscopeError
 
 _ID = "###export"
-_MOST_EVERY = 100_000
+_MAX_EVERY = 100_000
 
 
 class ExportDialog:
@@ -21,7 +21,7 @@ class ExportDialog:
         self._session, self._files = session, files
         self._chosen = {"masks", "coco"}
         self._folder = self._problem = ""
-        self._place: Path | None = None  # that `_folder` was suggested from
+        self._default_path: Path | None = None  # `_folder` was suggested from it
         self._every = 1
         self._renew = self._force = self._opening = False
 
@@ -38,17 +38,17 @@ class ExportDialog:
         if self.why_not:
             self._session.messages.warn(self.why_not)
             return
-        if (place := self._session.documents.usual_place) != self._place:
-            self._place, self._folder = place, widgets.printable(f"{place.name}-export")
+        if (path := self._session.documents.default_path) != self._default_path:
+            self._default_path, self._folder = path, widgets.printable(f"{path.name}-export")
         self._opening, self._problem, self._force = True, "", False
 
-    def _take_folder(self, folder: Path) -> None:
+    def _set_folder(self, folder: Path) -> None:
         self._folder, self._opening = widgets.printable(str(folder)), True
 
     @property
     def _target(self) -> Path:
-        assert self._place is not None
-        return self._place.parent / os.path.expanduser(self._folder.strip())  # noqa: PTH111
+        assert self._default_path is not None
+        return self._default_path.parent / os.path.expanduser(self._folder.strip())  # noqa: PTH111
 
     def draw(self) -> None:
         if self._opening:
@@ -59,19 +59,19 @@ class ExportDialog:
         title = "Record what is shown" if is_live else "Export"
         widgets.modal(title + _ID, size, lambda: self._contents(is_live))
 
-    def _lack_of_masks(self) -> str:
+    def _why_no_masks(self) -> str:
         traits = self._session.runtime.traits
         if traits.takes_prompts and not self._session.objects:
             return "There are no masks yet. Click an object."
         return "" if traits.gives_masks else "There are no masks without a model of classes."
 
     def _kinds(self) -> list[str]:
-        """Gives those that are ticked, and possible."""
+        """Draws a checkbox for each kind of export, and returns the ticked, possible ones."""
         ticked = []
         for name, kind in KINDS.items():
             if not kind.label:
                 continue
-            why_not = self._lack_of_masks() if kind.needs_masks else ""
+            why_not = self._why_no_masks() if kind.needs_masks else ""
             is_on = name in self._chosen and not why_not
             if widgets.checkbox(kind.label, is_on, why_not=why_not) != is_on:
                 self._chosen ^= {name}
@@ -83,7 +83,7 @@ class ExportDialog:
         return ticked
 
     def _contents(self, is_live: bool) -> bool:
-        """True when the dialog has done its job."""
+        """Draws the dialog's contents, and returns whether it should close."""
         kinds = self._kinds()
         imgui.separator()
         widgets.label("Folder")
@@ -91,13 +91,13 @@ class ExportDialog:
         self._folder = imgui.input_text("##folder", self._folder)[1]
         imgui.same_line()
         if widgets.button("Choose…", width=-1):
-            self._files.ask_for("Export into a folder", self._take_folder, is_folder=True)
+            self._files.ask_for("Export into a folder", self._set_folder, is_folder=True)
             return True
         widgets.label("")
         widgets.text(widgets.fitted(str(self._target), widgets.share_of_row(1)), theme.DIM)
         widgets.label("Every")
         imgui.set_next_item_width(widgets.em(7))
-        self._every = min(max(imgui.input_int("##every", self._every)[1], 1), _MOST_EVERY)
+        self._every = min(max(imgui.input_int("##every", self._every)[1], 1), _MAX_EVERY)
         widgets.tooltip("Keeps one frame in so many, in all outputs alike")
         imgui.same_line(0, widgets.em(1.5))
         self._force = widgets.checkbox("Replace", self._force, "Replace files that exist")

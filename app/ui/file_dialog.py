@@ -28,11 +28,11 @@ class FileDialog:
         self._session = session
         self._listing: FolderListing | None = None
         self._typed = self._problem = ""
-        self._saving = ""  # the suffix, when it is to save
+        self._save_suffix = ""  # the suffix, when it is to save
         self._opening = self._focus = False
         self._replacing: Path | None = None
         self._title = ""
-        self._take: Callable[[Path], None] | None = None  # in place of opening it
+        self._on_chosen: Callable[[Path], None] | None = None  # called instead of opening it
         self._wants_folder = False
 
     @property
@@ -42,8 +42,10 @@ class FileDialog:
     def ask_to_open(self) -> None:
         self._begin("Open a video, picture, folder, stream, model or project")
 
-    def ask_for(self, title: str, take: Callable[[Path], None], is_folder: bool = False) -> None:
-        self._begin(title, take=take)
+    def ask_for(
+        self, title: str, on_chosen: Callable[[Path], None], is_folder: bool = False
+    ) -> None:
+        self._begin(title, on_chosen=on_chosen)
         self._wants_folder = is_folder
 
     def ask_to_save_picture(self) -> None:
@@ -58,18 +60,20 @@ class FileDialog:
         if documents.is_live:
             self._session.messages.warn(LIVE)
             return
-        place = documents.usual_place
-        self._begin("Save the project", f"{place.name}{SUFFIX}", documents.save_as, place.parent)
+        default = documents.default_path
+        self._begin(
+            "Save the project", f"{default.name}{SUFFIX}", documents.save_as, default.parent
+        )
 
     def _begin(
         self,
         title: str,
         to_save: str = "",
-        take: Callable[[Path], None] | None = None,
+        on_chosen: Callable[[Path], None] | None = None,
         folder: Path | None = None,
     ) -> None:
-        self._saving, self._typed = Path(to_save).suffix, widgets.printable(to_save)
-        self._title, self._take, self._wants_folder = title, take, False
+        self._save_suffix, self._typed = Path(to_save).suffix, widgets.printable(to_save)
+        self._title, self._on_chosen, self._wants_folder = title, on_chosen, False
         self._opening = self._focus = True
         self._enter(folder or self._folder)
 
@@ -77,8 +81,10 @@ class FileDialog:
         finder = self._session.finder
         if missing := finder.missing:
             finder.missing = None
-            take = partial(finder.open_project, missing.project)
-            self._begin(f"Where is {missing.name} now?", take=take, folder=missing.project.parent)
+            on_chosen = partial(finder.open_project, missing.project)
+            self._begin(
+                f"Where is {missing.name} now?", on_chosen=on_chosen, folder=missing.project.parent
+            )
             self._wants_folder = not Path(missing.name).suffix
             self._problem = f"{missing.cause}."
 
@@ -97,7 +103,7 @@ class FileDialog:
         widgets.modal(self._title + _ID, size, self._contents, widgets.NO_SCROLLING)
 
     def _contents(self) -> bool:
-        """True when the dialog has done its job."""
+        """Draws the dialog's contents, and returns whether it should close."""
         width = imgui.get_content_region_avail().x
         widgets.text(widgets.fitted(str(self._folder), width), theme.DIM)
         picked = self._list()
@@ -107,7 +113,7 @@ class FileDialog:
         imgui.set_next_item_width(-1)
         hint = (
             "A name or a path"
-            if self._saving or self._take
+            if self._save_suffix or self._on_chosen
             else "A name, a path, a URL, camera:0, demo, demo:gl or hf:owner/repo"
         )
         flags = imgui.InputTextFlags_.enter_returns_true | imgui.InputTextFlags_.auto_select_all
@@ -116,7 +122,7 @@ class FileDialog:
         widgets.text(widgets.fitted(problem, width), theme.WARNING)
 
         action = "Open" if self._typed else "Open this folder"
-        if self._saving:
+        if self._save_suffix:
             action = "Replace" if self._replacing else "Save"
         pressed = widgets.button(f"{action}###go", width=widgets.em(9), on=True)
         imgui.same_line()
@@ -126,20 +132,20 @@ class FileDialog:
             return False
         self._focus = True
         path = picked or self._folder / os.path.expanduser(self._unquoted)  # noqa: PTH111
-        enters = (self._typed and not self._wants_folder) or self._saving
+        enters = (self._typed and not self._wants_folder) or self._save_suffix
         if os.path.isdir(path) and enters and not picked:
             self._enter(path)
             self._typed = ""
             return False
-        return self._save(path) if self._saving else self._open(path)
+        return self._save(path) if self._save_suffix else self._open(path)
 
     @property
     def _unquoted(self) -> str:
-        """Explorer's Copy as path adds quotes."""
+        """The typed text, without the quotes that Explorer's "Copy as path" adds."""
         return self._typed.strip().strip('"')
 
     def _list(self) -> Path | None:
-        """Gives a file that was double-clicked."""
+        """Draws the folder's entries, and returns the file that was double-clicked, if any."""
         picked, folder = None, None
         below = (
             2 * imgui.get_frame_height_with_spacing() + imgui.get_text_line_height_with_spacing()
@@ -161,7 +167,7 @@ class FileDialog:
                         folder = self._folder / name
                     elif twice:
                         picked = self._folder / name
-                    elif not (is_folder and self._saving):
+                    elif not (is_folder and self._save_suffix):
                         self._typed = widgets.printable(name)
                 imgui.same_line(widgets.em(0.8))
                 widgets.text(icons.ICON_FA_FOLDER if is_folder else icons.ICON_FA_FILE, theme.DIM)
@@ -169,28 +175,28 @@ class FileDialog:
                 widgets.text(name)
         if folder:
             self._enter(folder)
-            self._typed = self._typed if self._saving else ""
+            self._typed = self._typed if self._save_suffix else ""
             imgui.set_scroll_y(0)
         imgui.end_child()
         return picked
 
     def _open(self, path: Path) -> bool:
         typed = self._unquoted
-        if self._take:
-            self._take(path.parent if self._wants_folder and os.path.isfile(path) else path)
+        if self._on_chosen:
+            self._on_chosen(path.parent if self._wants_folder and os.path.isfile(path) else path)
         else:
             self._session.open(typed if names_no_file(typed) or is_remote(typed) else str(path))
         return True
 
     def _save(self, path: Path) -> bool:
-        if path.suffix.lower() != self._saving:
-            path = path.with_name(path.name + self._saving)
+        if path.suffix.lower() != self._save_suffix:
+            path = path.with_name(path.name + self._save_suffix)
         is_own = self._session.documents.current.path == path
         if os.path.lexists(path) and path != self._replacing and not is_own:
             self._problem, self._replacing = f"{path.name} exists already.", path
             return False
-        assert self._take is not None
-        self._take(path)
+        assert self._on_chosen is not None
+        self._on_chosen(path)
         return True
 
     def close(self) -> None:

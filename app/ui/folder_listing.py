@@ -9,7 +9,7 @@ from maskscope.app.media.pictures import natural_key
 
 
 class FolderListing:
-    """Starts at once. Nobody waits for it, so a share that hangs holds up nothing else."""
+    """A listing that starts at once. Nobody waits for it, so a hung share blocks nothing."""
 
     def __init__(self, folder: Path, wake: Callable[[], None]) -> None:
         self.folder = Path(os.path.normpath(folder))  # resolved, once it is listed

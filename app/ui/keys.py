@@ -1,4 +1,4 @@
-"""The keyboard, and the list of it that `?` shows."""
+"""Handles keyboard shortcuts, and draws the list of them that `?` shows."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from maskscope.app.ui import theme, widgets
 
 @dataclass(frozen=True)
 class Binding:
-    """`act` gets the position in `keys` of the key that was pressed."""
+    """A keyboard shortcut. `act` is called with the index in `keys` of the pressed key."""
 
     shown_as: str
     meaning: str
@@ -23,7 +23,10 @@ class Binding:
 
 
 def held(modifier: imgui.Key) -> bool:
-    """When redraws are slow, it may be let go within the same one as the key that it modifies."""
+    """Returns whether the modifier is down, or was released during this redraw.
+
+    When redraws are slow, its release may arrive together with the key that it modifies.
+    """
     return imgui.is_key_down(modifier) or imgui.is_key_released(modifier)
 
 

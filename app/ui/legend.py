@@ -1,4 +1,4 @@
-"""Each class with its colour, its share of the picture and a switch; or a colour bar."""
+"""Draws the legend: each class's colour, share of the picture and visibility, or a colour bar."""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""Errors and confirmations, over the bottom of the picture."""
+"""Draws errors and confirmations over the bottom of the picture."""
 
 from imgui_bundle import ImVec2, imgui
 from imgui_bundle import icons_fontawesome_6 as icons

@@ -1,4 +1,4 @@
-"""The model, and what can be chosen about it."""
+"""The side panel's section that shows the model and its settings."""
 
 import math
 from collections.abc import Callable

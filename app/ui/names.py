@@ -1,4 +1,4 @@
-"""What the window calls things."""
+"""The display names of backends, routes, views, classes and objects."""
 
 from maskscope.app.session.session import Session
 from maskscope.render.palette import colour_of
@@ -19,12 +19,12 @@ VIEWS = {
 
 
 def of_choice(name: str) -> str:
-    """A backend or a route."""
+    """Returns the display name of a backend or a route."""
     return _CHOICES.get(name, name)
 
 
 def of_id(session: Session, number: int) -> tuple[str, Rgb]:
-    """The name and the colour of a class, or of an object."""
+    """Returns the name and the colour of a class or an object."""
     for tracked in session.player.tracking.editor.objects if session.player.tracking else ():
         if tracked.id == number:
             return tracked.name, tracked.colour

@@ -10,17 +10,17 @@ from maskscope.app.session.session import Session
 from maskscope.app.ui import theme, widgets
 from maskscope.render.display import Rect
 
-_OFFERS_SHOWN = 3
+_RECOVERABLE_SHOWN = 3
 
 
 def draw(session: Session, area: Rect) -> float:
-    """Returns the height above which there is still room."""
+    """Draws the boxes that are due, and returns the y coordinate above which there is room."""
     left, _, right, bottom = area
     documents = session.documents
     for name, is_due, contents in (
         ("tracking", session.player.track_all.progress, _track_all),
         ("export", session.exports.progress, _export),
-        ("offers", documents.offers and documents.is_offering, _offers),
+        ("offers", documents.offers and documents.shows_recoverable, _recoverable),
     ):
         if is_due:
             at = ImVec2((left + right) / 2, bottom - widgets.em(0.7))
@@ -73,14 +73,14 @@ def _export(session: Session) -> None:
             session.exports.stop()
 
 
-def _offers(session: Session) -> None:
+def _recoverable(session: Session) -> None:
     documents = session.documents
     widgets.text("There is work from before.", theme.BRIGHT)
-    for n, offer in enumerate(documents.offers[:_OFFERS_SHOWN]):
+    for n, offer in enumerate(documents.offers[:_RECOVERABLE_SHOWN]):
         imgui.push_id(n)
         if widgets.button("Restore", str(offer.path), widgets.em(5), on=n == 0):
             session.finder.open_project(offer.path)
-            documents.is_offering = False
+            documents.shows_recoverable = False
         imgui.same_line()
         hint = "Delete this draft" if offer.is_draft else "The project stays where it is."
         if widgets.button("Discard" if offer.is_draft else "Dismiss", hint, widgets.em(5)):
@@ -92,7 +92,7 @@ def _offers(session: Session) -> None:
         widgets.text(time.strftime("%d %b %H:%M", time.localtime(offer.time)), theme.DIM)
         imgui.pop_id()
     if widgets.button("Later", "It stays, and is listed with the recent files.", widgets.em(5)):
-        documents.is_offering = False
-    if (more := len(documents.offers) - _OFFERS_SHOWN) > 0:
+        documents.shows_recoverable = False
+    if (more := len(documents.offers) - _RECOVERABLE_SHOWN) > 0:
         imgui.same_line()
         widgets.text(f"and {more} older", theme.DIM)

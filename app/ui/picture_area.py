@@ -57,7 +57,7 @@ class PictureArea:
             _describe(session, sample)
 
     def draw_hint(self, session: Session, area: Rect) -> None:
-        """What the program is working on, or else what a click would do."""
+        """Shows what the program is working on, and what a click or a drag would do."""
         since, source = session.player.position.busy_since, session.player.position.source
         working = session.busy or (source.stall_reason if source else None)
         if not working and since and (seconds := session.meter.now() - since) > _NOTICEABLE_S:

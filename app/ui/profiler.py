@@ -1,4 +1,4 @@
-"""The profiler: a bar for each frame, each stage's times, and what the last switches bought."""
+"""The profiler: a bar for each frame, each stage's times, and figures from before a switch."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -13,8 +13,8 @@ from maskscope.interop.profiling.meter import (
     STAGES,
     Clock,
     FrameRecord,
+    Percentiles,
     Report,
-    Spread,
     Switch,
     Traffic,
 )
@@ -36,7 +36,7 @@ def frame_time(report: Report) -> str:
 
 
 class Profiler:
-    """It takes no input, so that the picture under it can be clicked."""
+    """The profiler's overlay. It takes no input, so that the picture under it can be clicked."""
 
     def __init__(self, session: Session) -> None:
         self._session = session
@@ -127,7 +127,10 @@ def bar_colour(frame_time_ms: float, budget_ms: float | None) -> ImVec4:
 def _bars(
     frames: Sequence[FrameRecord], budget_ms: float | None, can_point: bool
 ) -> FrameRecord | None:
-    """Gives the frame under the mouse. The grey line is the source's own frame time."""
+    """Draws a bar for each frame, and returns the frame under the mouse.
+
+    The grey line is the source's own frame time.
+    """
     origin, mouse = imgui.get_cursor_screen_pos(), imgui.get_mouse_pos()
     draw = imgui.get_window_draw_list()
     width, height = widgets.em(_WIDTH_EM), widgets.em(_BARS_EM)
@@ -164,18 +167,21 @@ def _ms(value: float | None) -> str:
     return "" if value is None else f"{value:.2f}" if value < 100 else f"{value:.0f}"
 
 
-def _cells(spread: Spread | None) -> list[str]:
-    return [_ms(spread.p50), _ms(spread.p99)] if spread else ["", ""]
+def _cells(times_ms: Percentiles | None) -> list[str]:
+    return [_ms(times_ms.p50), _ms(times_ms.p99)] if times_ms else ["", ""]
 
 
 def _stage_rows(report: Report, switches: Sequence[Switch]) -> list[list[str]]:
-    """The last column is the p50 before the switch, wherever the stage's work was done."""
+    """Returns the table of stage times.
+
+    After a switch, the last column is the earlier p50, on whichever processor did the work.
+    """
     before = switches[0].report.stages if switches else {}
     rows = [["In ms", "CPU p50", "p99", "GPU p50", "p99", *["Before"] * bool(before)]]
     for stage in STAGES:
         if stage in report.stages or stage in before:
-            clock, spread = report.stages.get(stage, (Clock.CPU, None))
-            on_gpu = None if clock is Clock.CPU else spread
+            clock, times_ms = report.stages.get(stage, (Clock.CPU, None))
+            on_gpu = None if clock is Clock.CPU else times_ms
             rows.append(
                 [_stage_name(stage), *_cells(report.host_stages.get(stage)), *_cells(on_gpu)]
             )
@@ -203,7 +209,7 @@ def _inspect(frame: FrameRecord) -> None:
 
 
 def _table(rows: list[list[str]]) -> None:
-    """A text for each column, since a widget for each cell would take a millisecond."""
+    """Draws a table as one text per column, since a widget per cell would take a millisecond."""
     left, width = imgui.get_cursor_pos_x(), widgets.em(_WIDTH_EM)
     head, *body = rows
     shares = [max(len(word), 5) + 1.0 for word in head]

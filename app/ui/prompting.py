@@ -23,7 +23,7 @@ def hint_for(editor: Editor) -> str:
 
 
 class Prompting:
-    """Call `draw` right after the item that covers the picture."""
+    """The click and box tool. Call `draw` right after the item that covers the picture."""
 
     def __init__(self) -> None:
         self._pressed_at: tuple[float, float] | None = None

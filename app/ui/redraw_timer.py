@@ -8,7 +8,7 @@ _WHILE_HIDDEN_S = 0.25
 
 
 class RedrawTimer:
-    """Times are in seconds."""
+    """Spaces out redraws according to what they cost. Times are in seconds."""
 
     def __init__(self, is_software: bool, refresh_rate: float) -> None:
         self._share, self._longest = _IN_SOFTWARE if is_software else _ON_A_GPU

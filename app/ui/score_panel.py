@@ -66,7 +66,7 @@ def _results(session: Session) -> None:
     if scoring.is_sweeping:
         label, hint = "Pause", "What has been scored stays"
     if widgets.button(f"{label}###sweep", hint, widgets.share_of_row(2), why_not=no_masks):
-        scoring.stop_sweep() if scoring.is_sweeping else scoring.sweep()
+        scoring.stop_run() if scoring.is_sweeping else scoring.sweep()
     imgui.same_line()
     shows = session.style.shows_verdicts
     hint = "Orange is wrong, grey right and blue ignored (E)"

@@ -41,7 +41,10 @@ _ZOOM_STEP = 1.5
 
 
 class Screen:
-    """Belongs to the GL thread. Whoever owns the window feeds ImGui its size and input."""
+    """The window's user interface. It belongs to the GL thread.
+
+    Whoever owns the window feeds ImGui its size and input.
+    """
 
     def __init__(self, session: Session) -> None:
         self._session = session
@@ -140,13 +143,15 @@ class Screen:
         ]
 
     def draw(self, scale: float = 1.0, target: Target | None = None) -> None:
-        """Into `target`, or into the window. `scale` enlarges text and spacing."""
+        """Draws into `target`, or else into the window. `scale` enlarges text and spacing."""
         gl, display, io = self._context.enter(), self._session.player.display, imgui.get_io()
         if scale != self._scale:
             self._scale = scale
             theme.apply(scale)
         is_compared = self.pages.current == Page.BACKEND
-        self._comparison.follow(self._session.runtime.comparer.outcome if is_compared else None)
+        self._comparison.set_outcome(
+            self._session.runtime.comparer.outcome if is_compared else None
+        )
         imgui.backends.opengl3_new_frame()
         imgui.new_frame()
         self._panels()

@@ -42,7 +42,7 @@ def draw(session: Session, model: Description, dialog: FileDialog, cropping: Cro
     tuner = session.runtime.tuner
     imgui.begin_disabled(bool(tuner.why_not))
     if model.input:
-        _as_seen(session, model, model.input)
+        _input_preview(session, model, model.input)
         _normalisation(tuner, model, model.input)
         _framing(tuner, model, model.input, cropping)
     _output(tuner, model, dialog)
@@ -58,7 +58,7 @@ def draw(session: Session, model: Description, dialog: FileDialog, cropping: Cro
     _inferred(model)
 
 
-def _as_seen(session: Session, model: Description, spec: InputSpec) -> None:
+def _input_preview(session: Session, model: Description, spec: InputSpec) -> None:
     widgets.heading("As the model sees it")
     room, (width, height) = imgui.get_content_region_avail().x, spec.size
     is_low = imgui.get_io().display_size.y < widgets.em(_ROOMY_EM)  # or Save would be cut off
@@ -84,7 +84,7 @@ def _origin(model: Description, key: str, more: str = "") -> str:
     return f"{more}\nFrom {report.origin_of(model.plan, key)}.".strip()
 
 
-def _typed(
+def _text_field(
     tuner: OnnxTuner, model: Description, key: str, text: str, hint: str, width: float = -1
 ) -> None:
     typed = widgets.field(key.capitalize(), text, _origin(model, key, hint), width)
@@ -113,7 +113,7 @@ def _normalisation(tuner: OnnxTuner, model: Description, spec: InputSpec) -> Non
             is_ordered = len(p.mean) > 1  # its values are in one order of channels
             tuner.change(scale=p.scale, mean=p.mean, std=p.std, bgr=p.bgr if is_ordered else None)
         for key, values in (("scale", [how.scale]), ("mean", how.mean), ("std", how.std)):
-            _typed(tuner, model, key, report.format_numbers(values), _FORMULA)
+            _text_field(tuner, model, key, report.format_numbers(values), _FORMULA)
     widgets.label("Order")
     why_not = dict.fromkeys((0, 1), "The model takes grey.") if spec.channels < 3 else {}
     hints = "Red first, as Pillow has it", "Blue first, as OpenCV has it"
@@ -129,14 +129,14 @@ def _framing(tuner: OnnxTuner, model: Description, spec: InputSpec, cropping: Cr
     if chosen is not None:
         tuner.change(fit=fits[chosen])
     if how.fit == Fit.LETTERBOX:
-        _typed(tuner, model, "pad", str(how.pad), "The grey of the bars, from 0 to 255")
+        _text_field(tuner, model, "pad", str(how.pad), "The grey of the bars, from 0 to 255")
     hint = _origin(model, "resize", "Pillow antialiases when it shrinks, and OpenCV does not.")
     if name := widgets.combo("Resize", list(_RESIZES.values()), _RESIZES[how.resize], hint):
         tuner.change(resize=next(key for key, value in _RESIZES.items() if value == name))
     if model.plan.inputs.has_free_size:
-        _typed(tuner, model, "size", f"{spec.size[0]}x{spec.size[1]}", "N or WxH")
+        _text_field(tuner, model, "size", f"{spec.size[0]}x{spec.size[1]}", "N or WxH")
     crop = report.format_numbers(how.crop) if how.crop else "none"
-    _typed(tuner, model, "crop", crop, "X0,Y0,X1,Y1, or none", -widgets.em(3.9))
+    _text_field(tuner, model, "crop", crop, "X0,Y0,X1,Y1, or none", -widgets.em(3.9))
     imgui.same_line()
     if how.crop and widgets.button("Clear", "Give it the whole picture", -1):
         tuner.change(crop=())
@@ -157,7 +157,7 @@ def _output(tuner: OnnxTuner, model: Description, dialog: FileDialog) -> None:
             tuner.change(scores=ScoreKind(scores))
     if model.head.takes_range:
         text = report.format_numbers(model.limits) if model.limits else "auto"
-        _typed(tuner, model, "range", text, "LOW,HIGH, or auto")
+        _text_field(tuner, model, "range", text, "LOW,HIGH, or auto")
     if model.has_classes:
         widgets.label("Names")
         label = f"{len(model.names)} names" if model.names else "Choose a file"
@@ -167,7 +167,7 @@ def _output(tuner: OnnxTuner, model: Description, dialog: FileDialog) -> None:
 
 
 def _inferred(model: Description) -> None:
-    if doubts := model.doubts[model.plan.is_guessed :]:  # that one stands above
+    if doubts := model.doubts[model.plan.is_guessed :]:  # the guess is shown above
         widgets.heading("Not certain")
     for doubt in doubts:
         widgets.text(doubt, theme.WARNING, 0)

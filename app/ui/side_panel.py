@@ -1,4 +1,4 @@
-"""What plays, where it runs and how it looks."""
+"""The side panel's main page: source, backend, display route, decoder and view."""
 
 from dataclasses import replace
 

@@ -1,4 +1,4 @@
-"""What plays, how it keeps time, and the cameras that there are."""
+"""The side panel's section on the source and its pace, and the camera menu."""
 
 from imgui_bundle import icons_fontawesome_6 as icons
 from imgui_bundle import imgui
@@ -50,7 +50,7 @@ def _camera(session: Session, camera: Camera) -> None:
 
 
 def _modes(camera: Camera, current: Mode | None) -> Mode | None:
-    """Gives the one that was newly chosen."""
+    """Draws a menu item for each mode, and returns the mode that was newly chosen, if any."""
     listed = main_modes(camera.modes)
     chosen = [mode for mode in listed if imgui.menu_item(str(mode), "", mode == current)[0]]
     return chosen[0] if chosen and chosen[0] != current else None

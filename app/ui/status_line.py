@@ -1,4 +1,4 @@
-"""Always on show: backend, display route, decoder and frame time."""
+"""The status line, which always shows the backend, display route, decoder and frame time."""
 
 from imgui_bundle import imgui
 

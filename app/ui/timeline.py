@@ -1,4 +1,4 @@
-"""Play, step, loop, and the bar that seeks."""
+"""The timeline: the buttons that play, step and loop, and the seek bar."""
 
 import numpy as np
 from imgui_bundle import ImVec2, imgui
@@ -8,7 +8,7 @@ from maskscope.app.session.session import Session
 from maskscope.app.session.tracking import Tracking
 from maskscope.app.ui import theme, widgets
 from maskscope.models.tracking.history import Mark
-from maskscope.models.tracking.passes import stretches
+from maskscope.models.tracking.passes import true_runs
 
 _MARKS = "Blue: tracked. Grey: outdated. Yellow, below: doubtful (D). Triangles: prompted."
 
@@ -75,7 +75,7 @@ def _track_all(session: Session) -> None:
 
 
 def _bar(index: int, last: int, width: float, tracking: Tracking | None) -> int | None:
-    """Gives the frame that the user drags to."""
+    """Draws the seek bar, and returns the frame that the user drags to, if any."""
     at, height, knob = imgui.get_cursor_screen_pos(), imgui.get_frame_height(), widgets.em(0.45)
     width = max(width, 4 * knob)
     imgui.invisible_button("timeline", ImVec2(width, height))
@@ -96,7 +96,7 @@ def _bar(index: int, last: int, width: float, tracking: Tracking | None) -> int 
 
 
 def _marks(tracking: Tracking, last: int, start: ImVec2, span: float, half: float) -> None:
-    """Told apart by place and shape as well as by colour."""
+    """Draws the tracking marks, which differ in position and shape as well as in colour."""
     draw, marks = imgui.get_window_draw_list(), tracking.marks(last + 1)
     columns = min(last + 1, int(span))
     marks = np.bitwise_or.reduceat(marks, np.arange(columns) * (last + 1) // columns)
@@ -105,7 +105,7 @@ def _marks(tracking: Tracking, last: int, start: ImVec2, span: float, half: floa
         (Mark.OUTDATED, theme.DIM, -half, half),
         (Mark.DOUBTFUL, theme.WARNING, 1.8 * half, 4 * half),
     ):
-        for run in stretches(marks & mark.value > 0):
+        for run in true_runs(marks & mark.value > 0):
             left, right = run.start * span / columns, run.stop * span / columns
             corners = start + ImVec2(left, top), start + ImVec2(max(right, left + 2), bottom)
             draw.add_rect_filled(*corners, imgui.get_color_u32(colour))

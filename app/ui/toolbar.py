@@ -1,4 +1,4 @@
-"""The side panel's first row: what comes in, and what goes out."""
+"""The side panel's first row: the buttons that open, save and export."""
 
 from pathlib import Path
 
@@ -62,5 +62,5 @@ def _recent(session: Session, width: float) -> None:
         documents.offers
         and imgui.selectable(f"Work from before ({len(documents.offers)})…", False)[0]
     ):
-        documents.is_offering = True
+        documents.shows_recoverable = True
     imgui.end_popup()

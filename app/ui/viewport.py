@@ -1,13 +1,13 @@
-"""Where the picture lies in its area: zoom and pan."""
+"""Zooms and pans the picture within its area."""
 
 from maskscope.render.display import Rect
 
-_MOST_ZOOM = 64.0
-_LEAST_SHARE_OF_FIT = 0.25
+_MAX_ZOOM = 64.0
+_MIN_SHARE_OF_FIT = 0.25
 
 
 class Viewport:
-    """Area and points are in window units."""
+    """Maps between the picture and the window. The area and mouse points are in window units."""
 
     def __init__(self) -> None:
         self.area: Rect = (0, 0, 1, 1)
@@ -16,7 +16,7 @@ class Viewport:
 
     def fit(self) -> None:
         self._zoom: float | None = None
-        self._centre = (0.5, 0.5)  # the part of the picture in the middle of the area
+        self._centre = (0.5, 0.5)  # the point of the picture that is in the middle of the area
 
     def update(self, area: Rect, size: tuple[int, int]) -> None:
         if size != self.size:
@@ -51,14 +51,14 @@ class Viewport:
         return (int(column), int(row)) if inside else None
 
     def pan(self, dx: float, dy: float) -> None:
-        """Some of the picture always stays in the middle, so it cannot be lost."""
+        """Moves the picture, but keeps part of it in the middle so that it cannot be lost."""
         x = self._centre[0] - dx / (self.size[0] * self.zoom)
         y = self._centre[1] - dy / (self.size[1] * self.zoom)
         self._centre = min(max(x, 0), 1), min(max(y, 0), 1)
 
     def zoom_by(self, factor: float, around: tuple[float, float] | None = None) -> None:
         before, fitting = self.zoom, self._fitting_zoom
-        least, most = min(fitting * _LEAST_SHARE_OF_FIT, 0.5), max(fitting, _MOST_ZOOM)
+        least, most = min(fitting * _MIN_SHARE_OF_FIT, 0.5), max(fitting, _MAX_ZOOM)
         self._zoom = min(max(before * factor, least), most)
         if around:
             left, top, right, bottom = self.area

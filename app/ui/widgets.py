@@ -39,7 +39,7 @@ def panel(name: str, area: Rect, flags: int = 0) -> Iterator[None]:
 
 @contextmanager
 def floating(name: str, at: ImVec2, pivot: ImVec2, flags: int = 0) -> Iterator[None]:
-    """A box over the picture, as large as what is in it."""
+    """Opens a box over the picture, sized to its contents."""
     imgui.set_next_window_pos(at, imgui.Cond_.always, pivot)
     imgui.push_style_color(imgui.Col_.window_bg, theme.FLOATING)
     imgui.begin(name, None, _FIXED | imgui.WindowFlags_.always_auto_resize | NO_SCROLLING | flags)
@@ -51,7 +51,7 @@ def floating(name: str, at: ImVec2, pivot: ImVec2, flags: int = 0) -> Iterator[N
 
 
 def modal(name: str, size: ImVec2, contents: Callable[[], bool], flags: int = 0) -> None:
-    """In the middle, once it is opened. It closes on Escape, or when `contents` gives True."""
+    """Draws a centred dialog if it is open. Escape closes it, as does `contents` returning True."""
     imgui.set_next_window_size(size)
     imgui.set_next_window_pos(
         imgui.get_io().display_size * 0.5, imgui.Cond_.always, ImVec2(0.5, 0.5)
@@ -64,12 +64,12 @@ def modal(name: str, size: ImVec2, contents: Callable[[], bool], flags: int = 0)
 
 
 def printable(words: str) -> str:
-    """File names may hold bytes that are not UTF-8, which ImGui refuses."""
+    """Replaces the non-UTF-8 bytes that file names may hold, since ImGui rejects them."""
     return words.encode(errors="replace").decode()
 
 
 def text(words: str, colour: ImVec4 = theme.TEXT, wrap_at: float = -1.0) -> None:
-    """Plain text, whatever it holds. `wrap_at` 0 wraps at the window's edge."""
+    """Draws text literally, whatever it holds. `wrap_at` 0 wraps at the window's edge."""
     if wrap_at < 0:
         imgui.text_colored(colour, printable(words))
         return
@@ -85,7 +85,7 @@ def text_right(words: str, colour: ImVec4 = theme.TEXT) -> None:
 
 
 def fitted(words: str, width: float) -> str:
-    """Shortened in the middle, where file names differ least."""
+    """Shortens text to `width` by cutting its middle, where file names differ least."""
     words = printable(words)
     shown, keep = words, min(len(words) // 2, 60)
     while keep > 1 and imgui.calc_text_size(shown).x > width:
@@ -102,7 +102,7 @@ def heading(words: str) -> None:
 
 
 def tooltip(words: str) -> None:
-    """For the last item, also when it is disabled."""
+    """Adds a tooltip to the last item, even if that is disabled."""
     if words and imgui.begin_item_tooltip():
         text(words, wrap_at=em(24))
         imgui.end_tooltip()
@@ -111,6 +111,7 @@ def tooltip(words: str) -> None:
 def button(
     label: str, hint: str = "", width: float = 0, on: bool = False, why_not: str = ""
 ) -> bool:
+    """Draws a button, and returns whether it was pressed. `why_not` disables it with a reason."""
     imgui.begin_disabled(bool(why_not))
     imgui.push_style_color(imgui.Col_.button, theme.ACCENT if on else theme.RAISED)
     imgui.push_style_color(imgui.Col_.button_hovered, theme.ACCENT if on else theme.HOVERED)
@@ -137,7 +138,7 @@ def switch(
     columns: int = 2,
     share: float = 1.0,
 ) -> int | None:
-    """Buttons of which one is on. Gives the one that was newly chosen."""
+    """Draws buttons of which one is on, and returns the index of a newly chosen one."""
     width, chosen = share_of_row(columns, share), None
     for n, label in enumerate(labels):
         if n % columns:
@@ -148,20 +149,20 @@ def switch(
 
 
 def share_of_row(count: int, share: float = 1.0) -> float:
-    """The width of each of `count` items that fill that share of the rest of the row."""
+    """Returns the width of each of `count` items that fill that share of the rest of the row."""
     gaps = (count - 1) * imgui.get_style().item_spacing.x
     return (imgui.get_content_region_avail().x * share - gaps) / count
 
 
 def label(words: str) -> None:
-    """In front of the next item."""
+    """Draws a label in front of the next item."""
     imgui.align_text_to_frame_padding()
     text(fitted(words, em(_LABEL_EM - 0.2)), theme.DIM)
     imgui.same_line(imgui.get_cursor_start_pos().x + em(_LABEL_EM))
 
 
 def field(name: str, value: str, hint: str, width: float = -1) -> str | None:
-    """Gives what was typed, once the user leaves it or presses Enter."""
+    """Draws a text field, and returns its new text once the user leaves it or presses Enter."""
     label(name)
     imgui.set_next_item_width(width)
     _, typed = imgui.input_text(f"##{name}", value, imgui.InputTextFlags_.auto_select_all)
@@ -171,7 +172,10 @@ def field(name: str, value: str, hint: str, width: float = -1) -> str | None:
 
 
 def combo(name: str, options: Sequence[str], current: str, hint: str) -> str | None:
-    """Gives the one that was newly chosen. Options are drawn as text, or ## would cut them."""
+    """Draws a drop-down list, and returns the option that was newly chosen, if any.
+
+    Options are drawn as text, because ImGui would cut a label at ##.
+    """
     label(name)
     imgui.set_next_item_width(-1)
     at = imgui.get_cursor_screen_pos() + imgui.get_style().frame_padding
@@ -190,7 +194,7 @@ def combo(name: str, options: Sequence[str], current: str, hint: str) -> str | N
 
 
 def begin_menu(name: str) -> bool:
-    """Below the last item, at the panel's right edge."""
+    """Begins a popup below the last item, at the panel's right edge. Returns whether it is open."""
     screen, style = imgui.get_io().display_size, imgui.get_style()
     corner = ImVec2(
         screen.x - style.window_padding.x, imgui.get_item_rect_max().y + style.item_spacing.y

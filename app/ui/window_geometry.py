@@ -1,4 +1,4 @@
-"""The window's size and place, from one start to the next."""
+"""Saves and restores the window's size and position."""
 
 from maskscope.app.session.preferences import Preferences
 from maskscope.interop.gl.window import WindowContext
@@ -8,7 +8,7 @@ _IN_REACH_PX = 80  # of its top edge, which must lie on a monitor
 
 
 class WindowGeometry:
-    """Made before the window shows."""
+    """Restores the geometry and records changes to it. Create it before the window is shown."""
 
     def __init__(self, context: WindowContext, preferences: Preferences) -> None:
         self._context, self._preferences = context, preferences
@@ -19,13 +19,16 @@ class WindowGeometry:
             self._fit(areas)
         if preferences.flag("maximised", False):
             glfw.maximize_window(window)
-        self._seen: dict[str, object] = {}
-        glfw.set_window_size_callback(window, self._note)
-        glfw.set_window_pos_callback(window, self._note)
-        glfw.set_window_maximize_callback(window, self._note)
+        self._geometry: dict[str, object] = {}
+        glfw.set_window_size_callback(window, self._record)
+        glfw.set_window_pos_callback(window, self._record)
+        glfw.set_window_maximize_callback(window, self._record)
 
     def _fit(self, areas: list[tuple[int, int, int, int]]) -> None:
-        """GLFW scales a new window by the monitor's DPI, even past that monitor's size."""
+        """Restores the size and position, within a monitor's work area.
+
+        GLFW scales a new window by the monitor's DPI, even past that monitor's size.
+        """
         glfw, window = self._context.glfw, self._context.window
         place = self._preferences.pair("place")
         area = next((area for area in areas if place and _is_in_reach(place, area)), None)
@@ -40,18 +43,18 @@ class WindowGeometry:
         elif size != wanted:
             glfw.set_window_pos(window, left + frame[0], top + frame[1])
 
-    def _note(self, *_: object) -> None:
-        """A maximised window keeps the size and place that it would go back to."""
+    def _record(self, *_: object) -> None:
+        """Records the geometry. A maximised window keeps the size and position from before."""
         glfw, window = self._context.glfw, self._context.window
         if not glfw.get_window_attrib(window, glfw.ICONIFIED):
-            self._seen["maximised"] = bool(glfw.get_window_attrib(window, glfw.MAXIMIZED))
-            if not self._seen["maximised"]:
-                self._seen["size"] = glfw.get_window_size(window)
-                self._seen["place"] = glfw.get_window_pos(window)
+            self._geometry["maximised"] = bool(glfw.get_window_attrib(window, glfw.MAXIMIZED))
+            if not self._geometry["maximised"]:
+                self._geometry["size"] = glfw.get_window_size(window)
+                self._geometry["place"] = glfw.get_window_pos(window)
 
     def save(self) -> None:
-        if self._seen:
-            self._preferences.set(**self._seen)
+        if self._geometry:
+            self._preferences.set(**self._geometry)
 
 
 def _is_in_reach(place: tuple[int, int], area: tuple[int, int, int, int]) -> bool:

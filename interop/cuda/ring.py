@@ -13,12 +13,14 @@ _TIMEOUT_S = 10
 
 
 class Slot:
-    def __init__(self, stream: Stream, home: "queue.Queue[Slot]") -> None:
+    """One result's device memory, with the events that order its writer and its reader."""
+
+    def __init__(self, stream: Stream, free: "queue.Queue[Slot]") -> None:
         self.gpu = stream.gpu
         self.rgba = DeviceBuffer(stream)
         self._stream, self._buffers = stream, dict[str, DeviceBuffer]()
         self.written, self.read = Event(stream), Event(stream)
-        self._home = home
+        self._free = free
 
     def array(self, name: str, shape: tuple[int, ...], dtype: DTypeLike) -> DeviceArray:
         """Returns memory for the layer or image of that name, which later frames reuse."""
@@ -27,11 +29,14 @@ class Slot:
         return self._buffers[name].array(shape, dtype)
 
     def give_back(self) -> None:
-        self._home.put(self)
+        self._free.put(self)
 
 
 class Ring:
-    """The writer's thread takes slots; any thread gives them back. The stream owns the memory."""
+    """A fixed pool of slots, whose memory the stream owns.
+
+    The writer's thread takes slots, and any thread may release them.
+    """
 
     def __init__(self, stream: Stream, size: int) -> None:
         self._free: queue.Queue[Slot] = queue.Queue()
@@ -40,7 +45,7 @@ class Ring:
             self._free.put(Slot(stream, self._free))
 
     def take(self) -> Slot:
-        """A slot that the GPU has finished writing and reading."""
+        """Returns a slot, once the GPU has finished writing and reading it."""
         try:
             slot = self._free.get(timeout=_TIMEOUT_S)
         except queue.Empty:

@@ -20,6 +20,8 @@ MAX_CLASSES = 4096
 
 
 class Form(Enum):
+    """Says how a layer's values are to be read."""
+
     SCORES = auto()
     MATTE = auto()  # one channel of probabilities, which is opacity too
     LABELS = auto()  # one channel of class ids
@@ -54,12 +56,12 @@ class Scores(_Layer):
 
     @property
     def classes(self) -> int:
-        """One channel of scores means two classes: background and foreground."""
+        """The number of classes. One channel of scores means two: background and foreground."""
         return self.id_limit or max(2, self.values_chw.shape[0])
 
     @property
     def threshold(self) -> float:
-        """Above it, a single channel means foreground."""
+        """The value above which a single channel means foreground."""
         return 0.5 if self.probabilities else 0.0
 
     def ids_of(self, labels: HostArray, may_share: bool = False) -> HostArray:
@@ -87,6 +89,8 @@ Layer = Scores | Field
 
 
 class Verdict(IntEnum):
+    """Says how a pixel compares with the ground truth."""
+
     RIGHT = 0
     WRONG = 1
     IGNORED = 2
@@ -109,7 +113,10 @@ class ModelOutput:
 
 
 class Result:
-    """Has one reader, who releases it (`with result:`). Arrays on the device need `read_on`."""
+    """A picture with the model's output for it.
+
+    It has one reader, who releases it (`with result:`). Arrays on the device need `read_on`.
+    """
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""What was measured: stage times, frame times and the bytes that crossed to or from the host."""
+"""Measures stage times, frame times and the bytes copied to or from the host."""
 
 import math
 import threading
@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from maskscope.interop.profiling import nvtx
 
-# In the order of a frame's way.
+# In the order in which a frame passes through them.
 STAGES = (
     "read",
     "upload",
@@ -29,9 +29,9 @@ STAGES = (
     "draw",
 )
 RECENT_FRAMES = 120
-_MOST_SWITCHES = 2
+_MAX_SWITCHES = 2
 _SAME_SWITCH_S = 1.0  # the decoder follows the backend a few frames later
-_MOST_TRACED_FRAMES = 20_000
+_MAX_TRACED_FRAMES = 20_000
 # Timing each of 400 frames a second would slow them, so past a rate only a few are timed.
 _FAST_RATE, _RATE_FROM, _TIMED_WHEN_FAST = 75, 8, 20
 
@@ -51,8 +51,8 @@ class Traffic(StrEnum):
 
 
 @dataclass(frozen=True)
-class Spread:
-    """In milliseconds."""
+class Percentiles:
+    """The median and the 99th percentile of a time, in milliseconds."""
 
     p50: float
     p99: float
@@ -68,7 +68,7 @@ class Span(NamedTuple):
 
 @dataclass(eq=False, slots=True)
 class FrameRecord:
-    """One frame's way. The GPU's spans come in some time after it was shown."""
+    """The timings of one frame. The GPU's spans arrive some time after it was shown."""
 
     index: int
     is_timed: bool = True
@@ -89,24 +89,24 @@ class Report:
     dropped: int
     skipped: int  # that were run, but replaced by a newer result before they were shown
     frame_times_ms: tuple[float, ...]
-    latency: Spread | None
-    stages: dict[str, tuple[Clock, Spread]]  # where each one's work is done
-    host_stages: dict[str, Spread]  # what each one takes of its thread's time
+    latency: Percentiles | None
+    stages: dict[str, tuple[Clock, Percentiles]]  # where each one's work is done
+    host_stages: dict[str, Percentiles]  # what each one takes of its thread's time
     bytes_per_frame: dict[Traffic, float]
 
 
 @dataclass(frozen=True)
 class Switch:
-    """What ran before it, and how well."""
+    """The setup that ran before a switch of model, backend, route or decoder, with its figures."""
 
     setup: str
     report: Report
 
 
-def _spread(samples: Iterable[float]) -> Spread:
-    """By nearest rank."""
+def _percentiles(samples: Iterable[float]) -> Percentiles:
+    """Returns the percentiles, by the nearest-rank method."""
     ranked = sorted(samples)
-    return Spread(*(ranked[math.ceil(share * len(ranked)) - 1] for share in (0.5, 0.99)))
+    return Percentiles(*(ranked[math.ceil(share * len(ranked)) - 1] for share in (0.5, 0.99)))
 
 
 class _Thread(threading.local):
@@ -116,8 +116,8 @@ class _Thread(threading.local):
         self.name = threading.current_thread().name
 
 
-class _NamedStage:
-    """For NVIDIA's profilers."""
+class _NvtxRange:
+    """Marks a block as an NVTX range, for NVIDIA's profilers."""
 
     def __init__(self, name: str) -> None:
         self._name = name
@@ -129,11 +129,11 @@ class _NamedStage:
         nvtx.pop()
 
 
-_UNTIMED = {name: _NamedStage(name) for name in STAGES}
+_UNTIMED = {name: _NvtxRange(name) for name in STAGES}
 
 
 class Meter:
-    """Any thread may record. It keeps the last `samples` of each time."""
+    """Collects timings and byte counts from any thread, keeping each time's last `samples`."""
 
     def __init__(
         self,
@@ -142,8 +142,8 @@ class Meter:
         tracing: bool = False,
     ) -> None:
         self.now, self.is_tracing = now, tracing
-        self.setup = ""  # in words, for the next switch to be filed under
-        self.traced: deque[FrameRecord] = deque(maxlen=_MOST_TRACED_FRAMES)
+        self.setup = ""  # describes what runs; the next `Switch` records it
+        self.traced: deque[FrameRecord] = deque(maxlen=_MAX_TRACED_FRAMES)
         self._samples = samples
         self._lock = threading.RLock()
         self._thread = _Thread()
@@ -154,9 +154,9 @@ class Meter:
             self.switches: tuple[Switch, ...] = ()
             self._recent: deque[FrameRecord] = deque(maxlen=RECENT_FRAMES)
             self._has_switched, self._switched_at = False, -math.inf
-            self._start_afresh()
+            self._clear_figures()
 
-    def _start_afresh(self) -> None:
+    def _clear_figures(self) -> None:
         self._times: dict[tuple[str, Clock], deque[float]] = {}
         self._frame_times: deque[float] = deque(maxlen=self._samples)
         self._latencies: deque[float] = deque(maxlen=self._samples)
@@ -167,16 +167,16 @@ class Meter:
         self._last_shown: float | None = None
 
     def switch(self) -> None:
-        """Something else runs from here on. Figures from playback are kept, to compare with."""
+        """Starts new figures for a new setup, and keeps those of playback so far for comparison."""
         with self._lock:
             if self._frame_times and self.now() - self._switched_at > _SAME_SWITCH_S:
                 newest = Switch(self.setup, self.report())
-                self.switches = (newest, *self.switches)[:_MOST_SWITCHES]
+                self.switches = (newest, *self.switches)[:_MAX_SWITCHES]
                 self._has_switched, self._switched_at = True, self.now()
-            self._start_afresh()
+            self._clear_figures()
 
     def begin(self, index: int) -> FrameRecord:
-        """A record, which is this thread's `frame` from now on."""
+        """Returns a new record, which becomes this thread's `frame`."""
         now, begun = self.now(), self._begun
         is_fast = len(begun) == _RATE_FROM and 0 < now - begun[0] < _RATE_FROM / _FAST_RATE
         is_timed = self.is_tracing or not is_fast or now - self._last_timed >= 1 / _TIMED_WHEN_FAST
@@ -188,7 +188,7 @@ class Meter:
 
     @property
     def frame(self) -> FrameRecord | None:
-        """What this thread is working on."""
+        """The record of the frame that this thread is working on."""
         return self._thread.frame
 
     @frame.setter
@@ -253,12 +253,12 @@ class Meter:
                 self.traced.append(frame)
 
     def interrupt(self) -> None:
-        """A pause or a seek is not a slow frame."""
+        """Notes a pause or a seek, so that the gap does not count as a slow frame."""
         with self._lock:
             self._last_shown = None
 
     def recent(self) -> list[FrameRecord]:
-        """The last frames of playback, from both sides of a switch."""
+        """Returns the last frames of playback, including those from before a switch."""
         with self._lock:
             return list(self._recent)
 
@@ -268,8 +268,12 @@ class Meter:
             frames, dropped, latencies = self._frames, self._dropped, list(self._latencies)
             frame_times, skipped = tuple(self._frame_times), self._skipped
             traffic = {kind: self._bytes[kind] / max(frames + skipped, 1) for kind in Traffic}
-        spreads = [(n, c, _spread(times[n, c])) for n in STAGES for c in Clock if (n, c) in times]
-        stages = {name: (clock, spread) for name, clock, spread in spreads}  # the CPU's come first
-        on_host = {name: spread for name, clock, spread in spreads if clock is Clock.CPU}
-        latency = _spread(latencies) if latencies else None
+        percentiles = [
+            (n, c, _percentiles(times[n, c])) for n in STAGES for c in Clock if (n, c) in times
+        ]
+        stages = {
+            name: (clock, times_ms) for name, clock, times_ms in percentiles
+        }  # the CPU's come first
+        on_host = {name: times_ms for name, clock, times_ms in percentiles if clock is Clock.CPU}
+        latency = _percentiles(latencies) if latencies else None
         return Report(frames, dropped, skipped, frame_times, latency, stages, on_host, traffic)

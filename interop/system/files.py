@@ -14,7 +14,7 @@ import platformdirs
 
 from maskscope.interop.system.errors import InputError, MaskscopeError
 
-_LONGEST_TEXT = 1 << 24
+_MAX_TEXT_BYTES = 1 << 24
 _TAG, _partials = uuid.uuid4().hex[:12], count()
 
 
@@ -32,12 +32,15 @@ def absolute_path(path: Path) -> Path:
 
 
 def partial_of(path: Path) -> Path:
-    """Returns a new hidden name beside it, which nothing takes for a finished file."""
+    """Returns a new hidden name beside `path`, which nothing mistakes for a finished file."""
     return path.with_name(f".{_TAG}-{os.getpid()}-{next(_partials)}.partial")
 
 
 def require_writable(folder: Path) -> None:
-    """Tries it, since on Windows `os.access` ignores permissions and `tempfile` can hang."""
+    """Raises `OSError` unless a file can be created in the folder.
+
+    It creates one, since on Windows `os.access` ignores permissions and `tempfile` can hang.
+    """
     (probe := partial_of(folder / "probe")).touch(exist_ok=False)
     probe.unlink()
 
@@ -50,7 +53,7 @@ def is_writable(folder: Path) -> bool:
 
 
 def publish(partial: Path, path: Path) -> None:
-    """Gives a finished file its name, or a spare one if Windows will not replace the old."""
+    """Renames a finished file to `path`. If that is locked, it uses a spare name and raises."""
     try:
         partial.replace(path)
     except PermissionError as error:
@@ -91,19 +94,19 @@ def writing(path: Path) -> Iterator[None]:
 def cached(path: Path, recipe: bytes, build: Callable[[], bytes]) -> bytes:
     """Returns the cached bytes, or builds them if they are damaged or from another `recipe`."""
 
-    def seal(data: bytes) -> bytes:
+    def checksum(data: bytes) -> bytes:
         digest = hashlib.sha256(recipe)
         digest.update(data)
         return digest.digest()
 
     with suppress(OSError), path.open("rb") as file:
-        stored_seal, data = file.read(hashlib.sha256().digest_size), file.read()
-        if seal(data) == stored_seal:
+        stored_checksum, data = file.read(hashlib.sha256().digest_size), file.read()
+        if checksum(data) == stored_checksum:
             return data
     data = build()
     with suppress(OSError):  # a read-only cache costs only the next build
         path.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(path, seal(data) + data)
+        write_atomically(path, checksum(data) + data)
     return data
 
 
@@ -116,21 +119,21 @@ def stamp_of(path: Path) -> tuple[int, ...] | None:
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
-def _note(kind: str, key: str) -> Path:
+def _json_path(kind: str, key: str) -> Path:
     return cache_folder() / kind / f"{hashlib.sha256(os.fsencode(key)).hexdigest()[:32]}.json"
 
 
 def remember(kind: str, key: str, value: object) -> None:
     """Stores a JSON value in the cache, unless that is read-only."""
     with suppress(OSError):
-        _note(kind, key).parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(_note(kind, key), json.dumps(value).encode())
+        _json_path(kind, key).parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(_json_path(kind, key), json.dumps(value).encode())
 
 
 def recall(kind: str, key: str) -> Any:
     """Returns what `remember` stored, or None."""
     with suppress(OSError, ValueError):
-        return json.loads(_note(kind, key).read_bytes())
+        return json.loads(_json_path(kind, key).read_bytes())
     return None
 
 
@@ -150,8 +153,8 @@ def require_file(path: Path, kind: str) -> None:
 def read_small_file(path: Path, kind: str) -> bytes:
     require_file(path, kind)
     with path.open("rb") as file:
-        data = file.read(_LONGEST_TEXT + 1)
-    if len(data) > _LONGEST_TEXT:
+        data = file.read(_MAX_TEXT_BYTES + 1)
+    if len(data) > _MAX_TEXT_BYTES:
         raise InputError(f"The {kind} {path} is not a small text file; save it as UTF-8 text.")
     return data
 

@@ -1,4 +1,4 @@
-"""What can be said about a model, on the command line, in its TOML file or in the window."""
+"""The settings of an ONNX model, from the command line, its TOML file or the window."""
 
 import math
 import re
@@ -15,7 +15,7 @@ from maskscope.models.preprocessing.input_spec import Crop, Fit, Layout, Resize
 
 NO_PICTURE = "none"
 PROJECT, COMMAND_LINE, WINDOW = "the project", "the command line", "the window"
-# The others change what is loaded, so they cannot follow a slider.
+# Choices that apply between two frames. The others reload the model.
 LIVE_KEYS = frozenset(
     {"scale", "mean", "std", "bgr", "crop", "fit", "pad", "resize", "values", "range"}
 )
@@ -30,7 +30,7 @@ class ScoreKind(StrEnum):
 
 @dataclass(frozen=True)
 class Choices:
-    """None says nothing, and leaves the choice to a layer below. An empty tuple says none."""
+    """A model's settings. None defers to a lower layer; an empty tuple explicitly means none."""
 
     scale: float | None = None
     mean: tuple[float, ...] | None = None
@@ -90,6 +90,8 @@ class OnnxRequest:
 
 
 class Layer(NamedTuple):
+    """The choices from one origin, such as a file or the command line."""
+
     origin: str
     choices: Choices
     is_hint: bool = False  # it came with the model, and gives way where it does not fit
@@ -97,14 +99,17 @@ class Layer(NamedTuple):
 
 @dataclass(frozen=True)
 class MergedChoices:
-    """The layers as one."""
+    """The result of merging the layers of choices."""
 
     choices: Choices
-    layers: Mapping[str, Layer]  # that gave each key
+    layers: Mapping[str, Layer]  # the layer that set each key
 
     @classmethod
     def of(cls, layers: Sequence[Layer], first_output: str) -> "MergedChoices":
-        """The last layer wins. What a user said of one output or kind does not hold for another."""
+        """Merges the layers; the last one wins.
+
+        Choosing another output or kind drops what the user chose for the previous one.
+        """
         choices, origins = Choices(), dict[str, Layer]()
         for layer in layers:
             stale: Sequence[str] = ()
@@ -123,7 +128,7 @@ class MergedChoices:
         return key in self.layers and self.layers[key].is_hint
 
     def setting_name(self, key: str) -> str:
-        """For an error to say what to change."""
+        """Returns the setting's name as the user gave it, for use in an error message."""
         origin = self.layers[key].origin if key in self.layers else COMMAND_LINE
         return option_for(key) if origin == COMMAND_LINE else f"{option_name(key)} in {origin}"
 
@@ -143,36 +148,36 @@ def _numbers(text: str, counts: Iterable[int] | None = None) -> tuple[float, ...
     return values
 
 
-def _such_that(value: Any, holds: bool) -> Any:
+def _require(value: Any, holds: bool) -> Any:
     if not holds:
         raise ValueError
     return value
 
 
 def _std(text: str) -> Any:
-    return _such_that(std := _numbers(text, range(1, 5)), 0 not in std)
+    return _require(std := _numbers(text, range(1, 5)), 0 not in std)
 
 
 def _size(text: str) -> Any:
     sides = [int(side) for side in re.split("[x×]", text.lower())]
-    return _such_that((sides[0], sides[-1]), len(sides) < 3 and min(sides) > 0)
+    return _require((sides[0], sides[-1]), len(sides) < 3 and min(sides) > 0)
 
 
 def _crop(text: str) -> Any:
     if text == "none":
         return ()
     left, top, right, bottom = crop = tuple(int(edge) for edge in text.split(","))
-    return _such_that(crop, 0 <= left < right and 0 <= top < bottom)
+    return _require(crop, 0 <= left < right and 0 <= top < bottom)
 
 
 def _range(text: str) -> Any:
     if text == "auto":
         return ()
     low, high = _numbers(text)
-    return _such_that((low, high), -1e30 < low < high - 1e-30 < 1e30)
+    return _require((low, high), -1e30 < low < high - 1e-30 < 1e30)
 
 
-def _word(words: Iterable[str]) -> tuple[Callable[[str], str], str]:
+def _one_of(words: Iterable[str]) -> tuple[Callable[[str], str], str]:
     *most, last = known = {word.lower(): word for word in words}
     return lambda text: known[text.lower()], f"{', '.join(known[w] for w in most)} or {known[last]}"
 
@@ -185,22 +190,22 @@ _GRAMMAR: dict[str, tuple[Callable[[str], Any], str]] = {
     "bgr": (lambda text: {"true": True, "false": False}[text.lower()], "true or false"),
     "size": (_size, "N or WxH, such as 512 or 640x360"),
     "crop": (_crop, "X0,Y0,X1,Y1 in whole pixels with X0 < X1 and Y0 < Y1, or none"),
-    "fit": _word(Fit),
-    "pad": (lambda text: _such_that(int(text), 0 <= int(text) < 256), "a grey from 0 to 255"),
-    "resize": _word(Resize),
+    "fit": _one_of(Fit),
+    "pad": (lambda text: _require(int(text), 0 <= int(text) < 256), "a grey from 0 to 255"),
+    "resize": _one_of(Resize),
     "input": (str, "a name"),
-    "layout": _word(Layout),
+    "layout": _one_of(Layout),
     "tensor": (str, "a name"),
-    "kind": _word(HEADS),
-    "scores": _word(ScoreKind),
-    "output_layout": _word(Layout),
+    "kind": _one_of(HEADS),
+    "scores": _one_of(ScoreKind),
+    "output_layout": _one_of(Layout),
     "range": (_range, "LOW,HIGH such as 0,255, or auto"),
     "values": (_numbers, "numbers with commas"),  # for each name
 }
 
 
 def parse(key: str, text: str, subject: str | None = None) -> Any:
-    """`subject` is what an error blames, if not the option."""
+    """Parses the value of a choice. An error names `subject`, or else the option."""
     read, form = _GRAMMAR[key]
     try:
         return read(text)

@@ -1,4 +1,4 @@
-"""All that is known of a model: first from its files, then from a trial run."""
+"""Describes an ONNX model: first from its files, then from a trial run."""
 
 from collections.abc import Hashable, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -40,7 +40,7 @@ _STRIDES = 32, 16, 8, 4, 2, 1
 
 @dataclass(eq=False)
 class Plan:
-    """What the request and the model's files say. It needs no backend, and is never changed."""
+    """What is known of a model from the request and its files, without a backend. Never changed."""
 
     request: OnnxRequest
     header: Header
@@ -78,13 +78,13 @@ class Plan:
 
     @property
     def overrides(self) -> Choices:
-        """What the project, the command line and the window say."""
+        """The merged choices of the project, the command line and the window."""
         before = MergedChoices.of(self.stored, first := self.header.outputs[0].name).choices
         return MergedChoices.of(self.request.layers, before.tensor or first).choices
 
     @property
     def traits(self) -> Traits:
-        """Only a trial run tells whether it gives masks, so that is assumed here."""
+        """The model's traits. `gives_masks` is assumed, since only a trial run can tell."""
         has_state, needs_picture = bool(self.inputs.states), self.inputs.picture is not None
         return Traits(False, has_state, needs_picture, gives_masks=True, is_tunable=True)
 
@@ -94,8 +94,8 @@ class Plan:
 
     @property
     def is_guessed(self) -> bool:
-        is_said = any(key in self.merged.layers for key in NORMALISATION)
-        return self.inputs.picture is not None and not (self.takes_bytes or is_said)
+        is_explicit = any(key in self.merged.layers for key in NORMALISATION)
+        return self.inputs.picture is not None and not (self.takes_bytes or is_explicit)
 
     @cached_property
     def model(self) -> OnnxModel:
@@ -106,7 +106,7 @@ class Plan:
 
     @property
     def tolerance(self) -> float:
-        """Between two backends' answers."""
+        """The tolerance for comparing two backends' outputs."""
         return COARSE_TOLERANCE if self.header.is_low_precision else TOLERANCE
 
     def explaining_errors(self, where: str) -> AbstractContextManager[None]:
@@ -116,7 +116,7 @@ class Plan:
         return explaining_errors(self.request.name, where)
 
     def choices_to_save(self) -> Choices:
-        """What the user chose, and the preprocessing in use, which is then a guess no more."""
+        """Returns the user's choices and the preprocessing in use, which is then no guess."""
         own = MergedChoices.of(
             [x for x in self._layers if not x.is_hint], self.header.outputs[0].name
         )
@@ -163,19 +163,23 @@ class Trial(NamedTuple):
 
 
 def _starting_shapes(inputs: Inputs) -> list[list[tuple[int, ...]]]:
-    """Most models with a free state take one zero; the others need it at some stride."""
-    likes: list[InputSpec | None] = [None]
+    """Returns the shapes to try for the initial states, in order.
+
+    Most models with a free state take a single zero; the others need the input's size at a stride.
+    """
+    templates: list[InputSpec | None] = [None]
     if picture := inputs.picture:
         width, height = picture.size
-        likes += [replace(picture, size=(-(-width // n), -(-height // n))) for n in _STRIDES]
+        templates += [replace(picture, size=(-(-width // n), -(-height // n))) for n in _STRIDES]
     shapes = (
-        tuple(fill_free_axes(state.declared, like) for state in inputs.states) for like in likes
+        tuple(fill_free_axes(state.declared, template) for state in inputs.states)
+        for template in templates
     )
     return [list(each) for each in dict.fromkeys(shapes)]
 
 
 def trial_run(plan: Plan, run: Run, outputs: Sequence[str], rgba: HostArray | None = None) -> Trial:
-    """On a picture or else a test pattern, and with a state of zeros at its lasting shapes."""
+    """Runs the model on `rgba` or a test pattern, with zero states at the shapes they settle on."""
     inputs, picture = plan.inputs, plan.inputs.picture
     feed = {value.name: value.array for value in inputs.values}
     for array in feed.values() if rgba is None and not picture else ():  # at 0 it may give zeros
@@ -232,9 +236,11 @@ def infer_outputs(plan: Plan, run: Run) -> tuple[tuple[OutputSpec, ...], Trial]:
     shown_ones = {
         t: answers[t.name] for t in header.outputs if t.name not in fed_back or t.name == meant
     }
-    judged = {s.name: s for s in classify_outputs(shown_ones, plan.inputs.picture, merged.choices)}
+    classified = {
+        s.name: s for s in classify_outputs(shown_ones, plan.inputs.picture, merged.choices)
+    }
     return tuple(
-        judged.get(name)
+        classified.get(name)
         or OutputSpec(
             name, answers[name].shape, answers[name].dtype, f"fed back to {fed_back[name]!r}"
         )
@@ -259,7 +265,7 @@ def _choose(plan: Plan, outputs: Sequence[OutputSpec]) -> OutputSpec:
 
 
 def _names(plan: Plan, output: OutputSpec) -> tuple[tuple[str, ...], str | None]:
-    """With the doubt, if names that came with the model do not fit."""
+    """Returns the class names, and a doubt if those that came with the model do not fit."""
     given = plan.merged.choices.labels or ()
     names, classes = HEADS[str(output.kind)].class_names(output, given)
     if len(names) in (0, classes):
@@ -291,7 +297,7 @@ class Description:
         return cls(plan, outputs, output, *_names(plan, output))
 
     def with_edits(self, edited: Choices) -> "Description":
-        """For choices that are `LIVE_KEYS`. It reads no file."""
+        """Returns a copy with these edits, without reading files. Only `LIVE_KEYS` may differ."""
         return replace(self, plan=replace(self.plan, request=replace(self.request, edited=edited)))
 
     @property
@@ -352,7 +358,7 @@ class Description:
 
     @cached_property
     def doubts(self) -> tuple[str, ...]:
-        """Each names the option that settles it."""
+        """Messages about what is uncertain. Each names the option that settles it."""
         return doubts_of(self.plan, self.output) + tuple(filter(None, [self.names_doubt]))
 
 

@@ -9,20 +9,20 @@ from maskscope.models.onnx.description import Description
 
 
 class Layers:
-    """Belongs to one thread."""
+    """Converts a model's outputs into layers. It belongs to one thread."""
 
     def __init__(self, model: Description) -> None:
         self.model = model
         self._placed: tuple[tuple[int, int], Placement] | None = None
-        # What to take off the output and then multiply it by, if it cannot be shown as it is.
+        # The offset to subtract and the gain to apply, if the output cannot be shown as it is.
         is_float = model.output.dtype in (np.float32, np.float16)
-        self.stretch = model.head.rescaling(model.reading) or (None if is_float else (0.0, 1.0))
+        self.rescaling = model.head.rescaling(model.reading) or (None if is_float else (0.0, 1.0))
 
     def from_output(self, answer: HostArray, size: tuple[int, int]) -> Layer | None:
         """Converts the output on the host, as convert.cu does on the GPU, and wraps it."""
         frame = self.model.output.frame(answer)
-        if self.stretch:
-            low, gain = map(np.float32, self.stretch)
+        if self.rescaling:
+            low, gain = map(np.float32, self.rescaling)
             with np.errstate(over="ignore"):
                 frame = (frame.astype(np.float32) - low) * gain
         return self.from_floats(frame, size)

@@ -38,8 +38,8 @@ from maskscope.models.tracking.annotations import Annotations
 _KERNELS = Path(__file__).with_name("convert.cu")
 
 
-class _Carry(Enum):
-    """What becomes of the state before a frame."""
+class _StateAction(Enum):
+    """Says what to do with a recurrent model's state before a frame runs."""
 
     RESET = auto()
     REPEAT = auto()
@@ -107,12 +107,12 @@ class Segmenter(Model):
     def tune(self, info: Description, shows_input: bool) -> None:
         self._wanted = info, shows_input
 
-    def _output(self, layer: Layer | None, seen: Array | None) -> ModelOutput:
+    def _output(self, layer: Layer | None, preview: Array | None) -> ModelOutput:
         layers = {self.info.output.name: layer} if layer else {}
-        return ModelOutput(layers, {} if seen is None else {MODEL_INPUT: seen})
+        return ModelOutput(layers, {} if preview is None else {MODEL_INPUT: preview})
 
     def _begin(self) -> bool:
-        """Whether the input is to be shown."""
+        """Applies the choices from `tune`, and returns whether the input is to be shown."""
         model, shows_input = self._wanted
         if model is not self.info:
             self.info, self._layers = model, Layers(model)
@@ -125,16 +125,16 @@ class Segmenter(Model):
     def _feed(self, values: tuple[ValueInput, ...]) -> None:
         raise NotImplementedError
 
-    def _carry(self, picture: Picture, context: FrameContext) -> _Carry:
-        """A frame that is sent through again gets the state that it had."""
+    def _state_action(self, picture: Picture, context: FrameContext) -> _StateAction:
+        """Decides how to update the state. A frame that runs again gets the state that it had."""
         last, self._last = self._last, (context.annotations, picture.index)
         if last is None or last[0] is not context.annotations:
-            return _Carry.RESET
+            return _StateAction.RESET
         step = picture.index - last[1]
         goes_on = step == 1 or (context.follows and step * context.direction > 0)
         if goes_on and self._has_next_state:
-            return _Carry.ADVANCE
-        return _Carry.REPEAT if goes_on or not step else _Carry.RESET
+            return _StateAction.ADVANCE
+        return _StateAction.REPEAT if goes_on or not step else _StateAction.RESET
 
 
 class HostSegmenter(Segmenter):
@@ -163,27 +163,27 @@ class HostSegmenter(Segmenter):
         allocate: Allocate,
     ) -> ModelOutput:
         shows_input = self._begin()
-        model, states, seen = self.info, self.info.plan.inputs.states, None
-        carry = self._carry(picture, context)
-        if carry == _Carry.RESET:
+        model, states, preview = self.info, self.info.plan.inputs.states, None
+        action = self._state_action(picture, context)
+        if action == _StateAction.RESET:
             self._state = {name: np.zeros_like(state) for name, state in self._state.items()}
-        elif carry == _Carry.ADVANCE:
+        elif action == _StateAction.ADVANCE:
             self._state |= self._next_state
         feed = self._values | self._state
         if spec := model.input:
             with self._meter.stage("preprocess"):
                 pixels = fitted(rgba, spec, model.plan.how)
                 feed[spec.name] = normalised(pixels, spec, model.plan.how)
-                seen = input_preview(pixels) if shows_input else None
+                preview = input_preview(pixels) if shows_input else None
         names = list(dict.fromkeys([model.output.name, *(state.output for state in states)]))
         with self._meter.stage("inference"), self._running(context):
             answers = dict(zip(names, self._session.run_once(names, feed), strict=True))
         self._next_state = {state.name: answers[state.output] for state in states}
-        return self._output(self._layers.from_output(answers[names[0]], picture.size), seen)
+        return self._output(self._layers.from_output(answers[names[0]], picture.size), preview)
 
 
 class CudaSegmenter(Segmenter):
-    """Made on any thread; `prepare` and `run` belong to one."""
+    """Runs the model on CUDA. Any thread may create it; `prepare` and `run` must share one."""
 
     def __init__(self, request: OnnxRequest, backend: CudaBackend) -> None:
         super().__init__(request, backend)
@@ -205,7 +205,10 @@ class CudaSegmenter(Segmenter):
         return self._buffers[name, is_input].array(like.shape, like.dtype)
 
     def _allocate(self, examples: dict[str, Any]) -> None:
-        """A state's input and output are apart, because a first run is made several times."""
+        """Allocates the outputs and the states, unless their shapes are unchanged.
+
+        A state's input and output are separate buffers, because the first run is repeated.
+        """
         output, states = self.info.output, self.info.plan.inputs.states
         names = output.name, *(state.output for state in states)
         if all(n in self._outputs and self._outputs[n].shape == examples[n].shape for n in names):
@@ -246,35 +249,35 @@ class CudaSegmenter(Segmenter):
         context: FrameContext,
         allocate: Allocate,
     ) -> ModelOutput:
-        """The graph's output has a fixed address, so the layer is a copy."""
-        shows_input, stream, seen = self._begin(), self._stream, None
-        model, source, stretch = self.info, self._frame, self._layers.stretch
+        """Runs the model. The layer is a copy, since a CUDA graph's output has a fixed address."""
+        shows_input, stream, preview = self._begin(), self._stream, None
+        model, source, rescaling = self.info, self._frame, self._layers.rescaling
         frame = allocate(
-            f"layer {model.output.name}", source.shape, np.float32 if stretch else source.dtype
+            f"layer {model.output.name}", source.shape, np.float32 if rescaling else source.dtype
         )
         if self._preprocessor and model.input:
-            seen = (
+            preview = (
                 allocate(MODEL_INPUT, (*model.input.size[::-1], 4), np.uint8)
                 if shows_input
                 else None
             )
             self._preprocessor.how = model.plan.how
-            self._preprocessor.run(rgba, seen)
+            self._preprocessor.run(rgba, preview)
         with stream.stage("inference"):
-            carry = self._carry(picture, context) if self._states else None
+            action = self._state_action(picture, context) if self._states else None
             for state, next_state in self._states:
-                if carry == _Carry.RESET:
+                if action == _StateAction.RESET:
                     stream.zero(state)
-                elif carry == _Carry.ADVANCE:
+                elif action == _StateAction.ADVANCE:
                     stream.copy(state, next_state)
             self._infer(context)
-            if stretch:
+            if rescaling:
                 size = source.shape[1] * source.shape[2], source.shape[0]
                 kind = ord(source.dtype.kind), source.dtype.itemsize
-                stream.launch(self._convert, size, source, *kind, *size, *stretch, frame)
+                stream.launch(self._convert, size, source, *kind, *size, *rescaling, frame)
             else:
                 stream.copy(frame, source)
-        return self._output(self._layers.from_floats(frame, picture.size), seen)
+        return self._output(self._layers.from_floats(frame, picture.size), preview)
 
 
 def open_segmenter(request: OnnxRequest, space: Workspace) -> Segmenter:

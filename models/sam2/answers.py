@@ -26,7 +26,7 @@ from maskscope.models.tracking.prompts import Prompt
 def answers_on(
     name: str, weights: Checkpoint, size: int, prompt: Prompt, backends: Sequence[Backend]
 ) -> Answers:
-    """Each of the four graphs gets on both backends the input that it got on the CPU."""
+    """Runs each of the four graphs on every backend, with the input that it got on the CPU."""
 
     space = HostWorkspace(Meter(), HostBackend())
     with explaining_errors(name, space.backend.where):
@@ -37,7 +37,7 @@ def answers_on(
     cases = {}
     for stage, feed in feeds.items():
         models = [model_of(weights, stage, size, backend) for backend in backends]
-        # What is shown is the logits again, rounded and flattened.
+        # The "shown" output only repeats the logits, rounded and flattened.
         names, answers = [output for output in outputs_of(stage) if output != "shown"], []
         for model, backend in zip(models, backends, strict=True):
             with explaining_errors(model.name, backend.where):

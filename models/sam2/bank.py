@@ -1,12 +1,12 @@
-"""Which slot of the memory bank holds what. The numbers are here; the tensors are the network's."""
+"""Records which slot of the memory bank holds what. The network owns the tensors themselves."""
 
 from dataclasses import dataclass
 
 from maskscope.models.sam2.checkpoint import Checkpoint
 from maskscope.models.tracking.prompts import Prompt, Scene, TrackedObject
 
-ANCHORS = 4  # prompted frames that an object recalls at a time
-_SPARE = 4  # the tracker runs ahead of the screen, and a pause takes it back
+ANCHORS = 4  # prompted frames that an object attends to at a time
+_SPARE_SLOTS = 4  # the tracker runs ahead of the screen, and a pause takes it back
 
 
 @dataclass(frozen=True)
@@ -17,10 +17,10 @@ class BankSlots:
 
 @dataclass(frozen=True)
 class MemorySelection:
-    """Slots, each with its age. A prompted frame's memory has age 0."""
+    """The slots that a frame attends to, each with its age. An anchor's memory has age 0."""
 
     memories: list[tuple[int, int]]
-    pointers: list[tuple[int, float]]  # their ages are in spans of the pointers that are kept
+    pointers: list[tuple[int, float]]  # ages as fractions of the span of kept pointers
     is_full: bool
 
     def includes(self, slots: BankSlots) -> bool:
@@ -29,7 +29,7 @@ class MemorySelection:
 
 @dataclass(frozen=True)
 class BankSize:
-    """How many recent frames the model recalls."""
+    """The numbers of recent memories and object pointers that the model attends to."""
 
     memories: int
     pointers: int
@@ -40,11 +40,11 @@ class BankSize:
 
     @property
     def memory_slots(self) -> int:
-        return ANCHORS + self.memories + _SPARE
+        return ANCHORS + self.memories + _SPARE_SLOTS
 
     @property
     def pointer_slots(self) -> int:
-        return ANCHORS + self.pointers + _SPARE
+        return ANCHORS + self.pointers + _SPARE_SLOTS
 
 
 @dataclass(frozen=True)
@@ -55,52 +55,56 @@ class _Recent:
 
 
 def nearest_anchors(anchors: tuple[int, ...], frame: int) -> list[int]:
-    """The nearest on either side, then the nearest of the rest."""
+    """Returns up to `ANCHORS` anchors: the nearest on each side, then the nearest of the rest."""
     before, after = [a for a in anchors if a < frame], [a for a in anchors if a >= frame]
     rest = sorted(before[:-1] + after[1:], key=lambda anchor: abs(anchor - frame))
     return (before[-1:] + after[:1] + rest)[:ANCHORS]
 
 
 class Bank:
-    """One object's share of the slots, the `number`-th."""
+    """Manages one object's slots, which are the `number`-th block of the memory bank."""
 
-    def __init__(self, number: int, shape: BankSize) -> None:
+    def __init__(self, number: int, bank_size: BankSize) -> None:
         self.number = number
-        self.is_guess = False  # as in `Origin`, of what it would track next
-        self._shape = shape
+        self.is_guess = False  # the `Origin.is_guess` of the next mask that is tracked
+        self._bank_size = bank_size
         self._anchors: list[Prompt | None] = [None] * ANCHORS
         self._memories: dict[int, _Recent] = {}
         self._pointers: dict[int, _Recent] = {}
         self._frame = self._tick = self._direction = 0
 
-    def _anchor_place(self, position: int) -> BankSlots:
-        shape = self._shape
+    def _anchor_slots(self, position: int) -> BankSlots:
+        bank_size = self._bank_size
         return BankSlots(
-            self.number * shape.memory_slots + position,
-            self.number * shape.pointer_slots + position,
+            self.number * bank_size.memory_slots + position,
+            self.number * bank_size.pointer_slots + position,
         )
 
     def _recent_slots(self, tick: int) -> tuple[int, int]:
-        shape = self._shape
+        bank_size = self._bank_size
         return (
-            self.number * shape.memory_slots + ANCHORS + tick % (shape.memories + _SPARE),
-            self.number * shape.pointer_slots + ANCHORS + tick % (shape.pointers + _SPARE),
+            self.number * bank_size.memory_slots
+            + ANCHORS
+            + tick % (bank_size.memories + _SPARE_SLOTS),
+            self.number * bank_size.pointer_slots
+            + ANCHORS
+            + tick % (bank_size.pointers + _SPARE_SLOTS),
         )
 
-    def knows(self, anchor: Prompt) -> bool:
+    def has_anchor(self, anchor: Prompt) -> bool:
         return anchor in self._anchors
 
     def add_anchor(self, anchor: Prompt, keep: list[Prompt]) -> BankSlots:
-        """Takes the place of one that is not to be kept."""
-        if not self.knows(anchor):
+        """Returns the anchor's slots. A new anchor may evict one that is not in `keep`."""
+        if not self.has_anchor(anchor):
             spare = [n for n, held in enumerate(self._anchors) if held not in keep]
             self._anchors[min(spare, key=lambda n: self._anchors[n] is not None)] = anchor
-        return self._anchor_place(self._anchors.index(anchor))
+        return self._anchor_slots(self._anchors.index(anchor))
 
     def move_to(
         self, scene: Scene, tracked: TrackedObject, frame: int, direction: int, previous: int | None
     ) -> bool:
-        """Forgets what does not lead up to `frame`. False if no recent memory is left.
+        """Drops the memories that do not lead up to `frame`, and returns whether any is left.
 
         `previous` is the frame that playback came from, if it did not jump.
         """
@@ -126,35 +130,40 @@ class Bank:
         return False
 
     def add_recent(self, serial: int) -> BankSlots:
+        """Returns the slots for the current frame, and marks them as filled."""
         memory, pointer = self._recent_slots(self._tick)
         self._memories[memory] = self._pointers[pointer] = _Recent(self._frame, self._tick, serial)
         return BankSlots(memory, pointer)
 
-    def add_stand_in(self, serial: int) -> BankSlots:
-        """For the frame before, rebuilt from a mask in the history, which keeps no pointer."""
+    def add_previous(self, serial: int) -> BankSlots:
+        """Returns the slot for the previous frame's memory, which is rebuilt from its mask.
+
+        It has no pointer slot, since the history keeps no pointers.
+        """
         memory, _ = self._recent_slots(self._tick - 1)
         self._memories[memory] = _Recent(self._frame - self._direction, self._tick - 1, serial)
         return BankSlots(memory, None)
 
-    def recall(self, anchors: list[Prompt], clip_length: int | None) -> MemorySelection:
+    def select(self, anchors: list[Prompt], clip_length: int | None) -> MemorySelection:
+        """Returns the memories and pointers that the current frame attends to."""
         memories, pointers = [], []
         for anchor in anchors:
-            slots = self._anchor_place(self._anchors.index(anchor))
+            slots = self._anchor_slots(self._anchors.index(anchor))
             memories.append((slots.memory, 0))
             age = (self._frame - anchor.picture.index) * self._direction
             if age >= 0 and slots.pointer is not None:
                 pointers.append((slots.pointer, age))
         recent = 0
         for found, held, most in (
-            (memories, self._memories, self._shape.memories),
-            (pointers, self._pointers, self._shape.pointers),
+            (memories, self._memories, self._bank_size.memories),
+            (pointers, self._pointers, self._bank_size.pointers),
         ):
             ages = sorted([(self._tick - entry.tick, slot) for slot, entry in held.items()])
             wanted = [(slot, age) for age, slot in ages if 0 < age <= most]
             found += wanted
             recent += len(wanted)
         # SAM measures a pointer's age against the clip where that is the shorter.
-        most = self._shape.pointers
+        most = self._bank_size.pointers
         span = max(min(most, (clip_length or most + 1) - 1), 1)
         aged = [(slot, age / span) for slot, age in pointers]
-        return MemorySelection(memories, aged, recent == self._shape.memories + most)
+        return MemorySelection(memories, aged, recent == self._bank_size.memories + most)

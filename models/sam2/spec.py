@@ -1,4 +1,4 @@
-"""SAM 2.1, as a kind of model that can be loaded."""
+"""Names the SAM 2.1 variants, and loads them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -25,7 +25,7 @@ REPOSITORIES = {
     "sam2-large": "facebook/sam2.1-hiera-large",
 }
 FULL_SIZE, SMALL_SIZE = 1024, 512
-_LEAST_SIZE, _SIZE_STEP = 128, 32
+_MIN_SIZE, _SIZE_STEP = 128, 32
 
 
 def named(text: str) -> str | None:
@@ -43,14 +43,14 @@ class SamSpec(ModelSpec):
     precision: str = "auto"
 
     def __post_init__(self) -> None:
-        if self.size % _SIZE_STEP or not _LEAST_SIZE <= self.size <= FULL_SIZE:
+        if self.size % _SIZE_STEP or not _MIN_SIZE <= self.size <= FULL_SIZE:
             raise InputError(
-                f"SAM 2.1 takes a --size from {_LEAST_SIZE} to {FULL_SIZE} that divides by "
+                f"SAM 2.1 takes a --size from {_MIN_SIZE} to {FULL_SIZE} that divides by "
                 f"{_SIZE_STEP}, such as {SMALL_SIZE}, not {self.size}."
             )
 
     def fetch(self, progress: Progress = lambda _: None) -> Checkpoint:
-        """Gives the weights, and downloads them first if they are missing or damaged."""
+        """Returns the weights, and downloads them first if they are missing or damaged."""
         if isinstance(self.origin, Path):
             return Checkpoint(self.origin)
         return sam2_weights.fetch(REPOSITORIES[self.origin], self.name, Checkpoint, progress)
@@ -88,7 +88,7 @@ class SamSpec(ModelSpec):
     def answers_on(
         self, backends: Sequence[Backend], picture: Picture, prompt: Prompt | None
     ) -> Answers:
-        """Without a `prompt`, SAM gets a box around the middle."""
+        """Runs SAM on each backend. Without a `prompt`, it gets a box around the middle."""
         from maskscope.models.sam2.answers import answers_on  # onnx is slow to import
 
         width, height = picture.size
@@ -96,7 +96,7 @@ class SamSpec(ModelSpec):
         return answers_on(self.name, self.fetch(), self.size, prompt or middle, backends)
 
     def for_any_backend(self) -> Self:
-        """Only CUDA takes float16, and `auto` gives it wherever it works."""
+        """Replaces float16, which only CUDA takes, with `auto`, which picks it where it works."""
         return replace(self, precision="auto") if self.precision == "float16" else self
 
     @cached_property

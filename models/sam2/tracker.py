@@ -40,7 +40,7 @@ class _Step:
     picture: Picture
     context: FrameContext
     scene: Scene
-    previous: Picture | None  # unless playback jumped
+    previous: Picture | None  # None if playback jumped
     direction: int  # 0 after a jump, or on the same frame again
 
     @property
@@ -96,14 +96,14 @@ class Tracker(Model):
         self._explaining_errors = partial(explaining_errors, info.name, space.backend.where)
         with self._explaining_errors():
             self._network = _open_network(info, weights, space)
-        self._shape, self._cells = BankSize.of(weights), info.size // 4
+        self._bank_size, self._cells = BankSize.of(weights), info.size // 4
         self._recorder = Recorder()
         self._annotations: Annotations | None = None
         self._banks: dict[int, Bank] = {}
         self._previous: Picture | None = None
 
     def prepare(self) -> None:
-        if self._space.backend.name != CPU:  # it has nothing to warm up, and no seconds to spare
+        if self._space.backend.name != CPU:  # the CPU needs no warm-up, and is too slow for one
             with self._explaining_errors():
                 self._network.warm_up()
                 self.trial_result = trial.trial_result(
@@ -158,7 +158,7 @@ class Tracker(Model):
     def _bank(self, tracked: TrackedObject) -> Bank:
         if tracked.key not in self._banks:
             free = set(range(MAX_OBJECTS)) - {bank.number for bank in self._banks.values()}
-            self._banks[tracked.key] = Bank(min(free), self._shape)
+            self._banks[tracked.key] = Bank(min(free), self._bank_size)
         return self._banks[tracked.key]
 
     def _fill(self, step: _Step, rgba: Array, layers: Array) -> tuple[int, ...]:
@@ -179,7 +179,7 @@ class Tracker(Model):
 
     def _track(self, step: _Step, rgba: Array, due: list[tuple[TrackedObject, Array]]) -> None:
         network = self._network
-        if (backend := self._space.backend).slices:  # later it would leave the banks half changed
+        if (backend := self._space.backend).slices:  # cancelling later would corrupt the banks
             with backend.cancellable(step.context.is_cancelled):
                 network.encode(step.picture, rgba)
         updates = [update for tracked, _ in due for update in self._bank_updates(step, tracked)]
@@ -228,7 +228,7 @@ class Tracker(Model):
         updates: list[_BankUpdate] = [
             (anchor.picture, partial(self._encode_anchor, step, tracked, anchor))
             for anchor in step.anchors(tracked)
-            if not bank.knows(anchor)
+            if not bank.has_anchor(anchor)
         ]
         came_from = previous.index if previous else None
         if bank.move_to(step.scene, tracked, step.frame, direction, came_from):
@@ -253,7 +253,7 @@ class Tracker(Model):
             self._record([step.entry(tracked, frame, Origin(step.scene.serial, 0))])
 
     def _encode_mask(self, step: _Step, bank: Bank, mask: Mask) -> None:
-        self._network.encode_mask(mask, bank.add_stand_in(step.scene.serial))
+        self._network.encode_mask(mask, bank.add_previous(step.scene.serial))
 
     def _track_objects(self, step: _Step, due: list[tuple[TrackedObject, Array]]) -> None:
         network, tracking = self._network, []
@@ -273,8 +273,8 @@ class Tracker(Model):
 
     def _query_for(self, step: _Step, tracked: TrackedObject) -> tuple[ObjectQuery, Entry]:
         bank, prompt = self._bank(tracked), tracked.prompts.get(step.frame)
-        recall = bank.recall(step.anchors(tracked), step.context.length)
-        query = ObjectQuery(prompt, recall, bank.add_recent(step.scene.serial))
+        selection = bank.select(step.anchors(tracked), step.context.length)
+        query = ObjectQuery(prompt, selection, bank.add_recent(step.scene.serial))
         bank.is_guess &= prompt is None
         origin = Origin(step.scene.serial, step.direction_for(tracked), bank.is_guess)
         return query, step.entry(tracked, step.frame, origin)

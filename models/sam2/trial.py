@@ -1,4 +1,4 @@
-"""SAM 2.1's answer to a test picture, by which one backend is held to another."""
+"""Runs SAM 2.1 on a test picture, so that a backend can be checked against the CPU."""
 
 import hashlib
 from contextlib import closing
@@ -21,7 +21,7 @@ from maskscope.models.sam2.network import Network, ObjectQuery
 from maskscope.models.tracking.prompts import Prompt
 
 _SIDE = 256
-_LEAST_IOU = 0.98
+_MIN_IOU = 0.98
 
 
 def _disc() -> Prompt:
@@ -33,7 +33,7 @@ def _disc() -> Prompt:
 
 
 def run_all_stages(network: Network, space: Workspace, prompt: Prompt) -> HostArray:
-    """Takes every stage. Gives the logits of the prompted mask, and of one tracked from it."""
+    """Runs every stage, and returns the logits of the prompted mask and of one tracked from it."""
     network.encode(prompt.picture)
     found = []
     for query in (
@@ -62,11 +62,11 @@ def trial_result(
         other = (
             f"{name} finds another mask {where} than on the CPU (IoU {iou:.2f}). {COMPARE_HINT}."
         )
-        return [other] if iou < _LEAST_IOU else []
+        return [other] if iou < _MIN_IOU else []
 
-    is_sound = bool(np.isfinite(logits).all() and logits.any())
+    is_valid = bool(np.isfinite(logits).all() and logits.any())
     warnings = [f"{name} answers a test picture with zeros, NaN or infinities {where}."] * (
-        not is_sound
+        not is_valid
     )
     key = repr(
         (

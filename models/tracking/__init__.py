@@ -1,1 +1,1 @@
-"""What any tracker needs: objects, their prompts, and the masks tracked so far."""
+"""The state that any tracker needs: objects, their prompts, and the masks tracked so far."""

@@ -8,7 +8,7 @@ from maskscope.models.tracking.prompts import Prompt, Scene
 
 @dataclass(eq=False)
 class Annotations:
-    """Outlives backends and models.
+    """One source's objects and masks, which outlive backends and models.
 
     One thread replaces `scene` and `hover`; the tracker reads each once a frame.
     """

@@ -1,4 +1,4 @@
-"""The masks of frames that were tracked: on the host within a bound, or in an archive."""
+"""Stores the masks of tracked frames: in host memory up to a limit, or in an archive."""
 
 import threading
 import zlib
@@ -14,14 +14,14 @@ from PIL import Image
 from maskscope.interop.cuda.arrays import HostArray
 from maskscope.models.tracking.prompts import Scene, TrackedObject
 
-MOST_BYTES = 256 << 20
-PASSING_BYTES = 2 << 20  # for an object, where only its last few masks are needed
+MAX_BYTES = 256 << 20
+PASSING_BYTES = 2 << 20  # per object, where only the last few masks are needed
 _BOOKKEEPING_BYTES = 500  # what Python adds to each mask
-_RECENT_MASKS = 256  # of the archive's, so that the window does not wait for a disk
+_RECENT_MASKS = 256  # archived masks to cache, so that the window does not wait for a disk
 
-_SURE_IOU, _SURE_SIGHT = 0.6, 1.0
-_NEAR = 0.15  # of a mask's longer side
-_JUMP, _SPECK_CELLS = 2.0, 16
+_MIN_IOU, _MIN_OBJECT_SCORE = 0.6, 1.0
+_NEAR_MARGIN = 0.15  # of a mask's longer side
+_AREA_JUMP, _SPECK_CELLS = 2.0, 16
 
 
 class Mark(IntFlag):
@@ -32,7 +32,7 @@ class Mark(IntFlag):
 
 @dataclass(frozen=True, slots=True)
 class Origin:
-    """How a mask came about."""
+    """Records at which edit, and in which direction, a mask was computed."""
 
     serial: int
     direction: int  # in which it was tracked; 0 on an anchor
@@ -40,18 +40,18 @@ class Origin:
 
 
 _DOUBTFUL = Mark.TRACKED | Mark.DOUBTFUL
-_NOTE = np.dtype([("serial", "i4"), ("direction", "i1"), ("is_guess", "?"), ("mark", "u1")])
+_METADATA = np.dtype([("serial", "i4"), ("direction", "i1"), ("is_guess", "?"), ("mark", "u1")])
 
 
 @dataclass(frozen=True, slots=True)
 class Mask:
-    """One object on one frame."""
+    """The logits and SAM's scores for one object on one frame."""
 
     data: bytes  # float16 logits
     side: int
     area: int  # in cells
     object_score: float  # the logit that the object is in sight
-    iou: float  # that SAM expects of it
+    iou: float  # as predicted by SAM
     candidate: int
     origin: Origin
     is_deflated: bool = False
@@ -85,12 +85,12 @@ class Mask:
         return np.asarray(image.resize((side, side), Image.Resampling.BILINEAR), np.float16)
 
     def is_near(self, x: float, y: float) -> bool:
-        """Within its bounding box, or a little outside. Coordinates run from 0 to 1."""
+        """Returns whether a point is in or near the bounding box. Coordinates run from 0 to 1."""
         inside = self.logits(self.side).view(np.int16) > 0
         columns, rows = (np.flatnonzero(inside.any(axis=axis)) for axis in (0, 1))
         if not len(rows):
             return False
-        reach = _NEAR * max(np.ptp(rows), np.ptp(columns)) + 2
+        reach = _NEAR_MARGIN * max(np.ptp(rows), np.ptp(columns)) + 2
         spans = ((columns, x * self.side), (rows, y * self.side))
         return all(cells.min() - reach <= at <= cells.max() + 1 + reach for cells, at in spans)
 
@@ -101,12 +101,13 @@ class Mask:
         )
 
     def is_doubtful(self, before: "Mask | None") -> bool:
-        if self.in_sight and (self.iou < _SURE_IOU or self.object_score < _SURE_SIGHT):
+        """Returns whether SAM is unsure of the mask, or its area jumped since the frame before."""
+        if self.in_sight and (self.iou < _MIN_IOU or self.object_score < _MIN_OBJECT_SCORE):
             return True
         if before is None:
             return False
         smaller, larger = sorted((self.area, before.area * (self.side / before.side) ** 2))
-        return larger > _JUMP * smaller + _SPECK_CELLS
+        return larger > _AREA_JUMP * smaller + _SPECK_CELLS
 
 
 class MaskRecord(NamedTuple):
@@ -117,19 +118,19 @@ class MaskRecord(NamedTuple):
 
 
 class History:
-    """Any thread may use it. When it is full, the masks that were made longest ago go.
+    """A thread-safe store of masks by object key and frame. When full, it drops the oldest.
 
-    Masks that were `saved` to its `archive` count towards no bound, and stay.
+    Masks that have been saved to its `archive` do not count towards the limit, and are never lost.
     """
 
-    def __init__(self, most_bytes: int = MOST_BYTES) -> None:
+    def __init__(self, most_bytes: int = MAX_BYTES) -> None:
         self.bytes = 0
         self.archive: Callable[[int, int], Mask | None] | None = None  # by key and frame
-        self.shown_frame: int | None = None  # whose masks stay in memory, for the window
+        self.shown_frame: int | None = None  # its masks stay in memory, for the window
         self._most_bytes = most_bytes
         self._lock = threading.Lock()
         self._masks: OrderedDict[tuple[int, int], Mask] = OrderedDict()
-        self._loose: dict[tuple[int, int], Mask] = {}  # those of them that are not yet deflated
+        self._uncompressed: dict[tuple[int, int], Mask] = {}  # a subset of `_masks`
         self._recent: OrderedDict[tuple[int, int], Mask] = OrderedDict()
         self._notes: dict[int, HostArray] = {}  # by key, a row for each frame
 
@@ -139,20 +140,20 @@ class History:
             return self._masks.get((key, frame)) or self._recent.get((key, frame))
 
     def get(self, key: int, frame: int) -> Mask | None:
-        place = key, frame
+        entry = key, frame
         with self._lock:
-            if mask := self._masks.get(place) or self._recent.get(place):
+            if mask := self._masks.get(entry) or self._recent.get(entry):
                 return mask
-            notes = self._notes.get(key)
-            if notes is None or not (0 <= frame < len(notes) and notes["mark"][frame]):
+            metadata = self._notes.get(key)
+            if metadata is None or not (0 <= frame < len(metadata) and metadata["mark"][frame]):
                 return None
         if not (self.archive and (mask := self.archive(key, frame))):
             return None
         with self._lock:
-            return self._masks.get(place) or self._hold(place, self._recent.get(place, mask))
+            return self._masks.get(entry) or self._cache(entry, self._recent.get(entry, mask))
 
-    def _hold(self, place: tuple[int, int], mask: Mask) -> Mask:
-        self._recent[place] = mask
+    def _cache(self, entry: tuple[int, int], mask: Mask) -> Mask:
+        self._recent[entry] = mask
         if len(self._recent) > _RECENT_MASKS:
             del self._recent[next(old for old in self._recent if old[1] != self.shown_frame)]
         return mask
@@ -160,23 +161,23 @@ class History:
     def put(self, key: int, frame: int, mask: Mask, doubtful: bool) -> None:
         with self._lock:
             self._forget(key, frame)
-            self._masks[key, frame] = self._loose[key, frame] = mask
+            self._masks[key, frame] = self._uncompressed[key, frame] = mask
             self.bytes += len(mask.data) + _BOOKKEEPING_BYTES
-            self._note(key, frame, mask.origin, doubtful)
+            self._set_metadata(key, frame, mask.origin, doubtful)
             while self.bytes > self._most_bytes:
                 self._forget(*next(iter(self._masks)))
 
-    def _note(self, key: int, frame: int, origin: Origin, doubtful: bool) -> None:
+    def _set_metadata(self, key: int, frame: int, origin: Origin, doubtful: bool) -> None:
         if frame >= len(self._notes.get(key, ())):
-            self._notes[key] = self._notes_of(key, 2 * frame + 1)
+            self._notes[key] = self._metadata_of(key, 2 * frame + 1)
         mark = _DOUBTFUL if doubtful else Mark.TRACKED
         self._notes[key][frame] = origin.serial, origin.direction, origin.is_guess, mark
 
     def learn_of(self, archived: Iterable[tuple[int, int, Origin, bool]]) -> None:
-        """Takes key, frame, origin and doubt of the masks that the archive starts with."""
+        """Registers the archive's existing masks, each as (key, frame, origin, is doubtful)."""
         with self._lock:
-            for note in archived:
-                self._note(*note)
+            for row in archived:
+                self._set_metadata(*row)
 
     def unsaved(self) -> list[MaskRecord]:
         with self._lock:
@@ -186,11 +187,12 @@ class History:
             ]
 
     def saved(self, records: Iterable[MaskRecord]) -> None:
+        """Notes that the archive now holds these masks, so that they may leave memory."""
         with self._lock:
             for key, frame, mask, _ in records:
-                if self._masks.get((key, frame)) is mask:  # or else it is due again
-                    self._take_out((key, frame))
-                    self._hold((key, frame), mask)
+                if self._masks.get((key, frame)) is mask:  # a newer mask still needs saving
+                    self._remove_unsaved((key, frame))
+                    self._cache((key, frame), mask)
 
     def keep_only(self, keys: Collection[int]) -> None:
         """Forgets every other object."""
@@ -202,74 +204,76 @@ class History:
                 self._notes = {key: n for key, n in self._notes.items() if key not in gone}
 
     def rest(self) -> None:
-        """Frees what the archive can give again."""
+        """Frees the cached masks that can be read from the archive again."""
         with self._lock:
             self._recent.clear()
 
     def deflate(self) -> None:
-        """Packs the new masks. That takes milliseconds, so call it once they are on their way."""
+        """Compresses the new masks. That takes milliseconds, so send the result on first."""
         with self._lock:
-            loose, self._loose = self._loose, {}
-        for place, mask in loose.items():
+            uncompressed, self._uncompressed = self._uncompressed, {}
+        for entry, mask in uncompressed.items():
             packed = mask.deflated()
             with self._lock:
-                if self._masks.get(place) is mask:
-                    self._masks[place] = packed
+                if self._masks.get(entry) is mask:
+                    self._masks[entry] = packed
                     self.bytes += len(packed.data) - len(mask.data)
 
-    def _take_out(self, place: tuple[int, int]) -> None:
-        self._loose.pop(place, None)
-        self.bytes -= len(self._masks.pop(place).data) + _BOOKKEEPING_BYTES
+    def _remove_unsaved(self, entry: tuple[int, int]) -> None:
+        self._uncompressed.pop(entry, None)
+        self.bytes -= len(self._masks.pop(entry).data) + _BOOKKEEPING_BYTES
 
     def _forget(self, key: int, frame: int) -> None:
         self._recent.pop((key, frame), None)
         if (key, frame) in self._masks:
-            self._take_out((key, frame))
+            self._remove_unsaved((key, frame))
             self._notes[key]["mark"][frame] = 0
 
-    def _notes_of(self, key: int, length: int) -> HostArray:
-        notes = np.zeros(length, _NOTE)
+    def _metadata_of(self, key: int, length: int) -> HostArray:
+        metadata = np.zeros(length, _METADATA)
         if key in self._notes:
-            notes[: len(self._notes[key])] = self._notes[key][:length]
-        return notes
+            metadata[: len(self._notes[key])] = self._notes[key][:length]
+        return metadata
 
     @property
     def length(self) -> int:
         """The number of the frame after the last that has a mask."""
         with self._lock:
-            marked = [np.flatnonzero(notes["mark"]) for notes in self._notes.values()]
+            marked = [np.flatnonzero(metadata["mark"]) for metadata in self._notes.values()]
         return max((int(frames[-1]) + 1 for frames in marked if len(frames)), default=0)
 
     def is_up_to_date(self, scene: Scene, tracked: TrackedObject, frame: int) -> bool:
-        """Does as `up_to_date` for one frame."""
+        """Returns whether one frame's mask exists, and is neither outdated nor a guess."""
         with self._lock:
-            notes = self._notes.get(tracked.key)
-            if notes is None or not 0 <= frame < len(notes):
+            metadata = self._notes.get(tracked.key)
+            if metadata is None or not 0 <= frame < len(metadata):
                 return False
-            serial, direction, is_guess, mark = notes[frame].tolist()
+            serial, direction, is_guess, mark = metadata[frame].tolist()
         return bool(mark) and not (
             is_guess or scene.outdates(tracked, frame, serial, direction, False)
         )
 
     def up_to_date(self, scene: Scene, tracked: TrackedObject, length: int) -> HostArray:
         """Flags the frames whose mask is there, and is neither outdated nor a guess."""
-        notes, outdated = self._notes_and_outdated(scene, tracked, length)
-        flags: HostArray = (notes["mark"] > 0) & ~(outdated | notes["is_guess"])
+        metadata, outdated = self._metadata_and_outdated(scene, tracked, length)
+        flags: HostArray = (metadata["mark"] > 0) & ~(outdated | metadata["is_guess"])
         return flags
 
-    def _notes_and_outdated(
+    def _metadata_and_outdated(
         self, scene: Scene, tracked: TrackedObject, length: int
     ) -> tuple[HostArray, HostArray]:
         with self._lock:
-            notes = self._notes_of(tracked.key, length)
-        origins = notes["serial"], notes["direction"], notes["is_guess"]
-        return notes, scene.outdates(tracked, np.arange(length), *origins) & (notes["mark"] > 0)
+            metadata = self._metadata_of(tracked.key, length)
+        origins = metadata["serial"], metadata["direction"], metadata["is_guess"]
+        return metadata, scene.outdates(tracked, np.arange(length), *origins) & (
+            metadata["mark"] > 0
+        )
 
     def marks(self, scene: Scene, length: int) -> HostArray:
-        """For each frame: tracked if every object has a mask, doubtful or outdated if any is."""
+        """Returns each frame's marks: tracked if every object is, doubtful or outdated if any."""
         every, some = np.full(length, bool(scene.objects), np.uint8), np.zeros(length, np.uint8)
         for tracked in scene.objects:
-            notes, outdated = self._notes_and_outdated(scene, tracked, length)
-            every &= notes["mark"]
-            some |= np.where(outdated, np.uint8(Mark.OUTDATED), notes["mark"])
+            metadata, outdated = self._metadata_and_outdated(scene, tracked, length)
+            every &= metadata["mark"]
+            some |= np.where(outdated, np.uint8(Mark.OUTDATED), metadata["mark"])
         return every & np.uint8(Mark.TRACKED) | some & np.uint8(Mark.DOUBTFUL | Mark.OUTDATED)

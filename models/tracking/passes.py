@@ -17,7 +17,7 @@ NO_END = 1 << 31  # a source's length may be an estimate, so a pass runs on to i
 
 @dataclass(frozen=True, eq=False)
 class Pass:
-    """Frames to run in order. If it `fills_gaps`, it tracks only what is not up to date."""
+    """A range of frames to run in order. With `fills_gaps`, up-to-date masks are left alone."""
 
     frames: range
     fills_gaps: bool = False
@@ -37,7 +37,7 @@ def covers(direction: int, tracked: TrackedObject, frame: int) -> bool:
     return (frame - tracked.anchors[0]) * direction >= 0
 
 
-def stretches(flags: HostArray) -> list[range]:
+def true_runs(flags: HostArray) -> list[range]:
     """Returns each unbroken run of true values."""
     edges = np.flatnonzero(np.diff(flags, prepend=False, append=False))
     return [range(start, stop) for start, stop in edges.reshape(-1, 2).tolist()]
@@ -52,7 +52,7 @@ def _gaps(annotations: Annotations, length: int, direction: int) -> HostArray:
     return gaps
 
 
-def _reach(annotations: Annotations) -> int:
+def _anchors_end(annotations: Annotations) -> int:
     return max((tracked.anchors[-1] + 1 for tracked in annotations.scene.objects), default=0)
 
 
@@ -61,18 +61,18 @@ def backward_passes(annotations: Annotations, start: int = 0) -> list[Pass]:
 
     Each begins one frame early, since the tracker starts from the mask of the frame before.
     """
-    gaps = _gaps(annotations, _reach(annotations), -1)
+    gaps = _gaps(annotations, _anchors_end(annotations), -1)
     gaps[:start] = False
     gaps[1:] |= gaps[:-1].copy()
-    return [Pass(frames[::-1], fills_gaps=True) for frames in stretches(gaps)[::-1]]
+    return [Pass(frames[::-1], fills_gaps=True) for frames in true_runs(gaps)[::-1]]
 
 
 def forward_passes(annotations: Annotations, length: int) -> list[Pass]:
     """Returns the passes for the frames from each first anchor on. They too begin one early."""
-    length = max(length, _reach(annotations))
+    length = max(length, _anchors_end(annotations))
     gaps = _gaps(annotations, length, 1)
     gaps[:-1] |= gaps[1:].copy()
     return [
         Pass(range(frames.start, NO_END) if frames.stop == length else frames, fills_gaps=True)
-        for frames in stretches(gaps)
+        for frames in true_runs(gaps)
     ]

@@ -1,4 +1,4 @@
-"""What the user has said about each object. Nothing here changes once it is made."""
+"""Immutable records of the tracked objects and the user's prompts for them."""
 
 import math
 from collections.abc import Mapping
@@ -30,10 +30,10 @@ def _listed(*numbers: float) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Prompt:
-    """For one object on one frame, in the picture's pixels.
+    """The points and box for one object on one frame, in the picture's pixels.
 
-    An anchor says by itself what the object is. A correction amends what was tracked.
-    It keeps its picture, so that the object can be learnt anew on another backend.
+    An anchor defines the object by itself. A correction amends what was tracked.
+    The prompt keeps its picture, so that it can be encoded again on another backend.
     """
 
     picture: Picture
@@ -83,7 +83,7 @@ class Scene:
     objects: tuple[TrackedObject, ...] = ()
     serial: int = 0
     edits: Mapping[int, Mapping[int, int]] = field(default_factory=dict)  # key → frame → serial
-    floor: int = 0  # outdates every mask before it
+    floor: int = 0  # every mask with a lower serial is outdated
 
     def tracks_like(self, other: "Scene") -> bool:
         """Returns whether both give the same masks: only names, colours or categories differ."""
@@ -91,7 +91,7 @@ class Scene:
         return self is other or (self.floor, ours) == (other.floor, theirs)
 
     def last_edit(self, key: int, frame: int, direction: int) -> int:
-        """On `frame`, or behind it as seen by a tracker that moves in `direction`."""
+        """Returns the serial of the last edit on `frame`, or before it in that `direction`."""
         edits = self.edits.get(key, {})
         behind = (serial for at, serial in edits.items() if (frame - at) * direction > 0)
         return max(self.floor, edits.get(frame, 0), *behind)
@@ -99,15 +99,15 @@ class Scene:
     def outdates(
         self, tracked: TrackedObject, frame: Any, serial: Any, direction: Any, is_guess: Any
     ) -> Any:
-        """Whether an edit has changed what a mask came from. Takes one mask's values, or arrays."""
-        # These came from the anchors alone, wherever those lie.
-        adrift = is_guess | ((frame < tracked.anchors[0]) & (direction > 0))
+        """Returns whether an edit has changed a mask's inputs. Takes scalars, or arrays of them."""
+        # These masks depend on the anchors alone, wherever those lie.
+        from_anchors_only = is_guess | ((frame < tracked.anchors[0]) & (direction > 0))
         outdated = serial < self.floor
         for at, edit in self.edits.get(tracked.key, {}).items():
-            # It reaches as far as the next anchor.
+            # An edit affects the frames up to the next anchor.
             low = max((anchor for anchor in tracked.anchors if anchor < at), default=-1)
             high = min((anchor for anchor in tracked.anchors if anchor > at), default=math.inf)
             beyond = ((frame - at) * direction > 0) & (low < frame) & (frame < high)
-            reaches = (frame == at) | ((direction != 0) & (adrift | beyond))
+            reaches = (frame == at) | ((direction != 0) & (from_anchors_only | beyond))
             outdated = outdated | (reaches & (serial < edit))
         return outdated

@@ -1,4 +1,4 @@
-"""Brings masks from the network to the history, without waiting for the GPU."""
+"""Copies masks from the network to the history, without waiting for the GPU."""
 
 import math
 from collections import deque
@@ -9,11 +9,13 @@ from maskscope.interop.system.errors import MaskscopeError
 from maskscope.models.nn.workspace import PendingReadback
 from maskscope.models.tracking.history import History, Mask, Origin
 
-_FRAMES_UNDER_WAY = 2
+_FRAMES_IN_FLIGHT = 2
 
 
 @dataclass(frozen=True)
 class Entry:
+    """Says where to store a mask that is still being read back."""
+
     history: History
     key: int
     frame: int
@@ -26,13 +28,16 @@ class Recorder:
         self._batches: deque[tuple[list[Entry], PendingReadback]] = deque()
 
     def add(self, entries: list[Entry], readback: PendingReadback) -> None:
-        """The entries are of one frame. The parcel holds their logits and their verdicts."""
+        """Queues one frame's masks. `readback` holds their logits and their stats."""
         self._batches.append((entries, readback))
 
     def collect(self, wait: bool) -> None:
-        """Without `wait` it still waits for what is more than a few frames old."""
+        """Stores the masks that have arrived, or with `wait` all of them.
+
+        It always waits for those that are more than a few frames old.
+        """
         while self._batches:
-            overdue = len({entries[0].frame for entries, _ in self._batches}) > _FRAMES_UNDER_WAY
+            overdue = len({entries[0].frame for entries, _ in self._batches}) > _FRAMES_IN_FLIGHT
             if not (wait or overdue or self._batches[0][1].arrived()):
                 return
             entries, readback = self._batches.popleft()
