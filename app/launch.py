@@ -53,7 +53,7 @@ def install(*extras: str) -> None:
     stamp.write_text(" ".join([digest, *sorted(wanted)]))
 
 
-def become(*arguments: str) -> None:
+def exec_in_venv(*arguments: str) -> None:
     """Replaces this process with .venv's Python, run with the arguments."""
     command = [str(PYTHON), *arguments]
     if sys.platform == "win32":  # there exec would return to the prompt at once
@@ -63,4 +63,4 @@ def become(*arguments: str) -> None:
 
 if __name__ == "__main__":
     install()
-    become("-P", "-m", "maskscope.app", *sys.argv[1:])
+    exec_in_venv("-P", "-m", "maskscope.app", *sys.argv[1:])

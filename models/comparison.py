@@ -12,8 +12,8 @@ from maskscope.models.backends.agreement import (
     first_differing_node,
 )
 from maskscope.models.backends.backend import CPU, Backend, Node
+from maskscope.models.backends.onnx_runtime import explaining_errors
 from maskscope.models.backends.rewrite import rewritten
-from maskscope.models.backends.runtime import explaining_errors
 from maskscope.models.model import ModelSpec
 from maskscope.models.tracking.prompts import Prompt
 

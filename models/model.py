@@ -9,8 +9,8 @@ from numpy.typing import DTypeLike
 
 from maskscope.interop.frames.picture import Picture
 from maskscope.interop.frames.result import ModelOutput
-from maskscope.models.backends.answers import Answers
 from maskscope.models.backends.backend import Backend
+from maskscope.models.backends.compared_outputs import Answers
 from maskscope.models.backends.trial_result import TrialResult
 from maskscope.models.nn.workspace import Workspace
 from maskscope.models.tracking.annotations import Annotations
@@ -29,7 +29,7 @@ class Traits:
     has_state: bool = False  # it carries state of its own from one frame to the next
     needs_picture: bool = True
     gives_masks: bool = False
-    is_tunable: bool = False  # it is described by a `Description`, whose choices can be edited
+    is_editable: bool = False  # it is described by a `Description`, whose choices can be edited
 
 
 @dataclass(frozen=True)
@@ -97,8 +97,8 @@ class Model(ABC):
     def flush(self) -> None:  # noqa: B027
         """Waits until the masks of earlier frames have reached the history."""
 
-    def tune(self, info: Any, shows_input: bool) -> None:  # noqa: B027
-        """Applies edited choices from the next frame on, if it is tunable. Any thread may call."""
+    def apply_edits(self, info: Any, shows_input: bool) -> None:  # noqa: B027
+        """Applies edited choices from the next frame on, if it is editable. Any thread may call."""
 
 
 class ModelSpec(ABC):

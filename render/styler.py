@@ -19,7 +19,7 @@ def _flags(style: Style, content: Content) -> tuple[str, ...]:
         return ()
     if content.is_field:
         return "HAS_LAYER", content.form.name
-    view = View.OVERLAY if content.lacks(style.view) else style.view
+    view = View.OVERLAY if content.why_not_view(style.view) else style.view
     name = "VERDICTS" if content.has_verdicts and style.shows_verdicts else view.name
     bare = () if "picture" in content.images else ("BARE",)
     return "HAS_LAYER", "HAS_MASKS", content.form.name, f"VIEW_{name}", *bare

@@ -52,7 +52,7 @@ class Content(NamedTuple):
     def is_field(self) -> bool:
         return self.form in (Form.SCALAR, Form.PICTURE)
 
-    def lacks(self, view: View) -> str:
+    def why_not_view(self, view: View) -> str:
         """Returns the reason why it cannot be drawn in that view, or an empty string."""
         if self.is_field and view != View.OVERLAY:
             return "This output has no classes, so only the overlay can show it."

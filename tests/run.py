@@ -57,4 +57,4 @@ if __name__ == "__main__":
     os.chdir(launch.ROOT)
     # Some GPU tests need the card to themselves.
     in_two = [] if sys.argv[1:] or launch.has_nvidia_driver() else ["-n2", "--dist=loadfile"]
-    launch.become("-m", "pytest", *in_two, *sys.argv[1:])
+    launch.exec_in_venv("-m", "pytest", *in_two, *sys.argv[1:])

@@ -9,7 +9,7 @@ from maskscope.app.runtime.machine import ROUTES, Machine
 from maskscope.interop.gl.context import GlContext
 from maskscope.interop.gl.window import offscreen_context
 from maskscope.interop.system.errors import Availability, MaskscopeError
-from maskscope.models.backends.runtime import package_conflict
+from maskscope.models.backends.onnx_runtime import package_conflict
 
 
 def _run_checks(use_prime: bool) -> dict[str, Availability]:

@@ -19,7 +19,7 @@ from maskscope.app.exports import output_checks
 from maskscope.app.exports.clip_writer import ClipWriter, open_sinks
 from maskscope.app.exports.outputs import Outputs
 from maskscope.app.exports.sink import Clip
-from maskscope.app.media.live import LiveSource
+from maskscope.app.media.live_source import LiveSource
 from maskscope.app.media.opening import names_no_file, open_source
 from maskscope.app.options.settings import Settings
 from maskscope.app.playback.pacing import Pace
@@ -27,7 +27,7 @@ from maskscope.app.projects.stored_models import as_stored
 from maskscope.app.runtime.console import Advance, print_messages, progress_bar, warn_non_finite
 from maskscope.interop.system.errors import InputError, MaskscopeError, explain
 from maskscope.models.backends.backend import CancelledError
-from maskscope.models.tracking.history import Mark
+from maskscope.models.tracking.mask_history import Mark
 
 _REPORT_EVERY_S = 0.1
 
@@ -36,7 +36,7 @@ def run(clips: list[Settings], outputs: Outputs, is_watched: bool) -> None:
     given = [str(clip.project.path) if clip.project else clip.source for clip in clips]
     names = list(output_checks.names_for(given)) if len(clips) > 1 else [""]
     for name in names:
-        output_checks.require_room(outputs.within(name))
+        output_checks.require_no_overwrite(outputs.within(name))
     for clip in clips:
         projects = [clip.project.path] if clip.project else []
         output_checks.require_source_safe(outputs, clip.source, projects, names)

@@ -13,7 +13,7 @@ from typing import TypeVar
 
 from maskscope.app.commands.trace import open_meter
 from maskscope.app.media.blank import BlankSource
-from maskscope.app.media.live import Timeouts
+from maskscope.app.media.live_source import Timeouts
 from maskscope.app.media.opening import DEMOS, GL_DEMO, open_source
 from maskscope.app.media.source import GPU_DECODER, Source
 from maskscope.app.options.settings import Settings
@@ -37,7 +37,7 @@ from maskscope.models.backends.backend import CancelledError
 from maskscope.models.model import traits_of
 from maskscope.models.nn.workspace import HostWorkspace
 from maskscope.models.tracking.annotations import Annotations
-from maskscope.models.tracking.history import PASSING_BYTES, History
+from maskscope.models.tracking.mask_history import STREAMING_BYTES, MaskHistory
 from maskscope.models.tracking.passes import NO_END, Pass, backward_passes
 from maskscope.models.tracking.prompts import TrackedObject
 from maskscope.render.display import Display
@@ -86,7 +86,7 @@ def first_truth(settings: Settings, source: Source) -> Truth | None:
 
 
 def first_document(
-    settings: Settings, source: Source, first: Picture, home: Path | None = None
+    settings: Settings, source: Source, first: Picture, config_dir: Path | None = None
 ) -> Document:
     """Makes the document from the project and the command line, or else from the demo."""
     prompts, project = settings.prompts, settings.project
@@ -94,18 +94,18 @@ def first_document(
         prompts = (GivenPrompt(1, DEMOS[settings.source](first.index)),)
     with ExitStack() as rollback:
         # New prompts replace saved clicks and cannot be undone, so they go into a copy.
-        is_copy = bool(home and (prompts or settings.categories))
+        is_copy = bool(config_dir and (prompts or settings.categories))
         document = (
-            project.open(source, None if is_copy else home)
+            project.open(source, None if is_copy else config_dir)
             if project
             else Document(settings.source)
         )
         if project and is_copy:
-            document.remarks.append(
+            document.warnings.append(
                 f"The prompts go into a draft, and {project.path.name} stays as it is."
             )
         rollback.callback(document.close)
-        document.editor.begin_with(prompts, first, settings.categories)
+        document.editor.add_initial_prompts(prompts, first, settings.categories)
         rollback.pop_all()
     return document
 
@@ -190,7 +190,7 @@ class HeadlessRun:
         """
         annotations = replace(self.document.editor.annotations, keeps_masks=not renews)
         if not (archives := archives or self.settings.project is not None):
-            annotations.history = History(PASSING_BYTES * len(self.objects))
+            annotations.history = MaskHistory(STREAMING_BYTES * len(self.objects))
         if passes := backward_passes(annotations, self.first.index) if self.objects else []:
             total = sum(len(each.frames) for each in passes)
             results = self._run(passes, annotations, True)
@@ -234,7 +234,7 @@ def open_headless(
         source.set_warning_listener(print_messages)
         request, truth = settings.load_request, first_truth(settings, source)
         document = stack.enter_context(closing(first_document(settings, source, first)))
-        print_messages(*document.remarks)
+        print_messages(*document.warnings)
         if needs_masks := needs_masks or bool(truth):
             require_masks(settings, document)
         if settings.takes_prompts and not document.editor.objects:
@@ -255,7 +255,7 @@ def open_headless(
         decoder_fallback = machine.choose_decoder(settings.decoder, source, engine.backend)
         if source.decoder == GPU_DECODER and not source.live:
             first = source.picture(first.index) or first
-        print_messages(source.fallback, route_fallback, decoder_fallback, *loaded.remarks)
+        print_messages(source.fallback, route_fallback, decoder_fallback, *loaded.warnings)
         print_messages(*(truth.notes if truth else ()))
         checked = loaded.cpu_check.run_in_background(stack, print_messages)
         yield HeadlessRun(

@@ -8,7 +8,7 @@ from typing import Any
 from maskscope.app.commands.headless import open_headless
 from maskscope.app.options.settings import Settings
 from maskscope.app.runtime.console import print_messages, warn_non_finite
-from maskscope.app.scoring.tally import Summary, Tally, examine
+from maskscope.app.scoring.iou import Summary, Tally, score_result
 from maskscope.app.scoring.truth import Truth
 from maskscope.interop.profiling.meter import Traffic
 from maskscope.interop.system.errors import InputError
@@ -36,7 +36,7 @@ def run(settings: Settings, as_json: bool) -> None:
             results = replace(headless, first=picture).results("Scoring", wanted[-1] + 1 - first)
             with closing(results):
                 for result in results:
-                    counts = examine(result, truth, readback, tally)
+                    counts = score_result(result, truth, readback, tally)
                     warned = warned or warn_non_finite(counts, result.scores, result.picture.index)
                     names = result.scores.names if result.scores else ()
     summary = tally.summary()

@@ -14,11 +14,11 @@ from maskscope.app.commands.headless import (
     open_inputs,
 )
 from maskscope.app.media.opening import names_no_file
-from maskscope.app.media.writers import write_picture
+from maskscope.app.media.picture_writer import write_picture
 from maskscope.app.options.settings import Settings
 from maskscope.app.runtime.console import ProgressLine, print_messages, warn_non_finite
 from maskscope.app.runtime.machine import Machine
-from maskscope.app.scoring.tally import Tally, examine
+from maskscope.app.scoring.iou import Tally, score_result
 from maskscope.app.session.session import Session
 from maskscope.interop.cuda.arrays import HostArray
 from maskscope.interop.gl.window import offscreen_context
@@ -74,9 +74,9 @@ def _frame(settings: Settings) -> HostArray:
         with closing(headless.results("Frames", settings.frames)) as results:
             for result in results:
                 if headless.truth and result.picture.index == last:
-                    examine(result, headless.truth, readback, Tally())
+                    score_result(result, headless.truth, readback, Tally())
                 display.present(result)
-        if reason := display.content.lacks(headless.style.view):
+        if reason := display.content.why_not_view(headless.style.view):
             raise InputError(f"{reason} Drop --view {headless.style.view}.")
         display.draw(headless.style)
         display.finish()
@@ -100,7 +100,7 @@ def _window(settings: Settings) -> HostArray:
         if session.player.error:
             raise session.player.error
         print_messages(
-            *session.remarks,
+            *session.warnings,
             *(message.text for message in session.messages),
         )
         return draw_window(session)
@@ -113,7 +113,7 @@ def settle(session: Session, woken: threading.Event) -> None:
         woken.clear()
         session.update()
         progress(session.jobs.progress)
-        session.player.swapped()
+        session.player.after_swap()
         if not session.busy and session.player.position.finished:
             session.player.display.finish()
             return

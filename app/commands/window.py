@@ -39,8 +39,8 @@ def run(settings: Settings, use_prime: bool) -> None:
         meter = stack.enter_context(open_meter(settings.trace, samples=240))
         window = lazy_context(stack, lambda: open_window(SIZE, use_prime))
         source, first = open_inputs(settings, stack, window, is_interactive=True)
-        truth, home = first_truth(settings, source), config_folder()
-        document = stack.enter_context(closing(first_document(settings, source, first, home)))
+        truth, config_dir = first_truth(settings, source), config_folder()
+        document = stack.enter_context(closing(first_document(settings, source, first, config_dir)))
         document.take_fingerprint()
         context = window()
         machine = stack.enter_context(closing(Machine(context)))
@@ -50,7 +50,7 @@ def run(settings: Settings, use_prime: bool) -> None:
             woken.set()
             context.glfw.post_empty_event()
 
-        session = Session(machine, meter, settings, wake, home=home)
+        session = Session(machine, meter, settings, wake, config_dir=config_dir)
         stack.callback(session.close)
         session.start(source, first, document, truth)
         screen = stack.enter_context(closing(Screen(session)))
@@ -106,20 +106,20 @@ class _Loop:
         glfw.show_window(window)
         while not glfw.window_should_close(window) and not self._frames_done():
             self._yield_to_playback()
-            is_due, was_at_rest = self._wait(), session.is_at_rest
+            is_due, was_at_rest = self._wait(), session.is_idle
             began = drawn = session.meter.now()
             if is_woken := self._woken.is_set():
                 self._woken.clear()
             is_new = session.update() or is_woken
             if is_new and not session.player.position.playing:
                 self._redraws = max(self._redraws, 1)  # boxes fit their text a frame late
-            is_due |= is_new or not (was_at_rest and session.is_at_rest)
+            is_due |= is_new or not (was_at_rest and session.is_idle)
             self._report()
             if is_due and self._is_visible():
-                was_at_rest = session.is_at_rest
+                was_at_rest = session.is_idle
                 drawn = self._redraw()
-                self._redraws += session.is_at_rest and not was_at_rest  # a message has gone
-            session.player.swapped()
+                self._redraws += session.is_idle and not was_at_rest  # a message has gone
+            session.player.after_swap()
             self._timer.note_redraw(began, drawn - began)
         self._geometry.save()
 
@@ -189,7 +189,7 @@ class _Loop:
         if session.runtime.backend is None:
             return
         errors = (message.text for message in session.messages if message.is_error)
-        for line in (*session.remarks, *errors):
+        for line in (*session.warnings, *errors):
             if line not in self._printed:
                 self._printed.add(line)
                 print_messages(line)

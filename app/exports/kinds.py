@@ -11,7 +11,7 @@ class ExportKind:
     sink: str  # module:class in `sinks`, which is imported only when it is used
     help: str
     label: str  # in the window's dialog, which leaves it out if this is empty
-    usual_name: str  # in the dialog's folder; a name that ends in / makes it a folder
+    default_name: str  # in the dialog's folder; a name that ends in / makes it a folder
     suffixes: tuple[str, ...] = ()  # those allowed for a file, or the one of a folder's files
     needs_masks: bool = False
     needs_picture: bool = False
@@ -25,7 +25,7 @@ class ExportKind:
 
     @property
     def is_folder(self) -> bool:
-        return self.usual_name.endswith("/")
+        return self.default_name.endswith("/")
 
 
 # fmt: off

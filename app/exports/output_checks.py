@@ -35,7 +35,7 @@ def files_in(folder: Path, suffix: str) -> Iterator[str]:
         yield from (e.name for e in entries if e.name.endswith(suffix) and e.name[0] != ".")
 
 
-def require_room(outputs: Outputs, remedy: str = "add --force") -> None:
+def require_no_overwrite(outputs: Outputs, remedy: str = "add --force") -> None:
     """Refuses outputs that would overwrite each other or, without `force`, existing files."""
     every = {**outputs.folders, **{kind: (path, "") for kind, path in outputs.files.items()}}
     for (one, (path, suffix)), (other, (second, other_suffix)) in permutations(every.items(), 2):

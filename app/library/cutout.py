@@ -88,7 +88,7 @@ class Cutout(TextureRenderer):
             if not traits_of(loaded.info).gives_masks:
                 raise InputError(f"{spec.name} gives no classes and no matte to cut out.")
             engine = loaded.engine
-            self._note(*loaded.remarks, machine.choose_decoder(AUTO, source, engine.backend))
+            self._note(*loaded.warnings, machine.choose_decoder(AUTO, source, engine.backend))
             loaded.cpu_check.run_in_background(self._background_parts, self._note)
             self.backend, pipeline.looping = engine.backend, True
             pipeline.set_pace(Pace.REALTIME)

@@ -23,7 +23,7 @@ from maskscope.models.onnx.spec import OnnxSpec
 from maskscope.models.sam2.bank import ANCHORS
 from maskscope.models.sam2.spec import DEFAULT, FULL_SIZE, SamSpec, named
 from maskscope.models.tracking.annotations import Annotations
-from maskscope.models.tracking.history import PASSING_BYTES, History
+from maskscope.models.tracking.mask_history import STREAMING_BYTES, MaskHistory
 from maskscope.models.tracking.prompts import (
     MAX_ID,
     MAX_OBJECTS,
@@ -82,12 +82,12 @@ class _Model(LibraryObject):
             self.backend = loaded.engine.backend
             parts.callback(self._clear_state)  # or its pictures would be brought to the host
             self._reader = parts.enter_context(closing(MaskReader(gpu, meter, self._entered)))
-            self._note(*loaded.remarks)
+            self._note(*loaded.warnings)
             loaded.cpu_check.run_in_background(parts, self._note)
         self._clear_state()
 
     def _clear_state(self) -> None:
-        self._annotations, self._index = Annotations(history=History(PASSING_BYTES * 8)), 0
+        self._annotations, self._index = Annotations(history=MaskHistory(STREAMING_BYTES * 8)), 0
 
     def reset(self) -> None:
         """Forgets the frames so far, and any objects, for a new clip."""

@@ -51,7 +51,7 @@ class TextureRenderer(LibraryObject):
     def _present(self, result: Result, style: Style) -> Texture:
         result.record, display = self._untimed, self._display
         display.present(result)
-        if lack := display.content.lacks(style.view):
+        if lack := display.content.why_not_view(style.view):
             raise InputError(lack)
         display.draw(style)
         self._texture = Texture(display.styled.name, *display.styled.size)
@@ -173,7 +173,7 @@ class Overlay(TextureRenderer):
         with device.importer.borrowed(scores) as values, ExitStack() as afterwards:
             layer, rgba = Scores(_as_chw(values), probabilities), None
             picture, slot = self._picture(frame, size or layer.size, True), device.ring.take()
-            afterwards.callback(slot.give_back)
+            afterwards.callback(slot.release)
             afterwards.callback(device.stream.wait_for, slot.read)  # the route has another stream
             if frame is not None:
                 rgba = slot.rgba.array((*picture.size[::-1], 4), np.uint8)

@@ -13,10 +13,10 @@ from maskscope.app.media.cameras.source import open_camera
 from maskscope.app.media.container import open_file
 from maskscope.app.media.demo import DemoSource, nearest_balloon
 from maskscope.app.media.gl_demo import GlDemoSource, red_ball
-from maskscope.app.media.live import LiveSource, Timeouts
-from maskscope.app.media.network import open_url
+from maskscope.app.media.live_source import LiveSource, Timeouts
 from maskscope.app.media.pictures import SUFFIXES, PictureSource, in_natural_order, is_picture
 from maskscope.app.media.source import Source
+from maskscope.app.media.url_sources import open_url
 from maskscope.app.media.video import VideoSource
 from maskscope.interop.frames.picture import Picture
 from maskscope.interop.gl.context import GlContext

@@ -16,7 +16,7 @@ def _option(name: str, metavar: str | None, text: str, **more: Any) -> Any:
 
 
 def _path_option(kind: ExportKind) -> Any:
-    metavar = "DIR" if kind.is_folder else f"F{Path(kind.usual_name).suffix}"
+    metavar = "DIR" if kind.is_folder else f"F{Path(kind.default_name).suffix}"
     return Annotated[Path | None, _option(kind.option, metavar, kind.help)]
 
 

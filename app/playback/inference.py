@@ -122,8 +122,10 @@ class Inference:
             result.record = job.record
             # Where nobody waits to see each frame, the host may get further ahead of the GPU.
             self._finish_earlier_results(keep=int(state.skipping()))
-            if (examine := state.examine) and not context.fills_gaps:  # or objects may be missing
-                examine(result, state.engine.model, context.annotations)
+            if (
+                result_hook := state.result_hook
+            ) and not context.fills_gaps:  # or objects may be missing
+                result_hook(result, state.engine.model, context.annotations)
             with state.lock:
                 # When playback is behind, the GPU gets the next picture before this one is done.
                 overlaps = state.may_overlap() and self._has_picture()

@@ -70,11 +70,11 @@ class Pipeline:
     def looping(self, looping: bool) -> None:
         self._state.looping = looping
 
-    def examine_with(
-        self, examine: Callable[[Result, ModelInfo | None, Annotations], None] | None
+    def set_result_hook(
+        self, result_hook: Callable[[Result, ModelInfo | None, Annotations], None] | None
     ) -> None:
         """Sets a function for the inference thread to call on each result, shown or not."""
-        self._state.examine = examine
+        self._state.result_hook = result_hook
 
     # Commands
 

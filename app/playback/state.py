@@ -45,7 +45,7 @@ class State:
         self.chosen_pace: Pace | None = None
         self.run: PassRun | None = None
         self.looping = False
-        self.examine: Callable[[Result, ModelInfo | None, Annotations], None] | None = None
+        self.result_hook: Callable[[Result, ModelInfo | None, Annotations], None] | None = None
         self.meter, self.wake = meter, wake
         self.lock = threading.Condition()
         self.epoch = 0

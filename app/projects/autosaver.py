@@ -23,11 +23,11 @@ def draft_title(path: Path) -> str:
 
 
 class Autosaver:
-    """Saves documents on a thread of its own. With no `home` it makes no drafts."""
+    """Saves documents on a thread of its own. With no `config_dir` it makes no drafts."""
 
-    def __init__(self, home: Path | None, warn: Callable[[str], None]) -> None:
-        self._home, self._warn = home, warn
-        self._drafts = home and drafts_in(home)
+    def __init__(self, config_dir: Path | None, warn: Callable[[str], None]) -> None:
+        self._config_dir, self._warn = config_dir, warn
+        self._drafts = config_dir and drafts_in(config_dir)
         self._watched: dict[Document, Scene | None] = {}
         self._lock = threading.Lock()
         self._due, self._is_closing = threading.Event(), False
@@ -41,7 +41,7 @@ class Autosaver:
         """
         self._watched.setdefault(document, unless)
 
-    def hurry(self) -> None:
+    def save_soon(self) -> None:
         self._due.set()
 
     def is_draft(self, document: Document) -> bool:
@@ -65,13 +65,13 @@ class Autosaver:
                     self._create_draft(document)
                 document.save()
             except Exception as error:
-                if document.trouble != (trouble := explain(error)):
+                if document.save_error != (save_error := explain(error)):
                     self._warn(
-                        f"The work is not being saved. {trouble} {CTRL} S saves it elsewhere."
+                        f"The work is not being saved. {save_error} {CTRL} S saves it elsewhere."
                     )
-                document.trouble = trouble
+                document.save_error = save_error
             else:
-                document.trouble = None
+                document.save_error = None
 
     def _create_draft(self, document: Document) -> None:
         assert self._drafts is not None
@@ -87,12 +87,12 @@ class Autosaver:
             else:
                 require_replaceable(path)
                 self._move(document, path)
-            document.trouble = None
+            document.save_error = None
 
     def _move(self, document: Document, path: Path) -> None:
         draft = document.path if self.is_draft(document) else None
         is_held = document.path == path.resolve()  # already locked, though the file was deleted
-        lock = ProjectLock(self._home, path) if self._home and not is_held else None
+        lock = ProjectLock(self._config_dir, path) if self._config_dir and not is_held else None
         if lock and not lock.take():
             raise InputError(f"{path.name} is open already; save under another name.")
         try:
@@ -110,24 +110,24 @@ class Autosaver:
         if before:
             before.release()
 
-    def put_away(self, document: Document) -> str | None:
+    def close_document(self, document: Document) -> str | None:
         """Saves and closes the document. Returns a message if it is unsaved or in a draft."""
         if document in self._watched:
             self._save(document)
         with self._lock:
             self._watched.pop(document, None)
             has_objects = bool(document.editor.objects)
-            if document.trouble and has_objects and self._drafts and not self.is_draft(document):
+            if document.save_error and has_objects and self._drafts and not self.is_draft(document):
                 with suppress(MaskscopeError):
                     self._create_draft(document)
-                    document.trouble = None
+                    document.save_error = None
             draft = document.path if self.is_draft(document) else None
             document.close()
             if draft and not has_objects:
                 with suppress(OSError):
                     draft.unlink()
-        if document.trouble:
-            return f"The last changes to {document.stem} were not saved. {document.trouble}"
+        if document.save_error:
+            return f"The last changes to {document.stem} were not saved. {document.save_error}"
         if draft and has_objects:
             return f"The work on {document.stem} is kept in {draft}, and offered at the next start."
         return None
@@ -135,6 +135,6 @@ class Autosaver:
     def close(self) -> list[str]:
         """Saves and closes all documents, and returns the messages for the user."""
         self._is_closing = True
-        self.hurry()
+        self.save_soon()
         self._thread.join()
-        return list(filter(None, map(self.put_away, list(self._watched))))
+        return list(filter(None, map(self.close_document, list(self._watched))))

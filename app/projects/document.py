@@ -15,7 +15,7 @@ from maskscope.app.projects.store import Store
 from maskscope.interop.frames.picture import Picture
 from maskscope.interop.system.errors import InputError
 from maskscope.models.tracking.annotations import Annotations
-from maskscope.models.tracking.history import History, MaskRecord
+from maskscope.models.tracking.mask_history import MaskHistory, MaskRecord
 from maskscope.models.tracking.prompts import Prompt, Scene, TrackedObject
 
 TAG_LENGTH = 8
@@ -51,7 +51,7 @@ def _scene_of(project: Project, source: Source) -> tuple[Scene, bool]:
         )
         by_frame = {prompt.picture.index: prompt for prompt in prompts}
         objects.append(TrackedObject(o.key, o.id, o.name, o.colour, by_frame, o.category))
-    scene = Scene(tuple(objects), project.serial, project.edits, project.floor)
+    scene = Scene(tuple(objects), project.serial, project.edits, project.min_serial)
     return scene, all(frame == picture.index for frame, picture in pictures.items())
 
 
@@ -61,8 +61,8 @@ class Document:
     def __init__(self, source: str | None, editor: Editor | None = None) -> None:
         self.source, self.editor, self.setup = source, editor or Editor(), Setup()
         self.address, self.tag = address_of(source), uuid.uuid4().hex[:TAG_LENGTH]
-        self.remarks: list[str] = []  # warnings from opening it
-        self.trouble: str | None = None  # why it is not being saved
+        self.warnings: list[str] = []  # warnings from opening it
+        self.save_error: str | None = None  # why it is not being saved
         self.lock: ProjectLock | None = None
         self._store: Store | None = None
         self._saved: object = None
@@ -75,8 +75,8 @@ class Document:
         cls, store: Store, project: Project, text: str | None, source: Source
     ) -> "Document":
         """Rebuilds a saved document, which takes over the store. `text` locates the `source`."""
-        masks, history = store.survey(), History()
-        history.learn_of(masks)
+        masks, history = store.check_and_list_masks(), MaskHistory()
+        history.register_archived(masks)
         history.archive = store.mask
         scene, is_aligned = _scene_of(project, source)
         history.keep_only({tracked.key for tracked in scene.objects})  # a crash leaves orphans
@@ -84,10 +84,10 @@ class Document:
         document = cls(text, Editor(Annotations(scene, history=history), max(keys, default=-1) + 1))
         document.setup, document._store = project.setup, store
         document._fingerprint = project.fingerprint
-        document.remarks += project.remarks
+        document.warnings += project.warnings
         if not is_aligned:
             document.editor.outdate_masks()
-            document.remarks.append(
+            document.warnings.append(
                 f"The frames of {source.name} are numbered otherwise than when the project was "
                 "saved. Its prompts were found by their time, and its masks are tracked again."
             )
@@ -112,7 +112,7 @@ class Document:
                 self._fingerprint = fingerprint_of(self.address)
         return self._fingerprint
 
-    def fits_its_source(self) -> bool:
+    def is_source_unchanged(self) -> bool:
         """Returns False if the source's content no longer matches the fingerprint."""
         with suppress(OSError):  # opening the source reports the error
             return not self._fingerprint or self._fingerprint == fingerprint_of(self.address)

@@ -8,7 +8,7 @@ from itertools import count
 from maskscope.interop.frames.picture import Picture
 from maskscope.interop.system.errors import InputError
 from maskscope.models.tracking.annotations import Annotations
-from maskscope.models.tracking.history import Mask
+from maskscope.models.tracking.mask_history import Mask
 from maskscope.models.tracking.prompts import (
     MAX_ID,
     MAX_OBJECTS,
@@ -41,11 +41,11 @@ class Editor:
         self.recorded_ids: set[int] = set()  # a recording holds them, so new objects avoid them
         self._selected: int | None = None
         self._keys = count(first_key)
-        self._past: deque[_Objects] = deque(maxlen=_UNDO_STEPS)
-        self._future: list[_Objects] = []
+        self._undo_stack: deque[_Objects] = deque(maxlen=_UNDO_STEPS)
+        self._redo_stack: list[_Objects] = []
         self._last_change: object = None
 
-    def begin_with(
+    def add_initial_prompts(
         self,
         prompts: Iterable[GivenPrompt],
         picture: Picture,
@@ -70,7 +70,7 @@ class Editor:
             if not (found := self._with_id(number)):
                 raise InputError(f"There is no object {number} for --category {category}.")
             self.categorise(found, category)
-        self._past.clear()
+        self._undo_stack.clear()
 
     def _with_id(self, number: int) -> TrackedObject | None:
         return next((tracked for tracked in self.objects if tracked.id == number), None)
@@ -169,28 +169,30 @@ class Editor:
 
     def outdate_masks(self) -> None:
         scene = self.annotations.scene
-        self.annotations.scene = replace(scene, serial=scene.serial + 1, floor=scene.serial + 1)
+        self.annotations.scene = replace(
+            scene, serial=scene.serial + 1, min_serial=scene.serial + 1
+        )
 
     @property
     def can_undo(self) -> bool:
-        return bool(self._past)
+        return bool(self._undo_stack)
 
     @property
     def can_redo(self) -> bool:
-        return bool(self._future)
+        return bool(self._redo_stack)
 
     def undo(self) -> int | None:
         """Undoes the last change, and returns a frame whose prompts changed, if any did."""
-        if not self._past:
+        if not self._undo_stack:
             return None
-        self._future.append(self.objects)
-        return self._publish(self._past.pop())
+        self._redo_stack.append(self.objects)
+        return self._publish(self._undo_stack.pop())
 
     def redo(self) -> int | None:
-        if not self._future:
+        if not self._redo_stack:
             return None
-        self._past.append(self.objects)
-        return self._publish(self._future.pop())
+        self._undo_stack.append(self.objects)
+        return self._publish(self._redo_stack.pop())
 
     def _selected_prompt(self, frame: int) -> tuple[TrackedObject, Prompt]:
         tracked = self.selected
@@ -213,8 +215,8 @@ class Editor:
         That is for typing a name, or dragging a colour.
         """
         if merges_with is None or merges_with != self._last_change:
-            self._past.append(self.objects)
-        self._future.clear()
+            self._undo_stack.append(self.objects)
+        self._redo_stack.clear()
         self._publish(objects)
         self._last_change = merges_with
         self._forget_removed_objects()
@@ -222,7 +224,9 @@ class Editor:
     def _forget_removed_objects(self) -> None:
         """Drops the masks and edits of objects that undo can no longer bring back."""
         scene = self.annotations.scene
-        keys = {tracked.key for objects in (scene.objects, *self._past) for tracked in objects}
+        keys = {
+            tracked.key for objects in (scene.objects, *self._undo_stack) for tracked in objects
+        }
         self.annotations.history.keep_only(keys)
         if scene.edits.keys() - keys:
             edits = {key: own for key, own in scene.edits.items() if key in keys}
@@ -240,6 +244,6 @@ class Editor:
                 if old.get(frame) is not tracked.prompts.get(frame):
                     edits[tracked.key] = {**edits.get(tracked.key, {}), frame: serial}
                     edited = frame
-        self.annotations.scene = Scene(objects, serial, edits, scene.floor)
+        self.annotations.scene = Scene(objects, serial, edits, scene.min_serial)
         self._last_change = None
         return edited

@@ -12,11 +12,11 @@ from maskscope.app.projects.records import SUFFIX
 from maskscope.app.projects.store import journal_of
 from maskscope.interop.system.files import write_atomically
 
-_TIMEOUT_S = 0.2  # `offers` holds a lock for a moment
+_TIMEOUT_S = 0.2  # `recoverable_projects` holds a lock for a moment
 
 
-def drafts_in(home: Path) -> Path:
-    return home.resolve() / "drafts"
+def drafts_in(config_dir: Path) -> Path:
+    return config_dir.resolve() / "drafts"
 
 
 class ProjectLock:
@@ -26,9 +26,11 @@ class ProjectLock:
     the project can be recovered.
     """
 
-    def __init__(self, home: Path, project: Path) -> None:
+    def __init__(self, config_dir: Path, project: Path) -> None:
         self._project = os.fsencode(project.resolve())
-        self._marker = home / "open" / f"{hashlib.sha256(self._project).hexdigest()[:32]}.path"
+        self._marker = (
+            config_dir / "open" / f"{hashlib.sha256(self._project).hexdigest()[:32]}.path"
+        )
         self._lock = FileLock(self._marker.with_suffix(".lock"), thread_local=False)
 
     def take(self, timeout_s: float = _TIMEOUT_S, write_marker: bool = True) -> bool:
@@ -58,25 +60,25 @@ class RecoverableProject:
     time: float
 
 
-def offers(home: Path) -> list[RecoverableProject]:
+def recoverable_projects(config_dir: Path) -> list[RecoverableProject]:
     """Returns the drafts and crashed projects that no window has open, newest first."""
-    drafts, found = set(drafts_in(home).glob(f"*{SUFFIX}")), []
+    drafts, found = set(drafts_in(config_dir).glob(f"*{SUFFIX}")), []
     paths = set(drafts)
-    for marker in (home / "open").glob("*.path"):
+    for marker in (config_dir / "open").glob("*.path"):
         with suppress(OSError):
             paths.add(Path(os.fsdecode(marker.read_bytes())))
     for path in paths:
         with suppress(OSError, ValueError):
-            time, lock = path.stat().st_mtime, ProjectLock(home, path)
+            time, lock = path.stat().st_mtime, ProjectLock(config_dir, path)
             if lock.take(0, write_marker=False):
                 lock.release(keep_marker=True)
                 found.append(RecoverableProject(path, path in drafts, time))
     return sorted(found, key=lambda offer: -offer.time)
 
 
-def decline(home: Path, offer: RecoverableProject) -> None:
+def dismiss(config_dir: Path, offer: RecoverableProject) -> None:
     """Stops offering the work for recovery. A draft is deleted, and a project is kept."""
-    if (lock := ProjectLock(home, offer.path)).take():
+    if (lock := ProjectLock(config_dir, offer.path)).take():
         try:
             if offer.is_draft:
                 offer.path.unlink(missing_ok=True)

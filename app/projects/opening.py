@@ -42,14 +42,14 @@ class LocatedProject:
         is_own = shows_objects or running in (own, None)
         return self.setup.style if is_own else replace(self.setup.style, hidden=usually_hidden)
 
-    def open(self, source: Source, home: Path | None) -> Document:
+    def open(self, source: Source, config_dir: Path | None) -> Document:
         """Locks the project, and restores its document.
 
-        It uses a temporary copy if there is no `home`, or the project is read-only or locked.
+        It uses a temporary copy if there is no `config_dir`, or the project is read-only or locked.
         """
-        lock, reason = home and ProjectLock(home, self.path), None
+        lock, reason = config_dir and ProjectLock(config_dir, self.path), None
         with ExitStack() as rollback:
-            if not (home and os.access(self.path, os.W_OK) and is_writable(self.path.parent)):
+            if not (config_dir and os.access(self.path, os.W_OK) and is_writable(self.path.parent)):
                 lock, reason = None, "is read-only"
             elif lock and lock.take():
                 rollback.callback(lock.release, keep_marker=False)
@@ -60,6 +60,6 @@ class LocatedProject:
             document = Document.restore(store, project, self.source, source)
             rollback.pop_all()
         document.lock = lock
-        if home and reason:
-            document.remarks.append(f"{self.path.name} {reason}, so changes go into a draft.")
+        if config_dir and reason:
+            document.warnings.append(f"{self.path.name} {reason}, so changes go into a draft.")
         return document

@@ -50,10 +50,10 @@ class Project:
     fingerprint: str
     setup: Setup
     objects: tuple[StoredObject, ...] = ()
-    serial: int = 0  # `serial`, `floor` and `edits` are as in `Scene`
-    floor: int = 0
+    serial: int = 0  # `serial`, `min_serial` and `edits` are as in `Scene`
+    min_serial: int = 0
     edits: Mapping[int, Mapping[int, int]] = field(default_factory=dict)
-    remarks: tuple[str, ...] = ()  # warnings about what could not be read as it was stored
+    warnings: tuple[str, ...] = ()  # warnings about what could not be read as it was stored
 
     @classmethod
     def of(cls, source: str | None, fingerprint: str, setup: Setup, scene: Scene) -> "Project":
@@ -65,4 +65,6 @@ class Project:
             )
             objects.append(StoredObject(o.key, o.id, o.name, o.category, o.colour, prompts))
         edits = {o.key: scene.edits.get(o.key, {}) for o in scene.objects}
-        return cls(source, fingerprint, setup, tuple(objects), scene.serial, scene.floor, edits)
+        return cls(
+            source, fingerprint, setup, tuple(objects), scene.serial, scene.min_serial, edits
+        )

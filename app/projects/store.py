@@ -12,7 +12,7 @@ from maskscope.app.projects.records import Project
 from maskscope.app.projects.stored_models import UnknownModelError
 from maskscope.interop.system.errors import InputError, MaskscopeError
 from maskscope.interop.system.files import replacing, require_file, writing
-from maskscope.models.tracking.history import Mask, MaskRecord, Origin
+from maskscope.models.tracking.mask_history import Mask, MaskRecord, Origin
 
 _TIMEOUT_S = 30  # for another process's transaction, or its copy
 _CACHE_KIB = 512
@@ -89,7 +89,7 @@ def require_replaceable(path: Path) -> None:
         try:
             with closing(Store(path)) as store:
                 store.read()
-                store.survey()
+                store.check_and_list_masks()
         except InputError as error:
             raise InputError(f"{error} It is not replaced; save under another name.") from error
 
@@ -123,7 +123,7 @@ class Store:
             self._db.execute("BEGIN")  # so that another process saves before or after
             return tables.read(self._db, self.path.parent)
 
-    def survey(self) -> list[tuple[int, int, Origin, bool]]:
+    def check_and_list_masks(self) -> list[tuple[int, int, Origin, bool]]:
         """Checks the whole file, and lists its masks."""
         with self._lock, _reading(self._origin):
             if (verdict := self._db.execute("PRAGMA integrity_check(1)").fetchone()[0]) != "ok":

@@ -12,7 +12,7 @@ from maskscope.app.playback.pacing import Pace
 from maskscope.app.projects.records import Project, Setup, StoredObject, StoredPrompt
 from maskscope.app.projects.sources import joined, relative
 from maskscope.app.projects.stored_models import STORED_MODELS, StoredModel, UnknownModelError
-from maskscope.models.tracking.history import Mask, MaskRecord, Origin
+from maskscope.models.tracking.mask_history import Mask, MaskRecord, Origin
 from maskscope.models.tracking.prompts import MAX_ID, MAX_OBJECTS, Point
 from maskscope.render.style import Style, View
 
@@ -78,7 +78,7 @@ def write(db: sqlite3.Connection, project: Project, folder: Path) -> None:
         },
         "frame": project.setup.frame,
         "serial": project.serial,
-        "floor": project.floor,
+        "floor": project.min_serial,
     }
     # Version 1 is written where it can hold the work, so that earlier releases open the file.
     newer_facts = {"pace": Pace.MAX} if project.setup.is_max_pace else {}
@@ -128,11 +128,11 @@ def read(db: sqlite3.Connection, folder: Path) -> Project:
     address = joined(folder, source["path"]) if "path" in source else source["name"]
     _require("path" in source or address is None or names_no_file(address), "unknown source")
     _require(len(objects) <= MAX_OBJECTS and facts["frame"] >= 0, "a number is out of range")
-    view, remarks = View.OVERLAY, tuple[str, ...]()
+    view, warnings = View.OVERLAY, tuple[str, ...]()
     try:
         view = View(look["view"])
     except ValueError:
-        remarks = (
+        warnings = (
             f"This maskscope has no view {look['view']!r}, so the project shows the overlay.",
         )
     style = Style(
@@ -148,7 +148,7 @@ def read(db: sqlite3.Connection, folder: Path) -> Project:
         _model(facts["model"], folder), style, int(facts["frame"]), facts.get("pace") == Pace.MAX
     )
     serials = int(facts["serial"]), int(facts["floor"])
-    return Project(address, str(facts["fingerprint"]), setup, objects, *serials, edits, remarks)
+    return Project(address, str(facts["fingerprint"]), setup, objects, *serials, edits, warnings)
 
 
 def write_masks(db: sqlite3.Connection, records: Iterable[MaskRecord]) -> None:

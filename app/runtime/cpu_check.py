@@ -7,8 +7,8 @@ from contextlib import ExitStack
 from maskscope.app.runtime.engine import Engine
 from maskscope.interop.system import heap
 from maskscope.interop.system.errors import MaskscopeError
-from maskscope.interop.system.files import recall, remember
-from maskscope.models.backends import runtime
+from maskscope.interop.system.files import read_cached_json, write_cached_json
+from maskscope.models.backends import onnx_runtime
 from maskscope.models.backends.backend import CPU
 from maskscope.models.backends.host import HostBackend
 
@@ -31,15 +31,15 @@ class CpuCheck:
         trial_result, self._trial_result = self._trial_result, None
         if trial_result is None or self._cpu is None:
             return list(trial_result.warnings) if trial_result else []
-        key = repr((trial_result.key, self._where, runtime.version()))
-        if (verdict := recall("checks", key)) is None:
+        key = repr((trial_result.key, self._where, onnx_runtime.version()))
+        if (verdict := read_cached_json("checks", key)) is None:
             try:
                 verdict = [] if self._is_aborted else trial_result.check_on_cpu(self._cpu)
             except MaskscopeError as error:
                 verdict = [f"The model could not be checked against the CPU: {error}"]
             else:
                 if not self._is_aborted:
-                    remember("checks", key, verdict)
+                    write_cached_json("checks", key, verdict)
             heap.trim()
         return [] if self._is_aborted else [*trial_result.warnings, *verdict]
 

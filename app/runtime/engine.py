@@ -60,10 +60,10 @@ class Engine(ABC):
         if self._model:
             self._model.prepare()
 
-    def tune(self, model: ModelInfo, shows_input: bool) -> None:
+    def apply_edits(self, model: ModelInfo, shows_input: bool) -> None:
         """Applies edited choices from the next frame on. Any thread may call it."""
         if self._model:
-            self._model.tune(model, shows_input)
+            self._model.apply_edits(model, shows_input)
 
     def _infer(
         self,
@@ -158,7 +158,7 @@ class CudaEngine(Engine):
         self._stream.gpu.bind()
         slot = self._ring.take()
         with ExitStack() as rollback:
-            rollback.callback(slot.give_back)
+            rollback.callback(slot.release)
             rgba = slot.rgba.array((*picture.size[::-1], 4), np.uint8)
             seen = self._converter.convert(picture, rgba)
             self._ahead.record(self._converted)

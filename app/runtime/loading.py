@@ -31,7 +31,7 @@ class LoadedModel:
     cpu_check: CpuCheck  # which the caller runs
 
     @property
-    def remarks(self) -> tuple[str, ...]:
+    def warnings(self) -> tuple[str, ...]:
         """The fallback, notes and warnings that the user should see."""
         doubts = self.info.doubts if self.info else ()
         return *filter(None, [self.fallback]), *self.notes, *doubts

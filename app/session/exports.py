@@ -42,7 +42,7 @@ class Exports:
         Raises `InputError` if it would replace something, or has nowhere to write.
         """
         assert self._running is None
-        output_checks.require_room(outputs, "tick Replace")
+        output_checks.require_no_overwrite(outputs, "tick Replace")
         output_checks.make_folders(outputs)
         if source.live:
             self._running = Recording(outputs, source, self._runtime.machine.gpu, self._wake)

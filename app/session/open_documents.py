@@ -18,7 +18,7 @@ from maskscope.app.runtime.messages import Messages
 from maskscope.app.session.preferences import Preferences
 from maskscope.interop.system.files import is_writable
 from maskscope.models.model import ModelInfo
-from maskscope.models.tracking.history import History
+from maskscope.models.tracking.mask_history import MaskHistory
 from maskscope.render.style import Style
 
 LIVE = "A live source cannot be opened again, so nothing is saved. Record it with Export."
@@ -27,31 +27,35 @@ LIVE = "A live source cannot be opened again, so nothing is saved. Record it wit
 class OpenDocuments:
     """Holds the window's documents, and autosaves them. It belongs to the GL thread.
 
-    `home` is the config folder. Without it nothing is saved automatically.
+    `config_dir` is the config folder. Without it nothing is saved automatically.
     """
 
-    def __init__(self, home: Path | None, jobs: Jobs, messages: Messages) -> None:
-        self.home, self.preferences = home, Preferences(home)
+    def __init__(self, config_dir: Path | None, jobs: Jobs, messages: Messages) -> None:
+        self.config_dir, self.preferences = config_dir, Preferences(config_dir)
         self.current, self.is_live = Document(None), False
-        self.offers: list[RecoverableProject] = []
+        self.recoverable_projects: list[RecoverableProject] = []
         self.shows_recoverable = True
         self._jobs, self._messages = jobs, messages
-        self._autosaver = Autosaver(home, messages.post)
+        self._autosaver = Autosaver(config_dir, messages.post)
         self._documents: list[Document] = []  # the newest last
         self._model: ModelInfo | None = None
         self._scene = self.current.editor.annotations.scene
 
     def find_recoverable(self) -> None:
         """Starts a search for work from earlier runs that the user can restore."""
-        if home := self.home:
+        if config_dir := self.config_dir:
             self._jobs.submit(
-                FILES, "Starting", lambda: partial(setattr, self, "offers", locks.offers(home))
+                FILES,
+                "Starting",
+                lambda: partial(
+                    setattr, self, "recoverable_projects", locks.recoverable_projects(config_dir)
+                ),
             )
 
-    def decline(self, offer: RecoverableProject) -> None:
-        assert self.home is not None
-        self.offers.remove(offer)
-        self._jobs.submit(FILES, "Discarding", partial(locks.decline, self.home, offer))
+    def dismiss(self, offer: RecoverableProject) -> None:
+        assert self.config_dir is not None
+        self.recoverable_projects.remove(offer)
+        self._jobs.submit(FILES, "Discarding", partial(locks.dismiss, self.config_dir, offer))
 
     def find_by_source(self, text: str | None) -> Document | None:
         address = address_of(text)
@@ -71,30 +75,32 @@ class OpenDocuments:
         previous, self.current, self.is_live = self.current, document, is_live
         if previous is not document:
             self._leave(previous)
-        while document.remarks:
-            self._messages.warn(document.remarks.pop())
+        while document.warnings:
+            self._messages.warn(document.warnings.pop())
         if not keeps_model:
             self._model = None
         if not is_live:
             self._documents = [d for d in self._documents if d is not document] + [document]
             self._autosaver.watch(document, document.editor.annotations.scene if is_given else None)
-        self.offers = [offer for offer in self.offers if offer.path != document.path]
+        self.recoverable_projects = [
+            offer for offer in self.recoverable_projects if offer.path != document.path
+        ]
         self._note_recent(document)
 
     def _leave(self, document: Document) -> None:
-        document.editor.annotations.history.rest()
+        document.editor.annotations.history.clear_cache()
         if document not in self._documents:
-            document.editor.annotations.history = History()
+            document.editor.annotations.history = MaskHistory()
         elif not (document.path or document.editor.objects or document.editor.can_undo):
             self._documents.remove(document)
             self._jobs.submit(FILES, "Closing", partial(self._close_document, document))
 
     def _close_document(self, document: Document) -> None:
-        self._autosaver.put_away(document)
+        self._autosaver.close_document(document)
 
     def _note_recent(self, document: Document) -> None:
         location = document.path if self.is_named(document) else document.source
-        if self.home and location and not names_no_file(str(location)):
+        if self.config_dir and location and not names_no_file(str(location)):
             self._jobs.submit(
                 FILES, "Opening", lambda: self.preferences.note_recent(absolute(location))
             )
@@ -118,7 +124,7 @@ class OpenDocuments:
         document.setup = setup
         if (scene := document.editor.annotations.scene) is not self._scene:
             self._scene = scene
-            self._autosaver.hurry()
+            self._autosaver.save_soon()
 
     def save_as(self, path: Path) -> None:
         document = self.current

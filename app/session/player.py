@@ -138,7 +138,7 @@ class Player:
         self.position = self.pipeline.position()
         return result is not None
 
-    def swapped(self) -> None:
+    def after_swap(self) -> None:
         """Tells the meter that the frame was shown. Call after swapping the window's buffers."""
         if self._just_shown is not None:
             self._meter.shown(self._just_shown)

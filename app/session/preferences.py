@@ -12,10 +12,10 @@ _MAX_RECENT = 10
 
 
 class Preferences:
-    """The values of window.json. Invalid ones count as missing; without `home` none is saved."""
+    """Holds window.json. Invalid values count as missing; without `config_dir` none is saved."""
 
-    def __init__(self, home: Path | None) -> None:
-        self._path = home and home / "window.json"
+    def __init__(self, config_dir: Path | None) -> None:
+        self._path = config_dir and config_dir / "window.json"
         self._values = self._read()
 
     def _read(self) -> dict[str, Any]:

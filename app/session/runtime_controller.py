@@ -14,7 +14,7 @@ from maskscope.app.runtime.machine import AUTO, BACKENDS, Machine
 from maskscope.app.runtime.messages import Messages
 from maskscope.app.session.comparing import Comparer
 from maskscope.app.session.model_loader import ModelLoader
-from maskscope.app.session.onnx_tuner import OnnxTuner
+from maskscope.app.session.onnx_editor import OnnxEditor
 from maskscope.interop.profiling.meter import Meter
 from maskscope.interop.system.errors import InputError
 from maskscope.models.backends.backend import CUDA, Backend, Execution
@@ -48,7 +48,7 @@ class RuntimeController:
         self._loader = ModelLoader(
             machine, meter, pipeline, jobs, messages, settings.load_request, self._loaded
         )
-        self.tuner = OnnxTuner(self._loader, pipeline, messages.warn)
+        self.onnx_editor = OnnxEditor(self._loader, pipeline, messages.warn)
         self.comparer = Comparer(machine, self._loader, jobs)
 
     # What runs
@@ -141,7 +141,7 @@ class RuntimeController:
         backend, decoder = (self.backend or "").upper(), self.decoder.upper()
         model = self.model.short_name if self.model else "no model"
         self._meter.setup = f"{model} on {backend}, {route}, {decoder} decoder"
-        self.tuner.update(picture_size)
+        self.onnx_editor.update(picture_size)
 
     # The decoder and the backend
 

@@ -8,7 +8,7 @@ import numpy as np
 from maskscope.app.playback.pipeline import Pipeline
 from maskscope.app.playback.state import PassRun
 from maskscope.app.runtime.jobs import FILES, Jobs
-from maskscope.app.scoring.tally import Tally, examine
+from maskscope.app.scoring.iou import Tally, score_result
 from maskscope.app.scoring.truth import Truth, TruthRequest
 from maskscope.interop.frames.result import Result
 from maskscope.interop.system.errors import InputError
@@ -45,7 +45,7 @@ class _Evaluation:
         if self.is_recurrent and not is_unbroken:
             return
         try:
-            examine(result, self.truth, self._readback, self.tally)
+            score_result(result, self.truth, self._readback, self.tally)
         except InputError as error:  # the frame still shows
             self.problems = {**self.problems, result.picture.index: str(error)}
 
@@ -54,19 +54,19 @@ class Scoring:
     """Controls scoring in the window. It belongs to the GL thread; close it after its pipeline."""
 
     def __init__(self, pipeline: Pipeline, jobs: Jobs, readback: Readback) -> None:
-        self.round: _Evaluation | None = None
+        self.evaluation: _Evaluation | None = None
         self._pipeline, self._jobs, self._readback = pipeline, jobs, readback
         self.model: ModelInfo | None = None
         self._run: PassRun | None = None
         self._until = 0
 
     @property
-    def is_sweeping(self) -> bool:
+    def is_running(self) -> bool:
         return self._run is not None
 
     def begin(self, truth: Truth, annotations: Annotations) -> None:
-        self.round = _Evaluation(truth, annotations, self._readback)
-        self._pipeline.examine_with(self.round)
+        self.evaluation = _Evaluation(truth, annotations, self._readback)
+        self._pipeline.set_result_hook(self.evaluation)
         self._pipeline.refresh()
 
     def load(self, request: TruthRequest) -> None:
@@ -88,18 +88,18 @@ class Scoring:
     def drop_truth(self) -> None:
         """Drops the ground truth, which is valid only until another source opens."""
         self.stop_run()
-        self.round = None
-        self._pipeline.examine_with(None)
+        self.evaluation = None
+        self._pipeline.set_result_hook(None)
 
     def end(self) -> None:
         self.drop_truth()
         self._pipeline.refresh()
 
-    def sweep(self, until: int | None = None) -> None:
+    def start_run(self, until: int | None = None) -> None:
         """Runs the labelled frames at full speed, and the others too if the model needs them."""
-        if self.round is None or self.is_sweeping:
+        if self.evaluation is None or self.is_running:
             return
-        files, annotations = self.round.truth.files, self.round.annotations
+        files, annotations = self.evaluation.truth.files, self.evaluation.annotations
         self._until = max(files) if until is None else until
         traits, passes = traits_of(self.model), [Pass(range(self._until + 1))]
         if traits.takes_prompts:
@@ -110,21 +110,25 @@ class Scoring:
         self._run = self._pipeline.run_passes(passes)
 
     def stop_run(self) -> None:
-        sweep, self._run = self._run, None
-        if sweep and sweep is self._pipeline.position().run:
+        start_run, self._run = self._run, None
+        if start_run and start_run is self._pipeline.position().run:
             self._pipeline.pause()
 
     def go_to(self, index: int) -> None:
         self.stop_run()
-        if self.round and self.round.is_recurrent:
-            self.sweep(index)
+        if self.evaluation and self.evaluation.is_recurrent:
+            self.start_run(index)
         else:
             self._pipeline.pause()
             self._pipeline.seek(index)
 
     def go_to_worst(self) -> None:
         """Goes to the worst frame, or from one of the worst frames to the next."""
-        worst = [frame.index for frame in self.round.tally.summary().worst] if self.round else []
+        worst = (
+            [frame.index for frame in self.evaluation.tally.summary().worst]
+            if self.evaluation
+            else []
+        )
         if worst:
             here = self._pipeline.position().index
             self.go_to(worst[(worst.index(here) + 1) % len(worst) if here in worst else 0])

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from maskscope.app.exports.outputs import Outputs
 from maskscope.app.media.blank import BlankSource
+from maskscope.app.media.picture_writer import write_picture
 from maskscope.app.media.source import Source
-from maskscope.app.media.writers import write_picture
 from maskscope.app.options.settings import Settings
 from maskscope.app.projects.document import Document
 from maskscope.app.projects.stored_models import as_stored
@@ -40,8 +40,8 @@ _LABELS = ".txt", ".names", ".labels", ".json"
 class Session:
     """Connects the documents, the runtime, the player and the exports.
 
-    It belongs to the GL thread; close it before its machine. `home` is the config folder, without
-    which nothing is saved unasked.
+    It belongs to the GL thread; close it before its machine. Without `config_dir`, nothing is saved
+    unasked.
     """
 
     def __init__(
@@ -51,15 +51,15 @@ class Session:
         settings: Settings,
         wake: Callable[[], None],
         paced: bool = True,
-        home: Path | None = None,
+        config_dir: Path | None = None,
     ) -> None:
         assert machine.context is not None
         self.meter, self.wake, self.style = meter, wake, settings.style()
         self.messages, self.jobs = messages, jobs = Messages(meter.now, wake), Jobs(wake)
         self.player = Player(machine, meter, jobs, messages, settings, wake, paced)
         pipeline = self.player.pipeline
-        self.documents = OpenDocuments(home, jobs, messages)
-        opener = SourceOpener(machine.context, wake, home)
+        self.documents = OpenDocuments(config_dir, jobs, messages)
+        opener = SourceOpener(machine.context, wake, config_dir)
         self.finder = SourceFinder(opener, self.documents, pipeline, jobs, messages.post)
         self.runtime = RuntimeController(
             machine, meter, pipeline, jobs, messages, settings, self._loaded
@@ -121,7 +121,7 @@ class Session:
         return self.jobs.busy or self.finder.opener.busy
 
     @property
-    def is_at_rest(self) -> bool:
+    def is_idle(self) -> bool:
         """Whether nothing on the screen changes with time alone."""
         position = self.player.position
         is_live = position.source is not None and position.source.live
@@ -130,9 +130,9 @@ class Session:
         )
 
     @property
-    def remarks(self) -> list[str]:
+    def warnings(self) -> list[str]:
         """Notes for the user on what runs where, and on what was only assumed."""
-        model, scored = self.runtime.model, self.player.scoring.round
+        model, scored = self.runtime.model, self.player.scoring.evaluation
         assumed = *(model.doubts if model else ()), *(scored.truth.notes if scored else ())
         return [*self.runtime.fallbacks, *self.runtime.notes, *assumed]
 
@@ -214,7 +214,7 @@ class Session:
         elif is_model(text):
             self.runtime.use_onnx(text)
         elif path.suffix.lower() in _LABELS and not is_url(text):
-            self.runtime.tuner.use_labels(path)
+            self.runtime.onnx_editor.use_labels(path)
         else:
             self.finder.open(text)
 
@@ -234,7 +234,7 @@ class Session:
                 self.runtime.use_model(label, project.model_spec)
         self.player.scoring.drop_truth()
         self._first_size = first.size
-        self.runtime.tuner.update(first.size)  # its crop may miss the new picture
+        self.runtime.onnx_editor.update(first.size)  # its crop may miss the new picture
         self.player.open(source, first, editor, source.live or not awaits_click, None)
         self.documents.show(
             document, source.live, bool(project), keeps_model=bool(project or editor.objects)
@@ -273,7 +273,7 @@ class Session:
 
     def show(self, view: View) -> None:
         """Chooses the view, and turns off the wrong-pixel display if that is shown."""
-        stays = self.style.shows_verdicts and self.player.scoring.round is None
+        stays = self.style.shows_verdicts and self.player.scoring.evaluation is None
         self.style = replace(self.style, view=view, shows_verdicts=stays)
 
     def screenshot(self) -> HostArray:

@@ -43,7 +43,7 @@ class _Attempt:
 
 def _validated(request: OpenRequest) -> tuple[OpenRequest, list[str]]:
     """Returns the request and any warnings, after checking that its source has not changed."""
-    if request.document is None or request.document.fits_its_source():
+    if request.document is None or request.document.is_source_unchanged():
         return request, []
     if not request.may_be_new:
         raise changed(request.source, request.name)
@@ -58,8 +58,10 @@ class SourceOpener:
     A new request replaces the one under way.
     """
 
-    def __init__(self, context: GlContext, wake: Callable[[], None], home: Path | None) -> None:
-        self._context, self._wake, self._home = context, wake, home
+    def __init__(
+        self, context: GlContext, wake: Callable[[], None], config_dir: Path | None
+    ) -> None:
+        self._context, self._wake, self._config_dir = context, wake, config_dir
         self._attempt: _Attempt | None = None
         self._gl_threads: list[threading.Thread] = []  # these must end before the context does
 
@@ -85,7 +87,7 @@ class SourceOpener:
         thread.start()
 
     def _open(self, request: OpenRequest, new_context: Callable[[], GlContext] | None) -> Opened:
-        request, remarks = _validated(request)
+        request, warnings = _validated(request)
         project, blank = request.project, BlankSource((1, 1))
         opened: tuple[Source, Picture] = blank, blank.frame(0)
         if request.source is not None:
@@ -94,10 +96,10 @@ class SourceOpener:
         with ExitStack() as rollback:
             rollback.callback(opened[0].close)
             document = request.document or (
-                project.open(opened[0], self._home) if project else Document(request.source)
+                project.open(opened[0], self._config_dir) if project else Document(request.source)
             )
             document.take_fingerprint()
-            document.remarks += remarks
+            document.warnings += warnings
             rollback.pop_all()
         return Opened(request, *opened, document)
 

@@ -8,7 +8,7 @@ from maskscope.app.projects.editor import Editor
 from maskscope.interop.cuda.arrays import HostArray
 from maskscope.interop.frames.picture import Picture
 from maskscope.interop.system.errors import InputError
-from maskscope.models.tracking.history import Mark
+from maskscope.models.tracking.mask_history import Mark
 from maskscope.models.tracking.passes import true_runs
 from maskscope.models.tracking.prompts import Box, Point
 

@@ -7,7 +7,7 @@ from maskscope.app.session.session import Session
 from maskscope.app.ui import names, side_panel, theme, widgets
 from maskscope.app.ui.comparison_view import ComparisonView
 from maskscope.models.backends.backend import CPU, Backend
-from maskscope.models.backends.slices import SLOW_MS, Slices
+from maskscope.models.backends.cut_points import SLOW_MS, Slices
 
 _NODES_SHOWN = 5
 _BUDGETS_MS = 0.2, 1000.0

@@ -2,7 +2,7 @@
 
 from imgui_bundle import ImVec2, imgui
 
-from maskscope.app.session.onnx_tuner import OnnxTuner
+from maskscope.app.session.onnx_editor import OnnxEditor
 from maskscope.app.ui import theme
 from maskscope.app.ui.viewport import Viewport
 
@@ -14,7 +14,7 @@ class Cropping:
         self.is_on = False
         self._corner: tuple[float, float] | None = None
 
-    def draw(self, tuner: OnnxTuner, viewport: Viewport, panning: bool) -> None:
+    def draw(self, onnx_editor: OnnxEditor, viewport: Viewport, panning: bool) -> None:
         mouse = imgui.get_io().mouse_pos
         here = viewport.to_picture(mouse.x, mouse.y)
         if imgui.is_key_pressed(imgui.Key.escape):
@@ -35,4 +35,4 @@ class Cropping:
                 self._corner = None
                 if left < right and top < bottom:
                     self.is_on = False
-                    tuner.change(crop=(left, top, right, bottom))
+                    onnx_editor.change(crop=(left, top, right, bottom))

@@ -77,7 +77,7 @@ class ExportDialog:
                 self._chosen ^= {name}
             ticked += [name] * is_on
             imgui.same_line(widgets.em(8))
-            widgets.text(kind.usual_name)
+            widgets.text(kind.default_name)
             imgui.same_line(widgets.em(13.5))
             widgets.text(kind.help.rstrip("."), theme.DIM)
         return ticked
@@ -121,7 +121,7 @@ class ExportDialog:
         return widgets.button("Cancel", width=widgets.em(6)) or (go and self._start(kinds))
 
     def _start(self, kinds: list[str]) -> bool:
-        paths = {name: self._target / KINDS[name].usual_name for name in kinds}
+        paths = {name: self._target / KINDS[name].default_name for name in kinds}
         try:
             self._session.export(Outputs(paths, self._every, renew=self._renew, force=self._force))
         except MaskscopeError as error:

@@ -24,7 +24,7 @@ class Legend:
 
     def draw(self, session: Session) -> None:
         classes, counts = session.player.display.classes, session.player.display.counts
-        form, model = session.player.display.content.form, session.runtime.tuner.model
+        form, model = session.player.display.content.form, session.runtime.onnx_editor.model
         if form is None or session.runtime.traits.takes_prompts:
             return
         is_counted = classes and (form != Form.LABELS or (model and model.output.id_limit))

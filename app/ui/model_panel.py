@@ -8,14 +8,14 @@ from imgui_bundle import ImVec2, imgui
 from imgui_bundle import icons_fontawesome_6 as icons
 
 from maskscope.app.runtime.messages import CTRL
-from maskscope.app.session.onnx_tuner import OnnxTuner
+from maskscope.app.session.onnx_editor import OnnxEditor
 from maskscope.app.session.session import Session
 from maskscope.app.ui import theme, widgets
 from maskscope.app.ui.pages import Page, Pages
 from maskscope.models.catalogue.onnx_models import CATALOGUE, Entry
 from maskscope.models.onnx.description import Description
 from maskscope.models.onnx.header import format_shape
-from maskscope.models.onnx.inputs import ValueInput
+from maskscope.models.onnx.input_detection import ValueInput
 from maskscope.models.sam2.info import SamInfo
 from maskscope.models.sam2.spec import DEFAULT, FULL_SIZE, REPOSITORIES, SMALL_SIZE
 
@@ -55,7 +55,7 @@ def _title(session: Session, pages: Pages, name: str, hint: str) -> None:
     widgets.text(widgets.fitted(name, room - widgets.em(0.5)))
     widgets.tooltip(hint)
     imgui.same_line(imgui.get_cursor_start_pos().x + room)
-    is_on = session.player.scoring.round is not None
+    is_on = session.player.scoring.evaluation is not None
     if widgets.button(icons.ICON_FA_BULLSEYE, "Score it against ground truth (G)", width, is_on):
         pages.toggle(Page.SCORE)
     imgui.same_line()
@@ -99,7 +99,7 @@ def _sam(session: Session, pages: Pages, model: SamInfo) -> None:
 
 def _onnx(session: Session, pages: Pages, model: Description) -> None:
     _title(session, pages, model.name, str(model.request.path))
-    tuner, output = session.runtime.tuner, model.output
+    onnx_editor, output = session.runtime.onnx_editor, model.output
     fed = "{}×{}".format(*model.input.size) if model.input else "No picture"
     widgets.text("{} in, {}×{} {} out".format(fed, *model.output_size, output.kind), theme.DIM)
     label, count = "Set up", len(model.doubts)
@@ -111,18 +111,18 @@ def _onnx(session: Session, pages: Pages, model: Description) -> None:
     if widgets.button(f"{label}###setup", hint, -1):
         pages.toggle(Page.SETUP)
     imgui.pop_style_color()
-    imgui.begin_disabled(bool(tuner.why_not))
+    imgui.begin_disabled(bool(onnx_editor.why_not))
     showable = [spec.name for spec in model.outputs if spec.kind]
     if len(showable) > 1 and (
-        name := widgets.combo("Output", showable, output.name, tuner.why_not)
+        name := widgets.combo("Output", showable, output.name, onnx_editor.why_not)
     ):
-        tuner.change(tensor=name)
+        onnx_editor.change(tensor=name)
     for value in model.plan.inputs.values:
-        _sliders(tuner, value)
+        _sliders(onnx_editor, value)
     imgui.end_disabled()
 
 
-def _sliders(tuner: OnnxTuner, value: ValueInput) -> None:
+def _sliders(onnx_editor: OnnxEditor, value: ValueInput) -> None:
     count, (low, high) = len(value.values), value.limits
     imgui.push_id(value.name.replace("#", "-"))
     widgets.text(widgets.fitted(value.name, imgui.get_content_region_avail().x), theme.DIM)
@@ -141,7 +141,7 @@ def _sliders(tuner: OnnxTuner, value: ValueInput) -> None:
             changed, number = imgui.slider_float(f"##{n}", value.values[n], low, high, form)
             if changed and math.isfinite(number):
                 number = round(number, 0 if is_whole else 6)
-                tuner.change(
+                onnx_editor.change(
                     values={value.name: (*value.values[:n], number, *value.values[n + 1 :])}
                 )
     imgui.end_child()

@@ -20,7 +20,7 @@ def draw(session: Session, area: Rect) -> float:
     for name, is_due, contents in (
         ("tracking", session.player.track_all.progress, _track_all),
         ("export", session.exports.progress, _export),
-        ("offers", documents.offers and documents.shows_recoverable, _recoverable),
+        ("offers", documents.recoverable_projects and documents.shows_recoverable, _recoverable),
     ):
         if is_due:
             at = ImVec2((left + right) / 2, bottom - widgets.em(0.7))
@@ -76,7 +76,7 @@ def _export(session: Session) -> None:
 def _recoverable(session: Session) -> None:
     documents = session.documents
     widgets.text("There is work from before.", theme.BRIGHT)
-    for n, offer in enumerate(documents.offers[:_RECOVERABLE_SHOWN]):
+    for n, offer in enumerate(documents.recoverable_projects[:_RECOVERABLE_SHOWN]):
         imgui.push_id(n)
         if widgets.button("Restore", str(offer.path), widgets.em(5), on=n == 0):
             session.finder.open_project(offer.path)
@@ -84,7 +84,7 @@ def _recoverable(session: Session) -> None:
         imgui.same_line()
         hint = "Delete this draft" if offer.is_draft else "The project stays where it is."
         if widgets.button("Discard" if offer.is_draft else "Dismiss", hint, widgets.em(5)):
-            documents.decline(offer)
+            documents.dismiss(offer)
         imgui.same_line()
         name = f"Draft of {draft_title(offer.path)}" if offer.is_draft else offer.path.name
         widgets.text(widgets.fitted(name, widgets.em(14)))
@@ -93,6 +93,6 @@ def _recoverable(session: Session) -> None:
         imgui.pop_id()
     if widgets.button("Later", "It stays, and is listed with the recent files.", widgets.em(5)):
         documents.shows_recoverable = False
-    if (more := len(documents.offers) - _RECOVERABLE_SHOWN) > 0:
+    if (more := len(documents.recoverable_projects) - _RECOVERABLE_SHOWN) > 0:
         imgui.same_line()
         widgets.text(f"and {more} older", theme.DIM)

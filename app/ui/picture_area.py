@@ -47,7 +47,7 @@ class PictureArea:
                 self._comparison.draw_wipe(viewport, self._panning)
                 pixel = None
             elif self.cropping.is_on:
-                self.cropping.draw(session.runtime.tuner, viewport, self._panning)
+                self.cropping.draw(session.runtime.onnx_editor, viewport, self._panning)
             elif session.player.tracking:
                 playing = session.player.position.playing
                 self._prompting.draw(

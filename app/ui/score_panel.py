@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from imgui_bundle import ImVec2, imgui
 
-from maskscope.app.scoring.tally import Summary
+from maskscope.app.scoring.iou import Summary
 from maskscope.app.scoring.truth import Truth, TruthRequest
 from maskscope.app.session.session import Session
 from maskscope.app.ui import names, theme, widgets
@@ -21,7 +21,7 @@ _MAP = "From the label pictures' values to the model's ids: 255=1, 1-150=0-149, 
 def draw(session: Session, dialog: FileDialog) -> None:
     scoring, source = session.player.scoring, session.player.position.source
     widgets.heading("Label pictures")
-    truth = scoring.round.truth if scoring.round else None
+    truth = scoring.evaluation.truth if scoring.evaluation else None
     if truth is None:
         widgets.text(_INTRODUCTION, theme.DIM, 0)
     else:
@@ -58,15 +58,15 @@ def _settings(session: Session, truth: Truth) -> None:
 
 def _results(session: Session) -> None:
     scoring, picture = session.player.scoring, session.player.display.picture
-    if not (scored := scoring.round):
+    if not (scored := scoring.evaluation):
         return
     widgets.heading("Score")
     no_masks = "" if session.player.display.classes else "There are no masks to score."
     label, hint = "Score all frames", "Runs every labelled frame, as fast as it goes"
-    if scoring.is_sweeping:
+    if scoring.is_running:
         label, hint = "Pause", "What has been scored stays"
     if widgets.button(f"{label}###sweep", hint, widgets.share_of_row(2), why_not=no_masks):
-        scoring.stop_run() if scoring.is_sweeping else scoring.sweep()
+        scoring.stop_run() if scoring.is_running else scoring.start_run()
     imgui.same_line()
     shows = session.style.shows_verdicts
     hint = "Orange is wrong, grey right and blue ignored (E)"

@@ -66,7 +66,7 @@ class Screen:
         self._export = ExportDialog(session, self._dialog)
         self._show_performance = session.documents.preferences.flag("profiler", True)
         self._show_keys = False
-        if session.player.scoring.round:
+        if session.player.scoring.evaluation:
             self.pages.current = Page.SCORE
         self._scale = 0.0
         self._profiler = Profiler(session)
@@ -208,10 +208,10 @@ class Screen:
         self._dialog.draw()
 
     def _side(self) -> None:
-        session, pages, model = self._session, self.pages, self._session.runtime.tuner.model
+        session, pages, model = self._session, self.pages, self._session.runtime.onnx_editor.model
         if pages.current == Page.SETUP and model is None:
             pages.current = Page.MAIN
-        session.runtime.tuner.shows_input = pages.current == Page.SETUP
+        session.runtime.onnx_editor.shows_input = pages.current == Page.SETUP
         self._picture_area.cropping.is_on &= pages.current == Page.SETUP
         if pages.current == Page.SETUP and model:
             pages.title(model.request.name, "M")

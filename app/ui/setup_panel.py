@@ -2,7 +2,7 @@
 
 from imgui_bundle import ImVec2, imgui
 
-from maskscope.app.session.onnx_tuner import OnnxTuner
+from maskscope.app.session.onnx_editor import OnnxEditor
 from maskscope.app.session.session import Session
 from maskscope.app.ui import theme, widgets
 from maskscope.app.ui.cropping import Cropping
@@ -11,7 +11,7 @@ from maskscope.interop.frames.result import MODEL_INPUT
 from maskscope.models.onnx import report
 from maskscope.models.onnx.choices import ScoreKind
 from maskscope.models.onnx.description import Description
-from maskscope.models.onnx.heads.table import kinds_for
+from maskscope.models.onnx.heads.kinds import kinds_for
 from maskscope.models.onnx.sidecar import sidecar_of
 from maskscope.models.preprocessing.input_spec import (
     IMAGENET,
@@ -39,21 +39,21 @@ _THUMBNAIL_EM, _ROOMY_EM = 10.0, 50.0
 
 
 def draw(session: Session, model: Description, dialog: FileDialog, cropping: Cropping) -> None:
-    tuner = session.runtime.tuner
-    imgui.begin_disabled(bool(tuner.why_not))
+    onnx_editor = session.runtime.onnx_editor
+    imgui.begin_disabled(bool(onnx_editor.why_not))
     if model.input:
         _input_preview(session, model, model.input)
-        _normalisation(tuner, model, model.input)
-        _framing(tuner, model, model.input, cropping)
-    _output(tuner, model, dialog)
+        _normalisation(onnx_editor, model, model.input)
+        _framing(onnx_editor, model, model.input, cropping)
+    _output(onnx_editor, model, dialog)
     imgui.spacing()
     hint = f"Write these choices to {sidecar_of(model.request.path)}, for later runs"
-    if widgets.button("Save", hint, widgets.share_of_row(2), on=True, why_not=tuner.why_not):
-        tuner.save()
+    if widgets.button("Save", hint, widgets.share_of_row(2), on=True, why_not=onnx_editor.why_not):
+        onnx_editor.save()
     imgui.same_line()
     unchanged = "" if model.request.edited.explicit else "Nothing has been changed here."
     if widgets.button("Revert", "Drop the changes made here", -1, why_not=unchanged):
-        tuner.revert()
+        onnx_editor.revert()
     imgui.end_disabled()
     _inferred(model)
 
@@ -85,14 +85,14 @@ def _origin(model: Description, key: str, more: str = "") -> str:
 
 
 def _text_field(
-    tuner: OnnxTuner, model: Description, key: str, text: str, hint: str, width: float = -1
+    onnx_editor: OnnxEditor, model: Description, key: str, text: str, hint: str, width: float = -1
 ) -> None:
     typed = widgets.field(key.capitalize(), text, _origin(model, key, hint), width)
     if typed is not None:
-        tuner.type_in(key, typed)
+        onnx_editor.change_from_text(key, typed)
 
 
-def _normalisation(tuner: OnnxTuner, model: Description, spec: InputSpec) -> None:
+def _normalisation(onnx_editor: OnnxEditor, model: Description, spec: InputSpec) -> None:
     how, plan = model.plan.how, model.plan
     widgets.heading("Preprocessing")
     origin = report.origin_of(plan, "mean" if "mean" in plan.merged.layers else "scale")
@@ -111,59 +111,63 @@ def _normalisation(tuner: OnnxTuner, model: Description, spec: InputSpec) -> Non
         if name := widgets.combo("Preset", list(presets), next(same, "Custom"), _FORMULA):
             p = presets[name]
             is_ordered = len(p.mean) > 1  # its values are in one order of channels
-            tuner.change(scale=p.scale, mean=p.mean, std=p.std, bgr=p.bgr if is_ordered else None)
+            onnx_editor.change(
+                scale=p.scale, mean=p.mean, std=p.std, bgr=p.bgr if is_ordered else None
+            )
         for key, values in (("scale", [how.scale]), ("mean", how.mean), ("std", how.std)):
-            _text_field(tuner, model, key, report.format_numbers(values), _FORMULA)
+            _text_field(onnx_editor, model, key, report.format_numbers(values), _FORMULA)
     widgets.label("Order")
     why_not = dict.fromkeys((0, 1), "The model takes grey.") if spec.channels < 3 else {}
     hints = "Red first, as Pillow has it", "Blue first, as OpenCV has it"
     if (chosen := widgets.switch(("RGB", "BGR"), int(how.bgr), hints, why_not)) is not None:
-        tuner.change(bgr=bool(chosen))
+        onnx_editor.change(bgr=bool(chosen))
 
 
-def _framing(tuner: OnnxTuner, model: Description, spec: InputSpec, cropping: Cropping) -> None:
+def _framing(
+    onnx_editor: OnnxEditor, model: Description, spec: InputSpec, cropping: Cropping
+) -> None:
     how, fits = model.plan.how, list(Fit)
     widgets.label("Fit")
     hints = "Fill the input, whatever its proportions", "Keep the proportions, between two bars"
     chosen = widgets.switch([fit.capitalize() for fit in fits], fits.index(how.fit), hints, {})
     if chosen is not None:
-        tuner.change(fit=fits[chosen])
+        onnx_editor.change(fit=fits[chosen])
     if how.fit == Fit.LETTERBOX:
-        _text_field(tuner, model, "pad", str(how.pad), "The grey of the bars, from 0 to 255")
+        _text_field(onnx_editor, model, "pad", str(how.pad), "The grey of the bars, from 0 to 255")
     hint = _origin(model, "resize", "Pillow antialiases when it shrinks, and OpenCV does not.")
     if name := widgets.combo("Resize", list(_RESIZES.values()), _RESIZES[how.resize], hint):
-        tuner.change(resize=next(key for key, value in _RESIZES.items() if value == name))
+        onnx_editor.change(resize=next(key for key, value in _RESIZES.items() if value == name))
     if model.plan.inputs.has_free_size:
-        _text_field(tuner, model, "size", f"{spec.size[0]}x{spec.size[1]}", "N or WxH")
+        _text_field(onnx_editor, model, "size", f"{spec.size[0]}x{spec.size[1]}", "N or WxH")
     crop = report.format_numbers(how.crop) if how.crop else "none"
-    _text_field(tuner, model, "crop", crop, "X0,Y0,X1,Y1, or none", -widgets.em(3.9))
+    _text_field(onnx_editor, model, "crop", crop, "X0,Y0,X1,Y1, or none", -widgets.em(3.9))
     imgui.same_line()
     if how.crop and widgets.button("Clear", "Give it the whole picture", -1):
-        tuner.change(crop=())
+        onnx_editor.change(crop=())
     elif not how.crop and widgets.button("Draw", "Drag a box on the picture", -1, cropping.is_on):
         cropping.is_on = not cropping.is_on
 
 
-def _output(tuner: OnnxTuner, model: Description, dialog: FileDialog) -> None:
+def _output(onnx_editor: OnnxEditor, model: Description, dialog: FileDialog) -> None:
     widgets.heading("Output")
     output, channels = model.output, model.output.shape_chw[0]
     kinds = kinds_for(channels)
     if kind := widgets.combo("Kind", kinds, str(output.kind), f"{output.why.capitalize()}."):
-        tuner.change(kind=kind)
+        onnx_editor.change(kind=kind)
     if model.head.takes_scores:
         current = ScoreKind.PROBABILITIES if model.probabilities else ScoreKind.LOGITS
         hint = "One channel splits at 0 for logits, and at 0.5 for probabilities"
         if scores := widgets.combo("Holds", list(ScoreKind), current, hint):
-            tuner.change(scores=ScoreKind(scores))
+            onnx_editor.change(scores=ScoreKind(scores))
     if model.head.takes_range:
         text = report.format_numbers(model.limits) if model.limits else "auto"
-        _text_field(tuner, model, "range", text, "LOW,HIGH, or auto")
+        _text_field(onnx_editor, model, "range", text, "LOW,HIGH, or auto")
     if model.has_classes:
         widgets.label("Names")
         label = f"{len(model.names)} names" if model.names else "Choose a file"
         hint = _origin(model, "labels") if model.names else "One name a line, class 0 first"
         if widgets.button(f"{label}###names", hint, -1):
-            dialog.ask_for("Choose a file of class names", tuner.use_labels)
+            dialog.ask_for("Choose a file of class names", onnx_editor.use_labels)
 
 
 def _inferred(model: Description) -> None:

@@ -66,9 +66,11 @@ def _view(session: Session) -> None:
     hints = [f"{names.VIEWS[view][1]} ({n + 1})" for n, view in enumerate(views)]
     lack = _NO_OBJECT if session.runtime.traits.takes_prompts else _NO_MODEL
     content = session.player.display.content
-    lack = _FEATURES if session.runtime.tuner.model else lack
-    why_not = {n: content.lacks(view) if content.form else lack for n, view in enumerate(views)}
-    view = View.OVERLAY if content.lacks(style.view) else style.view
+    lack = _FEATURES if session.runtime.onnx_editor.model else lack
+    why_not = {
+        n: content.why_not_view(view) if content.form else lack for n, view in enumerate(views)
+    }
+    view = View.OVERLAY if content.why_not_view(style.view) else style.view
     is_hidden = content.has_verdicts and style.shows_verdicts  # by the wrong pixels
     chosen = widgets.switch(labels, None if is_hidden else views.index(view), hints, why_not, 3)
     if chosen is not None:

@@ -5,7 +5,7 @@ from imgui_bundle import imgui
 
 from maskscope.app.media.cameras.modes import Camera, Mode, best, main_modes
 from maskscope.app.media.cameras.source import CameraSource
-from maskscope.app.media.live import LiveSource
+from maskscope.app.media.live_source import LiveSource
 from maskscope.app.playback.pacing import Pace
 from maskscope.app.session.session import Session
 from maskscope.app.ui import theme, widgets

@@ -32,8 +32,8 @@ def draw(session: Session, report: Report, zoom: float) -> None:
 
 def _where_saved(session: Session) -> tuple[str, str]:
     documents, document = session.documents, session.documents.current
-    if document.trouble or documents.is_live:
-        return "not saved", document.trouble or LIVE
+    if document.save_error or documents.is_live:
+        return "not saved", document.save_error or LIVE
     if document.path is None:
         return "no project", f"{CTRL} S saves one."
     if documents.is_named(document):

@@ -7,7 +7,7 @@ from imgui_bundle import icons_fontawesome_6 as icons
 from maskscope.app.session.session import Session
 from maskscope.app.session.tracking import Tracking
 from maskscope.app.ui import theme, widgets
-from maskscope.models.tracking.history import Mark
+from maskscope.models.tracking.mask_history import Mark
 from maskscope.models.tracking.passes import true_runs
 
 _MARKS = "Blue: tracked. Grey: outdated. Yellow, below: doubtful (D). Triangles: prompted."

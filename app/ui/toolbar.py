@@ -59,8 +59,8 @@ def _recent(session: Session, width: float) -> None:
     if not recent:
         widgets.text("No file has been opened yet.", theme.DIM)
     if (
-        documents.offers
-        and imgui.selectable(f"Work from before ({len(documents.offers)})…", False)[0]
+        documents.recoverable_projects
+        and imgui.selectable(f"Work from before ({len(documents.recoverable_projects)})…", False)[0]
     ):
         documents.shows_recoverable = True
     imgui.end_popup()

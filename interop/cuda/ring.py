@@ -28,7 +28,7 @@ class Slot:
             self._buffers[name] = DeviceBuffer(self._stream)
         return self._buffers[name].array(shape, dtype)
 
-    def give_back(self) -> None:
+    def release(self) -> None:
         self._free.put(self)
 
 

@@ -174,7 +174,7 @@ class Result:
     def release(self) -> None:
         slot, self._slot, self._released = self._slot, None, True
         if slot:
-            slot.give_back()
+            slot.release()
 
     def __enter__(self) -> "Result":
         return self

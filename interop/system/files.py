@@ -123,15 +123,15 @@ def _json_path(kind: str, key: str) -> Path:
     return cache_folder() / kind / f"{hashlib.sha256(os.fsencode(key)).hexdigest()[:32]}.json"
 
 
-def remember(kind: str, key: str, value: object) -> None:
+def write_cached_json(kind: str, key: str, value: object) -> None:
     """Stores a JSON value in the cache, unless that is read-only."""
     with suppress(OSError):
         _json_path(kind, key).parent.mkdir(parents=True, exist_ok=True)
         write_atomically(_json_path(kind, key), json.dumps(value).encode())
 
 
-def recall(kind: str, key: str) -> Any:
-    """Returns what `remember` stored, or None."""
+def read_cached_json(kind: str, key: str) -> Any:
+    """Returns what `write_cached_json` stored, or None."""
     with suppress(OSError, ValueError):
         return json.loads(_json_path(kind, key).read_bytes())
     return None

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, Protocol
 from maskscope.interop.cuda.arrays import HostArray
 from maskscope.interop.system.errors import MaskscopeError
 from maskscope.interop.system.files import stamp_of
-from maskscope.models.backends.slices import Slices
+from maskscope.models.backends.cut_points import Slices
 
 CUDA, WEBGPU, CPU = "cuda", "webgpu", "cpu"
 

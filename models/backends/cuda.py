@@ -17,7 +17,7 @@ from maskscope.interop.cuda.driver import INSTALL_CUDA_EXTRA, fatal_error
 from maskscope.interop.cuda.gpu import DEVICE_SYNC
 from maskscope.interop.cuda.stream import Event, Stream
 from maskscope.interop.system.errors import UnavailableError
-from maskscope.models.backends import runtime
+from maskscope.models.backends import onnx_runtime
 from maskscope.models.backends.backend import CUDA, Backend, Execution, OnnxModel, Tensors
 
 _NO_GRAPH = -1
@@ -39,10 +39,10 @@ def _wheel_folders() -> Iterator[tuple[Path, bool]]:
 
 @cache
 def _load_libraries() -> None:
-    ort = runtime.ort()
-    if runtime.CUDA_PROVIDER not in ort.get_available_providers():
+    ort = onnx_runtime.ort()
+    if onnx_runtime.CUDA_PROVIDER not in ort.get_available_providers():
         raise UnavailableError(
-            runtime.package_conflict()
+            onnx_runtime.package_conflict()
             or "This ONNX Runtime has no CUDA provider; replace onnxruntime with onnxruntime-gpu."
         )
     # It reports missing libraries on standard output, which is reserved for our results.
@@ -57,7 +57,7 @@ def _load_libraries() -> None:
 
 
 def _run_options(graph_id: int, wait: bool) -> Any:
-    options = runtime.ort().RunOptions()
+    options = onnx_runtime.ort().RunOptions()
     options.add_run_config_entry("gpu_graph_id", str(graph_id))
     options.add_run_config_entry("disable_synchronize_execution_providers", str(int(not wait)))
     return options
@@ -102,7 +102,7 @@ class CudaSession:
         except UnavailableError:
             raise
         except Exception as error:
-            self._reopen_without_graph(runtime.short_message(error))
+            self._reopen_without_graph(onnx_runtime.short_message(error))
         # ONNX Runtime copies these to the host when they are bound, not when it runs.
         inputs, memory_infos = self._session.get_inputs(), self._session.get_input_memory_infos()
         self.host_inputs = {
@@ -110,7 +110,7 @@ class CudaSession:
         }
         if self.host_inputs and self.has_graph:
             self._reopen_without_graph(f"the input {min(self.host_inputs)!r} is read on the CPU")
-        self.cpu_nodes = runtime.cpu_nodes(self._session)
+        self.cpu_nodes = onnx_runtime.cpu_nodes(self._session)
 
     @property
     def has_graph(self) -> bool:
@@ -127,7 +127,7 @@ class CudaSession:
             settings["cudnn_conv_algo_search"] = "HEURISTIC"
         with DEVICE_SYNC:
             self._stream.gpu.bind()
-            return runtime.open_session(self._model, runtime.CUDA_PROVIDER, settings)
+            return onnx_runtime.open_session(self._model, onnx_runtime.CUDA_PROVIDER, settings)
 
     def _reopen_without_graph(self, reason: str) -> None:
         self.no_graph_reason = reason
@@ -154,10 +154,12 @@ class CudaSession:
         if any(not isinstance(inputs[name], np.ndarray) for name in self.host_inputs):
             self._stream.finish()
         binding = self._bind(inputs, outputs, names)
-        return runtime.run_binding(self._session, binding, names, self._uncaptured)
+        return onnx_runtime.run_binding(self._session, binding, names, self._uncaptured)
 
     def _bind(self, inputs: Tensors, outputs: Tensors, names: Sequence[str] = ()) -> Any:
-        return runtime.bind(self._session, inputs, outputs, names, CUDA, self._stream.gpu.ordinal)
+        return onnx_runtime.bind(
+            self._session, inputs, outputs, names, CUDA, self._stream.gpu.ordinal
+        )
 
     def _capture(self, inputs: Tensors, outputs: Tensors, graph_key: Hashable) -> None:
         binding, graph_id = self._bind(inputs, outputs), len(self._replays)
@@ -165,7 +167,7 @@ class CudaSession:
             self._session.run_with_iobinding(binding, _run_options(graph_id, wait=True))
         except Exception as error:
             self._stream.abandon_capture()
-            self._reopen_without_graph(runtime.short_message(error))
+            self._reopen_without_graph(onnx_runtime.short_message(error))
             self.run(inputs, outputs, graph_key)
         else:
             self._replays[graph_key] = binding, _run_options(graph_id, wait=False)

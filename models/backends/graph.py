@@ -13,8 +13,8 @@ from onnx import helper, inliner, numpy_helper
 
 from maskscope.interop.cuda.arrays import HostArray
 from maskscope.models.backends.backend import Node, OnnxModel, subgraphs
+from maskscope.models.backends.cut_points import pack
 from maskscope.models.backends.operations import ShapeInference
-from maskscope.models.backends.slices import pack
 
 # For each operator, the index of the first operand whose value decides the output's shape.
 _FIRST_SHAPE_OPERAND = {

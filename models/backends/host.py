@@ -13,7 +13,7 @@ import numpy as np
 from maskscope.interop.cuda.arrays import HostArray
 from maskscope.interop.profiling.meter import Meter, Traffic
 from maskscope.interop.system.errors import UnavailableError
-from maskscope.models.backends import runtime
+from maskscope.models.backends import onnx_runtime
 from maskscope.models.backends.backend import (
     CPU,
     CUDA,
@@ -37,15 +37,15 @@ def canonical_backend(name: str) -> str:
 
 def other_providers() -> dict[str, str]:
     """Returns this ONNX Runtime's other local providers, keyed by backend name."""
-    found = {canonical_backend(name): name for name in runtime.ort().get_available_providers()}
+    found = {canonical_backend(name): name for name in onnx_runtime.ort().get_available_providers()}
     return {k: v for k, v in found.items() if k not in (CUDA, WEBGPU, CPU, _NOT_LOCAL)}
 
 
 @cache
 def _webgpu_devices() -> list[Any]:
     plugin = importlib.import_module("onnxruntime_ep_webgpu")
-    runtime.ort().register_execution_provider_library(WEBGPU, plugin.get_library_path())
-    return [d for d in runtime.ort().get_ep_devices() if d.ep_name == plugin.get_ep_name()]
+    onnx_runtime.ort().register_execution_provider_library(WEBGPU, plugin.get_library_path())
+    return [d for d in onnx_runtime.ort().get_ep_devices() if d.ep_name == plugin.get_ep_name()]
 
 
 def _webgpu_device() -> Any:
@@ -55,7 +55,9 @@ def _webgpu_device() -> Any:
     except ImportError as error:
         raise UnavailableError("WebGPU is not installed; run pip install '.[webgpu]'.") from error
     except Exception as error:  # ONNX Runtime's errors share no base class
-        raise UnavailableError(f"WebGPU does not load: {runtime.short_message(error)}.") from error
+        raise UnavailableError(
+            f"WebGPU does not load: {onnx_runtime.short_message(error)}."
+        ) from error
     if not devices:
         vulkan = ", and on Linux its Vulkan driver" * (sys.platform == "linux")
         raise UnavailableError(f"WebGPU finds no GPU; it needs one{vulkan}.")
@@ -75,7 +77,7 @@ class HostBackend(Backend):
         self.session_lock, self.memory = nullcontext(), "cpu"  # where tensors stay between pieces
         self._fence: HostSession | None = None
         if name == CPU:
-            self.provider: Any = runtime.CPU_PROVIDER
+            self.provider: Any = onnx_runtime.CPU_PROVIDER
             self.where, self.device, self.is_gpu = "on the CPU", "the CPU", False
         elif name == WEBGPU:
             self.provider, self.session_lock, self.memory = _webgpu_device(), _WEBGPU_LOCK, WEBGPU
@@ -100,7 +102,7 @@ class HostBackend(Backend):
 
     @cached_property
     def run_options(self) -> Any:
-        return runtime.ort().RunOptions()
+        return onnx_runtime.ort().RunOptions()
 
     def open(self, model: OnnxModel) -> "HostSession":
         return HostSession(model, self)
@@ -144,8 +146,8 @@ class HostSession:
     def __init__(self, model: OnnxModel, backend: HostBackend) -> None:
         self._backend = backend
         with backend.session_lock:
-            self._session = runtime.open_session(model, backend.provider)
-        self.cpu_nodes = () if backend.name == CPU else runtime.cpu_nodes(self._session)
+            self._session = onnx_runtime.open_session(model, backend.provider)
+        self.cpu_nodes = () if backend.name == CPU else onnx_runtime.cpu_nodes(self._session)
 
     def run_once(self, outputs: Sequence[str], feed: Mapping[str, HostArray]) -> list[Any]:
         with self._backend.session_lock:
@@ -161,8 +163,10 @@ class HostSession:
     ) -> dict[str, Any]:
         backend = self._backend
         with backend.session_lock:
-            binding = runtime.bind(self._session, inputs, outputs, names, backend.memory)
-            device_outputs = runtime.run_binding(self._session, binding, names, backend.run_options)
+            binding = onnx_runtime.bind(self._session, inputs, outputs, names, backend.memory)
+            device_outputs = onnx_runtime.run_binding(
+                self._session, binding, names, backend.run_options
+            )
         for value in device_outputs.values():
             value.session = self._session  # WebGPU crashes on freeing a closed session's value
         self._backend.count_transfers(inputs, list(outputs.values()))

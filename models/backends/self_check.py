@@ -16,7 +16,7 @@ from maskscope.interop.frames.picture import Picture
 from maskscope.interop.frames.rgba import DeviceConverter, to_rgba
 from maskscope.interop.profiling.meter import Meter, Traffic
 from maskscope.interop.system.errors import Availability, MaskscopeError, UnavailableError
-from maskscope.models.backends import runtime
+from maskscope.models.backends import onnx_runtime
 from maskscope.models.backends.backend import CPU, CUDA, WEBGPU, Backend, OnnxModel
 from maskscope.models.backends.cuda import CudaBackend
 from maskscope.models.backends.host import HostBackend
@@ -45,7 +45,7 @@ def _convolve(backend: Backend) -> None:
         raise
     except Exception as error:
         raise UnavailableError(
-            explain_failure(backend.where, runtime.short_message(error))
+            explain_failure(backend.where, onnx_runtime.short_message(error))
         ) from error
     windows = np.lib.stride_tricks.sliding_window_view(pixels[0], (3, 3), (1, 2))
     # Other providers may compute in TF32 or float16 unasked.
@@ -70,7 +70,7 @@ def explain_failure(where: str, message: str) -> str:
 def check_host(name: str) -> Availability:
     def attempt() -> str:
         _convolve(backend := HostBackend(name))
-        used = f"ONNX Runtime {runtime.version()} on {backend.device}"
+        used = f"ONNX Runtime {onnx_runtime.version()} on {backend.device}"
         return f"A test convolution came back right from {used}."
 
     return Availability.of(attempt)

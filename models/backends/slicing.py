@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from maskscope.interop.cuda.arrays import HostArray
 from maskscope.interop.system.errors import MaskscopeError
-from maskscope.interop.system.files import recall, remember
-from maskscope.models.backends import runtime
+from maskscope.interop.system.files import read_cached_json, write_cached_json
+from maskscope.models.backends import onnx_runtime
 from maskscope.models.backends.backend import Backend, OnnxModel, Run, Session
+from maskscope.models.backends.cut_points import SLOW_MS, Slices, pack
 from maskscope.models.backends.rewrite import rewritten
-from maskscope.models.backends.slices import SLOW_MS, Slices, pack
 
 if TYPE_CHECKING:
     from maskscope.models.backends.graph import Graph
-    from maskscope.models.backends.pieces import Piece
+    from maskscope.models.backends.sliced_session import Piece
 
 _LEAST_BUDGET_MS, _USUAL_PIECES = 25.0, 40  # for slicing a slow model by default
 _LARGE = 20e9  # operations: what an integrated GPU does in about `SLOW_MS`
@@ -29,12 +29,14 @@ class _Slicer:
     def __init__(self, backend: Backend, graph: "Graph", feed: Mapping[str, HostArray]) -> None:
         self._backend, self._graph, self._feed = backend, graph, feed
         shapes = {name: array.shape for name, array in feed.items()}
-        self._key = repr((graph.model.identity, shapes, backend.fingerprint, runtime.version()))
-        known = recall("timings", self._key)
+        self._key = repr(
+            (graph.model.identity, shapes, backend.fingerprint, onnx_runtime.version())
+        )
+        known = read_cached_json("timings", self._key)
         self.times: list[float] | None = known if known and len(known) == len(graph.steps) else None
 
     def _time_pieces(self, bounds: Sequence[int], keep: ExitStack | None = None) -> list["Piece"]:
-        from maskscope.models.backends.pieces import open_pieces
+        from maskscope.models.backends.sliced_session import open_pieces
 
         graph, backend, pieces = self._graph, self._backend, list["Piece"]()
         times = list(self.times or self._graph.operations)
@@ -54,7 +56,7 @@ class _Slicer:
                     f"Timing {graph.model.name}: piece {len(pieces)} of {len(bounds) - 1}"
                 )
         self.times = times
-        remember("timings", self._key, times)
+        write_cached_json("timings", self._key, times)
         return pieces
 
     def total_ms(self) -> float:
@@ -64,7 +66,7 @@ class _Slicer:
         return sum(self.times or ())
 
     def _whole_ms(self) -> float:
-        from maskscope.models.backends.pieces import time_session
+        from maskscope.models.backends.sliced_session import time_session
 
         backend = self._backend
         with backend.session_lock, closing(backend.open(self._graph.model)) as session:
@@ -72,7 +74,7 @@ class _Slicer:
 
     def cut(self, budget_ms: float) -> Session | None:
         """Returns a sliced session, or None if the whole model fits the budget."""
-        from maskscope.models.backends.pieces import SlicedSession
+        from maskscope.models.backends.sliced_session import SlicedSession
 
         graph, backend = self._graph, self._backend
         whole_ms = self._whole_ms() if self.total_ms() <= SLOW_MS or not backend.is_gpu else None
@@ -132,7 +134,7 @@ def _within_budget(backend: Backend, model: OnnxModel, feed: Mapping[str, HostAr
     except MaskscopeError:
         raise
     except Exception as error:  # nobody asked for pieces, so the model may still run whole
-        reason = runtime.short_message(error)
+        reason = onnx_runtime.short_message(error)
     with ExitStack() as rollback:
         session = rollback.enter_context(closing(backend.open(model)))
         session.run_once([], feed)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from maskscope.interop.system.errors import InputError
-from maskscope.models.onnx.heads.table import HEADS
+from maskscope.models.onnx.heads.kinds import HEADS
 from maskscope.models.preprocessing.input_spec import Crop, Fit, Layout, Resize
 
 NO_PICTURE = "none"

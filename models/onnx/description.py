@@ -14,7 +14,7 @@ from maskscope.interop.system.errors import InputError, MaskscopeError
 from maskscope.interop.system.files import stamp_of
 from maskscope.models.backends.agreement import COARSE_TOLERANCE, TOLERANCE
 from maskscope.models.backends.backend import OnnxModel, Run
-from maskscope.models.backends.runtime import explaining_errors
+from maskscope.models.backends.onnx_runtime import explaining_errors
 from maskscope.models.model import Traits
 from maskscope.models.onnx import hints
 from maskscope.models.onnx.choices import (
@@ -25,11 +25,11 @@ from maskscope.models.onnx.choices import (
 )
 from maskscope.models.onnx.header import Header, format_shape, read_header
 from maskscope.models.onnx.heads.base import Head, Reading
-from maskscope.models.onnx.heads.table import HEADS
-from maskscope.models.onnx.inputs import Inputs, fill_free_axes, infer_inputs
+from maskscope.models.onnx.heads.kinds import HEADS
+from maskscope.models.onnx.input_detection import Inputs, fill_free_axes, infer_inputs
+from maskscope.models.onnx.output_detection import classify_outputs, first_to_show
 from maskscope.models.onnx.output_spec import OutputSpec
 from maskscope.models.onnx.output_values import colour_bars
-from maskscope.models.onnx.outputs import classify_outputs, first_to_show
 from maskscope.models.onnx.sidecar import read_sidecar, referenced_files, sidecar_of
 from maskscope.models.preprocessing.input_spec import InputSpec, Preprocessing
 from maskscope.models.preprocessing.preprocess import preprocess
@@ -86,7 +86,7 @@ class Plan:
     def traits(self) -> Traits:
         """The model's traits. `gives_masks` is assumed, since only a trial run can tell."""
         has_state, needs_picture = bool(self.inputs.states), self.inputs.picture is not None
-        return Traits(False, has_state, needs_picture, gives_masks=True, is_tunable=True)
+        return Traits(False, has_state, needs_picture, gives_masks=True, is_editable=True)
 
     @property
     def takes_bytes(self) -> bool:

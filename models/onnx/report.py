@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from maskscope.models.onnx.description import Plan
 from maskscope.models.onnx.header import format_shape
-from maskscope.models.onnx.heads.table import HEADS
+from maskscope.models.onnx.heads.kinds import HEADS
 from maskscope.models.onnx.output_spec import OutputSpec
 
 

@@ -25,7 +25,7 @@ from maskscope.models.model import Allocate, FrameContext, Model
 from maskscope.models.nn.workspace import DeviceWorkspace, Workspace
 from maskscope.models.onnx.choices import OnnxRequest
 from maskscope.models.onnx.description import Description, Plan, Trial, infer_outputs, trial_run
-from maskscope.models.onnx.inputs import ValueInput
+from maskscope.models.onnx.input_detection import ValueInput
 from maskscope.models.onnx.layers import Layers
 from maskscope.models.preprocessing.preprocess import (
     DevicePreprocessor,
@@ -104,7 +104,7 @@ class Segmenter(Model):
             raise
         self._has_next_state = True
 
-    def tune(self, info: Description, shows_input: bool) -> None:
+    def apply_edits(self, info: Description, shows_input: bool) -> None:
         self._wanted = info, shows_input
 
     def _output(self, layer: Layer | None, preview: Array | None) -> ModelOutput:
@@ -112,7 +112,7 @@ class Segmenter(Model):
         return ModelOutput(layers, {} if preview is None else {MODEL_INPUT: preview})
 
     def _begin(self) -> bool:
-        """Applies the choices from `tune`, and returns whether the input is to be shown."""
+        """Applies the choices from `apply_edits`, and returns whether the input is to be shown."""
         model, shows_input = self._wanted
         if model is not self.info:
             self.info, self._layers = model, Layers(model)

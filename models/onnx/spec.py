@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from maskscope.interop.frames.picture import Picture
-from maskscope.models.backends.answers import Answers
 from maskscope.models.backends.backend import Backend
+from maskscope.models.backends.compared_outputs import Answers
 from maskscope.models.model import Model, ModelSpec, Traits
 from maskscope.models.nn.workspace import Workspace
-from maskscope.models.onnx.answers import answers_on
 from maskscope.models.onnx.choices import OnnxRequest
+from maskscope.models.onnx.comparison_run import answers_on
 from maskscope.models.onnx.description import Description, Plan
 from maskscope.models.onnx.segmenter import open_segmenter
 from maskscope.models.preprocessing.input_spec import Preprocessing

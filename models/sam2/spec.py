@@ -8,8 +8,8 @@ from typing import Self
 
 from maskscope.interop.frames.picture import Picture
 from maskscope.interop.system.errors import InputError
-from maskscope.models.backends.answers import Answers
 from maskscope.models.backends.backend import Backend
+from maskscope.models.backends.compared_outputs import Answers
 from maskscope.models.catalogue import sam2_weights
 from maskscope.models.model import Model, ModelSpec, Progress, Traits
 from maskscope.models.nn.workspace import Workspace
@@ -89,7 +89,7 @@ class SamSpec(ModelSpec):
         self, backends: Sequence[Backend], picture: Picture, prompt: Prompt | None
     ) -> Answers:
         """Runs SAM on each backend. Without a `prompt`, it gets a box around the middle."""
-        from maskscope.models.sam2.answers import answers_on  # onnx is slow to import
+        from maskscope.models.sam2.comparison_run import answers_on  # onnx is slow to import
 
         width, height = picture.size
         middle = Prompt(picture, box=(width / 4, height / 4, width * 3 / 4, height * 3 / 4))

@@ -14,7 +14,7 @@ from maskscope.interop.cuda.arrays import Array
 from maskscope.interop.frames.picture import Picture
 from maskscope.interop.frames.result import PREVIEW, ModelOutput, Scores
 from maskscope.models.backends.backend import CPU, CancelledError
-from maskscope.models.backends.runtime import explaining_errors
+from maskscope.models.backends.onnx_runtime import explaining_errors
 from maskscope.models.model import Allocate, FrameContext, Model
 from maskscope.models.nn.workspace import DeviceWorkspace, Workspace
 from maskscope.models.sam2 import trial
@@ -24,7 +24,7 @@ from maskscope.models.sam2.fused.network import FusedNetwork
 from maskscope.models.sam2.info import SamInfo
 from maskscope.models.sam2.network import Network, ObjectQuery
 from maskscope.models.tracking.annotations import Annotations
-from maskscope.models.tracking.history import Mask, Origin
+from maskscope.models.tracking.mask_history import Mask, Origin
 from maskscope.models.tracking.passes import covers
 from maskscope.models.tracking.prompts import MAX_OBJECTS, Prompt, Scene, TrackedObject
 from maskscope.models.tracking.recorder import Entry, Recorder

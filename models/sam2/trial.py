@@ -10,7 +10,7 @@ from maskscope.interop.frames.picture import Picture
 from maskscope.interop.profiling.meter import Meter
 from maskscope.interop.system.files import stamp_of
 from maskscope.models.backends.host import HostBackend
-from maskscope.models.backends.runtime import explaining_errors
+from maskscope.models.backends.onnx_runtime import explaining_errors
 from maskscope.models.backends.trial_result import COMPARE_HINT, TrialResult
 from maskscope.models.catalogue.sam2_weights import WEIGHTS
 from maskscope.models.nn.workspace import HostWorkspace, Workspace

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from maskscope.models.tracking.history import History
+from maskscope.models.tracking.mask_history import MaskHistory
 from maskscope.models.tracking.prompts import Prompt, Scene
 
 
@@ -15,5 +15,5 @@ class Annotations:
 
     scene: Scene = field(default_factory=Scene)
     hover: Prompt | None = None
-    history: History = field(default_factory=History)
+    history: MaskHistory = field(default_factory=MaskHistory)
     keeps_masks: bool = False  # playback replaces no mask, even one that is outdated or a guess

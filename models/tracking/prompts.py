@@ -83,18 +83,18 @@ class Scene:
     objects: tuple[TrackedObject, ...] = ()
     serial: int = 0
     edits: Mapping[int, Mapping[int, int]] = field(default_factory=dict)  # key → frame → serial
-    floor: int = 0  # every mask with a lower serial is outdated
+    min_serial: int = 0  # every mask with a lower serial is outdated
 
     def tracks_like(self, other: "Scene") -> bool:
         """Returns whether both give the same masks: only names, colours or categories differ."""
         ours, theirs = ([(o.key, o.id, o.prompts) for o in s.objects] for s in (self, other))
-        return self is other or (self.floor, ours) == (other.floor, theirs)
+        return self is other or (self.min_serial, ours) == (other.min_serial, theirs)
 
     def last_edit(self, key: int, frame: int, direction: int) -> int:
         """Returns the serial of the last edit on `frame`, or before it in that `direction`."""
         edits = self.edits.get(key, {})
         behind = (serial for at, serial in edits.items() if (frame - at) * direction > 0)
-        return max(self.floor, edits.get(frame, 0), *behind)
+        return max(self.min_serial, edits.get(frame, 0), *behind)
 
     def outdates(
         self, tracked: TrackedObject, frame: Any, serial: Any, direction: Any, is_guess: Any
@@ -102,7 +102,7 @@ class Scene:
         """Returns whether an edit has changed a mask's inputs. Takes scalars, or arrays of them."""
         # These masks depend on the anchors alone, wherever those lie.
         from_anchors_only = is_guess | ((frame < tracked.anchors[0]) & (direction > 0))
-        outdated = serial < self.floor
+        outdated = serial < self.min_serial
         for at, edit in self.edits.get(tracked.key, {}).items():
             # An edit affects the frames up to the next anchor.
             low = max((anchor for anchor in tracked.anchors if anchor < at), default=-1)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from maskscope.interop.cuda.arrays import HostArray
 from maskscope.interop.system.errors import MaskscopeError
 from maskscope.models.nn.workspace import PendingReadback
-from maskscope.models.tracking.history import History, Mask, Origin
+from maskscope.models.tracking.mask_history import Mask, MaskHistory, Origin
 
 _FRAMES_IN_FLIGHT = 2
 
@@ -16,7 +16,7 @@ _FRAMES_IN_FLIGHT = 2
 class Entry:
     """Says where to store a mask that is still being read back."""
 
-    history: History
+    history: MaskHistory
     key: int
     frame: int
     origin: Origin

@@ -19,7 +19,7 @@ from maskscope.app.ui import screen
 from maskscope.interop.cuda.driver import cu
 from maskscope.interop.system.errors import CudaError
 from maskscope.models.sam2.spec import SamSpec
-from maskscope.models.tracking.history import History
+from maskscope.models.tracking.mask_history import MaskHistory
 from maskscope.models.tracking.prompts import Point
 from maskscope.render.palette import palette
 from support import hub, models
@@ -54,7 +54,7 @@ def wait_for_mask(window):
 
 
 def objects_offered(home):
-    (offer,) = locks.offers(home)
+    (offer,) = locks.recoverable_projects(home)
     with closing(open_project(offer.path)) as document:
         return len(document.editor.objects)
 
@@ -67,7 +67,7 @@ def said(session):
 
 
 @pytest.mark.parametrize(
-    ("kind", "method"), [(HostEngine, "process"), (History, "deflate"), (DemoSource, "picture")]
+    ("kind", "method"), [(HostEngine, "process"), (MaskHistory, "deflate"), (DemoSource, "picture")]
 )
 def test_a_worker_that_dies_is_reported_and_comes_back(context, monkeypatch, kind, method):
     def die(*_):

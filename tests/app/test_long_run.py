@@ -29,7 +29,7 @@ def test_random_actions_give_no_error_and_leave_nothing_behind(
     assert len(user.done) == 14
     assert all(after[name] == before[name] for name in ("threads", "Texture", "Target"))
     saved = 0
-    for offer in locks.offers(home):
+    for offer in locks.recoverable_projects(home):
         with closing(open_project(offer.path)) as document:
             saved += len(document.editor.objects)
     assert saved == kept > 0

@@ -29,4 +29,4 @@ class Runner:
         return self.decoded(picture)[0]
 
     def tune(self, shows_input=False, **changes):
-        self.engine.tune(self.engine.model.with_edits(Choices(**changes)), shows_input)
+        self.engine.apply_edits(self.engine.model.with_edits(Choices(**changes)), shows_input)

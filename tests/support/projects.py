@@ -9,7 +9,7 @@ from maskscope.app.projects.document import Document
 from maskscope.app.projects.opening import LocatedProject
 from maskscope.app.projects.records import Setup
 from maskscope.app.projects.stored_models import StoredSam
-from maskscope.models.tracking.history import Mask, Origin
+from maskscope.models.tracking.mask_history import Mask, Origin
 from maskscope.models.tracking.prompts import Point
 
 

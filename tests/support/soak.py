@@ -129,7 +129,7 @@ class User:
         session.messages.clear()
         imgui.get_io().display_size = ImVec2(*self._size)
         self._screen.draw(target=self._target)
-        session.player.swapped()
+        session.player.after_swap()
 
     def act(self, count):
         names, weights = list(self._weights), np.array(list(self._weights.values()))
@@ -150,8 +150,8 @@ class User:
         for document in session.documents._documents:
             for tracked in document.editor.objects:
                 document.editor.remove(tracked)
-            document.editor._past.clear()
-            document.editor._future.clear()
+            document.editor._undo_stack.clear()
+            document.editor._redo_stack.clear()
         session.open(self._sources[0])
         session.open(self._models[0])
         settle_paused(session)
@@ -182,10 +182,10 @@ class User:
 def settle_paused(session):
     """A source that opens starts to play."""
 
-    def is_at_rest():
+    def is_idle():
         session.update()
         if session.player.position.playing:
             session.player.pipeline.pause()
         return session.player.position.finished and not session.busy
 
-    eventually(is_at_rest, "the session to rest")
+    eventually(is_idle, "the session to rest")

@@ -45,7 +45,7 @@ def driver(request, gpu=None):
 
 def with_boxes(picture, boxes):
     editor = Editor()
-    editor.begin_with([GivenPrompt(n, box) for n, box in boxes.items()], picture)
+    editor.add_initial_prompts([GivenPrompt(n, box) for n, box in boxes.items()], picture)
     return editor
 
 

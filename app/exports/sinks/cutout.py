@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from maskscope.app.exports.sink import Frame, Pixels, Sink
-from maskscope.app.media.writers import write_cutout
+from maskscope.app.media.picture_writer import write_cutout
 from maskscope.interop.cuda.arrays import HostArray
 from maskscope.render.display import Display
 from maskscope.render.style import Style, View

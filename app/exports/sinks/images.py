@@ -1,7 +1,7 @@
 """Writes `--images`: each frame's upright picture."""
 
 from maskscope.app.exports.sink import Frame, Pixels, Sink
-from maskscope.app.media.writers import write_picture
+from maskscope.app.media.picture_writer import write_picture
 
 
 class ImageSink(Sink):

@@ -1,7 +1,7 @@
 """Writes `--masks`: a palette PNG of ids for each frame."""
 
 from maskscope.app.exports.sink import Frame, Pixels, Sink
-from maskscope.app.media.writers import write_mask
+from maskscope.app.media.picture_writer import write_mask
 
 
 class MaskSink(Sink):

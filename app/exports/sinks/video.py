@@ -21,7 +21,7 @@ class VideoSink(Sink):
 
     def draw(self, frame: Frame, display: Display, style: Style) -> HostArray:
         # A recording goes on in the overlay, as the window does.
-        if not self.clip.is_shown and (lack := display.content.lacks(style.view)):
+        if not self.clip.is_shown and (lack := display.content.why_not_view(style.view)):
             raise InputError(f"{lack} Give --view overlay.")
         display.draw(replace(style, preview=None))
         return display.read()

@@ -10,7 +10,7 @@ from av.container import InputContainer
 from maskscope.app.media.cameras.log_parsing import AvFoundation, DirectShow
 from maskscope.app.media.cameras.modes import Camera, CameraProblem, Mode, best, matching
 from maskscope.app.media.cameras.v4l2 import V4l2
-from maskscope.app.media.live import LiveSource, Timeouts
+from maskscope.app.media.live_source import LiveSource, Timeouts
 from maskscope.interop.system.errors import InputError
 
 

@@ -1,1 +1,1 @@
-"""A file for each kind of model output. `table` lists them."""
+"""A file for each kind of model output. `kinds` lists them."""

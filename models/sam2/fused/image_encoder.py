@@ -7,7 +7,7 @@ import numpy as np
 from maskscope.interop.cuda.arrays import DeviceArray, HostArray
 from maskscope.models.nn.program import Activation, Program, Windows, split
 from maskscope.models.nn.weights import Linear
-from maskscope.models.sam2 import folds
+from maskscope.models.sam2 import weight_folding
 from maskscope.models.sam2.checkpoint import Block, Checkpoint
 from maskscope.models.sam2.fused import layers
 
@@ -26,22 +26,22 @@ def encode(p: Program[Checkpoint], image: DeviceArray, size: int) -> ImageFeatur
     side, constants = size // _PATCH_STRIDE, p.constants
     x = p.linear(
         p.unfold(image, size, _PATCH, _PATCH_STRIDE),
-        constants.layer(layers.convolution, folds.PATCHES),
-        add=constants.of(folds.patch_positions, side),
+        constants.layer(layers.convolution, weight_folding.PATCHES),
+        add=constants.of(weight_folding.patch_positions, side),
     )
     stages = []
     for number, block in enumerate(p.weights.blocks):
-        x = _block(p, x, side, block, f"{folds.BACKBONE}.blocks.{number}")
+        x = _block(p, x, side, block, f"{weight_folding.BACKBONE}.blocks.{number}")
         side //= 2 if block.pools else 1
         if block.ends_stage:
             stages.append(x)
     quarter, eighth, sixteenth, coarsest = stages
-    above = p.linear(coarsest, folds.LATERAL(0))
+    above = p.linear(coarsest, weight_folding.LATERAL(0))
     parents = constants.of(_parents, side, dtype=np.int32)
     return ImageFeatures(
-        p.linear(sixteenth, folds.LATERAL(1), add=above, indices=parents),
-        p.linear(eighth, constants.layer(folds.skip, 1)),
-        p.linear(quarter, constants.layer(folds.skip, 0)),
+        p.linear(sixteenth, weight_folding.LATERAL(1), add=above, indices=parents),
+        p.linear(eighth, constants.layer(weight_folding.skip, 1)),
+        p.linear(quarter, constants.layer(weight_folding.skip, 0)),
     )
 
 
@@ -77,7 +77,7 @@ def _block(
         windows=(query_windows, key_windows) if block.window else None,
     )
     del projected, queries, keys, values  # frees the largest tensors' scratch for reuse
-    x = p.linear(mixed, p.constants.layer(folds.block_output, f"{name}.attn"), add=x)
+    x = p.linear(mixed, p.constants.layer(weight_folding.block_output, f"{name}.attn"), add=x)
     hidden = p.norm(x, f"{name}.layer_norm2", epsilon)
     hidden = p.linear(hidden, f"{name}.mlp.proj_in", Activation.GELU)
     return p.linear(hidden, f"{name}.mlp.proj_out", add=x)

@@ -12,7 +12,7 @@ import numpy as np
 from maskscope.interop.cuda.arrays import DeviceArray, HostArray, aligned
 from maskscope.models.nn.program import Activation, Program, split
 from maskscope.models.nn.weights import Linear
-from maskscope.models.sam2 import folds
+from maskscope.models.sam2 import weight_folding
 from maskscope.models.sam2.checkpoint import Checkpoint
 from maskscope.models.sam2.fused import layers
 from maskscope.models.sam2.fused.image_encoder import ImageFeatures
@@ -176,7 +176,7 @@ def _position_projection(weights: Checkpoint, names: _Names) -> Linear:
 
 
 def _grid_positions(weights: Checkpoint, side: int, names: _Names) -> HostArray:
-    return folds.decoder_grid(weights, side) @ _position_projection(weights, names)[0]
+    return weight_folding.decoder_grid(weights, side) @ _position_projection(weights, names)[0]
 
 
 def _mlps(p: Program[Checkpoint], x: DeviceArray, names: _Names) -> DeviceArray:
@@ -192,9 +192,9 @@ def _mlps(p: Program[Checkpoint], x: DeviceArray, names: _Names) -> DeviceArray:
 def _upscale(p: Program[Checkpoint], picture: DeviceArray, encoded: ImageFeatures) -> DeviceArray:
     """Records the upscaling, which gives sixteen cells for each token."""
     first, second = (
-        p.constants.layer(folds.upscaling, f"mask_decoder.upscale_conv{n}") for n in "12"
+        p.constants.layer(weight_folding.upscaling, f"mask_decoder.upscale_conv{n}") for n in "12"
     )
     count = encoded.features.shape[0]
     x = p.linear(picture, first, add=encoded.fine.reshape(count)).reshape(4 * picture.shape[0])
-    x = p.norm(x, "mask_decoder.upscale_layer_norm", folds.CONV_NORM_EPSILON, gelu=True)
+    x = p.norm(x, "mask_decoder.upscale_layer_norm", weight_folding.CONV_NORM_EPSILON, gelu=True)
     return p.linear(x, second, Activation.GELU, add=encoded.finest.reshape(4 * count))

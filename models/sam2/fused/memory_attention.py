@@ -10,7 +10,7 @@ import numpy as np
 
 from maskscope.interop.cuda.arrays import DeviceArray, HostArray, aligned
 from maskscope.models.nn.program import Activation, Program, split
-from maskscope.models.sam2 import folds
+from maskscope.models.sam2 import weight_folding
 from maskscope.models.sam2.checkpoint import Checkpoint
 from maskscope.models.sam2.fused import layers
 from maskscope.models.sam2.fused.parameters import Batch
@@ -63,7 +63,9 @@ def condition_on_memory(
         )
         queries, keys = split(p.linear(normed, both, rotary=token_rotations), 2)
         mixed = p.attend(queries, keys, normed, groups=batch.size if number else 1)
-        x = p.linear(mixed, constants.layer(folds.values_and_output, self_attention), add=x)
+        x = p.linear(
+            mixed, constants.layer(weight_folding.values_and_output, self_attention), add=x
+        )
 
         mixed = p.attend(
             p.linear(p.norm(x, f"{name}.layer_norm2"), f"{cross}.q_proj", rotary=token_rotations),
@@ -78,7 +80,7 @@ def condition_on_memory(
             counts=memory.counts,
             shares_queries=not number,
         )
-        x = p.linear(mixed, constants.layer(folds.values_and_output, cross), add=x)
+        x = p.linear(mixed, constants.layer(weight_folding.values_and_output, cross), add=x)
 
         mixed = p.linear(p.norm(x, f"{name}.layer_norm3"), f"{name}.linear1", Activation.RELU)
         x = p.linear(mixed, f"{name}.linear2", add=x)
@@ -105,7 +107,7 @@ def _gather_memory(p: Program[Checkpoint], batch: Batch, slots: BankTensors) -> 
         capacity * memory_width // 8,
         *(values, with_positions, rotary_rows, counts, capacity, batch.tokens, batch.parameters),
         *(slots.memories, slots.pointers, constants.of(_sines, batch.side, memory_width, 1.0)),
-        *(constants.of(folds.temporal_encodings), ages),
+        *(constants.of(weight_folding.temporal_encodings), ages),
     )
     return _GatheredMemory(values, with_positions, rotary_rows, counts)
 
@@ -123,5 +125,5 @@ def _rotations(weights: Checkpoint, side: int) -> HostArray:
 
     A last row serves the object pointers, which are not rotated.
     """
-    angles = np.pad(folds.memory_angles(weights, side), [(0, 1), (0, 0)])
+    angles = np.pad(weight_folding.memory_angles(weights, side), [(0, 1), (0, 0)])
     return np.stack([np.cos(angles), np.sin(angles)], axis=-1).reshape(len(angles), -1)

@@ -5,11 +5,11 @@ import numpy as np
 from maskscope.interop.cuda.arrays import DeviceArray, HostArray
 from maskscope.models.nn.program import Activation, Program
 from maskscope.models.sam2.checkpoint import Checkpoint
-from maskscope.models.sam2.folds import CONV_NORM_EPSILON, fuser_output
 from maskscope.models.sam2.fused import layers
 from maskscope.models.sam2.fused.mask_decoder import DecoderOutputs
 from maskscope.models.sam2.fused.memory_attention import BankTensors
 from maskscope.models.sam2.fused.parameters import Batch
+from maskscope.models.sam2.weight_folding import CONV_NORM_EPSILON, fuser_output
 
 _DOWNSAMPLER = "memory_encoder.mask_downsampler.layers.{}".format
 

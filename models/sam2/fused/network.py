@@ -11,7 +11,7 @@ from maskscope.interop.cuda.launches import LaunchGraph
 from maskscope.interop.cuda.stream import Event
 from maskscope.interop.frames.picture import Picture
 from maskscope.models.nn.program import Program
-from maskscope.models.nn.sliced import SlicedLaunches
+from maskscope.models.nn.sliced_launches import SlicedLaunches
 from maskscope.models.nn.storage import Constants
 from maskscope.models.nn.workspace import DeviceWorkspace
 from maskscope.models.preprocessing.input_spec import IMAGENET, InputSpec, Layout
@@ -27,7 +27,7 @@ from maskscope.models.sam2.fused.mask_decoder import TOKEN_ROWS
 from maskscope.models.sam2.fused.parameters import Batch, KernelParameters
 from maskscope.models.sam2.network import STRIDE, ObjectQuery
 from maskscope.models.sam2.tokens import PromptEncoder
-from maskscope.models.tracking.history import Mask
+from maskscope.models.tracking.mask_history import Mask
 from maskscope.models.tracking.prompts import MAX_OBJECTS, Prompt
 
 _HALF = np.dtype(np.float16)

@@ -10,7 +10,7 @@
 import numpy as np
 
 from maskscope.models.nn.builder import Value, attention, long_attention
-from maskscope.models.sam2 import folds
+from maskscope.models.sam2 import weight_folding
 from maskscope.models.sam2.checkpoint import Block
 from maskscope.models.sam2.graphs.builder import SamBuilder
 
@@ -20,7 +20,7 @@ def build(g: SamBuilder) -> bytes:
     x = _embed(g, g.input("image", (1, 3, g.size, g.size)), side)
     stages = []
     for number, block in enumerate(g.weights.blocks):
-        x = _block(g, x, side, block, f"{folds.BACKBONE}.blocks.{number}")
+        x = _block(g, x, side, block, f"{weight_folding.BACKBONE}.blocks.{number}")
         side //= 2 if block.pools else 1
         if block.ends_stage:
             stages.append(x)
@@ -28,9 +28,12 @@ def build(g: SamBuilder) -> bytes:
 
 
 def _embed(g: SamBuilder, image: Value, side: int) -> Value:
-    kernel = g.weights[f"{folds.PATCHES}.weight"]
+    kernel = g.weights[f"{weight_folding.PATCHES}.weight"]
     patches = image.op("Conv", kernel, strides=(4, 4), pads=[kernel.shape[-1] // 2] * 4)
-    offsets = folds.patch_positions(g.weights, side) + g.weights[f"{folds.PATCHES}.bias"]
+    offsets = (
+        weight_folding.patch_positions(g.weights, side)
+        + g.weights[f"{weight_folding.PATCHES}.bias"]
+    )
     return patches.reshape(len(kernel), -1).transpose(1, 0) + offsets
 
 
@@ -63,7 +66,7 @@ def _attend(g: SamBuilder, x: Value, side: int, block: Block, name: str) -> Valu
     else:
         mixed = long_attention(queries, keys, values, block.heads, (side * side, width))
     mixed = _from_windows(mixed, side, across, window, width)
-    return g.linear(mixed, folds.block_output(g.weights, name))
+    return g.linear(mixed, weight_folding.block_output(g.weights, name))
 
 
 def _pooled(x: Value, side: int, width: int) -> Value:
@@ -94,11 +97,13 @@ def _from_windows(x: Value, side: int, across: int, window: int, width: int) -> 
 
 
 def _neck(g: SamBuilder, quarter: Value, eighth: Value, sixteenth: Value, coarsest: Value) -> bytes:
-    side, width, lateral = g.side, g.weights.width, folds.LATERAL
+    side, width, lateral = g.side, g.weights.width, weight_folding.LATERAL
     greater = g.linear(coarsest, lateral(0)).reshape(side // 2, 1, side // 2, 1, width)
     features = g.linear(sixteenth, lateral(1)).reshape(side // 2, 2, side // 2, 2, width) + greater
     features = features.reshape(-1, width)
-    fine, finest = (g.linear(x, folds.skip(g.weights, n)) for x, n in ((eighth, 1), (quarter, 0)))
+    fine, finest = (
+        g.linear(x, weight_folding.skip(g.weights, n)) for x, n in ((eighth, 1), (quarter, 0))
+    )
     # Grouped by token, so that the decoder enlarges with plain matrix products.
     fine = fine.reshape(side, 2, side, -1).transpose(0, 2, 1, 3)
     finest = finest.reshape(side, 2, 2, side, 2, -1).transpose(0, 3, 1, 4, 2, 5)

@@ -12,7 +12,7 @@
 import numpy as np
 
 from maskscope.models.nn.builder import Value, attention
-from maskscope.models.sam2 import folds
+from maskscope.models.sam2 import weight_folding
 from maskscope.models.sam2.graphs.builder import SamBuilder
 from maskscope.models.sam2.network import (
     BACKGROUND_LOGIT,
@@ -68,14 +68,14 @@ def build(g: SamBuilder) -> bytes:
 def _two_way_transformer(g: SamBuilder, prompt: Value, picture: Value) -> tuple[Value, Value]:
     """Adds the two-way transformer, in which tokens and picture attend to each other."""
     config, prefix = g.config["mask_decoder_config"], "mask_decoder.transformer"
-    grid = g.constant(folds.decoder_grid(g.weights, g.side))
+    grid = g.constant(weight_folding.decoder_grid(g.weights, g.side))
 
     def attend(name: str, queries: Value, keys: Value, values: Value) -> Value:
         to_k, to_v, out = (g.weights.linear(f"{name}.{part}_proj")[0] for part in "kvo")
         queries = g.linear(queries, f"{name}.q_proj")
         heads = config["num_attention_heads"]
         mixed = attention(queries, keys @ to_k, values @ to_v, heads, to_k.shape[1])
-        return mixed @ out + folds.values_and_output(g.weights, name)[1]
+        return mixed @ out + weight_folding.values_and_output(g.weights, name)[1]
 
     tokens = prompt
     for number in range(config["num_hidden_layers"]):
@@ -104,12 +104,12 @@ def _upscale(g: SamBuilder, picture: Value, fine: Value, finest: Value) -> Value
     """Adds two 2×2 transposed convolutions as matrix products, giving 16 rows for each token."""
 
     def doubled(x: Value, name: str, skip: Value) -> Value:
-        layer = folds.upscaling(g.weights, name)
+        layer = weight_folding.upscaling(g.weights, name)
         width = len(layer[1]) // 4
         return g.linear(x, layer).reshape(-1, width) + skip.reshape(-1, width)
 
     x = doubled(picture, "mask_decoder.upscale_conv1", fine)
-    x = g.norm(x, "mask_decoder.upscale_layer_norm", folds.CONV_NORM_EPSILON).op("Gelu")
+    x = g.norm(x, "mask_decoder.upscale_layer_norm", weight_folding.CONV_NORM_EPSILON).op("Gelu")
     return doubled(x, "mask_decoder.upscale_conv2", finest).op("Gelu")
 
 

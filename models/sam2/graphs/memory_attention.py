@@ -20,7 +20,7 @@ from onnx import TensorProto
 
 from maskscope.models.backends.backend import CUDA
 from maskscope.models.nn.builder import Value, long_attention
-from maskscope.models.sam2 import folds
+from maskscope.models.sam2 import weight_folding
 from maskscope.models.sam2.graphs.builder import SamBuilder
 from maskscope.models.sam2.positions import frequencies, sine_table
 
@@ -37,7 +37,7 @@ def build(g: SamBuilder) -> bytes:
     # SAM keeps memories in bfloat16; the rounding matters where objects tie.
     memories = memories.op("Cast", to=TensorProto.BFLOAT16).op("Cast", to=TensorProto.FLOAT)
     ages = g.input("memory_ages", ("memory_count",), np.int32)
-    age_encodings = g.constant(folds.temporal_encodings(g.weights)).op("Gather", ages)
+    age_encodings = g.constant(weight_folding.temporal_encodings(g.weights)).op("Gather", ages)
     with_positions = memories + sine_table(g.side, memory_width) + age_encodings
     pointers, aged_pointers = _pointers(g)
     values = memories.reshape(1, -1, memory_width).op("Concat", pointers, axis=1)
@@ -54,7 +54,7 @@ def build(g: SamBuilder) -> bytes:
         queries = rotate(g.linear(g.norm(x, f"{name}.layer_norm2"), f"{cross}.q_proj"))
         keys = rotate(g.linear(with_positions, f"{cross}.k_proj")).reshape(1, -1, width)
         keys = keys.op("Concat", g.linear(aged_pointers, f"{cross}.k_proj"), axis=1)
-        matrix, bias = folds.values_and_output(g.weights, cross)
+        matrix, bias = weight_folding.values_and_output(g.weights, cross)
         mixed = long_attention(queries, keys, values, 1, (count, width))
         x = x + (mixed @ (widening.T @ matrix) + bias)
 
@@ -78,7 +78,7 @@ def _pointers(g: SamBuilder) -> tuple[Value, Value]:
 
 def _rotary(g: SamBuilder) -> _Rotation:
     """Returns a function that applies the rotary embedding, alike in every frame of a batch."""
-    angles = folds.memory_angles(g.weights, g.side)
+    angles = weight_folding.memory_angles(g.weights, g.side)
     cosines, sines = g.constant(np.cos(angles)), g.constant(np.sin(angles))
     return lambda x: x.op("RotaryEmbedding", (0,), cosines, sines, interleaved=1)
 
@@ -86,4 +86,4 @@ def _rotary(g: SamBuilder) -> _Rotation:
 def _attend_to_self(g: SamBuilder, x: Value, rotate: _Rotation, name: str) -> Value:
     queries, keys = (rotate(g.linear(x, f"{name}.{part}_proj")) for part in "qk")
     mixed = long_attention(queries, keys, x, 1, (g.side**2, g.weights.width))
-    return g.linear(mixed, folds.values_and_output(g.weights, name))
+    return g.linear(mixed, weight_folding.values_and_output(g.weights, name))

@@ -9,8 +9,8 @@
 import numpy as np
 
 from maskscope.models.nn.builder import Value
-from maskscope.models.sam2.folds import CONV_NORM_EPSILON, fuser_output
 from maskscope.models.sam2.graphs.builder import SamBuilder
+from maskscope.models.sam2.weight_folding import CONV_NORM_EPSILON, fuser_output
 
 _DOWNSAMPLING_LAYERS = 4
 

@@ -16,7 +16,7 @@ from maskscope.models.sam2.checkpoint import Checkpoint
 from maskscope.models.sam2.graphs.stages import STAGES, model_of
 from maskscope.models.sam2.network import STRIDE, ObjectQuery
 from maskscope.models.sam2.tokens import MAX_TOKENS, PromptEncoder
-from maskscope.models.tracking.history import Mask
+from maskscope.models.tracking.mask_history import Mask
 from maskscope.models.tracking.prompts import MAX_OBJECTS, Point, Prompt
 
 _REPLAYED_POINTS = 8  # each count is a CUDA graph of its own

@@ -15,7 +15,7 @@ from pycocotools.coco import COCO
 from maskscope.app.commands import export as export_command
 from maskscope.app.exports.child_process import ChildExport
 from maskscope.app.exports.kinds import KINDS, ExportKind
-from maskscope.app.exports.output_checks import require_room, require_source_safe
+from maskscope.app.exports.output_checks import require_no_overwrite, require_source_safe
 from maskscope.app.exports.outputs import Outputs
 from maskscope.app.exports.sink import Sink
 from maskscope.app.media.demo import nearest_balloon
@@ -178,7 +178,7 @@ def test_nothing_is_replaced_without_force_and_no_source_ever(folder, monkeypatc
         (Outputs({"coco": path("pictures")}, force=True), "demo", "takes a plain file"),
     ):
         with pytest.raises(InputError, match=cause):
-            [require_room(outputs), require_source_safe(outputs, source)]
+            [require_no_overwrite(outputs), require_source_safe(outputs, source)]
     for outputs, cause in (
         (Outputs(), "nothing to write"),
         (Outputs({"video": path("a.mp4")}), "takes one source"),

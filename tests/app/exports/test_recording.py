@@ -14,7 +14,7 @@ from maskscope.app.exports.coco_writer import CocoWriter
 from maskscope.app.exports.outputs import Outputs
 from maskscope.app.exports.rle import Changes
 from maskscope.app.exports.sink import Track
-from maskscope.app.media import live
+from maskscope.app.media import live_source
 from maskscope.app.options.common import Options
 from maskscope.interop.system.errors import MaskscopeError
 from support import models
@@ -53,7 +53,7 @@ def test_a_recording_that_falls_behind_ends_rather_than_drops(web, tmp_path, mon
         eventually(lambda: writer.clip.source.has_overflowed, "the backlog to fill")
         add(writer, *arguments)
 
-    monkeypatch.setattr(live, "_BACKLOG_PIXELS", 100_000)
+    monkeypatch.setattr(live_source, "_BACKLOG_PIXELS", 100_000)
     monkeypatch.setattr(ClipWriter, "add", slowly)
     settings = Options(f"{web.url}/camera", "none", backend="cpu").settings()
     with pytest.raises(MaskscopeError, match=r"cannot keep up .* --pace realtime"):

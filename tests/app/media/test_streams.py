@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from maskscope.app.media.live import Timeouts
+from maskscope.app.media.live_source import Timeouts
 from maskscope.app.playback.pacing import Pace
 from maskscope.app.playback.pipeline import Pipeline
 from maskscope.app.runtime.engine import HostEngine

@@ -19,7 +19,7 @@ from maskscope.interop.system.errors import InputError
 from maskscope.models.onnx.choices import Choices
 from maskscope.models.onnx.description import Plan
 from maskscope.models.preprocessing.input_spec import Fit
-from maskscope.models.tracking.history import History, Mark, Origin
+from maskscope.models.tracking.mask_history import Mark, MaskHistory, Origin
 from maskscope.models.tracking.prompts import Point
 from maskscope.render.style import Style, View
 from support import ROOT, models
@@ -53,7 +53,7 @@ def test_a_project_with_an_unknown_view_opens_whole_in_the_overlay_and_says_so(p
     with closing(open_project(project)) as document:
         assert (document.setup.style.view, len(document.editor.objects)) == (View.OVERLAY, 2)
         assert document.editor.mask(document.editor.objects[1], 2)
-        assert document.remarks == [
+        assert document.warnings == [
             "This maskscope has no view 'x-ray', so the project shows the overlay."
         ]
 
@@ -207,8 +207,8 @@ def test_prompts_are_found_by_their_time_where_frames_are_numbered_otherwise(pro
     change(project, "UPDATE prompts SET time = 0.08")
     with closing(open_project(project)) as document:
         assert [tracked.anchors for tracked in document.editor.objects] == [(2,), (2,)]
-        assert document.editor.annotations.scene.floor > 0
-        assert "numbered otherwise" in document.remarks[0]
+        assert document.editor.annotations.scene.min_serial > 0
+        assert "numbered otherwise" in document.warnings[0]
     change(project, "UPDATE prompts SET time = 0.09")
     with pytest.raises(InputError, match=r"no frame at 0\.090 s"):
         open_project(project)
@@ -216,7 +216,7 @@ def test_prompts_are_found_by_their_time_where_frames_are_numbered_otherwise(pro
 
 def test_saved_masks_leave_memory_and_are_not_bound_by_it(tmp_path):
     with closing(Document("demo")) as document:
-        history = document.editor.annotations.history = History(most_bytes=30_000)
+        history = document.editor.annotations.history = MaskHistory(max_bytes=30_000)
         for frame in range(600):
             history.put(0, frame, bar(frame % 28, Origin(0, 1)), False)
             if frame % 10 == 9:

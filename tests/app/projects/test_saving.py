@@ -105,10 +105,10 @@ def test_unnamed_work_is_a_draft_that_is_offered_restored_and_then_named(
         add(session, Point(20, 30))
         seen = shown_ids(session)
         eventually(lambda: session.documents.current.path, "the draft")
-        assert not locks.offers(home)  # its window is open
+        assert not locks.recoverable_projects(home)  # its window is open
     assert "offered at the next start" in session.closing_messages[0]
     with running(context, home=home) as session:
-        (offer,) = session.documents.offers
+        (offer,) = session.documents.recoverable_projects
         session.open(str(offer.path))
         settle(session)
         assert (as_stored(session.runtime.model), session.player.display.picture.index) == (
@@ -121,7 +121,11 @@ def test_unnamed_work_is_a_draft_that_is_offered_restored_and_then_named(
         add(session, Point(90, 9), as_new_object=True)
         session.show(View.MASK)
         settle(session)
-    assert (session.closing_messages, locks.offers(home), offer.path.exists()) == ([], [], False)
+    assert (session.closing_messages, locks.recoverable_projects(home), offer.path.exists()) == (
+        [],
+        [],
+        False,
+    )
     with closing(open_project(path)) as document:
         assert (len(document.editor.objects), document.setup.style.view) == (2, View.MASK)
     assert Preferences(home).recent == [str(path), str(video)]
@@ -135,7 +139,7 @@ def test_neither_the_demos_own_object_nor_undone_work_leaves_a_draft(context, sa
         add(session, Point(20, 30))
         eventually(lambda: session.documents.current.path, "the draft")
         session.player.tracking.editor.undo()
-    assert not locks.offers(home)
+    assert not locks.recoverable_projects(home)
 
 
 def test_a_project_that_another_window_has_goes_on_as_a_draft(context, tiny, video, home, tmp_path):
@@ -151,11 +155,11 @@ def test_a_project_that_another_window_has_goes_on_as_a_draft(context, tiny, vid
         settle(session)
         assert "is open already" in said(session)
     assert path.read_bytes() == before
-    (offer,) = locks.offers(home)
+    (offer,) = locks.recoverable_projects(home)
     with closing(open_project(offer.path)) as document:
         assert [bool(document.editor.mask(o, 1)) for o in document.editor.objects] == [1, 1, 0]
-    locks.decline(home, offer)
-    assert not locks.offers(home)
+    locks.dismiss(home, offer)
+    assert not locks.recoverable_projects(home)
 
 
 def test_a_project_that_cannot_be_written_says_so_and_ends_as_a_draft(
@@ -166,7 +170,7 @@ def test_a_project_that_cannot_be_written_says_so_and_ends_as_a_draft(
         path.unlink()
         add(session, Point(9, 9), as_new_object=True)
         eventually(lambda: "is not being saved" in said(session), "the warning")
-    (offer,) = locks.offers(home)
+    (offer,) = locks.recoverable_projects(home)
     with closing(open_project(offer.path)) as document:
         assert len(document.editor.objects) == 3
 
@@ -174,7 +178,7 @@ def test_a_project_that_cannot_be_written_says_so_and_ends_as_a_draft(
 def test_an_onnx_project_brings_its_model_settings_and_hidden_classes(context, video, tmp_path):
     model = Options(model=str(models.write_linear(tmp_path / "m.onnx"))).settings().model
     with running(context, source=str(video), model=model) as session:
-        session.runtime.tuner.change(bgr=True)
+        session.runtime.onnx_editor.change(bgr=True)
         session.style = replace(session.style, hidden=frozenset({2}))
         settle(session)
         session.documents.save_as(path := tmp_path / "p.maskscope")
@@ -187,7 +191,7 @@ def test_an_onnx_project_brings_its_model_settings_and_hidden_classes(context, v
         assert session.finder.missing.name == "v.mp4"
         session.finder.open_project(path, moved)
         settle(session)
-        assert (session.runtime.tuner.model.plan.how.bgr, session.style.hidden) == (True, {2})
+        assert (session.runtime.onnx_editor.model.plan.how.bgr, session.style.hidden) == (True, {2})
 
 
 def test_steps_go_through_a_folders_clips_with_their_projects(context, tiny, sam, tmp_path):
@@ -233,7 +237,7 @@ def test_a_project_that_is_visited_again_has_its_own_model_and_needs_its_own_sou
         assert "v.mp4 has changed, or is not" in said(session)
         assert (visit(video), session.player.tracking.editor.objects) == (("v.mp4", True), ())
     with closing(Store(path)) as store:
-        assert (store.read().setup.model, len(store.survey())) == (
+        assert (store.read().setup.model, len(store.check_and_list_masks())) == (
             StoredSam(sam.origin.resolve(), sam.size),
             6,
         )
@@ -244,7 +248,7 @@ def test_prompts_on_the_command_line_leave_the_project_alone(context, tiny, vide
     with running(context, settings=Options(str(path), point=["99,9"]).settings(), home=home):
         pass
     assert path.read_bytes() == before
-    assert [offer.is_draft for offer in locks.offers(home)] == [True]
+    assert [offer.is_draft for offer in locks.recoverable_projects(home)] == [True]
 
 
 def test_a_folder_of_pictures_has_such_folders_for_neighbours(tmp_path):

@@ -10,7 +10,7 @@ from sklearn import metrics
 
 from maskscope.app.commands.shot import draw_window
 from maskscope.app.media.pictures import PictureSource
-from maskscope.app.scoring.tally import Tally
+from maskscope.app.scoring.iou import Tally
 from maskscope.app.scoring.truth import IGNORED, Truth, TruthRequest
 from maskscope.interop.system.errors import InputError
 from maskscope.models.onnx.choices import Choices
@@ -174,11 +174,11 @@ def test_the_window_scores_all_frames_and_jumps_to_the_worst(context, clip, tmp_
         def after(action, *arguments, **changes):
             action(*arguments, **changes)
             settle(session)
-            return scoring.round and scoring.round.tally.summary()
+            return scoring.evaluation and scoring.evaluation.tally.summary()
 
         after(scoring.load, TruthRequest(tmp_path / "truth"))
-        summary = after(scoring.sweep)
-        assert (summary.frames, scoring.is_sweeping, session.player.pipeline.looping) == (
+        summary = after(scoring.start_run)
+        assert (summary.frames, scoring.is_running, session.player.pipeline.looping) == (
             4,
             False,
             looped,
@@ -188,11 +188,11 @@ def test_the_window_scores_all_frames_and_jumps_to_the_worst(context, clip, tmp_
             is_wrong = np.abs(session.screenshot()[..., :3] - np.array(ORANGE)).max(axis=-1) <= 1
             assert (session.player.display.picture.index, is_wrong.sum()) == (index, wrong)
         draw_window(session)
-        assert after(session.runtime.tuner.change, mean=(0.1,)).frames == 1
+        assert after(session.runtime.onnx_editor.change, mean=(0.1,)).frames == 1
         assert after(scoring.load, TruthRequest(tmp_path / "gone")).frames == 1
         assert "gone cannot be read" in session.messages[-1].text
         assert after(scoring.load, TruthRequest(tmp_path / "truth", ignore="none")).frames == 0
-        assert "holds the value 255" in scoring.round.problems[5]
+        assert "holds the value 255" in scoring.evaluation.problems[5]
         assert after(session.open, str(tmp_path / "truth" / "frame_002.png")) is None
 
 
@@ -201,9 +201,9 @@ def test_a_model_with_state_keeps_its_score_when_the_worst_frame_is_shown(contex
     model = OnnxSpec(models.write_counter(tmp_path / "m.onnx"), said)
     truth = TruthRequest(tmp_path / "truth")
     with running(context, source=str(tmp_path / "v.mp4"), model=model, truth=truth) as session:
-        session.player.scoring.sweep()
+        session.player.scoring.start_run()
         settle(session)
-        summary = session.player.scoring.round.tally.summary()
+        summary = session.player.scoring.evaluation.tally.summary()
         for go, has_verdicts in (
             (session.player.pipeline.seek, False),
             (session.player.scoring.go_to, True),
@@ -217,4 +217,7 @@ def test_a_model_with_state_keeps_its_score_when_the_worst_frame_is_shown(contex
                 5,
                 has_verdicts,
             )
-            assert (session.player.scoring.round.tally.summary(), summary.frames) == (summary, 4)
+            assert (session.player.scoring.evaluation.tally.summary(), summary.frames) == (
+                summary,
+                4,
+            )

@@ -89,7 +89,7 @@ def test_a_silent_server_holds_up_neither_the_next_source_nor_closing(playing, t
 
 
 def test_the_output_can_be_changed_and_the_model_closed(playing):
-    playing.runtime.tuner.change(tensor="negated")
+    playing.runtime.onnx_editor.change(tensor="negated")
     finish_jobs(playing)
     assert playing.runtime.model.output.name == "negated"
     playing.runtime.close_model()
@@ -130,7 +130,7 @@ def test_the_decoder_follows_the_backend_until_one_is_chosen(gpu, context, tmp_p
 def test_a_switch_files_the_figures_under_what_ran_before(playing):
     for _ in range(4):
         eventually(playing.update)
-        playing.player.swapped()
+        playing.player.after_swap()
     before = playing.meter.setup
     playing.runtime.close_model()
     finish_jobs(playing)

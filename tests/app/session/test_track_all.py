@@ -12,7 +12,7 @@ from maskscope.app.playback.pacing import Pace
 from maskscope.app.runtime.jobs import MODELS
 from maskscope.interop.system.errors import InputError
 from maskscope.models.sam2.tracker import Tracker
-from maskscope.models.tracking.history import Mark
+from maskscope.models.tracking.mask_history import Mark
 from support.projects import open_project
 from support.running import eventually, succeed
 from support.sessions import running, settle

@@ -15,7 +15,7 @@ from maskscope.app.projects.editor import Editor
 from maskscope.app.runtime.progress import Progress
 from maskscope.app.scoring.truth import TruthRequest
 from maskscope.models.sam2.spec import SamSpec
-from maskscope.models.tracking.history import Mask, Origin
+from maskscope.models.tracking.mask_history import Mask, Origin
 from maskscope.models.tracking.prompts import Point
 from support.running import eventually
 from support.servers import web_server
@@ -236,7 +236,7 @@ def test_the_window_draws_and_previews_without_reading_the_project(session, monk
     editor, picture = session.player.tracking.editor, session.player.display.picture
     history, readers = editor.annotations.history, []
     session.documents.current.save()
-    history.rest()
+    history.clear_cache()
     monkeypatch.setattr(history, "archive", lambda *_: readers.append(threading.current_thread()))
     editor.select(editor.objects[0])
     session.player.tracking.hover(picture, Point(480, 310))
@@ -259,18 +259,18 @@ def test_scoring_tracks_back_from_the_anchor_and_a_new_name_keeps_the_tally(sess
     player.tracking.add(player.display.picture, YELLOW, as_new_object=True)
     player.scoring.load(TruthRequest(tmp_path))
     settle(session)
-    player.scoring.sweep()
+    player.scoring.start_run()
     settle(session)
-    editor, summary = player.tracking.editor, player.scoring.round.tally.summary()
+    editor, summary = player.tracking.editor, player.scoring.evaluation.tally.summary()
     assert (summary.frames, editor.mask(editor.selected, 0).origin.direction) == (3, -1)
     editor.rename(editor.selected, "yellow")
     editor.recolour(editor.selected, (9, 9, 9))
     player.pipeline.refresh()
     settle(session)
-    assert player.scoring.round.tally.summary() == summary
+    assert player.scoring.evaluation.tally.summary() == summary
     player.tracking.add(player.display.picture, Point(520, 330))
     settle(session)
-    assert player.scoring.round.tally.summary().frames == 1
+    assert player.scoring.evaluation.tally.summary().frames == 1
 
 
 def test_a_recording_gives_a_new_object_a_track_of_its_own(session, tmp_path):

@@ -9,11 +9,11 @@ import pytest
 
 from maskscope.app.media.demo import DemoSource, nearest_balloon
 from maskscope.app.runtime.machine import Machine
-from maskscope.models.backends import pieces, slicing
+from maskscope.models.backends import sliced_session, slicing
 from maskscope.models.backends.backend import CancelledError, Execution, OnnxModel
+from maskscope.models.backends.cut_points import Slices, pack
 from maskscope.models.backends.graph import Graph
 from maskscope.models.backends.host import HostBackend
-from maskscope.models.backends.slices import Slices, pack
 from maskscope.models.model import FrameContext
 from maskscope.models.sam2.spec import SamSpec
 from maskscope.models.tracking.annotations import Annotations
@@ -41,10 +41,10 @@ def assert_same_in_pieces(backend, path, feed, bounds=None):
     model = OnnxModel("m", path)
     graph = Graph(model, feed)
     bounds = bounds or pack([1] * len(graph.steps), 1, graph.cut_prices)
-    parts = list(pieces.open_pieces(graph, backend, feed, bounds))
+    parts = list(sliced_session.open_pieces(graph, backend, feed, bounds))
     slices = Slices("m", 1, [1] * len(parts), [1] * len(parts), None)
     with (
-        closing(pieces.SlicedSession(backend, graph, parts, slices)) as sliced,
+        closing(sliced_session.SlicedSession(backend, graph, parts, slices)) as sliced,
         closing(HostBackend().open(model)) as whole,
     ):
         assert len(parts) > 1

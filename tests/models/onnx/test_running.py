@@ -10,7 +10,7 @@ from maskscope.interop.frames.result import Scores
 from maskscope.interop.system.errors import InputError
 from maskscope.models.model import FrameContext
 from maskscope.models.onnx.heads.base import Head
-from maskscope.models.onnx.heads.table import HEADS, kinds_for
+from maskscope.models.onnx.heads.kinds import HEADS, kinds_for
 from maskscope.models.preprocessing.input_spec import Fit, Resize
 from maskscope.models.tracking.annotations import Annotations
 from support import models

@@ -15,7 +15,7 @@ from maskscope.interop.cuda.arrays import HostArray
 from maskscope.models.tracking.prompts import Scene, TrackedObject
 
 MAX_BYTES = 256 << 20
-PASSING_BYTES = 2 << 20  # per object, where only the last few masks are needed
+STREAMING_BYTES = 2 << 20  # per object, where only the last few masks are needed
 _BOOKKEEPING_BYTES = 500  # what Python adds to each mask
 _RECENT_MASKS = 256  # archived masks to cache, so that the window does not wait for a disk
 
@@ -117,22 +117,22 @@ class MaskRecord(NamedTuple):
     is_doubtful: bool
 
 
-class History:
+class MaskHistory:
     """A thread-safe store of masks by object key and frame. When full, it drops the oldest.
 
     Masks that have been saved to its `archive` do not count towards the limit, and are never lost.
     """
 
-    def __init__(self, most_bytes: int = MAX_BYTES) -> None:
+    def __init__(self, max_bytes: int = MAX_BYTES) -> None:
         self.bytes = 0
         self.archive: Callable[[int, int], Mask | None] | None = None  # by key and frame
         self.shown_frame: int | None = None  # its masks stay in memory, for the window
-        self._most_bytes = most_bytes
+        self._max_bytes = max_bytes
         self._lock = threading.Lock()
         self._masks: OrderedDict[tuple[int, int], Mask] = OrderedDict()
         self._uncompressed: dict[tuple[int, int], Mask] = {}  # a subset of `_masks`
         self._recent: OrderedDict[tuple[int, int], Mask] = OrderedDict()
-        self._notes: dict[int, HostArray] = {}  # by key, a row for each frame
+        self._metadata: dict[int, HostArray] = {}  # by key, a row for each frame
 
     def cached(self, key: int, frame: int) -> Mask | None:
         """Returns the mask if it is in memory. It never waits for the archive."""
@@ -144,7 +144,7 @@ class History:
         with self._lock:
             if mask := self._masks.get(entry) or self._recent.get(entry):
                 return mask
-            metadata = self._notes.get(key)
+            metadata = self._metadata.get(key)
             if metadata is None or not (0 <= frame < len(metadata) and metadata["mark"][frame]):
                 return None
         if not (self.archive and (mask := self.archive(key, frame))):
@@ -164,16 +164,16 @@ class History:
             self._masks[key, frame] = self._uncompressed[key, frame] = mask
             self.bytes += len(mask.data) + _BOOKKEEPING_BYTES
             self._set_metadata(key, frame, mask.origin, doubtful)
-            while self.bytes > self._most_bytes:
+            while self.bytes > self._max_bytes:
                 self._forget(*next(iter(self._masks)))
 
     def _set_metadata(self, key: int, frame: int, origin: Origin, doubtful: bool) -> None:
-        if frame >= len(self._notes.get(key, ())):
-            self._notes[key] = self._metadata_of(key, 2 * frame + 1)
+        if frame >= len(self._metadata.get(key, ())):
+            self._metadata[key] = self._metadata_of(key, 2 * frame + 1)
         mark = _DOUBTFUL if doubtful else Mark.TRACKED
-        self._notes[key][frame] = origin.serial, origin.direction, origin.is_guess, mark
+        self._metadata[key][frame] = origin.serial, origin.direction, origin.is_guess, mark
 
-    def learn_of(self, archived: Iterable[tuple[int, int, Origin, bool]]) -> None:
+    def register_archived(self, archived: Iterable[tuple[int, int, Origin, bool]]) -> None:
         """Registers the archive's existing masks, each as (key, frame, origin, is doubtful)."""
         with self._lock:
             for row in archived:
@@ -182,7 +182,7 @@ class History:
     def unsaved(self) -> list[MaskRecord]:
         with self._lock:
             return [
-                MaskRecord(key, frame, mask, int(self._notes[key]["mark"][frame]) == _DOUBTFUL)
+                MaskRecord(key, frame, mask, int(self._metadata[key]["mark"][frame]) == _DOUBTFUL)
                 for (key, frame), mask in self._masks.items()
             ]
 
@@ -197,13 +197,13 @@ class History:
     def keep_only(self, keys: Collection[int]) -> None:
         """Forgets every other object."""
         with self._lock:
-            if gone := self._notes.keys() - keys:
+            if gone := self._metadata.keys() - keys:
                 for key, frame in [*self._masks, *self._recent]:
                     if key in gone:
                         self._forget(key, frame)
-                self._notes = {key: n for key, n in self._notes.items() if key not in gone}
+                self._metadata = {key: n for key, n in self._metadata.items() if key not in gone}
 
-    def rest(self) -> None:
+    def clear_cache(self) -> None:
         """Frees the cached masks that can be read from the archive again."""
         with self._lock:
             self._recent.clear()
@@ -227,25 +227,25 @@ class History:
         self._recent.pop((key, frame), None)
         if (key, frame) in self._masks:
             self._remove_unsaved((key, frame))
-            self._notes[key]["mark"][frame] = 0
+            self._metadata[key]["mark"][frame] = 0
 
     def _metadata_of(self, key: int, length: int) -> HostArray:
         metadata = np.zeros(length, _METADATA)
-        if key in self._notes:
-            metadata[: len(self._notes[key])] = self._notes[key][:length]
+        if key in self._metadata:
+            metadata[: len(self._metadata[key])] = self._metadata[key][:length]
         return metadata
 
     @property
     def length(self) -> int:
         """The number of the frame after the last that has a mask."""
         with self._lock:
-            marked = [np.flatnonzero(metadata["mark"]) for metadata in self._notes.values()]
+            marked = [np.flatnonzero(metadata["mark"]) for metadata in self._metadata.values()]
         return max((int(frames[-1]) + 1 for frames in marked if len(frames)), default=0)
 
     def is_up_to_date(self, scene: Scene, tracked: TrackedObject, frame: int) -> bool:
         """Returns whether one frame's mask exists, and is neither outdated nor a guess."""
         with self._lock:
-            metadata = self._notes.get(tracked.key)
+            metadata = self._metadata.get(tracked.key)
             if metadata is None or not 0 <= frame < len(metadata):
                 return False
             serial, direction, is_guess, mark = metadata[frame].tolist()

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from maskscope.models.sam2.bank import nearest_anchors
-from maskscope.models.tracking.history import History, Mark, Mask, Origin
+from maskscope.models.tracking.mask_history import Mark, Mask, MaskHistory, Origin
 from maskscope.models.tracking.prompts import Point, Prompt, Scene, TrackedObject
 from support.scores import result_of
 
@@ -21,7 +21,7 @@ def square(side, object_score=8.0, iou=0.9, origin=Origin(0, 1)):  # noqa: B008
 
 
 def test_the_history_stays_within_its_bound_by_forgetting_the_oldest():
-    history = History(most_bytes=30_000)
+    history = MaskHistory(max_bytes=30_000)
     for frame in [*range(1000), 990]:
         history.put(0, frame, square(20), doubtful=False)
         assert history.bytes <= 30_000
@@ -33,7 +33,7 @@ def test_the_history_stays_within_its_bound_by_forgetting_the_oldest():
 
 
 def test_a_mask_is_the_same_before_and_after_it_is_deflated():
-    history, mask = History(), square(20)
+    history, mask = MaskHistory(), square(20)
     history.put(0, 0, mask, doubtful=False)
     loose = history.bytes
     history.deflate()
@@ -42,7 +42,7 @@ def test_a_mask_is_the_same_before_and_after_it_is_deflated():
 
 
 def test_a_frame_is_tracked_once_every_object_is_and_doubtful_once_any_is():
-    history = History()
+    history = MaskHistory()
     for key, frame, doubtful in ((0, 0, False), (1, 0, False), (0, 1, True), (1, 2, False)):
         history.put(key, frame, square(5), doubtful)
     assert history.marks(scene_of(0, 1), 4).tolist() == [1, 2, 0, 0]
@@ -70,7 +70,7 @@ def test_a_low_score_or_a_jump_in_area_is_doubtful(now, before, doubtful):
     ("edited", "outdated"), [(2, [0, 1, 2, 3, 4, 5]), (4, [4, 5]), (3, [3, 4, 5])]
 )
 def test_an_edit_outdates_what_was_tracked_from_it_and_every_guess(edited, outdated):
-    history = History()
+    history = MaskHistory()
     origins = [Origin(1, direction) for direction in (-1, -1, 0, 1, 1)] + [Origin(1, 1, True)]
     for frame, origin in enumerate(origins):
         history.put(0, frame, square(5, origin=origin), False)
@@ -84,7 +84,7 @@ def test_the_nearest_anchor_on_each_side_is_always_recalled():
 
 
 def test_the_masks_of_the_shown_frame_stay_in_memory_however_many_are_saved():
-    history = History()
+    history = MaskHistory()
     history.archive, history.shown_frame = lambda *_: square(3), 5
     for frame in range(1000):
         history.put(0, frame, square(3), False)

@@ -18,10 +18,10 @@ from maskscope.models.onnx.sidecar import sidecar_of, write_sidecar
 from maskscope.models.onnx.spec import OnnxSpec
 
 _POLL_EVERY_S = 0.5
-_NOT_TUNABLE = "This is for an ONNX model; open one first."
+_NOT_EDITABLE = "This is for an ONNX model; open one first."
 
 
-class OnnxTuner:
+class OnnxEditor:
     """Edits the running model's choices, and reloads the model when its files change.
 
     It belongs to the GL thread. `warn` is called with the reason when a change is rejected.
@@ -41,14 +41,14 @@ class OnnxTuner:
     @property
     def model(self) -> Description | None:
         model = self._loader.model
-        return cast(Description, model) if traits_of(model).is_tunable else None
+        return cast(Description, model) if traits_of(model).is_editable else None
 
     @property
     def why_not(self) -> str:
         """The reason why nothing can be changed now, or an empty string."""
         if self._loader.is_busy:
             return "A model is loading."
-        return "" if self.model else _NOT_TUNABLE
+        return "" if self.model else _NOT_EDITABLE
 
     def _editable_model(self) -> Description | None:
         if self.why_not:
@@ -58,7 +58,7 @@ class OnnxTuner:
     def _reload(self, change: Callable[[OnnxSpec], OnnxSpec], confirmation: str = "") -> None:
         def changed(spec: OnnxSpec | None) -> OnnxSpec:
             if spec is None or spec.kind != OnnxSpec.kind:
-                raise InputError(_NOT_TUNABLE)
+                raise InputError(_NOT_EDITABLE)
             return change(spec)
 
         label = f"Loading {self.model.name}" if self.model else "Loading"
@@ -81,7 +81,7 @@ class OnnxTuner:
         except InputError as error:
             self._warn(str(error))
 
-    def type_in(self, key: str, text: str) -> None:
+    def change_from_text(self, key: str, text: str) -> None:
         """Parses text that the user typed, and sets the choice `key` to it."""
         try:
             self.change(**{key: parse(key, text.strip(), key.capitalize())})
@@ -124,7 +124,7 @@ class OnnxTuner:
             self._needs_refresh |= self.shows_input
             self._sent = model, self.shows_input
             if model and self._loader.loaded:
-                self._loader.loaded.engine.tune(model, self.shows_input)
+                self._loader.loaded.engine.apply_edits(model, self.shows_input)
         # One at a time: a drag would otherwise cancel each frame before it shows.
         if self._needs_refresh:
             position = self._pipeline.position()

@@ -39,21 +39,21 @@ def said(session):
 
 
 def test_a_change_shows_at_once_and_is_saved_for_later_runs(session, context, tmp_path):
-    outputs = session.runtime.tuner.model.outputs
-    session.runtime.tuner.change(bgr=True, fit=Fit.LETTERBOX)
-    assert (winner(session), session.runtime.tuner.model.outputs is outputs) == (2, True)
-    session.runtime.tuner.revert()
+    outputs = session.runtime.onnx_editor.model.outputs
+    session.runtime.onnx_editor.change(bgr=True, fit=Fit.LETTERBOX)
+    assert (winner(session), session.runtime.onnx_editor.model.outputs is outputs) == (2, True)
+    session.runtime.onnx_editor.revert()
     assert winner(session) == 0
-    session.runtime.tuner.type_in("mean", "1, -1, 0")
-    session.runtime.tuner.type_in("std", "0")
+    session.runtime.onnx_editor.change_from_text("mean", "1, -1, 0")
+    session.runtime.onnx_editor.change_from_text("std", "0")
     assert (said(session).startswith("Std takes"), winner(session)) == (True, 1)
     session.runtime.choose_backend("cpu")
     assert winner(session) == 1
-    session.runtime.tuner.save()
+    session.runtime.onnx_editor.save()
     assert said(session) == f"Saved {tmp_path / 'm.maskscope.toml'}"
     later = {"source": str(tmp_path / "red.png"), "model": OnnxSpec(tmp_path / "m.onnx")}
     with running(context, **later) as again:
-        model = again.runtime.tuner.model
+        model = again.runtime.onnx_editor.model
         assert (winner(again), model.plan.how.std, model.doubts) == (1, (2,), ())
 
 
@@ -87,7 +87,7 @@ def test_a_dropped_labels_file_names_the_classes_unless_it_does_not_fit(session,
 
 
 def test_a_crop_that_misses_the_picture_is_dropped(session):
-    session.runtime.tuner.type_in("crop", "64,0,99,9")
+    session.runtime.onnx_editor.change_from_text("crop", "64,0,99,9")
     assert "outside the picture" in said(session)
     assert (winner(session), sum(session.player.display.counts.pixels)) == (0, 64 * 48)
 
@@ -95,7 +95,7 @@ def test_a_crop_that_misses_the_picture_is_dropped(session):
 def test_a_decoder_sets_the_source_aside_and_the_next_model_brings_it_back(session, tmp_path):
     session.open_dropped([str(models.write_decoder(tmp_path / "decoder.onnx"))])
     settle(session)
-    session.runtime.tuner.change(values={"z": (9, -9)})
+    session.runtime.onnx_editor.change(values={"z": (9, -9)})
     settle(session)
     assert session.screenshot()[[0, 27], 0, 0].tolist() == [255, 0]
     draw_window(session)
@@ -106,7 +106,7 @@ def test_a_decoder_sets_the_source_aside_and_the_next_model_brings_it_back(sessi
 def test_the_setup_page_matches_its_reference(match_reference, context, balloons):
     said = Choices(crop=(200, 40, 1100, 560), fit=Fit.LETTERBOX)
     with running(context, model=OnnxSpec(balloons, said), backend="cpu", start=60) as session:
-        session.runtime.tuner.shows_input = True
+        session.runtime.onnx_editor.shows_input = True
         settle(session)
         match_reference("window-setup", draw_window(session, Page.SETUP))
 

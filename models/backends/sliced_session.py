@@ -9,8 +9,8 @@ from typing import Any
 
 from maskscope.interop.cuda.arrays import HostArray
 from maskscope.models.backends.backend import Backend, Node, Tensors, WholeSession
+from maskscope.models.backends.cut_points import Slices
 from maskscope.models.backends.graph import Graph, TensorType, tensor_type_of
-from maskscope.models.backends.slices import Slices
 
 _TIMED_RUNS, _TIMING_S = 5, 0.1
 

@@ -111,7 +111,7 @@ class Tally:
             return self._summary
 
 
-def examine(result: Result, truth: Truth, readback: Readback, tally: Tally) -> Counts | None:
+def score_result(result: Result, truth: Truth, readback: Readback, tally: Tally) -> Counts | None:
     """Scores a result that has masks and a label picture, and returns the masks' counts.
 
     It adds the frame to the tally, and marks the wrong pixels in `result.verdicts`.

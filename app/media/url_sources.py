@@ -7,7 +7,7 @@ import av
 from av.container import InputContainer
 
 from maskscope.app.media.container import SEGMENTED, open_container
-from maskscope.app.media.live import LiveSource, Timeouts
+from maskscope.app.media.live_source import LiveSource, Timeouts
 from maskscope.app.media.source import Source
 from maskscope.app.media.video import VideoSource
 from maskscope.interop.system.errors import InputError

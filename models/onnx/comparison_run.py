@@ -5,8 +5,8 @@ from functools import partial
 
 from maskscope.interop.frames.picture import Picture
 from maskscope.interop.frames.rgba import for_model
-from maskscope.models.backends.answers import Answers, GraphAnswers
 from maskscope.models.backends.backend import CPU, Backend
+from maskscope.models.backends.compared_outputs import Answers, GraphAnswers
 from maskscope.models.backends.slicing import open_with_trial
 from maskscope.models.onnx.choices import OnnxRequest
 from maskscope.models.onnx.description import Description, Plan, infer_outputs, trial_run

@@ -10,10 +10,10 @@ from maskscope.interop.profiling.meter import Meter
 from maskscope.models.backends.agreement import (
     TOLERANCE,
 )
-from maskscope.models.backends.answers import Answers, GraphAnswers
 from maskscope.models.backends.backend import Backend
+from maskscope.models.backends.compared_outputs import Answers, GraphAnswers
 from maskscope.models.backends.host import HostBackend
-from maskscope.models.backends.runtime import explaining_errors
+from maskscope.models.backends.onnx_runtime import explaining_errors
 from maskscope.models.backends.slicing import open_session
 from maskscope.models.nn.workspace import HostWorkspace
 from maskscope.models.sam2.checkpoint import Checkpoint

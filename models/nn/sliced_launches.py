@@ -8,7 +8,7 @@ from itertools import pairwise, repeat
 from maskscope.interop.cuda.launches import Launch, LaunchGraph
 from maskscope.interop.cuda.stream import Event, Stream
 from maskscope.models.backends.backend import Backend
-from maskscope.models.backends.slices import SLOW_MS, Slices, pack
+from maskscope.models.backends.cut_points import SLOW_MS, Slices, pack
 
 
 class SlicedLaunches:

@@ -12,7 +12,7 @@ from maskscope.interop.frames.sampling import MAX_SIDE
 from maskscope.interop.system.errors import InputError
 from maskscope.models.onnx.choices import Choices, ScoreKind
 from maskscope.models.onnx.header import Tensor, format_shape
-from maskscope.models.onnx.heads.table import HEADS
+from maskscope.models.onnx.heads.kinds import HEADS
 from maskscope.models.onnx.output_shapes import (
     FEATURES,
     candidate_layouts,
