@@ -141,7 +141,7 @@ def _toolbar(tracking: Tracking, frame: int) -> None:
         ),
         (
             icons.ICON_FA_ARROWS_ROTATE,
-            "Track all frames again as they play",
+            "Mark every frame as outdated, so that it is tracked again",
             bool(editor.objects),
             "There is nothing to track again.",
             Editor.outdate_masks,

@@ -17,9 +17,9 @@ _QUIET_EM = 1.0  # around the last click, where a preview would hide its result
 
 def hint_for(editor: Editor) -> str:
     if tracked := editor.selected:
-        return f"{tracked.name}: click to add, right click to exclude. N: new object. Space: track."
+        return f"{tracked.name}: click to add, right click to exclude. N: new object. T: track all."
     which = "another" if editor.objects else "an"
-    return f"Click {which} object, or drag a box around it. Space plays and tracks."
+    return f"Click {which} object, or drag a box around it. T tracks them all."
 
 
 class Prompting:
