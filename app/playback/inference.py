@@ -122,9 +122,8 @@ class Inference:
             result.record = job.record
             # Where nobody waits to see each frame, the host may get further ahead of the GPU.
             self._finish_earlier_results(keep=int(state.skipping()))
-            if (
-                result_hook := state.result_hook
-            ) and not context.fills_gaps:  # or objects may be missing
+            is_partial = context.fills_gaps and context.direction < 0  # objects may be missing
+            if (result_hook := state.result_hook) and not is_partial:
                 result_hook(result, state.engine.model, context.annotations)
             with state.lock:
                 # When playback is behind, the GPU gets the next picture before this one is done.

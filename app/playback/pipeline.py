@@ -110,7 +110,10 @@ class Pipeline:
         """
         state = self._state
         with state.lock:
-            state.run, state.playing, state.next_seek = (run := PassRun(deque(passes))), True, None
+            run = PassRun(
+                deque(passes), is_refresh_due=bool(state.run and state.run.is_refresh_due)
+            )
+            state.run, state.playing, state.next_seek = run, True, None
             state.flush(state.cursor, reading=False)
             state.start_pass()
         return run
@@ -157,8 +160,8 @@ class Pipeline:
         """Stays on the frame that is shown, not on the one that the reader has reached."""
         state = self._state
         with state.lock:
-            state.playing, state.direction, state.run = False, 1, None
-            if state.waiting:
+            run, state.run, state.playing, state.direction = state.run, None, False, 1
+            if state.waiting or (run and run.is_refresh_due):
                 state.go_to(state.position)
             else:
                 state.flush(state.position + 1, reading=False)

@@ -46,7 +46,7 @@ class Reader:
 
     def _read(self, source: Source, index: int) -> Picture | None:
         state = self._state
-        if index < 0 or (state.end is not None and index >= state.end):
+        if index < 0 or (state.end is not None and index >= state.end and not state.run):
             return None
         if source.live:  # not timed, since that would be mostly waiting
             return source.picture(index)

@@ -28,6 +28,7 @@ class PassRun:
     remaining: deque[Pass]  # the first is the one being read
     frames_done: int = 0
     has_failed: bool = False
+    is_refresh_due: bool = False
 
 
 class Job(NamedTuple):
@@ -105,8 +106,10 @@ class State:
         return self.is_settled and self.busy_since is None and not (self.reading or waiting)
 
     def refresh(self) -> None:
-        """Runs the shown frame again, except during passes, which bring new frames anyway."""
-        if self.source and not self.run:
+        """Runs the shown frame again. Passes bring new frames, so it waits until they stop."""
+        if self.run:
+            self.run.is_refresh_due = True
+        elif self.source:
             self.go_to(self.position)
 
     def skipping(self) -> bool:

@@ -7,8 +7,8 @@ from maskscope.app.media.source import Source
 from maskscope.app.options.settings import Settings
 from maskscope.app.playback.pacing import Pace
 from maskscope.app.playback.pipeline import Pipeline
+from maskscope.app.projects.document import Document
 from maskscope.app.projects.editor import Editor
-from maskscope.app.projects.records import Setup
 from maskscope.app.runtime.jobs import Jobs
 from maskscope.app.runtime.machine import ROUTES, Machine
 from maskscope.app.runtime.messages import Messages
@@ -51,19 +51,20 @@ class Player:
         self.scoring = Scoring(self.pipeline, jobs, Readback(machine.gpu, meter, Traffic.EXPORT))
         self.track_all = TrackAll(self.pipeline, messages, meter.now)
         self.chosen_pace = settings.pace
-        if settings.project and not settings.pace:
-            self.use_stored_pace(settings.project.setup)
         self.error: Exception | None = None  # the last one of playback
         self._machine, self._meter, self._messages, self._paced = machine, meter, messages, paced
         self._tracking = Tracking(Editor(), self.pipeline, messages.warn)
+        self._stored_pace: Pace | None = None
         self._model: ModelInfo | None = None
         self._just_shown: FrameRecord | None = None
 
     def open(
-        self, source: Source, first: Picture, editor: Editor, playing: bool, frames: int | None
+        self, source: Source, first: Picture, document: Document, playing: bool, frames: int | None
     ) -> None:
         """Takes ownership of the source and shows it. `editor` holds its objects."""
+        editor = document.editor
         self._tracking = Tracking(editor, self.pipeline, self._messages.warn)
+        self._stored_pace = Pace.MAX if document.setup.is_max_pace else None
         source.set_warning_listener(self._messages.post)
         self._apply_pace()
         self.pipeline.set_source(source, first, frames, playing, editor.annotations)
@@ -87,11 +88,9 @@ class Player:
     def pace(self) -> Pace:
         """The chosen pace. The default is every frame while objects are tracked, else real time."""
         tracks = traits_of(self._model).takes_prompts and self._tracking.editor.objects
-        return self.chosen_pace or (Pace.EVERY_FRAME if tracks else Pace.REALTIME)
-
-    def use_stored_pace(self, setup: Setup) -> None:
-        if setup.is_max_pace or self.chosen_pace == Pace.MAX:
-            self.chosen_pace = Pace.MAX if setup.is_max_pace else None
+        return (
+            self.chosen_pace or self._stored_pace or (Pace.EVERY_FRAME if tracks else Pace.REALTIME)
+        )
 
     def _apply_pace(self) -> None:
         self.pipeline.set_pace(self.pace if self._paced else None)

@@ -103,7 +103,7 @@ class Scoring:
         self._until = max(files) if until is None else until
         traits, passes = traits_of(self.model), [Pass(range(self._until + 1))]
         if traits.takes_prompts:
-            passes = backward_passes(annotations) + passes
+            passes = [*backward_passes(annotations), Pass(passes[0].frames, fills_gaps=True)]
         elif not traits.has_state:
             is_labelled = np.isin(np.arange(self._until + 1), list(files))
             passes = list(map(Pass, true_runs(is_labelled)))

@@ -90,7 +90,9 @@ class Session:
             self.player.scoring.begin(truth, editor.annotations)
         self.runtime.use_source(source)
         waits = settings.takes_prompts  # or the objects would miss frames
-        self.player.open(source, first, editor, source.live if waits else playing, settings.frames)
+        self.player.open(
+            source, first, document, source.live if waits else playing, settings.frames
+        )
         # Playing would replace masks of a project that the user may only have come to look at.
         has_work = settings.frames or (editor.objects and not settings.project)
         self.runtime.start(then_play=waits and playing and bool(has_work))
@@ -227,7 +229,6 @@ class Session:
         if project:
             self._settings = replace(self._settings, view=None, opacity=None)
             self.style, model = project.setup.style, project.setup.model
-            self.player.use_stored_pace(project.setup)
             awaits_click = model is not None and model.takes_prompts
             if model and model != as_stored(self.runtime.model):
                 label = f"Loading the model of {project.path.name}"
@@ -235,7 +236,7 @@ class Session:
         self.player.scoring.drop_truth()
         self._first_size = first.size
         self.runtime.onnx_editor.update(first.size)  # its crop may miss the new picture
-        self.player.open(source, first, editor, source.live or not awaits_click, None)
+        self.player.open(source, first, document, source.live or not awaits_click, None)
         self.documents.show(
             document, source.live, bool(project), keeps_model=bool(project or editor.objects)
         )

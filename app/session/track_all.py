@@ -93,21 +93,20 @@ class TrackAll:
         plan, position = self._plan, self._pipeline.position()
         if plan is None or self.progress is None:
             return
-        done, length = (
-            plan.frames_before + plan.run.frames_done,
-            _length(position, plan.annotations),
-        )
+        done = plan.frames_before + plan.run.frames_done
+        length = _length(position, plan.annotations)
         planned = _frame_count(plan.passes, length)
         self.progress.advance(_DOING, done, max(plan.frames_before + planned, done))
         has_changed = model is not plan.model or not plan.scene.tracks_like(plan.annotations.scene)
         if position.run is not plan.run:  # a pause, a seek or another source came between
-            self._end(f"Tracking stopped after {done:,} frames. T goes on from there.")
-        elif self.why_not(position, model) and position.annotations:
+            can_go_on = position.annotations is plan.annotations
+            self._end("Tracking stopped." + " T goes on from there." * can_go_on)
+        elif reason := self.why_not(position, model):
             self._pipeline.seek(position.index)
-            self._end("Tracking stopped, since there is nothing to track any more.")
+            self._end(f"Tracking stopped. {reason}")
         elif position.finished and plan.run.has_failed:
             self._pipeline.pause()
-            self._end(f"Tracking failed after {done:,} frames, which are kept.", is_error=True)
+            self._end("Tracking failed. The masks so far are kept.", is_error=True)
         elif has_changed or position.finished:
             passes = self._passes(position, plan.annotations)
             # Planning the same frames again would never end.
@@ -121,7 +120,7 @@ class TrackAll:
         seconds = self._now() - self._started_at
         if is_complete:
             rate = f", at {done / seconds:.1f} FPS" if seconds else ""
-            self._end(f"Tracked {done:,} frames in {seconds:.1f} s{rate}.")
+            self._end(f"Tracked the clip in {seconds:.1f} s{rate}.")
         else:
             self._end("Some masks could not be kept; the timeline shows which.", is_error=True)
 

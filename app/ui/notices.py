@@ -48,7 +48,8 @@ def _progress(progress: Progress, has_bar: bool = True) -> None:
     if has_bar:
         share = progress.done / progress.total if progress.total else 0
         words = progress_text(progress) if progress.done else ""
-        imgui.progress_bar(share, ImVec2(widgets.em(19), 0), words)
+        room = max(imgui.get_io().display_size.x - widgets.em(33), widgets.em(8))  # by the panel
+        imgui.progress_bar(share, ImVec2(min(widgets.em(19), room), 0), words)
     else:
         widgets.text(progress_text(progress), theme.ALARM)
     imgui.same_line()

@@ -11,6 +11,7 @@ from maskscope.models.tracking.mask_history import Mark
 from maskscope.models.tracking.passes import true_runs
 
 _MARKS = "Blue: tracked. Grey: outdated. Yellow, below: doubtful (D). Triangles: prompted."
+_NARROWEST_BAR_EM = 8
 
 
 def _clock(seconds: float) -> str:
@@ -55,12 +56,15 @@ def draw(session: Session) -> None:
         return
     last = source.length - 1
     reserved = imgui.calc_text_size(f"{_clock(last / source.rate)}   frame {last} / {last}").x
-    room = imgui.get_content_region_avail().x - reserved - widgets.em()
+    room = imgui.get_content_region_avail().x
+    has_label = room - reserved > widgets.em(_NARROWEST_BAR_EM)
+    room -= (reserved + widgets.em()) * has_label
     target = _bar(position.index, last, room, session.player.tracking)
     if target is not None and target != position.index:
         pipeline.seek(target)
-    imgui.same_line()
-    widgets.text_right(f"{_clock(seconds)}   frame {index} / {last}", theme.DIM)
+    if has_label:
+        imgui.same_line()
+        widgets.text_right(f"{_clock(seconds)}   frame {index} / {last}", theme.DIM)
 
 
 def _track_all(session: Session) -> None:

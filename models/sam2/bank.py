@@ -101,6 +101,10 @@ class Bank:
             self._anchors[min(spare, key=lambda n: self._anchors[n] is not None)] = anchor
         return self._anchor_slots(self._anchors.index(anchor))
 
+    def has_followed_to(self, frame: int) -> bool:
+        """Returns whether that frame was tracked last, and not as a guess."""
+        return bool(self._memories) and self._frame == frame and not self.is_guess
+
     def move_to(
         self, scene: Scene, tracked: TrackedObject, frame: int, direction: int, previous: int | None
     ) -> bool:

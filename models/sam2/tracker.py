@@ -199,15 +199,12 @@ class Tracker(Model):
         """
         scene, frame = step.scene, step.frame
         if step.context.fills_gaps and not step.context.annotations.keeps_masks:
-            is_due = step.is_covered(tracked) and not step.is_up_to_date(tracked, frame)
-            return None if is_due else step.unedited_mask(tracked, frame)
+            return None if self._is_gap(step, tracked) else step.unedited_mask(tracked, frame)
         mask = step.unedited_mask(tracked, frame)
         if mask is None or step.context.annotations.keeps_masks:
             return mask
         origin, direction = mask.origin, step.context.direction or max(step.direction, 0)
-        if origin.serial < scene.last_edit(
-            tracked.key, frame, direction if origin.direction else 0
-        ):
+        if scene.has_edit_behind(tracked, frame, origin.serial, direction):
             return None
         retraces = direction or step.direction == origin.direction
         if direction < 0 < origin.direction or (
@@ -216,9 +213,25 @@ class Tracker(Model):
             return None
         if origin.is_guess and step.previous:
             self._recorder.collect(wait=True)
-            if step.is_up_to_date(tracked, step.previous.index):
+            before = step.mask(tracked, at := step.previous.index)
+            if before and not (before.origin.is_guess or before.is_outdated(scene, tracked, at)):
                 return None
         return mask
+
+    def _is_gap(self, step: _Step, tracked: TrackedObject) -> bool:
+        """Returns whether a pass that fills gaps is to track the object on this frame."""
+        if not step.is_covered(tracked) or step.is_up_to_date(tracked, step.frame):
+            return False
+        if step.previous:
+            before, bank = step.previous.index, self._banks.get(tracked.key)
+            if (bank and bank.has_followed_to(before)) or step.is_up_to_date(tracked, before):
+                return True
+        # With nothing sound leading up to it, a new guess would be no better than an old one.
+        mask = step.mask(tracked, step.frame)
+        is_guess = (
+            mask and mask.origin.is_guess and step.frame - step.direction not in tracked.anchors
+        )
+        return not (mask and is_guess) or mask.is_outdated(step.scene, tracked, step.frame)
 
     def _bank_updates(self, step: _Step, tracked: TrackedObject) -> list[_BankUpdate]:
         """Returns what must be added to the object's bank before this frame can be tracked."""

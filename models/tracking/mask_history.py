@@ -243,37 +243,31 @@ class MaskHistory:
         return max((int(frames[-1]) + 1 for frames in marked if len(frames)), default=0)
 
     def is_up_to_date(self, scene: Scene, tracked: TrackedObject, frame: int) -> bool:
-        """Returns whether one frame's mask exists, and is neither outdated nor a guess."""
+        """Returns whether one frame's mask exists, and needs no tracking again."""
         with self._lock:
             metadata = self._metadata.get(tracked.key)
             if metadata is None or not 0 <= frame < len(metadata):
                 return False
             serial, direction, is_guess, mark = metadata[frame].tolist()
-        return bool(mark) and not (
-            is_guess or scene.outdates(tracked, frame, serial, direction, False)
-        )
+        return bool(mark and scene.is_up_to_date(tracked, frame, serial, direction, is_guess))
 
     def up_to_date(self, scene: Scene, tracked: TrackedObject, length: int) -> HostArray:
-        """Flags the frames whose mask is there, and is neither outdated nor a guess."""
-        metadata, outdated = self._metadata_and_outdated(scene, tracked, length)
-        flags: HostArray = (metadata["mark"] > 0) & ~(outdated | metadata["is_guess"])
+        """Does as `is_up_to_date` for every frame."""
+        marks, origins = self._marks_and_origins(tracked.key, length)
+        flags: HostArray = (marks > 0) & scene.is_up_to_date(tracked, np.arange(length), *origins)
         return flags
 
-    def _metadata_and_outdated(
-        self, scene: Scene, tracked: TrackedObject, length: int
-    ) -> tuple[HostArray, HostArray]:
+    def _marks_and_origins(self, key: int, length: int) -> tuple[HostArray, list[HostArray]]:
         with self._lock:
-            metadata = self._metadata_of(tracked.key, length)
-        origins = metadata["serial"], metadata["direction"], metadata["is_guess"]
-        return metadata, scene.outdates(tracked, np.arange(length), *origins) & (
-            metadata["mark"] > 0
-        )
+            metadata = self._metadata_of(key, length)
+        return metadata["mark"], [metadata[name] for name in ("serial", "direction", "is_guess")]
 
     def marks(self, scene: Scene, length: int) -> HostArray:
         """Returns each frame's marks: tracked if every object is, doubtful or outdated if any."""
         every, some = np.full(length, bool(scene.objects), np.uint8), np.zeros(length, np.uint8)
         for tracked in scene.objects:
-            metadata, outdated = self._metadata_and_outdated(scene, tracked, length)
-            every &= metadata["mark"]
-            some |= np.where(outdated, np.uint8(Mark.OUTDATED), metadata["mark"])
+            marks, origins = self._marks_and_origins(tracked.key, length)
+            outdated = scene.outdates(tracked, np.arange(length), *origins) & (marks > 0)
+            every &= marks
+            some |= np.where(outdated, np.uint8(Mark.OUTDATED), marks)
         return every & np.uint8(Mark.TRACKED) | some & np.uint8(Mark.DOUBTFUL | Mark.OUTDATED)

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from maskscope.interop.frames.picture import Picture
 from maskscope.interop.system.errors import InputError
 
@@ -102,12 +104,35 @@ class Scene:
         """Returns whether an edit has changed a mask's inputs. Takes scalars, or arrays of them."""
         # These masks depend on the anchors alone, wherever those lie.
         from_anchors_only = is_guess | ((frame < tracked.anchors[0]) & (direction > 0))
+        edits = self.edits.get(tracked.key, {})
         outdated = serial < self.min_serial
+        outdated |= (direction != 0) & from_anchors_only & (serial < max(edits.values(), default=0))
+        for at, edit in edits.items():
+            outdated = outdated | ((frame == at) & (serial < edit))
+        return outdated | self.has_edit_behind(tracked, frame, serial, direction)
+
+    def has_edit_behind(
+        self, tracked: TrackedObject, frame: Any, serial: Any, direction: Any
+    ) -> Any:
+        """Returns whether tracking in `direction` would carry an edit to a mask that lacks it.
+
+        An edit is carried as far as the next anchor. Takes scalars, or arrays of them.
+        """
+        found: Any = False
         for at, edit in self.edits.get(tracked.key, {}).items():
-            # An edit affects the frames up to the next anchor.
             low = max((anchor for anchor in tracked.anchors if anchor < at), default=-1)
             high = min((anchor for anchor in tracked.anchors if anchor > at), default=math.inf)
             beyond = ((frame - at) * direction > 0) & (low < frame) & (frame < high)
-            reaches = (frame == at) | ((direction != 0) & (from_anchors_only | beyond))
-            outdated = outdated | (reaches & (serial < edit))
-        return outdated
+            found = found | (beyond & (serial < edit))
+        return found
+
+    def is_up_to_date(
+        self, tracked: TrackedObject, frame: Any, serial: Any, direction: Any, is_guess: Any
+    ) -> Any:
+        """Returns whether Track all leaves a mask as it is. Takes scalars, or arrays of them.
+
+        That tracks away from the first anchor, whichever way the mask was tracked.
+        """
+        away = np.sign(frame - tracked.anchors[0])
+        is_stale = is_guess | self.outdates(tracked, frame, serial, direction, is_guess)
+        return np.logical_not(is_stale | self.has_edit_behind(tracked, frame, serial, away))

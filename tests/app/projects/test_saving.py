@@ -281,6 +281,14 @@ def test_two_windows_share_preferences_and_a_newer_file_is_left_alone(home):
     assert (home / "window.json").read_text() == newer
 
 
+def test_a_chosen_pace_outlasts_opening_a_project(context, tiny, tmp_path):
+    project = write_project(tmp_path / "p.maskscope", write_video(tmp_path / "v.mp4", 3), tiny)
+    with running(context, pace=Pace.MAX) as session:
+        session.open(str(project))
+        settle(session)
+        assert (len(session.objects), session.player.pace) == (2, Pace.MAX)
+
+
 def test_max_pace_is_kept_in_version_2_and_only_while_it_is_chosen(context, tiny, tmp_path, home):
     project = write_project(tmp_path / "p.maskscope", write_video(tmp_path / "v.mp4", 3), tiny)
     for choice, found, version in (

@@ -10,9 +10,11 @@ from PIL import Image
 from maskscope.app.options.common import Options
 from maskscope.app.playback.pacing import Pace
 from maskscope.app.runtime.jobs import MODELS
+from maskscope.app.scoring.truth import TruthRequest
 from maskscope.interop.system.errors import InputError
 from maskscope.models.sam2.tracker import Tracker
 from maskscope.models.tracking.mask_history import Mark
+from maskscope.models.tracking.prompts import Point
 from support.projects import open_project
 from support.running import eventually, succeed
 from support.sessions import running, settle
@@ -104,7 +106,7 @@ def test_it_gives_the_masks_that_an_export_gives_and_tracks_each_once(
     document = session.documents.current
     document.save_copy(tmp_path / "before.maskscope", document.setup)
     tracked.clear()
-    assert track_all(session).startswith("Tracked 20 frames")
+    assert track_all(session).startswith("Tracked the clip")
     anchors = {1: 2, 2: 5, 3: 9}
     backwards = [(n, f) for f in range(8, -1, -1) for n in anchors if f < anchors[n]]
     forwards = [(n, f) for f in range(LENGTH) for n in anchors if f > anchors[n]]
@@ -129,7 +131,7 @@ def test_it_stops_and_goes_on_and_saves_as_it_goes(session, tracked):
     run_until(session, lambda: progress.done >= 2)
     assert progress.total == LENGTH
     session.player.toggle_track_all()
-    assert finish(session).startswith("Tracking stopped after")
+    assert finish(session).startswith("Tracking stopped. T goes on")
     document, reached = session.documents.current, tracked[-1][1]
     assert not is_complete(document)
 
@@ -162,9 +164,86 @@ def test_an_edit_meanwhile_is_taken_in_and_spares_the_other_objects(session, tra
     assert not any(editor.mask(o, n).origin.is_guess for o in editor.objects for n in range(LENGTH))
 
 
+def edit(session, frame, shape):
+    show(session, frame)
+    session.player.tracking.add(session.player.display.picture, shape)
+    settle(session)
+
+
+def play(session, start, direction=1):
+    show(session, start)
+    session.player.pipeline.looping = False
+    session.player.pipeline.play(direction)
+    settle(session)
+
+
+def test_an_earlier_anchor_is_tracked_forwards_up_to_the_next(session, tracked):
+    add_object(session, 0, 8)
+    track_all(session)
+    edit(session, 3, box(0, 3))
+    tracked.clear()
+    track_all(session)
+    assert [frame for _, frame in tracked] == [2, 1, 0, 4, 5, 6, 7]
+
+
+def test_playing_and_scoring_leave_the_masks_past_the_next_anchor(session, tracked, tmp_path):
+    add_object(session, 0, 6)
+    track_all(session)
+    edit(session, 3, Point(120, 120, include=False))
+    track_all(session)
+    tracked.clear()
+    for frame in range(LENGTH):
+        Image.new("L", (128, 128)).save(tmp_path / f"{frame:02}.png")
+    session.player.scoring.load(TruthRequest(tmp_path))
+    settle(session)
+    session.player.scoring.start_run()
+    settle(session)
+    assert (tracked, session.player.scoring.evaluation.tally.summary().frames) == ([], LENGTH)
+    play(session, 0)
+    assert [frame for _, frame in tracked] == [4, 5]
+
+
+def test_a_correction_of_frames_that_were_played_backwards_is_carried_on(session, tracked):
+    add_object(session, 0, 0)
+    edit(session, 9, box(0, 9))
+    track_all(session)
+    play(session, 9, -1)
+    edit(session, 5, Point(120, 120, include=False))
+    tracked.clear()
+    track_all(session)
+    assert {6, 7, 8} <= {frame for _, frame in tracked} <= set(range(9))
+
+
+def test_a_guess_is_replaced_from_sound_frames_only(session, tracked, backend, tmp_path):
+    add_object(session, 0, 0)
+    play(session, 6)
+    document = session.documents.current
+    document.save_copy(tmp_path / "guess.maskscope", document.setup)
+    how = "--renew", "--start=8", "--save-project=renewed.maskscope", "--backend", backend
+    succeed("export", "guess.maskscope", *how, cwd=tmp_path)
+    editor = document.editor
+    with closing(open_project(tmp_path / "renewed.maskscope")) as renewed:
+        kept, guess = (e.mask(e.objects[0], 10) for e in (renewed.editor, editor))
+    assert np.array_equal(kept.logits(32), guess.logits(32))
+    tracked.clear()
+    track_all(session)
+    assert [frame for _, frame in tracked] == list(range(1, LENGTH))
+
+
+def test_an_edit_just_before_a_stop_is_shown(session):
+    add_object(session, 0, 0)
+    player = session.player
+    player.toggle_track_all()
+    run_until(session, lambda: player.display.picture.index == 3)
+    player.tracking.add(player.display.picture, box(1, 3), as_new_object=True)
+    player.toggle_track_all()
+    finish(session)
+    assert (player.display.picture.index, player.display.content.ids) == (3, (0, 1, 2))
+
+
 def test_it_needs_no_redraw_to_get_through_the_clip(context, clip, tiny, backend):
     options = Options(str(clip), str(tiny), box=["25,10,55,40"], start=5, backend=backend)
-    settings = replace(options.settings(), pace=Pace.EVERY_FRAME)
+    settings = replace(options.settings(), pace=Pace.EVERY_FRAME, frames=2)
     settings = replace(settings, model=replace(settings.model, size=128))
     with running(context, settings=settings, paced=True) as session:
         session.player.toggle_track_all()
@@ -189,7 +268,7 @@ def test_it_says_why_it_cannot_start_or_go_on(session):
     add_object(session, 0, 0)
     session.player.toggle_track_all()
     session.player.tracking.edit(lambda editor: editor.remove(editor.selected))
-    assert "nothing to track any more" in finish(session)
+    assert "stopped. There is nothing to track" in finish(session)
 
 
 def test_a_picture_that_cannot_be_read_ends_it_and_keeps_the_rest(session, clip):
