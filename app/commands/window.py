@@ -29,6 +29,7 @@ from maskscope.interop.system.errors import exit_code
 from maskscope.interop.system.files import config_folder
 
 _REDRAWS_AFTER_INPUT = 3  # ImGui takes a few frames to settle its layout
+_WIDGETS_EVERY_S = 0.1  # at full speed and with no input, since they take most of the Python time
 _LINGER_S = 1.0  # tooltips appear some time after the mouse stops
 _DEFAULT_RATE = 60  # a virtual display reports no refresh rate
 _ACTIVE_WAIT_S, _IDLE_WAIT_S = 0.05, 0.3
@@ -90,7 +91,7 @@ class _Loop:
         self._warned_export: object = None  # the export for which closing was refused once
         self._progress = ProgressLine()
         self._redraws = 0
-        self._last_input = 0.0
+        self._last_input = self._widgets_due = 0.0
         rates = [context.glfw.get_video_mode(m).refresh_rate for m in context.glfw.get_monitors()]
         self._timer = RedrawTimer(context.is_software, max([*rates, _DEFAULT_RATE]))
 
@@ -174,10 +175,15 @@ class _Loop:
         On a GPU that is before the swap, which only waits for the monitor.
         """
         glfw, window = self._context.glfw, self._context.window
-        imgui.backends.glfw_new_frame()
-        # Where the framebuffer is denser than the window, that covers the monitor's scale already.
-        density = imgui.get_io().display_framebuffer_scale.x or 1
-        self._screen.draw(glfw.get_window_content_scale(window)[0] / density or 1)
+        now, is_skipping = self._session.meter.now(), self._session.player.position.is_skipping
+        if is_skipping and now < self._widgets_due and not self._redraws:
+            self._screen.draw_with_last_widgets()
+        else:
+            imgui.backends.glfw_new_frame()
+            # A framebuffer that is denser than the window covers the monitor's scale already.
+            density = imgui.get_io().display_framebuffer_scale.x or 1
+            self._screen.draw(glfw.get_window_content_scale(window)[0] / density or 1)
+            self._widgets_due = now + _WIDGETS_EVERY_S
         drawn = self._session.meter.now()
         glfw.swap_buffers(window)
         return self._session.meter.now() if self._context.is_software else drawn

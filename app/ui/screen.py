@@ -144,7 +144,7 @@ class Screen:
 
     def draw(self, scale: float = 1.0, target: Target | None = None) -> None:
         """Draws into `target`, or else into the window. `scale` enlarges text and spacing."""
-        gl, display, io = self._context.enter(), self._session.player.display, imgui.get_io()
+        self._context.enter()
         if scale != self._scale:
             self._scale = scale
             theme.apply(scale)
@@ -156,7 +156,11 @@ class Screen:
         imgui.new_frame()
         self._panels()
         imgui.render()
+        self.draw_with_last_widgets(target)
 
+    def draw_with_last_widgets(self, target: Target | None = None) -> None:
+        """Draws the newest picture under the widgets of the last `draw`, which costs far less."""
+        gl, display, io = self._context.enter(), self._session.player.display, imgui.get_io()
         if display.picture:
             display.draw(self._session.drawn_style)
             self._comparison.style(self._session.drawn_style)

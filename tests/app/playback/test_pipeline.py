@@ -266,9 +266,9 @@ def test_passes_follow_each_other_without_a_reader_whatever_the_pace(pipeline):
 
 @pytest.mark.parametrize(
     ("command", "shown"),
-    [(lambda p: p.pause(), []), (lambda p: p.seek(5), [5]), (lambda p: p.step(1), [49])],
+    [(lambda p: p.pause(), [48]), (lambda p: p.seek(5), [48, 5]), (lambda p: p.step(1), [48, 49])],
 )
-def test_a_command_ends_the_passes_but_a_refresh_does_not(pipeline, command, shown):
+def test_a_command_ends_the_passes_and_a_refresh_waits_for_that(pipeline, command, shown):
     start(pipeline, Counting(99), playing=False)
     rest(pipeline)
     run = pipeline.run_passes([Pass(range(50, -1, -1))])

@@ -2,10 +2,12 @@
 
 import json
 import threading
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
 import pytest
+from imgui_bundle import ImVec2, imgui
 from PIL import Image
 
 from maskscope.app.commands.shot import draw_window
@@ -14,9 +16,11 @@ from maskscope.app.media.demo import DemoSource, nearest_balloon
 from maskscope.app.projects.editor import Editor
 from maskscope.app.runtime.progress import Progress
 from maskscope.app.scoring.truth import TruthRequest
+from maskscope.app.ui.screen import SIZE, Screen
 from maskscope.models.sam2.spec import SamSpec
 from maskscope.models.tracking.mask_history import Mask, Origin
 from maskscope.models.tracking.prompts import Point
+from maskscope.render.gl_objects import Target
 from support.running import eventually
 from support.servers import web_server
 from support.sessions import finish_jobs, running, settle
@@ -221,6 +225,24 @@ def test_the_window_during_track_all_matches_its_reference(match_reference, stag
         progress.advance("Tracking", done, 480)
     staged.player.track_all.progress = progress
     match_reference("window-track-all", draw_window(staged))
+
+
+def test_a_redraw_with_the_last_widgets_shows_the_new_picture(context, session):
+    with closing(Screen(session)) as screen, closing(Target(context)) as target:
+        imgui.get_io().display_size = ImVec2(*SIZE)
+        for _ in range(3):
+            screen.draw(target=target)
+        before = target.read().copy()
+        screen.draw_with_last_widgets(target)
+        assert np.array_equal(target.read(), before)
+        session.player.pipeline.seek(200)
+        settle(session)
+        screen.draw_with_last_widgets(target)
+        rows, columns = np.nonzero((target.read() != before).any(axis=-1))
+        left, top, right, bottom = screen.viewport.rect
+    assert len(rows) > 10_000
+    assert left <= columns.min() <= columns.max() < right
+    assert top - 1 <= SIZE[1] - rows.max() <= SIZE[1] - rows.min() <= bottom + 1
 
 
 def test_a_key_goes_from_one_doubtful_stretch_to_the_next(staged):
