@@ -110,8 +110,8 @@ class Scoring:
         self._run = self._pipeline.run_passes(passes)
 
     def stop_run(self) -> None:
-        start_run, self._run = self._run, None
-        if start_run and start_run is self._pipeline.position().run:
+        run, self._run = self._run, None
+        if run and run is self._pipeline.position().run:
             self._pipeline.pause()
 
     def go_to(self, index: int) -> None:
