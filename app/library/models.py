@@ -15,9 +15,8 @@ from maskscope.interop.frames.array_input import ArrayInput
 from maskscope.interop.frames.picture import Picture
 from maskscope.interop.system.errors import InputError
 from maskscope.models.backends.backend import CUDA
-from maskscope.models.catalogue.download import Progress
 from maskscope.models.catalogue.onnx_models import locate
-from maskscope.models.model import FrameContext, ModelSpec
+from maskscope.models.model import FrameContext, ModelSpec, Progress
 from maskscope.models.onnx.sidecar import from_table
 from maskscope.models.onnx.spec import OnnxSpec
 from maskscope.models.sam2.bank import ANCHORS

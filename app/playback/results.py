@@ -15,9 +15,7 @@ class ResultQueue:
 
     def __init__(self) -> None:
         self.unfinished: deque[Result] = deque()
-        self.consumer_is_woken = (
-            False  # the consumer was woken for a result that it has not taken yet
-        )
+        self.consumer_is_woken = False  # for a result that it has not taken yet
         self._ready: deque[Result] = deque()
 
     def __len__(self) -> int:

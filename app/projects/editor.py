@@ -22,6 +22,7 @@ from maskscope.render.palette import colour_of
 from maskscope.render.style import Rgb
 
 _UNDO_STEPS = 200
+_ALL_IDS = frozenset(range(1, MAX_ID + 1))
 _Objects = tuple[TrackedObject, ...]
 
 
@@ -92,8 +93,7 @@ class Editor:
     @property
     def next_id(self) -> int:
         taken = {tracked.id for tracked in self.objects}
-        free = [number for number in range(1, MAX_ID + 1) if number not in taken]
-        return next((number for number in free if number not in self.recorded_ids), free[0])
+        return min(_ALL_IDS - taken - self.recorded_ids or _ALL_IDS - taken)
 
     def mask(self, tracked: TrackedObject, frame: int) -> Mask | None:
         return self.annotations.history.get(tracked.key, frame)

@@ -13,8 +13,7 @@ from maskscope.app.projects.sources import find_source
 from maskscope.app.projects.store import Store
 from maskscope.app.projects.stored_models import as_stored
 from maskscope.interop.system.files import is_writable
-from maskscope.models.catalogue.download import Progress
-from maskscope.models.model import ModelInfo, ModelSpec
+from maskscope.models.model import ModelInfo, ModelSpec, Progress
 from maskscope.render.style import Style
 
 

@@ -1,7 +1,7 @@
 """Plays the window's source through the pipeline, and puts each result into the textures."""
 
 from collections.abc import Callable
-from contextlib import ExitStack, closing
+from contextlib import closing
 
 from maskscope.app.media.source import Source
 from maskscope.app.options.settings import Settings
@@ -61,7 +61,7 @@ class Player:
     def open(
         self, source: Source, first: Picture, document: Document, playing: bool, frames: int | None
     ) -> None:
-        """Takes ownership of the source and shows it. `editor` holds its objects."""
+        """Takes ownership of the source and shows it. `document` holds its objects."""
         editor = document.editor
         self._tracking = Tracking(editor, self.pipeline, self._messages.warn)
         self._stored_pace = Pace.MAX if document.setup.is_max_pace else None
@@ -147,6 +147,5 @@ class Player:
 
     def close(self) -> None:
         """Frees the display and scoring. Close the pipeline and the jobs first."""
-        with ExitStack() as steps:
-            steps.enter_context(closing(self.display))
+        with closing(self.display):
             self.scoring.close()

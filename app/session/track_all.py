@@ -90,9 +90,9 @@ class TrackAll:
 
     def update(self, model: ModelInfo | None) -> None:
         """Updates the progress, and plans again or finishes when due. Call before each redraw."""
-        plan, position = self._plan, self._pipeline.position()
-        if plan is None or self.progress is None:
+        if (plan := self._plan) is None or self.progress is None:
             return
+        position = self._pipeline.position()
         done = plan.frames_before + plan.run.frames_done
         length = _length(position, plan.annotations)
         planned = _frame_count(plan.passes, length)

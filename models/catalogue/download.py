@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from maskscope.interop.system.errors import MaskscopeError, UnavailableError
+from maskscope.models.model import Progress
 
 # Is called with a status line a few times a second. It may raise to stop waiting.
-Progress = Callable[[str], None]
 _REPORT_EVERY_S = 0.2
 _DISK_ERRORS = errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES, errno.ENOTDIR
 

@@ -8,7 +8,8 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from maskscope.interop.system.errors import InputError, UnavailableError
-from maskscope.models.catalogue.download import DownloadError, Progress, download_with_progress
+from maskscope.models.catalogue.download import DownloadError, download_with_progress
+from maskscope.models.model import Progress
 from maskscope.models.onnx.header import parse_header, read_header
 from maskscope.models.onnx.hints import CONFIG, PREPROCESSOR
 from maskscope.models.onnx.sidecar import sidecar_of

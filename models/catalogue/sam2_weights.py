@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from maskscope.interop.system.errors import InputError, UnavailableError
-from maskscope.models.catalogue.download import DownloadError, Progress, download_with_progress
+from maskscope.models.catalogue.download import DownloadError, download_with_progress
+from maskscope.models.model import Progress
 
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
 _Opened = TypeVar("_Opened")
