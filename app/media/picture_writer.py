@@ -18,7 +18,7 @@ def _write(path: Path, image: Image.Image, kind: str, **options: Any) -> None:
     data = io.BytesIO()  # given a file, Pillow's JPEG encoder takes a short write for a whole one
     image.save(data, kind, **options)
     with writing(path):
-        write_atomically(path, data.getvalue())
+        write_atomically(path, data.getvalue(), sync=False)
 
 
 def write_picture(path: Path, rgba: HostArray) -> None:

@@ -30,7 +30,9 @@ class Preferences:
         if self._path and self._values.setdefault("version", _VERSION) == _VERSION:
             with suppress(OSError):  # failing loses only conveniences
                 self._path.parent.mkdir(parents=True, exist_ok=True)
-                write_atomically(self._path, json.dumps(self._values, indent=2).encode())
+                write_atomically(
+                    self._path, json.dumps(self._values, indent=2).encode(), sync=False
+                )
 
     def flag(self, name: str, default: bool) -> bool:
         value = self._values.get(name)

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import stat
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -52,10 +53,32 @@ def is_writable(folder: Path) -> bool:
     return False
 
 
+def sync_file(path: Path) -> None:
+    """Returns once the file's content is on the disk."""
+    with path.open("r+b") as file:  # Windows syncs only what is open for writing
+        os.fsync(file.fileno())
+
+
+def sync_folder(folder: Path) -> None:
+    """Puts the folder's names on the disk. Windows and some network shares cannot."""
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def _rename_synced(partial: Path, path: Path) -> None:
+    sync_file(partial)
+    partial.replace(path)
+    sync_folder(path.parent)
+
+
 def publish(partial: Path, path: Path) -> None:
-    """Renames a finished file to `path`. If that is locked, it uses a spare name and raises."""
+    """Syncs a finished file and names it `path`. If that is locked, it takes a spare and raises."""
     try:
-        partial.replace(path)
+        _rename_synced(partial, path)
     except PermissionError as error:
         spare = partial.rename(path.with_stem(f"{path.stem}-{uuid.uuid4().hex[:6]}"))
         raise MaskscopeError(
@@ -64,21 +87,24 @@ def publish(partial: Path, path: Path) -> None:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yields a hidden file to write, which becomes `path` if the block ends well."""
+def replacing(path: Path, sync: bool = True) -> Iterator[Path]:
+    """Yields a hidden file to write, which becomes `path` if the block ends well.
+
+    Without `sync` it is much faster, but a power cut may leave an empty file.
+    """
     partial = partial_of(path)
     try:
         yield partial
-        partial.replace(path)
+        _rename_synced(partial, path) if sync else partial.replace(path)
     except BaseException:
         with suppress(OSError):
             partial.unlink()
         raise
 
 
-def write_atomically(path: Path, data: bytes) -> None:
+def write_atomically(path: Path, data: bytes, sync: bool = True) -> None:
     """Leaves either the old file or the whole new one."""
-    with replacing(path) as partial:
+    with replacing(path, sync) as partial:
         partial.write_bytes(data)
 
 
@@ -106,7 +132,7 @@ def cached(path: Path, recipe: bytes, build: Callable[[], bytes]) -> bytes:
     data = build()
     with suppress(OSError):  # a read-only cache costs only the next build
         path.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(path, checksum(data) + data)
+        write_atomically(path, checksum(data) + data, sync=False)
     return data
 
 
@@ -127,7 +153,7 @@ def write_cached_json(kind: str, key: str, value: object) -> None:
     """Stores a JSON value in the cache, unless that is read-only."""
     with suppress(OSError):
         _json_path(kind, key).parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(_json_path(kind, key), json.dumps(value).encode())
+        write_atomically(_json_path(kind, key), json.dumps(value).encode(), sync=False)
 
 
 def read_cached_json(kind: str, key: str) -> Any:
@@ -137,23 +163,45 @@ def read_cached_json(kind: str, key: str) -> Any:
     return None
 
 
-def require_file(path: Path, kind: str) -> None:
-    """Raises unless `path` is a readable file with something in it."""
+@contextmanager
+def _reading(path: Path, kind: str) -> Iterator[None]:
     try:
-        with path.open("rb") as file:
-            empty = not file.read(1)
+        yield
     except FileNotFoundError:
         raise InputError(f"The {kind} {path} does not exist; check the path.") from None
     except OSError as error:
         raise InputError(f"The {kind} {path} cannot be read: {error.strerror}.") from error
-    if empty:
+
+
+def _read_start(path: Path, kind: str, count: int) -> bytes:
+    with _reading(path, kind), path.open("rb") as file:
+        data = file.read(count)
+    if not data:
         raise InputError(f"The {kind} {path} is empty (0 bytes); copy or download it again.")
+    return data
+
+
+def is_pipe(path: Path) -> bool:
+    """Returns whether `path` can be read only once, as a FIFO, a socket or a terminal can."""
+    with suppress(OSError, ValueError):
+        mode = path.stat().st_mode
+        return stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode) or stat.S_ISCHR(mode)
+    return False
+
+
+def require_file(path: Path, kind: str) -> None:
+    """Raises unless `path` is a file with something in it, which can be read again and again."""
+    if is_pipe(path):
+        raise InputError(
+            f"The {kind} {path} is a pipe or a device, and can be read only once; "
+            "save it as a file first."
+        )
+    _read_start(path, kind, 1)
 
 
 def read_small_file(path: Path, kind: str) -> bytes:
-    require_file(path, kind)
-    with path.open("rb") as file:
-        data = file.read(_MAX_TEXT_BYTES + 1)
+    """Returns the whole of a file or a pipe."""
+    data = _read_start(path, kind, _MAX_TEXT_BYTES + 1)
     if len(data) > _MAX_TEXT_BYTES:
         raise InputError(f"The {kind} {path} is not a small text file; save it as UTF-8 text.")
     return data
