@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from maskscope.app.media.opening import LiveOptions, open_source
+from maskscope.app.media.opening import SourceOptions, open_source
 from maskscope.interop.cuda.gpu import Gpu
 from maskscope.interop.cuda.stream import Stream
 from maskscope.interop.gl.egl import EglContext
@@ -186,8 +186,8 @@ def data():
 def opened():
     """Opens sources, and closes them after the test."""
     with ExitStack() as stack:
-        yield lambda what, **live_options: stack.enter_context(
-            closing(open_source(str(what), live_options=LiveOptions(**live_options))[0])
+        yield lambda what, **options: stack.enter_context(
+            closing(open_source(str(what), options=SourceOptions(**options))[0])
         )
 
 

@@ -72,9 +72,13 @@ def open_inputs(
         size = model.open(HostWorkspace(Meter())).info.output_size
         blank = BlankSource(size, settings.start + (settings.frames or 1))
         return blank, blank.frame(settings.start)
-    live_options = settings.live if is_interactive else replace(settings.live, timeouts=_UNATTENDED)
+    options = (
+        settings.source_options
+        if is_interactive
+        else replace(settings.source_options, timeouts=_UNATTENDED)
+    )
     new_context = context().context_factory() if source == GL_DEMO else None
-    opened, first = open_source(source, settings.start, live_options, new_context)
+    opened, first = open_source(source, settings.start, options, new_context)
     stack.callback(opened.close)
     if model:
         model.check_picture_size(first.size)

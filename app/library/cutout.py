@@ -9,7 +9,7 @@ from typing import Unpack
 from maskscope.app.library.base import Route
 from maskscope.app.library.models import ModelOptions, PathOrName, onnx_spec
 from maskscope.app.library.overlay import Texture, TextureRenderer
-from maskscope.app.media.opening import LiveOptions, open_source
+from maskscope.app.media.opening import SourceOptions, open_source
 from maskscope.app.playback.pacing import Pace
 from maskscope.app.playback.pipeline import Pipeline
 from maskscope.app.runtime.loading import LoadRequest, load_model
@@ -45,7 +45,9 @@ class Cutout(TextureRenderer):
 
         def start() -> None:
             try:
-                self._start(os.fspath(source), LiveOptions(mirror=mirror), model, backend, options)
+                self._start(
+                    os.fspath(source), SourceOptions(mirror=mirror), model, backend, options
+                )
             except Exception as error:
                 self._started.set_exception(error)
             else:
@@ -71,13 +73,13 @@ class Cutout(TextureRenderer):
     def _start(
         self,
         text: str,
-        live_options: LiveOptions,
+        source_options: SourceOptions,
         model: PathOrName,
         backend: str,
         options: ModelOptions,
     ) -> None:
         machine, pipeline = self._machine, self._pipeline
-        source, first = open_source(text, 0, live_options)
+        source, first = open_source(text, 0, source_options)
         with self._loading, ExitStack() as rollback:
             rollback.callback(source.close)
             self._raise_if_closing("Loading")

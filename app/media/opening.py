@@ -30,7 +30,7 @@ CAMERA = re.compile(r"camera(?::(\d{1,9}))?")
 
 
 @dataclass(frozen=True)
-class LiveOptions:
+class SourceOptions:
     camera_mode: str | None = None
     mirror: bool = False
     timeouts: Timeouts = field(default_factory=Timeouts)
@@ -40,17 +40,17 @@ def names_no_file(text: str) -> bool:
     return text in DEMOS or is_url(text) or bool(CAMERA.fullmatch(text))
 
 
-def _source(text: str, live_options: LiveOptions, new_context: Callable[[], GlContext]) -> Source:
+def _source(text: str, options: SourceOptions, new_context: Callable[[], GlContext]) -> Source:
     path = Path(text)
     if camera := CAMERA.fullmatch(text):
         number = int(camera[1]) if camera[1] else None
-        return open_camera(number, live_options.camera_mode, live_options.timeouts)
-    if live_options.camera_mode:
+        return open_camera(number, options.camera_mode, options.timeouts)
+    if options.camera_mode:
         raise InputError("--camera-mode is for a camera; give camera or camera:N as the source.")
     if text in DEMOS:
         return GlDemoSource(new_context) if text == GL_DEMO else DemoSource()
     if is_url(text.strip()):
-        return open_url(text.strip(), live_options.timeouts)
+        return open_url(text.strip(), options.timeouts)
     if text.startswith("camera:") and not path.exists():
         raise InputError(f"{text} is not a camera; give its number, as in camera:0.")
     files = files_of(text)
@@ -82,16 +82,16 @@ def files_of(text: str) -> list[Path]:
 def open_source(
     text: str,
     start: int = 0,
-    live_options: LiveOptions | None = None,
+    options: SourceOptions | None = None,
     new_context: Callable[[], GlContext] | None = None,
 ) -> tuple[Source, Picture]:
     """Opens a source, and returns it with its picture at `start`, which proves that it works.
 
     `new_context` creates the GL context for `GL_DEMO`.
     """
-    live_options = live_options or LiveOptions()
+    options = options or SourceOptions()
     try:
-        source = _source(text, live_options, new_context or EglContext)
+        source = _source(text, options, new_context or EglContext)
     except OSError as error:
         raise InputError(f"{text} cannot be read: {error.strerror}.") from error
     with ExitStack() as rollback:
@@ -99,8 +99,8 @@ def open_source(
         if isinstance(source, LiveSource):
             if start:
                 raise InputError(f"{source.name} is live and cannot start at frame {start}.")
-            source.mirrored = live_options.mirror
-        elif live_options.mirror:
+            source.mirrored = options.mirror
+        elif options.mirror:
             raise InputError(f"--mirror is for cameras and live streams, not for {source.name}.")
         first = source.picture(start)
         if first is None:

@@ -140,7 +140,7 @@ class Options:
         With `resumes`, a project starts on the frame where it was left, unless there are new
         prompts.
         """
-        from maskscope.app.media.opening import LiveOptions
+        from maskscope.app.media.opening import SourceOptions
         from maskscope.app.options.model_choice import choose_model, source_for
         from maskscope.app.options.settings import Settings
         from maskscope.models.backends.backend import Execution
@@ -168,7 +168,7 @@ class Options:
             decoder=self.decoder,
             start=left_at if self.start is None else self.start,
             frames=self.frames,
-            live=LiveOptions(self.camera_mode, self.mirror),
+            source_options=SourceOptions(self.camera_mode, self.mirror),
             view=self.view,
             opacity=self.opacity,
             truth=truth.request() if truth else None,

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from maskscope.app.media.opening import DEMOS, LiveOptions
+from maskscope.app.media.opening import DEMOS, SourceOptions
 from maskscope.app.playback.pacing import Pace
 from maskscope.app.projects.editor import GivenPrompt
 from maskscope.app.projects.opening import LocatedProject
@@ -25,7 +25,7 @@ class Settings:
     start: int = 0
     frames: int | None = None
     pace: Pace | None = None
-    live: LiveOptions = field(default_factory=LiveOptions)
+    source_options: SourceOptions = field(default_factory=SourceOptions)
     view: View | None = None
     opacity: float | None = None
     trace: Path | None = None

@@ -9,7 +9,7 @@ from pathlib import Path
 from maskscope.app.media.cameras.modes import Camera, Mode
 from maskscope.app.media.cameras.source import CameraSource, list_cameras
 from maskscope.app.media.clips import neighbour
-from maskscope.app.media.opening import CAMERA, LiveOptions
+from maskscope.app.media.opening import CAMERA, SourceOptions
 from maskscope.app.playback.pipeline import Pipeline
 from maskscope.app.projects.opening import LocatedProject
 from maskscope.app.projects.records import SUFFIX, is_project
@@ -137,8 +137,8 @@ class SourceFinder:
         """Opens the camera. If it is open already, this changes its mode and keeps the objects."""
         source = self.camera_source(camera.number)
         if source is None:
-            live_options = LiveOptions(mode.option_value if mode else None)
-            self._open(OpenRequest(f"camera:{camera.number}", camera.name, live_options))
+            options = SourceOptions(mode.option_value if mode else None)
+            self._open(OpenRequest(f"camera:{camera.number}", camera.name, options))
         elif mode:
             source.use_mode(mode)
             self._pipeline.play()

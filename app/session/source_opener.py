@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from maskscope.app.media.blank import BlankSource
-from maskscope.app.media.opening import GL_DEMO, LiveOptions, open_source
+from maskscope.app.media.opening import GL_DEMO, SourceOptions, open_source
 from maskscope.app.media.source import Source
 from maskscope.app.projects.document import Document
 from maskscope.app.projects.opening import LocatedProject
@@ -21,7 +21,7 @@ from maskscope.interop.gl.context import GlContext
 class OpenRequest:
     source: str | None  # None for a project whose model takes no picture
     name: str
-    live: LiveOptions | None = None
+    options: SourceOptions | None = None
     project: LocatedProject | None = None
     document: Document | None = None  # if the window has it already
     may_be_new: bool = False  # if the source has changed, it then opens without that document
@@ -92,7 +92,7 @@ class SourceOpener:
         opened: tuple[Source, Picture] = blank, blank.frame(0)
         if request.source is not None:
             start = project.setup.frame if project else 0
-            opened = open_source(request.source, start, request.live, new_context)
+            opened = open_source(request.source, start, request.options, new_context)
         with ExitStack() as rollback:
             rollback.callback(opened[0].close)
             document = request.document or (

@@ -119,7 +119,7 @@ def test_a_camera_holds_on_to_no_old_frames(plugged, mode):
     script = f"""
         import gc
         from maskscope.app.media.live_decoder import LiveDecoder
-        source, _ = open_source("camera", live_options=LiveOptions("{mode}"))
+        source, _ = open_source("camera", options=SourceOptions("{mode}"))
         for _ in range(8):
             source.picture(0)
         (decoder,) = [held for held in gc.get_objects() if isinstance(held, LiveDecoder)]
@@ -133,7 +133,7 @@ def test_the_mode_changes_while_it_runs_and_raw_pictures_outlive_the_drivers_buf
     lines = printed(
         plugged,
         """
-        source, first = open_source("camera", live_options=LiveOptions("320x240:yuv420p"))
+        source, first = open_source("camera", options=SourceOptions("320x240:yuv420p"))
         kept = [first, *(source.picture(0) for _ in range(8))]
         source.use_mode(source.camera.modes[0])
         eventually(lambda: shown() == 4)
