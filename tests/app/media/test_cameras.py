@@ -16,7 +16,7 @@ from support.videos import number_in
 PRELUDE = """
 import os, pathlib, queue
 from maskscope.app.media.cameras.source import list_cameras
-from maskscope.app.media.opening import LiveOptions, open_source
+from maskscope.app.media.opening import SourceOptions, open_source
 from maskscope.interop.frames.rgba import to_rgba
 from support.running import eventually
 from support.videos import number_in
