@@ -34,6 +34,8 @@ class SourceOptions:
     camera_mode: str | None = None
     mirror: bool = False
     timeouts: Timeouts = field(default_factory=Timeouts)
+    pictures: tuple[Path, ...] | None = None  # played in place of what a folder or pattern lists
+    first_pages_only: bool = False  # a stack is one frame, as in the projects of release 0.1
 
 
 def names_no_file(text: str) -> bool:
@@ -53,16 +55,18 @@ def _source(text: str, options: SourceOptions, new_context: Callable[[], GlConte
         return open_url(text.strip(), options.timeouts)
     if text.startswith("camera:") and not path.exists():
         raise InputError(f"{text} is not a camera; give its number, as in camera:0.")
+    if options.pictures:
+        return PictureSource(path.resolve().name, options.pictures, options.first_pages_only)
     files = files_of(text)
     if path.is_dir() or is_pattern(text):
         if not files:
             subject = f"The folder {path} holds" if path.is_dir() else f"The pattern {text} matches"
             raise InputError(f"{subject} no pictures ({' '.join(SUFFIXES)}); choose another.")
-        return PictureSource(path.resolve().name, files)
+        return PictureSource(path.resolve().name, files, options.first_pages_only)
     if path.suffix.lower() == ".onnx":
         raise InputError(f"{path} is a model, not a video; give it with --model.")
     if is_picture(path):
-        return PictureSource(path.name, files)
+        return PictureSource(path.name, files, options.first_pages_only)
     return VideoSource(path.name, str(path), partial(open_file, path))
 
 

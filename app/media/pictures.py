@@ -1,40 +1,22 @@
 """Reads a picture file, or plays several as a sequence."""
 
-import io
 import re
-import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 
-import numpy as np
-from PIL import ExifTags, Image, ImageCms
-
 from maskscope.app.media.source import Source
-from maskscope.interop.frames.picture import Orientation, Picture, require_size, too_large
+from maskscope.app.media.stills import count_pages, read_page
+from maskscope.interop.frames.picture import Picture
 from maskscope.interop.system.errors import InputError
-from maskscope.interop.system.files import require_file
 
-_HEIF = (".heic", ".heif")
 SUFFIXES = (
     *(".avif", ".bmp", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"),
-    *_HEIF,
+    *(".heic", ".heif"),
 )
 _RATE = 25.0
-_EXIF_ORIENTATIONS = {
-    2: Orientation(flip_x=True),
-    3: Orientation(flip_x=True, flip_y=True),
-    4: Orientation(flip_y=True),
-    5: Orientation(transpose=True),
-    6: Orientation(transpose=True, flip_x=True),
-    7: Orientation(transpose=True, flip_x=True, flip_y=True),
-    8: Orientation(transpose=True, flip_y=True),
-}
-
-# Our own limit is checked before any pixel is read.
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 
 def is_picture(path: Path) -> bool:
@@ -53,78 +35,35 @@ def in_natural_order(paths: Iterable[Path]) -> list[Path]:
     return sorted(visible, key=natural_key)
 
 
-def _to_8_bit(image: Image.Image) -> Image.Image:
-    """Scales an integer or float image to 8 bits. Pillow's own conversion would clip at 255."""
-    if image.mode[0] not in "IF":
-        return image
-    white = 1 if image.mode == "F" else 65535
-    values = np.nan_to_num(np.asarray(image, np.float32)).clip(0, white)
-    return Image.fromarray((values * (255 / white) + 0.5).astype(np.uint8))
-
-
-@lru_cache(maxsize=4)
-def _to_srgb(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
-    """Returns a transform to sRGB, or None if the profile is sRGB, damaged or unsuitable."""
-    with suppress(OSError, ImageCms.PyCMSError):
-        own = ImageCms.ImageCmsProfile(io.BytesIO(profile))
-        if "sRGB" not in (own.profile.profile_description or ""):
-            srgb = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB"))
-            return ImageCms.ImageCmsTransform(own, srgb, mode, "RGBA")
-    return None
-
-
-def _opaque(image: Image.Image) -> Image.Image:
-    profile, has_alpha = image.info.get("icc_profile"), image.has_transparency_data
-    if image.mode != "CMYK":
-        image = _to_8_bit(image).convert("RGBA")
-    if profile and (transform := _to_srgb(profile, image.mode)):
-        image = transform.apply(image)
-    rgba = image if image.mode == "RGBA" else image.convert("RGBA")
-    if has_alpha:
-        return Image.alpha_composite(Image.new("RGBA", image.size, "black"), rgba)
-    rgba.putalpha(255)
-    return rgba
-
-
-def _read(path: Path) -> tuple[Picture, bool]:
-    """Returns the file's first picture, and whether it has more."""
-    require_file(path, "picture")
-    if path.suffix.lower() in _HEIF:  # FFmpeg would give one tile of a phone's photo
-        from pillow_heif import register_heif_opener
-
-        register_heif_opener()
-    try:
-        # Given a path, Pillow maps a grey TIFF into memory, and scrambles one that is turned.
-        with path.open("rb") as file, Image.open(file) as image:
-            require_size(*image.size)
-            rgba = np.asarray(_opaque(image))
-            orientation = _EXIF_ORIENTATIONS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
-            has_more = getattr(image, "is_animated", False) and image.format != "MPO"  # a preview
-    except Image.DecompressionBombError as error:
-        raise too_large(str(path)) from error
-    except (OSError, SyntaxError, ValueError, EOFError, RuntimeError) as error:
-        raise InputError(
-            f"{path} is not a picture, or is truncated; check that it opens in a viewer."
-        ) from error
-    return Picture((rgba,), None, orientation or Orientation()), has_more
-
-
 class PictureSource(Source):
-    def __init__(self, name: str, paths: list[Path]) -> None:
+    """Plays picture files in the order given, and each stack among them page by page."""
+
+    def __init__(self, name: str, files: Sequence[Path], first_pages_only: bool = False) -> None:
         super().__init__(name, _RATE)
-        self.paths = paths
+        self.files = tuple(files)
+        self.paths: list[Path] = []  # the file of each frame
+        self.pages: list[int | None] = []  # each frame's page, or None if it has the file to itself
+        for file in files:
+            count = 1 if first_pages_only else count_pages(file)
+            self.paths += [file] * count
+            self.pages += range(count) if count > 1 else [None]
         self._warned_of_more = False
 
     @property
     def length(self) -> int:
         return len(self.paths)
 
+    def stem(self, index: int) -> str:
+        """Returns the name that a frame's labels and outputs have, such as stack_00002."""
+        stem, page = self.paths[index].stem, self.pages[index]
+        return stem if page is None else f"{stem}_{page:05}"
+
     def picture(self, index: int) -> Picture | None:
         if index >= len(self.paths):
             return None
         try:
-            picture, has_more = _read(self.paths[index])
-            if has_more and not self._warned_of_more:
+            picture, has_more = read_page(self.paths[index], self.pages[index] or 0)
+            if has_more and self.pages[index] is None and not self._warned_of_more:
                 self._warned_of_more = True
                 self._warn(f"{self.paths[index]} holds several pictures; only the first is shown.")
         except InputError as error:
@@ -132,10 +71,10 @@ class PictureSource(Source):
                 raise
             self._note_damage(f"Frame {index} is left out: {error}")
             picture = replace(substitute, is_substitute=True)
-        return replace(picture, timestamp=index / _RATE, index=index, stem=self.paths[index].stem)
+        return replace(picture, timestamp=index / _RATE, index=index, stem=self.stem(index))
 
     def _neighbour(self, index: int) -> Picture | None:
-        for path in (*reversed(self.paths[:index]), *self.paths[index + 1 :]):
+        for other in chain(reversed(range(index)), range(index + 1, self.length)):
             with suppress(InputError):
-                return _read(path)[0]
+                return read_page(self.paths[other], self.pages[other] or 0)[0]
         return None
