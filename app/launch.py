@@ -62,5 +62,8 @@ def exec_in_venv(*arguments: str) -> None:
 
 
 if __name__ == "__main__":
-    install()
+    try:
+        install()
+    except KeyboardInterrupt:
+        sys.exit(130)
     exec_in_venv("-P", "-m", "maskscope.app", *sys.argv[1:])

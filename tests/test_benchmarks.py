@@ -21,6 +21,7 @@ CLIP = f"{SAM} --height=144"
 ARGUMENTS = {
     "export": CLIP,
     "long_run": "{weights} --actions=2 --seconds=1 --height=72",
+    "projects": "{weights} --frames=3 --height=72",
     "routes": "--frames=2 --height=72",
     "sam2": SAM,
     "slicing": "{weights} --frames=2",
@@ -35,6 +36,8 @@ FIGURES = {
     "export memory": ["FPS, and MiB resident: # {0: #"],
     "long_run actions": ["2 # s {'host MiB': #", "errors:\n0\n"],
     "long_run idle": ["maskscope: #% of a core"],
+    "projects opening": ["first picture # s after the start", "# ms tracking, # ms an edit"],
+    "projects prompts": ["3 prompts: opens in # s with # MiB; # MiB at most"],
     "routes": ["| PyTorch | # | # |", "| copy route | # | # |", "| zero-copy route | # | # |"],
     "sam2 start": ["first start: # s", "second start: # s"],
     "sam2 click": ["new object: median # ms", "correction: median # ms"],
@@ -54,6 +57,7 @@ FIGURES = {
 }
 TOO_SLOW = {"speed compiled"}  # torch.compile takes minutes at any size
 WITHOUT_GPU = ["long_run actions", "long_run idle", "sources long", "speed cpu", "window software"]
+WITHOUT_GPU += ["projects opening", "projects prompts"]
 # With --backend cpu. Others run that way too, but these cover most of the code in little time.
 ALSO_ON_THE_CPU = ["export memory", "sam2 click", "speed overhead"]
 

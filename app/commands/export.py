@@ -27,7 +27,8 @@ from maskscope.app.projects.stored_models import as_stored
 from maskscope.app.runtime.console import Advance, print_messages, progress_bar, warn_non_finite
 from maskscope.interop.system.errors import InputError, MaskscopeError, explain
 from maskscope.models.backends.backend import CancelledError
-from maskscope.models.tracking.mask_history import Mark
+from maskscope.models.tracking.mask_table import Mark
+from maskscope.models.tracking.timeline_marks import marks_of
 
 _REPORT_EVERY_S = 0.1
 
@@ -110,7 +111,9 @@ class _Export:
         if self.signals.is_requested:
             raise CancelledError("Stopped.")
         outputs = self._outputs.within(name)
-        with open_headless(settings, outputs.needs_gl, outputs.needs_masks) as headless:
+        with open_headless(
+            settings, outputs.needs_gl, outputs.needs_masks, outputs.saves_project
+        ) as headless:
             if headless.source.live and (outputs.saves_project or (name and not settings.frames)):
                 remedy = (
                     "record it with --video first" if outputs.saves_project else "give --frames"
@@ -210,9 +213,12 @@ class _Export:
             while sink.warnings:
                 self._warn(sink.warnings.pop(0))
         if headless.objects and headless.settings.project:
-            marks = annotations.history.marks(annotations.scene, writer.last_written + 1)
-            exported = marks[headless.first.index :: outputs.every]
-            if count := np.count_nonzero(exported & Mark.OUTDATED):
+            marks = marks_of(
+                annotations.history,
+                annotations.scene,
+                range(headless.first.index, writer.last_written + 1),
+            )
+            if count := np.count_nonzero(marks[:: outputs.every] & Mark.OUTDATED):
                 self._warn(
                     f"{count} frames of {source.name} have masks from before a later prompt; play "
                     f"through them, or {'tick Renew' if self._is_watched else 'add --renew'}."

@@ -20,6 +20,7 @@ from maskscope.app.options.settings import Settings
 from maskscope.app.playback.pipeline import Pipeline
 from maskscope.app.projects.document import Document
 from maskscope.app.projects.editor import GivenPrompt
+from maskscope.app.projects.opening import project_beside
 from maskscope.app.projects.stored_models import as_stored
 from maskscope.app.runtime.console import Bar, ProgressLine, print_messages, progress_bar
 from maskscope.app.runtime.engine import Engine
@@ -77,6 +78,8 @@ def open_inputs(
         if is_interactive
         else replace(settings.source_options, timeouts=_UNATTENDED)
     )
+    if settings.project:
+        options = settings.project.source_options(options)
     new_context = context().context_factory() if source == GL_DEMO else None
     opened, first = open_source(source, settings.start, options, new_context)
     stack.callback(opened.close)
@@ -102,7 +105,7 @@ def first_document(
         document = (
             project.open(source, None if is_copy else config_dir)
             if project
-            else Document(settings.source)
+            else Document(settings.source, source)
         )
         if project and is_copy:
             document.warnings.append(
@@ -114,11 +117,16 @@ def first_document(
     return document
 
 
+def _how_to_prompt(settings: Settings) -> str:
+    beside = None if settings.project else project_beside(settings.source)
+    return f"for the objects of its project, give {beside} in its place" if beside else _GIVE_PROMPT
+
+
 def require_masks(settings: Settings, document: Document) -> None:
     if settings.model is None:
         raise InputError("There are no masks without a model; give one with --model.")
     if settings.takes_prompts and not document.editor.objects:
-        raise InputError(f"SAM 2.1 has nothing to track; {_GIVE_PROMPT}.")
+        raise InputError(f"SAM 2.1 has nothing to track; {_how_to_prompt(settings)}.")
 
 
 def open_window(size: tuple[int, int], use_prime: bool) -> WindowContext:
@@ -172,6 +180,10 @@ class HeadlessRun:
         model = as_stored(self.engine.model) or before.model
         setup = replace(before, model=model, style=self.style, frame=self.settings.start)
         self.document.save_copy(path, setup)
+        if not self.document.origin.is_unchanged():
+            self.document.warnings.append(
+                f"{self.source.name} has changed meanwhile; {path.name} needs the original."
+            )
 
     def stop(self) -> None:
         """Makes `results` raise `CancelledError`. Any thread may call it."""
@@ -229,7 +241,7 @@ class HeadlessRun:
 
 @contextmanager
 def open_headless(
-    settings: Settings, drawing: bool, needs_masks: bool = False
+    settings: Settings, drawing: bool, needs_masks: bool = False, saves_project: bool = False
 ) -> Iterator[HeadlessRun]:
     with ExitStack() as stack:
         meter = stack.enter_context(open_meter(settings.trace, samples=100_000))
@@ -238,11 +250,16 @@ def open_headless(
         source.set_warning_listener(print_messages)
         request, truth = settings.load_request, first_truth(settings, source)
         document = stack.enter_context(closing(first_document(settings, source, first)))
-        print_messages(*document.warnings)
+        stack.callback(lambda: print_messages(*document.take_warnings()))
+        print_messages(*document.take_warnings())
+        if saves_project:  # now, since the file may be replaced while it is read
+            document.origin.take_fingerprint()
         if needs_masks := needs_masks or bool(truth):
             require_masks(settings, document)
         if settings.takes_prompts and not document.editor.objects:
-            print_messages(f"Running no model, since SAM 2.1 has nothing to track; {_GIVE_PROMPT}.")
+            print_messages(
+                f"Running no model, since SAM 2.1 has nothing to track; {_how_to_prompt(settings)}."
+            )
             request = replace(request, spec=None)
         context = offscreen() if drawing else None
         machine = stack.enter_context(closing(Machine(context)))

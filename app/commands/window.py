@@ -42,7 +42,7 @@ def run(settings: Settings, use_prime: bool) -> None:
         source, first = open_inputs(settings, stack, window, is_interactive=True)
         truth, config_dir = first_truth(settings, source), config_folder()
         document = stack.enter_context(closing(first_document(settings, source, first, config_dir)))
-        document.take_fingerprint()
+        document.origin.take_fingerprint()
         context = window()
         machine = stack.enter_context(closing(Machine(context)))
         woken = threading.Event()
@@ -68,7 +68,10 @@ def run(settings: Settings, use_prime: bool) -> None:
         finally:
             context.glfw.hide_window(context.window)
             print_messages(*session.save_and_stop())
+            code = code or int(session.has_lost_work)
             ending.enter_context(exit_if_stuck(code))
+    if code:
+        raise SystemExit(code)
 
 
 class _Loop:
@@ -195,7 +198,9 @@ class _Loop:
         if session.runtime.backend is None:
             return
         errors = (message.text for message in session.messages if message.is_error)
-        for line in (*session.warnings, *errors):
+        beside = session.documents.project_beside
+        offer = [f"{beside} has work on this clip; the window offers to open it."] if beside else []
+        for line in (*session.warnings, *errors, *offer):
             if line not in self._printed:
                 self._printed.add(line)
                 print_messages(line)

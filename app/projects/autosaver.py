@@ -28,6 +28,7 @@ class Autosaver:
     def __init__(self, config_dir: Path | None, warn: Callable[[str], None]) -> None:
         self._config_dir, self._warn = config_dir, warn
         self._drafts = config_dir and drafts_in(config_dir)
+        self.has_lost_work = False  # a document was closed with changes that no file holds
         self._watched: dict[Document, Scene | None] = {}
         self._lock = threading.Lock()
         self._due, self._is_closing = threading.Event(), False
@@ -127,6 +128,7 @@ class Autosaver:
                 with suppress(OSError):
                     draft.unlink()
         if document.save_error:
+            self.has_lost_work = True
             return f"The last changes to {document.stem} were not saved. {document.save_error}"
         if draft and has_objects:
             return f"The work on {document.stem} is kept in {draft}, and offered at the next start."

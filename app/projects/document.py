@@ -3,46 +3,47 @@
 import threading
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from maskscope.app.media.source import Source
+from maskscope.app.projects.document_source import DocumentSource
 from maskscope.app.projects.editor import Editor
 from maskscope.app.projects.locks import ProjectLock
-from maskscope.app.projects.records import Project, Setup, StoredPrompt
-from maskscope.app.projects.sources import address_of, fingerprint_of, stem_of
+from maskscope.app.projects.mask_archive import MaskArchive
+from maskscope.app.projects.prompt_pictures import picture_at
+from maskscope.app.projects.records import Project, Setup
+from maskscope.app.projects.sources import stem_of
 from maskscope.app.projects.store import Store
 from maskscope.interop.frames.picture import Picture
-from maskscope.interop.system.errors import InputError
 from maskscope.models.tracking.annotations import Annotations
-from maskscope.models.tracking.mask_history import MaskHistory, MaskRecord
-from maskscope.models.tracking.prompts import Prompt, Scene, TrackedObject
+from maskscope.models.tracking.mask import MaskRecord
+from maskscope.models.tracking.prompts import PictureLink, Prompt, Scene, TrackedObject
 
 TAG_LENGTH = 8
-_SAME_TIME_S = 1e-4
-_MAX_FRAME_OFFSET = 64
 
 _State = tuple[list[MaskRecord], Scene, Setup]
 
 
-def _picture_of(prompt: StoredPrompt, source: Source) -> Picture:
-    """Finds a prompt's picture by its time, since another decoder may number frames otherwise."""
-    for offset in sorted(range(-_MAX_FRAME_OFFSET, _MAX_FRAME_OFFSET), key=abs):
-        picture = source.picture(prompt.frame + offset) if prompt.frame + offset >= 0 else None
-        if picture and abs(picture.timestamp - prompt.time) < _SAME_TIME_S:
-            return picture
-    raise InputError(
-        f"{source.name} has no frame at {prompt.time:.3f} s, where the project has a prompt; "
-        "it has changed. Give the original with --relocate."
-    )
+def _pictures_of(
+    project: Project, source: Source, origin: DocumentSource
+) -> dict[int, Picture | PictureLink]:
+    """Returns what each prompt keeps of its picture, by the frame that was stored.
+
+    If the first and the last are where they were, the others are not looked for.
+    """
+    times = dict(sorted((p.frame, p.time) for o in project.objects for p in o.prompts))
+
+    def find(frame: int) -> Picture | PictureLink:
+        return origin.link_to(picture_at(source, frame, times[frame]))
+
+    ends = {frame: find(frame) for frame in [*times][:: max(len(times) - 1, 1)]}
+    if origin.can_open_again and all(frame == found.index for frame, found in ends.items()):
+        return {frame: origin.pictures.link(frame, time) for frame, time in times.items()}
+    return {frame: ends.get(frame) or find(frame) for frame in times}
 
 
-def _scene_of(project: Project, source: Source) -> tuple[Scene, bool]:
-    """Returns the project's scene, and whether its prompts' frames still have the same numbers."""
-    stored = sorted((p for o in project.objects for p in o.prompts), key=lambda p: p.frame)
-    pictures: dict[int, Picture] = {}
-    for prompt in stored:
-        pictures[prompt.frame] = pictures.get(prompt.frame) or _picture_of(prompt, source)
+def _scene_of(project: Project, pictures: dict[int, Picture | PictureLink]) -> Scene:
     objects = []
     for o in project.objects:
         prompts = (
@@ -51,49 +52,73 @@ def _scene_of(project: Project, source: Source) -> tuple[Scene, bool]:
         )
         by_frame = {prompt.picture.index: prompt for prompt in prompts}
         objects.append(TrackedObject(o.key, o.id, o.name, o.colour, by_frame, o.category))
-    scene = Scene(tuple(objects), project.serial, project.edits, project.min_serial)
-    return scene, all(frame == picture.index for frame, picture in pictures.items())
+    return Scene(tuple(objects), project.serial, project.edits, project.min_serial)
 
 
 class Document:
     """The work on one source. One thread edits it and sets `setup`; any thread may save it."""
 
-    def __init__(self, source: str | None, editor: Editor | None = None) -> None:
-        self.source, self.editor, self.setup = source, editor or Editor(), Setup()
-        self.address, self.tag = address_of(source), uuid.uuid4().hex[:TAG_LENGTH]
-        self.warnings: list[str] = []  # warnings from opening it
+    def __init__(self, text: str | None, opened: Source | None = None) -> None:
+        self.origin, self.setup = DocumentSource(text), Setup()
+        if opened:
+            self.origin.use(opened)
+        self.editor, self.tag = Editor(link_to=self.origin.link_to), uuid.uuid4().hex[:TAG_LENGTH]
+        self.warnings: list[str] = []  # any thread may add to them
         self.save_error: str | None = None  # why it is not being saved
         self.lock: ProjectLock | None = None
+        self.is_restored = False  # from a project, even if only from a copy of it
         self._store: Store | None = None
         self._saved: object = None
-        self._fingerprint: str | None = None
         self._lock, self._no_snapshot_pending = threading.RLock(), threading.Event()
         self._no_snapshot_pending.set()
 
     @classmethod
     def restore(
-        cls, store: Store, project: Project, text: str | None, source: Source
+        cls, store: Store, project: Project, origin: DocumentSource, source: Source
     ) -> "Document":
-        """Rebuilds a saved document, which takes over the store. `text` locates the `source`."""
-        masks, history = store.check_and_list_masks(), MaskHistory()
-        history.register_archived(masks)
-        history.archive = store.mask
-        scene, is_aligned = _scene_of(project, source)
-        history.keep_only({tracked.key for tracked in scene.objects})  # a crash leaves orphans
-        keys = [*(mask[0] for mask in masks), *(tracked.key for tracked in scene.objects)]
-        document = cls(text, Editor(Annotations(scene, history=history), max(keys, default=-1) + 1))
-        document.setup, document._store = project.setup, store
-        document._fingerprint = project.fingerprint
+        """Rebuilds a saved document, which takes over the store."""
+        damaged, document = store.check(), cls(None)
+        origin.use(source)
+        pictures = _pictures_of(project, source, origin)
+        annotations = Annotations(scene := _scene_of(project, pictures))
+        keys, history = [tracked.key for tracked in scene.objects], annotations.history
+        # A crash leaves the masks of removed objects, whose keys must not be used again.
+        document.editor = Editor(
+            annotations, max(store.last_mask_key(), -1, *keys) + 1, origin.link_to
+        )
+        document.origin, document.setup, document._store = origin, project.setup, store
+        document.is_restored = True
         document.warnings += project.warnings
-        if not is_aligned:
+        archive = MaskArchive(store, annotations, document.warnings.append)
+        history.restore(archive, {key: store.mask_length(key) for key in keys})
+        for frames in history.unlisted_frames() if store.is_small else ():
+            history.list_frames(frames)
+        for key, frame in damaged:
+            history.get(key, frame)  # this reports the mask, and forgets it
+        if any(frame != picture.index for frame, picture in pictures.items()):
             document.editor.outdate_masks()
             document.warnings.append(
                 f"The frames of {source.name} are numbered otherwise than when the project was "
                 "saved. Its prompts were found by their time, and its masks are tracked again."
             )
-        elif document.address == project.source:
+        elif origin.address == project.source:
             document._saved = scene, project.setup
         return document
+
+    @property
+    def source(self) -> str | None:
+        return self.origin.text
+
+    @property
+    def address(self) -> str | None:
+        return self.origin.address
+
+    @property
+    def is_blank(self) -> bool:
+        return not (self.path or self.editor.objects or self.editor.can_undo)
+
+    def take_warnings(self) -> list[str]:
+        return [self.warnings.pop(0) for _ in range(len(self.warnings))]
 
     @property
     def path(self) -> Path | None:
@@ -104,24 +129,12 @@ class Document:
     def stem(self) -> str:
         return stem_of(self.address)
 
-    def take_fingerprint(self) -> str:
-        """Returns the source's fingerprint, computed once. Call it when the source opens."""
-        if self._fingerprint is None:
-            self._fingerprint = ""
-            with suppress(OSError):  # the prompts must be saved even if the source has gone
-                self._fingerprint = fingerprint_of(self.address)
-        return self._fingerprint
-
-    def is_source_unchanged(self) -> bool:
-        """Returns False if the source's content no longer matches the fingerprint."""
-        with suppress(OSError):  # opening the source reports the error
-            return not self._fingerprint or self._fingerprint == fingerprint_of(self.address)
-        return True
-
     def _open_store(self) -> Store:
         if self._store is None:
-            self._store = Store()
-            self.editor.annotations.history.archive = self._store.mask
+            self._store, annotations = Store(), self.editor.annotations
+            annotations.history.archive = MaskArchive(
+                self._store, annotations, self.warnings.append
+            )
         return self._store
 
     def _state(self) -> _State:
@@ -183,9 +196,10 @@ class Document:
             write(path)
 
     def _project(self, setup: Setup, scene: Scene) -> Project:
-        return Project.of(self.address, self.take_fingerprint(), setup, scene)
+        return Project.of(self.address, self.origin.take_fingerprint(), setup, scene)
 
     def close(self) -> None:
+        self.origin.pictures.release()
         with self._lock:
             if self._store:
                 self._store.close()

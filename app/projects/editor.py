@@ -8,11 +8,12 @@ from itertools import count
 from maskscope.interop.frames.picture import Picture
 from maskscope.interop.system.errors import InputError
 from maskscope.models.tracking.annotations import Annotations
-from maskscope.models.tracking.mask_history import Mask
+from maskscope.models.tracking.mask import Mask
 from maskscope.models.tracking.prompts import (
     MAX_ID,
     MAX_OBJECTS,
     Box,
+    PictureLink,
     Point,
     Prompt,
     Scene,
@@ -35,10 +36,18 @@ class GivenPrompt:
 
 
 class Editor:
-    """Edits one scene, from one thread. A change that is refused raises and changes nothing."""
+    """Edits one scene, from one thread. A change that is refused raises and changes nothing.
 
-    def __init__(self, annotations: Annotations | None = None, first_key: int = 0) -> None:
-        self.annotations = annotations or Annotations()
+    `link_to` gives what a prompt keeps of its picture.
+    """
+
+    def __init__(
+        self,
+        annotations: Annotations | None = None,
+        first_key: int = 0,
+        link_to: Callable[[Picture], Picture | PictureLink] = lambda picture: picture,
+    ) -> None:
+        self.annotations, self._link_to = annotations or Annotations(), link_to
         self.recorded_ids: set[int] = set()  # a recording holds them, so new objects avoid them
         self._selected: int | None = None
         self._keys = count(first_key)
@@ -66,7 +75,7 @@ class Editor:
                 raise InputError(f"Object {number} has {len(boxes)} boxes; give each its own ID.")
             anchor = Prompt(picture, points, boxes[0] if boxes else None)
             tracked = self._with_id(number) or self._new_object(number)
-            self._put(replace(tracked, prompts={**tracked.prompts, picture.index: anchor}))
+            self._put_prompt(tracked, anchor, picture)
         for number, category in categories:
             if not (found := self._with_id(number)):
                 raise InputError(f"There is no object {number} for --category {category}.")
@@ -138,7 +147,7 @@ class Editor:
         tracked = None if as_new_object else self.selected
         prompt = self._prompt_with(tracked, picture, shape, self.mask)
         tracked = tracked or self._new_object(self.next_id)
-        self._put(replace(tracked, prompts={**tracked.prompts, picture.index: prompt}))
+        self._put_prompt(tracked, prompt, picture)
         self.select(tracked)
 
     def cycle_candidate(self, frame: int) -> None:
@@ -204,6 +213,10 @@ class Editor:
         if len(self.objects) >= MAX_OBJECTS:
             raise InputError(f"At most {MAX_OBJECTS} objects can be tracked; remove one first.")
         return TrackedObject(next(self._keys), number, f"Object {number}", colour_of(number), {})
+
+    def _put_prompt(self, tracked: TrackedObject, prompt: Prompt, picture: Picture) -> None:
+        prompt = replace(prompt, picture=self._link_to(picture))
+        self._put(replace(tracked, prompts={**tracked.prompts, picture.index: prompt}))
 
     def _put(self, tracked: TrackedObject, merges_with: object = None) -> None:
         others = [other for other in self.objects if other.key != tracked.key]

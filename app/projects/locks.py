@@ -20,37 +20,50 @@ def drafts_in(config_dir: Path) -> Path:
 
 
 class ProjectLock:
-    """A lock on a project between processes, with a marker file that names the project.
+    """A lock on a project between processes, which the system releases when its process dies.
 
-    The system releases the lock when its process dies. The marker then stays, which shows that
-    the project can be recovered.
+    Its file lies beside the project, so that it holds for every user. A marker in the config folder
+    names the project. It stays after a crash, which shows that the project can be recovered.
     """
 
     def __init__(self, config_dir: Path, project: Path) -> None:
-        self._project = os.fsencode(project.resolve())
+        project = project.resolve()
+        self._project = os.fsencode(project)
         self._marker = (
             config_dir / "open" / f"{hashlib.sha256(self._project).hexdigest()[:32]}.path"
         )
-        self._lock = FileLock(self._marker.with_suffix(".lock"), thread_local=False)
+        # A short name, since the project's own may be as long as a name can be.
+        tag = hashlib.sha256(os.fsencode(project.name)).hexdigest()[:12]
+        self._beside = project.with_name(f".maskscope-{tag}.lock")
+        # Windows of release 0.1 know only the lock in the config folder.
+        self._locks = [
+            FileLock(path, mode=mode, thread_local=False)
+            for path, mode in ((self._marker.with_suffix(".lock"), 0o644), (self._beside, 0o666))
+        ]
 
     def take(self, timeout_s: float = _TIMEOUT_S, write_marker: bool = True) -> bool:
         """Takes the lock, or returns False if a window holds it."""
-        try:
-            self._marker.parent.mkdir(parents=True, exist_ok=True)
-            self._lock.acquire(timeout_s)
-            if write_marker:
+        # A project is still worth saving where the config folder is read-only.
+        for lock in self._locks[: 1 + self._beside.parent.is_dir()]:
+            try:
+                lock.acquire(timeout_s)
+            except Timeout:
+                self.release(keep_marker=True)
+                return False
+            except OSError:
+                continue
+        if write_marker:
+            with suppress(OSError):
                 write_atomically(self._marker, self._project)
-        except Timeout:
-            return False
-        except OSError:  # a project is still worth saving where the config folder is read-only
-            pass
         return True
 
     def release(self, keep_marker: bool = False) -> None:
-        if self._lock.is_locked and not keep_marker:
-            with suppress(OSError):
-                self._marker.unlink()
-        self._lock.release()
+        in_config, beside = self._locks
+        for lock, file in ((beside, self._beside), (in_config, not keep_marker and self._marker)):
+            if lock.is_locked and file:
+                with suppress(OSError):
+                    file.unlink()
+            lock.release()
 
 
 @dataclass(frozen=True)

@@ -5,13 +5,17 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from maskscope.app.media.opening import SourceOptions, is_pattern, names_no_file
 from maskscope.app.media.source import Source
 from maskscope.app.projects.document import Document
+from maskscope.app.projects.document_source import DocumentSource
+from maskscope.app.projects.fingerprints import Match
 from maskscope.app.projects.locks import ProjectLock
-from maskscope.app.projects.records import Setup
-from maskscope.app.projects.sources import find_source
+from maskscope.app.projects.records import SUFFIX, Setup
+from maskscope.app.projects.sources import address_of, find_source, stem_of
 from maskscope.app.projects.store import Store
 from maskscope.app.projects.stored_models import as_stored
+from maskscope.interop.system.errors import MaskscopeError
 from maskscope.interop.system.files import is_writable
 from maskscope.models.model import ModelInfo, ModelSpec, Progress
 from maskscope.render.style import Style
@@ -24,12 +28,22 @@ class LocatedProject:
     path: Path
     source: str | None
     setup: Setup
+    match: Match
 
     @classmethod
     def at(cls, path: Path, elsewhere: str | None = None) -> "LocatedProject":
         with closing(Store(path)) as store:
             project = store.read()
-        return cls(path, find_source(project, path, elsewhere), project.setup)
+        source, match = find_source(project, path, elsewhere)
+        return cls(path, source, project.setup, match)
+
+    @classmethod
+    def of(cls, path: Path, document: Document) -> "LocatedProject":
+        """Describes a project that is open already."""
+        return cls(path, document.source, document.setup, Match(document.origin.take_fingerprint()))
+
+    def source_options(self, given: SourceOptions) -> SourceOptions:
+        return self.match.fingerprint.options_for(self.source, given)
 
     def model_spec(self, progress: Progress) -> ModelSpec | None:
         return self.setup.model.spec(self.path, progress) if self.setup.model else None
@@ -56,9 +70,26 @@ class LocatedProject:
                 lock, reason = None, "is open in another window"
             store = rollback.enter_context(closing(Store(self.path)))
             project = store.read() if lock else store.detach()
-            document = Document.restore(store, project, self.source, source)
+            origin = DocumentSource(self.source, self.match.fingerprint)
+            document = Document.restore(store, project, origin, source)
             rollback.pop_all()
         document.lock = lock
+        document.warnings += self.match.notes
         if config_dir and reason:
             document.warnings.append(f"{self.path.name} {reason}, so changes go into a draft.")
         return document
+
+
+def project_beside(source: str | None) -> Path | None:
+    """Returns the project that has a source's name, lies beside it and was made from it."""
+    if (address := address_of(source)) is None or names_no_file(address):
+        return None
+    clip = Path(address).parent if is_pattern(address) else Path(address)
+    for name in dict.fromkeys((stem_of(address), clip.stem, clip.name)):
+        if os.path.isfile(path := clip.parent / f"{name}{SUFFIX}"):
+            try:
+                if LocatedProject.at(path).source == address:
+                    return path
+            except MaskscopeError:
+                continue  # it may be another clip's
+    return None

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from maskscope.app.projects.fingerprints import Fingerprint
 from maskscope.app.projects.stored_models import StoredModel
 from maskscope.models.tracking.prompts import Box, Point, Scene
 from maskscope.render.style import Rgb, Style
@@ -47,7 +48,7 @@ class Setup:
 @dataclass(frozen=True)
 class Project:
     source: str | None  # None for a model that takes no picture
-    fingerprint: str
+    fingerprint: Fingerprint
     setup: Setup
     objects: tuple[StoredObject, ...] = ()
     serial: int = 0  # `serial`, `min_serial` and `edits` are as in `Scene`
@@ -56,7 +57,9 @@ class Project:
     warnings: tuple[str, ...] = ()  # warnings about what could not be read as it was stored
 
     @classmethod
-    def of(cls, source: str | None, fingerprint: str, setup: Setup, scene: Scene) -> "Project":
+    def of(
+        cls, source: str | None, fingerprint: Fingerprint, setup: Setup, scene: Scene
+    ) -> "Project":
         objects = []
         for o in scene.objects:
             prompts = tuple(

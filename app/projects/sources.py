@@ -1,23 +1,18 @@
-"""Names a project's source, recognises it by its content, and finds it again."""
+"""Names a project's source, and finds it again."""
 
-import errno
 import glob
-import hashlib
 import os
 import re
-from bisect import bisect_right
-from collections.abc import Iterator
 from contextlib import suppress
-from itertools import accumulate
 from pathlib import Path
 
 from maskscope.app.media.opening import files_of, is_pattern, names_no_file
+from maskscope.app.media.pictures import is_picture
+from maskscope.app.projects.fingerprints import ChangedPicturesError, Match, recognise
 from maskscope.app.projects.records import Project
 from maskscope.interop.system.errors import InputError
 from maskscope.interop.system.files import absolute_path
 from maskscope.interop.system.urls import is_url, public_name
-
-_PIECES, _PIECE_BYTES = 128, 1 << 19
 
 
 class MissingSourceError(InputError):
@@ -64,64 +59,50 @@ def stem_of(text: str | None) -> str:
     return re.sub(r'[<>:"/\\|?*\x00-\x1f]+', "-", name).strip(". ")[:50] or "clip"
 
 
-def _pieces(files: list[Path], sizes: list[int]) -> Iterator[bytes]:
-    """Yields all the bytes of small files, or else pieces spread evenly from first to last."""
-    starts = list(accumulate(sizes, initial=0))
-    total = starts[-1]
-    if total <= _PIECES * _PIECE_BYTES:
-        yield from (file.read_bytes() for file in files)
-        return
-    for n in range(_PIECES):
-        at = (total - _PIECE_BYTES) * n // (_PIECES - 1)
-        number = bisect_right(starts, at) - 1
-        with files[number].open("rb") as file:
-            file.seek(at - starts[number])
-            yield file.read(_PIECE_BYTES)
-
-
-def fingerprint_of(text: str | None) -> str:
-    """Returns a hash of the source's files, or "" if it names none. May raise `OSError`."""
-    if text is None or names_no_file(text):
-        return ""
-    if not (files := files_of(text)):
-        raise FileNotFoundError(errno.ENOENT, "It holds no pictures", text)
-    sizes = [file.stat().st_size for file in files]
-    digest = hashlib.sha256(",".join(map(str, sizes)).encode())
-    for piece in _pieces(files, sizes):
-        digest.update(piece)
-    return f"sha256:{digest.hexdigest()}"
-
-
 def _is_there(text: str) -> bool:
-    return names_no_file(text) or any(map(os.path.exists, files_of(text)))
+    if names_no_file(text):
+        return True
+    if os.path.isdir(text):
+        with os.scandir(text) as entries:
+            return any(is_picture(Path(entry.name)) for entry in entries)
+    return any(map(os.path.exists, files_of(text)))
 
 
-def find_source(project: Project, path: Path, elsewhere: str | None = None) -> str | None:
+def find_source(
+    project: Project, path: Path, elsewhere: str | None = None
+) -> tuple[str | None, Match]:
     """Returns the project's source, after checking its fingerprint.
 
     It looks at `elsewhere` if given, or else at the stored place and beside the project's `path`.
     """
+    fingerprint = project.fingerprint
     if (source := project.source) is None:
-        return None
-    first = elsewhere or source
-    may_be_beside = project.fingerprint and not elsewhere
+        return None, Match(fingerprint)
+    first, details = elsewhere or source, dict[str, str]()
+    may_be_beside = fingerprint.digest and not elsewhere
     places = [first, joined(path.parent, Path(source).name)] if may_be_beside else [first]
     try:
         places = list(filter(_is_there, dict.fromkeys(places)))
         for place in places:
-            if not project.fingerprint or fingerprint_of(place) == project.fingerprint:
-                return place
+            if not fingerprint.digest:
+                return place, Match(fingerprint)
+            try:
+                if match := recognise(fingerprint, place, path.stat().st_mtime):
+                    return place, match
+            except ChangedPicturesError as error:
+                details[place] = str(error)
     except OSError as error:
         raise InputError(f"{error.filename} cannot be read: {error.strerror}.") from error
     if first in places:
-        raise changed(first, path.name)
+        raise changed(first, path.name, details.get(first, ""))
     if elsewhere:
         raise InputError(f"{elsewhere} does not exist; check the path.")
     raise MissingSourceError(path, source)
 
 
-def changed(source: str | None, project: str) -> InputError:
+def changed(source: str | None, project: str, details: str = "") -> InputError:
     return InputError(
         f"{source} has changed, or is not the source that {project} was made from, so its masks "
-        "would not fit. The project was left as it is; give the original with --relocate."
+        f"would not fit. {details}{' ' * bool(details)}"
+        "The project was left as it is; give the original with --relocate."
     )

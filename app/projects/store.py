@@ -4,18 +4,22 @@ import os
 import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
+from concurrent.futures import CancelledError, Future
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
-from maskscope.app.projects import tables
+from maskscope.app.projects import stored_masks, tables
 from maskscope.app.projects.records import Project
 from maskscope.app.projects.stored_models import UnknownModelError
+from maskscope.interop.cuda.arrays import HostArray
 from maskscope.interop.system.errors import InputError, MaskscopeError
 from maskscope.interop.system.files import replacing, require_file, writing
-from maskscope.models.tracking.mask_history import Mask, MaskRecord, Origin
+from maskscope.models.tracking.mask import Mask, MaskRecord
 
 _TIMEOUT_S = 30  # for another process's transaction, or its copy
 _CACHE_KIB = 512
+_SMALL_BYTES = 16 << 20  # such a file is checked whole in a moment
+_PAGES_AT_A_TIME = 1024  # of a copy; masks are read between
 
 
 def uri_of(path: Path) -> str:
@@ -89,7 +93,7 @@ def require_replaceable(path: Path) -> None:
         try:
             with closing(Store(path)) as store:
                 store.read()
-                store.check_and_list_masks()
+                store.check()
         except InputError as error:
             raise InputError(f"{error} It is not replaced; save under another name.") from error
 
@@ -103,7 +107,10 @@ class Store:
     def __init__(self, path: Path | None = None) -> None:
         self.path = self._origin = path and path.resolve()  # `_origin` is for messages
         self._lock = threading.RLock()
-        self._has_written = False
+        self._has_written = self._is_closing = False
+        self._version_read: int | None = None  # it changes when another connection commits
+        self._pictures: object = ()  # the list that the database holds
+        self._copying: Future[None] | None = None
         if path:
             require_file(path, "project")
         with ExitStack() as rollback:
@@ -118,51 +125,114 @@ class Store:
             rollback.pop_all()
 
     def read(self) -> Project:
-        assert self.path is not None
         with self._lock, _reading(self.path), self._db:
-            self._db.execute("BEGIN")  # so that another process saves before or after
-            return tables.read(self._db, self.path.parent)
+            return self._begin_and_read()
 
-    def check_and_list_masks(self) -> list[tuple[int, int, Origin, bool]]:
-        """Checks the whole file, and lists its masks."""
+    def _begin_and_read(self) -> Project:
+        assert self.path is not None
+        self._db.execute("BEGIN")  # so that another process saves before or after
+        project = tables.read(self._db, self.path.parent)
+        self._version_read, self._pictures = self._data_version(), project.fingerprint.pictures
+        return project
+
+    def _data_version(self) -> int:
+        return int(self._db.execute("PRAGMA data_version").fetchone()[0])
+
+    @property
+    def is_small(self) -> bool:
+        query = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
         with self._lock, _reading(self._origin):
-            if (verdict := self._db.execute("PRAGMA integrity_check(1)").fetchone()[0]) != "ok":
+            return bool(self._db.execute(query).fetchone()[0] <= _SMALL_BYTES)
+
+    def check(self) -> list[tuple[int, int]]:
+        """Checks a small file whole, and returns the key and frame of each damaged mask.
+
+        A large file would take too long, so its masks are checked as they are read.
+        """
+        if not self.is_small:
+            return []
+        with self._lock, _reading(self._origin):
+            if (verdict := self._db.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
                 raise ValueError(" ".join(verdict.split()))
-            masks = tables.read_masks(self._db)
-            return [(key, frame, mask.origin, doubt) for key, frame, mask, doubt in masks]
+            return stored_masks.damaged(self._db)
 
     def mask(self, key: int, frame: int) -> Mask | None:
+        """May raise `DamagedMaskError`."""
         with self._lock, _reading(self._origin):
-            return tables.read_mask(self._db, key, frame)
+            return stored_masks.read(self._db, key, frame)
+
+    def mask_rows(self, key: int, frames: range) -> HostArray:
+        with self._lock, _reading(self._origin):
+            return stored_masks.rows(self._db, key, frames)
+
+    def mask_length(self, key: int) -> int:
+        with self._lock, _reading(self._origin):
+            return stored_masks.length(self._db, key)
+
+    def last_mask_key(self) -> int:
+        with self._lock, _reading(self._origin):
+            return stored_masks.last_key(self._db)
 
     def write(self, project: Project | None, records: Sequence[MaskRecord]) -> None:
         """Writes the project and masks in one transaction. A temporary store needs no `project`."""
-        with self._lock, _saving(self.path), self._db:
-            if project and self.path:
-                tables.write(self._db, project, self.path.parent)
-            tables.write_masks(self._db, records)
+        self._wait_for_copy()
+        with self._lock, _saving(self.path):
+            with self._db:
+                self._db.execute("BEGIN IMMEDIATE")
+                # The lock should prevent this, but not every share has locks.
+                if self.path and self._version_read != self._data_version():
+                    raise MaskscopeError(f"{self.path} was changed by another window or program.")
+                if project and self.path:
+                    self._write_project(self._db, project, self.path)
+                stored_masks.write(self._db, records)
             self._has_written = True
+            if project and self.path:
+                self._pictures = project.fingerprint.pictures
+
+    def _write_project(self, db: sqlite3.Connection, project: Project, path: Path) -> None:
+        tables.write(db, project, path.parent)
+        if (pictures := project.fingerprint.pictures) != self._pictures:
+            tables.write_pictures(db, pictures)
 
     def detach(self) -> Project:
-        """Switches to a temporary copy that is independent of the file, and returns the project."""
-        with self._lock, ExitStack() as rollback:
-            copy = rollback.enter_context(closing(_connect(None)))
-            with _saving(None):
+        """Returns the project, and goes on with a temporary copy that is independent of the file.
+
+        The copy is made in the background. Until then a transaction keeps the file as it is.
+        """
+        with self._lock, _reading(self.path):
+            project = self._begin_and_read()
+        self.path, self._copying = None, Future()
+        threading.Thread(target=self._copy, args=[self._copying], name="copy", daemon=True).start()
+        return project
+
+    def _copy(self, done: Future[None]) -> None:
+        def stop_if_closing(*_: int) -> None:
+            if self._is_closing:
+                raise CancelledError
+
+        try:
+            with ExitStack() as rollback, _saving(None):
+                rollback.callback(self._db.rollback)
+                copy = rollback.enter_context(closing(_connect(None)))
                 copy.execute(f"PRAGMA cache_size = -{_CACHE_KIB}")
-            with _reading(self.path), self._db:
-                assert self.path is not None
-                self._db.execute("BEGIN")
-                project = tables.read(self._db, self.path.parent)
-                self._db.backup(copy)
-            rollback.pop_all()
-            self._switch_to(copy, None)
-            return project
+                self._db.backup(copy, pages=_PAGES_AT_A_TIME, progress=stop_if_closing)
+                rollback.pop_all()
+            with self._lock:
+                self._switch_to(copy, None)
+            done.set_result(None)
+        except Exception as error:
+            done.set_exception(error)
+
+    def _wait_for_copy(self) -> None:
+        if self._copying:
+            self._copying.result()
 
     def copy_to(
         self, path: Path, project: Project, records: Sequence[MaskRecord], move: bool
     ) -> None:
         """Copies the database to `path` with the unsaved work, and with `move` switches to it."""
         path = path.resolve()
+        self._wait_for_copy()
         with self._lock, _saving(path), writing(path):
             with replacing(path) as partial:
                 partial.touch()
@@ -170,23 +240,28 @@ class Store:
                     copy.execute("PRAGMA journal_mode = OFF")
                     self._db.backup(copy)
                     with copy:
-                        tables.write(copy, project, path.parent)
-                        tables.write_masks(copy, records)
+                        self._write_project(copy, project, path)
+                        stored_masks.write(copy, records)
                         if not move:  # else undo may still want them
-                            tables.drop_orphans(copy)
+                            stored_masks.drop_orphans(copy)
                 # A journal that a crash left would be played back into the new file.
                 journal_of(path).unlink(missing_ok=True)
             if move:
                 self._switch_to(_connect(path), path)
                 self._origin, self._has_written = path, True
+                self._version_read = self._data_version()
+                self._pictures = project.fingerprint.pictures
 
     def _switch_to(self, db: sqlite3.Connection, path: Path | None) -> None:
         self._db.close()
         self._db, self.path = db, path
 
     def close(self) -> None:
+        self._is_closing = True
+        if self._copying:
+            self._copying.exception()
         with self._lock, closing(self._db):
             if self._has_written and self.path:
                 self._has_written = False
                 with suppress(sqlite3.Error), self._db:  # orphans only waste space
-                    tables.drop_orphans(self._db)
+                    stored_masks.drop_orphans(self._db)

@@ -1,24 +1,24 @@
 """Reads and writes the project file's tables. docs/projects.md describes them."""
 
 import json
+import os
 import sqlite3
-import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from maskscope.app.media.opening import names_no_file
 from maskscope.app.playback.pacing import Pace
+from maskscope.app.projects.fingerprints import Fingerprint, StoredPicture
 from maskscope.app.projects.records import Project, Setup, StoredObject, StoredPrompt
 from maskscope.app.projects.sources import joined, relative
 from maskscope.app.projects.stored_models import STORED_MODELS, StoredModel, UnknownModelError
-from maskscope.models.tracking.mask_history import Mask, MaskRecord, Origin
 from maskscope.models.tracking.prompts import MAX_ID, MAX_OBJECTS, Point
 from maskscope.render.style import Style, View
 
 VERSION = 2  # the newest that is read
 APPLICATION_ID = int.from_bytes(b"MSKP")
-_MAX_FRAMES = 1 << 27
+MAX_FRAMES = 1 << 27
 
 SCHEMA = f"""
 PRAGMA application_id = {APPLICATION_ID};
@@ -37,7 +37,11 @@ CREATE TABLE masks (
     is_doubtful INTEGER NOT NULL, side INTEGER NOT NULL, area INTEGER NOT NULL,
     sight REAL NOT NULL, iou REAL NOT NULL, candidate INTEGER NOT NULL,
     crc INTEGER NOT NULL, logits BLOB NOT NULL, PRIMARY KEY (object, frame));
+CREATE INDEX mask_list ON masks (object, frame, serial, direction, is_guess, is_doubtful);
 """
+_PICTURES = (
+    "CREATE TABLE pictures (name BLOB NOT NULL, size INTEGER NOT NULL, crc INTEGER NOT NULL)"
+)
 
 
 def _require(holds: object, fault: str) -> None:
@@ -63,12 +67,15 @@ def _model(facts: dict[str, Any] | None, folder: Path) -> StoredModel | None:
 
 
 def write(db: sqlite3.Connection, project: Project, folder: Path) -> None:
-    """Writes everything but the masks. Paths are stored relative to `folder`."""
+    """Writes everything but the masks and the list of pictures.
+
+    Paths are stored relative to `folder`.
+    """
     source, style = project.source, project.setup.style
     is_path = source is not None and not names_no_file(source)
     facts = {
         "source": {"path": relative(source, folder)} if source and is_path else {"name": source},
-        "fingerprint": project.fingerprint,
+        "fingerprint": project.fingerprint.digest,
         "model": _model_facts(project.setup.model, folder),
         "style": {
             "view": style.view,
@@ -81,7 +88,11 @@ def write(db: sqlite3.Connection, project: Project, folder: Path) -> None:
         "floor": project.min_serial,
     }
     # Version 1 is written where it can hold the work, so that earlier releases open the file.
-    newer_facts = {"pace": Pace.MAX} if project.setup.is_max_pace else {}
+    optional = {
+        "pace": project.setup.is_max_pace and Pace.MAX,
+        "stacks": project.fingerprint.has_stacks,
+    }
+    newer_facts = {name: value for name, value in optional.items() if value}
     facts |= newer_facts
     rows: dict[str, list[tuple[object, ...]]] = {
         "facts": [(name, json.dumps(value)) for name, value in facts.items()],
@@ -106,7 +117,7 @@ def _prompt_row(key: int, p: StoredPrompt) -> tuple[object, ...]:
 def _prompts(db: sqlite3.Connection, key: int) -> Iterator[StoredPrompt]:
     rows = db.execute("SELECT * FROM prompts WHERE object = ? ORDER BY frame", [key])
     for _, time, frame, points, box, candidate, is_correction in rows:
-        _require(0 <= frame < _MAX_FRAMES and candidate in (None, 0, 1, 2, 3), "a bad prompt")
+        _require(0 <= frame < MAX_FRAMES and candidate in (None, 0, 1, 2, 3), "a bad prompt")
         if corners := json.loads(box):
             left, top, right, bottom = map(float, corners)
             corners = left, top, right, bottom
@@ -148,50 +159,20 @@ def read(db: sqlite3.Connection, folder: Path) -> Project:
         _model(facts["model"], folder), style, int(facts["frame"]), facts.get("pace") == Pace.MAX
     )
     serials = int(facts["serial"]), int(facts["floor"])
-    return Project(address, str(facts["fingerprint"]), setup, objects, *serials, edits, warnings)
+    fingerprint = Fingerprint(str(facts["fingerprint"]), _pictures(db), "stacks" in facts)
+    return Project(address, fingerprint, setup, objects, *serials, edits, warnings)
 
 
-def write_masks(db: sqlite3.Connection, records: Iterable[MaskRecord]) -> None:
-    def row(key: int, frame: int, mask: Mask, is_doubtful: bool) -> tuple[object, ...]:
-        origin, data = mask.origin, mask.deflated().data
-        return (
-            *(key, frame, origin.serial, origin.direction, origin.is_guess, is_doubtful),
-            *(
-                mask.side,
-                mask.area,
-                mask.object_score,
-                mask.iou,
-                mask.candidate,
-                zlib.crc32(data),
-                data,
-            ),
-        )
-
-    rows = [row(*each) for each in records]
-    db.executemany(f"INSERT OR REPLACE INTO masks VALUES ({','.join('?' * 13)})", rows)
+def write_pictures(db: sqlite3.Connection, pictures: Sequence[StoredPicture]) -> None:
+    db.execute("DROP TABLE IF EXISTS pictures")
+    if pictures:
+        db.execute(_PICTURES)
+        rows = ((os.fsencode(name), size, crc) for name, size, crc in pictures)
+        db.executemany("INSERT INTO pictures VALUES (?, ?, ?)", rows)
 
 
-def _mask_record(row: tuple[Any, ...]) -> MaskRecord:
-    key, frame, serial, direction, is_guess, is_doubtful, side, *stats, crc, data = row
-    is_sound = zlib.crc32(data) == crc and 0 <= frame < _MAX_FRAMES and direction in (-1, 0, 1)
-    _require(is_sound, f"a mask of frame {frame} is not as it was saved")
-    area, object_score, iou, candidate = stats
-    origin = Origin(int(serial), direction, bool(is_guess))
-    mask = Mask(
-        data, int(side), int(area), float(object_score), float(iou), int(candidate), origin, True
-    )
-    return MaskRecord(int(key), int(frame), mask, bool(is_doubtful))
-
-
-def read_mask(db: sqlite3.Connection, key: int, frame: int) -> Mask | None:
-    row = db.execute("SELECT * FROM masks WHERE object = ? AND frame = ?", [key, frame]).fetchone()
-    return _mask_record(row).mask if row else None
-
-
-def read_masks(db: sqlite3.Connection) -> Iterator[MaskRecord]:
-    return map(_mask_record, db.execute("SELECT * FROM masks"))
-
-
-def drop_orphans(db: sqlite3.Connection) -> None:
-    """Deletes the masks of objects that were removed."""
-    db.execute("DELETE FROM masks WHERE object NOT IN (SELECT key FROM objects)")
+def _pictures(db: sqlite3.Connection) -> tuple[StoredPicture, ...]:
+    if not db.execute("PRAGMA table_info(pictures)").fetchall():
+        return ()
+    rows = db.execute("SELECT * FROM pictures ORDER BY rowid")
+    return tuple(StoredPicture(os.fsdecode(name), int(size), int(crc)) for name, size, crc in rows)

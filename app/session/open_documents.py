@@ -1,5 +1,6 @@
 """Keeps a document for each source that the window has shown, and knows where each is saved."""
 
+import threading
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -11,11 +12,13 @@ from maskscope.app.projects import locks
 from maskscope.app.projects.autosaver import Autosaver
 from maskscope.app.projects.document import Document
 from maskscope.app.projects.locks import RecoverableProject
+from maskscope.app.projects.opening import project_beside
 from maskscope.app.projects.sources import absolute, address_of
 from maskscope.app.projects.stored_models import as_stored
 from maskscope.app.runtime.jobs import FILES, Jobs
 from maskscope.app.runtime.messages import Messages
 from maskscope.app.session.preferences import Preferences
+from maskscope.interop.system.errors import MaskscopeError
 from maskscope.interop.system.files import is_writable
 from maskscope.models.model import ModelInfo
 from maskscope.models.tracking.mask_history import MaskHistory
@@ -30,12 +33,16 @@ class OpenDocuments:
     `config_dir` is the config folder. Without it nothing is saved automatically.
     """
 
-    def __init__(self, config_dir: Path | None, jobs: Jobs, messages: Messages) -> None:
+    def __init__(
+        self, config_dir: Path | None, jobs: Jobs, messages: Messages, wake: Callable[[], None]
+    ) -> None:
         self.config_dir, self.preferences = config_dir, Preferences(config_dir)
         self.current, self.is_live = Document(None), False
         self.recoverable_projects: list[RecoverableProject] = []
         self.shows_recoverable = True
-        self._jobs, self._messages = jobs, messages
+        self.project_beside: Path | None = None  # of the current source, for the window to offer
+        self._jobs, self._messages, self._wake = jobs, messages, wake
+        self._is_closing = False
         self._autosaver = Autosaver(config_dir, messages.post)
         self._documents: list[Document] = []  # the newest last
         self._model: ModelInfo | None = None
@@ -59,7 +66,8 @@ class OpenDocuments:
 
     def find_by_source(self, text: str | None) -> Document | None:
         address = address_of(text)
-        return next((d for d in self._documents[::-1] if text and d.address == address), None)
+        found = (d for d in self._documents[::-1] if d.address == address and not d.is_blank)
+        return next(found, None) if text else None
 
     def find_by_project(self, path: Path) -> Document | None:
         return next((d for d in self._documents if d.path == path.resolve()), None)
@@ -75,8 +83,7 @@ class OpenDocuments:
         previous, self.current, self.is_live = self.current, document, is_live
         if previous is not document:
             self._leave(previous)
-        while document.warnings:
-            self._messages.warn(document.warnings.pop())
+        self._show_warnings()
         if not keeps_model:
             self._model = None
         if not is_live:
@@ -86,12 +93,44 @@ class OpenDocuments:
             offer for offer in self.recoverable_projects if offer.path != document.path
         ]
         self._note_recent(document)
+        self.project_beside = None
+        if self.config_dir and not (document.path or document.is_restored or is_live):
+            self._jobs.submit(FILES, "Opening", partial(self._find_project_beside, document))
+        if not document.editor.annotations.history.is_listed:
+            threading.Thread(target=self._list_masks, args=[document], daemon=True).start()
+
+    def _show_warnings(self) -> None:
+        for warning in self.current.take_warnings():
+            self._messages.warn(warning)
+
+    def _find_project_beside(self, document: Document) -> Callable[[], None]:
+        path = project_beside(document.source)
+
+        def offer() -> None:
+            if document is self.current:
+                self.project_beside = path
+
+        return offer
+
+    def _list_masks(self, document: Document) -> None:
+        """Fills the timeline of a long project while the user works on."""
+        history = document.editor.annotations.history
+        try:
+            for frames in history.unlisted_frames():
+                if document is not self.current or self._is_closing:
+                    return
+                history.list_frames(frames)
+                self._wake()
+        except MaskscopeError as error:
+            if not self._is_closing:
+                self._messages.post(str(error))
 
     def _leave(self, document: Document) -> None:
         document.editor.annotations.history.clear_cache()
+        self._jobs.submit(FILES, "Closing", document.origin.pictures.release)
         if document not in self._documents:
             document.editor.annotations.history = MaskHistory()
-        elif not (document.path or document.editor.objects or document.editor.can_undo):
+        elif document.is_blank:
             self._documents.remove(document)
             self._jobs.submit(FILES, "Closing", partial(self._close_document, document))
 
@@ -114,6 +153,7 @@ class OpenDocuments:
 
         A model is stored only once it has loaded, so that a project keeps one that is unavailable.
         """
+        self._show_warnings()
         document, setup = self.current, self.current.setup
         if model is not self._model:
             self._model, setup = model, replace(setup, model=as_stored(model) or setup.model)
@@ -151,4 +191,9 @@ class OpenDocuments:
 
     def close(self) -> list[str]:
         """Finishes saving, and returns messages for the user about what happened to the work."""
+        self._is_closing = True
         return self._autosaver.close()
+
+    @property
+    def has_lost_work(self) -> bool:
+        return self._autosaver.has_lost_work

@@ -58,7 +58,7 @@ class Session:
         self.messages, self.jobs = messages, jobs = Messages(meter.now, wake), Jobs(wake)
         self.player = Player(machine, meter, jobs, messages, settings, wake, paced)
         pipeline = self.player.pipeline
-        self.documents = OpenDocuments(config_dir, jobs, messages)
+        self.documents = OpenDocuments(config_dir, jobs, messages, wake)
         opener = SourceOpener(machine.context, wake, config_dir)
         self.finder = SourceFinder(opener, self.documents, pipeline, jobs, messages.post)
         self.runtime = RuntimeController(
@@ -298,6 +298,10 @@ class Session:
             steps.callback(lambda: messages.extend(filter(None, [self.exports.close()])))
             self.player.pipeline.pause()
         return messages
+
+    @property
+    def has_lost_work(self) -> bool:
+        return self.documents.has_lost_work
 
     def close(self) -> None:
         with ExitStack() as steps:

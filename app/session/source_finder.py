@@ -51,7 +51,7 @@ class SourceFinder:
         self._request_count += 1
         if not request.project and (known := self._documents.find_by_source(request.source)):
             named = known.path if self._documents.is_named(known) else None
-            project = LocatedProject(named, request.source, known.setup) if named else None
+            project = LocatedProject.of(named, known) if named else None
             request = replace(request, project=project, document=known, may_be_new=True)
         try:
             self.opener.open(request)
@@ -72,7 +72,7 @@ class SourceFinder:
 
     def _find_project(self, path: Path, elsewhere: Path | None = None) -> Callable[[], None]:
         if document := self._documents.find_by_project(path):
-            found = LocatedProject(path, document.source, document.setup)
+            found = LocatedProject.of(path, document)
         else:
             try:
                 found = LocatedProject.at(path, str(elsewhere) if elsewhere else None)

@@ -43,13 +43,21 @@ class _Attempt:
 
 def _validated(request: OpenRequest) -> tuple[OpenRequest, list[str]]:
     """Returns the request and any warnings, after checking that its source has not changed."""
-    if request.document is None or request.document.is_source_unchanged():
+    if request.document is None or request.document.origin.is_unchanged():
         return request, []
     if not request.may_be_new:
         raise changed(request.source, request.name)
     return OpenRequest(request.source, request.name), [
         f"{request.name} has changed, so its objects were set aside."
     ]
+
+
+def _options(request: OpenRequest) -> SourceOptions:
+    """Returns options under which a document's or a project's frames keep their numbers."""
+    if request.document:
+        return request.document.origin.options
+    given = request.options or SourceOptions()
+    return request.project.source_options(given) if request.project else given
 
 
 class SourceOpener:
@@ -92,13 +100,15 @@ class SourceOpener:
         opened: tuple[Source, Picture] = blank, blank.frame(0)
         if request.source is not None:
             start = project.setup.frame if project else 0
-            opened = open_source(request.source, start, request.options, new_context)
+            opened = open_source(request.source, start, _options(request), new_context)
         with ExitStack() as rollback:
             rollback.callback(opened[0].close)
             document = request.document or (
-                project.open(opened[0], self._config_dir) if project else Document(request.source)
+                project.open(opened[0], self._config_dir)
+                if project
+                else Document(request.source, opened[0])
             )
-            document.take_fingerprint()
+            document.origin.take_fingerprint()
             document.warnings += warnings
             rollback.pop_all()
         return Opened(request, *opened, document)

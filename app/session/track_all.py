@@ -56,6 +56,8 @@ class TrackAll:
             return "A live source is tracked as it plays."
         if not (position.annotations and position.annotations.scene.objects):
             return "There is nothing to track yet. Click an object."
+        if not position.annotations.history.is_listed:
+            return "The project is still being read; the timeline shows how far."
         return ""
 
     def start(self, model: ModelInfo | None) -> None:

@@ -8,9 +8,10 @@ from maskscope.app.projects.editor import Editor
 from maskscope.interop.cuda.arrays import HostArray
 from maskscope.interop.frames.picture import Picture
 from maskscope.interop.system.errors import InputError
-from maskscope.models.tracking.mask_history import Mark
+from maskscope.models.tracking.mask_table import Mark
 from maskscope.models.tracking.passes import true_runs
 from maskscope.models.tracking.prompts import Box, Point
+from maskscope.models.tracking.timeline_marks import TimelineMarks
 
 
 class Tracking:
@@ -22,6 +23,7 @@ class Tracking:
     def __init__(self, editor: Editor, pipeline: Pipeline, warn: Callable[[str], None]) -> None:
         self.editor = editor
         self._pipeline, self._warn = pipeline, warn
+        self._marks = TimelineMarks(editor.annotations.history)
         self._hovered: object = None
         self._preview_is_due = False
 
@@ -60,7 +62,7 @@ class Tracking:
             self._pipeline.refresh()
 
     def marks(self, length: int) -> HostArray:
-        return self.editor.annotations.history.marks(self.editor.annotations.scene, length)
+        return self._marks.update(self.editor.annotations.scene, length)
 
     def go_to_doubt(self) -> None:
         """Seeks to the start of the next run of doubtful frames, wrapping around at the end."""

@@ -20,6 +20,7 @@ def draw(session: Session, area: Rect) -> float:
     for name, is_due, contents in (
         ("tracking", session.player.track_all.progress, _track_all),
         ("export", session.exports.progress, _export),
+        ("project", documents.project_beside, _project_beside),
         ("offers", documents.recoverable_projects and documents.shows_recoverable, _recoverable),
     ):
         if is_due:
@@ -72,6 +73,20 @@ def _export(session: Session) -> None:
         )
         if widgets.button(label, width=widgets.em(5), why_not=why_not):
             session.exports.stop()
+
+
+def _project_beside(session: Session) -> None:
+    documents = session.documents
+    if path := documents.project_beside:
+        imgui.align_text_to_frame_padding()
+        widgets.text(f"{widgets.fitted(path.name, widgets.em(14))} has work on this clip.")
+        imgui.same_line()
+        if widgets.button("Open project", str(path), on=True):
+            session.finder.open_project(path)
+            documents.project_beside = None
+        imgui.same_line()
+        if widgets.button("Not now", "The project stays as it is."):
+            documents.project_beside = None
 
 
 def _recoverable(session: Session) -> None:

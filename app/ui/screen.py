@@ -31,6 +31,7 @@ from maskscope.app.ui.objects import ObjectList
 from maskscope.app.ui.pages import Page, Pages
 from maskscope.app.ui.picture_area import PictureArea
 from maskscope.app.ui.profiler import Profiler
+from maskscope.app.ui.timeline_shapes import TimelineShapes
 from maskscope.app.ui.viewport import Viewport
 from maskscope.render.gl_objects import Target
 from maskscope.render.style import View
@@ -62,7 +63,7 @@ class Screen:
         self.viewport, self.pages = Viewport(), Pages()
         self._dialog, self._legend = FileDialog(session), Legend()
         self._picture_area, self._objects = PictureArea(self._comparison), ObjectList()
-        self._backend = BackendPanel()
+        self._backend, self._timeline_shapes = BackendPanel(), TimelineShapes()
         self._export = ExportDialog(session, self._dialog)
         self._show_performance = session.documents.preferences.flag("profiler", True)
         self._show_keys = False
@@ -194,7 +195,7 @@ class Screen:
         with widgets.panel(f"side {self.pages.current}", (side, 0, width, status)):
             self._side()
         with widgets.panel("timeline", (0, bar, side, status), widgets.NO_SCROLLING):
-            timeline.draw(session)
+            timeline.draw(session, self._timeline_shapes)
         imgui.push_style_color(imgui.Col_.window_bg, theme.STAGE)
         with widgets.panel("status", (0, status, width, height), widgets.NO_SCROLLING):
             zoom = self.viewport.zoom * io.display_framebuffer_scale.x

@@ -1,14 +1,12 @@
 """The timeline: the buttons that play, step and loop, and the seek bar."""
 
-import numpy as np
 from imgui_bundle import ImVec2, imgui
 from imgui_bundle import icons_fontawesome_6 as icons
 
 from maskscope.app.session.session import Session
 from maskscope.app.session.tracking import Tracking
 from maskscope.app.ui import theme, widgets
-from maskscope.models.tracking.mask_history import Mark
-from maskscope.models.tracking.passes import true_runs
+from maskscope.app.ui.timeline_shapes import Bar, TimelineShapes
 
 _MARKS = "Blue: tracked. Grey: outdated. Yellow, below: doubtful (D). Triangles: prompted."
 _NARROWEST_BAR_EM = 8
@@ -19,7 +17,7 @@ def _clock(seconds: float) -> str:
     return f"{minutes}:{hundredths / 100:05.2f}"
 
 
-def draw(session: Session) -> None:
+def draw(session: Session, marks: TimelineShapes) -> None:
     position, pipeline = session.player.position, session.player.pipeline
     source = position.source
     if source is None:
@@ -59,7 +57,7 @@ def draw(session: Session) -> None:
     room = imgui.get_content_region_avail().x
     has_label = room - reserved > widgets.em(_NARROWEST_BAR_EM)
     room -= (reserved + widgets.em()) * has_label
-    target = _bar(position.index, last, room, session.player.tracking)
+    target = _bar(position.index, last, room, session.player.tracking, marks)
     if target is not None and target != position.index:
         pipeline.seek(target)
     if has_label:
@@ -78,7 +76,9 @@ def _track_all(session: Session) -> None:
         player.toggle_track_all()
 
 
-def _bar(index: int, last: int, width: float, tracking: Tracking | None) -> int | None:
+def _bar(
+    index: int, last: int, width: float, tracking: Tracking | None, marks: TimelineShapes
+) -> int | None:
     """Draws the seek bar, and returns the frame that the user drags to, if any."""
     at, height, knob = imgui.get_cursor_screen_pos(), imgui.get_frame_height(), widgets.em(0.45)
     width = max(width, 4 * knob)
@@ -94,28 +94,6 @@ def _bar(index: int, last: int, width: float, tracking: Tracking | None) -> int 
         corners = ImVec2(left, middle - half), ImVec2(right, middle + half)
         draw.add_rect_filled(*corners, imgui.get_color_u32(colour), half)
     if tracking:
-        _marks(tracking, last, ImVec2(left, middle), span, half)
+        marks.draw(tracking.marks(last + 1), tracking.editor.objects, Bar(left, middle, span, half))
     draw.add_circle_filled(ImVec2(x, middle), knob, imgui.get_color_u32(theme.TEXT))
     return pointed if imgui.is_item_active() or imgui.is_item_deactivated() else None
-
-
-def _marks(tracking: Tracking, last: int, start: ImVec2, span: float, half: float) -> None:
-    """Draws the tracking marks, which differ in position and shape as well as in colour."""
-    draw, marks = imgui.get_window_draw_list(), tracking.marks(last + 1)
-    columns = min(last + 1, int(span))
-    marks = np.bitwise_or.reduceat(marks, np.arange(columns) * (last + 1) // columns)
-    for mark, colour, top, bottom in (
-        (Mark.TRACKED, theme.BRIGHT, -half, half),
-        (Mark.OUTDATED, theme.DIM, -half, half),
-        (Mark.DOUBTFUL, theme.WARNING, 1.8 * half, 4 * half),
-    ):
-        for run in true_runs(marks & mark.value > 0):
-            left, right = run.start * span / columns, run.stop * span / columns
-            corners = start + ImVec2(left, top), start + ImVec2(max(right, left + 2), bottom)
-            draw.add_rect_filled(*corners, imgui.get_color_u32(colour))
-    for tracked in tracking.editor.objects:
-        ink = imgui.get_color_u32(theme.of_rgb(tracked.colour))
-        for frame in tracked.prompts:
-            tip = start + ImVec2(span * frame / max(last, 1), -2.6 * half)
-            wing, rise = ImVec2(1.8 * half, 0), ImVec2(0, 2.4 * half)
-            draw.add_triangle_filled(tip, tip - rise - wing, tip - rise + wing, ink)

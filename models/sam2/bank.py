@@ -1,5 +1,6 @@
 """Records which slot of the memory bank holds what. The network owns the tensors themselves."""
 
+from bisect import bisect_left
 from dataclasses import dataclass
 
 from maskscope.models.sam2.checkpoint import Checkpoint
@@ -56,7 +57,8 @@ class _Recent:
 
 def nearest_anchors(anchors: tuple[int, ...], frame: int) -> list[int]:
     """Returns up to `ANCHORS` anchors: the nearest on each side, then the nearest of the rest."""
-    before, after = [a for a in anchors if a < frame], [a for a in anchors if a >= frame]
+    at = bisect_left(anchors, frame)
+    before, after = list(anchors[max(at - ANCHORS, 0) : at]), list(anchors[at : at + ANCHORS])
     rest = sorted(before[:-1] + after[1:], key=lambda anchor: abs(anchor - frame))
     return (before[-1:] + after[:1] + rest)[:ANCHORS]
 
@@ -122,7 +124,7 @@ class Bank:
             low, high = sorted((last.frame, frame))
             anchors = [anchor for anchor in tracked.anchors if low < anchor < high]
             unbroken = high - low - 1 == len(anchors) or previous in (last.frame, *anchors)
-            edited = last.serial < scene.last_edit(tracked.key, frame - direction, direction)
+            edited = last.serial < scene.last_edit(tracked, frame - direction, direction)
             edited |= scene.outdates(tracked, last.frame, last.serial, direction, self.is_guess)
             if unbroken and not edited:
                 self._tick = last.tick + 1 + len(anchors)

@@ -9,7 +9,7 @@ import numpy as np
 from maskscope.interop.cuda.arrays import Array, HostArray
 from maskscope.interop.frames.picture import Picture
 from maskscope.models.sam2.bank import BankSlots, MemorySelection
-from maskscope.models.tracking.mask_history import Mask
+from maskscope.models.tracking.mask import Mask
 from maskscope.models.tracking.prompts import Prompt
 
 STRIDE = 16  # input pixels per token, along each side

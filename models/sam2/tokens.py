@@ -23,16 +23,16 @@ class PromptEncoder:
         self._not_a_point = weights["prompt_encoder.not_a_point_embed.weight"]
         self._size = size
 
-    def tokens(self, prompt: Prompt | None) -> HostArray:
+    def tokens(self, prompt: Prompt | None, picture_size: tuple[int, int]) -> HostArray:
         """Returns the output tokens, the points' tokens, and the padding token that SAM expects."""
-        points = self._points(prompt) if prompt else self._not_a_point
+        points = self._points(prompt, picture_size) if prompt else self._not_a_point
         return np.vstack([self._outputs, points, self._not_a_point], dtype=np.float32)
 
-    def _points(self, prompt: Prompt) -> HostArray:
+    def _points(self, prompt: Prompt, picture_size: tuple[int, int]) -> HostArray:
         points = [(point.x, point.y, int(point.include)) for point in prompt.points]
         if prompt.box:
             left, top, right, bottom = prompt.box
             points = [(left, top, _BOX_START), (right, bottom, _BOX_END), *points]
-        positions = np.array(points)[:, :2] / prompt.picture.size + 0.5 / self._size
+        positions = np.array(points)[:, :2] / picture_size + 0.5 / self._size
         kinds = self._kinds[[kind for _, _, kind in points]]
         return np.add(fourier_features(positions, self._directions), kinds)

@@ -24,13 +24,13 @@ from maskscope.models.sam2.fused.network import FusedNetwork
 from maskscope.models.sam2.info import SamInfo
 from maskscope.models.sam2.network import Network, ObjectQuery
 from maskscope.models.tracking.annotations import Annotations
-from maskscope.models.tracking.mask_history import Mask, Origin
+from maskscope.models.tracking.mask import Mask, Origin, resized
 from maskscope.models.tracking.passes import covers
-from maskscope.models.tracking.prompts import MAX_OBJECTS, Prompt, Scene, TrackedObject
+from maskscope.models.tracking.prompts import MAX_OBJECTS, PictureLink, Prompt, Scene, TrackedObject
 from maskscope.models.tracking.recorder import Entry, Recorder
 
 _LAYER = "objects"
-_BankUpdate = tuple[Picture, Callable[[], None]]  # to be run once that picture is encoded
+_BankUpdate = tuple[Picture | PictureLink, Callable[[], None]]  # run once that is encoded
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class _Step:
     def unedited_mask(self, tracked: TrackedObject, frame: int) -> Mask | None:
         """Returns the mask, unless its own frame has been edited since."""
         mask = self.mask(tracked, frame)
-        is_void = mask and mask.origin.serial < self.scene.last_edit(tracked.key, frame, 0)
+        is_void = mask and mask.origin.serial < self.scene.last_edit(tracked, frame, 0)
         return None if is_void else mask
 
     def entry(self, tracked: TrackedObject, frame: int, origin: Origin) -> Entry:
@@ -123,25 +123,19 @@ class Tracker(Model):
             context.annotations.hover,
         )
         hover = hover if hover and hover.picture is picture else None
-        cells = self._cells
         if not (step.scene.objects or hover):
             return ModelOutput()
-        layers = allocate(_LAYER, (MAX_OBJECTS + 2, cells, cells), np.float16)
         try:
             with self._explaining_errors():
-                ids = self._fill(step, rgba, layers)
-                if hover:
-                    self._preview(hover, rgba, layers[MAX_OBJECTS + 1])
+                scores = self._scores(step, rgba, allocate)
+                images = {PREVIEW: self._preview(hover, rgba, allocate)} if hover else {}
         except CancelledError:  # before any bank was changed
             self._previous = previous
             raise
         except Exception:
             self._banks.clear()  # they may name slots that were never written
             raise
-        return ModelOutput(
-            {_LAYER: Scores(layers[: len(ids)], ids=ids)} if ids[1:] else {},
-            {PREVIEW: layers[MAX_OBJECTS + 1]} if hover else {},
-        )
+        return ModelOutput({_LAYER: scores} if scores else {}, images)
 
     def _begin(self, picture: Picture, context: FrameContext) -> _Step:
         if context.annotations is not self._annotations:
@@ -161,21 +155,29 @@ class Tracker(Model):
             self._banks[tracked.key] = Bank(min(free), self._bank_size)
         return self._banks[tracked.key]
 
-    def _fill(self, step: _Step, rgba: Array, layers: Array) -> tuple[int, ...]:
-        """Writes a channel for each object that has a mask here, and returns the channels' ids."""
-        ids, due = [0], []
-        self._space.zero(layers[0])  # the background, which a logit must beat
+    def _scores(self, step: _Step, rgba: Array, allocate: Allocate) -> Scores | None:
+        """Returns a channel for each object that has a mask here."""
+        shown = {}
         for tracked in step.scene.objects:
-            if mask := self._kept_mask(step, tracked):
-                self._space.write(layers[len(ids)], mask.logits(self._cells))
-            elif step.is_covered(tracked):
-                due.append((tracked, layers[len(ids)]))
+            if (mask := self._kept_mask(step, tracked)) or step.is_covered(tracked):
+                shown[tracked] = mask.logits() if mask else None
+        if not shown:
+            return None
+        sides = [len(logits) for logits in shown.values() if logits is not None]
+        # Masks that were stored at another size come out as they are, wherever they can.
+        is_kept_size = sides and (len(sides) == len(shown) or step.context.annotations.keeps_masks)
+        side = max(sides) if is_kept_size else max([*sides, self._cells])
+        channels = allocate(_LAYER, (MAX_OBJECTS + 1, side, side), np.float16)
+        self._space.zero(channels[0])  # the background, which a logit must beat
+        due = []
+        for number, (tracked, logits) in enumerate(shown.items(), 1):
+            if logits is None:
+                due.append((tracked, channels[number]))
             else:
-                continue
-            ids.append(tracked.id)
+                self._space.write(channels[number], resized(logits, side))
         if due:
             self._track(step, rgba, due)
-        return tuple(ids)
+        return Scores(channels[: len(shown) + 1], ids=(0, *(tracked.id for tracked in shown)))
 
     def _track(self, step: _Step, rgba: Array, due: list[tuple[TrackedObject, Array]]) -> None:
         network = self._network
@@ -186,7 +188,8 @@ class Tracker(Model):
         # In this order each picture is encoded once, and the step's own comes last.
         updates.sort(key=lambda update: (update[0] is step.picture, update[0].index))
         for picture, apply in updates:
-            network.encode(picture, rgba if picture is step.picture else None)
+            pixels = picture if isinstance(picture, Picture) else picture.fetch()
+            network.encode(pixels, rgba if pixels is step.picture else None)
             apply()
         network.encode(step.picture, rgba)
         with self._space.stage("tracking"):
@@ -273,7 +276,7 @@ class Tracker(Model):
         for tracked, layer in due:
             if step.frame in tracked.anchors:
                 self._encode_anchor(step, tracked, tracked.prompts[step.frame])
-                self._space.copy(layer, network.shown[0])
+                self._show(0, layer)
             else:
                 tracking.append((tracked, layer))
         for first in range(0, len(tracking), network.max_batch):
@@ -281,8 +284,16 @@ class Tracker(Model):
             plans = [self._query_for(step, tracked) for tracked, _ in batch]
             network.segment([query for query, _ in plans])
             for number, (_, layer) in enumerate(batch):
-                self._space.copy(layer, network.shown[number])
+                self._show(number, layer)
             self._record([entry for _, entry in plans])
+
+    def _show(self, number: int, layer: Array) -> None:
+        """Copies the logits of one of the last queries into a channel."""
+        shown, side = self._network.shown[number], layer.shape[0]
+        if side == self._cells:
+            self._space.copy(layer, shown)
+        else:
+            self._space.write(layer, resized(self._space.fetch([shown]).take()[0], side))
 
     def _query_for(self, step: _Step, tracked: TrackedObject) -> tuple[ObjectQuery, Entry]:
         bank, prompt = self._bank(tracked), tracked.prompts.get(step.frame)
@@ -297,8 +308,10 @@ class Tracker(Model):
         readback = self._space.fetch([network.shown[:count], network.mask_stats[:count]])
         self._recorder.add(entries, readback)
 
-    def _preview(self, hover: Prompt, rgba: Array, layer: Array) -> None:
-        self._network.encode(hover.picture, rgba)
+    def _preview(self, hover: Prompt, rgba: Array, allocate: Allocate) -> Array:
+        layer: Array = allocate(PREVIEW, (self._cells, self._cells), np.float16)
+        self._network.encode(hover.fetch_picture(), rgba)
         with self._space.stage("preview"):
             self._network.segment([ObjectQuery(hover)])
-            self._space.copy(layer, self._network.shown[0])
+            self._show(0, layer)
+        return layer

@@ -34,7 +34,7 @@ def _disc() -> Prompt:
 
 def run_all_stages(network: Network, space: Workspace, prompt: Prompt) -> HostArray:
     """Runs every stage, and returns the logits of the prompted mask and of one tracked from it."""
-    network.encode(prompt.picture)
+    network.encode(prompt.fetch_picture())
     found = []
     for query in (
         ObjectQuery(prompt, slots=BankSlots(0, 0)),

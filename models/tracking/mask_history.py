@@ -1,138 +1,82 @@
 """Stores the masks of tracked frames: in host memory up to a limit, or in an archive."""
 
 import threading
-import zlib
-from collections import OrderedDict
-from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass, replace
-from enum import IntFlag
-from typing import NamedTuple
+from collections import OrderedDict, defaultdict
+from collections.abc import Collection, Iterable
+from typing import Protocol
 
 import numpy as np
-from PIL import Image
 
 from maskscope.interop.cuda.arrays import HostArray
+from maskscope.models.tracking.mask import Mask, MaskRecord
+from maskscope.models.tracking.mask_table import Mark, MaskTable, origins_of
 from maskscope.models.tracking.prompts import Scene, TrackedObject
 
 MAX_BYTES = 256 << 20
 STREAMING_BYTES = 2 << 20  # per object, where only the last few masks are needed
 _BOOKKEEPING_BYTES = 500  # what Python adds to each mask
 _RECENT_MASKS = 256  # archived masks to cache, so that the window does not wait for a disk
-
-_MIN_IOU, _MIN_OBJECT_SCORE = 0.6, 1.0
-_NEAR_MARGIN = 0.15  # of a mask's longer side
-_AREA_JUMP, _SPECK_CELLS = 2.0, 16
+_BLOCK = 2048  # frames of one object that are listed at a time
 
 
-class Mark(IntFlag):
-    TRACKED = 1
-    DOUBTFUL = 2
-    OUTDATED = 4
+class Archive(Protocol):
+    def mask(self, key: int, frame: int) -> Mask | None:
+        """Returns None for a mask that it never had, or has lost."""
 
-
-@dataclass(frozen=True, slots=True)
-class Origin:
-    """Records at which edit, and in which direction, a mask was computed."""
-
-    serial: int
-    direction: int  # in which it was tracked; 0 on an anchor
-    is_guess: bool = False  # tracking began after a jump, and has passed no prompt since
-
-
-_DOUBTFUL = Mark.TRACKED | Mark.DOUBTFUL
-_METADATA = np.dtype([("serial", "i4"), ("direction", "i1"), ("is_guess", "?"), ("mark", "u1")])
-
-
-@dataclass(frozen=True, slots=True)
-class Mask:
-    """The logits and SAM's scores for one object on one frame."""
-
-    data: bytes  # float16 logits
-    side: int
-    area: int  # in cells
-    object_score: float  # the logit that the object is in sight
-    iou: float  # as predicted by SAM
-    candidate: int
-    origin: Origin
-    is_deflated: bool = False
-
-    @classmethod
-    def of(cls, logits: HostArray, stats: HostArray, origin: Origin) -> "Mask":
-        object_score, iou, candidate = stats.tolist()
-        # As integers the signs are the same, and NumPy is far quicker than with float16.
-        area = int(np.count_nonzero(logits.view(np.int16) > 0))
-        return cls(logits.tobytes(), len(logits), area, object_score, iou, int(candidate), origin)
-
-    @property
-    def stats(self) -> HostArray:
-        return np.array([self.object_score, self.iou, self.candidate], np.float32)
-
-    @property
-    def in_sight(self) -> bool:
-        return self.area > 0
-
-    def deflated(self) -> "Mask":
-        if self.is_deflated:
-            return self
-        return replace(self, data=zlib.compress(self.data, 1), is_deflated=True)
-
-    def logits(self, side: int) -> HostArray:
-        data = zlib.decompress(self.data) if self.is_deflated else self.data
-        logits = np.frombuffer(data, np.float16).reshape(self.side, -1)
-        if side == self.side:
-            return logits
-        image = Image.fromarray(logits.astype(np.float32))
-        return np.asarray(image.resize((side, side), Image.Resampling.BILINEAR), np.float16)
-
-    def is_near(self, x: float, y: float) -> bool:
-        """Returns whether a point is in or near the bounding box. Coordinates run from 0 to 1."""
-        inside = self.logits(self.side).view(np.int16) > 0
-        columns, rows = (np.flatnonzero(inside.any(axis=axis)) for axis in (0, 1))
-        if not len(rows):
-            return False
-        reach = _NEAR_MARGIN * max(np.ptp(rows), np.ptp(columns)) + 2
-        spans = ((columns, x * self.side), (rows, y * self.side))
-        return all(cells.min() - reach <= at <= cells.max() + 1 + reach for cells, at in spans)
-
-    def is_outdated(self, scene: Scene, tracked: TrackedObject, frame: int) -> bool:
-        origin = self.origin
-        return bool(
-            scene.outdates(tracked, frame, origin.serial, origin.direction, origin.is_guess)
-        )
-
-    def is_doubtful(self, before: "Mask | None") -> bool:
-        """Returns whether SAM is unsure of the mask, or its area jumped since the frame before."""
-        if self.in_sight and (self.iou < _MIN_IOU or self.object_score < _MIN_OBJECT_SCORE):
-            return True
-        if before is None:
-            return False
-        smaller, larger = sorted((self.area, before.area * (self.side / before.side) ** 2))
-        return larger > _AREA_JUMP * smaller + _SPECK_CELLS
-
-
-class MaskRecord(NamedTuple):
-    key: int
-    frame: int
-    mask: Mask
-    is_doubtful: bool
+    def rows(self, key: int, frames: range) -> HostArray:
+        """Returns a `MaskTable` row for each of the frames."""
 
 
 class MaskHistory:
     """A thread-safe store of masks by object key and frame. When full, it drops the oldest.
 
-    Masks that have been saved to its `archive` do not count towards the limit, and are never lost.
+    Masks that have been saved to its `archive` do not count towards the limit. What an archive held
+    before is listed block by block when it is needed, so that a long project opens at once.
     """
 
     def __init__(self, max_bytes: int = MAX_BYTES) -> None:
         self.bytes = 0
-        self.archive: Callable[[int, int], Mask | None] | None = None  # by key and frame
+        self.archive: Archive | None = None
         self.shown_frame: int | None = None  # its masks stay in memory, for the window
         self._max_bytes = max_bytes
         self._lock = threading.Lock()
         self._masks: OrderedDict[tuple[int, int], Mask] = OrderedDict()
         self._uncompressed: dict[tuple[int, int], Mask] = {}  # a subset of `_masks`
         self._recent: OrderedDict[tuple[int, int], Mask] = OrderedDict()
-        self._metadata: dict[int, HostArray] = {}  # by key, a row for each frame
+        self._tables = defaultdict[int, MaskTable](MaskTable)  # by key
+        self._unlisted: set[tuple[int, int]] = set()  # blocks, by number and key
+
+    def restore(self, archive: Archive, lengths: dict[int, int]) -> None:
+        """Takes an archive that holds, for each key, masks on frames below its length."""
+        self.archive = archive
+        for key, length in lengths.items():
+            self._tables[key] = MaskTable()
+            self._unlisted |= {(block, key) for block in range(-(-length // _BLOCK))}
+
+    @property
+    def is_listed(self) -> bool:
+        return not self._unlisted
+
+    def unlisted_frames(self) -> list[range]:
+        """Returns the ranges that `list_frames` has yet to read, in order."""
+        with self._lock:
+            blocks = sorted({block for block, _ in self._unlisted})
+        return [range(block * _BLOCK, (block + 1) * _BLOCK) for block in blocks]
+
+    def list_frames(self, frames: range, keys: Iterable[int] | None = None) -> None:
+        """Reads from the archive which of the frames have masks, unless that is known."""
+        if not (self._unlisted and frames):
+            return
+        with self._lock:
+            keys = list(self._tables if keys is None else keys)
+        for block in range(frames.start // _BLOCK, frames[-1] // _BLOCK + 1):
+            for key in keys:
+                if self.archive and (block, key) in self._unlisted:
+                    rows = self.archive.rows(key, range(block * _BLOCK, (block + 1) * _BLOCK))
+                    with self._lock:
+                        if (block, key) in self._unlisted:
+                            self._tables[key].fill_gaps(block * _BLOCK, rows)
+                            self._unlisted.remove((block, key))
 
     def cached(self, key: int, frame: int) -> Mask | None:
         """Returns the mask if it is in memory. It never waits for the archive."""
@@ -144,13 +88,22 @@ class MaskHistory:
         with self._lock:
             if mask := self._masks.get(entry) or self._recent.get(entry):
                 return mask
-            metadata = self._metadata.get(key)
-            if metadata is None or not (0 <= frame < len(metadata) and metadata["mark"][frame]):
+            if not (self.archive and self._may_have(key, frame)):
                 return None
-        if not (self.archive and (mask := self.archive(key, frame))):
-            return None
+        mask = self.archive.mask(key, frame)
+        if mask is None:  # or else a later listing would mark a damaged mask again
+            self.list_frames(range(frame, frame + 1), [key])
         with self._lock:
-            return self._masks.get(entry) or self._cache(entry, self._recent.get(entry, mask))
+            if newer := self._masks.get(entry) or self._recent.get(entry):
+                return newer
+            if mask is None and key in self._tables:
+                self._tables[key].clear(frame)
+            return mask and self._cache(entry, mask)
+
+    def _may_have(self, key: int, frame: int) -> bool:
+        if key not in self._tables:
+            return False
+        return bool(self._tables[key].row(frame)[-1]) or (frame // _BLOCK, key) in self._unlisted
 
     def _cache(self, entry: tuple[int, int], mask: Mask) -> Mask:
         self._recent[entry] = mask
@@ -163,26 +116,14 @@ class MaskHistory:
             self._forget(key, frame)
             self._masks[key, frame] = self._uncompressed[key, frame] = mask
             self.bytes += len(mask.data) + _BOOKKEEPING_BYTES
-            self._set_metadata(key, frame, mask.origin, doubtful)
+            self._tables[key].put(frame, mask.origin, doubtful)
             while self.bytes > self._max_bytes:
                 self._forget(*next(iter(self._masks)))
-
-    def _set_metadata(self, key: int, frame: int, origin: Origin, doubtful: bool) -> None:
-        if frame >= len(self._metadata.get(key, ())):
-            self._metadata[key] = self._metadata_of(key, 2 * frame + 1)
-        mark = _DOUBTFUL if doubtful else Mark.TRACKED
-        self._metadata[key][frame] = origin.serial, origin.direction, origin.is_guess, mark
-
-    def register_archived(self, archived: Iterable[tuple[int, int, Origin, bool]]) -> None:
-        """Registers the archive's existing masks, each as (key, frame, origin, is doubtful)."""
-        with self._lock:
-            for row in archived:
-                self._set_metadata(*row)
 
     def unsaved(self) -> list[MaskRecord]:
         with self._lock:
             return [
-                MaskRecord(key, frame, mask, int(self._metadata[key]["mark"][frame]) == _DOUBTFUL)
+                MaskRecord(key, frame, mask, self._tables[key].row(frame)[-1] > Mark.TRACKED)
                 for (key, frame), mask in self._masks.items()
             ]
 
@@ -197,11 +138,13 @@ class MaskHistory:
     def keep_only(self, keys: Collection[int]) -> None:
         """Forgets every other object."""
         with self._lock:
-            if gone := self._metadata.keys() - keys:
+            if gone := self._tables.keys() - keys:
                 for key, frame in [*self._masks, *self._recent]:
                     if key in gone:
                         self._forget(key, frame)
-                self._metadata = {key: n for key, n in self._metadata.items() if key not in gone}
+                for key in gone:
+                    del self._tables[key]
+                self._unlisted = {entry for entry in self._unlisted if entry[1] not in gone}
 
     def clear_cache(self) -> None:
         """Frees the cached masks that can be read from the archive again."""
@@ -227,47 +170,36 @@ class MaskHistory:
         self._recent.pop((key, frame), None)
         if (key, frame) in self._masks:
             self._remove_unsaved((key, frame))
-            self._metadata[key]["mark"][frame] = 0
-
-    def _metadata_of(self, key: int, length: int) -> HostArray:
-        metadata = np.zeros(length, _METADATA)
-        if key in self._metadata:
-            metadata[: len(self._metadata[key])] = self._metadata[key][:length]
-        return metadata
+            self._tables[key].clear(frame)
 
     @property
     def length(self) -> int:
-        """The number of the frame after the last that has a mask."""
+        """The number of the frame after the last that is listed with a mask."""
         with self._lock:
-            marked = [np.flatnonzero(metadata["mark"]) for metadata in self._metadata.values()]
-        return max((int(frames[-1]) + 1 for frames in marked if len(frames)), default=0)
+            return max((table.length for table in self._tables.values()), default=0)
+
+    def rows(self, key: int, frames: range) -> HostArray:
+        """Returns the object's `MaskTable` rows, and waits for the archive if it must."""
+        self.list_frames(frames, [key])
+        return self.listed_rows(key, frames)
+
+    def listed_rows(self, key: int, frames: range) -> HostArray:
+        with self._lock:
+            return self._tables[key].rows(frames)
+
+    def take_changes(self, key: int) -> range:
+        with self._lock:
+            return self._tables[key].take_changes()
 
     def is_up_to_date(self, scene: Scene, tracked: TrackedObject, frame: int) -> bool:
         """Returns whether one frame's mask exists, and needs no tracking again."""
+        self.list_frames(range(frame, frame + 1), [tracked.key])
         with self._lock:
-            metadata = self._metadata.get(tracked.key)
-            if metadata is None or not 0 <= frame < len(metadata):
-                return False
-            serial, direction, is_guess, mark = metadata[frame].tolist()
+            serial, direction, is_guess, mark = self._tables[tracked.key].row(frame)
         return bool(mark and scene.is_up_to_date(tracked, frame, serial, direction, is_guess))
 
-    def up_to_date(self, scene: Scene, tracked: TrackedObject, length: int) -> HostArray:
-        """Does as `is_up_to_date` for every frame."""
-        marks, origins = self._marks_and_origins(tracked.key, length)
-        flags: HostArray = (marks > 0) & scene.is_up_to_date(tracked, np.arange(length), *origins)
-        return flags
-
-    def _marks_and_origins(self, key: int, length: int) -> tuple[HostArray, list[HostArray]]:
-        with self._lock:
-            metadata = self._metadata_of(key, length)
-        return metadata["mark"], [metadata[name] for name in ("serial", "direction", "is_guess")]
-
-    def marks(self, scene: Scene, length: int) -> HostArray:
-        """Returns each frame's marks: tracked if every object is, doubtful or outdated if any."""
-        every, some = np.full(length, bool(scene.objects), np.uint8), np.zeros(length, np.uint8)
-        for tracked in scene.objects:
-            marks, origins = self._marks_and_origins(tracked.key, length)
-            outdated = scene.outdates(tracked, np.arange(length), *origins) & (marks > 0)
-            every &= marks
-            some |= np.where(outdated, np.uint8(Mark.OUTDATED), marks)
-        return every & np.uint8(Mark.TRACKED) | some & np.uint8(Mark.DOUBTFUL | Mark.OUTDATED)
+    def up_to_date(self, scene: Scene, tracked: TrackedObject, frames: range) -> HostArray:
+        """Does as `is_up_to_date` for each of the frames."""
+        rows, numbers = self.rows(tracked.key, frames), np.arange(frames.start, frames.stop)
+        flags: HostArray = scene.is_up_to_date(tracked, numbers, *origins_of(rows))
+        return flags & (rows["mark"] > 0)

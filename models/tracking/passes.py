@@ -43,12 +43,14 @@ def true_runs(flags: HostArray) -> list[range]:
     return [range(start, stop) for start, stop in edges.reshape(-1, 2).tolist()]
 
 
-def _gaps(annotations: Annotations, length: int, direction: int) -> HostArray:
-    """Flags the frames on which the passes in that direction have work."""
-    scene, gaps = annotations.scene, np.zeros(length, bool)
+def _gaps(annotations: Annotations, frames: range, direction: int) -> HostArray:
+    """Flags those of the frames on which the passes in that direction have work."""
+    scene, gaps = annotations.scene, np.zeros(frames.stop, bool)
     for tracked in scene.objects:
-        part = slice(tracked.anchors[0], None) if direction > 0 else slice(tracked.anchors[0])
-        gaps[part] |= ~annotations.history.up_to_date(scene, tracked, length)[part]
+        first = tracked.anchors[0]
+        own = range(first, frames.stop) if direction > 0 else range(frames.start, first)
+        if own:
+            gaps[own.start : own.stop] |= ~annotations.history.up_to_date(scene, tracked, own)
     return gaps
 
 
@@ -61,8 +63,7 @@ def backward_passes(annotations: Annotations, start: int = 0) -> list[Pass]:
 
     Each begins one frame early, since the tracker starts from the mask of the frame before.
     """
-    gaps = _gaps(annotations, _anchors_end(annotations), -1)
-    gaps[:start] = False
+    gaps = _gaps(annotations, range(start, _anchors_end(annotations)), -1)
     gaps[1:] |= gaps[:-1].copy()
     return [Pass(frames[::-1], fills_gaps=True) for frames in true_runs(gaps)[::-1]]
 
@@ -70,7 +71,7 @@ def backward_passes(annotations: Annotations, start: int = 0) -> list[Pass]:
 def forward_passes(annotations: Annotations, length: int) -> list[Pass]:
     """Returns the passes for the frames from each first anchor on. They too begin one early."""
     length = max(length, _anchors_end(annotations))
-    gaps = _gaps(annotations, length, 1)
+    gaps = _gaps(annotations, range(length), 1)
     gaps[:-1] |= gaps[1:].copy()
     return [
         Pass(range(frames.start, NO_END) if frames.stop == length else frames, fills_gaps=True)

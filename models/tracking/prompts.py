@@ -1,7 +1,6 @@
 """Immutable records of the tracked objects and the user's prompts for them."""
 
-import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -10,6 +9,7 @@ import numpy as np
 
 from maskscope.interop.frames.picture import Picture
 from maskscope.interop.system.errors import InputError
+from maskscope.models.tracking.edit_index import EditIndex
 
 MAX_OBJECTS = 32
 MAX_ID = 255
@@ -31,21 +31,30 @@ def _listed(*numbers: float) -> str:
 
 
 @dataclass(frozen=True, eq=False)
+class PictureLink:
+    """Stands for a picture that its source can give again, so that no pixels are held."""
+
+    index: int
+    timestamp: float
+    fetch: Callable[[], Picture]  # any thread may call it
+
+
+@dataclass(frozen=True, eq=False)
 class Prompt:
     """The points and box for one object on one frame, in the picture's pixels.
 
     An anchor defines the object by itself. A correction amends what was tracked.
-    The prompt keeps its picture, so that it can be encoded again on another backend.
+    The prompt keeps its picture or a link to it, so that it can be encoded again.
     """
 
-    picture: Picture
+    picture: Picture | PictureLink
     points: tuple[Point, ...] = ()
     box: Box | None = None
     candidate: int | None = None  # else SAM chooses
     is_correction: bool = False
 
     def __post_init__(self) -> None:
-        width, height = self.picture.size
+        width, height = self.picture.size if isinstance(self.picture, Picture) else (np.inf, np.inf)
         outside = f"lies outside the picture, which is {width}×{height}."
         for point in self.points:
             if not (0 <= point.x < width and 0 <= point.y < height):
@@ -62,6 +71,9 @@ class Prompt:
             raise InputError(f"An object takes at most {MAX_POINTS} points on one frame.")
         if not (self.is_correction or self.box or any(point.include for point in self.points)):
             raise InputError("There is no mask to exclude from; first give a point or a box.")
+
+    def fetch_picture(self) -> Picture:
+        return self.picture if isinstance(self.picture, Picture) else self.picture.fetch()
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,11 +104,22 @@ class Scene:
         ours, theirs = ([(o.key, o.id, o.prompts) for o in s.objects] for s in (self, other))
         return self is other or (self.min_serial, ours) == (other.min_serial, theirs)
 
-    def last_edit(self, key: int, frame: int, direction: int) -> int:
+    @cached_property
+    def _indexes(self) -> dict[TrackedObject, EditIndex]:
+        return {}
+
+    def _index(self, tracked: TrackedObject) -> EditIndex:
+        if tracked not in self._indexes:
+            self._indexes[tracked] = EditIndex(self.edits.get(tracked.key, {}), tracked.anchors)
+        return self._indexes[tracked]
+
+    def latest_edit(self, tracked: TrackedObject) -> int:
+        """Returns a serial from which on no mask of the object is outdated."""
+        return max(self.min_serial, self._index(tracked).latest)
+
+    def last_edit(self, tracked: TrackedObject, frame: int, direction: int) -> int:
         """Returns the serial of the last edit on `frame`, or before it in that `direction`."""
-        edits = self.edits.get(key, {})
-        behind = (serial for at, serial in edits.items() if (frame - at) * direction > 0)
-        return max(self.min_serial, edits.get(frame, 0), *behind)
+        return max(self.min_serial, self._index(tracked).up_to(frame, direction))
 
     def outdates(
         self, tracked: TrackedObject, frame: Any, serial: Any, direction: Any, is_guess: Any
@@ -104,11 +127,9 @@ class Scene:
         """Returns whether an edit has changed a mask's inputs. Takes scalars, or arrays of them."""
         # These masks depend on the anchors alone, wherever those lie.
         from_anchors_only = is_guess | ((frame < tracked.anchors[0]) & (direction > 0))
-        edits = self.edits.get(tracked.key, {})
-        outdated = serial < self.min_serial
-        outdated |= (direction != 0) & from_anchors_only & (serial < max(edits.values(), default=0))
-        for at, edit in edits.items():
-            outdated = outdated | ((frame == at) & (serial < edit))
+        edits = self._index(tracked)
+        outdated = (serial < self.min_serial) | (serial < edits.on(frame))
+        outdated |= (direction != 0) & from_anchors_only & (serial < edits.latest)
         return outdated | self.has_edit_behind(tracked, frame, serial, direction)
 
     def has_edit_behind(
@@ -118,13 +139,7 @@ class Scene:
 
         An edit is carried as far as the next anchor. Takes scalars, or arrays of them.
         """
-        found: Any = False
-        for at, edit in self.edits.get(tracked.key, {}).items():
-            low = max((anchor for anchor in tracked.anchors if anchor < at), default=-1)
-            high = min((anchor for anchor in tracked.anchors if anchor > at), default=math.inf)
-            beyond = ((frame - at) * direction > 0) & (low < frame) & (frame < high)
-            found = found | (beyond & (serial < edit))
-        return found
+        return serial < self._index(tracked).carried_to(frame, direction)
 
     def is_up_to_date(
         self, tracked: TrackedObject, frame: Any, serial: Any, direction: Any, is_guess: Any

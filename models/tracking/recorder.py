@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from maskscope.interop.cuda.arrays import HostArray
 from maskscope.interop.system.errors import MaskscopeError
 from maskscope.models.nn.workspace import PendingReadback
-from maskscope.models.tracking.mask_history import Mask, MaskHistory, Origin
+from maskscope.models.tracking.mask import Mask, Origin
+from maskscope.models.tracking.mask_history import MaskHistory
 
 _FRAMES_IN_FLIGHT = 2
 

@@ -1,16 +1,18 @@
 """Projects with masks that no model gave, so that a test can tell them from tracked ones."""
 
+import sqlite3
 from contextlib import closing
 
 import numpy as np
 
-from maskscope.app.media.opening import open_source
+from maskscope.app.media.opening import SourceOptions, open_source
 from maskscope.app.projects.document import Document
 from maskscope.app.projects.opening import LocatedProject
 from maskscope.app.projects.records import Setup
 from maskscope.app.projects.stored_models import StoredSam
-from maskscope.models.tracking.mask_history import Mask, Origin
+from maskscope.models.tracking.mask import Mask, Origin
 from maskscope.models.tracking.prompts import Point
+from maskscope.models.tracking.timeline_marks import marks_of
 
 
 def bar(column, origin):
@@ -23,7 +25,7 @@ def bar(column, origin):
 def write_project(path, source, model="sam2", frames=3, categories=("cup", "plate")):
     """An object for each category, prompted on frame 0. Its bar moves by a column a frame."""
     opened, first = open_source(str(source))
-    with closing(opened), closing(Document(str(source))) as document:
+    with closing(opened), closing(Document(str(source), opened)) as document:
         editor = document.editor
         for n, category in enumerate(categories):
             editor.select(None)
@@ -40,5 +42,17 @@ def write_project(path, source, model="sam2", frames=3, categories=("cup", "plat
 
 def open_project(path, home=None, elsewhere=None):
     found = LocatedProject.at(path, elsewhere)
-    with closing(open_source(found.source)[0]) as source:
+    with closing(
+        open_source(found.source, options=found.source_options(SourceOptions()))[0]
+    ) as source:
         return found.open(source, home)
+
+
+def change(path, statement):
+    with closing(sqlite3.connect(path)) as db, db:
+        db.execute(statement)
+
+
+def marks_in(document, length):
+    annotations = document.editor.annotations
+    return marks_of(annotations.history, annotations.scene, range(length)).tolist()

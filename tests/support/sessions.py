@@ -4,8 +4,7 @@ import threading
 from contextlib import ExitStack, closing, contextmanager
 
 from maskscope.app.commands import shot
-from maskscope.app.commands.headless import first_document, first_truth
-from maskscope.app.media.opening import open_source
+from maskscope.app.commands.headless import first_document, first_truth, open_inputs
 from maskscope.app.options.settings import Settings
 from maskscope.app.runtime.machine import Machine
 from maskscope.app.session.session import Session
@@ -33,7 +32,7 @@ def running(
             home,
         )
         stack.callback(session.close)
-        source, first = open_source(settings.source, settings.start)
+        source, first = open_inputs(settings, ExitStack(), lambda: context, is_interactive=True)
         document = first_document(settings, source, first, home)
         session.start(source, first, document, first_truth(settings, source), playing)
         finish_jobs(session) if playing else settle(session)

@@ -27,7 +27,7 @@ from maskscope.models.sam2.fused.mask_decoder import TOKEN_ROWS
 from maskscope.models.sam2.fused.parameters import Batch, KernelParameters
 from maskscope.models.sam2.network import STRIDE, ObjectQuery
 from maskscope.models.sam2.tokens import PromptEncoder
-from maskscope.models.tracking.mask_history import Mask
+from maskscope.models.tracking.mask import Mask
 from maskscope.models.tracking.prompts import MAX_OBJECTS, Prompt
 
 _HALF = np.dtype(np.float16)
@@ -163,7 +163,8 @@ class FusedNetwork:
     def _upload_prompt(self, number: int, prompt: Prompt | None) -> None:
         if number in self._prompted and self._prompted[number] is prompt:
             return
-        tokens = self._prompt_encoder.tokens(prompt)
+        assert self._encoded is not None
+        tokens = self._prompt_encoder.tokens(prompt, self._encoded.size)
         rows = np.zeros((TOKEN_ROWS, tokens.shape[1]), _HALF)
         rows[: len(tokens)] = tokens
         self._space.write(self._prompts.tokens[number * TOKEN_ROWS :][:TOKEN_ROWS], rows)

@@ -16,7 +16,7 @@ from maskscope.models.sam2.checkpoint import Checkpoint
 from maskscope.models.sam2.graphs.stages import STAGES, model_of
 from maskscope.models.sam2.network import STRIDE, ObjectQuery
 from maskscope.models.sam2.tokens import MAX_TOKENS, PromptEncoder
-from maskscope.models.tracking.mask_history import Mask
+from maskscope.models.tracking.mask import Mask
 from maskscope.models.tracking.prompts import MAX_OBJECTS, Point, Prompt
 
 _REPLAYED_POINTS = 8  # each count is a CUDA graph of its own
@@ -133,7 +133,8 @@ class GraphNetwork:
     def segment(self, queries: Sequence[ObjectQuery]) -> None:
         (query,) = queries
         self._condition_on_memory(query.selection)
-        tokens = self._prompts.tokens(query.prompt)
+        assert self._encoded is not None
+        tokens = self._prompts.tokens(query.prompt, self._encoded.size)
         is_replayed = not query.prompt or len(query.prompt.points) <= _REPLAYED_POINTS
         self._set("rule", query.rule)
         self._run(

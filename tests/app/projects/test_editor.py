@@ -4,7 +4,7 @@ import pytest
 
 from maskscope.app.projects.editor import Editor
 from maskscope.interop.system.errors import InputError
-from maskscope.models.tracking.mask_history import Origin
+from maskscope.models.tracking.mask import Origin
 from maskscope.models.tracking.prompts import Point
 from support.projects import bar
 from support.scores import result_of
@@ -107,10 +107,7 @@ def test_a_removed_object_is_forgotten_once_undo_cannot_bring_it_back():
         editor.remove(last)
     assert history.get(0, 3) is None
     assert (
-        len(history._metadata)
-        == len(editor.annotations.scene.edits)
-        == len(history.unsaved())
-        == 67
+        len(history._tables) == len(editor.annotations.scene.edits) == len(history.unsaved()) == 67
     )
     editor.undo()
     assert editor.mask(editor.objects[0], 3) is mask

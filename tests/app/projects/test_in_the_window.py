@@ -10,7 +10,7 @@ from maskscope.app.projects.locks import drafts_in
 from maskscope.interop.system.errors import InputError
 from maskscope.render.palette import palette
 from support.desktop import viewer
-from support.projects import open_project
+from support.projects import open_project, write_project
 from support.running import eventually, pixels
 
 SQUARE, SQUARE_AT_END = (91, 258), (175, 258)  # in the picture's pixels
@@ -95,3 +95,23 @@ def test_the_layout_and_the_recent_files_come_back_and_keys_change_the_clip(disp
         eventually(lambda: window.pixels("recent/b").max() > 200, "the menu to be drawn")
         window.click("recent/b")
         eventually(lambda: window.title.startswith("b ["), "the recent file")
+
+
+def test_the_project_beside_a_clip_is_offered_and_opens_with_its_masks(display, tiny, tmp_path):
+    clip = write_clip(tmp_path / "clip")
+    write_project(tmp_path / "clip.maskscope", clip, tiny)
+    with viewer(display, clip, "--model=none", CUDA_VISIBLE_DEVICES="") as window:
+        window.wait_for_colour("Open project", ACCENT)
+        window.click("Open project")
+        window.wait_until_gone("Open project")
+        assert window.rect("Track all")
+        assert window.close() == 0
+
+
+def test_closing_with_work_that_could_not_be_saved_exits_with_1(display, tiny, tmp_path, home):
+    drafts_in(home).write_text("a file, where the folder of drafts belongs")
+    options = "--model", tiny, "--size=128", "--box=55,195,185,325"
+    with viewer(
+        display, write_clip(tmp_path / "clip"), *options, CUDA_VISIBLE_DEVICES=""
+    ) as window:
+        assert window.close() == 1

@@ -13,8 +13,9 @@ from maskscope.app.runtime.jobs import MODELS
 from maskscope.app.scoring.truth import TruthRequest
 from maskscope.interop.system.errors import InputError
 from maskscope.models.sam2.tracker import Tracker
-from maskscope.models.tracking.mask_history import Mark
+from maskscope.models.tracking.mask_table import Mark
 from maskscope.models.tracking.prompts import Point
+from maskscope.models.tracking.timeline_marks import marks_of
 from support.projects import open_project
 from support.running import eventually, succeed
 from support.sessions import running, settle
@@ -89,7 +90,7 @@ def track_all(session):
 
 def is_complete(document):
     annotations = document.editor.annotations
-    marks = annotations.history.marks(annotations.scene, LENGTH)
+    marks = marks_of(annotations.history, annotations.scene, range(LENGTH))
     return (marks & (Mark.TRACKED | Mark.OUTDATED).value == Mark.TRACKED).all()
 
 

@@ -18,7 +18,7 @@ from maskscope.app.runtime.progress import Progress
 from maskscope.app.scoring.truth import TruthRequest
 from maskscope.app.ui.screen import SIZE, Screen
 from maskscope.models.sam2.spec import SamSpec
-from maskscope.models.tracking.mask_history import Mask, Origin
+from maskscope.models.tracking.mask import Mask, Origin
 from maskscope.models.tracking.prompts import Point
 from maskscope.render.gl_objects import Target
 from support.running import eventually

@@ -12,6 +12,7 @@ from PIL import Image
 
 from maskscope.app.session.preferences import Preferences
 from maskscope.models.onnx.sidecar import read_sidecar
+from maskscope.models.tracking.timeline_marks import marks_of
 from maskscope.render.palette import palette
 from support.desktop import set_scale, viewer, virtual_display
 from support.projects import open_project
@@ -81,7 +82,9 @@ def desk(request, backend, tmp_path, home):
 
 def frames_tracked(path):
     with closing(open_project(path)) as document:
-        marks = document.editor.annotations.history.marks(document.editor.annotations.scene, FRAMES)
+        marks = marks_of(
+            document.editor.annotations.history, document.editor.annotations.scene, range(FRAMES)
+        )
         return np.count_nonzero(marks & 5 == 1), document.editor.objects
 
 

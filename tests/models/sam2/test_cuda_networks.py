@@ -22,7 +22,7 @@ from maskscope.models.sam2.fused.network import FusedNetwork
 from maskscope.models.sam2.graphs.network import GraphNetwork
 from maskscope.models.sam2.network import ObjectQuery
 from maskscope.models.sam2.spec import SamSpec
-from maskscope.models.tracking.mask_history import Mask, Origin
+from maskscope.models.tracking.mask import Mask, Origin
 from maskscope.models.tracking.prompts import MAX_POINTS, Point, Prompt
 from support.device import to_host
 from support.tracking import driver, iou, with_boxes

@@ -101,7 +101,7 @@ def test_the_prompt_encoder_and_mask_decoder(tiny, reference, stage, encoded, pr
         conditioned=encoded["no_memory"],
         fine=encoded["fine"],
         finest=encoded["finest"],
-        prompt=PromptEncoder(Checkpoint(tiny), SIZE).tokens(given),
+        prompt=PromptEncoder(Checkpoint(tiny), SIZE).tokens(given, given.picture.size),
         rule=ObjectQuery(given).rule,
     )
     assert_close(ours["logits"], theirs.pred_masks)

@@ -13,6 +13,7 @@ from maskscope.interop.frames.rgba import to_rgba
 from maskscope.models.sam2.graphs.network import GraphNetwork
 from maskscope.models.sam2.spec import SamSpec
 from maskscope.models.tracking.prompts import Point
+from maskscope.models.tracking.timeline_marks import marks_of
 from support import sam2_reference, tracking
 from support.tracking import DAVIS, driver, iou, mean_iou, read_all, read_truth, with_boxes
 
@@ -176,7 +177,9 @@ def test_an_object_that_leaves_is_out_of_sight_and_is_found_again(sam, clip):
     seen = [editor.mask(editor.objects[0], n).in_sight for n in range(8)]
     assert seen == [mask.any() for mask in labels] == [n not in (3, 4) for n in range(8)]
     assert iou(labels[7] == 1, red_balloon(clip[7])) > 0.85
-    assert editor.annotations.history.marks(editor.annotations.scene, 9).tolist()[2:6] == [
+    assert marks_of(editor.annotations.history, editor.annotations.scene, range(9)).tolist()[
+        2:6
+    ] == [
         1,
         3,
         1,

@@ -3,7 +3,7 @@ import pytest
 
 from maskscope.app.projects.editor import Editor
 from maskscope.interop.frames.picture import Picture
-from maskscope.models.tracking.mask_history import Origin
+from maskscope.models.tracking.mask import Origin
 from maskscope.models.tracking.passes import NO_END, backward_passes, forward_passes
 from maskscope.models.tracking.prompts import Point
 from support.projects import bar

@@ -1,0 +1,71 @@
+"""Knows which files a document's source consists of, and opens the same frames again."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+from maskscope.app.media.opening import GL_DEMO, SourceOptions, files_of, names_no_file, open_source
+from maskscope.app.media.pictures import PictureSource
+from maskscope.app.media.source import Source
+from maskscope.app.projects.fingerprints import (
+    ChangedPicturesError,
+    Fingerprint,
+    fingerprint_of,
+    recognise,
+)
+from maskscope.app.projects.prompt_pictures import PromptPictures
+from maskscope.app.projects.sources import address_of
+from maskscope.interop.frames.picture import Picture
+from maskscope.interop.system.errors import InputError
+from maskscope.models.tracking.prompts import PictureLink
+
+
+class DocumentSource:
+    """The source that `text` names. `fingerprint` is given if a project has stored one."""
+
+    def __init__(self, text: str | None, fingerprint: Fingerprint | None = None) -> None:
+        self.text, self.address, self._fingerprint = text, address_of(text), fingerprint
+        self.pictures = PromptPictures(self._open_again)
+        self.options = SourceOptions()  # these give the frames that were opened
+        self.can_open_again = False
+
+    def use(self, source: Source) -> None:
+        """Notes what the opened source plays."""
+        self.can_open_again = not source.live and self.text not in (None, GL_DEMO)
+        if isinstance(source, PictureSource):
+            has_stacks = len(source.paths) > len(source.files)
+            self.options = replace(
+                self.options, pictures=source.files, first_pages_only=not has_stacks
+            )
+
+    def link_to(self, picture: Picture) -> Picture | PictureLink:
+        """Returns what a prompt is to keep of its picture."""
+        return self.pictures.link_to(picture) if self.can_open_again else picture
+
+    def _open_again(self) -> Source:
+        assert self.text is not None
+        if not self.is_unchanged():
+            raise InputError(f"{self.text} has changed since it was opened; open it again.")
+        return open_source(self.text, options=self.options)[0]
+
+    def take_fingerprint(self) -> Fingerprint:
+        """Returns the fingerprint, computed once. Call it when the source opens."""
+        if self._fingerprint is None:
+            self._fingerprint, own = Fingerprint(), self.options
+            if self.address and not names_no_file(self.address):
+                has_stacks = bool(own.pictures) and not own.first_pages_only
+                with suppress(OSError):  # the prompts must be saved even if the source has gone
+                    files = own.pictures or files_of(self.address)
+                    self._fingerprint = fingerprint_of(self.address, files, has_stacks)
+        return self._fingerprint
+
+    def is_unchanged(self) -> bool:
+        """Returns False if the content no longer matches the fingerprint that was taken."""
+        if not (self.address and self._fingerprint and self._fingerprint.digest):
+            return True
+        try:
+            match = recognise(self._fingerprint, self.address)
+        except OSError:  # opening the source reports the error
+            return True
+        except ChangedPicturesError:
+            return False
+        return match is not None and match.fingerprint == self._fingerprint

@@ -1,0 +1,70 @@
+"""Reads the pictures of prompted frames when they are needed, so that prompts hold no pixels."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Callable
+from functools import partial
+
+from maskscope.app.media.source import Source
+from maskscope.interop.frames.picture import Picture
+from maskscope.interop.system.errors import InputError
+from maskscope.models.tracking.prompts import PictureLink
+
+_KEPT = 4
+_SAME_TIME_S = 1e-4
+_MAX_FRAME_OFFSET = 64
+
+
+def picture_at(source: Source, frame: int, time: float) -> Picture:
+    """Finds a prompt's picture by its time, since another decoder may number frames otherwise."""
+    for offset in sorted(range(-_MAX_FRAME_OFFSET, _MAX_FRAME_OFFSET), key=abs):
+        picture = source.picture(frame + offset) if frame + offset >= 0 else None
+        if picture and abs(picture.timestamp - time) < _SAME_TIME_S:
+            return picture
+    raise InputError(
+        f"{source.name} has no frame at {time:.3f} s, where the project has a prompt; "
+        "it has changed. Give the original with --relocate."
+    )
+
+
+class PromptPictures:
+    """Keeps the last few pictures, and reads others from a source of its own.
+
+    Playback's source would lose its place. Any thread may use it.
+    """
+
+    def __init__(self, open_source: Callable[[], Source]) -> None:
+        self._open_source = open_source
+        self._source: Source | None = None
+        self._kept: OrderedDict[int, Picture] = OrderedDict()
+        self._keeping, self._reading = threading.Lock(), threading.Lock()
+
+    def link_to(self, picture: Picture) -> PictureLink:
+        self._keep(picture)
+        return self.link(picture.index, picture.timestamp)
+
+    def link(self, frame: int, time: float) -> PictureLink:
+        return PictureLink(frame, time, partial(self._fetch, frame, time))
+
+    def _keep(self, picture: Picture) -> None:
+        with self._keeping:
+            self._kept[picture.index] = picture
+            self._kept.move_to_end(picture.index)
+            if len(self._kept) > _KEPT:
+                self._kept.popitem(last=False)
+
+    def _fetch(self, frame: int, time: float) -> Picture:
+        if (picture := self._kept.get(frame)) is None:
+            with self._reading:
+                self._source = self._source or self._open_source()
+                picture = picture_at(self._source, frame, time)
+        self._keep(picture)
+        return picture
+
+    def release(self) -> None:
+        """Frees the pictures and the source, until one is needed again."""
+        with self._reading, self._keeping:
+            source, self._source = self._source, None
+            self._kept.clear()
+        if source:
+            source.close()

@@ -1,0 +1,105 @@
+"""One object's mask on one frame, with SAM's scores and how it was tracked."""
+
+import math
+import zlib
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from maskscope.interop.cuda.arrays import HostArray
+from maskscope.models.tracking.prompts import Scene, TrackedObject
+
+_MIN_IOU, _MIN_OBJECT_SCORE = 0.6, 1.0
+_NEAR_MARGIN = 0.15  # of a mask's longer side
+_AREA_JUMP, _SPECK_CELLS = 2.0, 16
+
+
+def resized(logits: HostArray, side: int) -> HostArray:
+    if side == len(logits):
+        return logits
+    image = Image.fromarray(logits.astype(np.float32))
+    return np.asarray(image.resize((side, side), Image.Resampling.BILINEAR), np.float16)
+
+
+@dataclass(frozen=True, slots=True)
+class Origin:
+    """Records at which edit, and in which direction, a mask was computed."""
+
+    serial: int
+    direction: int  # in which it was tracked; 0 on an anchor
+    is_guess: bool = False  # tracking began after a jump, and has passed no prompt since
+
+
+@dataclass(frozen=True, slots=True)
+class Mask:
+    """The logits and SAM's scores for one object on one frame."""
+
+    data: bytes  # float16 logits
+    side: int
+    area: int  # in cells
+    object_score: float  # the logit that the object is in sight
+    iou: float  # as predicted by SAM
+    candidate: int
+    origin: Origin
+    is_deflated: bool = False
+
+    @classmethod
+    def of(cls, logits: HostArray, stats: HostArray, origin: Origin) -> "Mask":
+        object_score, iou, candidate = stats.tolist()
+        # As integers the signs are the same, and NumPy is far quicker than with float16.
+        area = int(np.count_nonzero(logits.view(np.int16) > 0))
+        return cls(logits.tobytes(), len(logits), area, object_score, iou, int(candidate), origin)
+
+    @property
+    def stats(self) -> HostArray:
+        return np.array([self.object_score, self.iou, self.candidate], np.float32)
+
+    @property
+    def in_sight(self) -> bool:
+        return self.area > 0
+
+    def deflated(self) -> "Mask":
+        if self.is_deflated:
+            return self
+        return replace(self, data=zlib.compress(self.data, 1), is_deflated=True)
+
+    def logits(self, side: int | None = None) -> HostArray:
+        """Returns the logits at that side, or else as they were stored."""
+        data = zlib.decompress(self.data) if self.is_deflated else self.data
+        logits = np.frombuffer(data, np.float16)
+        own = math.isqrt(len(logits))  # a project's checksum covers the data, but not `side`
+        return resized(logits.reshape(own, own), side or own)
+
+    def is_near(self, x: float, y: float) -> bool:
+        """Returns whether a point is in or near the bounding box. Coordinates run from 0 to 1."""
+        inside = self.logits().view(np.int16) > 0
+        columns, rows = (np.flatnonzero(inside.any(axis=axis)) for axis in (0, 1))
+        if not len(rows):
+            return False
+        reach = _NEAR_MARGIN * max(np.ptp(rows), np.ptp(columns)) + 2
+        spans = ((columns, x * len(inside)), (rows, y * len(inside)))
+        return all(cells.min() - reach <= at <= cells.max() + 1 + reach for cells, at in spans)
+
+    def is_outdated(self, scene: Scene, tracked: TrackedObject, frame: int) -> bool:
+        origin = self.origin
+        return bool(
+            scene.outdates(tracked, frame, origin.serial, origin.direction, origin.is_guess)
+        )
+
+    def is_doubtful(self, before: "Mask | None") -> bool:
+        """Returns whether SAM is unsure of the mask, or its area jumped since the frame before."""
+        if self.in_sight and (self.iou < _MIN_IOU or self.object_score < _MIN_OBJECT_SCORE):
+            return True
+        if before is None:
+            return False
+        smaller, larger = sorted((self.area, before.area * (self.side / max(before.side, 1)) ** 2))
+        return larger > _AREA_JUMP * smaller + _SPECK_CELLS
+
+
+class MaskRecord(NamedTuple):
+    key: int
+    frame: int
+    mask: Mask
+    is_doubtful: bool

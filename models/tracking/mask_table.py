@@ -1,0 +1,73 @@
+"""Lists which frames of an object have a mask, and how each was tracked, without the masks."""
+
+from enum import IntFlag
+
+import numpy as np
+
+from maskscope.interop.cuda.arrays import HostArray
+from maskscope.models.tracking.mask import Origin
+
+# `mark` is 0 where there is no mask.
+ROW = np.dtype([("serial", "i4"), ("direction", "i1"), ("is_guess", "?"), ("mark", "u1")])
+
+
+class Mark(IntFlag):
+    TRACKED = 1
+    DOUBTFUL = 2
+    OUTDATED = 4
+
+
+def origins_of(rows: HostArray) -> tuple[HostArray, HostArray, HostArray]:
+    return rows["serial"], rows["direction"], rows["is_guess"]
+
+
+class MaskTable:
+    """One object's rows, one for each frame. It notes which of them have changed."""
+
+    def __init__(self) -> None:
+        self._rows = np.zeros(0, ROW)
+        self._changed = range(0)
+
+    def row(self, frame: int) -> tuple[int, int, bool, int]:
+        return self._rows[frame].tolist() if 0 <= frame < len(self._rows) else (0, 0, False, 0)
+
+    def rows(self, frames: range) -> HostArray:
+        rows, held = np.zeros(len(frames), ROW), self._rows[frames.start : frames.stop]
+        rows[: len(held)] = held
+        return rows
+
+    @property
+    def length(self) -> int:
+        """The number of the frame after the last that has a mask."""
+        marked = np.flatnonzero(self._rows["mark"])
+        return int(marked[-1]) + 1 if len(marked) else 0
+
+    def put(self, frame: int, origin: Origin, is_doubtful: bool) -> None:
+        mark = Mark.TRACKED.value | Mark.DOUBTFUL.value * is_doubtful
+        self._change(frame, frame + 1)[0] = origin.serial, origin.direction, origin.is_guess, mark
+
+    def clear(self, frame: int) -> None:
+        self._change(frame, frame + 1)["mark"] = 0
+
+    def fill_gaps(self, start: int, rows: HostArray) -> None:
+        """Sets the rows from `start` on, but keeps those that have a mask already."""
+        own = self._change(start, start + len(rows))
+        np.copyto(own, rows, where=own["mark"] == 0)
+
+    def take_changes(self) -> range:
+        """Returns a range that holds every frame that has changed since the last call."""
+        changed, self._changed = self._changed, range(0)
+        return changed
+
+    def _change(self, start: int, stop: int) -> HostArray:
+        if stop > len(self._rows):
+            self._rows = self.rows(range(2 * stop))
+        self._changed = spanning(self._changed, range(start, stop))
+        return self._rows[start:stop]
+
+
+def spanning(one: range, other: range) -> range:
+    """Returns the shortest range that holds both."""
+    if not (one and other):
+        return one or other
+    return range(min(one.start, other.start), max(one.stop, other.stop))

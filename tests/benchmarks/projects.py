@@ -1,0 +1,154 @@
+"""Long projects: opening one, redrawing its timeline, and the memory that prompts take.
+
+    PYTHONPATH=tests/_dev:tests python tests/benchmarks/projects.py WEIGHTS [PART...]
+
+WEIGHTS is a folder with SAM 2.1 tiny. It all runs on the CPU, and the window under Xvfb.
+"""
+
+import multiprocessing
+import os
+import sqlite3
+import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import closing, suppress
+from pathlib import Path
+
+import numpy as np
+from command_line import parse, picture_size, run
+
+OBJECTS, PROMPTS = 32, 500
+
+
+def in_a_new_process(function, *arguments):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(function, *arguments).result()
+
+
+def write_long_project(folder, weights, frames, size, prompts, objects):
+    """Its prompts are spread over the clip, and every object has a mask on every frame."""
+    from support.projects import write_project
+    from support.videos import write_video
+
+    video = write_video(folder / "clip.mp4", frames, size)
+    path = write_project(folder / "p.maskscope", video, weights.resolve(), 1, ["thing"])
+    with closing(sqlite3.connect(path)) as db, db:
+        (mask,) = db.execute("SELECT side, area, sight, iou, candidate, crc, logits FROM masks")
+        for table in ("objects", "prompts", "edits", "masks"):
+            db.execute(f"DELETE FROM {table}")
+        for key in range(objects):
+            db.execute("INSERT INTO objects VALUES (?, ?, 'x', 'x', 'ff8000')", [key, key + 1])
+        for n in range(prompts):
+            key, frame = n % objects, n * frames // prompts
+            row = [key, frame / 25, frame]
+            db.execute("INSERT INTO prompts VALUES (?, ?, ?, '[[5, 6, true]]', 'null', 1, 0)", row)
+            db.execute("INSERT INTO edits VALUES (?, ?, 1)", [key, frame])
+        is_doubtful = (np.random.default_rng(0).random(frames) < 500 / frames).tolist()
+        db.executemany(
+            f"INSERT INTO masks VALUES ({','.join('?' * 13)})",
+            ((k, f, 1, 1, 0, is_doubtful[f], *mask) for f in range(frames) for k in range(objects)),
+        )
+        db.execute("UPDATE facts SET json = ? WHERE name = 'frame'", [frames // 2])
+    return path
+
+
+def _timed_window(project, variables):
+    """Returns when the picture and the whole timeline first showed, and the timeline's times."""
+    began = time.perf_counter()
+    os.environ.update(variables)
+    from maskscope.app import cli
+    from maskscope.app.commands.window import _Loop
+    from maskscope.app.ui import timeline
+    from maskscope.models.tracking.mask import Origin
+    from support.projects import bar
+
+    moments, times, draw = {}, {"at rest": [], "tracking": [], "an edit": []}, timeline.draw
+    redraw = _Loop._redraw
+
+    def timed(session, *more):
+        tracking, doing = session.player.tracking, None
+        if "listed" in moments and tracking and not session.busy:
+            doing = next((name for name, found in times.items() if len(found) < 30), None)
+            editor, count = tracking.editor, len(times.get(doing, ()))
+            if doing == "tracking":
+                mask = bar(0, Origin(editor.annotations.scene.serial, 1))
+                for tracked in editor.objects:
+                    editor.annotations.history.put(tracked.key, count, mask, count % 2)
+            elif doing == "an edit":
+                editor.select(editor.objects[count % len(editor.objects)])
+                editor.add(session.player.display.picture, (1, 1, 9, 9 + count))
+        start = time.perf_counter()
+        draw(session, *more)
+        times.get(doing, []).append(time.perf_counter() - start)
+
+    def noting(loop):
+        drawn, session = redraw(loop), loop._session
+        if session.player.display.picture:
+            moments.setdefault("picture", time.perf_counter() - began)
+        if session.documents.current.editor.annotations.history.is_listed:
+            moments.setdefault("listed", time.perf_counter() - began)
+            loop._woken.set()
+        if len(times["an edit"]) == 30:
+            loop._context.ask_to_close()
+        return drawn
+
+    _Loop._redraw, timeline.draw = noting, timed
+    sys.argv = ["maskscope", str(project), "--backend=cpu"]
+    with suppress(SystemExit):
+        cli.main()
+    return moments, {name: np.median(found) * 1e3 for name, found in times.items()}
+
+
+def opening(given):
+    from support.desktop import virtual_display
+    from support.running import succeed
+
+    for frames in [given.frames] if given.frames else [1_000, 10_000, 100_000]:
+        with tempfile.TemporaryDirectory() as folder, virtual_display() as display:
+            prompts = max(min(PROMPTS, frames), OBJECTS)
+            how = given.weights, max(frames, prompts), (128, 72), prompts, OBJECTS
+            project = write_long_project(Path(folder), *how)
+            began = time.perf_counter()
+            succeed("shot", project, "--backend=cpu", "--out", Path(folder, "shot.png"))
+            shot = time.perf_counter() - began
+            variables = {"DISPLAY": display, "MASKSCOPE_CONFIG": str(Path(folder, "config"))}
+            moments, times = in_a_new_process(_timed_window, project, variables)
+            print(
+                f"{frames} frames, {project.stat().st_size >> 20} MiB: first picture "
+                f"{moments['picture']:.2f} s after the start, whole timeline after "
+                f"{moments['listed']:.2f} s; shot {shot:.2f} s; timeline",
+                ", ".join(f"{ms:.2f} ms {name}" for name, ms in times.items()),
+            )
+
+
+def _memory_of_prompts(project):
+    from support.projects import open_project
+
+    def resident():
+        return (
+            int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE") >> 20
+        )
+
+    before, began = resident(), time.perf_counter()
+    with closing(open_project(project)) as document:
+        seconds, opened, most = time.perf_counter() - began, resident(), 0
+        for prompt in document.editor.objects[0].prompts.values():
+            prompt.fetch_picture()
+            most = max(most, resident())
+    return seconds, opened - before, most - before
+
+
+def prompts(given):
+    for count in [given.frames] if given.frames else [PROMPTS // 5, PROMPTS]:
+        with tempfile.TemporaryDirectory() as folder:
+            how = given.weights, count, picture_size(given), count, 1
+            found = in_a_new_process(_memory_of_prompts, write_long_project(Path(folder), *how))
+            words = "{} prompts: opens in {:.2f} s with {} MiB; {} MiB at most as all are fetched"
+            print(words.format(count, *found))
+
+
+PARTS = opening, prompts
+
+if __name__ == "__main__":
+    run(parse(__doc__, PARTS, ["weights"], ["frames", "height"]))
