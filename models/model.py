@@ -1,8 +1,9 @@
 """What every kind of model offers. Callers ask about its traits, never about its class."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, ClassVar, Protocol, Self
 
 from numpy.typing import DTypeLike
@@ -123,6 +124,10 @@ class ModelSpec(ABC):
         self, backends: Sequence[Backend], picture: Picture, prompt: Prompt | None
     ) -> Answers:
         """Runs one picture on each backend, so that they can be compared."""
+
+    @abstractmethod
+    def files(self) -> Iterable[Path]:
+        """Yields the local files that loading it reads. It opens no pipe, and never raises."""
 
     def check_files(self) -> None:  # noqa: B027
         """Raises `InputError` for bad local files. It is quick, and downloads nothing."""

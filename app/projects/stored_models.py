@@ -18,6 +18,8 @@ from maskscope.models.onnx.spec import OnnxSpec
 from maskscope.models.sam2.info import SamInfo
 from maskscope.models.sam2.spec import REPOSITORIES, SamSpec
 
+_KINDS_OF_VERSION_1 = "scores", "mask", "matte", "labels", "scalar", "picture", "features"
+
 
 class UnknownModelError(Exception):
     """A project names a kind of model, or a variant, that this version does not have."""
@@ -63,6 +65,11 @@ class StoredModel(ABC):
     def mask_settings(self) -> Hashable:
         """A value that is equal for two models whose masks differ by no more than rounding."""
         return self
+
+    @property
+    def needs_version_2(self) -> bool:
+        """Whether it has a setting that a reader of format 1 does not know."""
+        return False
 
 
 @dataclass(frozen=True)
@@ -118,6 +125,10 @@ class StoredOnnx(StoredModel):
 
     def to_json(self) -> dict[str, Any]:
         return {"settings": as_table(self.choices)}
+
+    @property
+    def needs_version_2(self) -> bool:
+        return self.choices.kind not in (None, *_KINDS_OF_VERSION_1)
 
     def applied_to(self, spec: OnnxSpec) -> OnnxSpec:
         """Applies the stored choices if the file name matches, since the model may have moved."""

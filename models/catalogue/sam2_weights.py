@@ -14,17 +14,24 @@ CONFIG, WEIGHTS = "config.json", "model.safetensors"
 _Opened = TypeVar("_Opened")
 
 
+def cached(repository: str) -> Path | None:
+    """Returns the folder of the cache that holds the weights, if they have been downloaded."""
+    from huggingface_hub import try_to_load_from_cache
+
+    with suppress(OSError):
+        if isinstance(weights := try_to_load_from_cache(repository, WEIGHTS), str):
+            return Path(weights).parent
+    return None
+
+
 def fetch(
     repository: str, title: str, open_folder: Callable[[Path], _Opened], progress: Progress
 ) -> _Opened:
     """Opens the cached weights, downloading them if they are missing or `open_folder` fails."""
-    from huggingface_hub import try_to_load_from_cache
-
-    cached = try_to_load_from_cache(repository, WEIGHTS)
-    if isinstance(cached, str):
+    if folder := cached(repository):
         with suppress(InputError):
-            return open_folder(Path(cached).parent)
-    download = partial(_download_files, repository, force_download=isinstance(cached, str))
+            return open_folder(folder)
+    download = partial(_download_files, repository, force_download=folder is not None)
     try:
         return open_folder(download_with_progress(repository, download, progress))
     except DownloadError as error:

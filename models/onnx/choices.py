@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from maskscope.interop.system.errors import InputError
 from maskscope.models.onnx.heads.kinds import HEADS
+from maskscope.models.onnx.labels import NamesFromFile
 from maskscope.models.preprocessing.input_spec import Crop, Fit, Layout, Resize
 
 NO_PICTURE = "none"
@@ -56,6 +57,11 @@ class Choices:
     def explicit(self) -> dict[str, Any]:
         every = ((field.name, getattr(self, field.name)) for field in fields(self))
         return {key: value for key, value in every if value is not None}
+
+    @property
+    def files(self) -> list[Path]:
+        """The files that the settings were read from, or that they name."""
+        return [self.labels.path] if isinstance(self.labels, NamesFromFile) else []
 
     def without(self, keys: Iterable[str]) -> "Choices":
         return replace(self, **dict[str, Any].fromkeys(keys))

@@ -38,6 +38,14 @@ NORMALISATION = "scale", "mean", "std"
 _STRIDES = 32, 16, 8, 4, 2, 1
 
 
+def companion_files(model: Path, header: Header | None) -> list[Path]:
+    """Returns the files that are read along with a model, if they exist."""
+    names = hints.CONFIG, hints.PREPROCESSOR
+    configs = [path for name in names for path in hints.config_paths(model, name)]
+    weights = [model.parent / location for location in header.weight_files] if header else []
+    return [sidecar_of(model), *configs, *weights, *referenced_files(model)]
+
+
 @dataclass(eq=False)
 class Plan:
     """What is known of a model from the request and its files, without a backend. Never changed."""
@@ -62,12 +70,7 @@ class Plan:
         path = request.path
         stamps = {path: stamp_of(path)}  # before each is read, so that no change is missed
         header = read_header(path)
-        configs = [
-            p for name in (hints.CONFIG, hints.PREPROCESSOR) for p in hints.config_paths(path, name)
-        ]
-        weights = [path.parent / location for location in header.weight_files]
-        stamps |= {file: stamp_of(file) for file in (sidecar_of(path), *configs, *weights)}
-        stamps |= {file: stamp_of(file) for file in referenced_files(path)}
+        stamps |= {file: stamp_of(file) for file in companion_files(path, header)}
         layers, doubts = hints.read_hints(path, header.metadata)
         own = Layer(sidecar_of(path).name, read_sidecar(path))
         return cls(request, header, (*layers, own), doubts, stamps)

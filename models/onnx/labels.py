@@ -9,6 +9,12 @@ from maskscope.interop.system.errors import InputError
 from maskscope.interop.system.files import read_small_file, read_text
 
 
+class NamesFromFile(tuple[str, ...]):
+    """Class names that remember their file, so that no output replaces it."""
+
+    path: Path
+
+
 def _clean_name(name: str) -> str:
     """Normalises whitespace and composes accents, since the font cannot draw combining ones."""
     return unicodedata.normalize("NFC", " ".join(name.replace("\0", "").split()))
@@ -40,4 +46,6 @@ def read_labels(path: Path) -> tuple[str, ...]:
         raise InputError(
             f"The labels file {path} holds no names; write one a line, or a list in a .json file."
         )
-    return names
+    found = NamesFromFile(names)
+    found.path = path
+    return found

@@ -75,7 +75,7 @@ def read_sidecar(model: Path) -> Choices:
 def referenced_files(model: Path) -> list[Path]:
     """Returns the files that the model's sidecar refers to: at most its labels file."""
     path = sidecar_of(model)
-    with suppress(InputError, ValueError):  # `read_sidecar` reports the error
+    with suppress(InputError, ValueError, OSError):  # `read_sidecar` reports the error
         if isinstance(labels := tomllib.loads(_text_of(path)).get("labels"), str):
             return [path.parent / labels]
     return []

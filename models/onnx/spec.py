@@ -1,16 +1,21 @@
 """The user's own ONNX model, as a kind of model that can be loaded."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from maskscope.interop.frames.picture import Picture
+from maskscope.interop.system.errors import InputError
 from maskscope.models.backends.backend import Backend
 from maskscope.models.backends.compared_outputs import Answers
 from maskscope.models.model import Model, ModelSpec, Traits
 from maskscope.models.nn.workspace import Workspace
 from maskscope.models.onnx.choices import OnnxRequest
 from maskscope.models.onnx.comparison_run import answers_on
-from maskscope.models.onnx.description import Description, Plan
+from maskscope.models.onnx.description import Description, Plan, companion_files
+from maskscope.models.onnx.header import parse_header
 from maskscope.models.onnx.segmenter import open_segmenter
 from maskscope.models.preprocessing.input_spec import Preprocessing
 from maskscope.models.tracking.prompts import Prompt
@@ -25,6 +30,15 @@ class OnnxSpec(OnnxRequest, ModelSpec):
 
     def read_traits(self) -> Traits:
         return Plan.read(self).traits
+
+    def files(self) -> Iterable[Path]:
+        found, header = [self.path], None
+        with suppress(InputError, OSError, ValueError):  # loading reports it
+            header = parse_header(self.path)
+        with suppress(OSError, ValueError):
+            found += companion_files(self.path, header)
+        found += [file for layer in self.layers for file in layer.choices.files]
+        return list(filter(os.path.exists, found))
 
     def check_picture_size(self, size: tuple[int, int]) -> None:
         if (crop := self.given.crop) and (crop[2] > size[0] or crop[3] > size[1]):

@@ -1,6 +1,6 @@
 """Names the SAM 2.1 variants, and loads them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -60,6 +60,11 @@ class SamSpec(ModelSpec):
 
     def read_traits(self) -> Traits:
         return SamInfo.traits
+
+    def files(self) -> Iterable[Path]:
+        origin = self.origin
+        folder = origin if isinstance(origin, Path) else sam2_weights.cached(REPOSITORIES[origin])
+        return [folder / sam2_weights.CONFIG, folder / sam2_weights.WEIGHTS] if folder else []
 
     def check_files(self) -> None:
         if isinstance(self.origin, Path):

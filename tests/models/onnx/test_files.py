@@ -277,3 +277,21 @@ def test_weights_too_large_for_memory_are_refused_before_they_are_read(tmp_path)
     with pytest.raises(InputError, match=r"too large for memory: its weights take 8,000\.0 GB"):
         Plan.read(OnnxSpec(path))
     (tmp_path / "m.data").unlink()
+
+
+def test_a_model_lists_the_files_that_it_reads(tmp_path, toml):
+    path = with_weights(tmp_path)
+    toml.write_text('labels = "own.txt"')
+    for name in ("own.txt", "given.txt", "config.json", "unread.txt"):
+        (tmp_path / name).write_text("a")
+    spec = OnnxSpec(path, Choices(labels=read_labels(tmp_path / "given.txt")))
+    expected = {"m.onnx", "m.data", toml.name, "own.txt", "given.txt", "config.json"}
+    assert set(spec.files()) == {tmp_path / name for name in expected}
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs FIFOs")
+def test_listing_files_opens_no_pipe_and_raises_nothing(tmp_path, toml):
+    os.mkfifo(path := tmp_path / "m.onnx")
+    os.mkfifo(toml)
+    assert list(OnnxSpec(path).files()) == [path, toml]
+    assert list(OnnxSpec(tmp_path / "gone.onnx").files()) == []
