@@ -2,6 +2,8 @@
 
 import os
 import re
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -29,6 +31,13 @@ class TruthRequest:
     folder: Path
     ignore: str = ""
     mapping: str = ""
+
+    def files(self) -> Iterable[Path]:
+        """Yields every file that scoring may read. It opens none of them, and never raises."""
+        if (text := self.mapping.strip()) and "=" not in text:
+            yield Path(text)
+        with suppress(InputError):
+            yield from _pictures_in(self.folder)
 
 
 def _ids(text: str) -> range | None:

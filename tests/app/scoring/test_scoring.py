@@ -96,6 +96,8 @@ def test_the_mapping_may_be_a_file(tmp_path):
     (tmp_path / "map.txt").write_bytes("# ids\r\n1 = 7\r\n\r\n2=8  # car\r\n".encode("utf-8-sig"))
     truth = truth_of(tmp_path, {"a.png": ROW}, mapping=str(tmp_path / "map.txt"))
     assert first_ids(truth) == [0, 7, 8, -1]
+    assert set(truth.request.files()) == {tmp_path / "a.png", tmp_path / "map.txt"}
+    assert list(TruthRequest(tmp_path / "gone", mapping="1=2").files()) == []
 
 
 @pytest.mark.parametrize(
