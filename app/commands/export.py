@@ -5,9 +5,11 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
+from maskscope.app.commands.forced_exit import exit_now
 from maskscope.app.commands.headless import (
     HeadlessRun,
     first_document,
@@ -16,8 +18,8 @@ from maskscope.app.commands.headless import (
 )
 from maskscope.app.commands.stop_signals import StopSignals
 from maskscope.app.exports import output_checks
-from maskscope.app.exports.clip_writer import ClipWriter, open_sinks
-from maskscope.app.exports.outputs import Outputs
+from maskscope.app.exports.clip_writer import ClipWriter, describe_kept, open_sinks
+from maskscope.app.exports.outputs import STDOUT, Outputs
 from maskscope.app.exports.sink import Clip
 from maskscope.app.media.live_source import LiveSource
 from maskscope.app.media.opening import names_no_file, open_source
@@ -54,9 +56,13 @@ def run(clips: list[Settings], outputs: Outputs, is_watched: bool) -> None:
                 raise
             kind = InputError if isinstance(error, InputError) else MaskscopeError
             cause = "The export was stopped." if is_stop else explain(error)
+            export.close()  # which completes a recording's files
             raise kind(f"{cause} {export.describe_progress()}") from error
     summary = outputs.summary(export.written)
-    print(json.dumps({"summary": summary}) if is_watched else summary)
+    if STDOUT in outputs.paths.values():
+        print_messages(summary)
+    else:
+        print(json.dumps({"summary": summary}) if is_watched else summary)
     if export.deferred_error:
         raise export.deferred_error
 
@@ -89,6 +95,18 @@ def _json_progress(doing: str) -> Iterator[Advance]:
     yield advance
 
 
+def _end_recording(source: LiveSource) -> None:
+    source.end()
+    if (waiting := source.backlog) > source.rate:
+        with suppress(OSError):  # the terminal may have gone
+            print_messages(f"{waiting} frames still wait for the model; Ctrl-C again drops them.")
+
+
+def _leave() -> None:
+    """Ends a recording at once. Its files need no closing, and an exception could tear them."""
+    exit_now(1, "The recording was cut off; its files hold what had been written.")
+
+
 class _Export:
     """One run of the command, which writes any number of clips to the same sinks."""
 
@@ -102,9 +120,10 @@ class _Export:
             self._parts = parts.pop_all()
 
     def _warn(self, warning: str) -> None:
-        print(json.dumps({"warning": warning}), flush=True) if self._is_watched else print_messages(
-            warning
-        )
+        if self._is_watched:
+            print(json.dumps({"warning": warning}), flush=True)
+        else:
+            print_messages(warning)
 
     def add(self, settings: Settings, name: str) -> None:
         if self.signals.is_requested:
@@ -117,12 +136,15 @@ class _Export:
                 )
                 raise InputError(f"{headless.source.name} is live; {remedy}.")
             output_checks.make_folders(outputs)
-            clip = Clip(headless.source, name, headless.save_project)
+            is_whole = not settings.start and (settings.frames or np.inf) >= (
+                headless.source.length or np.inf
+            )
+            clip = Clip(headless.source, name, headless.save_project, is_whole=is_whole)
             writer = ClipWriter(outputs, self._sinks, clip, headless.machine.gpu, headless.meter)
             with ExitStack() as ending:
                 ending.callback(self._count, writer, headless.source.name)
+                ending.callback(setattr, self.signals, "actions", [])
                 ending.callback(writer.close)
-                ending.callback(setattr, self.signals, "action", None)
                 self.has_begun = True
                 self._write(headless, writer, outputs, name)
             self._report_problems(headless, writer, outputs)
@@ -156,14 +178,14 @@ class _Export:
         self, headless: HeadlessRun, writer: ClipWriter, outputs: Outputs, name: str
     ) -> None:
         source, settings = headless.source, headless.settings
-        self.signals.action = headless.stop
+        self.signals.actions = [headless.stop]
         if isinstance(source, LiveSource):
             source.record(drops=outputs.pace == Pace.REALTIME)
             first = source.picture(0) or headless.first  # the model has taken a while to load
             headless = replace(
                 headless, first=first, document=first_document(settings, source, first)
             )
-            self.signals.action = source.end
+            self.signals.actions = [partial(_end_recording, source), headless.stop, _leave]
             print_messages(
                 None
                 if settings.frames
@@ -186,6 +208,8 @@ class _Export:
                         display.present(result)
                         display.poll()
                     writer.add(result, objects, display, style)
+                for warning in writer.take_warnings():
+                    self._warn(warning)
         last = settings.frames and settings.start + settings.frames
         writer.finish(min(filter(None, (source.length, last)), default=None))
 
@@ -206,9 +230,8 @@ class _Export:
             warn_non_finite(*writer.first_non_finite)
         if dropped := headless.meter.report().dropped:
             self._warn(f"{dropped} frames of {source.name} were dropped while the model was busy.")
-        for sink in self._sinks.values():
-            while sink.warnings:
-                self._warn(sink.warnings.pop(0))
+        for warning in writer.take_warnings():
+            self._warn(warning)
         if headless.objects and headless.settings.project:
             marks = annotations.history.marks(annotations.scene, writer.last_written + 1)
             exported = marks[headless.first.index :: outputs.every]
@@ -240,13 +263,8 @@ class _Export:
         """Describes what was written, for the message of an export that ended early."""
         if not self.written:
             return "No frame was finished."
-        parts = [f"It got through {self.written} frames, up to {self._reached}"]
-        if self._outputs.folders:
-            parts.append("their pictures are whole")
-        files = self._outputs.files
-        if unwritten := [str(path) for k, path in files.items() if not self._sinks[k].is_written]:
-            parts.append(f"nothing was written to {' or '.join(unwritten)}")
-        return f"{'; '.join(parts)}."
+        reached = f"It got through {self.written} frames, up to {self._reached}"
+        return f"{'; '.join([reached, *describe_kept(self._sinks)])}."
 
     def close(self) -> None:
         self._parts.close()

@@ -14,31 +14,31 @@ _STOPS = [
 
 
 class StopSignals:
-    """Calls `action`, on another thread, when the first stop signal arrives.
+    """Takes the next of `actions` for each stop signal, and calls it on another thread.
 
-    Without an `action`, or on a second signal, it raises `KeyboardInterrupt`.
+    When none is left, it raises `KeyboardInterrupt`.
     """
 
     def __init__(self) -> None:
-        self.action: Callable[[], None] | None = None
+        self.actions: list[Callable[[], None]] = []
         self.is_requested = False
-        self._actions: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
+        self._due: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
 
     def _on_signal(self, *_: object) -> None:
-        action, again, self.is_requested = self.action, self.is_requested, True
-        if action is None or again:
+        self.is_requested = True
+        if not self.actions:
             raise KeyboardInterrupt
-        self._actions.put(action)  # the thread that was interrupted may hold any lock
+        self._due.put(self.actions.pop(0))  # the thread that was interrupted may hold any lock
 
-    def _run_action(self) -> None:
-        if action := self._actions.get():
+    def _run_actions(self) -> None:
+        while action := self._due.get():
             action()
 
     def _await_end_of(self, pipe: int) -> None:
         while os.read(pipe, 256):
             pass
         if not self.is_requested:
-            self._on_signal() if self.action else _thread.interrupt_main()
+            self._on_signal() if self.actions else _thread.interrupt_main()
 
     @contextmanager
     def listening(self, is_watched: bool) -> Iterator[None]:
@@ -52,8 +52,8 @@ class StopSignals:
                 is_nohup = number.name == "SIGHUP" and signal.getsignal(number) == signal.SIG_IGN
                 if not is_nohup:
                     stack.callback(signal.signal, number, signal.signal(number, self._on_signal))
-            stack.callback(self._actions.put, None)
-            threading.Thread(target=self._run_action, name="stopper", daemon=True).start()
+            stack.callback(self._due.put, None)
+            threading.Thread(target=self._run_actions, name="stopper", daemon=True).start()
             if is_watched:
                 # On Windows a library that looks at standard input would wait behind our read.
                 pipe, nothing = os.dup(0), os.open(os.devnull, os.O_RDONLY)

@@ -15,7 +15,7 @@ from maskscope.app.exports.outputs import Outputs
 from maskscope.app.exports.sink import Clip, Frame, Pixels, Sink, Track
 from maskscope.interop.cuda.arrays import HostArray
 from maskscope.interop.cuda.gpu import Gpu
-from maskscope.interop.frames.result import Result, Scores
+from maskscope.interop.frames.result import Form, Result, Scores
 from maskscope.interop.profiling.meter import Meter, Traffic
 from maskscope.models.tracking.prompts import TrackedObject
 from maskscope.render.display import Display
@@ -36,12 +36,24 @@ def open_sinks(outputs: Outputs, stack: ExitStack) -> dict[ExportKind, Sink]:
     return sinks
 
 
+def describe_kept(sinks: Mapping[ExportKind, Sink]) -> list[str]:
+    """Returns clauses on what the closed sinks of an export that ended early have left."""
+    files = [sink for kind, sink in sinks.items() if not kind.is_folder]
+    clauses = ["their pictures are whole"] * (len(files) < len(sinks))
+    if written := [str(sink.path) for sink in files if sink.is_written]:
+        clauses.append(f"what could be written is in {' and '.join(written)}")
+    if unwritten := [str(sink.path) for sink in files if not sink.is_written]:
+        clauses.append(f"nothing was written to {' or '.join(unwritten)}")
+    return clauses
+
+
 def _tracks_of(scores: Scores | None, objects: tuple[TrackedObject, ...]) -> dict[int, Track]:
     if scores is None or scores.ids:
         return {tracked.id: Track(tracked.category, tracked.key) for tracked in objects}
     names, background = dict(enumerate(scores.names)), default_hidden(scores.names)
     labels = {n: names.get(n) or f"class {n}" for n in range(scores.classes) if n not in background}
-    return {n: Track(label, label) for n, label in labels.items()}
+    is_map = scores.form == Form.LABELS
+    return {n: Track(name, name, not is_map or bool(names.get(n))) for n, name in labels.items()}
 
 
 class _Encoded(NamedTuple):
@@ -75,12 +87,12 @@ class ClipWriter:
         self.clip, self._every, self._sinks = clip, outputs.every, list(sinks.values())
         self._needs_picture, self._needs_masks = outputs.needs_picture, outputs.needs_masks
         self._drawing = [sink for kind, sink in sinks.items() if kind.needs_gl]
+        for sink in self._sinks:
+            sink.begin_clip(clip)
         self._in_order = [sink for sink in self._sinks if sink.encodes_in_order]
         self._in_any_order = [sink for sink in self._sinks if not sink.encodes_in_order]
         self._due, self._tracks = 0, tuple[object, Mapping[int, Track]]((None, {}))
         self._pending: deque[_Pending] = deque()
-        for sink in self._sinks:
-            sink.begin_clip(clip)
         self._parts = parts = ExitStack()
         readback = Readback(gpu, meter, Traffic.EXPORT, _MAX_PENDING)
         self._readback = parts.enter_context(closing(readback))
@@ -126,7 +138,7 @@ class ClipWriter:
     def _tracks_for(
         self, scores: Scores | None, objects: tuple[TrackedObject, ...]
     ) -> Mapping[int, Track]:
-        key = scores and (scores.ids, scores.names, scores.classes), objects
+        key = scores and (scores.ids, scores.names, scores.classes, scores.form), objects
         if key != self._tracks[0]:
             self._tracks = key, _tracks_of(scores, objects)
         return self._tracks[1]
@@ -160,6 +172,9 @@ class ClipWriter:
         for sink in sinks:
             encoded.by_sink[sink] = sink.encode(frame, Pixels(rgba, ids, drawn.get(sink)))
         return encoded
+
+    def take_warnings(self) -> list[str]:
+        return [warning for sink in self._sinks for warning in sink.take_warnings()]
 
     def _collect(self, leave: int) -> None:
         """Appends the frames that are encoded, and waits for more until only `leave` remain."""

@@ -1,72 +1,78 @@
 """Writes one COCO file for any number of clips, as it goes, so that memory stays flat."""
 
-import json
-import shutil
-import tempfile
-from collections.abc import Hashable, Iterable, Mapping
-from contextlib import ExitStack, suppress
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
-from typing import IO
+from typing import Any
 
+from maskscope.app.exports.growing_json import GrowingJson
 from maskscope.app.exports.rle import Changes, regions
 from maskscope.app.exports.sink import Track
-from maskscope.interop.system.files import partial_of, publish, writing
+from maskscope.interop.system.files import writing
 
 _BATCH_FRAMES, _BATCH_CHANGES = 32, 100_000
 _REUSED_ID_STEP = 10_000  # above every id
-_HEAD = '{"info":{"description":"Model-labelled, exported by maskscope"},"licenses":[],\n'
+_HEAD = {"info": {"description": "Model-labelled, exported by maskscope"}, "licenses": []}
+_ARRAYS = "annotations", "images", "videos", "categories"
 
-
-def _append(file: IO[str], number: int, entry: Mapping[str, object]) -> None:
-    text = json.dumps({"id": number, **entry}, separators=(",", ":"))
-    file.write(f"{',' * (number > 1)}\n{text}")
+_Entry = dict[str, Any]
 
 
 class CocoWriter:
-    """Streams a COCO file, which appears at `finish`. It belongs to one thread."""
+    """Streams a COCO file. One thread at a time uses it.
+
+    The file appears at `finish`, or with a live clip's first frame, and is then always valid.
+    """
 
     def __init__(self, path: Path) -> None:
-        self._path, self._partial = path, partial_of(path)
-        self._categories: dict[str, int] = {}
-        self._videos: list[str] = []
+        self._path = path
+        self._category_ids: dict[str, int] = {}
+        self._listed: set[str] = set()  # of the categories
+        self._videos: list[_Entry] = []
+        self._lists_written = 0, 0  # how many categories and videos the file has
         self._images = self._annotations = self._tracks_before = 0
         self._last_track = -1
         self._identities: dict[int, list[Hashable]] = {}  # each id's objects in this clip
-        self._batch: list[tuple[Changes, Mapping[int, Track]]] = []
-        with writing(path), ExitStack() as parts:
-            parts.callback(self._partial.unlink, missing_ok=True)
-            self._file = parts.enter_context(self._partial.open("w"))
-            self._spool = parts.enter_context(tempfile.TemporaryFile("w+", dir=path.parent))
-            self._file.write(f'{_HEAD}"annotations":[')
-            self._parts = parts.pop_all()
+        self._batch: list[tuple[_Entry, Changes, Mapping[int, Track]]] = []
+        self._is_live = self._is_finished = False
+        with writing(path):
+            self._file = GrowingJson(path, _HEAD, _ARRAYS)
 
-    def begin_clip(self, name: str, categories: Iterable[str]) -> None:
+    @property
+    def is_written(self) -> bool:
+        return self._file.is_shown
+
+    def begin_clip(self, name: str, tracks: Iterable[Track], is_live: bool = False) -> None:
         """Starts a clip. Categories of the same name are one, across clips."""
         self._flush_batch()
-        self._videos.append(name)
-        self._identities = {}
+        self._videos.append({"id": len(self._videos) + 1, "name": name})
+        self._identities, self._is_live = {}, is_live
         self._tracks_before = self._last_track + 1  # a class may have the id 0
-        for category in categories:
-            self._category(category)
+        for track in tracks:
+            self._category(track.category, lists=track.is_known)
 
-    def _category(self, name: str) -> int:
-        return self._categories.setdefault(name, len(self._categories) + 1)
+    def _category(self, name: str, lists: bool = True) -> int:
+        """Returns the category's id, which does not depend on whether others are listed."""
+        if lists:
+            self._listed.add(name)
+        return self._category_ids.setdefault(name, len(self._category_ids) + 1)
 
     def add(self, file_name: str, frame: int, ids: Changes, tracks: Mapping[int, Track]) -> None:
         """Adds an image and its annotations. Ids that have no track are left out."""
-        if self._batch and self._batch[0][0].shape != ids.shape:
+        if self._batch and self._batch[0][1].shape != ids.shape:
             self._flush_batch()
         self._images += 1
-        self._batch.append((ids, tracks))
-        image = {"file_name": file_name, "width": ids.shape[1], "height": ids.shape[0]}
-        with writing(self._path):
-            _append(
-                self._spool,
-                self._images,
-                image | {"video_id": len(self._videos), "frame_id": frame},
-            )
-        changes = sum(len(ids.positions) for ids, _ in self._batch)
-        if len(self._batch) == _BATCH_FRAMES or changes > _BATCH_CHANGES:
+        image = {
+            "id": self._images,
+            "file_name": file_name,
+            "width": ids.shape[1],
+            "height": ids.shape[0],
+            "video_id": len(self._videos),
+            "frame_id": frame,
+        }
+        self._batch.append((image, ids, tracks))
+        changes = sum(len(ids.positions) for _, ids, _ in self._batch)
+        if self._is_live or len(self._batch) == _BATCH_FRAMES or changes > _BATCH_CHANGES:
             self._flush_batch()
 
     def _track_number(self, id: int, track: Track) -> int:
@@ -76,44 +82,54 @@ class CocoWriter:
             identities.append(track.identity)
         return self._tracks_before + id + _REUSED_ID_STEP * identities.index(track.identity)
 
+    def _annotate_batch(self) -> Iterator[_Entry]:
+        for region in regions([ids for _, ids, _ in self._batch]):
+            image, ids, tracks = self._batch[region.number]
+            if region.id not in tracks:
+                continue
+            self._annotations += 1
+            track = self._track_number(region.id, tracks[region.id])
+            self._last_track = max(self._last_track, track)
+            yield {
+                "id": self._annotations,
+                "image_id": image["id"],
+                "category_id": self._category(tracks[region.id].category),
+                "track_id": track,
+                "attributes": {"track_id": track},  # where Datumaro and CVAT look for it
+                "bbox": region.box_xywh,
+                "area": region.area,
+                "iscrowd": 0,
+                "segmentation": {"size": ids.shape, "counts": region.counts},
+            }
+
     def _flush_batch(self) -> None:
-        """Encodes the batched frames, and writes their annotations."""
-        batch, self._batch = self._batch, []
+        """Writes the batched frames, each entry after those that it refers to."""
+        if not self._batch:
+            return
+        annotations, images = list(self._annotate_batch()), [each[0] for each in self._batch]
+        self._batch, lists = [], {}
+        if (lengths := (len(self._listed), len(self._videos))) != self._lists_written:
+            categories = [
+                {"id": number, "name": name, "supercategory": ""}
+                for name, number in self._category_ids.items()
+                if name in self._listed
+            ]
+            lists = {"categories": categories, "videos": self._videos}
         with writing(self._path):
-            for region in regions([ids for ids, _ in batch]) if batch else ():
-                ids, tracks = batch[region.number]
-                if region.id not in tracks:
-                    continue
-                self._annotations += 1
-                track = self._track_number(region.id, tracks[region.id])
-                self._last_track = max(self._last_track, track)
-                annotation = {
-                    "image_id": self._images - len(batch) + region.number + 1,
-                    "category_id": self._category(tracks[region.id].category),
-                    "track_id": track,
-                    "bbox": region.box_xywh,
-                    "area": region.area,
-                    "iscrowd": 0,
-                    "segmentation": {"size": ids.shape, "counts": region.counts},
-                }
-                _append(self._file, self._annotations, annotation)
+            self._file.write(lists | {"images": images, "annotations": annotations}, anew=lists)
+            self._lists_written = lengths
+            if self._is_live:
+                self._file.show()
 
     def finish(self) -> None:
         self._flush_batch()
         with writing(self._path):
-            self._file.write('],\n"images":[')
-            self._spool.seek(0)
-            shutil.copyfileobj(self._spool, self._file)
-            self._file.write('],\n"videos":[')
-            for number, name in enumerate(self._videos, 1):
-                _append(self._file, number, {"name": name})
-            self._file.write('],\n"categories":[')
-            for name, number in self._categories.items():
-                _append(self._file, number, {"name": name, "supercategory": ""})
-            self._file.write("]}\n")
-            self._file.close()
-            publish(self._partial, self._path)
+            self._file.finish()
+        self._is_finished = True
 
     def close(self) -> None:
-        with suppress(OSError):  # a full disk may refuse to flush what we discard anyway
-            self._parts.close()
+        """Removes an unfinished file, unless it holds a recording."""
+        if self.is_written and not self._is_finished:
+            with suppress(OSError):  # with its spaces it is just as valid
+                self._file.finish()
+        self._file.close()

@@ -18,6 +18,7 @@ class ExportKind:
     needs_gl: bool = False
     one_source: bool = False
     is_project: bool = False  # it needs every mask kept, and may replace the project it reads
+    takes_stdout: bool = False  # given - for its file
 
     @property
     def option(self) -> str:
@@ -35,7 +36,7 @@ KINDS = {kind.name: kind for kind in (
     ExportKind("images", "images:ImageSink", "The matching frames.",
                "Frames", "images/", (".{image_format}",), needs_picture=True),
     ExportKind("coco", "coco:CocoSink", "RLE, boxes, areas, categories and tracks.",
-               "COCO", "coco.json", needs_masks=True),
+               "COCO", "coco.json", needs_masks=True, takes_stdout=True),
     ExportKind("video", "video:VideoSink", "The styled view as H.264, with the sound.",
                "Video", "video.mp4", tuple(CONTAINERS), needs_gl=True, one_source=True),
     ExportKind("cutout", "cutout:CutoutSink", "RGBA PNGs with soft edges.",

@@ -8,6 +8,8 @@ from maskscope.app.exports.kinds import KINDS, ExportKind
 from maskscope.app.playback.pacing import Pace
 from maskscope.interop.system.errors import InputError
 
+STDOUT = Path("-")
+
 
 @dataclass(frozen=True)
 class Outputs:
@@ -35,7 +37,7 @@ class Outputs:
 
     @property
     def files(self) -> dict[ExportKind, Path]:
-        return {kind: path for kind, path in self.kinds.items() if not kind.is_folder}
+        return {k: path for k, path in self.kinds.items() if not (k.is_folder or path == STDOUT)}
 
     @property
     def needs_gl(self) -> bool:
@@ -54,7 +56,8 @@ class Outputs:
         return any(kind.is_project for kind in self.kinds)
 
     def summary(self, frames: int) -> str:
-        paths = [*(path for path, _ in self.folders.values()), *self.files.values()]
+        paths: list[object] = [*(path for path, _ in self.folders.values()), *self.files.values()]
+        paths += ["standard output"] * (STDOUT in self.paths.values())
         return f"{frames} frame{'s' * (frames != 1)} in {', '.join(map(str, paths))}"
 
     def within(self, name: str) -> "Outputs":
@@ -74,6 +77,11 @@ class Outputs:
             *most, last = (kind.option for kind in KINDS.values())
             raise InputError(f"There is nothing to write; give {', '.join(most)} or {last}.")
         for kind, path in self.kinds.items():
+            if path == STDOUT and not kind.takes_stdout:
+                needed = "folder" if kind.is_folder else "file"
+                raise InputError(
+                    f"{kind.option} cannot write to standard output (-); name a {needed}."
+                )
             if sources > 1 and kind.one_source:
                 raise InputError(f"{kind.option} takes one source; export each by itself.")
             if kind.suffixes and not (kind.is_folder or path.suffix.lower() in kind.suffixes):

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 
-from maskscope.app.exports.clip_writer import ClipWriter, open_sinks
+from maskscope.app.exports.clip_writer import ClipWriter, describe_kept, open_sinks
 from maskscope.app.exports.outputs import Outputs
 from maskscope.app.exports.sink import Clip
 from maskscope.app.media.source import Source
@@ -66,9 +66,14 @@ class Recording:
                 for sink in self._sinks.values() if writer.written else ():
                     sink.finish()
         except Exception as error:
-            message = f"{explain(error)} Only the pictures of {writer.written} frames were kept."
-            self.progress.end(message, has_failed=True)
+            clauses = (
+                f"The recording ended after {writer.written} frames",
+                *describe_kept(self._sinks),
+            )
+            self.progress.warnings += writer.take_warnings()
+            self.progress.end(f"{explain(error)} {'; '.join(clauses)}.", has_failed=True)
         else:
+            self.progress.warnings += writer.take_warnings()
             if self._missed:
                 self.progress.warnings.append(
                     f"{self._missed} frames were shown but not recorded, since writing fell behind."

@@ -18,11 +18,13 @@ class Clip:
     name: str = ""  # of its subfolder, in a data set of several clips
     save_project: Callable[[Path], None] | None = None  # a live source has none
     is_shown: bool = False  # it is the window's recording of what it shows
+    is_whole: bool = False  # it is exported from its first frame to its last
 
 
 class Track(NamedTuple):
     category: str
     identity: Hashable  # tells two objects apart that had the same id at different times
+    is_known: bool = True  # an id that a label map does not name may be no class at all
 
 
 @dataclass(frozen=True)
@@ -54,8 +56,17 @@ class Sink:
 
     def __init__(self, path: Path, outputs: Outputs) -> None:
         self.path, self.outputs = path, outputs
-        self.warnings: list[str] = []
+        self._warnings: dict[str, bool] = {}  # each with whether it has been taken
         self.is_written = False  # a file has got its name
+
+    def warn(self, warning: str) -> None:
+        """Tells the user, once. `encode` must not call it."""
+        self._warnings.setdefault(warning, False)
+
+    def take_warnings(self) -> list[str]:
+        new = [warning for warning, is_taken in self._warnings.items() if not is_taken]
+        self._warnings.update(dict.fromkeys(new, True))
+        return new
 
     def file_for(self, frame: Frame, suffix: str) -> Path:
         """Returns the frame's file, where the output is a folder."""
@@ -81,4 +92,4 @@ class Sink:
         """Completes the output after the last clip."""
 
     def close(self) -> None:
-        """Removes whatever is incomplete."""
+        """Removes whatever is incomplete, but keeps a live source's frames as far as they got."""

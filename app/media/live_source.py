@@ -91,6 +91,11 @@ class LiveSource(Source):
         silence = time.monotonic() - self._last_arrival
         return f"No picture for {silence:.0f} s" if silence > _NOTICEABLE_S else None
 
+    @property
+    def backlog(self) -> int:
+        """The number of pictures that wait to be read."""
+        return len(self._queue)
+
     def set_meter(self, meter: Meter) -> None:
         self._meter = meter
 

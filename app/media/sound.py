@@ -1,5 +1,6 @@
 """Adds a video's audio to its export: copied if the container allows, or else encoded as AAC."""
 
+import math
 from collections.abc import Iterator
 from fractions import Fraction
 from typing import Any
@@ -16,6 +17,12 @@ _COPIED = {
 }
 _AAC_RATES = (48000, 44100, 32000, 24000, 22050, 16000, 8000)
 _SEEK_MARGIN_S = 2.0
+
+
+def start_of(stream: av.AudioStream) -> float:
+    """Returns the time at which the track begins, or infinity if the file does not say."""
+    tick = as_fraction(stream.time_base)
+    return math.inf if stream.start_time is None or not tick else float(stream.start_time * tick)
 
 
 class AudioTrack:
@@ -43,6 +50,8 @@ class AudioTrack:
             self._out = target.add_stream("aac", rate)
             self._out.codec_context.layout = "mono" if is_mono else "stereo"
             self._out.codec_context.bit_rate = 96_000 if is_mono else 192_000
+        if stream.language:
+            self._out.metadata["language"] = stream.language
         self._tick = as_fraction(stream.time_base) or Fraction(1)
         self._packets = self._read(source)
         self._next = next(self._packets, None)

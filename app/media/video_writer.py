@@ -1,5 +1,6 @@
 """Writes styled frames as H.264, at the source's times and with its sound."""
 
+import math
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from fractions import Fraction
@@ -9,9 +10,12 @@ from typing import Any
 
 import av
 import numpy as np
+from av.container import OutputContainer
+from PIL import Image
 
 from maskscope.app.media.frames import FULL_RANGE, LIMITED_RANGE
-from maskscope.app.media.sound import AudioTrack
+from maskscope.app.media.recording_file import RecordingFile
+from maskscope.app.media.sound import AudioTrack, start_of
 from maskscope.app.media.source import Source
 from maskscope.app.media.suffixes import CONTAINERS
 from maskscope.app.media.video import VideoSource
@@ -22,12 +26,33 @@ from maskscope.interop.system.files import partial_of, publish, writing
 _BT709 = 1
 _USUAL_TIME_BASE = Fraction(1, 90_000)
 _QUALITY = {"crf": "18", "preset": "veryfast"}
+_FRAGMENT_MS = 500  # of a recording; the muxer holds back no more than that, and one frame
+# A hybrid file is fragmented while it is written, and becomes an ordinary one when it is closed.
+_LIVE_MP4 = {"movflags": "+hybrid_fragmented", "frag_duration": str(1000 * _FRAGMENT_MS)}
+_LIVE_MATROSKA = {"cluster_time_limit": str(_FRAGMENT_MS)}
+_FRAGMENT_BYTES = 1 << 23  # so that a fragment is one write, which a kill seldom tears
+_LEAST_LEAD_S = 0.1  # sound that starts less early is only its encoder's delay
 
 
-def _prepared(rgba: HostArray) -> HostArray:
-    """Composites the frame over black, and pads it to the even sides that 4:2:0 needs."""
-    if (alpha := rgba[..., 3:]).min() < 255:
-        rgba = (rgba * alpha.astype(np.uint16) // 255).astype(np.uint8)
+def _over_black(rgba: HostArray) -> HostArray:
+    return np.asarray(rgba * rgba[..., 3:].astype(np.uint16) // 255, np.uint8)
+
+
+def _letterboxed(rgba: HostArray, size: tuple[int, int]) -> HostArray:
+    """Returns the frame in the shape of `size`, between black bars if it has another."""
+    height, width = rgba.shape[:2]
+    scale = min(size[0] / width, size[1] / height)
+    fitted = max(1, round(width * scale)), max(1, round(height * scale))
+    if fitted == size:
+        return rgba
+    picture = Image.fromarray(rgba).convert("RGB").resize(fitted, Image.Resampling.BILINEAR)
+    canvas = Image.new("RGBA", size, "black")
+    canvas.paste(picture, ((size[0] - fitted[0]) // 2, (size[1] - fitted[1]) // 2))
+    return np.asarray(canvas)
+
+
+def _with_even_sides(rgba: HostArray) -> HostArray:
+    """Pads the frame as 4:2:0 needs."""
     height, width = rgba.shape[:2]
     if height % 2 or width % 2:
         rgba = np.pad(rgba, ((0, height % 2), (0, width % 2), (0, 0)), mode="edge")
@@ -35,19 +60,32 @@ def _prepared(rgba: HostArray) -> HostArray:
 
 
 class VideoWriter:
-    """Encodes frames into a file, which appears at `finish`. One thread at a time uses it."""
+    """Encodes one in `every` of a source's frames into a file. One thread at a time uses it.
 
-    def __init__(self, path: Path, source: Source) -> None:
+    The file appears at `finish`. That of a live source appears once it plays, and always does.
+    With `is_whole` the frames are all of the clip, so it keeps the sound before and after them.
+    """
+
+    def __init__(self, path: Path, source: Source, every: int = 1, is_whole: bool = False) -> None:
+        self.size: tuple[int, int] | None = None  # the first frame's, into which others are fitted
+        self.has_other_sizes = self.has_dropped_alpha = self.has_dropped_tracks = False
         self._path, self._source, self._partial = path, source, partial_of(path)
+        self._every, self._is_whole = every, is_whole
         self._parts = ExitStack()
         self._stream: Any = None
+        self._recording: RecordingFile | None = None
         self._audio_tracks: list[AudioTrack] = []
         self._tick = _USUAL_TIME_BASE
         if isinstance(source, VideoSource) and 1 / source.time_base < 1 << 24:
             self._tick = source.time_base  # MP4 counts a frame's ticks in 32 bits
-        self._start_s = 0.0
-        self._pending: tuple[av.VideoFrame, int] | None = None  # until its duration is known
+        self._start_s, self._last_tick = 0.0, -1
+        self._pending: av.VideoFrame | None = None  # until its duration is known
         self._durations: dict[int, int] = {}
+        self._is_finished = False
+
+    @property
+    def is_written(self) -> bool:
+        return self._recording.is_shown if self._recording else self._is_finished
 
     @property
     def has_damaged_sound(self) -> bool:
@@ -61,19 +99,32 @@ class VideoWriter:
         except av.FFmpegError as error:
             raise MaskscopeError(f"{self._path} cannot be encoded: {error.strerror}.") from error
 
+    def _open_container(self, kind: str) -> OutputContainer:
+        if not self._source.live:
+            self._parts.callback(self._partial.unlink, missing_ok=True)
+            options = {} if kind == "matroska" else {"movflags": "+faststart"}
+            return av.open(f"file:{self._partial}", "w", kind, container_options=options)
+        self._recording = self._parts.enter_context(closing(RecordingFile(self._path)))
+        options = (_LIVE_MATROSKA if kind == "matroska" else _LIVE_MP4) | {"flush_packets": "1"}
+        return av.open(
+            self._recording, "w", kind, container_options=options, buffer_size=_FRAGMENT_BYTES
+        )
+
     def _open(self, size: tuple[int, int], start_s: float) -> None:
         kind, source = CONTAINERS[self._path.suffix.lower()], self._source
-        self._parts.callback(self._partial.unlink, missing_ok=True)
-        options = {} if kind == "matroska" else {"movflags": "+faststart"}
-        self._file = av.open(f"file:{self._partial}", "w", kind, container_options=options)
-        self._parts.callback(self._file.close)
+        self._file = self._parts.enter_context(closing(self._open_container(kind)))
         rate = Fraction(source.rate).limit_denominator(1001)
-        self._stream = stream = self._file.add_stream("libx264", rate, _QUALITY)
+        # Otherwise x264 holds back dozens of frames, which a kill would lose.
+        options = _QUALITY | ({"tune": "zerolatency"} if source.live else {})
+        self._stream = stream = self._file.add_stream("libx264", rate, options)
         encoder, self._start_s = stream.codec_context, start_s
         encoder.width, encoder.height, encoder.pix_fmt = *size, "yuv420p"
         encoder.time_base = stream.time_base = self._tick
         encoder.colorspace = encoder.color_primaries = encoder.color_trc = _BT709
-        encoder.color_range, encoder.thread_type = LIMITED_RANGE, "FRAME"
+        encoder.color_range, encoder.thread_type = (
+            LIMITED_RANGE,
+            "SLICE" if source.live else "FRAME",
+        )
         if isinstance(source, VideoSource):
             self._open_audio(source, kind)
 
@@ -82,7 +133,12 @@ class VideoWriter:
         for number in count():
             container, zero_s = source.open_again()
             self._parts.enter_context(closing(container))
-            tracks = [track for track in container.streams.audio if track.codec_context]
+            streams = container.streams
+            tracks = [track for track in streams.audio if track.codec_context]
+            self.has_dropped_tracks = len(tracks) < len(streams.audio) + len(streams.subtitles)
+            first_s = min((start_of(track) for track in tracks), default=math.inf) - zero_s
+            if self._is_whole and first_s < self._start_s - _LEAST_LEAD_S:
+                self._start_s = first_s
             for track in tracks[number : number + 1]:
                 self._audio_tracks.append(
                     AudioTrack(track, container, zero_s + self._start_s, self._file, kind)
@@ -90,9 +146,18 @@ class VideoWriter:
             if number + 1 >= len(tracks):
                 return
 
+    def _prepared(self, rgba: HostArray) -> av.VideoFrame:
+        size = rgba.shape[1], rgba.shape[0]
+        self.size = self.size or size
+        if rgba[..., 3].min() < 255:
+            rgba, self.has_dropped_alpha = _over_black(rgba), True
+        if size != self.size:
+            rgba, self.has_other_sizes = _letterboxed(rgba, self.size), True
+        return av.VideoFrame.from_ndarray(_with_even_sides(rgba), "rgba")
+
     def add(self, rgba: HostArray, seconds: float) -> None:
-        """Adds a frame at time `seconds`. It is stretched to the size of the first frame."""
-        frame = av.VideoFrame.from_ndarray(_prepared(rgba), "rgba")
+        """Adds a frame at time `seconds`. It is scaled to fit into the first frame."""
+        frame = self._prepared(rgba)
         with self._explaining_errors():
             if self._stream is None:
                 self._open((frame.width, frame.height), seconds)
@@ -103,17 +168,23 @@ class VideoWriter:
                 src_color_range=FULL_RANGE,
                 dst_color_range=LIMITED_RANGE,
             )
-            self._pending = frame, self._encode_pending(seconds)
+            tick = max(round((seconds - self._start_s) / self._tick), self._last_tick + 1)
+            self._encode_pending(tick)
+            self._pending, self._last_tick = frame, tick
+            if self._recording:  # which does not wait for the next frame
+                self._encode_pending(self._tick_after(self._every))
+                self._recording.commit()
+                if 1000 * (seconds - self._start_s) > _FRAGMENT_MS + 1:
+                    self._recording.show()
 
-    def _encode_pending(self, until_s: float) -> int:
-        """Encodes the pending frame, which lasts until `until_s`, and returns its end tick."""
-        end = round((until_s - self._start_s) / self._tick)
-        if self._pending:
-            frame, tick = self._pending
-            end = max(end, tick + 1)
-            frame.pts, frame.time_base, self._durations[tick] = tick, self._tick, end - tick
+    def _tick_after(self, frames: int) -> int:
+        return self._last_tick + max(1, round(frames / self._source.rate / self._tick))
+
+    def _encode_pending(self, end_tick: int) -> None:
+        frame, self._pending, tick = self._pending, None, self._last_tick
+        if frame:
+            frame.pts, frame.time_base, self._durations[tick] = tick, self._tick, end_tick - tick
             self._mux(self._stream.encode(frame))
-        return end
 
     def _mux(self, packets: "list[av.Packet[Any]]") -> None:
         for packet in packets:
@@ -125,17 +196,20 @@ class VideoWriter:
 
     def finish(self, last_frames: int) -> None:
         """Completes the file. The last frame lasts for `last_frames` frames of the source."""
-        if self._pending is None:
+        if self._stream is None:
             return
         with self._explaining_errors():
-            end_s = self._pending[1] * self._tick + last_frames / self._source.rate
-            self._encode_pending(self._start_s + end_s)
+            self._encode_pending(end := self._tick_after(last_frames))
             self._mux(self._stream.encode())
             for sound in self._audio_tracks:
-                sound.finish(end_s)
+                sound.finish(math.inf if self._is_whole else float(end * self._tick))
             self._file.close()
-            publish(self._partial, self._path)
+            self._recording.finish() if self._recording else publish(self._partial, self._path)
+        self._is_finished = True
 
     def close(self) -> None:
-        with suppress(OSError, av.FFmpegError):  # what a full disk refused is of no use any more
-            self._parts.close()
+        """Removes an unfinished file, but completes a recording as far as the disk allows."""
+        with suppress(OSError, av.FFmpegError, MaskscopeError), self._parts:
+            if self._recording and self._last_tick >= 0 and not self._is_finished:
+                self._file.close()
+                self._recording.finish()

@@ -1,42 +1,72 @@
 """Writes `--coco`: one COCO file for all clips."""
 
+import shutil
+import sys
+import tempfile
+from contextlib import ExitStack, closing
+from pathlib import Path
+
 from maskscope.app.exports.coco_writer import CocoWriter
+from maskscope.app.exports.outputs import STDOUT, Outputs
 from maskscope.app.exports.rle import Changes
 from maskscope.app.exports.sink import Clip, Frame, Pixels, Sink
 from maskscope.app.media.pictures import PictureSource
+from maskscope.interop.system.errors import InputError
 
 
 class CocoSink(Sink):
-    _writer: CocoWriter | None = None
-    _is_first_frame = True
+    def __init__(self, path: Path, outputs: Outputs) -> None:
+        super().__init__(path, outputs)
+        self._writer: CocoWriter | None = None
+        self._file, self._parts, self._is_first_frame = path, ExitStack(), True
 
     def begin_clip(self, clip: Clip) -> None:
         super().begin_clip(clip)
-        self._writer, self._is_first_frame = self._writer or CocoWriter(self.path), True
+        if clip.source.live and self.path == STDOUT:
+            raise InputError("--coco - would lose a recording that is cut off; name a file.")
+        if self._writer is None:
+            if self.path == STDOUT:
+                folder = self._parts.enter_context(tempfile.TemporaryDirectory(prefix="maskscope-"))
+                self._file = Path(folder, "coco.json")
+            self._writer = self._parts.enter_context(closing(CocoWriter(self._file)))
+        # A recording's frame must not wait for the next one, nor the window for the disk.
+        self._is_first_frame, self.encodes_in_order = True, clip.source.live
 
     def encode(self, frame: Frame, pixels: Pixels) -> Changes:
-        return Changes.of(pixels.ids)
+        ids = Changes.of(pixels.ids)
+        if self.encodes_in_order:
+            self._add(frame, ids)
+        return ids
 
     def append(self, frame: Frame, encoded: Changes) -> None:
+        if not self.encodes_in_order:
+            self._add(frame, encoded)
+
+    def _add(self, frame: Frame, ids: Changes) -> None:
         assert self._writer is not None
         if self._is_first_frame:
-            categories = (track.category for track in frame.tracks.values())
-            self._writer.begin_clip(self.clip.name or self.clip.source.name, categories)
+            name, source = self.clip.name, self.clip.source
+            self._writer.begin_clip(name or source.name, frame.tracks.values(), source.live)
             self._is_first_frame = False
-        self._writer.add(self._file_name(frame), frame.index, encoded, frame.tracks)
+        self._writer.add(self._file_name(frame), frame.index, ids, frame.tracks)
+        self.is_written = self._writer.is_written
 
     def _file_name(self, frame: Frame) -> str:
-        """Returns the name of the exported picture, or else of the source's own."""
+        """Returns the name of the exported picture, or else of a file that is this frame alone."""
         source, name = self.clip.source, f"{frame.stem}.{self.outputs.image_format}"
         if isinstance(source, PictureSource) and "images" not in self.outputs.paths:
-            name = source.paths[frame.index].name
+            own = source.paths[frame.index]
+            name = own.name if own.stem == frame.stem else name
         return f"{self.clip.name}/{name}" if self.clip.name else name
 
     def finish(self) -> None:
         if self._writer:
             self._writer.finish()
+            if self.path == STDOUT:
+                with self._file.open() as file:
+                    shutil.copyfileobj(file, sys.stdout)
+                sys.stdout.flush()
             self.is_written = True
 
     def close(self) -> None:
-        if self._writer:
-            self._writer.close()
+        self._parts.close()

@@ -7,38 +7,56 @@ from maskscope.app.media.video_writer import VideoWriter
 from maskscope.interop.cuda.arrays import HostArray
 from maskscope.interop.system.errors import InputError
 from maskscope.render.display import Display
-from maskscope.render.style import Style
+from maskscope.render.style import Style, View
 
 
 class VideoSink(Sink):
     encodes_in_order = True
     _writer: VideoWriter | None = None
-    _has_frames = False
 
     def begin_clip(self, clip: Clip) -> None:
         super().begin_clip(clip)
-        self._writer = VideoWriter(self.path, clip.source)
+        self._writer = VideoWriter(self.path, clip.source, self.outputs.every, clip.is_whole)
 
     def draw(self, frame: Frame, display: Display, style: Style) -> HostArray:
         # A recording goes on in the overlay, as the window does.
         if not self.clip.is_shown and (lack := display.content.why_not_view(style.view)):
             raise InputError(f"{lack} Give --view overlay.")
+        if style.view == View.CUTOUT:
+            self._warn_of_alpha()
         display.draw(replace(style, preview=None))
         return display.read()
+
+    def _warn_of_alpha(self) -> None:
+        self.warn(
+            f"The alpha is dropped in {self.path}, since H.264 has none: what is transparent turns "
+            "black. Cut-outs (--cutout DIR) keep it."
+        )
 
     def encode(self, frame: Frame, pixels: Pixels) -> None:
         assert self._writer is not None
         self._writer.add(pixels.drawn, frame.timestamp)
-        self._has_frames = True
+
+    def append(self, frame: Frame, encoded: None) -> None:
+        assert self._writer is not None
+        writer, name = self._writer, self.clip.source.name
+        if writer.has_dropped_alpha:
+            self._warn_of_alpha()
+        if writer.has_other_sizes and writer.size:
+            self.warn(
+                f"The frames of {name} differ in size. In {self.path} they keep their shape, and "
+                f"are scaled to fit into the first one's {writer.size[0]}x{writer.size[1]}."
+            )
+        if writer.has_dropped_tracks:
+            self.warn(f"{name} has subtitles or undecodable sound, which {self.path} leaves out.")
 
     def end_clip(self, last_frame_lasts: int) -> None:
         assert self._writer is not None
         self._writer.finish(last_frame_lasts)
-        self.is_written = self._has_frames
         if self._writer.has_damaged_sound:
-            name = self.clip.source.name
-            self.warnings.append(f"The sound of {name} is damaged, so some of it is missing.")
+            self.warn(f"The sound of {self.clip.source.name} is damaged, so some of it is missing.")
 
     def close(self) -> None:
         if self._writer:
             self._writer.close()
+            self.is_written = self._writer.is_written

@@ -91,7 +91,7 @@ def test_the_window_records_what_it_shows(context, web, tmp_path, backend):
 def test_an_id_that_passes_to_another_object_starts_a_new_track(tmp_path):
     ids = Changes.of(np.ones((2, 2), np.uint8))
     with closing(CocoWriter(tmp_path / "c.json")) as coco:
-        coco.begin_clip("camera", ["cup"])
+        coco.begin_clip("camera", [Track("cup", 7)])
         for frame, key in enumerate((7, 7, 8, 7)):
             coco.add(f"{frame}.jpg", frame, ids, {1: Track("cup", key)})
         coco.finish()
