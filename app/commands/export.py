@@ -39,9 +39,12 @@ def run(clips: list[Settings], outputs: Outputs, is_watched: bool) -> None:
     names = list(output_checks.names_for(given)) if len(clips) > 1 else [""]
     for name in names:
         output_checks.require_no_overwrite(outputs.within(name))
-    for clip in clips:
-        projects = [clip.project.path] if clip.project else []
-        output_checks.require_source_safe(outputs, clip.source, projects, names)
+    output_checks.require_sources_safe(
+        outputs,
+        {name: clip.source for clip, name in zip(clips, names, strict=True)},
+        (file for clip in clips for file in clip.side_files()),
+        [clip.project.path for clip in clips if clip.project],
+    )
     for clip, name in zip(clips, names, strict=True) if len(clips) > 1 else ():
         _check_clip(clip, name, outputs)
     export = _Export(outputs, is_watched)

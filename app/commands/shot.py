@@ -13,7 +13,7 @@ from maskscope.app.commands.headless import (
     open_headless,
     open_inputs,
 )
-from maskscope.app.media.opening import names_no_file
+from maskscope.app.exports.inputs import require_no_input
 from maskscope.app.media.picture_writer import write_picture
 from maskscope.app.options.settings import Settings
 from maskscope.app.runtime.console import ProgressLine, print_messages, warn_non_finite
@@ -38,12 +38,7 @@ def run(settings: Settings, out: Path, frame: int | None, ui: bool) -> None:
         raise InputError(f"--out takes the name of a .png file, not {out}.")
     if not out.parent.is_dir():
         raise InputError(f"The folder {out.parent} does not exist; create it, or change --out.")
-    source = settings.source
-    is_on_disk = source and not names_no_file(source) and Path(source).exists()
-    if source and is_on_disk and out.exists() and out.samefile(source):
-        raise InputError(f"{out} is the source and would be lost; give another --out.")
-    if settings.truth and out.exists() and out.parent.resolve() == settings.truth.folder.resolve():
-        raise InputError(f"{out} is a label picture and would be lost; give another --out.")
+    require_no_input("--out", out, settings.files())
     if frame is not None and frame < settings.start:
         raise InputError(f"--frame {frame} lies before --start {settings.start}.")
     frame = settings.start if frame is None else frame

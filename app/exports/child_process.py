@@ -19,15 +19,23 @@ _TIMEOUT_S = 20
 
 
 class ChildExport:
-    """An export in a child process. It reads a copy of the document, so editing can go on."""
+    """An export in a child process. It reads a copy of the document, so editing can go on.
+
+    `check` runs first, in the background, for what only the window knows. It raises to refuse.
+    """
 
     def __init__(
-        self, document: Document, setup: Setup, arguments: list[str], wake: Callable[[], None]
+        self,
+        document: Document,
+        setup: Setup,
+        arguments: list[str],
+        check: Callable[[], None],
+        wake: Callable[[], None],
     ) -> None:
         self.progress = Progress("Starting the export")
         self._snapshot = ExitStack()
         self._save_copy = self._snapshot.enter_context(document.snapshot(setup))
-        self._arguments, self._wake = arguments, wake
+        self._arguments, self._check, self._wake = arguments, check, wake
         self._process: subprocess.Popen[str] | None = None
         self._summary = self._error = ""
         self._lock = threading.Lock()
@@ -39,6 +47,7 @@ class ChildExport:
             with self._snapshot, tempfile.TemporaryDirectory(prefix="maskscope-") as folder:
                 self._save_copy(copy := Path(folder, f"export{SUFFIX}"))
                 self._snapshot.close()
+                self._check()
                 self._run_child(copy)
         except Exception as error:
             self.progress.end(explain(error), has_failed=True)

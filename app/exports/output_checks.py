@@ -1,18 +1,22 @@
 """Makes sure, before any work, that an export can be written and would destroy nothing."""
 
 import os
+import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import permutations
+from itertools import chain, permutations
 from pathlib import Path
 
+from maskscope.app.exports.inputs import require_inputs_safe, source_files
 from maskscope.app.exports.outputs import Outputs
-from maskscope.app.media.opening import files_of, names_no_file
+from maskscope.app.media.opening import names_no_file
 from maskscope.app.media.pictures import is_picture
 from maskscope.app.projects.sources import absolute, stem_of
 from maskscope.interop.system.errors import InputError
-from maskscope.interop.system.files import require_writable
+from maskscope.interop.system.files import absolute_path, require_writable
+
+_NUMBERED = re.compile(r"(^|_)\d{5,}$")  # the stem of a video's frame, or of a stack's page
 
 
 def names_for(sources: list[str | None]) -> Iterator[str]:
@@ -46,42 +50,42 @@ def require_no_overwrite(outputs: Outputs, remedy: str = "add --force") -> None:
             raise InputError(
                 f"{one.option} and {other.option} would overwrite each other in {path}; part them."
             )
+    # A path through a folder that is yet to be made, as in new/../old, is found only if resolved.
     for kind, (folder, suffix) in outputs.folders.items():
-        if os.path.lexists(folder) and not os.path.isdir(folder):
+        real = absolute_path(folder)
+        if os.path.lexists(real) and not os.path.isdir(real):
             raise InputError(f"{kind.option} takes a folder, and {folder} is a file.")
-        if not outputs.force and os.path.isdir(folder) and any(files_in(folder, suffix)):
+        if not outputs.force and os.path.isdir(real) and any(files_in(real, suffix)):
             form = suffix[1:].upper()
             raise InputError(f"{folder} holds {form} files already; {remedy} to replace them.")
     for kind, path in outputs.files.items():
-        if os.path.exists(path) and not os.path.isfile(path):
+        real = absolute_path(path)
+        if os.path.exists(real) and not os.path.isfile(real):
             raise InputError(f"{kind.option} takes a plain file, and {path} is none.")
-        if os.path.lexists(path) and not outputs.force:
+        if os.path.lexists(real) and not outputs.force:
             raise InputError(f"{path} exists already; {remedy} to replace it.")
 
 
-def require_source_safe(
-    outputs: Outputs, source: str | None, more: Sequence[Path] = (), names: Sequence[str] = ("",)
-) -> None:
-    """Refuses outputs that would replace the source or the files in `more`.
+def _targets(
+    outputs: Outputs, name: str, pictures: Sequence[Path]
+) -> Iterator[tuple[str, str | Path]]:
+    """Yields the options and paths of the existing files that a clip's frames could replace."""
+    for kind, (folder, suffix) in outputs.within(name).folders.items():
+        if os.path.isdir(real := os.path.realpath(folder)):
+            # The file system is asked for each name, since only it knows which spellings are one.
+            stems = {picture.stem for picture in pictures}
+            found = (file.rpartition(".")[0] for file in os.listdir(real))  # noqa: PTH208
+            stems.update(filter(_NUMBERED.search, found))
+            yield from ((kind.option, f"{real}{os.sep}{stem}{suffix}") for stem in stems)
 
-    `names` are those of the subfolders of all clips.
-    """
-    files = [] if source is None or names_no_file(source) else files_of(source)
-    for kind, path in outputs.files.items():
-        for file in (*files, *(() if kind.is_project else more)):
-            with suppress(OSError):
-                if path.samefile(file):
-                    raise InputError(
-                        f"{path} is a source and would be lost; give another {kind.option}."
-                    )
-    pictures = list(filter(is_picture, files))
-    source_folders = {picture.parent.resolve() for picture in pictures}
+
+def _require_apart(outputs: Outputs, source: str, pictures: list[Path], names: list[str]) -> None:
+    """Refuses to put frames among the source's pictures, or two of them into one file."""
+    source_folders = {os.path.realpath(parent) for parent in {p.parent for p in pictures}}
     for kind, (folder, suffix) in outputs.folders.items():
-        is_alike = len(pictures) > 1 or any(p.suffix.lower() == suffix for p in pictures)
-        is_there = source_folders and any(
-            (folder / name).resolve() in source_folders for name in names
-        )
-        if is_there and (is_alike or os.path.isdir(source or "")):
+        is_alike = len(pictures) > 1 or pictures[0].suffix.lower() == suffix
+        is_there = any(os.path.realpath(folder / name) in source_folders for name in names)
+        if is_there and (is_alike or os.path.isdir(source)):
             raise InputError(
                 f"{kind.option} in {folder} would replace or join the source's pictures; "
                 "use another folder."
@@ -91,6 +95,30 @@ def require_source_safe(
             raise InputError(
                 f"{count} pictures are named {stem!r} and would share a file; rename them."
             )
+
+
+def require_sources_safe(
+    outputs: Outputs,
+    sources: Mapping[str, str | None],
+    others: Iterable[Path] = (),
+    projects: Sequence[Path] = (),
+) -> None:
+    """Refuses outputs that would replace a source, a project or any of the other files read.
+
+    `sources` are keyed by their subfolders. A project may be saved over itself, which updates it.
+    """
+    targets: list[tuple[str, str | Path]] = []
+    files: list[Path] = []
+    for name, source in sources.items():
+        files += (own := list(source_files(source)))
+        if (pictures := list(filter(is_picture, own))) and source:
+            _require_apart(outputs, source, pictures, list(sources))
+        targets += _targets(outputs, name, pictures)
+    saved: list[tuple[str, str | Path]] = []
+    for kind, path in outputs.files.items():
+        (saved if kind.is_project else targets).append((kind.option, absolute_path(path)))
+    require_inputs_safe([*targets, *saved], chain(files, others))
+    require_inputs_safe(targets if projects else [], projects)
 
 
 def make_folders(outputs: Outputs) -> None:

@@ -1,8 +1,10 @@
 """Holds what the user asked for, checked and in the program's own terms."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from maskscope.app.exports.inputs import source_files
 from maskscope.app.media.opening import DEMOS, SourceOptions
 from maskscope.app.playback.pacing import Pace
 from maskscope.app.projects.editor import GivenPrompt
@@ -51,6 +53,17 @@ class Settings:
     @property
     def load_request(self) -> LoadRequest:
         return LoadRequest(self.model, self.backend, self.execution)
+
+    def side_files(self) -> Iterator[Path]:
+        """Yields the files that are read besides the source and the project."""
+        yield from self.model.files() if self.model else ()
+        yield from self.truth.files() if self.truth else ()
+
+    def files(self) -> Iterator[Path]:
+        """Yields every file that is read, which no output may replace."""
+        yield from source_files(self.source)
+        yield from self.side_files()
+        yield from [self.project.path] if self.project else ()
 
     def style(self, model: ModelInfo | None = None) -> Style:
         style = Style(hidden=default_hidden(model.names if model else ()))

@@ -1,10 +1,14 @@
 """Runs the window's exports and recordings, one at a time."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
+from itertools import chain
+from pathlib import Path
 
 from maskscope.app.exports import output_checks
 from maskscope.app.exports.child_process import ChildExport
+from maskscope.app.exports.inputs import source_files
 from maskscope.app.exports.outputs import Outputs
 from maskscope.app.exports.recording import Recording
 from maskscope.app.media.source import Source
@@ -12,6 +16,7 @@ from maskscope.app.projects.document import Document
 from maskscope.app.projects.stored_models import as_stored
 from maskscope.app.runtime.messages import Messages
 from maskscope.app.runtime.progress import Progress
+from maskscope.app.scoring.truth import TruthRequest
 from maskscope.app.session.runtime_controller import RuntimeController
 from maskscope.render.route_check import COPY
 
@@ -36,7 +41,23 @@ class Exports:
     def recording(self) -> Recording | None:
         return self._running if isinstance(self._running, Recording) else None
 
-    def start(self, outputs: Outputs, document: Document, source: Source, route: str) -> None:
+    def files_read(self, document: Document, truth: TruthRequest | None) -> Iterator[Path]:
+        """Returns the files that the window reads now. Any thread may then list them."""
+        return chain(source_files(document.source), self._side_files(document, truth))
+
+    def _side_files(self, document: Document, truth: TruthRequest | None) -> Iterator[Path]:
+        readers = [reader for reader in (self._runtime.spec, truth) if reader]
+        files = (file for reader in readers for file in reader.files())
+        return chain(files, [document.path] if document.path else [])
+
+    def start(
+        self,
+        outputs: Outputs,
+        document: Document,
+        source: Source,
+        route: str,
+        truth: TruthRequest | None = None,
+    ) -> None:
         """Starts an export, or a recording if the source is live.
 
         Raises `InputError` if it would replace something, or has nowhere to write.
@@ -44,7 +65,10 @@ class Exports:
         assert self._running is None
         output_checks.require_no_overwrite(outputs, "tick Replace")
         output_checks.make_folders(outputs)
+        others = self._side_files(document, truth)
+        check = partial(output_checks.require_sources_safe, outputs, {"": document.source}, others)
         if source.live:
+            check()
             self._running = Recording(outputs, source, self._runtime.machine.gpu, self._wake)
             return
         runtime = self._runtime
@@ -53,7 +77,7 @@ class Exports:
         if document.source and document.source != document.address:  # a URL's password is not kept
             arguments.append(f"--relocate={document.source}")
         setup = replace(document.setup, model=as_stored(runtime.model))
-        self._running = ChildExport(document, setup, arguments, self._wake)
+        self._running = ChildExport(document, setup, arguments, check, self._wake)
 
     def stop(self) -> None:
         """Cancels an export, and finishes a recording."""

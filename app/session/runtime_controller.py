@@ -58,6 +58,10 @@ class RuntimeController:
         return self._loader.model
 
     @property
+    def spec(self) -> ModelSpec | None:
+        return loaded.request.spec if (loaded := self._loader.loaded) else None
+
+    @property
     def traits(self) -> Traits:
         return traits_of(self.model)
 

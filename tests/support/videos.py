@@ -6,6 +6,7 @@ import av
 import numpy as np
 
 _BITS = 8
+RATE, BEEP_S = 48000, 5.5  # of `write_with_sound`
 
 
 def numbered(index, size=(128, 64)):
@@ -87,4 +88,22 @@ def write_resizing_video(path, sizes, frames_each=5):
     """A raw H.264 stream, in which frame numbers start again with each size."""
     parts = [write_video(path, frames_each, size).read_bytes() for size in sizes]
     path.write_bytes(b"".join(parts))
+    return path
+
+
+def write_with_sound(path, codec, offset_s, shown=range(70)):
+    """Seven seconds, silent but for a beep."""
+    samples = np.zeros((1, 7 * RATE), np.float32)
+    samples[0, int(BEEP_S * RATE) :][:4800] = 0.8 * np.sin(np.arange(4800) / 8)
+    with av.open(path, "w") as file:
+        video, sound = file.add_stream("libx264", 10), file.add_stream(codec, RATE)
+        video.codec_context.width, video.codec_context.height = 128, 64
+        sound.codec_context.layout = "mono"
+        for n in range(70):
+            picture = numbered_frame(n)
+            picture.pts, picture.time_base = n + 10 * offset_s, Fraction(1, 10)
+            part = av.AudioFrame.from_ndarray(samples[:, 4800 * n :][:, :4800], "fltp", "mono")
+            part.rate, part.time_base, part.pts = RATE, Fraction(1, RATE), picture.pts * 4800
+            file.mux([*(video.encode(picture) if n in shown else ()), *sound.encode(part)])
+        file.mux([*video.encode(), *sound.encode()])
     return path

@@ -1,9 +1,12 @@
+import json
+import os
 import resource
 import signal
 import subprocess
 import sys
 import threading
 from contextlib import closing
+from pathlib import Path
 from types import SimpleNamespace
 
 import av
@@ -15,13 +18,15 @@ from pycocotools.coco import COCO
 from maskscope.app.commands import export as export_command
 from maskscope.app.exports.child_process import ChildExport
 from maskscope.app.exports.kinds import KINDS, ExportKind
-from maskscope.app.exports.output_checks import require_no_overwrite, require_source_safe
+from maskscope.app.exports.output_checks import require_no_overwrite, require_sources_safe
 from maskscope.app.exports.outputs import Outputs
 from maskscope.app.exports.sink import Sink
 from maskscope.app.media.demo import nearest_balloon
 from maskscope.app.options.common import Options
+from maskscope.app.options.onnx import OnnxOptions
 from maskscope.interop.system.errors import InputError
 from maskscope.models.tracking.prompts import Point
+from maskscope.render.style import View
 from support import models, tracking
 from support.projects import open_project, write_project
 from support.running import (
@@ -34,7 +39,7 @@ from support.running import (
     succeed,
 )
 from support.sessions import running, settle, wait_for_progress
-from support.videos import number_in, numbered, write_video
+from support.videos import number_in, numbered, write_video, write_with_sound
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")  # from pycocotools
 
@@ -60,6 +65,7 @@ def load_coco(path, masks):
         annotations = coco.imgToAnns[image["id"]]
         for annotation, number in zip(annotations, np.unique(ids[ids > 0]), strict=True):
             assert np.array_equal(coco.annToMask(annotation), ids == number)
+            assert annotation["attributes"] == {"track_id": annotation["track_id"]}
             assert annotation["area"] == np.count_nonzero(ids == number)
         tracks[image["file_name"]] = [
             (a["track_id"], coco.cats[a["category_id"]]["name"]) for a in annotations
@@ -178,13 +184,81 @@ def test_nothing_is_replaced_without_force_and_no_source_ever(folder, monkeypatc
         (Outputs({"coco": path("pictures")}, force=True), "demo", "takes a plain file"),
     ):
         with pytest.raises(InputError, match=cause):
-            [require_no_overwrite(outputs), require_source_safe(outputs, source)]
+            [require_no_overwrite(outputs), require_sources_safe(outputs, {"": source})]
     for outputs, cause in (
         (Outputs(), "nothing to write"),
         (Outputs({"video": path("a.mp4")}), "takes one source"),
     ):
         with pytest.raises(InputError, match=cause):
             outputs.check(2)
+
+
+def run_export(folder, source, model="m.onnx", options=None, **paths):
+    settings = Options(str(folder / source), str(folder / model), **options or {}).settings()
+    export_command.run([settings], Outputs({k: folder / v for k, v in paths.items()}), False)
+
+
+def test_a_dash_is_standard_output_or_is_refused(folder):
+    before = names_in(folder)
+    run = succeed("export", "v.mp4", "--model=m.onnx", "--frames=2", "--coco", "-", cwd=folder)
+    assert len(json.loads(run.stdout)["images"]) == 2
+    assert "2 frames in standard output" in run.stderr
+    assert names_in(folder) == before
+    for name in KINDS.keys() - {"coco"}:
+        with pytest.raises(InputError, match=rf"{KINDS[name].option} cannot write to standard"):
+            Outputs({name: Path("-")}).check(1)
+
+
+def test_a_video_says_once_what_it_cannot_hold(folder, capsys):
+    (folder / "mixed").mkdir()
+    for n, size in enumerate([(128, 64), (64, 64), (32, 64)]):
+        Image.fromarray(numbered(1, size)).save(folder / "mixed" / f"{n}.png")
+    run_export(folder, "mixed", options={"view": View.CUTOUT}, video="o.mp4")
+    told = capsys.readouterr().err
+    assert (told.count("alpha is dropped"), told.count("differ in size")) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    ("options", "seconds"),
+    [({}, 7), ({"frames": 99}, 7), ({"frames": 5}, 0.5), ({"start": 5}, 0.5)],
+)
+def test_only_a_whole_clip_keeps_sound_that_outlasts_it(folder, options, seconds):
+    write_with_sound(folder / "s.mp4", "aac", 0, shown=range(10))
+    run_export(folder, "s.mp4", options=options, video="o.mp4")
+    with av.open(folder / "o.mp4") as file:
+        assert list(file.decode(audio=0))[-1].time == pytest.approx(seconds, abs=0.06)
+
+
+def test_a_label_map_gets_only_categories_that_are_named_or_occur(folder):
+    graph = """(float[1,3,64,128] x) => (int64[1,64,128] y) {
+        five = Constant<value = float {5}>()
+        top = ReduceMax<axes = [1], keepdims = 0>(x) bit = Round(top) id = Mul(bit, five)
+        y = Cast<to = 7>(id) }"""
+    models.write(folder / "map.onnx", graph)
+    (folder / "names.txt").write_text("background\na\nb\nc\nd\ne\nf")
+    named = {"onnx": OnnxOptions(labels=folder / "names.txt")}
+    for options, expected in (({}, {5: "class 5"}), (named, dict(enumerate("abcdef", 1)))):
+        run_export(
+            folder, "v.mp4", "map.onnx", options | {"frames": 3}, coco=f"{len(options)}.json"
+        )
+        coco = COCO(folder / f"{len(options)}.json")
+        assert {number: each["name"] for number, each in coco.cats.items()} == expected
+        assert [each["category_id"] for each in coco.anns.values()] == [5, 5]
+
+
+def test_videos_and_coco_files_are_synced_before_they_get_their_names(folder, monkeypatch):
+    synced, fsync, paths = {}, os.fsync, [folder / "o.mp4", folder / "c.json"]
+
+    def noting(descriptor):
+        status = os.fstat(descriptor)
+        synced[status.st_ino] = status.st_size, [path for path in paths if path.exists()]
+        fsync(descriptor)
+
+    monkeypatch.setattr(os, "fsync", noting)
+    run_export(folder, "v.mp4", options={"frames": 2}, video="o.mp4", coco="c.json")
+    for path in paths:
+        size, named = synced[path.stat().st_ino]
+        assert (size, path in named) == (path.stat().st_size, False)
 
 
 def started(folder, *arguments, **options):

@@ -1,40 +1,34 @@
-from contextlib import closing
-from fractions import Fraction
+import shutil
+from contextlib import closing, suppress
+from types import SimpleNamespace
 
 import av
 import numpy as np
 import pytest
+from PIL import Image
 
+from maskscope.app.media.suffixes import CONTAINERS
 from maskscope.app.media.video_writer import VideoWriter
 from maskscope.interop.frames.rgba import to_rgba
-from support.videos import all_pictures, numbered_frame, write_frames
+from maskscope.interop.system.errors import MaskscopeError
+from support.disk import file_size_limit
+from support.videos import (
+    BEEP_S,
+    RATE,
+    all_pictures,
+    number_in,
+    numbered,
+    numbered_frame,
+    write_frames,
+    write_with_sound,
+)
 
-RATE, BEEP_S = 48000, 5.5
 
-
-def copy(source, path, start=0, change=lambda rgba: rgba):
-    with closing(VideoWriter(path, source)) as writer:
+def copy(source, path, start=0, change=lambda rgba: rgba, is_whole=False):
+    with closing(VideoWriter(path, source, is_whole=is_whole)) as writer:
         for picture in all_pictures(source)[start:]:
             writer.add(change(to_rgba(picture)), picture.timestamp)
         writer.finish(1)
-    return path
-
-
-def write_with_sound(path, codec, offset_s):
-    """Seven seconds, silent but for a beep."""
-    samples = np.zeros((1, 7 * RATE), np.float32)
-    samples[0, int(BEEP_S * RATE) :][:4800] = 0.8 * np.sin(np.arange(4800) / 8)
-    with av.open(path, "w") as file:
-        video, sound = file.add_stream("libx264", 10), file.add_stream(codec, RATE)
-        video.codec_context.width, video.codec_context.height = 128, 64
-        sound.codec_context.layout = "mono"
-        for n in range(70):
-            picture = numbered_frame(n)
-            picture.pts, picture.time_base = n + 10 * offset_s, Fraction(1, 10)
-            part = av.AudioFrame.from_ndarray(samples[:, 4800 * n :][:, :4800], "fltp", "mono")
-            part.rate, part.time_base, part.pts = RATE, Fraction(1, RATE), picture.pts * 4800
-            file.mux([*video.encode(picture), *sound.encode(part)])
-        file.mux([*video.encode(), *sound.encode()])
     return path
 
 
@@ -64,6 +58,86 @@ def test_sound_stays_in_step(opened, tmp_path, name, codec, offset_s, start, tar
     beep, end = beep_and_end(copy(source, tmp_path / target, start))
     assert beep == pytest.approx(BEEP_S - start / 10, abs=0.005)
     assert end == pytest.approx(7 - start / 10, abs=0.06)
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "target"),
+    [("v.mp4", "aac", "o.mp4"), ("v.ts", "aac", "o.mkv"), ("v.mkv", "pcm_s16le", "o.mp4")],
+)
+def test_a_whole_clip_keeps_the_sound_around_its_pictures(opened, tmp_path, name, codec, target):
+    source = opened(write_with_sound(tmp_path / name, codec, 0, shown=range(20, 30)))
+    beep, end = beep_and_end(path := copy(source, tmp_path / target, is_whole=True))
+    assert (beep, end) == (pytest.approx(BEEP_S - 2, abs=0.005), pytest.approx(5, abs=0.06))
+    with av.open(path) as file:
+        assert sum(f.samples for f in file.decode(audio=0)) / RATE == pytest.approx(7, abs=0.06)
+    assert len(all_pictures(opened(path))) == 10
+
+
+def test_frames_of_another_shape_get_bars(opened, tmp_path):
+    shapes = iter([(64, 128), (32, 32), (16, 128), (128, 256), (4000, 1)])
+    source = opened(write_frames(tmp_path / "v.mp4", map(numbered_frame, range(5))))
+    path = copy(source, tmp_path / "o.mp4", 0, lambda _: np.full((*next(shapes), 4), 255, np.uint8))
+    whites = [Image.fromarray(to_rgba(p)[..., 1] > 127) for p in all_pictures(opened(path))]
+    assert [white.getbbox() for white in whites] == [
+        (0, 0, 128, 64),
+        (32, 0, 96, 64),
+        (0, 24, 128, 40),
+        (0, 0, 128, 64),
+        (63, 0, 64, 64),
+    ]
+
+
+LIVE = SimpleNamespace(live=True, rate=10.0)
+
+
+def frames_in(path):
+    with av.open(path) as file:
+        return [(f.time, number_in(f.to_ndarray(format="rgb24"))) for f in file.decode(video=0)]
+
+
+def record(writer, times):
+    for n, seconds in enumerate(times):
+        writer.add(np.dstack([numbered(n), np.full((64, 128), 255, np.uint8)]), 100 + seconds)
+        yield n
+
+
+@pytest.mark.parametrize("suffix", CONTAINERS)
+def test_a_recording_plays_at_every_moment_and_ends_as_an_ordinary_file(opened, tmp_path, suffix):
+    path, times = tmp_path / f"o{suffix}", [*np.arange(20) / 10, 2.03, 5, 5.1, 9, 9.1]
+    expected = [(pytest.approx(seconds, abs=0.001), n) for n, seconds in enumerate(times)]
+    path.write_bytes(b"older")
+    with closing(VideoWriter(path, LIVE)) as writer:
+        for n in record(writer, times):
+            found = frames_in(path) if path.read_bytes() != b"older" else []
+            assert found == expected[: len(found)]
+            assert times[n] - times[len(found)] < 0.61
+        source = opened(shutil.copy(path, tmp_path / f"killed{suffix}"))
+        assert (number_in(to_rgba(all_pictures(source)[-1])), source.damage) == (22, [])
+        writer.finish(1)
+    assert frames_in(path) == expected
+    with av.open(path) as file:
+        assert file.duration / av.time_base == pytest.approx(9.2)
+        assert file.streams.video[0].frames == (0 if suffix == ".mkv" else len(times))
+
+
+@pytest.mark.parametrize("suffix", [".mp4", ".mov", ".mkv"])
+def test_a_recording_plays_wherever_the_disk_fills(tmp_path, suffix):
+    def attempt(path):
+        added = 0
+        with closing(VideoWriter(path, LIVE)) as writer, suppress(MaskscopeError):
+            for n in record(writer, np.arange(20) / 10):
+                added = n + 1
+            writer.finish(1)
+        return added
+
+    attempt(whole := tmp_path / f"whole{suffix}")
+    for missing in (1, 30, 200, 600, 1000, 1500, 2000):
+        with file_size_limit(whole.stat().st_size - missing):
+            added = attempt(path := tmp_path / f"{missing}{suffix}")
+        numbers = [number for _, number in frames_in(path)] if path.exists() else []
+        assert numbers == list(range(len(numbers)))
+        assert len(numbers) >= added - 6
+    assert not list(tmp_path.glob(".*"))
 
 
 def test_a_variable_rate_is_kept(opened, tmp_path):

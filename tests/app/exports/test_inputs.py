@@ -1,0 +1,122 @@
+import os
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from maskscope.app.commands import bench, export, shot
+from maskscope.app.exports import inputs
+from maskscope.app.exports.outputs import Outputs
+from maskscope.app.options.common import Options, TruthOptions
+from maskscope.app.options.onnx import OnnxOptions
+from maskscope.interop.system.errors import InputError
+from support import models
+from support.running import eventually
+from support.sessions import finish_jobs, running
+from support.videos import numbered, write_video
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("real", "picks", "twins", "truth"):
+        Path(name).mkdir()
+    for name in ("00000.png", "b.png"):
+        Image.fromarray(numbered(1)).save(f"real/{name}")
+        Image.fromarray(np.zeros((64, 128), np.uint8)).save(f"truth/{name}")
+        Path("picks", name).symlink_to(f"../real/{name}")
+        os.link(f"real/{name}", f"twins/{name}")
+    Path("alias").symlink_to("real")
+    models.write_linear(tmp_path / "m.onnx", [(4, 4, 4)], -6, (128, 64))
+    Path("n.json").write_text('["background", "stripe"]')
+    Path("config.json").write_text("{}")
+    Path("map.png").write_text("0=0")
+    return tmp_path
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def options(source, **more):
+    return Options(source, "m.onnx", onnx=OnnxOptions(labels=Path("n.json")), **more)
+
+
+@pytest.mark.parametrize(
+    ("source", "kind", "path", "lost"),
+    [
+        ("real", "coco", "n.json", "n.json"),
+        ("real", "coco", "m.onnx", "m.onnx"),
+        ("real", "coco", "config.json", "config.json"),
+        ("real", "coco", "new/../m.onnx", "m.onnx"),
+        ("real", "coco", "alias/b.png", "real/b.png"),
+        ("picks", "masks", "real", "picks/00000.png"),
+        ("picks/b.png", "cutout", "new/../alias", "picks/b.png"),
+        ("real/*.png", "masks", "twins", "real/00000.png"),
+        ("real", "masks", "picks", "real/00000.png"),
+    ],
+)
+def test_no_export_replaces_a_file_that_it_reads(folder, source, kind, path, lost):
+    before = contents(folder)
+    with pytest.raises(InputError, match=f"{lost} is a source .* another --{kind}"):
+        export.run([options(source).settings()], Outputs({kind: Path(path)}, force=True), False)
+    assert contents(folder) == before
+
+
+def test_one_clip_of_a_data_set_does_not_replace_the_pictures_of_another(folder):
+    Path("out").mkdir()
+    Path("out/v").symlink_to("../real")
+    clips = [options(text).settings() for text in (str(write_video(folder / "v.mp4", 1)), "picks")]
+    with pytest.raises(InputError, match=r"picks/00000\.png is a source"):
+        export.run(clips, Outputs({"masks": Path("out")}, force=True), False)
+
+
+def test_an_input_may_lie_beside_the_outputs(folder):
+    Path("picks/other.png").symlink_to("../real/b.png")
+    settings, before = options("picks/other.png").settings(), contents(folder)
+    export.run([settings], Outputs({"masks": Path("real")}, force=True), False)
+    assert before.items() < contents(folder).items()
+
+
+def test_a_path_through_a_missing_folder_still_needs_force(folder):
+    with pytest.raises(InputError, match="add --force"):
+        export.run([options("real").settings()], Outputs({"coco": Path("x/../map.png")}), False)
+
+
+@pytest.mark.parametrize("out", ["real/b.png", "twins/b.png", "truth/b.png", "map.png"])
+def test_no_shot_replaces_a_file_that_it_reads(folder, out):
+    settings = options("picks").settings(TruthOptions(Path("truth"), mapping="map.png"))
+    with pytest.raises(InputError, match="would be lost; give another --out"):
+        shot.run(settings, Path(out), None, False)
+
+
+def test_no_trace_replaces_a_file_that_is_read(folder):
+    settings = replace(options("real").settings(), trace=Path("n.json"))
+    with pytest.raises(InputError, match="would be lost; give another --trace"):
+        bench.run(settings, False)
+
+
+def test_files_are_told_apart_on_a_drive_that_numbers_none(folder, monkeypatch):
+    stat = os.stat
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "stat", lambda *a, **k: os.stat_result((stat(*a, **k)[0], *[0] * 9)))
+        inputs.require_no_input("--out", Path("map.png"), [Path("n.json")])
+        with pytest.raises(InputError, match="would be lost"):
+            inputs.require_no_input("--out", Path("alias/b.png"), [Path("picks/b.png")])
+
+
+@pytest.mark.parametrize("is_live", [False, True])
+def test_the_window_exports_over_no_labels_file_that_it_opened(context, folder, web, is_live):
+    source, before = f"{web.url}/camera" if is_live else "real", contents(folder)
+    with running(context, is_live, settings=Options(source, "m.onnx").settings()) as session:
+        session.open("n.json")
+        finish_jobs(session)
+        try:
+            session.export(Outputs({"coco": folder / "n.json"}, force=True))
+            told = eventually(lambda: session.exports.progress.outcome)[0]
+        except InputError as error:
+            told = str(error)
+    assert "n.json is a source" in told
+    assert contents(folder) == before
