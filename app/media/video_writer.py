@@ -1,10 +1,8 @@
 """Writes styled frames as H.264, at the source's times and with its sound."""
 
-import math
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from fractions import Fraction
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +13,7 @@ from PIL import Image
 
 from maskscope.app.media.frames import FULL_RANGE, LIMITED_RANGE
 from maskscope.app.media.recording_file import RecordingFile
-from maskscope.app.media.sound import AudioTrack, start_of
+from maskscope.app.media.side_tracks import SideTracks
 from maskscope.app.media.source import Source
 from maskscope.app.media.suffixes import CONTAINERS
 from maskscope.app.media.video import VideoSource
@@ -31,7 +29,6 @@ _FRAGMENT_MS = 500  # of a recording; the muxer holds back no more than that, an
 _LIVE_MP4 = {"movflags": "+hybrid_fragmented", "frag_duration": str(1000 * _FRAGMENT_MS)}
 _LIVE_MATROSKA = {"cluster_time_limit": str(_FRAGMENT_MS)}
 _FRAGMENT_BYTES = 1 << 23  # so that a fragment is one write, which a kill seldom tears
-_LEAST_LEAD_S = 0.1  # sound that starts less early is only its encoder's delay
 
 
 def _over_black(rgba: HostArray) -> HostArray:
@@ -68,13 +65,13 @@ class VideoWriter:
 
     def __init__(self, path: Path, source: Source, every: int = 1, is_whole: bool = False) -> None:
         self.size: tuple[int, int] | None = None  # the first frame's, into which others are fitted
-        self.has_other_sizes = self.has_dropped_alpha = self.has_dropped_tracks = False
+        self.has_other_sizes = self.has_dropped_alpha = False
         self._path, self._source, self._partial = path, source, partial_of(path)
         self._every, self._is_whole = every, is_whole
         self._parts = ExitStack()
         self._stream: Any = None
         self._recording: RecordingFile | None = None
-        self._audio_tracks: list[AudioTrack] = []
+        self._side: SideTracks | None = None
         self._tick = _USUAL_TIME_BASE
         if isinstance(source, VideoSource) and 1 / source.time_base < 1 << 24:
             self._tick = source.time_base  # MP4 counts a frame's ticks in 32 bits
@@ -88,8 +85,9 @@ class VideoWriter:
         return self._recording.is_shown if self._recording else self._is_finished
 
     @property
-    def has_damaged_sound(self) -> bool:
-        return any(sound.is_damaged for sound in self._audio_tracks)
+    def losses(self) -> list[str]:
+        """A clause for each part of the source's sound and subtitles that the file lacks."""
+        return self._side.losses if self._side else []
 
     @contextmanager
     def _explaining_errors(self) -> Iterator[None]:
@@ -126,25 +124,8 @@ class VideoWriter:
             "SLICE" if source.live else "FRAME",
         )
         if isinstance(source, VideoSource):
-            self._open_audio(source, kind)
-
-    def _open_audio(self, source: VideoSource, kind: str) -> None:
-        """Opens the source once for each audio track, so that they read independently."""
-        for number in count():
-            container, zero_s = source.open_again()
-            self._parts.enter_context(closing(container))
-            streams = container.streams
-            tracks = [track for track in streams.audio if track.codec_context]
-            self.has_dropped_tracks = len(tracks) < len(streams.audio) + len(streams.subtitles)
-            first_s = min((start_of(track) for track in tracks), default=math.inf) - zero_s
-            if self._is_whole and first_s < self._start_s - _LEAST_LEAD_S:
-                self._start_s = first_s
-            for track in tracks[number : number + 1]:
-                self._audio_tracks.append(
-                    AudioTrack(track, container, zero_s + self._start_s, self._file, kind)
-                )
-            if number + 1 >= len(tracks):
-                return
+            self._side = SideTracks(source, start_s, self._is_whole, self._file, kind, self._parts)
+            self._start_s = self._side.start_s
 
     def _prepared(self, rgba: HostArray) -> av.VideoFrame:
         size = rgba.shape[1], rgba.shape[0]
@@ -191,8 +172,8 @@ class VideoWriter:
             packet.duration = self._durations.pop(packet.pts or 0)
             seconds = float((packet.dts or 0) * self._tick)
             self._file.mux(packet)
-            for sound in self._audio_tracks:
-                sound.write_until(seconds)
+            if self._side:
+                self._side.write_until(seconds)
 
     def finish(self, last_frames: int) -> None:
         """Completes the file. The last frame lasts for `last_frames` frames of the source."""
@@ -201,8 +182,8 @@ class VideoWriter:
         with self._explaining_errors():
             self._encode_pending(end := self._tick_after(last_frames))
             self._mux(self._stream.encode())
-            for sound in self._audio_tracks:
-                sound.finish(math.inf if self._is_whole else float(end * self._tick))
+            if self._side:
+                self._side.finish(float(end * self._tick))
             self._file.close()
             self._recording.finish() if self._recording else publish(self._partial, self._path)
         self._is_finished = True

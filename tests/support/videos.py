@@ -91,14 +91,14 @@ def write_resizing_video(path, sizes, frames_each=5):
     return path
 
 
-def write_with_sound(path, codec, offset_s, shown=range(70)):
+def write_with_sound(path, codec, offset_s, shown=range(70), layout="mono"):
     """Seven seconds, silent but for a beep."""
     samples = np.zeros((1, 7 * RATE), np.float32)
     samples[0, int(BEEP_S * RATE) :][:4800] = 0.8 * np.sin(np.arange(4800) / 8)
     with av.open(path, "w") as file:
         video, sound = file.add_stream("libx264", 10), file.add_stream(codec, RATE)
         video.codec_context.width, video.codec_context.height = 128, 64
-        sound.codec_context.layout = "mono"
+        sound.codec_context.layout = layout
         for n in range(70):
             picture = numbered_frame(n)
             picture.pts, picture.time_base = n + 10 * offset_s, Fraction(1, 10)

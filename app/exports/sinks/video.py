@@ -47,14 +47,12 @@ class VideoSink(Sink):
                 f"The frames of {name} differ in size. In {self.path} they keep their shape, and "
                 f"are scaled to fit into the first one's {writer.size[0]}x{writer.size[1]}."
             )
-        if writer.has_dropped_tracks:
-            self.warn(f"{name} has subtitles or undecodable sound, which {self.path} leaves out.")
 
     def end_clip(self, last_frame_lasts: int) -> None:
         assert self._writer is not None
         self._writer.finish(last_frame_lasts)
-        if self._writer.has_damaged_sound:
-            self.warn(f"The sound of {self.clip.source.name} is damaged, so some of it is missing.")
+        for loss in self._writer.losses:
+            self.warn(f"In {self.path}, {loss}.")
 
     def close(self) -> None:
         if self._writer:

@@ -1,5 +1,6 @@
 import shutil
 from contextlib import closing, suppress
+from fractions import Fraction
 from types import SimpleNamespace
 
 import av
@@ -32,12 +33,12 @@ def copy(source, path, start=0, change=lambda rgba: rgba, is_whole=False):
     return path
 
 
-def beep_and_end(path):
+def beep_and_end(path, after_s=-1):
     """In seconds after the first picture."""
     with av.open(path) as file:
         zero = next(file.decode(video=0)).time
     with av.open(path) as file:
-        frames = list(file.decode(audio=0))
+        frames = [frame for frame in file.decode(audio=0) if frame.time > after_s]
     loud = ((frame, np.abs(frame.to_ndarray()[0]) > 0.3) for frame in frames)
     beep = next(frame.time + at.argmax() / frame.rate for frame, at in loud if at.any())
     return beep - zero, frames[-1].time - zero
@@ -71,6 +72,67 @@ def test_a_whole_clip_keeps_the_sound_around_its_pictures(opened, tmp_path, name
     with av.open(path) as file:
         assert sum(f.samples for f in file.decode(audio=0)) / RATE == pytest.approx(7, abs=0.06)
     assert len(all_pictures(opened(path))) == 10
+
+
+def losses_of(source, path, is_whole=True):
+    with closing(VideoWriter(path, source, is_whole=is_whole)) as writer:
+        for picture in all_pictures(source):
+            writer.add(to_rgba(picture), picture.timestamp)
+        writer.finish(1)
+    return " ".join(writer.losses)
+
+
+def joined(path, *parts):
+    path.write_bytes(b"".join(write_with_sound(path, *part).read_bytes() for part in parts))
+    return path
+
+
+@pytest.mark.parametrize(("codec", "layout"), [("aac", "mono"), ("mp2", "stereo")])
+@pytest.mark.parametrize("start", [0, 120])
+def test_joined_recordings_keep_the_sound_of_each(opened, tmp_path, codec, layout, start):
+    source = opened(joined(tmp_path / "v.ts", (codec, 50), (codec, 20, range(70), layout)))
+    path = copy(source, tmp_path / "o.mkv", start, is_whole=not start)
+    beep, end = beep_and_end(path, after_s=0 if start else 7)
+    assert beep == pytest.approx(7 + BEEP_S - start / 10, abs=0.03)
+    assert end == pytest.approx(14 - start / 10, abs=0.06)
+
+
+def test_sound_that_cannot_be_kept_whole_is_named(opened, tmp_path):
+    surround = opened(write_with_sound(tmp_path / "v.mkv", "flac", 0, range(2), "5.1"))
+    assert "mixed down" in losses_of(surround, tmp_path / "o.mp4")
+    assert losses_of(surround, tmp_path / "o.mkv") == ""
+    overlapping = opened(joined(tmp_path / "v.ts", *[("aac", 0, range(10))] * 2))
+    assert "some of it is missing" in losses_of(overlapping, tmp_path / "o.mp4")
+
+
+def test_a_whole_clip_keeps_its_subtitles_chapters_and_track_names(opened, tmp_path):
+    (tmp_path / "s.srt").write_text("1\n00:00:05,000 --> 00:00:06,500\nHello\n\n")
+    chapter = {"id": 1, "start": 2, "end": 4, "time_base": Fraction(1), "metadata": {"title": "B"}}
+    with (
+        av.open(write_with_sound(tmp_path / "plain.mkv", "aac", 0, range(5))) as plain,
+        av.open(tmp_path / "s.srt") as subtitles,
+        av.open(tmp_path / "v.mkv", "w") as file,
+    ):
+        copies = {s: file.add_stream_from_template(s) for s in (*plain.streams, *subtitles.streams)}
+        file.streams.audio[0].metadata.update(language="fra", title="Commentary")
+        file.set_chapters([chapter])
+        for packet in filter(lambda p: p.size, [*plain.demux(), *subtitles.demux()]):
+            packet.stream = copies[packet.stream]
+            file.mux(packet)
+    source = opened(tmp_path / "v.mkv")
+    assert losses_of(source, tmp_path / "o.mkv") == ""
+    with av.open(tmp_path / "o.mkv") as file:
+        cue = next(file.demux(subtitles=0))
+        assert bytes(cue) == b"Hello"
+        assert (cue.pts, cue.duration) == pytest.approx((5000, 1500), abs=50)
+        sound = file.streams.audio[0]
+        assert (sound.language, sound.metadata["title"]) == ("fra", "Commentary")
+    assert "subtitles are left out" in losses_of(source, tmp_path / "o.mp4")
+    for name in ("o.mkv", "o.mp4"):
+        with av.open(tmp_path / name) as file:
+            found = file.chapters()[-1]
+        assert found["metadata"] == chapter["metadata"]
+    assert "only a whole clip" in losses_of(source, tmp_path / "part.mkv", is_whole=False)
 
 
 def test_frames_of_another_shape_get_bars(opened, tmp_path):
