@@ -7,7 +7,6 @@ from dataclasses import asdict
 from typing import Any
 
 from maskscope.app.commands.headless import HeadlessRun, open_headless
-from maskscope.app.exports.inputs import require_no_input
 from maskscope.app.options.settings import Settings
 from maskscope.app.playback.pacing import Pace
 from maskscope.interop.profiling.meter import FrameRecord, Traffic
@@ -17,7 +16,6 @@ _LIVE_FRAMES = 300
 
 
 def run(settings: Settings, as_json: bool) -> None:
-    require_no_input("--trace", settings.trace, settings.files())
     with open_headless(settings, drawing=True) as headless:
         figures = _measure(headless, settings)
         sliced = [

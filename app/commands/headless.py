@@ -232,7 +232,7 @@ def open_headless(
     settings: Settings, drawing: bool, needs_masks: bool = False
 ) -> Iterator[HeadlessRun]:
     with ExitStack() as stack:
-        meter = stack.enter_context(open_meter(settings.trace, samples=100_000))
+        meter = stack.enter_context(open_meter(settings.trace, 100_000, settings.files))
         offscreen = lazy_context(stack, offscreen_context)
         source, first = open_inputs(settings, stack, offscreen)
         source.set_warning_listener(print_messages)

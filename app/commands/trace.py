@@ -1,11 +1,12 @@
 """Writes a meter's frames in the Trace Event format, which Perfetto and chrome://tracing open."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from maskscope.app.exports.inputs import require_no_input
 from maskscope.interop.profiling.meter import STAGES, Clock, FrameRecord, Meter
 from maskscope.interop.system.errors import InputError
 from maskscope.interop.system.files import is_writable, write_atomically
@@ -14,17 +15,24 @@ _HOST, _GPU = 1, 2  # shown as processes
 
 
 @contextmanager
-def open_meter(trace: Path | None, samples: int) -> Iterator[Meter]:
-    """Yields a meter, and afterwards writes its trace if a frame was shown, even on an error."""
+def open_meter(
+    trace: Path | None, samples: int, files_read: Callable[[], Iterable[Path]]
+) -> Iterator[Meter]:
+    """Yields a meter, and afterwards writes its trace if a frame was shown, even on an error.
+
+    `files_read` is asked before and after, since a window opens more files as it goes.
+    """
     if trace and (trace.suffix.lower() != ".json" or trace.is_dir()):
         raise InputError(f"--trace takes the name of a .json file, not {trace}.")
     if trace and not is_writable(trace.parent):
         raise InputError(f"The folder {trace.parent} is missing or read-only; change --trace.")
+    require_no_input("--trace", trace, files_read())
     meter = Meter(samples, tracing=trace is not None)
     try:
         yield meter
     finally:
         if trace and meter.traced:
+            require_no_input("--trace", trace, files_read())
             _write(trace, list(meter.traced))
 
 

@@ -37,7 +37,8 @@ _ACTIVE_WAIT_S, _IDLE_WAIT_S = 0.05, 0.3
 
 def run(settings: Settings, use_prime: bool) -> None:
     with ExitStack() as ending, ExitStack() as stack:
-        meter = stack.enter_context(open_meter(settings.trace, samples=240))
+        files_read = settings.files
+        meter = stack.enter_context(open_meter(settings.trace, 240, lambda: files_read()))
         window = lazy_context(stack, lambda: open_window(SIZE, use_prime))
         source, first = open_inputs(settings, stack, window, is_interactive=True)
         truth, config_dir = first_truth(settings, source), config_folder()
@@ -54,6 +55,7 @@ def run(settings: Settings, use_prime: bool) -> None:
         session = Session(machine, meter, settings, wake, config_dir=config_dir)
         stack.callback(session.close)
         session.start(source, first, document, truth)
+        files_read = session.files_read
         screen = stack.enter_context(closing(Screen(session)))
         address = ctypes.cast(context.window, ctypes.c_void_p).value
         imgui.backends.glfw_init_for_opengl(address or 0, True)

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from maskscope.app.exports.kinds import KINDS, ExportKind
-from maskscope.app.exports.outputs import Outputs
+from maskscope.app.exports.outputs import STDOUT, Outputs
 from maskscope.app.playback.pacing import Pace
 
 
@@ -41,4 +41,6 @@ class ExportOptions:
     def outputs(self) -> Outputs:
         given = asdict(self)
         paths = {name: path for name, path in given.pop("paths").items() if path}
+        # It is a link, which a file of that name would replace.
+        paths |= {name: STDOUT for name, path in paths.items() if path == Path("/dev/stdout")}
         return Outputs(paths, **given)

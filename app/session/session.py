@@ -1,10 +1,11 @@
 """The window's state and commands, without its widgets. No method waits for a model or a file."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
+from maskscope.app.exports.inputs import require_no_input
 from maskscope.app.exports.outputs import Outputs
 from maskscope.app.media.blank import BlankSource
 from maskscope.app.media.picture_writer import write_picture
@@ -15,7 +16,7 @@ from maskscope.app.projects.stored_models import as_stored
 from maskscope.app.runtime.jobs import FILES, Jobs
 from maskscope.app.runtime.machine import Machine
 from maskscope.app.runtime.messages import Messages
-from maskscope.app.scoring.truth import Truth
+from maskscope.app.scoring.truth import Truth, TruthRequest
 from maskscope.app.session.exports import Exports
 from maskscope.app.session.open_documents import OpenDocuments
 from maskscope.app.session.player import Player
@@ -256,11 +257,21 @@ class Session:
         for path in (*sources, *models, *labels):
             self.open(path)
 
+    @property
+    def _truth(self) -> TruthRequest | None:
+        scored = self.player.scoring.evaluation
+        return scored.truth.request if scored else None
+
+    def files_read(self) -> Iterator[Path]:
+        """Returns the files that no output may replace. Any thread may then list them."""
+        return self.exports.files_read(self.documents.current, self._truth)
+
     def export(self, outputs: Outputs) -> None:
         """Starts an export or a recording. Raises `InputError` at once where it can."""
         self._note_setup()
         if source := self.player.position.source:
-            self.exports.start(outputs, self.documents.current, source, self.player.display.route)
+            route = self.player.display.route
+            self.exports.start(outputs, self.documents.current, source, route, self._truth)
             if source.live:
                 self.player.pipeline.play()
 
@@ -283,7 +294,10 @@ class Session:
         return self.player.display.read()
 
     def save_screenshot(self, path: Path, rgba: HostArray) -> None:
+        inputs = self.files_read()
+
         def task() -> Callable[[], None]:
+            require_no_input("name", path, inputs)
             write_picture(path, rgba)
             return lambda: self.messages.say(f"Saved {path}")
 

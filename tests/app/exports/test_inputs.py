@@ -13,6 +13,7 @@ from maskscope.app.options.common import Options, TruthOptions
 from maskscope.app.options.onnx import OnnxOptions
 from maskscope.interop.system.errors import InputError
 from support import models
+from support.desktop import viewer
 from support.running import eventually
 from support.sessions import finish_jobs, running
 from support.videos import numbered, write_video
@@ -119,4 +120,31 @@ def test_the_window_exports_over_no_labels_file_that_it_opened(context, folder, 
         except InputError as error:
             told = str(error)
     assert "n.json is a source" in told
+    assert contents(folder) == before
+
+
+@pytest.mark.parametrize("name", ["real/b.png", "truth/b.png", "map.png"])
+def test_the_windows_screenshot_replaces_no_file_that_it_reads(context, folder, name):
+    settings = options("picks").settings(TruthOptions(Path("truth"), mapping="map.png"))
+    before = contents(folder)
+    with running(context, settings=settings) as session:
+        session.save_screenshot(folder / name, session.screenshot())
+        finish_jobs(session)
+        assert "would be lost; give another name" in session.messages[-1].text
+    assert contents(folder) == before
+
+
+def test_the_windows_trace_replaces_no_file_that_was_opened_later(display, folder, capfd):
+    Path("late").mkdir()
+    Path("late/a.png").symlink_to("../t.json")
+    Image.fromarray(numbered(2)).save("t.json", "PNG")
+    before = contents(folder)
+    with viewer(display, "real", "--model=none", "--trace=t.json", cwd=folder) as window:
+        window.press("o")
+        window.rect("files/title")
+        window.type("late/a.png")
+        window.press("Return")
+        eventually(lambda: window.title.startswith("a.png"), "the other source")
+        assert window.close() == 2
+    assert "would be lost; give another --trace" in capfd.readouterr().err
     assert contents(folder) == before

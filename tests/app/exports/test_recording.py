@@ -4,6 +4,7 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 from contextlib import closing, contextmanager
 
 import av
@@ -22,6 +23,7 @@ from maskscope.app.options.common import Options
 from maskscope.interop.system.errors import MaskscopeError
 from maskscope.render.style import View
 from support import models
+from support.desktop import viewer
 from support.running import COMMAND, environment, eventually, pixels
 from support.servers import Sender, free_port
 from support.sessions import running
@@ -202,3 +204,27 @@ def test_an_id_that_passes_to_another_object_starts_a_new_track(tmp_path):
         coco.finish()
     annotations = json.loads((tmp_path / "c.json").read_text())["annotations"]
     assert [each["track_id"] for each in annotations] == [1, 1, 10_001, 1]
+
+
+def test_the_windows_recording_survives_a_size_that_its_crop_misses_and_a_kill(
+    display, web, tmp_path
+):
+    models.write_linear(tmp_path / "m.onnx", [(4, 4, 4)], -6, (128, 64))
+    small, out = threading.Event(), tmp_path / "out"
+    web.draw = lambda n: numbered(n, (32, 16) if small.is_set() else (128, 64))
+    options = "--model=m.onnx", "--crop=0,32,128,64", "--opacity=0.1"
+    with viewer(display, f"{web.url}/camera", *options, cwd=tmp_path) as window:
+        window.click("Record")
+        window.click("export/Video")
+        window.click("export/folder")
+        window.press("ctrl+a")
+        window.type(str(out))
+        window.press("Return")
+        eventually((out / "video.mp4").exists, "the video")
+        small.set()
+        eventually(lambda: pixels(max((out / "masks").glob("*.png"))).shape == (16, 32), "small")
+        window.kill()
+    masks = len(list((out / "masks").glob("*.png")))
+    with av.open(out / "video.mp4") as file:
+        assert 0 < sum(1 for _ in file.decode(video=0)) > masks - 50
+    assert 0 < len(COCO(out / "coco.json").imgs) > masks - 15
