@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from maskscope.app.exports.kinds import ExportKind
-from maskscope.app.exports.outputs import Outputs
+from maskscope.app.exports.outputs import STDOUT, Outputs
 from maskscope.app.exports.sink import Clip, Frame, Pixels, Sink, Track
 from maskscope.interop.cuda.arrays import HostArray
 from maskscope.interop.cuda.gpu import Gpu
@@ -38,8 +38,8 @@ def open_sinks(outputs: Outputs, stack: ExitStack) -> dict[ExportKind, Sink]:
 
 def describe_kept(sinks: Mapping[ExportKind, Sink]) -> list[str]:
     """Returns clauses on what the closed sinks of an export that ended early have left."""
-    files = [sink for kind, sink in sinks.items() if not kind.is_folder]
-    clauses = ["their pictures are whole"] * (len(files) < len(sinks))
+    files = [sink for kind, sink in sinks.items() if not (kind.is_folder or sink.path == STDOUT)]
+    clauses = ["their pictures are whole"] * any(kind.is_folder for kind in sinks)
     if written := [str(sink.path) for sink in files if sink.is_written]:
         clauses.append(f"what could be written is in {' and '.join(written)}")
     if unwritten := [str(sink.path) for sink in files if not sink.is_written]:

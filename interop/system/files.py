@@ -109,7 +109,7 @@ def write_atomically(path: Path, data: bytes, sync: bool = True) -> None:
 
 
 @contextmanager
-def writing(path: Path) -> Iterator[None]:
+def writing(path: Path | str) -> Iterator[None]:
     """Turns an `OSError` into an error that names the file."""
     try:
         yield

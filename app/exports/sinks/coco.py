@@ -12,6 +12,7 @@ from maskscope.app.exports.rle import Changes
 from maskscope.app.exports.sink import Clip, Frame, Pixels, Sink
 from maskscope.app.media.pictures import PictureSource
 from maskscope.interop.system.errors import InputError
+from maskscope.interop.system.files import writing
 
 
 class CocoSink(Sink):
@@ -63,9 +64,9 @@ class CocoSink(Sink):
         if self._writer:
             self._writer.finish()
             if self.path == STDOUT:
-                with self._file.open() as file:
+                with writing("Standard output"), self._file.open() as file:
                     shutil.copyfileobj(file, sys.stdout)
-                sys.stdout.flush()
+                    sys.stdout.flush()
             self.is_written = True
 
     def close(self) -> None:

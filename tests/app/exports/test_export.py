@@ -1,3 +1,4 @@
+import errno
 import json
 import os
 import resource
@@ -24,7 +25,7 @@ from maskscope.app.exports.sink import Sink
 from maskscope.app.media.demo import nearest_balloon
 from maskscope.app.options.common import Options
 from maskscope.app.options.onnx import OnnxOptions
-from maskscope.interop.system.errors import InputError
+from maskscope.interop.system.errors import InputError, MaskscopeError
 from maskscope.models.tracking.prompts import Point
 from maskscope.render.style import View
 from support import models, tracking
@@ -209,6 +210,17 @@ def test_a_dash_is_standard_output_or_is_refused(folder):
     for name in KINDS.keys() - {"coco"}:
         with pytest.raises(InputError, match=rf"{KINDS[name].option} cannot write to standard"):
             Outputs({name: Path("-")}).check(1)
+
+
+def test_standard_output_that_is_full_is_named(folder, monkeypatch):
+    settings = Options(str(folder / "v.mp4"), str(folder / "m.onnx"), frames=1).settings()
+
+    def write(_):
+        raise OSError(errno.ENOSPC, "No space left")
+
+    monkeypatch.setattr(sys, "stdout", SimpleNamespace(write=write))
+    with pytest.raises(MaskscopeError, match="Standard output cannot be written: No space"):
+        export_command.run([settings], Outputs({"coco": Path("-")}), False)
 
 
 def test_a_video_says_once_what_it_cannot_hold(folder, capsys):

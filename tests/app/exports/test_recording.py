@@ -207,7 +207,7 @@ def test_an_id_that_passes_to_another_object_starts_a_new_track(tmp_path):
 
 
 def test_the_windows_recording_survives_a_size_that_its_crop_misses_and_a_kill(
-    display, web, tmp_path
+    display, web, tmp_path, capfd
 ):
     models.write_linear(tmp_path / "m.onnx", [(4, 4, 4)], -6, (128, 64))
     small, out = threading.Event(), tmp_path / "out"
@@ -222,7 +222,7 @@ def test_the_windows_recording_survives_a_size_that_its_crop_misses_and_a_kill(
         window.press("Return")
         eventually((out / "video.mp4").exists, "the video")
         small.set()
-        eventually(lambda: pixels(max((out / "masks").glob("*.png"))).shape == (16, 32), "small")
+        eventually(lambda: "does not fit" in capfd.readouterr().err, "the crop's error")
         window.kill()
     masks = len(list((out / "masks").glob("*.png")))
     with av.open(out / "video.mp4") as file:
