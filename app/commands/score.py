@@ -39,6 +39,7 @@ def run(settings: Settings, as_json: bool) -> None:
                     counts = score_result(result, truth, readback, tally)
                     warned = warned or warn_non_finite(counts, result.scores, result.picture.index)
                     names = result.scores.names if result.scores else ()
+    print_messages(*tally.notes)
     summary = tally.summary()
     if not summary.pixels:
         raise InputError(

@@ -74,7 +74,8 @@ def _frame(settings: Settings) -> HostArray:
         with closing(headless.results("Frames", settings.frames)) as results:
             for result in results:
                 if headless.truth and result.picture.index == last:
-                    score_result(result, headless.truth, readback, Tally())
+                    score_result(result, headless.truth, readback, tally := Tally())
+                    print_messages(*tally.notes)
                 display.present(result)
         if reason := display.content.why_not_view(headless.style.view):
             raise InputError(f"{reason} Drop --view {headless.style.view}.")

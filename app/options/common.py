@@ -43,19 +43,28 @@ class TruthOptions:
         Path | None,
         _truth_option("--truth", "DIR", "Label pictures, by file stem or frame number."),
     ] = None
+    truth_files: Annotated[
+        str, _truth_option("--truth-files", "PATTERN", "Which of them, as in '*_labelIds.png'.")
+    ] = ""
     ignore: Annotated[
         str, _truth_option("--ignore", "V,V", "Their values that do not count, or none. Else 255.")
     ] = ""
     mapping: Annotated[
-        str, _truth_option("--map", "V=ID,V=ID|FILE", "From their values to the model's ids.")
+        str,
+        _truth_option(
+            "--map", "V=ID,V=ID|FILE", "From their values, colours or names to the model's classes."
+        ),
     ] = ""
 
     def request(self) -> "TruthRequest | None":
         from maskscope.app.scoring.truth import TruthRequest
 
-        if self.truth is None and (self.ignore or self.mapping):
-            raise InputError("--ignore and --map are for label pictures; give those with --truth.")
-        return TruthRequest(self.truth, self.ignore, self.mapping) if self.truth else None
+        texts = self.ignore, self.mapping, self.truth_files
+        if self.truth is None and any(texts):
+            raise InputError(
+                "--ignore, --map and --truth-files are for label pictures; give those with --truth."
+            )
+        return TruthRequest(self.truth, *texts) if self.truth else None
 
 
 @dataclass(frozen=True)

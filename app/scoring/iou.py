@@ -7,7 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from maskscope.app.scoring.truth import IGNORED, Truth
+from maskscope.app.scoring.class_mapping import Classes
+from maskscope.app.scoring.map_options import IGNORED
+from maskscope.app.scoring.truth import Truth
 from maskscope.interop.cuda.arrays import HostArray
 from maskscope.interop.frames.result import MAX_CLASSES, Result, Verdict
 from maskscope.render.masks import Counts
@@ -79,10 +81,15 @@ class Tally:
 
     def __init__(self) -> None:
         self.frames: dict[int, FrameScore] = {}
+        self.notes: tuple[str, ...] = ()  # what was assumed in giving the truth the model's ids
         self._pairs: dict[int, _Pairs] = {}
         self._total: _Pairs = Counter()
         self._summary: Summary | None = None
         self._lock = threading.Lock()
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes += (text,)
 
     def add(self, index: int, true: HostArray, predicted: HostArray) -> None:
         pairs = _pairs(true, predicted)
@@ -120,7 +127,8 @@ def score_result(result: Result, truth: Truth, readback: Readback, tally: Tally)
     if scores is None or picture.is_substitute:
         return None
     # SAM's objects are whichever were prompted, and one that was not is simply missed.
-    if (ids := truth.ids(picture, None if scores.ids else scores.classes)) is None:
+    classes = Classes(None) if scores.ids else Classes(scores.classes, scores.names)
+    if (ids := truth.ids(picture, classes, tally.note)) is None:
         return None
     masks = readback.masks(result)
     assert masks is not None

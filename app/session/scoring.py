@@ -55,6 +55,8 @@ class Scoring:
 
     def __init__(self, pipeline: Pipeline, jobs: Jobs, readback: Readback) -> None:
         self.evaluation: _Evaluation | None = None
+        self.request: TruthRequest | None = None  # the last one, even if it was refused
+        self.refusal = ""
         self._pipeline, self._jobs, self._readback = pipeline, jobs, readback
         self.model: ModelInfo | None = None
         self._run: PassRun | None = None
@@ -66,6 +68,7 @@ class Scoring:
 
     def begin(self, truth: Truth, annotations: Annotations) -> None:
         self.evaluation = _Evaluation(truth, annotations, self._readback)
+        self.request, self.refusal = truth.request, ""
         self._pipeline.set_result_hook(self.evaluation)
         self._pipeline.refresh()
 
@@ -80,15 +83,23 @@ class Scoring:
             if self._pipeline.position().source is source:
                 self.begin(truth, annotations)
 
+        def refuse(error: InputError) -> None:
+            if self._pipeline.position().source is source:
+                self.request, self.refusal = request, str(error)
+            raise error
+
         def task() -> Callable[[], None]:
-            return partial(adopt, Truth(request, source))
+            try:
+                return partial(adopt, Truth(request, source))
+            except InputError as error:
+                return partial(refuse, error)
 
         self._jobs.submit(FILES, f"Reading {request.folder.name}", task)
 
     def drop_truth(self) -> None:
         """Drops the ground truth, which is valid only until another source opens."""
         self.stop_run()
-        self.evaluation = None
+        self.evaluation, self.request, self.refusal = None, None, ""
         self._pipeline.set_result_hook(None)
 
     def end(self) -> None:

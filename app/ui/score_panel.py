@@ -5,7 +5,7 @@ from dataclasses import replace
 from imgui_bundle import ImVec2, imgui
 
 from maskscope.app.scoring.iou import Summary
-from maskscope.app.scoring.truth import Truth, TruthRequest
+from maskscope.app.scoring.truth import TruthRequest
 from maskscope.app.session.session import Session
 from maskscope.app.ui import names, theme, widgets
 from maskscope.app.ui.file_dialog import FileDialog
@@ -14,8 +14,12 @@ _INTRODUCTION = (
     "Compares the masks with label pictures, which are matched by file stem or frame number. "
     "Give it PyTorch's predictions to check an export."
 )
-_IGNORE = "Values of the label pictures that do not count, or none. Left empty: 255."
-_MAP = "From the label pictures' values to the model's ids: 255=1, 1-150=0-149, 0=ignore; or a file"
+_FILES = "Which files of the folder and its subfolders count, as in *_labelIds.png"
+_IGNORE = "Values, colours or class names that do not count, or none. Left empty: 255."
+_MAP = (
+    "From the label pictures' values, colours or names to the model's classes: 255=1, 1-150=0-149, "
+    "0=ignore, #ff0000=car; or a file of those, or a class table"
+)
 
 
 def draw(session: Session, dialog: FileDialog) -> None:
@@ -29,30 +33,37 @@ def draw(session: Session, dialog: FileDialog) -> None:
         room = imgui.get_content_region_avail().x
         widgets.text(widgets.fitted(f"{len(truth.files)} in {folder.name or folder}", room))
         widgets.tooltip(str(folder))
+    request = scoring.request
     live = "A live source has no label pictures." if source and source.live else ""
     if widgets.button(
-        "Choose a folder", "", widgets.share_of_row(2) if truth else -1, why_not=live
+        "Choose a folder", "", widgets.share_of_row(2) if request else -1, why_not=live
     ):
         dialog.ask_for(
             "Choose the folder of label pictures",
             lambda path: scoring.load(TruthRequest(path)),
             is_folder=True,
         )
-    if truth:
+    if request:
         imgui.same_line()
         if widgets.button("Stop scoring", "Playback is faster without it", -1):
             scoring.end()
-        _settings(session, truth)
+        _settings(session, request)
         _results(session)
 
 
-def _settings(session: Session, truth: Truth) -> None:
-    request = truth.request
+def _settings(session: Session, request: TruthRequest) -> None:
+    scoring = session.player.scoring
+    if (typed := widgets.field("Files", request.pattern, _FILES)) is not None:
+        scoring.load(replace(request, pattern=typed))
     if (typed := widgets.field("Ignore", request.ignore, _IGNORE)) is not None:
-        session.player.scoring.load(replace(request, ignore=typed))
+        scoring.load(replace(request, ignore=typed))
     if (typed := widgets.field("Map", request.mapping, _MAP)) is not None:
-        session.player.scoring.load(replace(request, mapping=typed))
-    for note in truth.notes:
+        scoring.load(replace(request, mapping=typed))
+    scored = scoring.evaluation
+    if scoring.refusal:
+        kept = " The score below is from before." if scored else ""
+        widgets.text(scoring.refusal + kept, theme.WARNING, 0)
+    for note in (*scored.truth.notes, *scored.tally.notes) if scored else ():
         widgets.text(note, theme.WARNING, 0)
 
 

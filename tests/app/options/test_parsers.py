@@ -9,7 +9,8 @@ import pytest
 
 from maskscope.app.media.cameras.modes import Camera, Mode, matching
 from maskscope.app.options.common import Options
-from maskscope.app.scoring import truth
+from maskscope.app.scoring import map_options
+from maskscope.app.scoring.class_table import parse_table
 from maskscope.interop.system.errors import InputError
 from maskscope.interop.system.urls import public_name, without_secrets
 from maskscope.models.onnx import hints, sidecar
@@ -76,9 +77,21 @@ def test_camera_modes():
 
 
 def test_the_mapping_and_the_ignored_values_of_a_truth():
-    for mapping in accepted(truth._mapping, "7=1,11-13=2"):
-        assert all(min(pair) >= 0 for pair in mapping.items())
-    assert all(min(ids, default=0) >= 0 for ids in accepted(truth._ignored, "0,250-255"))
+    for mapping in accepted(map_options.parse_mapping, "7=1,11-13=2,#ff0000=car"):
+        assert all(is_id_or_name(side) for pair in mapping.items() for side in pair)
+    for ignored in accepted(map_options.parse_ignored, "0,250-255"):
+        assert all(map(is_id_or_name, ignored))
+
+
+def is_id_or_name(key):
+    return bool(key) if isinstance(key, str) else 0 <= key < 1 << 16
+
+
+def test_a_class_table():
+    text = "id,name,r,g,b\n0,sky,1,2,3\n1,road,4,5,6"
+    for table in accepted(lambda typed: parse_table(typed, "it"), text):
+        assert table.names
+        assert all(map(is_id_or_name, table.names))
 
 
 def test_a_settings_file(tmp_path):

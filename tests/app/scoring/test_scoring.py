@@ -1,6 +1,7 @@
 """Scoring against label pictures, held to scikit-learn."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,8 +11,10 @@ from sklearn import metrics
 
 from maskscope.app.commands.shot import draw_window
 from maskscope.app.media.pictures import PictureSource
+from maskscope.app.scoring.class_mapping import Classes
 from maskscope.app.scoring.iou import Tally
-from maskscope.app.scoring.truth import IGNORED, Truth, TruthRequest
+from maskscope.app.scoring.map_options import IGNORED
+from maskscope.app.scoring.truth import Truth, TruthRequest
 from maskscope.interop.system.errors import InputError
 from maskscope.models.onnx.choices import Choices
 from maskscope.models.onnx.spec import OnnxSpec
@@ -61,7 +64,7 @@ def truth_of(folder, pictures, stems=("a", "b"), **options):
 
 
 def first_ids(truth, classes=21):
-    return truth.ids(result_of(None, (4, 1)).picture, classes)[0].tolist()
+    return truth.ids(result_of(None, (4, 1)).picture, Classes(classes), print)[0].tolist()
 
 
 ROW = np.uint8([[0, 1, 2, 255]])
@@ -89,7 +92,8 @@ def test_values_are_mapped_and_ignored(tmp_path, values, options, classes, ids):
 
 def test_one_white_picture_among_many_black_ones_is_found(tmp_path):
     pictures = {f"{n:03}.png": np.uint8([[0, 0, 0, 255 * (n == 31)]]) for n in range(40)}
-    assert "255 is taken as class 1" in truth_of(tmp_path, pictures, range(40)).notes[0]
+    truth, picture = truth_of(tmp_path, pictures, range(40)), result_of(None, (4, 1)).picture
+    assert truth.ids(replace(picture, index=31), Classes(2), print).tolist() == [[0, 0, 0, 1]]
 
 
 def test_the_mapping_may_be_a_file(tmp_path):
@@ -104,7 +108,7 @@ def test_the_mapping_may_be_a_file(tmp_path):
     ("pictures", "options", "cause"),
     [
         ({}, {}, "holds no label pictures"),
-        ({"a.jpg": ROW}, {}, "JPEG would blur"),
+        ({"a.jpg": ROW % 255}, {}, "JPEG would blur"),
         ({"x.png": ROW}, {}, "as in a.png, not x.png"),
         ({"0.png": ROW}, {"stems": ("7_rgb", "8_rgb")}, "as in 7_rgb.png"),
         ({"0.png": ROW, "00.png": ROW}, {}, "both for frame 0"),

@@ -1,0 +1,82 @@
+"""Tells which parts of a file's name may differ between a frame and its label picture."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+_MAX_WORDS = 3
+_LABEL = re.compile(
+    r"mask|label|seg|truth|annot|manual|target|(?<![a-z])(gt[a-z]*|l|lbl|anno?)(?![a-z])"
+)
+_PICTURE = re.compile(r"im(g|age)|frame|photo|(?<![a-z])(im|rgb|sat|pic(ture)?s?)(?![a-z])")
+_BY_PRODUCT = re.compile(r"colou?r|inst|object|panoptic|parts|visual|overlay|preview")
+
+
+class Affixes(NamedTuple):
+    """What a stem has before and after the part that names its frame."""
+
+    prefix: str = ""
+    suffix: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.prefix}*{self.suffix}"
+
+
+def means_labels(text: str) -> bool:
+    return bool(_LABEL.search(text.lower()))
+
+
+def only_means_labels(affixes: Affixes) -> bool:
+    words = re.findall(r"[^\W_]+", str(affixes))
+    return all(means_labels(word) and not means_by_product(word) for word in words)
+
+
+def means_pictures(text: str) -> bool:
+    return bool(_PICTURE.search(text.lower()))
+
+
+def means_by_product(text: str) -> bool:
+    """Returns whether it names what data sets ship beside their class ids."""
+    return bool(_BY_PRODUCT.search(text.lower()))
+
+
+def key_of(core: str) -> str:
+    """Drops letter case and a number's leading zeros, so that 7 matches 00007."""
+    return core.lstrip("0") if core.isdecimal() else core.casefold()
+
+
+def splits(stem: str) -> Iterator[tuple[Affixes, str]]:
+    """Yields each way to take whole words off the stem's ends, with the key of what is left.
+
+    A number is never cut or taken off, so img1 is no part of img10 or of img1_2.
+    """
+    ends = [len(stem)]
+    for word in list(re.finditer(r"[\W_]+[^\W_]+\)?", stem))[: -_MAX_WORDS - 1 : -1]:
+        if not any(map(str.isalpha, word[0])):
+            break
+        ends.append(word.start() + word[0].startswith(")"))
+    leading = re.match(r"\D*", stem)
+    assert leading is not None
+    starts = [gap.end() for gap in re.finditer(r"[\W_]+", leading[0])][:_MAX_WORDS]
+    for start in dict.fromkeys((0, *starts, leading.end())):
+        for end in ends:
+            if start < end:
+                yield Affixes(stem[:start].lower(), stem[end:].lower()), key_of(stem[start:end])
+
+
+def split_at_number(stem: str) -> Iterator[tuple[Affixes, str]]:
+    """Yields the stem's last number as a key, whatever comes before it."""
+    if found := re.search(r"(?<!\d)(\d+)(\D*)$", stem):
+        yield Affixes("", found[2].lower()), key_of(found[1])
+
+
+@lru_cache(maxsize=1024)
+def go_together(frame: Affixes, label: Affixes) -> bool:
+    """Returns whether stems that differ by just these name one frame, as cat_1 and dog_1 do not."""
+    for ours, theirs in zip(frame, label, strict=True):
+        if ours and (ours == theirs or means_labels(ours)):
+            return False
+        if ours and theirs and not (means_pictures(ours) or means_labels(theirs) or ours in theirs):
+            return False
+    return True

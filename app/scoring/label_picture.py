@@ -1,0 +1,148 @@
+"""Reads a label picture: the values that it stores, and the colours that it shows."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, TiffImagePlugin
+
+from maskscope.app.scoring.soft_edges import THRESHOLD, has_two_levels
+from maskscope.interop.cuda.arrays import HostArray
+from maskscope.interop.system.errors import InputError
+
+VALUES = 1 << 16
+BLACK, WHITE = "#000000", "#ffffff"
+_MAX_COLOURS = 4096
+_JPEG_TINT = 32  # how far the channels of a grey JPEG may drift apart
+
+
+def colour_of(red: int, green: int, blue: int) -> str:
+    return f"#{red:02x}{green:02x}{blue:02x}"
+
+
+def level_of(colour: str) -> int | None:
+    """Returns the level of a grey, and None for any other colour."""
+    return int(colour[1:3], 16) if colour[1:3] == colour[3:5] == colour[5:] else None
+
+
+@dataclass(frozen=True)
+class LabelPicture:
+    """The pixels of a label picture. Colours are written as #rrggbb."""
+
+    path: Path
+    values: HostArray
+    colours: Mapping[int, str]  # of each value that occurs; empty for a 16-bit level
+    has_palette: bool = False
+    has_ids: bool = True  # or the values merely number the colours
+    is_lossy: bool = False  # it was split into black and white
+    is_inverted: bool = False  # the file stores white as 0, or makes it transparent
+
+    def as_shown(self) -> "LabelPicture":
+        """Returns a palette picture as if it had been saved as grey or RGB."""
+        if not self.has_palette:
+            return self
+        levels = {value: level_of(colour) for value, colour in self.colours.items()}
+        if None in levels.values():
+            return replace(self, has_palette=False, has_ids=False)
+        table = np.array([levels.get(value, 0) for value in range(256)], np.uint8)
+        return _grey(self.path, table.take(self.values), self.is_inverted)
+
+    def split(self) -> "LabelPicture":
+        """Returns a grey picture as pure black and white."""
+        return _grey(self.path, (self.values >= THRESHOLD) * np.uint8(255), self.is_inverted)
+
+
+def _distinct(values: HostArray) -> list[int]:
+    """Returns the values that occur. It sorts only the runs, which are far fewer."""
+    flat = values.ravel()
+    found: list[int] = np.unique(np.append(flat[1:][flat[1:] != flat[:-1]], flat[0])).tolist()
+    return found
+
+
+def _grey(path: Path, values: HostArray, is_inverted: bool = False) -> LabelPicture:
+    if values.dtype.kind != "u" or values.itemsize > 2:
+        if not (0 <= values.min() <= values.max() < VALUES and (values % 1 == 0).all()):
+            raise InputError(
+                f"{path} holds no exact ids from 0 to {VALUES - 1}; save it as a PNG of ids."
+            )
+        values = values.astype(np.uint16)
+    colours = {n: colour_of(n, n, n) if n < 256 else "" for n in _distinct(values)}
+    if VALUES - 1 in colours:
+        colours[VALUES - 1] = WHITE
+    return LabelPicture(path, values, colours, is_inverted=is_inverted)
+
+
+def _palette(path: Path, image: Image.Image) -> LabelPicture:
+    values = np.asarray(image.getchannel(0))
+    image.apply_transparency()
+    rgba = image.getpalette("RGBA") or []
+    rgba += [0, 0, 0, 255] * 256
+    colours = {n: colour_of(*rgba[4 * n : 4 * n + 3]) for n in _distinct(values)}
+    if len(set(colours.values())) < len(colours):  # then the palette tells nothing
+        return _grey(path, values)
+    hides_white = any(colours[n] == WHITE and not rgba[4 * n + 3] for n in colours)
+    # ImageJ shows a mask's 255 as black, through a palette that runs from white.
+    is_inverted = set(colours.values()) <= {BLACK, WHITE} and (
+        hides_white or colours.get(255) == BLACK
+    )
+    picture = LabelPicture(path, values, colours, has_palette=True, is_inverted=is_inverted)
+    is_grey = all(level_of(colour) is not None for colour in colours.values())
+    # GIF has no other way to store grey levels.
+    return picture.as_shown() if is_grey and image.format == "GIF" else picture
+
+
+def _coloured(path: Path, rgba: HostArray) -> LabelPicture:
+    codes, alpha = rgba.view("<u4")[..., 0] & 0xFFFFFF, rgba[..., 3]
+    found, is_hidden = _distinct(codes), alpha == 0
+    if is_hidden.any() and found in ([0], [0xFFFFFF]):
+        return _grey(path, alpha)
+    if all(code == (code & 255) * 0x010101 for code in found):
+        hides_white = found == [0, 0xFFFFFF] and not is_hidden.all() and codes[is_hidden].any()
+        return _grey(path, rgba[..., 0], bool(hides_white))
+    if is_hidden.any() and not is_hidden.all():
+        codes[is_hidden] = 0
+        found = _distinct(codes)
+    if len(found) > _MAX_COLOURS:
+        raise InputError(f"{path} holds colours as a photo does, and is no label picture.")
+    colours = {n: colour_of(*code.to_bytes(3, "little")) for n, code in enumerate(found)}
+    values = np.searchsorted(np.array(found, np.uint32), codes).astype(np.uint16)
+    return LabelPicture(path, values, colours, has_ids=False)
+
+
+def _lossy(path: Path, image: Image.Image) -> LabelPicture:
+    grey = np.asarray(image.convert("L"))
+    tint = 0 if image.mode == "L" else np.abs(np.asarray(image.convert("YCbCr"))[..., 1:] - 128.0)
+    if np.max(tint) > _JPEG_TINT or not has_two_levels(grey):
+        raise InputError(
+            f"{path} is not just black and white, and JPEG would blur the ids; "
+            "save the label pictures as PNG."
+        )
+    return replace(LabelPicture(path, grey, {}).split(), is_lossy=True)
+
+
+def _decode(path: Path, image: Image.Image, header: bytes) -> LabelPicture:
+    is_lossy = image.format in ("JPEG", "MPO") or "jpeg" in str(image.info.get("compression"))
+    if is_lossy or (image.format == "WEBP" and b"VP8 " in header):
+        return _lossy(path, image)
+    if image.mode in ("P", "PA"):
+        return _palette(path, image)
+    if len(image.getbands()) > 1:
+        return _coloured(path, np.asarray(image.convert("RGBA")))
+    if image.mode not in ("1", "L"):
+        return _grey(path, np.asarray(image))
+    tags = image.tag_v2 if isinstance(image, TiffImagePlugin.TiffImageFile) else {}
+    is_white_zero = tags.get(TiffImagePlugin.PHOTOMETRIC_INTERPRETATION) == 0
+    return _grey(path, np.asarray(image.convert("L")), is_white_zero)
+
+
+def read_label_picture(path: Path, page: int = 0) -> LabelPicture:
+    """Reads a page of the file. A lossy one is split into black and white, or refused."""
+    try:
+        with path.open("rb") as file:
+            header = file.read(64)
+            with Image.open(file) as image:
+                image.seek(page)
+                return _decode(path, image, header)
+    except (OSError, SyntaxError, ValueError, EOFError, Image.DecompressionBombError) as error:
+        raise InputError(f"The label picture {path} is damaged or unreadable.") from error
