@@ -116,7 +116,7 @@ class ClassMapping:
         colour = picture.colours[value]
         if self._shows_names or not picture.has_ids:
             return self._names.get(colour, "")
-        if colour == WHITE and self._convention.takes_white_as_one(picture):
+        if self._convention.takes_as_one(picture, value):
             return self._names.get(_VOID) or self._names.get(1, "")
         return self._names.get(value, "")
 
@@ -153,14 +153,16 @@ class ClassMapping:
         )
 
     def _by_value(self, picture: LabelPicture, value: int, classes: Classes, note: Note) -> int:
-        is_white = picture.colours[value] == WHITE
-        if is_white and self._convention.takes_white_as_one(picture):
+        if self._convention.takes_as_one(picture, value):
             if not picture.has_palette and classes.ids.get(_BACKGROUND) == 1:
                 raise InputError(
                     f"{picture.path} is black and white, but the model's class 1 is the "
                     "background; give --map black=1,white=ID."
                 )
-            note("The label pictures are black and white, so white (255) is taken as class 1.")
+            if picture.colours[value] == WHITE:
+                note("The label pictures are black and white, so white (255) is taken as class 1.")
+            else:
+                note("The label pictures hold only 0 and 255, so 255 is taken as class 1.")
             return 1
         if classes.count and not any(isinstance(key, int) for key in self._given.mapping):
             ids, assumed = usual_ids(picture.path, classes.count, classes.names)

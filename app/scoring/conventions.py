@@ -52,24 +52,34 @@ class Convention:
         pairs = {pair for each in sample if each.has_palette for pair in each.colours.items()}
         self._indices = {colour: index for index, colour in pairs}
         black, white = self._indices.get(BLACK), self._indices.get(WHITE)
-        is_renumbered = len(self._indices) < len(pairs)
-        is_upside_down = bool(black) or white == 0
+        palettes = {picture.palette for picture in sample if picture.palette}
+        stored = {value for picture in sample for value in picture.colours}
+        # One palette may well show two ids in the same colour.
+        is_renumbered = len(self._indices) < len(pairs) and len(palettes) > 1
+        is_upside_down = (white == 0 and black is not None) or any(
+            palette[0] == WHITE and set(palette) <= {BLACK, WHITE} for palette in palettes
+        )
         others = [picture for picture in sample if not _is_pure(picture)]
-        has_white = any(set(picture.colours.values()) != {BLACK} for picture in sample)
-        # An id that a palette happens to show in white keeps its number.
-        has_white_id = not (is_renumbered or is_upside_down or others or white in (None, 1, 255))
-        self.is_black_and_white = has_white and all(map(_is_soft, others)) and not has_white_id
+        has_white = is_upside_down or any(set(each.colours.values()) != {BLACK} for each in sample)
+        # Ids that a palette happens to show in black and white keep their numbers.
+        are_ids = white not in (None, 1, 255) or bool(black and white)
+        keeps_ids = are_ids and not (is_renumbered or is_upside_down or others)
+        self.is_black_and_white = has_white and all(map(_is_soft, others)) and not keeps_ids
+        self._palettes, self._stores_mask = palettes, stored <= {0, 255}
         values = {key for key in given.mapping if isinstance(key, int)}
         maps_white = 255 in values and 255 not in self._indices.values()
         self._maps_indices = bool(values) and not maps_white
         self._shows = not self._maps_indices and (
             is_renumbered or (self.is_black_and_white and (is_upside_down or maps_white))
         )
-        self._is_black_second = len(pairs) == 2 and black == 1
+        self._is_black_second = len(pairs) == 2 and black == 1 and 0 in stored
 
-    def takes_white_as_one(self, picture: LabelPicture) -> bool:
+    def takes_as_one(self, picture: LabelPicture, value: int) -> bool:
+        """Returns whether the value is the object of a mask, and so neither an id nor void."""
+        if picture.palette and value == 255:
+            return self._stores_mask and self._given.is_empty
         is_unsaid = self._given.is_empty or self._shows or picture.is_lossy
-        return self.is_black_and_white and is_unsaid
+        return picture.colours[value] == WHITE and self.is_black_and_white and is_unsaid
 
     def apply(self, picture: LabelPicture, note: Note) -> LabelPicture:
         """Returns the picture with the values that count."""
@@ -100,7 +110,7 @@ class Convention:
         if not picture.has_palette:
             return ""
         moved = (n for n, colour in picture.colours.items() if self._indices.get(colour, n) != n)
-        if (index := next(moved, None)) is not None:
+        if self._palettes != {picture.palette} and (index := next(moved, None)) is not None:
             colour = picture.colours[index]
             return (
                 f"stores {colour} as {index}, and others store it as {self._indices[colour]}; "

@@ -33,7 +33,8 @@ class LabelPicture:
     path: Path
     values: HostArray
     colours: Mapping[int, str]  # of each value that occurs; empty for a 16-bit level
-    has_palette: bool = False
+    palette: tuple[str, ...] = ()  # all of it, if the values are its indices
+    has_palette: bool = False  # and the colours are the palette's, which tells the values apart
     has_ids: bool = True  # or the values merely number the colours
     is_lossy: bool = False  # it was split into black and white
     is_inverted: bool = False  # the file stores white as 0, or makes it transparent
@@ -44,7 +45,7 @@ class LabelPicture:
             return self
         levels = {value: level_of(colour) for value, colour in self.colours.items()}
         if None in levels.values():
-            return replace(self, has_palette=False, has_ids=False)
+            return replace(self, palette=(), has_palette=False, has_ids=False)
         table = np.array([levels.get(value, 0) for value in range(256)], np.uint8)
         return _grey(self.path, table.take(self.values), self.is_inverted)
 
@@ -77,16 +78,17 @@ def _palette(path: Path, image: Image.Image) -> LabelPicture:
     values = np.asarray(image.getchannel(0))
     image.apply_transparency()
     rgba = image.getpalette("RGBA") or []
+    palette = tuple(colour_of(*rgba[n : n + 3]) for n in range(0, len(rgba), 4))
     rgba += [0, 0, 0, 255] * 256
     colours = {n: colour_of(*rgba[4 * n : 4 * n + 3]) for n in _distinct(values)}
     if len(set(colours.values())) < len(colours):  # then the palette tells nothing
-        return _grey(path, values)
+        return replace(_grey(path, values), palette=palette)
     hides_white = any(colours[n] == WHITE and not rgba[4 * n + 3] for n in colours)
     # ImageJ shows a mask's 255 as black, through a palette that runs from white.
     is_inverted = set(colours.values()) <= {BLACK, WHITE} and (
         hides_white or colours.get(255) == BLACK
     )
-    picture = LabelPicture(path, values, colours, has_palette=True, is_inverted=is_inverted)
+    picture = LabelPicture(path, values, colours, palette, has_palette=True, is_inverted=is_inverted)
     is_grey = all(level_of(colour) is not None for colour in colours.values())
     # GIF has no other way to store grey levels.
     return picture.as_shown() if is_grey and image.format == "GIF" else picture

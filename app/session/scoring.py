@@ -29,6 +29,11 @@ class _Evaluation:
         self._model: ModelInfo | None = None
         self._scene = annotations.scene
 
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What was assumed of the label pictures."""
+        return *self.truth.notes, *self.tally.notes
+
     def __call__(self, result: Result, model: ModelInfo | None, annotations: Annotations) -> None:
         if annotations is not self.annotations:
             return

@@ -135,7 +135,7 @@ class Session:
     def warnings(self) -> list[str]:
         """Notes for the user on what runs where, and on what was only assumed."""
         model, scored = self.runtime.model, self.player.scoring.evaluation
-        assumed = *(model.doubts if model else ()), *(scored.truth.notes if scored else ())
+        assumed = *(model.doubts if model else ()), *(scored.notes if scored else ())
         return [*self.runtime.fallbacks, *self.runtime.notes, *assumed]
 
     @property

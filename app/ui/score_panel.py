@@ -63,7 +63,7 @@ def _settings(session: Session, request: TruthRequest) -> None:
     if scoring.refusal:
         kept = " The score below is from before." if scored else ""
         widgets.text(scoring.refusal + kept, theme.WARNING, 0)
-    for note in (*scored.truth.notes, *scored.tally.notes) if scored else ():
+    for note in scored.notes if scored else ():
         widgets.text(note, theme.WARNING, 0)
 
 

@@ -108,7 +108,7 @@ def test_the_mapping_may_be_a_file(tmp_path):
     ("pictures", "options", "cause"),
     [
         ({}, {}, "holds no label pictures"),
-        ({"a.jpg": ROW % 255}, {}, "JPEG would blur"),
+        ({"a.jpg": ROW * 60}, {}, "JPEG would blur"),
         ({"x.png": ROW}, {}, "as in a.png, not x.png"),
         ({"0.png": ROW}, {"stems": ("7_rgb", "8_rgb")}, "as in 7_rgb.png"),
         ({"0.png": ROW, "00.png": ROW}, {}, "both for frame 0"),
