@@ -6,18 +6,22 @@ import unicodedata
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 from maskscope.app.scoring.label_picture import VALUES, colour_of
+from maskscope.app.scoring.text_rows import HEX_COLOUR, Row, rows_of
 from maskscope.interop.system.errors import InputError
 
 _FILE_NAMES = re.compile(
-    r"(labelmap|label_colou?rs|_?classes|(label_)?class_dict(_seg)?)\.(txt|csv)", re.IGNORECASE
+    r"(labelmap|label_colou?rs|_?classes|(class|label)_names|(labels?_)?class_dict(_seg)?)"
+    r"\.(txt|csv)",
+    re.IGNORECASE,
 )
 _FOLDERS_UP = 2
-HEX_COLOUR = r"#[0-9a-fA-F]{6}"
-_CELL = re.compile(r'\s*"((?:[^"]|"")*)"\s*|([^,;:|\t]+)')
-_NUMBER = r"\d{1,5}(?:\.0+)?"
+_MAX_ROW = 1000  # characters
+_NUMBER = r"\d{1,5}"
+_CVAT_ROW = re.compile(r"(.*?):(\d{1,3})[,;\t](\d{1,3})[,;\t](\d{1,3}):[^:]*:[^:]*")
 _CHANNELS = {"r": 0, "red": 0, "g": 1, "green": 1, "b": 2, "blue": 2}
 
 
@@ -50,38 +54,30 @@ def tables_above(path: Path) -> Iterator[Path]:
         yield from tables_in(folder)
 
 
-def cells_of(line: str) -> list[str]:
-    """Splits a row at any usual separator outside quotes, and drops the empty cells."""
-    cells = (quoted.replace('""', '"') or bare for quoted, bare in _CELL.findall(line))
-    return [cell.strip() for cell in cells if cell.strip()]
-
-
-def without_comment(line: str) -> str:
-    return re.sub(rf"(?!{HEX_COLOUR}\b)(?<![^\s,;\d])#.*", "", line).strip()
-
-
-def _fields(line: str) -> list[int | str]:
+def _fields(row: Row) -> list[int | str]:
     """Returns a row's numbers and texts. In a row without separators, spaces separate them."""
-    cells = cells_of(line)
+    cells = row.cells
     if len(cells) == 1:
         numbers = rf"(?:{_NUMBER}|{HEX_COLOUR})(?:\s+{_NUMBER})*"
-        row = re.fullmatch(rf"({numbers})\s+(.*)|(.*?)\s+({numbers})", cells[0])
-        cells = [cell for cell in row.groups() if cell] if row else cells
+        found = re.fullmatch(rf"({numbers})\s+(.*)|(.*?)\s+({numbers})", cells[0])
+        cells = [cell for cell in found.groups() if cell] if found else cells
     fields: list[int | str] = []
     for cell in cells:
         words = cell.strip("()[]").split()
         are_numbers = all(re.fullmatch(_NUMBER, word) for word in words)
-        fields += [int(float(word)) for word in words] if are_numbers else [cell]
+        fields += [int(word) for word in words] if are_numbers else [cell]
     return fields
 
 
-def _row(line: str, header: list[str]) -> tuple[list[int | str], str] | None:
+def _entry(row: Row, header: list[str]) -> tuple[list[int | str], str] | None:
     """Returns the value, the colour or both that a row names, and the name."""
-    if cvat := re.fullmatch(r"(.+?):(\d{1,3}),(\d{1,3}),(\d{1,3}):[^:]*:[^:]*", line):
+    if len(row.text) > _MAX_ROW:
+        return None
+    if cvat := _CVAT_ROW.fullmatch(row.text.replace('"', "")):
         fields: list[int | str] = [cvat[1].strip(), *map(int, cvat.groups()[1:])]
     else:
-        fields = _fields(line)
-    texts = [field for field in fields if isinstance(field, str)]
+        fields = _fields(row)
+    texts = [field for field in fields if isinstance(field, str) and field]
     keys = [text.lower() for text in texts if re.fullmatch(HEX_COLOUR, text)][:1]
     names = [text for text in texts if not re.fullmatch(HEX_COLOUR, text)]
     numbers = [field for field in fields if isinstance(field, int)]
@@ -102,30 +98,42 @@ def _row(line: str, header: list[str]) -> tuple[list[int | str], str] | None:
     return [*numbers, *keys], names[0]
 
 
+def _listed(rows: list[Row]) -> dict[int | str, str]:
+    """Reads labelme's list of names. One that lacks the background may count from 0 or from 1."""
+    names = [row.text for row in rows if row.text != "__ignore__"]
+    is_list = names and plain(names[0]) == "background" and not re.search("[,;:]", names[0])
+    return dict(enumerate(names)) if is_list else {}
+
+
+def _shape(row: Row) -> list[type]:
+    return list(map(type, entry[0])) if (entry := _entry(row, [])) else []
+
+
+def _below_titles(rows: list[Row]) -> list[Row]:
+    for position, (row, below) in enumerate(pairwise(rows)):
+        # A title may hold a number too, but it has not the shape of the row below it.
+        own, other = _shape(row), _shape(below)
+        is_title = (own != other and len(row.cells) == 1) if own else row.may_be_title
+        if not is_title:
+            return rows[position:]
+    return rows[-1:]
+
+
 def parse_table(text: str, title: str) -> ClassTable:
     """Reads rows of a name with a value, a colour or both, below any title and header."""
-    lines = [(n, without_comment(line)) for n, line in enumerate(text.splitlines(), 1)]
-    lines = [(n, line) for n, line in lines if cells_of(line)]
-    names: dict[int | str, str] = {}
-    header: list[str] = []
-    for position, (number, line) in enumerate(lines):
-        row = _row(line, header)
-        if not names and line != lines[-1][1]:
-            # A title may hold a number too, but it has not the shape of the row below it.
-            below = _row(lines[position + 1][1], header)
-            shapes = [list(map(type, each[0])) if each else None for each in (row, below)]
-            is_title = shapes[0] != shapes[1] and (len(cells_of(line)) == 1 or not row)
-            if is_title or not row:
-                header = [cell.lower() for cell in cells_of(line)]
-                continue
-        if row is None:
+    header, rows = rows_of(text)
+    if names := _listed(rows):
+        return ClassTable(title, names)
+    for row in rows if header else _below_titles(rows):
+        if (entry := _entry(row, header)) is None:
             raise InputError(
-                f"Line {number} of {title} is no class name with a value or colour, such as "
-                f"1,car or car,255,0,0: {line[:80]!r}."
+                f"Line {row.number} of {title} is no class name with a value or colour, such as "
+                f"1,car or car,255,0,0: {row.text[:80]!r}."
             )
-        for key in row[0]:
-            if names.setdefault(key, row[1]) != row[1]:
-                raise InputError(f"{title} calls {key} both {names[key]!r} and {row[1]!r}.")
+        keys, name = entry
+        for key in keys:
+            if names.setdefault(key, name) != name:
+                raise InputError(f"{title} calls {key} both {names[key]!r} and {name!r}.")
     if not names:
         raise InputError(f"{title} names no classes.")
     return ClassTable(title, names)

@@ -88,7 +88,9 @@ def _palette(path: Path, image: Image.Image) -> LabelPicture:
     is_inverted = set(colours.values()) <= {BLACK, WHITE} and (
         hides_white or colours.get(255) == BLACK
     )
-    picture = LabelPicture(path, values, colours, palette, has_palette=True, is_inverted=is_inverted)
+    picture = LabelPicture(
+        path, values, colours, palette, has_palette=True, is_inverted=is_inverted
+    )
     is_grey = all(level_of(colour) is not None for colour in colours.values())
     # GIF has no other way to store grey levels.
     return picture.as_shown() if is_grey and image.format == "GIF" else picture
