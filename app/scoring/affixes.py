@@ -9,6 +9,7 @@ _MAX_WORDS = 3
 _LABEL = re.compile(
     r"mask|label|seg|truth|annot|manual|target|(?<![a-z])(gt[a-z]*|l|lbl|anno?)(?![a-z])"
 )
+_JOINED_LABEL = re.compile(r"(?<=[^\W_])(mask|label|seg|gt)s?$", re.IGNORECASE)
 _PICTURE = re.compile(r"im(g|age)|frame|photo|(?<![a-z])(im|rgb|sat|pic(ture)?s?)(?![a-z])")
 _BY_PRODUCT = re.compile(r"colou?r|inst|object|panoptic|parts|visual|overlay|preview")
 
@@ -27,13 +28,17 @@ def means_labels(text: str) -> bool:
     return bool(_LABEL.search(text.lower()))
 
 
-def only_means_labels(affixes: Affixes) -> bool:
-    words = re.findall(r"[^\W_]+", str(affixes))
-    return all(means_labels(word) and not means_by_product(word) for word in words)
+def only_means_labels(text: str) -> bool:
+    words = re.findall(r"[^\W_]+", text)
+    return bool(words) and all(means_labels(word) and not means_by_product(word) for word in words)
 
 
 def means_pictures(text: str) -> bool:
     return bool(_PICTURE.search(text.lower()))
+
+
+def only_means_pictures(text: str) -> bool:
+    return bool(_PICTURE.fullmatch(text.lower()))
 
 
 def means_by_product(text: str) -> bool:
@@ -42,8 +47,8 @@ def means_by_product(text: str) -> bool:
 
 
 def key_of(core: str) -> str:
-    """Drops letter case and a number's leading zeros, so that 7 matches 00007."""
-    return core.lstrip("0") if core.isdecimal() else core.casefold()
+    """Drops letter case and the last number's leading zeros, so that 7 matches 00007."""
+    return re.sub(r"(?<![\d.,])0+(?=\d+$)", "", core.casefold())
 
 
 def splits(stem: str) -> Iterator[tuple[Affixes, str]]:
@@ -56,6 +61,8 @@ def splits(stem: str) -> Iterator[tuple[Affixes, str]]:
         if not any(map(str.isalpha, word[0])):
             break
         ends.append(word.start() + word[0].startswith(")"))
+    if joined := _JOINED_LABEL.search(stem):
+        ends.append(joined.start())
     leading = re.match(r"\D*", stem)
     assert leading is not None
     starts = [gap.end() for gap in re.finditer(r"[\W_]+", leading[0])][:_MAX_WORDS]
@@ -77,6 +84,8 @@ def go_together(frame: Affixes, label: Affixes) -> bool:
     for ours, theirs in zip(frame, label, strict=True):
         if ours and (ours == theirs or means_labels(ours)):
             return False
-        if ours and theirs and not (means_pictures(ours) or means_labels(theirs) or ours in theirs):
+        is_time = ours == "t" and means_labels(theirs)  # t000 and man_seg000
+        is_replaced = is_time or means_pictures(ours) or only_means_labels(theirs)
+        if ours and theirs and not (is_replaced or ours in theirs):
             return False
     return True

@@ -43,6 +43,18 @@ class _Kind(NamedTuple):
     label: Affixes
     rank: tuple[bool, ...]  # the lowest is the likeliest to hold class ids
 
+    @property
+    def added(self) -> Affixes:
+        """What the label picture's name has beyond the frame's."""
+        return Affixes(*(b.replace(a, "", 1) for a, b in zip(self.frame, self.label, strict=True)))
+
+    def is_like(self, other: "_Kind") -> bool:
+        """Returns whether one set of label pictures may have both kinds of name."""
+        if not any(self.label):
+            return (self.frame, self.label) == (other.frame, other.label)
+        is_same = self.label == other.label or self.added == other.added
+        return is_same or affixes.only_means_labels(str(self.label))
+
 
 _Found = defaultdict[_Kind, dict[int, list[Path]]]
 _Split = Callable[[str], Iterator[tuple[Affixes, str]]]
@@ -108,7 +120,9 @@ def _labels(
     for folder in folders:
         for name in folder.names:
             path = folder.folder / name
-            for taken, key in split(path.stem):
+            # In a/mask.png the folder names the frame.
+            is_bare = folder.parts and path.stem.isalpha() and affixes.only_means_labels(path.stem)
+            for taken, key in split(f"{folder.parts[-1]}_{path.stem}" if is_bare else path.stem):
                 yield key, taken, folder.parts, path
 
 
@@ -137,7 +151,7 @@ def _by_number(folders: list[Listing]) -> _Found:
     found: _Found = defaultdict(dict)
     for key, taken, parts, path in _labels(folders, affixes.split_at_number):
         kind = _kind(Affixes(), taken, parts, path.suffix.lower())
-        found[kind].setdefault(int(key or 0), []).append(path)
+        found[kind].setdefault(int(key), []).append(path)
     return found
 
 
@@ -149,14 +163,31 @@ def _ambiguous(root: Path, index: int, a: Path, b: Path) -> InputError:
     )
 
 
+def _require_one_frame(
+    ours: dict[int, list[Path]], theirs: dict[int, list[Path]], frames: dict[int, Path]
+) -> None:
+    owners = {paths[0]: n for n, paths in ours.items()}
+    for n, (path, *_) in theirs.items():
+        if owners.get(path, n) != n:
+            raise InputError(
+                f"{path.name} may be for {frames[owners[path]].name} or for {frames[n].name}; "
+                "give a pattern as the source, so that it has just one of them."
+            )
+
+
 def _choose(found: _Found, root: Path, frames: dict[int, Path]) -> dict[int, Path]:
     """Takes the likeliest kind, and for the frames that it lacks the kinds that are like it."""
-    best, *others = sorted(
-        found, key=lambda kind: (kind.rank, -len(found[kind]), len(str(kind.label)))
-    )
+
+    def order(kind: _Kind) -> tuple[tuple[bool, ...], int, int, bool, bool]:
+        is_other_view = any(kind.frame) and not affixes.means_pictures(str(kind.frame))
+        return kind.rank, -len(found[kind]), len(str(kind.label)), is_other_view, any(kind.frame)
+
+    best, *others = sorted(found, key=order)
     chosen = dict(found[best])
     used = {path for paths in chosen.values() for path in paths}
     for kind in others:
+        if order(kind) == order(best):
+            _require_one_frame(found[best], found[kind], frames)
         rest = {n: paths for n, paths in found[kind].items() if not used.intersection(paths)}
         rest = {n: paths for n, paths in rest.items() if frames.get(n) not in used}
         if shared := rest.keys() & chosen.keys():
@@ -164,10 +195,12 @@ def _choose(found: _Found, root: Path, frames: dict[int, Path]) -> dict[int, Pat
             is_longer = kind.label != best.label and kind.label.suffix.endswith(best.label.suffix)
             if kind.rank == best.rank and not (is_longer and best.label.suffix):
                 raise _ambiguous(root, n := min(shared), chosen[n][0], rest[n][0])
-        elif kind.label == best.label or affixes.only_means_labels(kind.label):
+        elif kind.is_like(best):
             chosen |= rest
             used.update(path for paths in rest.values() for path in paths)
     for index, paths in chosen.items():
+        if len(paths) > 1 and index in frames:  # A.png is for A.jpg, though a.png would do too
+            paths[:] = [path for path in paths if path.stem == frames[index].stem] or paths
         if len(paths) > 1:
             raise _ambiguous(root, index, *paths[:2])
     return {index: chosen[index][0] for index in sorted(chosen)}
@@ -180,6 +213,8 @@ def _match_in(root: Path, folders: list[Listing], source: Source) -> Matches | N
         stacked = [f._replace(stem=f.path.stem) for f in frames if source.pages[f.number] == 0]
         if not (found := _by_name(frames, folders)) and (found := _by_name(stacked, folders)):
             return _page_by_page(_choose(found, root, dict(enumerate(source.paths))), source)
+        if not found and all(affixes.only_means_pictures(frame.stem) for frame in frames):
+            found = _by_name([f._replace(stem=f.path.parent.name) for f in frames], folders)
         if found:
             files = _choose(found, root, dict(enumerate(source.paths)))
             return Matches(files, notes=tuple(_notes(root, folders, files, frames)))

@@ -19,9 +19,11 @@ from maskscope.interop.system.errors import InputError
 from maskscope.models.onnx.choices import Choices
 from maskscope.models.onnx.spec import OnnxSpec
 from support import models
+from support.desktop import viewer
 from support.running import assert_refused, maskscope, pixels, succeed
 from support.scores import result_of
 from support.sessions import running, settle
+from support.truths import BLACK, RED, blocks, write_files
 from support.videos import numbered, write_video
 
 ORANGE = (255, 140, 25)
@@ -227,3 +229,48 @@ def test_a_model_with_state_keeps_its_score_when_the_worst_frame_is_shown(contex
                 summary,
                 4,
             )
+
+
+@pytest.fixture
+def data_set(tmp_path):
+    """The model finds what is white. Each frame has two colour masks, and the second is right."""
+    files = {"set/labelmap.txt": "box:250,50,83::\nbackground:0,0,0::\n"}
+    for stem, row in (("img1", (0, 1)), ("img10", (1, 0))):
+        files[f"frames/{stem}.png"] = blocks(*(255 * n for n in row))
+        files[f"set/masks/{stem}_ann.png"] = blocks(BLACK, BLACK)
+        files[f"set/masks/{stem}_gt.png"] = blocks(*(RED if n else BLACK for n in row))
+    write_files(tmp_path, files)
+    models.write_linear(tmp_path / "m.onnx", [(4, 4, 4)], -6, size=(32, 16))
+    return "frames", "--model=m.onnx"
+
+
+def test_score_says_what_it_assumed_of_a_data_set(data_set, tmp_path):
+    command = "score", *data_set, "--truth=set", "--json"
+    assert_refused(maskscope(*command, cwd=tmp_path), "--truth-files")
+    run = succeed(*command, "--truth-files=*_gt.png", cwd=tmp_path)
+    figures = json.loads(run.stdout)
+    assert (figures["mean_iou"], figures["frames"]) == (1, 2)
+    assert "img1.png is paired with masks/img1_gt.png" in run.stderr
+    assert "'box' of labelmap.txt is taken as class 1" in run.stderr
+
+
+def test_a_refused_data_set_is_settled_in_the_window(display, data_set, tmp_path):
+    with viewer(display, *data_set, cwd=tmp_path, CUDA_VISIBLE_DEVICES="") as window:
+        window.rect("Export")
+        window.press("g")
+        window.click("Choose a folder")
+        window.click("files/name")
+        window.type("set")
+        window.click("Open this folder")
+        window.click("##Files")
+        Image.fromarray(window.pixels()).save(tmp_path / "refused.png")
+        window.type("*_gt.png")
+        window.press("Return")
+        window.click("Score all frames")
+        for text in (
+            "2 of 2 frames",
+            "Mean IoU 1.0000",
+            "'box' of labelmap.txt is taken as class 1.",
+        ):
+            window.rect(text)
+        Image.fromarray(window.pixels()).save(tmp_path / "scored.png")
