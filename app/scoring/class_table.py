@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
-from maskscope.app.scoring.label_picture import VALUES, colour_of
+from maskscope.app.scoring.label_picture import VALUES, LabelPicture, colour_of
 from maskscope.app.scoring.text_rows import HEX_COLOUR, Row, rows_of
 from maskscope.interop.system.errors import InputError
 
@@ -33,6 +33,14 @@ class ClassTable:
     @property
     def has_values(self) -> bool:
         return any(isinstance(key, int) for key in self.names)
+
+    def require_values_of(self, sample: list[LabelPicture]) -> None:
+        """Raises if it is a table of other values, such as a detector's classes from 0."""
+        values = {value for picture in sample if picture.has_ids for value in picture.colours}
+        if values == {0, 255} and 255 not in self.names:
+            values = {1}
+        if self.has_values and (unnamed := values - {0, 255} - self.names.keys()):
+            raise InputError(f"It has no name for the label pictures' class {min(unnamed)}.")
 
 
 def plain(name: str) -> str:

@@ -72,7 +72,9 @@ class Truth:
         inside = (folder for folder in sample[0].path.parents if folder.is_relative_to(root))
         for path in (*chain.from_iterable(map(tables_in, inside)), *tables_above(root)):
             try:
-                return parse_table(read_text(path, "class table"), path.name)
+                table = parse_table(read_text(path, "class table"), path.name)
+                table.require_values_of(sample)
+                return table
             except InputError as error:
                 self.notes.append(f"{path} is not used. {error}")
         return None

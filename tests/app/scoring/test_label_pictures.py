@@ -187,10 +187,12 @@ def test_colours_without_a_table_are_mapped_by_the_user(tmp_path):
     assert read_truth(tmp_path, 3, mapping="black=0,#FA3253=2,#0cc807=1")[0] == [[0, 2, 1]]
 
 
-def test_an_unrelated_file_with_a_tables_name_changes_no_id(tmp_path):
-    write_files(tmp_path, {"classes.txt": "box\ncar\n", "a.png": blocks(0, 1, 2)})
+@pytest.mark.parametrize("text", ["box\ncar\n", "0 box\n"])
+@pytest.mark.parametrize("value", [1, 255])
+def test_an_unrelated_file_with_a_tables_name_changes_no_id(tmp_path, text, value):
+    write_files(tmp_path, {"classes.txt": text, "a.png": blocks(0, value)})
     ids, notes = read_truth(tmp_path, ("background", "box", "car"))
-    assert (ids, "classes.txt is not used" in notes) == ([[0, 1, 2]], True)
+    assert (ids, "classes.txt is not used" in notes) == ([[0, 1]], True)
 
 
 @pytest.mark.parametrize(

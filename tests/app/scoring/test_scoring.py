@@ -261,7 +261,7 @@ def test_a_refused_data_set_is_settled_in_the_window(display, data_set, tmp_path
         window.click("Choose a folder")
         window.click("files/name")
         window.type("set")
-        window.click("Open this folder")
+        window.click("files/go")
         window.click("##Files")
         Image.fromarray(window.pixels()).save(tmp_path / "refused.png")
         window.type("*_gt.png")
