@@ -1,8 +1,10 @@
 """Reads a label picture: the values that it stores, and the colours that it shows."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 from PIL import Image, TiffImagePlugin
@@ -140,13 +142,24 @@ def _decode(path: Path, image: Image.Image, header: bytes) -> LabelPicture:
     return _grey(path, np.asarray(image.convert("L")), is_white_zero)
 
 
-def read_label_picture(path: Path, page: int = 0) -> LabelPicture:
-    """Reads a page of the file. A lossy one is split into black and white, or refused."""
+@contextmanager
+def _reading(path: Path) -> Iterator[BinaryIO]:
     try:
         with path.open("rb") as file:
-            header = file.read(64)
-            with Image.open(file) as image:
-                image.seek(page)
-                return _decode(path, image, header)
+            yield file
     except (OSError, SyntaxError, ValueError, EOFError, Image.DecompressionBombError) as error:
         raise InputError(f"The label picture {path} is damaged or unreadable.") from error
+
+
+def count_pages(path: Path) -> int:
+    with _reading(path) as file, Image.open(file) as image:
+        return image.n_frames if isinstance(image, TiffImagePlugin.TiffImageFile) else 1
+
+
+def read_label_picture(path: Path, page: int = 0) -> LabelPicture:
+    """Reads a page of the file. A lossy one is split into black and white, or refused."""
+    with _reading(path) as file:
+        header = file.read(64)
+        with Image.open(file) as image:
+            image.seek(page)
+            return _decode(path, image, header)

@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 from maskscope.app.media.pictures import PictureSource
 from maskscope.app.media.source import Source
-from maskscope.app.media.stills import count_pages
 from maskscope.app.scoring import affixes
 from maskscope.app.scoring.affixes import Affixes
 from maskscope.app.scoring.label_folder import JPEG, LOSSLESS, SUFFIXES, Listing, listings
+from maskscope.app.scoring.label_picture import count_pages
 from maskscope.interop.system.errors import InputError
 
 _FRAME_AFFIXES = 12  # only the commonest are taken off, or the search would be quadratic

@@ -18,7 +18,11 @@ def touch(folder, names):
 
 def matched(folder, frames, labels, root="t", pattern=""):
     touch(folder, labels)
-    matches = match(folder / root, PictureSource("frames", touch(folder, frames), True), pattern)
+    matches = match(
+        folder / root,
+        PictureSource("frames", touch(folder, frames), first_pages_only=True),
+        pattern,
+    )
     return {n: str(path.relative_to(folder)) for n, path in matches.files.items()}, matches.notes
 
 
