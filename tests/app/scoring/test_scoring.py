@@ -1,6 +1,7 @@
 """Scoring against label pictures, held to scikit-learn."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,15 +11,19 @@ from sklearn import metrics
 
 from maskscope.app.commands.shot import draw_window
 from maskscope.app.media.pictures import PictureSource
+from maskscope.app.scoring.class_mapping import Classes
 from maskscope.app.scoring.iou import Tally
-from maskscope.app.scoring.truth import IGNORED, Truth, TruthRequest
+from maskscope.app.scoring.map_options import IGNORED
+from maskscope.app.scoring.truth import Truth, TruthRequest
 from maskscope.interop.system.errors import InputError
 from maskscope.models.onnx.choices import Choices
 from maskscope.models.onnx.spec import OnnxSpec
 from support import models
+from support.desktop import viewer
 from support.running import assert_refused, maskscope, pixels, succeed
 from support.scores import result_of
 from support.sessions import running, settle
+from support.truths import BLACK, RED, blocks, write_files
 from support.videos import numbered, write_video
 
 ORANGE = (255, 140, 25)
@@ -61,7 +66,7 @@ def truth_of(folder, pictures, stems=("a", "b"), **options):
 
 
 def first_ids(truth, classes=21):
-    return truth.ids(result_of(None, (4, 1)).picture, classes)[0].tolist()
+    return truth.ids(result_of(None, (4, 1)).picture, Classes(classes), print)[0].tolist()
 
 
 ROW = np.uint8([[0, 1, 2, 255]])
@@ -89,7 +94,8 @@ def test_values_are_mapped_and_ignored(tmp_path, values, options, classes, ids):
 
 def test_one_white_picture_among_many_black_ones_is_found(tmp_path):
     pictures = {f"{n:03}.png": np.uint8([[0, 0, 0, 255 * (n == 31)]]) for n in range(40)}
-    assert "255 is taken as class 1" in truth_of(tmp_path, pictures, range(40)).notes[0]
+    truth, picture = truth_of(tmp_path, pictures, range(40)), result_of(None, (4, 1)).picture
+    assert truth.ids(replace(picture, index=31), Classes(2), print).tolist() == [[0, 0, 0, 1]]
 
 
 def test_the_mapping_may_be_a_file(tmp_path):
@@ -104,7 +110,7 @@ def test_the_mapping_may_be_a_file(tmp_path):
     ("pictures", "options", "cause"),
     [
         ({}, {}, "holds no label pictures"),
-        ({"a.jpg": ROW}, {}, "JPEG would blur"),
+        ({"a.jpg": ROW * 60}, {}, "JPEG would blur"),
         ({"x.png": ROW}, {}, "as in a.png, not x.png"),
         ({"0.png": ROW}, {"stems": ("7_rgb", "8_rgb")}, "as in 7_rgb.png"),
         ({"0.png": ROW, "00.png": ROW}, {}, "both for frame 0"),
@@ -223,3 +229,48 @@ def test_a_model_with_state_keeps_its_score_when_the_worst_frame_is_shown(contex
                 summary,
                 4,
             )
+
+
+@pytest.fixture
+def data_set(tmp_path):
+    """The model finds what is white. Each frame has two colour masks, and the second is right."""
+    files = {"set/labelmap.txt": "box:250,50,83::\nbackground:0,0,0::\n"}
+    for stem, row in (("img1", (0, 1)), ("img10", (1, 0))):
+        files[f"frames/{stem}.png"] = blocks(*(255 * n for n in row))
+        files[f"set/masks/{stem}_ann.png"] = blocks(BLACK, BLACK)
+        files[f"set/masks/{stem}_gt.png"] = blocks(*(RED if n else BLACK for n in row))
+    write_files(tmp_path, files)
+    models.write_linear(tmp_path / "m.onnx", [(4, 4, 4)], -6, size=(32, 16))
+    return "frames", "--model=m.onnx"
+
+
+def test_score_says_what_it_assumed_of_a_data_set(data_set, tmp_path):
+    command = "score", *data_set, "--truth=set", "--json"
+    assert_refused(maskscope(*command, cwd=tmp_path), "--truth-files")
+    run = succeed(*command, "--truth-files=*_gt.png", cwd=tmp_path)
+    figures = json.loads(run.stdout)
+    assert (figures["mean_iou"], figures["frames"]) == (1, 2)
+    assert "img1.png is paired with masks/img1_gt.png" in run.stderr
+    assert "'box' of labelmap.txt is taken as class 1" in run.stderr
+
+
+def test_a_refused_data_set_is_settled_in_the_window(display, data_set, tmp_path):
+    with viewer(display, *data_set, cwd=tmp_path, CUDA_VISIBLE_DEVICES="") as window:
+        window.rect("Export")
+        window.press("g")
+        window.click("Choose a folder")
+        window.click("files/name")
+        window.type("set")
+        window.click("files/go")
+        window.click("##Files")
+        Image.fromarray(window.pixels()).save(tmp_path / "refused.png")
+        window.type("*_gt.png")
+        window.press("Return")
+        window.click("Score all frames")
+        for text in (
+            "2 of 2 frames",
+            "Mean IoU 1.0000",
+            "'box' of labelmap.txt is taken as class 1.",
+        ):
+            window.rect(text)
+        Image.fromarray(window.pixels()).save(tmp_path / "scored.png")
