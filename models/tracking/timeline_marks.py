@@ -68,16 +68,17 @@ class TimelineMarks:
         is_resized = length != self._by_object.shape[1]
         if scene is before and not is_resized:
             return set()
-        kept = {}
-        if not is_resized and scene.min_serial == before.min_serial:
-            kept = {o.key: (o.anchors, n) for n, o in enumerate(before.objects)}
-        old, self._by_object = self._by_object, np.zeros((len(scene.objects), length), np.uint8)
-        self._marks, outdated = np.zeros(0, np.uint8), set()
-        for own, tracked in zip(self._by_object, scene.objects, strict=True):
-            key = tracked.key
-            anchors, number = kept.get(key, (None, 0))
-            if anchors == tracked.anchors and scene.edits.get(key) == before.edits.get(key):
-                own[:] = old[number]
-            else:
-                outdated.add(key)
-        return outdated
+        old, old_keys = self._by_object, [tracked.key for tracked in before.objects]
+        is_kept = not is_resized and scene.min_serial == before.min_serial
+        anchors = {tracked.key: tracked.anchors for tracked in before.objects if is_kept}
+        if is_resized or old_keys != [tracked.key for tracked in scene.objects]:
+            self._by_object = np.zeros((len(scene.objects), length), np.uint8)
+            self._marks = np.zeros(0, np.uint8)
+            for own, tracked in zip(self._by_object, scene.objects, strict=True):
+                if tracked.key in anchors:
+                    own[:] = old[old_keys.index(tracked.key)]
+        return {
+            o.key
+            for o in scene.objects
+            if anchors.get(o.key) != o.anchors or scene.edits.get(o.key) != before.edits.get(o.key)
+        }
