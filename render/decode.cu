@@ -9,6 +9,7 @@ struct Scores {
     i64 class_stride, row_stride, column_stride;  // in bytes
     int channels;
     float threshold;
+    bool implies_background;  // as in result.py
 
     __device__ const char* cell(int y, int x) const {
         return values + y * row_stride + x * column_stride;
@@ -34,7 +35,7 @@ struct Best {
     }
 
     __device__ int winner(const Scores& scores) const {
-        return scores.channels == 1 ? score > scores.threshold : label;
+        return !scores.implies_background ? label : score > scores.threshold ? label + 1 : 0;
     }
 };
 
@@ -42,7 +43,8 @@ __device__ u8 to_byte(float share) { return (u8)(__saturatef(share) * 255 + 0.5f
 
 template <typename T>
 __device__ float top_probability(const Scores& scores, const char* cell, float top, bool given) {
-    if (scores.channels == 1) return given ? fmaxf(top, 1 - top) : 1 / (1 + expf(-fabsf(top)));
+    if (scores.implies_background)
+        return given ? fmaxf(top, 1 - top) : 1 / (1 + expf(-fabsf(top)));
     if (given) return top;
     float sum = 0;
 #pragma unroll 16
@@ -67,11 +69,13 @@ __device__ int judge_cell(
 
 extern "C" __global__ void decode_cells(
     const char* values, i64 class_stride, i64 row_stride, i64 column_stride, i64 channels, i64 half,
-    i64 width, i64 height, float threshold, u16* winners, unsigned* counts,
+    i64 width, i64 height, float threshold, i64 implies_background,
+    u16* winners, unsigned* counts,
     u8* cells, i64 cells_pitch, i64 probabilities, i64 is_matte) {
     int x = blockIdx.x * blockDim.x + threadIdx.x, y = blockIdx.y * blockDim.y + threadIdx.y;
     if (x >= width || y >= height) return;
-    Scores scores{values, class_stride, row_stride, column_stride, (int)channels, threshold};
+    Scores scores{values, class_stride, row_stride, column_stride,
+                  (int)channels, threshold, implies_background != 0};
 
     Best best;
     float confidence;
@@ -79,7 +83,7 @@ extern "C" __global__ void decode_cells(
     int non_finite = half ? judge_cell<Half>(scores, at, probabilities, best, confidence)
                           : judge_cell<float>(scores, at, probabilities, best, confidence);
     winners[y * width + x] = best.winner(scores) | (non_finite ? NON_FINITE : 0);
-    if (non_finite) atomicAdd(&counts[max(scores.channels, 2)], non_finite);
+    if (non_finite) atomicAdd(&counts[scores.channels + scores.implies_background], non_finite);
 
     u8* cell = cells + y * cells_pitch + 2 * x;
     cell[0] = to_byte(is_matte && !non_finite ? best.score : confidence);
@@ -89,7 +93,8 @@ extern "C" __global__ void decode_cells(
 // Replaces decode_cells for a label map. A value that is not a valid id counts as not finite.
 extern "C" __global__ void label_cells(
     const char* values, i64 class_stride, i64 row_stride, i64 column_stride, i64 channels, i64 half,
-    i64 width, i64 height, float threshold, u16* winners, unsigned* counts,
+    i64 width, i64 height, float threshold, i64 implies_background,
+    u16* winners, unsigned* counts,
     u8* cells, i64 cells_pitch, i64 classes) {
     int x = blockIdx.x * blockDim.x + threadIdx.x, y = blockIdx.y * blockDim.y + threadIdx.y;
     if (x >= width || y >= height) return;
@@ -122,11 +127,13 @@ __device__ void contest(const Scores& scores, const Taps& tx, const Taps* ty, Be
 // The taps of a row or column that the layer does not cover are negative.
 extern "C" __global__ void decode_labels(
     const char* values, i64 class_stride, i64 row_stride, i64 column_stride, i64 channels, i64 half,
-    i64 cells_width, i64 cells_height, float threshold, const u16* winners, unsigned* counts,
+    i64 cells_width, i64 cells_height, float threshold, i64 implies_background,
+    const u16* winners, unsigned* counts,
     u8* labels, i64 labels_pitch, i64 label_bytes, i64 width, i64 height, i64 rows,
     const Taps* across, const Taps* down, i64 classes) {
     extern __shared__ unsigned block_counts[];
-    Scores scores{values, class_stride, row_stride, column_stride, (int)channels, threshold};
+    Scores scores{values, class_stride, row_stride, column_stride,
+                  (int)channels, threshold, implies_background != 0};
     int thread = threadIdx.y * blockDim.x + threadIdx.x, threads = blockDim.x * blockDim.y;
     for (int c = thread; c < classes; c += threads) block_counts[c] = 0;
     __syncthreads();

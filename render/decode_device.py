@@ -58,7 +58,8 @@ class DeviceDecoder:
         taps = self._taps_of(scores, (width, height))
         tally = self._tally.array((classes + 1,), np.uint32)
         winners = self._winners.array(scores.size[::-1], np.uint16)
-        common: tuple[Argument, ...] = *source, scores.threshold, winners, tally
+        split = scores.threshold, scores.implies_background
+        common: tuple[Argument, ...] = *source, *split, winners, tally
         per_cell: tuple[Argument, ...] = *common, cells, cells.strides[0]
         with stream.stage("masks"):
             stream.zero(tally)

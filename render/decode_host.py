@@ -32,7 +32,7 @@ def decode(scores: Scores, size: tuple[int, int]) -> Masks:
             winners, level = _best(values, scores)
             winners[invalid] |= _NON_FINITE
             if scores.form != Form.MATTE:
-                level = _top_probability(values, level, scores.probabilities)
+                level = _top_probability(values, level, scores)
             labels = _labels(values, winners, scores, across, down)
     cells = np.stack([_bytes(np.where(invalid, 0, level)), invalid * np.uint8(255)], axis=-1)
     counts = Counts(_count(labels, scores.classes), valid.size - int(np.count_nonzero(valid)))
@@ -79,13 +79,19 @@ def _best(values: HostArray, scores: Scores) -> tuple[HostArray, HostArray]:
         value = np.ascontiguousarray(values[channel])
         winners[_beats(value, top)] = channel
         np.fmax(top, value, out=top)
-    return winners, top
+    return _with_background(winners, top, scores), top
 
 
-def _top_probability(values: HostArray, top: HostArray, given: bool) -> HostArray:
-    if given:
-        return np.maximum(top, 1 - top) if len(values) == 1 else top
-    odds = 1 + np.exp(-np.abs(top)) if len(values) == 1 else np.exp(values - top).sum(axis=0)
+def _with_background(channels: HostArray, top: HostArray, scores: Scores) -> HostArray:
+    """Turns the best channels into classes."""
+    return (channels + 1) * (top > scores.threshold) if scores.implies_background else channels
+
+
+def _top_probability(values: HostArray, top: HostArray, scores: Scores) -> HostArray:
+    is_sigmoid = scores.implies_background
+    if scores.probabilities:
+        return np.maximum(top, 1 - top) if is_sigmoid else top
+    odds = 1 + np.exp(-np.abs(top)) if is_sigmoid else np.exp(values - top).sum(axis=0)
     return np.asarray(1 / odds)
 
 
@@ -140,7 +146,7 @@ def _interpolated_best(values: HostArray, scores: Scores, down: Taps, across: Ta
         value = _interpolate(values, channel, down.at(at), across.at(at))
         wins = _beats(value, top[at])
         labels[at[wins]], top[at[wins]] = channel[wins], value[wins]
-    return labels
+    return _with_background(labels, top, scores)
 
 
 def _may_win(values: HostArray, y: HostArray, x: HostArray) -> HostArray:

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
+from maskscope.interop.frames.result import background_ids
+
 Rgb = tuple[int, int, int]
 
 
@@ -27,7 +29,5 @@ class Style:
 
 
 def default_hidden(names: tuple[str, ...]) -> frozenset[int]:
-    """Returns the classes to hide by default: class 0, unless it is named as a real class."""
-    backgrounds = ("background", "bg", "unlabeled", "unlabelled", "void", "none", "other")
-    is_thing = bool(names) and names[0].strip("_ ").lower() not in backgrounds
-    return frozenset() if is_thing else frozenset({0})
+    """Returns the classes to hide by default: those named as a background, or else class 0."""
+    return background_ids(names) if names else frozenset({0})

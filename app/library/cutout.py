@@ -17,11 +17,11 @@ from maskscope.app.runtime.machine import AUTO
 from maskscope.interop.system.errors import InputError
 from maskscope.models.backends.backend import CancelledError
 from maskscope.models.model import traits_of
-from maskscope.render.style import Style, View
+from maskscope.render.style import Style, View, default_hidden
 
 
 class Cutout(TextureRenderer):
-    """Plays a camera, a stream or a file through a model, and keeps what is not class 0.
+    """Plays a camera, a stream or a file through a model, and cuts out its background.
 
     It returns at once: the source opens and the model loads in the background. A file loops.
     """
@@ -46,7 +46,7 @@ class Cutout(TextureRenderer):
         def start() -> None:
             try:
                 self._start(
-                    os.fspath(source), SourceOptions(mirror=mirror), model, backend, options
+                    os.fsdecode(source), SourceOptions(mirror=mirror), model, backend, options
                 )
             except Exception as error:
                 self._started.set_exception(error)
@@ -109,5 +109,6 @@ class Cutout(TextureRenderer):
                 raise error
             if result := self._pipeline.take():
                 with result:
-                    self._present(result, Style(View.CUTOUT))
+                    hidden = default_hidden(result.scores.names if result.scores else ())
+                    self._present(result, Style(View.CUTOUT, hidden=hidden or Style.hidden))
         return self._texture

@@ -51,7 +51,7 @@ class OnnxOptions:
     ] = None
     tensor: Annotated[_Text, _out("--tensor", "NAME", "The one to show; else the first.")] = None
     kind: Annotated[
-        _Text, _out("--kind", "KIND", "scores, mask, matte, labels, scalar, picture, features...")
+        _Text, _out("--kind", "KIND", "scores, multilabel, mask, matte, labels, scalar, picture...")
     ] = None
     scores: Annotated[_Text, _out("--scores", "AS", "logits or probabilities.")] = None
     output_layout: Annotated[_Text, _out("--output-layout", "AXES", "As --layout.")] = None

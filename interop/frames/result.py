@@ -1,6 +1,6 @@
 """A picture with what was computed from it, so the two cannot drift apart on screen."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass, field
 from enum import Enum, IntEnum, auto
@@ -17,6 +17,14 @@ from maskscope.interop.system.errors import OwnershipError
 
 # The decode kernel counts each class in shared memory.
 MAX_CLASSES = 4096
+
+
+def background_ids(names: Sequence[str]) -> frozenset[int]:
+    """Returns the classes that are named as a background. Class 0 may go by a vaguer name."""
+    plain = ("background", "bg")
+    first = (*plain, "unlabeled", "unlabelled", "void", "none", "other", "")
+    words = (name.strip("_ ").lower() for name in names)
+    return frozenset(n for n, word in enumerate(words) if word in (plain if n else first))
 
 
 class Form(Enum):
@@ -53,15 +61,21 @@ class Scores(_Layer):
     ids: tuple[int, ...] = ()  # of each class, where that is not its position
     form: Form = Form.SCORES
     id_limit: int = 0  # of a label map, whose ids lie below it
+    is_multilabel: bool = False
+
+    @property
+    def implies_background(self) -> bool:
+        """Whether channel n is class n + 1, and class 0 lies where none passes the threshold."""
+        return self.is_multilabel or self.values_chw.shape[0] == 1
 
     @property
     def classes(self) -> int:
         """The number of classes. One channel of scores means two: background and foreground."""
-        return self.id_limit or max(2, self.values_chw.shape[0])
+        return self.id_limit or self.values_chw.shape[0] + self.implies_background
 
     @property
     def threshold(self) -> float:
-        """The value above which a single channel means foreground."""
+        """The value above which a channel means foreground, if the background is implied."""
         return 0.5 if self.probabilities else 0.0
 
     def ids_of(self, labels: HostArray, may_share: bool = False) -> HostArray:

@@ -1,6 +1,8 @@
 // Copies a caller's pixels to an upright, opaque RGBA plane. It must match upright() in upright.py.
 #include "common.cuh"
 
+constexpr float HUGE_VALUE = 1e9f;
+
 // Bytes stay bytes. Both kinds of float become float32. Steps are in bytes.
 extern "C" __global__ void upright(
     void* plane, i64 width, i64 height,
@@ -16,7 +18,8 @@ extern "C" __global__ void upright(
         return;
     }
     auto value = [=](const u8* address) {
-        return value_bytes == 2 ? (float)*(const Half*)address : *(const float*)address;
+        float given = value_bytes == 2 ? (float)*(const Half*)address : *(const float*)address;
+        return fabsf(given) <= HUGE_VALUE ? given : given > 0 ? 1.0f : 0.0f;
     };
     ((float4*)plane)[at] = make_float4(value(r), value(g), value(b), 1.0f);
 }

@@ -9,6 +9,7 @@ from maskscope.interop.cuda.arrays import Array, DeviceArray, HostArray
 from maskscope.interop.cuda.stream import Argument, Stream
 
 _KERNELS = Path(__file__).with_name("upright.cu")
+_HUGE = 1e9  # a larger value would overflow in a model, so it counts as infinite
 
 
 def plane_dtype(pixels: DTypeLike) -> DTypeLike:
@@ -20,9 +21,12 @@ def plane_shape(pixels_hwc: Array) -> tuple[int, ...]:
 
 
 def upright(pixels_hwc: HostArray, flip: bool = False, bgr: bool = False) -> HostArray:
+    """Copies the pixels. NaN and −∞ become 0, and ∞ 1, or they would spread to a model's state."""
     is_bytes = pixels_hwc.dtype == np.uint8
     plane = np.full(plane_shape(pixels_hwc), 255 if is_bytes else 1, plane_dtype(pixels_hwc.dtype))
     plane[..., :3] = pixels_hwc[:: -1 if flip else 1, :, :3][..., :: -1 if bgr else 1]
+    if not (is_bytes or -_HUGE <= plane.min() <= plane.max() <= _HUGE):
+        np.copyto(plane, plane > 0, where=~(np.abs(plane) <= _HUGE))
     return plane
 
 

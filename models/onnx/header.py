@@ -19,6 +19,11 @@ OLDEST_OPSET = 7
 _LARGEST_FILE = 1 << 31  # protobuf's limit
 _CONTAINER_LIMITS = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"
 _ID_PRESERVING_OPS = {"Cast", "Identity", "Reshape", "Resize", "Squeeze", "Transpose", "Unsqueeze"}
+_RANGE_PRESERVING_OPS = {
+    *_ID_PRESERVING_OPS,
+    *("Clip", "Concat", "DequantizeLinear", "QuantizeLinear", "Round", "Slice", "Upsample"),
+}
+_SIGMOID_OPS = {"Greater", "GreaterOrEqual", "HardSigmoid", "QLinearSigmoid", "Sigmoid"}
 
 Shape = tuple[int | None, ...]  # None for a free axis
 
@@ -36,6 +41,7 @@ class Tensor:
     shape: Shape | None
     dtype: np.dtype[Any] | None  # None for a sequence or a map
     id_limit: int | None = None  # exclusive upper bound of integers, if the graph shows one
+    is_sigmoid: bool = False  # the graph makes it with a sigmoid or a comparison
 
 
 @dataclass(frozen=True)
@@ -48,7 +54,7 @@ class Header:
     is_low_precision: bool = False  # it computes in float16, or is quantised
 
 
-def _tensor(info: Any, id_limit: int | None = None) -> Tensor:
+def _tensor(info: Any, id_limit: int | None = None, is_sigmoid: bool = False) -> Tensor:
     import onnx
 
     kind, shape, dtype = info.type.tensor_type, None, None
@@ -56,7 +62,7 @@ def _tensor(info: Any, id_limit: int | None = None) -> Tensor:
         shape = tuple(axis.dim_value if axis.dim_value > 0 else None for axis in kind.shape.dim)
     with suppress(KeyError):
         dtype = np.dtype(onnx.helper.tensor_dtype_to_np_dtype(kind.elem_type))
-    return Tensor(info.name, shape, dtype, id_limit)
+    return Tensor(info.name, shape, dtype, id_limit, is_sigmoid)
 
 
 def _weight_files(model: Any) -> dict[str, int]:
@@ -114,6 +120,21 @@ def _argmax_classes(model: Any, name: str) -> int | None:
     return None
 
 
+def _is_sigmoid(graph: Any, name: str) -> bool:
+    """Returns whether every channel of the output `name` comes from a sigmoid or a comparison."""
+    producers = {output: node for node in graph.node for output in node.output}
+    pending, seen = [name], {name}
+    while pending:
+        node = producers.get(pending.pop())
+        if node and node.op_type in _RANGE_PRESERVING_OPS:
+            sources = set(node.input if node.op_type == "Concat" else node.input[:1]) - seen
+            pending += sources
+            seen |= sources
+        elif not (node and node.op_type in _SIGMOID_OPS):
+            return False
+    return True
+
+
 @lru_cache(maxsize=2)
 def _parsed(path: Path, stamp: object) -> Header | None:
     import onnx
@@ -124,7 +145,10 @@ def _parsed(path: Path, stamp: object) -> Header | None:
         fed = [info for info in graph.input if info.name not in stored]
         header = Header(
             tuple(_tensor(info, _gather_table_length(graph, info.name)) for info in fed),
-            tuple(_tensor(info, _argmax_classes(model, info.name)) for info in graph.output),
+            tuple(
+                _tensor(info, _argmax_classes(model, info.name), _is_sigmoid(graph, info.name))
+                for info in graph.output
+            ),
             next((o.version for o in model.opset_import if o.domain in ("", "ai.onnx")), None),
             {entry.key.lower(): entry.value for entry in model.metadata_props},
             _weight_files(model),

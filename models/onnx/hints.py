@@ -13,7 +13,7 @@ from maskscope.interop.system.errors import InputError
 from maskscope.interop.system.files import read_small_file
 from maskscope.models.onnx.choices import Choices, Layer, parse
 from maskscope.models.onnx.labels import names_in
-from maskscope.models.preprocessing.input_spec import Resize
+from maskscope.models.preprocessing.input_spec import Fit, Resize
 
 PREPROCESSOR, CONFIG = "preprocessor_config.json", "config.json"
 _METADATA = "the ONNX metadata"
@@ -62,8 +62,8 @@ def _size(config: Mapping[str, Any]) -> tuple[int, int] | None:
     if isinstance(size, dict):
         side = size.get("shortest_edge") or size.get("longest_edge")
         size = f"{size['width']}x{size['height']}" if "width" in size else side
-    elif isinstance(size, list):
-        size = f"{size[1]}x{size[0]}"
+    elif isinstance(size, list | tuple):
+        size = f"{size[-1]}x{size[0]}"
     return parse("size", str(size), "size") if size else None
 
 
@@ -106,8 +106,22 @@ def _literal(text: str) -> object:
     return text.split(",") if "," in text else None
 
 
-def _from_metadata(metadata: Mapping[str, str], _: list[str]) -> Choices:
+def _from_ultralytics(metadata: Mapping[str, str]) -> dict[str, Any]:
+    """Its exports state their size, and leave the rest to the habits of its predictor."""
     settings: dict[str, Any] = {}
+    if size := _size({"size": _literal(metadata.get("imgsz", ""))}):
+        settings["size"] = size
+    maker = f"{metadata.get('author')} {metadata.get('description')}".lower()
+    if "ultralytics" in maker or {"task", "imgsz", "stride"} <= metadata.keys():
+        settings |= {"scale": 1 / 255, "mean": (0.0,), "std": (1.0,), "bgr": False}
+        settings["resize"] = Resize.OPENCV
+        is_depth = metadata.get("task") == "depth"  # which it stretches
+        settings |= {"kind": "scalar"} if is_depth else {"fit": Fit.LETTERBOX, "pad": 114}
+    return settings
+
+
+def _from_metadata(metadata: Mapping[str, str], _: list[str]) -> Choices:
+    settings = _from_ultralytics(metadata)
     if order := metadata.get("image.bitmappixelformat"):
         settings["bgr"] = order.lower().startswith("bgr")
     if pixel_range := metadata.get("image.nominalpixelrange"):

@@ -13,6 +13,7 @@ from maskscope.interop.system.errors import InputError
 from maskscope.models.onnx.choices import Choices, ScoreKind
 from maskscope.models.onnx.header import Tensor, format_shape
 from maskscope.models.onnx.heads.kinds import HEADS
+from maskscope.models.onnx.output_channels import detector_sign, with_multilabel
 from maskscope.models.onnx.output_shapes import (
     FEATURES,
     candidate_layouts,
@@ -25,7 +26,6 @@ from maskscope.models.onnx.output_values import KindGuess, ValueStats, guess_kin
 from maskscope.models.preprocessing.input_spec import InputSpec, Layout
 
 _TIE = 0.02
-_COARSE_STRIDE = 32  # input pixels per output cell
 
 
 def _with_layout(
@@ -63,6 +63,7 @@ def _infer_output(
     picture: InputSpec | None,
     choices: Choices,
     is_features: str,
+    shapes: Mapping[str, tuple[int, ...]],
 ) -> OutputSpec:
     spec = _with_layout(spec, picture, choices.output_layout)
     if spec.layout is None:
@@ -72,15 +73,20 @@ def _infer_output(
         why = f"past the limit of {MAX_CLASSES} channels and {MAX_SIDE} a side"
         return replace(spec, why=why, layout=None)
     v = ValueStats(np.asarray(spec.as_chw(spec.frame(sample))))
-    kind, why, others = guess_kind(spec.name, v, picture is not None)
+    names = choices.labels or ()
+    guess = guess_kind(spec.name, v, picture is not None, names)
+    is_logits = spec.is_sigmoid and choices.scores == ScoreKind.LOGITS
+    kind, why, others = guess if is_logits else with_multilabel(guess, spec, v, names)
     recognised = [(head, reason) for head in HEADS.values() if (reason := head.recognise(spec))]
     if is_features:
         kind, why, others = KindGuess("features", is_features)
     elif recognised:
         kind, why, others = KindGuess(recognised[-1][0].kind, recognised[-1][1])
-    elif picture and kind == "scores" and picture.size[0] >= _COARSE_STRIDE * width:
-        why, others = f"{why}, though on a grid as coarse as a detector's", "features"
-    if choices.kind or (choices.scores and kind not in ("scores", "mask", "matte")):
+    elif picture and kind in ("scores", "multilabel"):
+        stride = picture.size[0] / width
+        if sign := detector_sign(spec, v, stride, len(names) == channels, shapes):
+            why, others = f"{why}, though {sign}", " or ".join(filter(None, [others, "features"]))
+    if choices.kind or (choices.scores and kind not in ("scores", "multilabel", "mask", "matte")):
         kind, why, others = KindGuess(choices.kind or "scores", "it was said to be")
     if kind == "scores" and channels == 1:
         kind = "mask"
@@ -113,10 +119,17 @@ def classify_outputs(
     def infer(tensor: Tensor, choices: Choices) -> OutputSpec:
         if (sample := arrays.get(name := tensor.name)) is None:
             return OutputSpec(name, (), None, "no tensor of numbers")
-        spec = OutputSpec(name, sample.shape, sample.dtype, "", id_limit=tensor.id_limit)
+        spec = OutputSpec(
+            name,
+            sample.shape,
+            sample.dtype,
+            "",
+            id_limit=tensor.id_limit,
+            is_sigmoid=tensor.is_sigmoid,
+        )
         if name in detected and not (choices.kind or choices.output_layout):
             return replace(spec, why=detected[name], cause="a detector")
-        return _infer_output(spec, sample, picture, choices, featured.get(name, ""))
+        return _infer_output(spec, sample, picture, choices, featured.get(name, ""), shapes)
 
     specs = [infer(tensor, Choices()) for tensor in answers]
     chosen = choices.tensor or (first_to_show(specs) or specs[0]).name

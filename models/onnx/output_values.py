@@ -1,11 +1,13 @@
 """Infers an output's kind from its name and from its values for a test pattern."""
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from maskscope.interop.cuda.arrays import HostArray
+from maskscope.interop.frames.result import background_ids
 
 _MAX_IDS = 64  # bytes with more levels than this in one picture are no class ids
 _NAMES = {
@@ -49,7 +51,9 @@ class ValueStats:
         some = self.cells if self.cells.size else np.array(np.nan)
         self.low, self.high = float(some.min()), float(some.max())
         self.in_unit_range = self.low >= -1e-3 and self.high <= 1 + 1e-3
-        self.are_bytes = self.is_integer or 0 <= self.low < 16 < self.high <= 255.5
+        self.are_bytes = (
+            self.is_integer or self.is_black_and_white or 0 <= self.low < 16 < self.high <= 255.5
+        )
         self.span = f"{self.low:.3g} to {self.high:.3g}"
 
     @property
@@ -59,6 +63,14 @@ class ValueStats:
                 self.channels == 1 and -0.3 < self.low < 0.5 < self.high < 1.3
             )
         return bool(np.abs(self.cells.sum(axis=0) - 1).max() < 0.02)
+
+    @property
+    def is_black_and_white(self) -> bool:
+        return self.high in (255, 65535) and bool(np.isin(self.cells, (0, self.high)).all())
+
+    def share_below(self, level: float) -> float:
+        """Returns the share of the cells in which every channel lies below `level`."""
+        return float((self.cells.max(axis=0) < level).mean()) if self.cells.size else 0.0
 
     @property
     def picture_limits(self) -> tuple[float, float]:
@@ -73,23 +85,29 @@ class KindGuess(NamedTuple):
     others: str = ""  # what else it might be
 
 
-def _guess_for_integers(v: ValueStats, has_picture: bool) -> KindGuess:
+def _guess_for_integers(v: ValueStats, has_picture: bool, names: Sequence[str]) -> KindGuess:
     levels = np.unique(v.cells).tolist()
-    if v.is_byte and levels in ([255], [0, 255]):
-        return KindGuess("mask", "it holds only 0 and 255", "labels")
+    if len(names) == 1 and set(levels) <= {0, 1} and not background_ids(names):
+        return KindGuess("mask", "it holds only 0 and 1, and has one name")
+    if len(names) > 1 and 0 <= v.low <= v.high < len(names):
+        return KindGuess("labels", f"it holds whole numbers, and has {len(names)} names")
     if len(levels) > _MAX_IDS and 200 < v.high <= 255:
         kind = "matte" if has_picture else "picture"
         return KindGuess(kind, "it holds bytes of many levels", "labels or scalar")
     return KindGuess("labels", "it holds whole numbers", "mask or matte" * v.is_byte)
 
 
-def _guess_for_one_channel(name: str, v: ValueStats, has_picture: bool) -> KindGuess:
+def _guess_for_one_channel(
+    name: str, v: ValueStats, has_picture: bool, names: Sequence[str]
+) -> KindGuess:
     for kind in ("matte", "scalar"):
         is_in_range = v.are_probabilities or 0 <= v.low <= v.high <= 255
         if _NAMES[kind].search(name) and (kind != "matte" or is_in_range):
             return KindGuess(kind, "its name says so")
+    if v.is_black_and_white and len(names) <= 2 and (has_picture or v.is_byte):
+        return KindGuess("mask", f"it holds only 0 and {v.high:g}", "labels")
     if v.is_integer:
-        return _guess_for_integers(v, has_picture)
+        return _guess_for_integers(v, has_picture, names)
     is_named = bool(_NAMES["scores"].search(name))
     if not (has_picture or is_named):
         why = "it has one channel and the model takes no picture"
@@ -104,10 +122,11 @@ def _guess_for_one_channel(name: str, v: ValueStats, has_picture: bool) -> KindG
     return KindGuess("mask", why, "scalar" * (not is_named))
 
 
-def guess_kind(name: str, v: ValueStats, has_picture: bool) -> KindGuess:
+def guess_kind(name: str, v: ValueStats, has_picture: bool, names: Sequence[str]) -> KindGuess:
+    """Guesses from the output's `name`, its values and the `names` of its classes."""
     name = name.lower()
     if v.channels == 1:
-        return _guess_for_one_channel(name, v, has_picture)
+        return _guess_for_one_channel(name, v, has_picture, names)
     if v.are_probabilities:
         return KindGuess("scores", f"its {v.channels} channels add up to 1")
     why = f"it has {v.channels} channels from {v.span}"

@@ -38,9 +38,9 @@ def decode_on_device(stream, scores, size):
 
 @pytest.fixture
 def decode(backend, request):
-    def run(values, size, probabilities=False):
+    def run(values, size, probabilities=False, is_multilabel=False):
         values = values if isinstance(values, np.ndarray) else np.array(values, np.float32)
-        scores = Scores(values, probabilities)
+        scores = Scores(values, probabilities, is_multilabel=is_multilabel)
         if backend == "cuda":
             masks = decode_on_device(request.getfixturevalue("stream"), scores, size)
         else:
@@ -92,6 +92,22 @@ def test_scores_are_enlarged_before_the_argmax(decode):
     """Class 2 wins no cell, yet wins between them."""
     labels = decode([[[1, -1]], [[-1, 1]], [[0.5, 0.5]]], (8, 1)).labels
     assert labels.tolist() == [[0, 0, 0, 2, 2, 1, 1, 1]]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+@pytest.mark.parametrize("classes", [2, 5, 255, 256])
+def test_multilabel_scores_have_a_background_where_no_class_passes(decode, classes, dtype):
+    logits = noise(classes, 7, 9).astype(dtype)
+    logits[:, :2] -= 9
+    logits[-1, 4:6, 4:6], logits[0, 6, 0] = 9, NAN
+    labels = decode(logits, (45, 31), is_multilabel=True).labels
+    assert (labels[:6].max(), labels.max()) == (0, classes)
+
+
+def test_multilabel_probabilities_split_at_a_half_and_are_their_own_confidence(decode):
+    masks = decode([[[0.2, 0.8, 0.6]], [[0.1, 0.3, 1.0]]], (3, 1), True, is_multilabel=True)
+    assert masks.labels.tolist() == [[0, 1, 2]]
+    assert masks.cells[0, :, 0].tolist() == [204, 204, 255]
 
 
 def test_all_negative_scores_have_a_winner(decode):

@@ -32,8 +32,8 @@ def _enlarge(values, size, axis):
 def reference_labels(scores, size):
     """Enlarges every class in float64. Also gives the pixels that float32 cannot decide."""
     values = np.asarray(scores.values_chw, np.float64)
-    if len(values) == 1:
-        values = np.concatenate([np.full_like(values, scores.threshold), values])
+    if len(values) == 1 or scores.is_multilabel:
+        values = np.concatenate([np.full_like(values[:1], scores.threshold), values])
     labels = np.zeros(size[::-1], np.uint16)
     best, second = np.full(size[::-1], np.nan), np.full(size[::-1], np.nan)
     with np.errstate(invalid="ignore"):

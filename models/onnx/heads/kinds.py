@@ -1,6 +1,15 @@
 """Lists the kinds of model output, for `--kind`, the TOML file, `inspect` and the window."""
 
-from maskscope.models.onnx.heads import features, labels, mask, matte, picture, scalar, scores
+from maskscope.models.onnx.heads import (
+    features,
+    labels,
+    mask,
+    matte,
+    multilabel,
+    picture,
+    scalar,
+    scores,
+)
 from maskscope.models.onnx.heads.base import Head
 
 # Where several recognise an output, the last one wins.
@@ -8,6 +17,7 @@ HEADS: dict[str, Head] = {
     head.kind: head
     for head in (
         scores.ScoresHead(),
+        multilabel.MultilabelHead(),
         mask.MaskHead(),
         matte.MatteHead(),
         labels.LabelsHead(),

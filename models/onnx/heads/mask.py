@@ -50,7 +50,8 @@ class MaskHead(ForegroundHead):
             return replace(output, probabilities=probabilities, limits=limits)
         probabilities = stats.are_probabilities or limits is not None
         output = replace(output, probabilities=probabilities, limits=limits)
-        is_odd = not (stats.in_unit_range or stats.is_integer) and (probabilities or stats.low >= 0)
+        is_plain = stats.in_unit_range or stats.is_integer or stats.is_black_and_white
+        is_odd = not is_plain and (probabilities or stats.low >= 0)
         if is_odd and not has_range:
             split = sum(limits or (0, 1)) / 2 if probabilities else 0
             return output.with_warning(

@@ -20,8 +20,8 @@ class ScoresHead(Head):
     def with_levels(
         self, output: OutputSpec, stats: ValueStats, probabilities: bool | None, has_range: bool
     ) -> OutputSpec:
-        given = stats.are_probabilities if probabilities is None else probabilities
-        return replace(output, probabilities=given)
+        given = stats.are_probabilities or output.is_sigmoid
+        return replace(output, probabilities=given if probabilities is None else probabilities)
 
     def class_names(
         self, output: OutputSpec, names: tuple[str, ...]

@@ -1,0 +1,34 @@
+"""An output with a sigmoid, or its logit, for each class, and no channel for the background."""
+
+from dataclasses import replace
+
+from maskscope.interop.cuda.arrays import Array
+from maskscope.interop.frames.result import MAX_CLASSES, Layer, Scores
+from maskscope.interop.frames.sampling import Placement
+from maskscope.models.onnx.heads.base import Head, Reading
+from maskscope.models.onnx.output_spec import OutputSpec
+from maskscope.models.onnx.output_values import ValueStats
+
+
+class MultilabelHead(Head):
+    kind, noun = "multilabel", "a mask for each class"
+    has_classes = takes_scores = True
+
+    def accepts(self, channels: int) -> bool:
+        return 1 < channels < MAX_CLASSES
+
+    def with_levels(
+        self, output: OutputSpec, stats: ValueStats, probabilities: bool | None, has_range: bool
+    ) -> OutputSpec:
+        given = stats.in_unit_range or output.is_sigmoid
+        return replace(output, probabilities=given if probabilities is None else probabilities)
+
+    def class_names(
+        self, output: OutputSpec, names: tuple[str, ...]
+    ) -> tuple[tuple[str, ...], int]:
+        channels = output.shape_chw[0]
+        return ("background", *names) if len(names) == channels else names, channels + 1
+
+    def layer(self, values_chw: Array, reading: Reading, placement: Placement | None) -> Layer:
+        given = reading.output.probabilities
+        return Scores(values_chw, given, reading.names, is_multilabel=True, placement=placement)
