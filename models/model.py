@@ -132,6 +132,9 @@ class ModelSpec(ABC):
     def check_files(self) -> None:  # noqa: B027
         """Raises `InputError` for bad local files. It is quick, and downloads nothing."""
 
+    def check_complete(self) -> None:  # noqa: B027
+        """Raises `InputError` if it lacks something that a user at the window could still give."""
+
     def check_picture_size(self, size: tuple[int, int]) -> None:  # noqa: B027
         """Raises `InputError` if the user's options do not fit pictures of that size."""
 

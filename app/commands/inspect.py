@@ -4,7 +4,6 @@ import json
 import os
 from contextlib import closing
 from dataclasses import asdict, replace
-from functools import partial
 from typing import Any
 
 from maskscope.app.options.model_choice import NO_MODEL
@@ -13,11 +12,11 @@ from maskscope.app.runtime.machine import Machine
 from maskscope.interop.system.errors import InputError
 from maskscope.models.backends.backend import Execution
 from maskscope.models.backends.host import canonical_backend
-from maskscope.models.backends.slicing import open_with_trial
 from maskscope.models.catalogue.onnx_models import locate
 from maskscope.models.onnx import report
 from maskscope.models.onnx.choices import Choices
-from maskscope.models.onnx.description import Description, Plan, doubts_of, infer_outputs
+from maskscope.models.onnx.description import Description, Plan, doubts_of
+from maskscope.models.onnx.opening import open_plan
 from maskscope.models.sam2.spec import named
 
 _NAMES_SHOWN = 8
@@ -37,8 +36,7 @@ def run(text: str, given: Choices, name: str, as_json: bool) -> None:
         closing(Machine(None)) as machine,
         machine.backend(canonical_backend(name), Execution(), progress) as backend,
     ):
-        with plan.explaining_errors(backend.where):
-            _, (outputs, _) = open_with_trial(backend, plan.model, partial(infer_outputs, plan))
+        _, outputs, _ = open_plan(plan, backend)
         progress(None)
         placement = {
             "backend": backend.name,

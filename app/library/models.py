@@ -55,13 +55,13 @@ class ModelOptions(TypedDict, total=False):
     scores: Literal["logits", "probabilities"]
     output_layout: str
     range: Sequence[float]
-    labels: str | list[str]
-    set: Mapping[str, float | Sequence[float]]
+    labels: PathOrName | Sequence[str]
+    set: Mapping[str, float | Sequence[float] | PathOrName]
     state: Mapping[str, str]
 
 
 def onnx_spec(model: PathOrName, options: ModelOptions, progress: Progress) -> OnnxSpec:
-    if named(text := os.fspath(model)):
+    if named(text := os.fsdecode(model)):
         raise InputError(f"{text} follows objects that it is shown; give it to a Tracker.")
     table = {key: v.tolist() if hasattr(v, "tolist") else v for key, v in options.items()}
     return replace(locate(text, progress), given=from_table(table, "the call", Path()))
@@ -154,7 +154,7 @@ class Tracker(_Model):
     ) -> None:
         if precision not in ("auto", "float16", "float32"):
             raise InputError(f"precision takes auto, float16 or float32, not {precision!r}.")
-        origin = named(os.fspath(model)) or Path(model)
+        origin = named(text := os.fsdecode(model)) or Path(text)
         super().__init__(SamSpec(origin, size, precision), backend, device)
 
     def _clear_state(self) -> None:

@@ -1,6 +1,8 @@
 """Defines the options that describe the user's own ONNX model. Imports nothing heavy."""
 
+import os
 from dataclasses import dataclass, fields
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -44,7 +46,8 @@ class OnnxOptions:
     )
     layout: Annotated[_Text, _in("--layout", "AXES", "NCHW, NHWC, CHW, HWC, NHW or HW.")] = None
     values: Annotated[
-        list[str] | None, _in("--set", "NAME=V,V", "An input that is no picture. Repeatable.")
+        list[str] | None,
+        _in("--set", "NAME=V,V", "Another input's values, or NAME=FILE for a picture. Repeatable."),
     ] = None
     states: Annotated[
         list[str] | None, _in("--state", "IN=OUT", "Feed an output back. Repeatable.")
@@ -60,18 +63,24 @@ class OnnxOptions:
     ] = None
     labels: Annotated[Path | None, _out("--labels", "FILE", "Class names, one a line.")] = None
 
-    def choices(self) -> "Choices":
-        from maskscope.models.onnx.choices import Choices, parse
+    @cached_property
+    def _names(self) -> tuple[str, ...] | None:
+        """Read once for all sources, since the file may be a pipe."""
         from maskscope.models.onnx.labels import read_labels
+
+        return read_labels(self.labels) if self.labels else None
+
+    def choices(self) -> "Choices":
+        from maskscope.models.onnx.choices import Choices, parse, parse_value
 
         given = {field.name: getattr(self, field.name) for field in fields(self)}
         explicit = {key: parse(key, text) for key, text in given.items() if isinstance(text, str)}
-        values = _pairs("--set", "NAME=V,V", self.values)
+        values = _pairs("--set", "NAME=V,V or NAME=FILE", self.values)
         return Choices(
             **explicit,
             bgr=self.bgr,
-            labels=read_labels(self.labels) if self.labels else None,
-            values={name: parse("values", text) for name, text in values.items()} or None,
+            labels=self._names,
+            values={name: parse_value(text, Path()) for name, text in values.items()} or None,
             states=_pairs("--state", "INPUT=OUTPUT", self.states) or None,
         )
 
@@ -80,4 +89,10 @@ def _pairs(option: str, form: str, texts: list[str] | None) -> dict[str, str]:
     for text in texts or ():
         if not all(text.rpartition("=")):
             raise InputError(f"{option} takes {form}, not {text!r}.")
-    return dict(text.rpartition("=")[::2] for text in texts or ())
+    return dict(_split(text) for text in texts or ())
+
+
+def _split(text: str) -> tuple[str, str]:
+    """Splits NAME=VALUE. Either a tensor's name or a file's may hold another equals sign."""
+    name, _, value = text.partition("=")
+    return (name, value) if os.path.isfile(value) else text.rpartition("=")[::2]

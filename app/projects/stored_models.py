@@ -43,8 +43,8 @@ class StoredModel(ABC):
     def from_json(cls, origin: str | Path, facts: dict[str, Any], folder: Path) -> Self: ...
 
     @abstractmethod
-    def to_json(self) -> dict[str, Any]:
-        """Returns its settings, without its kind and origin."""
+    def to_json(self, folder: Path | None = None) -> dict[str, Any]:
+        """Returns its settings, without its kind and origin. Files are named from `folder`."""
 
     @abstractmethod
     def applied_to(self, spec: Any) -> ModelSpec:
@@ -95,7 +95,7 @@ class StoredSam(StoredModel):
             raise UnknownModelError(f"the precision {spec.precision!r}")
         return cls(origin, spec.size, spec.precision)
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self, folder: Path | None = None) -> dict[str, Any]:
         return {"size": self.size, "precision": self.precision}
 
     def applied_to(self, spec: SamSpec) -> SamSpec:
@@ -123,12 +123,12 @@ class StoredOnnx(StoredModel):
     def from_json(cls, origin: str | Path, facts: dict[str, Any], folder: Path) -> Self:
         return cls(origin, from_table(facts["settings"], "it", folder))
 
-    def to_json(self) -> dict[str, Any]:
-        return {"settings": as_table(self.choices)}
+    def to_json(self, folder: Path | None = None) -> dict[str, Any]:
+        return {"settings": as_table(self.choices, folder)}
 
     @property
     def needs_version_2(self) -> bool:
-        return self.choices.kind not in (None, *_KINDS_OF_VERSION_1)
+        return bool(self.choices.pictures) or self.choices.kind not in (None, *_KINDS_OF_VERSION_1)
 
     def applied_to(self, spec: OnnxSpec) -> OnnxSpec:
         """Applies the stored choices if the file name matches, since the model may have moved."""

@@ -51,12 +51,16 @@ def load_model(
     meter: Meter,
     progress: Callable[[str | None], None] = lambda _: None,
     start: Callable[[Engine], None] = _prepare_here,
+    is_interactive: bool = False,
 ) -> LoadedModel:
     """Downloads the model, chooses its backend, opens it and warms it up.
 
     `progress` gets lines of text, and None at the end. `start` prepares the engine on the thread
     that will run it, and closes it if that fails: give `Pipeline.use_engine` to play with it.
+    An incomplete model is refused, unless a user can complete it (`is_interactive`).
     """
+    if request.spec and not is_interactive:
+        request.spec.check_complete()
     engine, fallback = machine.open_engine(
         canonical_backend(request.backend), request.spec, meter, request.execution, progress
     )

@@ -62,7 +62,7 @@ class ModelLoader:
             finally:
                 self._jobs.report(None)
             how = self._meter, self._jobs.report, self._pipeline.use_engine
-            loaded = load_model(self._machine, request, *how)
+            loaded = load_model(self._machine, request, *how, is_interactive=True)
             heap.trim()
             self._latest = request
             if request.spec:

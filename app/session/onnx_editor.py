@@ -9,7 +9,7 @@ from typing import Any, cast
 from maskscope.app.playback.pipeline import Pipeline
 from maskscope.app.session.model_loader import ModelLoader
 from maskscope.interop.system.errors import InputError
-from maskscope.interop.system.files import stamp_of
+from maskscope.interop.system.files import absolute_path, stamp_of
 from maskscope.models.model import traits_of
 from maskscope.models.onnx.choices import KIND_KEYS, LIVE_KEYS, OUTPUT_KEYS, Choices, parse
 from maskscope.models.onnx.description import Description
@@ -95,6 +95,11 @@ class OnnxEditor:
             return replace(request, edited=replace(request.edited, labels=read_labels(path)))
 
         self._reload(named)
+
+    def use_picture(self, name: str, path: Path) -> None:
+        """Gives a picture file to the input `name`."""
+        given = Choices(values={name: absolute_path(path)})
+        self._reload(lambda request: replace(request, edited=request.edited.overridden_by(given)))
 
     def revert(self) -> None:
         self._reload(lambda request: replace(request, edited=Choices()))

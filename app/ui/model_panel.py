@@ -118,8 +118,20 @@ def _onnx(session: Session, pages: Pages, model: Description) -> None:
     ):
         onnx_editor.change(tensor=name)
     for value in model.plan.inputs.values:
-        _sliders(onnx_editor, value)
+        if value.file or value.is_missing:
+            _given_picture(value)
+        else:
+            _sliders(onnx_editor, value)
     imgui.end_disabled()
+
+
+def _given_picture(value: ValueInput) -> None:
+    if value.file:
+        text = f"{value.name}: {value.file.name}"
+        widgets.text(widgets.fitted(text, imgui.get_content_region_avail().x), theme.DIM)
+        widgets.tooltip(str(value.file))
+    else:
+        widgets.text(f"{value.name} needs a picture; choose it in Set up.", theme.ALARM, wrap_at=0)
 
 
 def _sliders(onnx_editor: OnnxEditor, value: ValueInput) -> None:

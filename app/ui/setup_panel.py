@@ -1,5 +1,7 @@
 """The side panel's page for an ONNX model: its input as it sees it, and what was inferred."""
 
+from functools import partial
+
 from imgui_bundle import ImVec2, imgui
 
 from maskscope.app.session.onnx_editor import OnnxEditor
@@ -45,6 +47,7 @@ def draw(session: Session, model: Description, dialog: FileDialog, cropping: Cro
         _input_preview(session, model, model.input)
         _normalisation(onnx_editor, model, model.input)
         _framing(onnx_editor, model, model.input, cropping)
+    _further_pictures(onnx_editor, model, dialog)
     _output(onnx_editor, model, dialog)
     imgui.spacing()
     hint = f"Write these choices to {sidecar_of(model.request.path)}, for later runs"
@@ -148,6 +151,17 @@ def _framing(
         cropping.is_on = not cropping.is_on
 
 
+def _further_pictures(onnx_editor: OnnxEditor, model: Description, dialog: FileDialog) -> None:
+    for number, value in enumerate(v for v in model.plan.inputs.values if v.as_picture):
+        widgets.label(value.name)
+        label = value.file.name.replace("##", "# #") if value.file else "Choose a picture"
+        label = widgets.fitted(label, imgui.get_content_region_avail().x - widgets.em())
+        hint = str(value.file or f"A picture that {value.name} gets with every frame")
+        if widgets.button(f"{label}###picture{number}", hint, -1, on=value.is_missing):
+            title = f"Choose a picture for {value.name}"
+            dialog.ask_for(title, partial(onnx_editor.use_picture, value.name))
+
+
 def _output(onnx_editor: OnnxEditor, model: Description, dialog: FileDialog) -> None:
     widgets.heading("Output")
     output, channels = model.output, model.output.shape_chw[0]
@@ -156,7 +170,7 @@ def _output(onnx_editor: OnnxEditor, model: Description, dialog: FileDialog) -> 
         onnx_editor.change(kind=kind)
     if model.head.takes_scores:
         current = ScoreKind.PROBABILITIES if model.probabilities else ScoreKind.LOGITS
-        hint = "One channel splits at 0 for logits, and at 0.5 for probabilities"
+        hint = "A mask splits at 0 for logits, and at 0.5 for probabilities"
         if scores := widgets.combo("Holds", list(ScoreKind), current, hint):
             onnx_editor.change(scores=ScoreKind(scores))
     if model.head.takes_range:

@@ -1,6 +1,7 @@
 """The settings of an ONNX model, from the command line, its TOML file or the window."""
 
 import math
+import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from maskscope.interop.system.errors import InputError
+from maskscope.interop.system.files import absolute_path
 from maskscope.models.onnx.heads.kinds import HEADS
 from maskscope.models.onnx.labels import NamesFromFile
 from maskscope.models.preprocessing.input_spec import Crop, Fit, Layout, Resize
@@ -50,7 +52,7 @@ class Choices:
     output_layout: Layout | None = None
     range: tuple[float, float] | tuple[()] | None = None
     labels: tuple[str, ...] | None = None
-    values: Mapping[str, tuple[float, ...]] | None = None  # of inputs that are no pictures
+    values: Mapping[str, tuple[float, ...] | Path] | None = None  # of the other inputs
     states: Mapping[str, str] | None = None  # for an input, the output that is fed back to it
 
     @property
@@ -59,9 +61,15 @@ class Choices:
         return {key: value for key, value in every if value is not None}
 
     @property
+    def pictures(self) -> list[Path]:
+        """The picture files that are given to inputs."""
+        return [value for value in (self.values or {}).values() if isinstance(value, Path)]
+
+    @property
     def files(self) -> list[Path]:
         """The files that the settings were read from, or that they name."""
-        return [self.labels.path] if isinstance(self.labels, NamesFromFile) else []
+        labels = [self.labels.path] if isinstance(self.labels, NamesFromFile) else []
+        return [*labels, *self.pictures]
 
     def without(self, keys: Iterable[str]) -> "Choices":
         return replace(self, **dict[str, Any].fromkeys(keys))
@@ -165,7 +173,7 @@ def _std(text: str) -> Any:
 
 
 def _size(text: str) -> Any:
-    sides = [int(side) for side in re.split("[x×]", text.lower())]
+    sides = [int(side.removesuffix(".0")) for side in re.split("[x×]", text.lower())]
     return _require((sides[0], sides[-1]), len(sides) < 3 and min(sides) > 0)
 
 
@@ -206,7 +214,7 @@ _GRAMMAR: dict[str, tuple[Callable[[str], Any], str]] = {
     "scores": _one_of(ScoreKind),
     "output_layout": _one_of(Layout),
     "range": (_range, "LOW,HIGH such as 0,255, or auto"),
-    "values": (_numbers, "numbers with commas"),  # for each name
+    "values": (_numbers, "numbers with commas, or a picture file"),  # for each name
 }
 
 
@@ -217,3 +225,14 @@ def parse(key: str, text: str, subject: str | None = None) -> Any:
         return read(text)
     except (ValueError, KeyError, ArithmeticError):
         raise InputError(f"{subject or option_for(key)} takes {form}, not {text!r}.") from None
+
+
+def parse_value(text: str, folder: Path, subject: str | None = None) -> tuple[float, ...] | Path:
+    """Parses what `--set` gives to one input: numbers, or else a picture file in `folder`."""
+    try:
+        numbers: tuple[float, ...] = parse("values", text, subject)
+    except InputError:
+        if "\0" in text or not any(map(str.isalpha, text)):
+            raise
+        return absolute_path(folder / os.path.expanduser(text))  # noqa: PTH111 (Path's can raise)
+    return numbers

@@ -1,26 +1,23 @@
 """Runs an ONNX model on one picture on several backends, so that they can be compared."""
 
 from collections.abc import Sequence
-from functools import partial
 
 from maskscope.interop.frames.picture import Picture
 from maskscope.interop.frames.rgba import for_model
 from maskscope.models.backends.backend import CPU, Backend
 from maskscope.models.backends.compared_outputs import Answers, GraphAnswers
-from maskscope.models.backends.slicing import open_with_trial
 from maskscope.models.onnx.choices import OnnxRequest
-from maskscope.models.onnx.description import Description, Plan, infer_outputs, trial_run
+from maskscope.models.onnx.description import Description, Plan, trial_run
 from maskscope.models.onnx.layers import Layers
+from maskscope.models.onnx.opening import open_plan
 
 
 def answers_on(request: OnnxRequest, picture: Picture, backends: Sequence[Backend]) -> Answers:
     plan, rgba, trials, outputs = Plan.read(request), for_model(picture), [], {}
     names = [tensor.name for tensor in plan.header.outputs]
     for backend in backends:
+        session, outputs[backend.name], _ = open_plan(plan, backend)
         with plan.explaining_errors(backend.where):
-            session, (outputs[backend.name], _) = open_with_trial(
-                backend, plan.model, partial(infer_outputs, plan)
-            )
             trials.append(trial_run(plan, session.run_once, names, rgba))
     model = Description.of(plan, outputs.get(CPU) or outputs[backends[-1].name])
     size = picture.size if model.input else model.output_size

@@ -23,16 +23,20 @@ from maskscope.models.onnx.choices import (
     MergedChoices,
     OnnxRequest,
 )
+from maskscope.models.onnx.free_sizes import size_doubts
 from maskscope.models.onnx.header import Header, format_shape, read_header
 from maskscope.models.onnx.heads.base import Head, Reading
 from maskscope.models.onnx.heads.kinds import HEADS
 from maskscope.models.onnx.input_detection import Inputs, fill_free_axes, infer_inputs
+from maskscope.models.onnx.labels import is_placeholder
 from maskscope.models.onnx.output_detection import classify_outputs, first_to_show
 from maskscope.models.onnx.output_spec import OutputSpec
 from maskscope.models.onnx.output_values import colour_bars
 from maskscope.models.onnx.sidecar import read_sidecar, referenced_files, sidecar_of
-from maskscope.models.preprocessing.input_spec import InputSpec, Preprocessing
+from maskscope.models.preprocessing.input_spec import Fit, InputSpec, Preprocessing
+from maskscope.models.preprocessing.picture_file import read_rgba
 from maskscope.models.preprocessing.preprocess import preprocess
+from maskscope.models.preprocessing.resize import resized
 
 NORMALISATION = "scale", "mean", "std"
 _STRIDES = 32, 16, 8, 4, 2, 1
@@ -55,6 +59,7 @@ class Plan:
     stored: tuple[Layer, ...]  # from the files
     stored_doubts: tuple[str, ...]
     stamps: Mapping[Path, object]  # of the files that were read, and of those that were missing
+    pictures: Mapping[Path, HostArray] = field(default_factory=dict)  # RGBA, for further inputs
     merged: MergedChoices = field(init=False)
     inputs: Inputs = field(init=False)
     how: Preprocessing = field(init=False)
@@ -73,7 +78,10 @@ class Plan:
         stamps |= {file: stamp_of(file) for file in companion_files(path, header)}
         layers, doubts = hints.read_hints(path, header.metadata)
         own = Layer(sidecar_of(path).name, read_sidecar(path))
-        return cls(request, header, (*layers, own), doubts, stamps)
+        plan = cls(request, header, (*layers, own), doubts, stamps)
+        stamps |= {file: stamp_of(file) for file in plan.merged.choices.pictures}
+        plan.pictures = {file: read_rgba(file) for file in plan.merged.choices.pictures}
+        return plan
 
     @property
     def _layers(self) -> tuple[Layer, ...]:
@@ -111,6 +119,27 @@ class Plan:
     def tolerance(self) -> float:
         """The tolerance for comparing two backends' outputs."""
         return COARSE_TOLERANCE if self.header.is_low_precision else TOLERANCE
+
+    def value_feed(self, frame_size: tuple[int, int] | None = None) -> dict[str, HostArray]:
+        """Returns the arrays of the inputs that get neither the frame nor state."""
+        return {
+            value.name: self._fitted(self.pictures[value.file], value.as_picture, frame_size)
+            if value.file and value.as_picture
+            else value.array
+            for value in self.inputs.values
+        }
+
+    def _fitted(
+        self, rgba: HostArray, spec: InputSpec, frame_size: tuple[int, int] | None
+    ) -> HostArray:
+        """Preprocesses a further picture so that it lies on a frame of that size."""
+        how, main = self.how if frame_size else replace(self.how, crop=None), self.inputs.picture
+        takes_bytes = spec.dtype == np.uint8
+        if not main or (main.channels, self.takes_bytes) != (spec.channels, takes_bytes):
+            how = replace(how, scale=1.0 if takes_bytes else 1 / 255, mean=(0.0,), std=(1.0,))
+        if frame_size and (how.crop or how.fit == Fit.LETTERBOX):
+            rgba = resized(rgba, frame_size, how.resize)
+        return preprocess(rgba, spec, how)
 
     def explaining_errors(self, where: str) -> AbstractContextManager[None]:
         picture = self.inputs.picture
@@ -184,7 +213,7 @@ def _starting_shapes(inputs: Inputs) -> list[list[tuple[int, ...]]]:
 def trial_run(plan: Plan, run: Run, outputs: Sequence[str], rgba: HostArray | None = None) -> Trial:
     """Runs the model on `rgba` or a test pattern, with zero states at the shapes they settle on."""
     inputs, picture = plan.inputs, plan.inputs.picture
-    feed = {value.name: value.array for value in inputs.values}
+    feed = plan.value_feed(None if rgba is None else (rgba.shape[1], rgba.shape[0]))
     for array in feed.values() if rgba is None and not picture else ():  # at 0 it may give zeros
         if array.dtype.kind == "f" and not array.any():
             array[...] = np.random.default_rng(0).standard_normal(array.shape)
@@ -271,6 +300,8 @@ def _names(plan: Plan, output: OutputSpec) -> tuple[tuple[str, ...], str | None]
     """Returns the class names, and a doubt if those that came with the model do not fit."""
     given = plan.merged.choices.labels or ()
     names, classes = HEADS[str(output.kind)].class_names(output, given)
+    if len(names) == classes + 1 and is_placeholder(names[0]):
+        names = names[1:]
     if len(names) in (0, classes):
         return names, None
     trouble = f"has {classes} classes but {plan.merged.setting_name('labels')} names {len(names)}"
@@ -377,4 +408,5 @@ def doubts_of(plan: Plan, output: OutputSpec | None) -> tuple[str, ...]:
         *plan.stored_doubts,
         *plan.inputs.doubts,
         *(output.doubts if output else ()),
+        *(size_doubts(plan.inputs, output) if output else ()),
     )

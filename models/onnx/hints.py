@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from maskscope.interop.system.errors import InputError
 from maskscope.interop.system.files import read_small_file
 from maskscope.models.onnx.choices import Choices, Layer, parse
-from maskscope.models.onnx.labels import names_in
+from maskscope.models.onnx.labels import NAME_KEYS, names_in
 from maskscope.models.preprocessing.input_spec import Fit, Resize
 
 PREPROCESSOR, CONFIG = "preprocessor_config.json", "config.json"
@@ -25,7 +25,6 @@ _PIXEL_RANGES = {
     "normalized_1_1": (1 / 255, 0.5, 0.5),
     "nominalrange_16_235": (219 / 255, -16.0, 1.0),
 }
-_NAME_KEYS = "id2label", "names", "labels", "classes", "class_names"
 _UNSUPPORTED = {
     "do_center_crop": "a centre crop, which is not applied; give --crop",
     "do_pad": "padding, which is not applied; --fit letterbox comes close",
@@ -48,7 +47,8 @@ def config_paths(model: Path, name: str) -> list[Path]:
 
 
 def _number_list(key: str, value: object) -> Any:
-    return parse(key, re.sub(r"\s*,\s*|\s+", ",", str(value).strip("[]() ")), key)
+    text = str(value).replace("'", "").strip("[]() ")
+    return parse(key, re.sub(r"\s*,\s*|\s+", ",", text), key)
 
 
 def _real_names(data: object) -> tuple[str, ...] | None:
@@ -83,6 +83,7 @@ def _from_preprocessor(config: Mapping[str, Any], doubts: list[str]) -> Choices:
     if bgr:  # it flips after normalising
         mean, std = mean and mean[::-1], std and std[::-1]
     resample = config.get("resample", 2)
+    resample = int(resample) if str(resample).isdecimal() else resample
     if resample not in _RESAMPLING:
         doubts.append(f"{PREPROCESSOR} asks for Pillow's filter {resample}; bilinear is used.")
     doubts += [
@@ -134,7 +135,7 @@ def _from_metadata(metadata: Mapping[str, str], _: list[str]) -> Choices:
         del settings["scale"]
     if "scale" not in settings and max(settings.get("mean", [0])) > 1:
         settings["scale"] = 1.0  # such a mean is in bytes
-    found = (_real_names(_literal(metadata[key])) for key in _NAME_KEYS if key in metadata)
+    found = (_real_names(_literal(metadata[key])) for key in NAME_KEYS if key in metadata)
     return Choices(**settings, labels=next(filter(None, found), None))
 
 

@@ -3,6 +3,7 @@
 import math
 import re
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -22,18 +23,25 @@ _MAX_BATCH = 128
 _MIN_SIDE = 5  # so that no side can be taken for channels
 _TEXT = re.compile(r"input_ids|attention_mask|token|text", re.IGNORECASE)
 _FACTOR = re.compile(r"ratio|scale|factor", re.IGNORECASE)
+_REFERENCE = re.compile(
+    r"bgr|back|plate|empty|trimap|(?<![a-z])(bg|ref|reference)(?![a-z])", re.IGNORECASE
+)
+_EARLIER = re.compile(r"prev|last|past|state|hidden|mem", re.IGNORECASE)
 _DIRECTIONS = {"in", "input", "out", "output", "prev", "previous", "next", "new", "past", "present"}
 
 
 @dataclass(frozen=True)
 class ValueInput:
-    """An input that is neither picture nor state, and whose values the user sets."""
+    """An input that gets neither the frame nor state. The user gives it values or a picture."""
 
     name: str
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
     values: tuple[float, ...]  # one for each slider
     limits: tuple[float, float]  # of the sliders
+    as_picture: InputSpec | None = None  # if it could take one
+    file: Path | None = None  # of the picture that it gets in place of the values
+    is_missing: bool = False  # it needs a picture, and was given nothing
 
     @property
     def array(self) -> HostArray:
@@ -58,7 +66,11 @@ class Inputs:
     states: tuple[StateInput, ...]
     reasons: dict[str, str]
     doubts: tuple[str, ...]
-    has_free_size: bool
+    free_sides: tuple[bool, bool]  # width and height
+
+    @property
+    def has_free_size(self) -> bool:
+        return any(self.free_sides)
 
 
 def _axes(tensor: Tensor, layout: Layout) -> dict[str, int | None] | None:
@@ -97,12 +109,31 @@ def _may_feed(output: Tensor, fed: Tensor) -> bool:
     return agree and (output.dtype, len(output.shape)) == (fed.dtype, len(fed.shape))
 
 
+def _as_picture(tensor: Tensor, frame: InputSpec | None) -> InputSpec | None:
+    """Describes a further input as a picture, if it could be one. Free sides follow the frame's."""
+    layouts, dtype = _layouts(tensor), tensor.dtype
+    if not layouts or dtype is None or dtype not in _PIXEL_TYPES:
+        return None
+    layout = frame.layout if frame and frame.layout in layouts else layouts[0]
+    axes, (width, height) = _axes(tensor, layout) or {}, frame.size if frame else DEFAULT_SIZE
+    size, batch = (axes["W"] or width, axes["H"] or height), frame.batch if frame else 1
+    return InputSpec(tensor.name, layout, size, dtype, axes["C"] or 3, axes["N"] or batch)
+
+
+def _needs_picture(tensor: Tensor, frame: InputSpec | None) -> bool:
+    """Returns whether zeros make no sense for a further input, as they do for an earlier mask."""
+    own = _as_picture(tensor, frame)
+    if not (own and frame and own.layout == frame.layout) or _EARLIER.search(tensor.name):
+        return False
+    return _channels(tensor, own.layout) == 3 or bool(_REFERENCE.search(tensor.name))
+
+
 class _InputClassifier:
     def __init__(self, model: str, header: Header, merged: MergedChoices) -> None:
         self.model, self.header, self.merged, self.choices = model, header, merged, merged.choices
         self.reasons: dict[str, str] = {}
         self.doubts: list[str] = []
-        self.has_free_size = False
+        self.free_sides = False, False
 
     def named(self, key: str, name: str, is_input: bool = True) -> Tensor:
         tensors = {t.name: t for t in (self.header.inputs if is_input else self.header.outputs)}
@@ -142,7 +173,8 @@ class _InputClassifier:
 
         def unlikeliness(tensor: Tensor) -> tuple[bool, ...]:
             channels = [_channels(tensor, layout) for layout in _layouts(tensor)[:1]]
-            return not channels, channels != [3], channels == [None]
+            is_reference = bool(_REFERENCE.search(tensor.name))
+            return not channels, channels != [3], channels == [None], is_reference
 
         return min(likely, key=unlikeliness, default=None)
 
@@ -193,7 +225,8 @@ class _InputClassifier:
 
     def _size(self, fixed: tuple[int | None, int | None]) -> tuple[int, int]:
         wanted = self.choices.size or DEFAULT_SIZE
-        size, self.has_free_size = (fixed[0] or wanted[0], fixed[1] or wanted[1]), None in fixed
+        size = fixed[0] or wanted[0], fixed[1] or wanted[1]
+        self.free_sides = fixed[0] is None, fixed[1] is None
         if self.choices.size and size != wanted and not self.merged.is_hinted("size"):
             raise InputError(
                 f"{self.model} has a fixed size of {format_shape(fixed)}; "
@@ -203,18 +236,21 @@ class _InputClassifier:
             raise InputError(
                 f"An input of {format_shape(size)} is past the limit of {MAX_SIDE} a side."
             )
-        if self.has_free_size and not self.choices.size:
+        if None in fixed and not self.choices.size:
             self.doubts.append(
                 f"The input's size is free, and {format_shape(size)} is a guess; set --size."
             )
         return size
 
-    def state(self, tensor: Tensor, unused_outputs: list[Tensor]) -> StateInput | None:
+    def state(
+        self, tensor: Tensor, unused_outputs: list[Tensor], picture: InputSpec | None
+    ) -> StateInput | None:
         """Returns the input as a state if one of `unused_outputs` feeds it, and removes that."""
         name, stem = tensor.name, _stem(tensor.name)
         fitting = [output for output in unused_outputs if _may_feed(output, tensor)]
         same_name = [output for output in fitting if stem and _stem(output.name) == stem]
         is_fixed = tensor.shape and None not in tensor.shape[1:] and len(tensor.shape) > 1
+        is_fixed = is_fixed and not _needs_picture(tensor, picture)  # a matte's `fgr` is no state
         same_shape = [
             o for o in fitting if is_fixed and o.shape == tensor.shape and len(unused_outputs) > 1
         ]
@@ -250,7 +286,9 @@ class _InputClassifier:
     def value(self, tensor: Tensor, picture: InputSpec | None) -> ValueInput:
         name, dtype, declared = tensor.name, tensor.dtype, tensor.shape
         assert dtype is not None
-        specified = (self.choices.values or {}).get(name)
+        specified, as_picture = (self.choices.values or {}).get(name), _as_picture(tensor, picture)
+        if isinstance(specified, Path):
+            return self._given_picture(tensor, as_picture, specified)
         shape = fill_free_axes(declared if declared is not None else (None,), picture)
         if specified and declared and len(specified) > math.prod(shape) and None in declared:
             axis = len(declared) - 1 - declared[::-1].index(None)  # the last free one grows
@@ -270,14 +308,35 @@ class _InputClassifier:
                 f"so give {count} such values or one for all."
             )
         self.reasons[name] = "it is no picture"
-        if _layouts(tensor):
-            self.reasons[name] = "only one input gets the picture"
-            if not specified:
-                self.doubts.append(
-                    f"{name!r} could be a picture too, and gets zeros; --input or --set settles it."
-                )
-        per_element = len(values) == 1 and count <= MAX_SLIDERS
-        return ValueInput(name, shape, dtype, values * count if per_element else values, limits)
+        is_missing = not specified and _needs_picture(tensor, picture)
+        if as_picture:
+            self.reasons[name] = "only one input gets the frame"
+        if is_missing:
+            self.doubts.append(needs_picture_text(self.model, name))
+        elif as_picture and not specified:
+            self.doubts.append(
+                f"{name!r} could be a picture too, and gets zeros; --input or --set settles it."
+            )
+        values *= count if len(values) == 1 and count <= MAX_SLIDERS else 1
+        return ValueInput(name, shape, dtype, values, limits, as_picture, is_missing=is_missing)
+
+    def _given_picture(self, tensor: Tensor, spec: InputSpec | None, file: Path) -> ValueInput:
+        name, setting = tensor.name, self.merged.setting_name("values")
+        if spec is None:
+            raise InputError(
+                f"{name!r} is {format_shape(tensor.shape)} of {tensor.dtype}, which is no picture; "
+                f"for it {setting} takes numbers with commas, not {file.name!r}."
+            )
+        require_memory(self.model, "inputs", math.prod(spec.shape) * spec.dtype.itemsize)
+        self.reasons[name] = f"it gets {file.name}, from {setting}"
+        return ValueInput(name, spec.shape, spec.dtype, (), (0, 0), spec, file)
+
+
+def needs_picture_text(model: str, name: str) -> str:
+    return (
+        f"{model} needs a second picture for {name!r}; give it with --set {name}=FILE, or zeros "
+        f"with --set {name}=0. --input says which input gets the frame."
+    )
 
 
 def _fit_dtype(values: tuple[float, ...], dtype: np.dtype[Any], id_limit: int | None) -> bool:
@@ -310,17 +369,17 @@ def infer_inputs(model: str, header: Header, merged: MergedChoices) -> Inputs:
     for tensor in header.inputs:
         if tensor is chosen:
             continue
-        if state := classifier.state(tensor, unused_outputs):
+        if state := classifier.state(tensor, unused_outputs, picture):
             states.append(state)
         else:
             values.append(classifier.value(tensor, picture))
     if not picture and not merged.choices.input:
         for value in values:
-            if len(value.values) < math.prod(value.shape):
+            if len(value.values) < math.prod(value.shape) and not value.file:
                 raise InputError(
                     f"{model} takes {format_shape(value.shape)}, "
                     "which is no picture of one to four "
                     f"channels; --input {NO_PICTURE} runs it on one value throughout."
                 )
     found = tuple(values), tuple(states), classifier.reasons, tuple(classifier.doubts)
-    return Inputs(picture, *found, classifier.has_free_size)
+    return Inputs(picture, *found, classifier.free_sides)

@@ -1,12 +1,18 @@
-"""Reads class names from a text file with one name per line, or from JSON."""
+"""Reads class names from a text file, a table, JSON or YAML."""
 
 import json
 import unicodedata
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from maskscope.interop.frames.result import MAX_CLASSES
 from maskscope.interop.system.errors import InputError
-from maskscope.interop.system.files import read_small_file, read_text
+from maskscope.interop.system.files import read_text
+from maskscope.models.onnx.label_lines import NAME_TITLES, by_id, parse_lines
+
+NAME_KEYS = "id2label", "names", "labels", "classes", "class_names"
+_FILE_KEYS = *NAME_KEYS, "label2id", "categories"
 
 
 class NamesFromFile(tuple[str, ...]):
@@ -20,29 +26,80 @@ def _clean_name(name: str) -> str:
     return unicodedata.normalize("NFC", " ".join(name.replace("\0", "").split()))
 
 
+def is_placeholder(name: str) -> bool:
+    """Returns whether a first name that is one too many is a title, or the gap before id 1."""
+    return name.lower() in ("", *NAME_TITLES)
+
+
+def _is_id(value: object) -> bool:
+    return str(value).isdecimal() and len(str(value)) < 9
+
+
 def names_in(data: object) -> tuple[str, ...] | None:
     """Returns the names in a list, or in a table by id, whose gaps become empty names."""
     if isinstance(data, dict):
-        if not (data and all(str(key).isdecimal() and len(str(key)) < 9 for key in data)):
+        # Other keys are comments, or ids such as −1 for what is ignored.
+        names = {
+            int(key): "" if name is None else name for key, name in data.items() if _is_id(key)
+        }
+        if len(names) * 2 <= len(data):
             return None
-        by_id = {int(key): name for key, name in data.items()}
-        data = [by_id.get(n, "") for n in range(min(max(by_id), MAX_CLASSES) + 1)]
-    if isinstance(data, list) and data and all(isinstance(name, str) for name in data):
+        data = [names.get(n, "") for n in range(min(max(names), MAX_CLASSES) + 1)]
+    if isinstance(data, list | tuple) and data and all(isinstance(name, str) for name in data):
         return tuple(map(_clean_name, data))
     return None
 
 
-def read_labels(path: Path) -> tuple[str, ...]:
-    if path.suffix.lower() != ".json":
-        text = read_text(path, "labels file")
-        names = names_in([line for line in text.splitlines() if line.strip()])
-    else:
+def _names_part(data: Any) -> object:
+    """Finds the list or the table by id in a document, such as a data set's or a COCO file."""
+    if isinstance(data, dict):
+        data = next((data[key] for key in _FILE_KEYS if data.get(key)), data)
+    if isinstance(data, dict) and len(data) > 1 and not names_in(data):
+        is_by_name = all(map(_is_id, data.values()))
+        return by_id((int(n), name) for name, n in data.items()) if is_by_name else None
+    if isinstance(data, list) and all(isinstance(row, dict) and "name" in row for row in data):
+        if all(_is_id(row.get("id")) for row in data):
+            return by_id((int(row["id"]), row["name"]) for row in data)
+        return [row["name"] for row in data]
+    return data
+
+
+def _yaml(text: str) -> object:
+    import yaml  # type: ignore[import-untyped, unused-ignore]
+
+    try:
+        return yaml.load(text, yaml.BaseLoader)  # all is text to it, so `no` stays a name
+    except yaml.YAMLError as error:
+        raise ValueError(" ".join(str(error).split())) from error
+
+
+def _parsed(text: str, suffix: str) -> object:
+    if suffix in (".json", ".yaml", ".yml"):
         try:
-            data = json.loads(read_small_file(path, "labels file"))
+            data = json.loads(text) if suffix == ".json" else _yaml(text)
         except ValueError as error:
-            raise InputError(f"The labels file {path} is not valid JSON: {error}.") from error
-        names = names_in(data.get("id2label", data) if isinstance(data, dict) else data)
-    if not names:
+            raise ValueError(
+                f"is not valid {'JSON' if suffix == '.json' else 'YAML'}: {error}"
+            ) from error
+        return _names_part(data)
+    # A pipe has no suffix. YAML also reads Python's way to print a list or a table.
+    if text.lstrip().startswith(("[", "{")) or "\nnames:" in f"\n{text}":
+        for read in (json.loads, _yaml):
+            with suppress(ValueError):
+                if names_in(data := _names_part(read(text))) or text.lstrip()[0] == "{":
+                    return data
+    return parse_lines(text)
+
+
+def read_labels(path: Path) -> tuple[str, ...]:
+    text = read_text(path, "labels file")
+    try:
+        names = names_in(_parsed(text, path.suffix.lower()))
+    except RecursionError:
+        names = None
+    except ValueError as error:
+        raise InputError(f"The labels file {path} {error}.") from error
+    if not (names and any(names)):
         raise InputError(
             f"The labels file {path} holds no names; write one a line, or a list in a .json file."
         )

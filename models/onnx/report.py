@@ -31,6 +31,11 @@ def input_rows(plan: Plan, outputs: Sequence[OutputSpec]) -> list[Row]:
     inputs, shapes = plan.inputs, {output.name: output.shape for output in outputs}
     found: dict[str, tuple[tuple[int, ...], str | None, str]] = {
         **{value.name: (value.shape, None, "values") for value in inputs.values},
+        **{
+            p.name: (p.shape, str(p.layout), "picture")
+            for v in inputs.values
+            if v.file and (p := v.as_picture)
+        },
         **{state.name: (shapes[state.output], None, "state") for state in inputs.states},
     }
     if picture := inputs.picture:

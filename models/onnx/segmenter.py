@@ -4,7 +4,6 @@ import hashlib
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from enum import Enum, auto
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,14 +18,13 @@ from maskscope.models.backends.agreement import differences
 from maskscope.models.backends.backend import Backend
 from maskscope.models.backends.cuda import CudaBackend
 from maskscope.models.backends.host import HostBackend
-from maskscope.models.backends.slicing import open_with_trial
 from maskscope.models.backends.trial_result import COMPARE_HINT, TrialResult
 from maskscope.models.model import Allocate, FrameContext, Model
 from maskscope.models.nn.workspace import DeviceWorkspace, Workspace
 from maskscope.models.onnx.choices import OnnxRequest
-from maskscope.models.onnx.description import Description, Plan, Trial, infer_outputs, trial_run
-from maskscope.models.onnx.input_detection import ValueInput
+from maskscope.models.onnx.description import Description, Plan, Trial, trial_run
 from maskscope.models.onnx.layers import Layers
+from maskscope.models.onnx.opening import open_plan
 from maskscope.models.preprocessing.preprocess import (
     DevicePreprocessor,
     fitted,
@@ -80,16 +78,13 @@ class Segmenter(Model):
 
     def __init__(self, request: OnnxRequest, backend: Backend) -> None:
         plan, self._backend = Plan.read(request), backend
-        with plan.explaining_errors(backend.where):
-            self._session, (outputs, trial) = open_with_trial(
-                backend, plan.model, partial(infer_outputs, plan)
-            )
+        self._session, outputs, trial = open_plan(plan, backend)
         self.info = model = Description.of(plan, outputs)
         self.trial_result = _trial_result(model, trial, backend.where)
         self._layers, self._wanted = Layers(model), (model, False)
         self._last: tuple[object, int] | None = None
         self._has_next_state = False
-        self._fed: tuple[ValueInput, ...] | None = None
+        self._fed: object = None
 
     @contextmanager
     def _running(self, context: FrameContext) -> Iterator[None]:
@@ -111,18 +106,20 @@ class Segmenter(Model):
         layers = {self.info.output.name: layer} if layer else {}
         return ModelOutput(layers, {} if preview is None else {MODEL_INPUT: preview})
 
-    def _begin(self) -> bool:
+    def _begin(self, frame_size: tuple[int, int] | None) -> bool:
         """Applies the choices from `apply_edits`, and returns whether the input is to be shown."""
         model, shows_input = self._wanted
         if model is not self.info:
             self.info, self._layers = model, Layers(model)
-        if (values := model.plan.inputs.values) != self._fed:
+        plan = model.plan
+        wanted = plan.inputs.values, (plan.how, frame_size) if plan.pictures else None
+        if wanted != self._fed:
             self._fed = None
-            self._feed(values)
-            self._fed = values
+            self._feed(plan.value_feed(frame_size))
+            self._fed = wanted
         return shows_input
 
-    def _feed(self, values: tuple[ValueInput, ...]) -> None:
+    def _feed(self, values: dict[str, HostArray]) -> None:
         raise NotImplementedError
 
     def _state_action(self, picture: Picture, context: FrameContext) -> _StateAction:
@@ -145,9 +142,9 @@ class HostSegmenter(Segmenter):
         self._state: dict[str, HostArray] = {}
         self._next_state: dict[str, HostArray] = {}
 
-    def _feed(self, values: tuple[ValueInput, ...]) -> None:
+    def _feed(self, values: dict[str, HostArray]) -> None:
         plan = self.info.plan
-        self._values = {value.name: value.array for value in values}
+        self._values = values
         if plan.inputs.states:  # a value may decide their shapes
             with plan.explaining_errors(self._backend.where):
                 answers = trial_run(plan, self._session.run_once, []).answers
@@ -162,7 +159,7 @@ class HostSegmenter(Segmenter):
         context: FrameContext,
         allocate: Allocate,
     ) -> ModelOutput:
-        shows_input = self._begin()
+        shows_input = self._begin(picture.size)
         model, states, preview = self.info, self.info.plan.inputs.states, None
         action = self._state_action(picture, context)
         if action == _StateAction.RESET:
@@ -220,11 +217,11 @@ class CudaSegmenter(Segmenter):
         whole, self._last = self._outputs[output.name], None
         self._frame = whole.memory.view(output.frame_shape(whole.shape), whole.dtype)
 
-    def _feed(self, values: tuple[ValueInput, ...]) -> None:
-        for value in values:
-            array = self._inputs[value.name] = value.array
-            if value.name not in self._session.host_inputs:
-                target = self._inputs[value.name] = self._array(value.name, value, True)
+    def _feed(self, values: dict[str, HostArray]) -> None:
+        for name, array in values.items():
+            self._inputs[name] = array
+            if name not in self._session.host_inputs:
+                target = self._inputs[name] = self._array(name, array, True)
                 self._stream.upload(target, array)
         if values and not self._session.has_graph:  # only then can a value decide a shape
             with (plan := self.info.plan).explaining_errors(self._backend.where):
@@ -235,7 +232,7 @@ class CudaSegmenter(Segmenter):
             self._session.run(self._inputs, self._outputs, ())
 
     def prepare(self) -> None:
-        self._begin()
+        self._begin(None)
         for state, _ in self._states:
             self._stream.zero(state)
         if self._preprocessor:
@@ -250,7 +247,7 @@ class CudaSegmenter(Segmenter):
         allocate: Allocate,
     ) -> ModelOutput:
         """Runs the model. The layer is a copy, since a CUDA graph's output has a fixed address."""
-        shows_input, stream, preview = self._begin(), self._stream, None
+        shows_input, stream, preview = self._begin(picture.size), self._stream, None
         model, source, rescaling = self.info, self._frame, self._layers.rescaling
         frame = allocate(
             f"layer {model.output.name}", source.shape, np.float32 if rescaling else source.dtype

@@ -8,8 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from maskscope.interop.system.errors import InputError
-from maskscope.interop.system.files import read_text, write_atomically, writing
-from maskscope.models.onnx.choices import Choices, option_name, parse
+from maskscope.interop.system.files import (
+    is_pipe,
+    read_text,
+    require_file,
+    write_atomically,
+    writing,
+)
+from maskscope.models.onnx.choices import Choices, option_name, parse, parse_value
 from maskscope.models.onnx.labels import names_in, read_labels
 
 VERSION = 1
@@ -21,39 +27,51 @@ def sidecar_of(model: Path) -> Path:
 
 
 def _text_of(path: Path) -> str:
+    if is_pipe(path):
+        require_file(path, "settings file")
     has_text = os.path.exists(path) and path.stat().st_size
     return "\n".join(read_text(path, "settings file").splitlines()) if has_text else ""
 
 
 def _as_option_text(value: object) -> str:
+    if isinstance(value, os.PathLike):
+        return os.fsdecode(value)
     return ",".join(map(_as_option_text, value)) if isinstance(value, list | tuple) else str(value)
 
 
 def _value(path: object, folder: Path, key: str, value: object) -> Any:
     subject = f"{option_name(key)} in {path}"
     if key == "labels":
-        names = read_labels(folder / value) if isinstance(value, str) else names_in(value)
+        is_file = isinstance(value, str | os.PathLike)
+        names = read_labels(folder / _as_option_text(value)) if is_file else names_in(value)
         if names is None:
             raise InputError(f"{subject} takes a list of names, or the name of a file.")
         return names
     if key not in ("values", "states"):
         return parse(key, _as_option_text(value), subject)
-    if not isinstance(value, dict):
+    if not isinstance(value, Mapping):
         raise InputError(f"{subject} must be a table: [{option_name(key)}], then NAME = VALUE.")
     if key == "states":
         return {name: str(output) for name, output in value.items()}
-    return {name: parse(key, _as_option_text(v), f"{name} in {path}") for name, v in value.items()}
+    texts = {name: _as_option_text(given) for name, given in value.items()}
+    return {name: parse_value(text, folder, f"{name} in {path}") for name, text in texts.items()}
+
+
+def _table(text: str) -> dict[str, Any]:
+    return {key.lower(): value for key, value in tomllib.loads(text).items()}
 
 
 def _choices(path: Path, text: str) -> Choices:
     try:
-        table = tomllib.loads(text)
+        table = _table(text)
     except ValueError as error:  # also for a number of thousands of digits
         raise InputError(f"{path} is not valid TOML: {error}; correct or delete it.") from error
-    if (version := table.pop("version", VERSION)) != VERSION:
+    if (version := table.pop("version", VERSION)) not in (VERSION, str(VERSION)):
         raise InputError(
             f"{path} has version {version!r}, and this maskscope reads {VERSION}; update maskscope."
         )
+    if isinstance(labels := table.get("labels"), str):
+        require_file(path.parent / labels, "labels file")  # no pipe, since it is read at each load
     return from_table(table, path, path.parent)
 
 
@@ -73,15 +91,24 @@ def read_sidecar(model: Path) -> Choices:
 
 
 def referenced_files(model: Path) -> list[Path]:
-    """Returns the files that the model's sidecar refers to: at most its labels file."""
-    path = sidecar_of(model)
+    """Returns the labels file and the pictures that the model's sidecar names, unread."""
+    path, files = sidecar_of(model), list[Path]()
     with suppress(InputError, ValueError, OSError):  # `read_sidecar` reports the error
-        if isinstance(labels := tomllib.loads(_text_of(path)).get("labels"), str):
-            return [path.parent / labels]
-    return []
+        table = _table(_text_of(path))
+        if isinstance(labels := table.get("labels"), str):
+            files.append(path.parent / labels)
+        files += from_table({"set": table.get("set", {})}, path, path.parent).pictures
+    return files
 
 
-def _toml_value(key: str, value: Any) -> Any:
+def _file_text(file: Path, folder: Path | None) -> str:
+    """Names a file from `folder`, so that the two can be moved together."""
+    with suppress(ValueError):  # on another drive of Windows
+        file = Path(os.path.relpath(file, folder.resolve())) if folder else file
+    return file.as_posix()
+
+
+def _toml_value(key: str, value: Any, folder: Path | None) -> Any:
     if value == ():
         return "none" if key == "crop" else "auto"
     if key == "size":
@@ -89,14 +116,20 @@ def _toml_value(key: str, value: Any) -> Any:
     if key == "scale" and value == 1 / 255:
         return "1/255"
     if key == "values":
-        return {name: list(numbers) for name, numbers in value.items()}
+        return {
+            name: _file_text(given, folder) if isinstance(given, Path) else list(given)
+            for name, given in value.items()
+        }
     if isinstance(value, str):
         return str(value)
     return list(value) if isinstance(value, tuple) else value
 
 
-def as_table(choices: Choices) -> dict[str, Any]:
-    return {option_name(key): _toml_value(key, value) for key, value in choices.explicit.items()}
+def as_table(choices: Choices, folder: Path | None = None) -> dict[str, Any]:
+    """Returns what `from_table` reads. Without a `folder`, files are named by their whole path."""
+    return {
+        option_name(key): _toml_value(key, value, folder) for key, value in choices.explicit.items()
+    }
 
 
 def write_sidecar(model: Path, choices: Choices) -> Path:
@@ -110,9 +143,9 @@ def write_sidecar(model: Path, choices: Choices) -> Path:
     for name, key in _KEYS.items():
         if before.get(key) == after.get(key):
             continue
-        name = key if key in document else name
+        name = next((own for own in document if own.lower() in (key, name)), name)
         if key in after:
-            document[name] = _toml_value(key, after[key])
+            document[name] = _toml_value(key, after[key], path.parent)
         else:
             # Keep it as a comment: it described another output, and may have been work to write.
             item: Any = document.item(name)

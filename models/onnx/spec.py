@@ -16,6 +16,7 @@ from maskscope.models.onnx.choices import OnnxRequest
 from maskscope.models.onnx.comparison_run import answers_on
 from maskscope.models.onnx.description import Description, Plan, companion_files
 from maskscope.models.onnx.header import parse_header
+from maskscope.models.onnx.input_detection import needs_picture_text
 from maskscope.models.onnx.segmenter import open_segmenter
 from maskscope.models.preprocessing.input_spec import Preprocessing
 from maskscope.models.tracking.prompts import Prompt
@@ -39,6 +40,11 @@ class OnnxSpec(OnnxRequest, ModelSpec):
             found += companion_files(self.path, header)
         found += [file for layer in self.layers for file in layer.choices.files]
         return list(filter(os.path.exists, found))
+
+    def check_complete(self) -> None:
+        for value in Plan.read(self).inputs.values:
+            if value.is_missing:
+                raise InputError(needs_picture_text(self.name, value.name))
 
     def check_picture_size(self, size: tuple[int, int]) -> None:
         if (crop := self.given.crop) and (crop[2] > size[0] or crop[3] > size[1]):

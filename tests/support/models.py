@@ -63,6 +63,21 @@ def write_counter(path):
     return write(path, graph, ones=np.float32([1, 1]), zero=np.float32(0), one=np.float32(1))
 
 
+def write_matting(path, sides="h,w"):
+    """As BackgroundMattingV2: the matte is where `src` differs from the empty scene in `bgr`."""
+    graph = f"""(float[1,3,{sides}] src, float[1,3,{sides}] bgr)
+        => (float[1,1,{sides}] pha, float[1,3,{sides}] fgr) {{
+        d = Sub(src, bgr)  a = Abs(d)  pha = ReduceMax<axes=[1]>(a)  fgr = Identity(src) }}"""
+    return write(path, graph)
+
+
+def two_boxes():
+    """A black 96×64 RGBA scene, and the masks of its red and its green box, of 768 pixels each."""
+    red, green = np.zeros((2, 64, 96), bool)
+    red[16:48, 12:36] = green[16:48, 60:84] = True
+    return np.dstack([red, green, red & green, red | ~red]).astype(np.uint8) * 255, red, green
+
+
 def write_unet(path, side, width, nodes=600):
     """Four levels with skip connections, and a second input that is added early on."""
     random, graph, constants = np.random.default_rng(0), [], {"twice": np.float32([1, 1, 2, 2])}

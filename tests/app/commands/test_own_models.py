@@ -159,3 +159,14 @@ def test_the_hub_finds_the_model_mends_its_cache_and_names_what_it_lacks(tmp_pat
             assert (run.returncode, cause in run.stderr) == (2, True), run.stderr
     run = maskscope("inspect", "person", HF_HUB_OFFLINE="1", HF_HUB_CACHE=str(tmp_path / "empty"))
     assert (run.returncode, "could not be downloaded" in run.stderr) == (1, True)
+
+
+def test_a_second_picture_is_asked_for_and_kept_in_a_project(tmp_path):
+    rgba, red, _ = models.two_boxes()
+    Image.fromarray(rgba).save(scene := tmp_path / "scene.png")
+    Image.fromarray(rgba * np.uint8([0, 1, 0, 1])).save(empty := tmp_path / "iso=100.png")
+    command = "export", scene, "--model", models.write_matting(tmp_path / "m.onnx", "64,96")
+    assert_refused(maskscope(*command, "--masks", tmp_path / "none"), "--set bgr=FILE")
+    succeed(*command, "--set", f"bgr={empty}", "--save-project", tmp_path / "p.maskscope")
+    succeed("export", tmp_path / "p.maskscope", "--masks", tmp_path / "out")
+    assert np.array_equal(np.asarray(Image.open(tmp_path / "out" / "scene.png")), red)

@@ -1,6 +1,7 @@
 import ctypes
 import json
 import logging
+import os
 import subprocess
 import sys
 from contextlib import closing
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from maskscope.app import api
 from maskscope.app.media.demo import nearest_balloon
@@ -229,3 +231,43 @@ def test_cupti_sees_no_copy_to_or_from_the_host(torch, gl, tmp_path):
     ids = torch.empty((24, 32), dtype=torch.uint8, device="cuda")
     assert not copies("zero-copy")
     assert copies("copy")
+
+
+class Place:
+    """A path that is no `Path`."""
+
+    def __init__(self, path):
+        self.path = path
+
+    def __fspath__(self):
+        return os.fsencode(self.path)
+
+
+@pytest.mark.parametrize("given", [str, Path, Place])
+def test_any_path_like_names_a_model_its_labels_and_a_second_picture(tmp_path, given):
+    rgba, red, _ = models.two_boxes()
+    Image.fromarray(rgba * np.uint8([0, 1, 0, 1])).save(tmp_path / "empty.png")
+    (tmp_path / "names.txt").write_text("0: background\n1: box")
+    path = given(models.write_matting(tmp_path / "m.onnx", "64,96"))
+    with pytest.raises(api.InputError, match="second picture for 'bgr'"):
+        api.Segmenter(path, backend="cpu")
+    files = {"labels": given(tmp_path / "names.txt"), "set": {"bgr": given(tmp_path / "empty.png")}}
+    with api.Segmenter(path, backend="cpu", **files) as model:
+        assert model.names == ("background", "box")
+        assert np.array_equal(model.segment(rgba).numpy(), red)
+
+
+def test_a_pixel_that_is_no_number_does_not_spoil_the_tracker(tiny, backend):
+    clean = models.two_boxes()[0][..., :3] / np.float32(255)
+    spoilt = clean.copy()
+    spoilt[0, 0], spoilt[20, 20, 0], spoilt[20, 70, 1] = (np.nan, -np.inf, np.nan), np.inf, 3e38
+    with api.Tracker(tiny, size=128, backend=backend) as tracker:
+
+        def masks(*frames):
+            tracker.reset()
+            tracker.prompt(1, box=(12, 16, 36, 48))
+            return [tracker.track(frame).numpy() for frame in frames]
+
+        expected = masks(clean, clean, clean)
+        assert expected[-1].any()
+        assert np.array_equal(masks(spoilt, spoilt, clean), expected)

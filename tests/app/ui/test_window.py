@@ -156,6 +156,26 @@ def test_the_setup_page_changes_the_input_live_and_saves_it(window, tmp_path):
     assert (saved.scale, saved.crop) == (0, (32, 0, 64, 64))
 
 
+def test_the_setup_page_gives_a_picture_to_a_second_input(display, tmp_path):
+    rgba, _, _ = models.two_boxes()
+    Image.fromarray(rgba).save(tmp_path / "scene.png")
+    Image.fromarray(rgba * np.uint8([0, 1, 0, 1])).save(tmp_path / "empty.png")
+    command = "scene.png", "--model", models.write_matting(tmp_path / "m.onnx", "64,96")
+    with viewer(display, *command, "--view=mask", cwd=tmp_path, CUDA_VISIBLE_DEVICES="") as window:
+        window.rect("bgr needs a picture; choose it in Set up.")
+        window.wait_for_picture((72, 44), palette(2)[1])
+        window.click("setup")
+        window.click("Choose a picture")
+        window.rect("files")
+        window.type("empty.png")
+        window.press("Return")
+        window.wait_for_picture((72, 44), (0, 0, 0))
+        window.wait_for_picture((24, 44), palette(2)[1])
+        window.click("Save")
+        eventually((tmp_path / "m.maskscope.toml").exists, "the file")
+    assert read_sidecar(tmp_path / "m.onnx").pictures == [tmp_path / "empty.png"]
+
+
 def test_a_slider_drives_a_model_that_has_no_source(display, tmp_path):
     model = models.write_decoder(tmp_path / "m.onnx")
     with viewer(display, "--model", model, CUDA_VISIBLE_DEVICES="") as window:

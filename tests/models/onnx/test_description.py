@@ -287,3 +287,34 @@ def test_labels_must_be_as_many_as_the_classes():
     with pytest.raises(InputError, match="5 classes but --labels names 2"):
         describe(PICTURE, (1, 5, 8, 8), labels=("a", "b"))
     assert describe(PICTURE, {"mask": ONE}, labels=("cat",)).names == ("background", "cat")
+
+
+def test_a_title_or_a_count_from_1_is_not_taken_for_a_class():
+    for first in ("", "Name"):
+        assert describe(PICTURE, (1, 2, 8, 8), labels=(first, "a", "b")).names == ("a", "b")
+
+
+def with_shares(side, count):
+    """A box's four raw values, and `count` probabilities."""
+    return np.concatenate(
+        [noise((1, 4, side, side), -3, 3), noise((1, count, side, side), 0, 1)], 1
+    )
+
+
+@pytest.mark.parametrize(
+    ("answers", "is_doubted"),
+    [
+        ({"y": with_shares(22, 81)}, True),
+        ({"y": with_shares(44, 2).transpose(0, 2, 3, 1)}, True),
+        ({"y": (1, 18, 22, 22)}, True),
+        ({"y": (1, 255, 44, 44)}, True),
+        ({"hm": (1, 80, 88, 88), "wh": (1, 2, 88, 88)}, True),
+        ({"y": (1, 21, 44, 44)}, False),
+        ({"y": np.full((1, 20, 22, 22), 0.05, np.float32)}, False),
+    ],
+    ids=lambda value: "" if isinstance(value, dict) else str(value),
+)
+def test_one_grid_like_a_detectors_is_a_doubt(answers, is_doubted):
+    output = describe((1, 3, 352, 352), answers).output
+    assert (output.kind, "detector" in " ".join(output.doubts)) == ("scores", is_doubted)
+    assert not describe((1, 3, 352, 352), answers, kind="scores").output.doubts

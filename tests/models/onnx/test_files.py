@@ -119,6 +119,12 @@ def test_saving_keeps_comments_and_a_named_labels_file(tmp_path, model, toml):
     )
 
 
+def test_a_key_may_be_in_any_letter_case(model, toml):
+    toml.write_text("Version = 1\nBGR = false\nOutput_Layout = 'nhwc'")
+    write_sidecar(model, read_sidecar(model).overridden_by(Choices(bgr=True)))
+    assert read_sidecar(model) == Choices(bgr=True, output_layout=Layout.NHWC)
+
+
 def test_what_saving_drops_stays_as_a_comment(model, toml):
     toml.write_text('labels = [\n"a",\n"b"]  # mine\n')
     write_sidecar(model, Choices(tensor="y"))
@@ -166,6 +172,15 @@ def test_flags_win_over_the_toml_file_and_that_over_what_came_with_the_model(tmp
         *("preprocessor_config.json", "the ONNX metadata", "m.maskscope.toml"),
         *("the command line", "the default"),
     ]
+
+
+def test_numbers_may_be_text_or_have_a_point(tmp_path, model, toml):
+    config = {"image_mean": ["0.5"], "resample": "3", "size": {"height": 24.0, "width": "32"}}
+    (tmp_path / "preprocessor_config.json").write_text(json.dumps(config))
+    toml.write_text('version = "1"')
+    plan = Plan.read(OnnxSpec(model))
+    assert plan.inputs.picture.size == (32, 24)
+    assert plan.how == Preprocessing(mean=(0.5,), resize=Resize.BICUBIC)
 
 
 def test_preprocessing_that_nothing_states_is_called_a_guess(model):
