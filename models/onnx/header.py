@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path, PureWindowsPath
 from typing import Any
@@ -14,16 +14,11 @@ import numpy as np
 from maskscope.interop.system.errors import InputError
 from maskscope.interop.system.files import require_file, stamp_of
 from maskscope.models.backends.backend import stored_tensors
+from maskscope.models.onnx.output_origins import Origins, axis_of
 
 OLDEST_OPSET = 7
 _LARGEST_FILE = 1 << 31  # protobuf's limit
 _CONTAINER_LIMITS = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"
-_ID_PRESERVING_OPS = {"Cast", "Identity", "Reshape", "Resize", "Squeeze", "Transpose", "Unsqueeze"}
-_RANGE_PRESERVING_OPS = {
-    *_ID_PRESERVING_OPS,
-    *("Clip", "Concat", "DequantizeLinear", "QuantizeLinear", "Round", "Slice", "Upsample"),
-}
-_SIGMOID_OPS = {"Greater", "GreaterOrEqual", "HardSigmoid", "QLinearSigmoid", "Sigmoid"}
 
 Shape = tuple[int | None, ...]  # None for a free axis
 
@@ -42,6 +37,7 @@ class Tensor:
     dtype: np.dtype[Any] | None  # None for a sequence or a map
     id_limit: int | None = None  # exclusive upper bound of integers, if the graph shows one
     is_sigmoid: bool = False  # the graph makes it with a sigmoid or a comparison
+    is_0_or_255: bool = False  # the graph makes it as 255 times a choice between two
 
 
 @dataclass(frozen=True)
@@ -54,7 +50,7 @@ class Header:
     is_low_precision: bool = False  # it computes in float16, or is quantised
 
 
-def _tensor(info: Any, id_limit: int | None = None, is_sigmoid: bool = False) -> Tensor:
+def _tensor(info: Any, id_limit: int | None = None) -> Tensor:
     import onnx
 
     kind, shape, dtype = info.type.tensor_type, None, None
@@ -62,7 +58,7 @@ def _tensor(info: Any, id_limit: int | None = None, is_sigmoid: bool = False) ->
         shape = tuple(axis.dim_value if axis.dim_value > 0 else None for axis in kind.shape.dim)
     with suppress(KeyError):
         dtype = np.dtype(onnx.helper.tensor_dtype_to_np_dtype(kind.elem_type))
-    return Tensor(info.name, shape, dtype, id_limit, is_sigmoid)
+    return Tensor(info.name, shape, dtype, id_limit)
 
 
 def _weight_files(model: Any) -> dict[str, int]:
@@ -89,50 +85,21 @@ def _is_low_precision(model: Any) -> bool:
     return is_quantised or any(kind in half for kind in types)
 
 
-def _axis(node: Any) -> int:
-    return next((int(attribute.i) for attribute in node.attribute if attribute.name == "axis"), 0)
-
-
 def _gather_table_length(graph: Any, name: str) -> int | None:
     """Returns the length of the table that the input `name` indexes, if there is one."""
     tables = {tensor.name: tensor.dims for tensor in graph.initializer}
     for node in graph.node:
         if node.op_type == "Gather" and node.input[1] == name and node.input[0] in tables:
-            return int(tables[node.input[0]][_axis(node)])
+            return int(tables[node.input[0]][axis_of(node)])
     return None
 
 
-def _argmax_classes(model: Any, name: str) -> int | None:
-    """Returns the number of classes of the ArgMax that produces the output `name`, if any."""
-    import onnx
-
-    producers = {output: node for node in model.graph.node for output in node.output}
-    for _ in range(8):
-        if (node := producers.get(name)) and node.op_type in _ID_PRESERVING_OPS:
-            name = node.input[0]
-    if not ((node := producers.get(name)) and node.op_type == "ArgMax"):
-        return None
-    with suppress(onnx.shape_inference.InferenceError, IndexError):
-        graph = onnx.shape_inference.infer_shapes(model).graph
-        for info in (*graph.input, *graph.value_info, *graph.output):
-            if info.name == node.input[0] and (shape := _tensor(info).shape):
-                return shape[_axis(node)]
-    return None
-
-
-def _is_sigmoid(graph: Any, name: str) -> bool:
-    """Returns whether every channel of the output `name` comes from a sigmoid or a comparison."""
-    producers = {output: node for node in graph.node for output in node.output}
-    pending, seen = [name], {name}
-    while pending:
-        node = producers.get(pending.pop())
-        if node and node.op_type in _RANGE_PRESERVING_OPS:
-            sources = set(node.input if node.op_type == "Concat" else node.input[:1]) - seen
-            pending += sources
-            seen |= sources
-        elif not (node and node.op_type in _SIGMOID_OPS):
-            return False
-    return True
+def _output(origins: Origins, info: Any) -> Tensor:
+    return replace(
+        _tensor(info, origins.argmax_classes(info.name)),
+        is_sigmoid=origins.is_sigmoid(info.name),
+        is_0_or_255=origins.is_0_or_255(info.name),
+    )
 
 
 @lru_cache(maxsize=2)
@@ -143,12 +110,10 @@ def _parsed(path: Path, stamp: object) -> Header | None:
         model = onnx.load_model(path, "protobuf", load_external_data=False)
         graph, stored = model.graph, {tensor.name for tensor in model.graph.initializer}
         fed = [info for info in graph.input if info.name not in stored]
+        origins = Origins(model)
         header = Header(
             tuple(_tensor(info, _gather_table_length(graph, info.name)) for info in fed),
-            tuple(
-                _tensor(info, _argmax_classes(model, info.name), _is_sigmoid(graph, info.name))
-                for info in graph.output
-            ),
+            tuple(_output(origins, info) for info in graph.output),
             next((o.version for o in model.opset_import if o.domain in ("", "ai.onnx")), None),
             {entry.key.lower(): entry.value for entry in model.metadata_props},
             _weight_files(model),

@@ -72,7 +72,7 @@ def _infer_output(
     if channels > MAX_CLASSES or max(height, width) > MAX_SIDE:
         why = f"past the limit of {MAX_CLASSES} channels and {MAX_SIDE} a side"
         return replace(spec, why=why, layout=None)
-    v = ValueStats(np.asarray(spec.as_chw(spec.frame(sample))))
+    v = ValueStats(np.asarray(spec.as_chw(spec.frame(sample))), spec.is_0_or_255)
     names = choices.labels or ()
     guess = guess_kind(spec.name, v, picture is not None, names)
     is_logits = spec.is_sigmoid and choices.scores == ScoreKind.LOGITS
@@ -119,14 +119,8 @@ def classify_outputs(
     def infer(tensor: Tensor, choices: Choices) -> OutputSpec:
         if (sample := arrays.get(name := tensor.name)) is None:
             return OutputSpec(name, (), None, "no tensor of numbers")
-        spec = OutputSpec(
-            name,
-            sample.shape,
-            sample.dtype,
-            "",
-            id_limit=tensor.id_limit,
-            is_sigmoid=tensor.is_sigmoid,
-        )
+        spec = OutputSpec(name, sample.shape, sample.dtype, "", id_limit=tensor.id_limit)
+        spec = replace(spec, is_sigmoid=tensor.is_sigmoid, is_0_or_255=tensor.is_0_or_255)
         if name in detected and not (choices.kind or choices.output_layout):
             return replace(spec, why=detected[name], cause="a detector")
         return _infer_output(spec, sample, picture, choices, featured.get(name, ""), shapes)

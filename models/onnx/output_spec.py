@@ -25,6 +25,7 @@ class OutputSpec:
     limits: tuple[float, float] | None = None  # the values of black and white, or clear and opaque
     id_limit: int | None = None  # of a label map, if the graph shows it
     is_sigmoid: bool = False  # the graph ends in a sigmoid or a comparison
+    is_0_or_255: bool = False  # the graph shows it
     cause: str = ""  # the unsupported kind of model that has such an output
     unflattened: tuple[int, ...] | None = None
 

@@ -42,14 +42,14 @@ def _resembles_pattern(values_chw: HostArray) -> bool:
 class ValueStats:
     """Summarises the finite values of one output."""
 
-    def __init__(self, values_chw: HostArray) -> None:
+    def __init__(self, values_chw: HostArray, reaches_255: bool = False) -> None:
         self.chw, self.channels = values_chw.astype(np.float32, copy=False), len(values_chw)
         self.is_byte = values_chw.dtype.itemsize == 1
         self.is_integer = values_chw.dtype.kind != "f"
         finite = np.isfinite(self.chw).all(axis=0)
         self.cells = self.chw.reshape(self.channels, -1) if finite.all() else self.chw[:, finite]
         some = self.cells if self.cells.size else np.array(np.nan)
-        self.low, self.high = float(some.min()), float(some.max())
+        self.low, self.high = float(some.min()), 255.0 if reaches_255 else float(some.max())
         self.in_unit_range = self.low >= -1e-3 and self.high <= 1 + 1e-3
         self.are_bytes = (
             self.is_integer or self.is_black_and_white or 0 <= self.low < 16 < self.high <= 255.5
@@ -89,7 +89,7 @@ def _guess_for_integers(v: ValueStats, has_picture: bool, names: Sequence[str]) 
     levels = np.unique(v.cells).tolist()
     if len(names) == 1 and set(levels) <= {0, 1} and not background_ids(names):
         return KindGuess("mask", "it holds only 0 and 1, and has one name")
-    if len(names) > 1 and 0 <= v.low <= v.high < len(names):
+    if len(names) > 1 and v.low >= 0 and 0 < v.high < len(names):
         return KindGuess("labels", f"it holds whole numbers, and has {len(names)} names")
     if len(levels) > _MAX_IDS and 200 < v.high <= 255:
         kind = "matte" if has_picture else "picture"

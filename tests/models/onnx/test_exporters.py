@@ -93,6 +93,16 @@ def test_a_map_of_black_and_white_is_one_mask_in_any_type(load, write, dtype, to
     assert (np.array_equal(labels, RED), counts.pixels) == (True, (5376, 768))
 
 
+def test_a_map_of_0_and_255_is_a_mask_though_the_test_pattern_leaves_it_empty(load, write):
+    graph = """(float[1,3,64,96] x) => (int64[1,1,64,96] y) {
+        red = Slice(x, first, second, second)
+        large = AveragePool<kernel_shape=[15,15], pads=[7,7,7,7]>(red)  on = Greater(large, most)
+        bit = Cast<to=7>(on)  white = Constant<value=int64 {255}>()  y = Mul(white, bit) }"""
+    runner = load(write(graph, first=[0], second=[1], most=np.float32(0.99)), labels=("box",))
+    assert runner.engine.model.names == ("background", "box")
+    assert runner.decoded(SCENE)[2].pixels == (96 * 64 - 180, 10 * 18)
+
+
 @pytest.fixture
 def empty(tmp_path):
     """The scene without its red box, at twice the size."""
