@@ -28,7 +28,7 @@ from maskscope.models.onnx.header import Header, format_shape, read_header
 from maskscope.models.onnx.heads.base import Head, Reading
 from maskscope.models.onnx.heads.kinds import HEADS
 from maskscope.models.onnx.input_detection import Inputs, fill_free_axes, infer_inputs
-from maskscope.models.onnx.labels import is_placeholder
+from maskscope.models.onnx.labels import without_surplus
 from maskscope.models.onnx.output_detection import classify_outputs, first_to_show
 from maskscope.models.onnx.output_spec import OutputSpec
 from maskscope.models.onnx.output_values import colour_bars
@@ -300,8 +300,7 @@ def _names(plan: Plan, output: OutputSpec) -> tuple[tuple[str, ...], str | None]
     """Returns the class names, and a doubt if those that came with the model do not fit."""
     given = plan.merged.choices.labels or ()
     names, classes = HEADS[str(output.kind)].class_names(output, given)
-    if len(names) == classes + 1 and is_placeholder(names[0]):
-        names = names[1:]
+    names = without_surplus(names, classes)
     if len(names) in (0, classes):
         return names, None
     trouble = f"has {classes} classes but {plan.merged.setting_name('labels')} names {len(names)}"

@@ -1,26 +1,31 @@
-"""Parses class names that stand one a line: bare, numbered, with a colour, or in a table.
+"""Parses class names that stand one a line: bare, numbered, or with a colour.
 
 Its errors are `ValueError`s whose text follows the file's name.
 """
 
-import csv
 import re
-from collections.abc import Iterable
 
 from maskscope.interop.frames.result import background_ids
+from maskscope.models.onnx.label_tables import DELIMITERS, LIST_TITLES, Names, by_id, parse_table
 
-# The titles of a table's columns, the likeliest first.
-_LIST_TITLES = "names", "class_names", "class names", "labels", "classes", "categories"
-NAME_TITLES = (
-    *("name", "class_name", "class name", "label_name", "label name", "label", "class", "category"),
-    *_LIST_TITLES,
-)
-_ID_TITLES = "id", "idx", "index", "class_id", "class id", "label_id", "value", "pixel value"
-_DELIMITERS = "\t;,|"
 _ID = r"(?P<id>\d{1,8})"
-_ID_FIRST = re.compile(rf"{_ID}(?:\s*[:=,;|\t]|[.)](?!\d)|\s+[-\u2013]\s)\s*(?P<name>.+)")
-_ID_LAST = re.compile(rf"(?P<name>.*?\S)\s*[:=,;|\t]\s*{_ID}")
-_SPACED = re.compile(rf"{_ID} +(?P<name>.+)"), re.compile(rf"(?P<name>.*\S) +{_ID}")
+_SIGN = r"\s*(?:[-=]>|[:=,;|\t\uff1a\uff0c])"  # with the colon and comma of Chinese keyboards
+_ID_FIRST = re.compile(
+    rf"(?i:(?:class|label|id) ?|[(\['\"])?{_ID}"
+    rf"(?:[\])'\"]?{_SIGN}|[.)\]](?!\d)|\s+[-\u2013]\s)\s*(?P<name>.+)"
+)
+_ID_LAST = re.compile(rf"(?P<name>.*?\S){_SIGN}\s*{_ID}")
+_SPACED = (
+    re.compile(rf"{_ID}(?: +|-(?!\d))(?P<name>.+)"),
+    re.compile(rf"(?P<name>.*\S) +\(?{_ID}\)?"),
+)
+# ITK-SNAP's numbers between the id and the name, and 3D Slicer's RGBA after it.
+_COLOUR_TABLES = (
+    re.compile(rf"{_ID}(?:\s+[\d.]+){{3,6}}\s+(?P<name>[^\d\s].*)"),
+    re.compile(rf"{_ID}\s+(?P<name>\S+)(?:\s+\d{{1,3}}){{4}}"),
+)
+# LabelMe's __ignore__ has the id −1, and a spreadsheet may begin with its separator.
+_SKIPPED = re.compile(r"(#+|//)(\s|$)|```|__ignore__$|sep=.?$")
 _RGB = r"[(\[\"]?\d{1,3}(?:[,;\s]+\d{1,3}){2}[)\]\"]?"
 # CVAT's name:r,g,b:parts:actions, a colour after the name, and CamVid's before it.
 _COLOUR = re.compile(
@@ -29,44 +34,11 @@ _COLOUR = re.compile(
 _PBTXT_ITEM = re.compile(r"item\s*\{([^{}]*)\}")
 _LONGEST_LINE = 1000  # beyond it the patterns would be slow, and a line is no single class
 
-Names = list[str] | dict[int, str]
-
-
-def by_id(pairs: Iterable[tuple[int, str]]) -> dict[int, str]:
-    names: dict[int, str] = {}
-    for number, name in pairs:
-        if names.setdefault(number, name) != name:
-            raise ValueError(f"gives the id {number} to both {names[number]!r} and {name!r}")
-    return names
-
 
 def _unquoted(name: str) -> str:
     name = name.strip()
     is_quoted = len(name) > 1 and name[0] == name[-1] and name[0] in "'\""
     return name[1:-1] if is_quoted else name
-
-
-def _cells(line: str, delimiter: str) -> list[str]:
-    return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter))]
-
-
-def _table(lines: list[str]) -> Names | None:
-    """Reads a table whose header, on one of its first lines, has a column of names."""
-    for at, delimiter in ((at, d) for at in range(min(len(lines), 4)) for d in _DELIMITERS):
-        titles = _cells(lines[at].lower(), delimiter)
-        name = next((title for title in NAME_TITLES if title in titles), None)
-        if not name or len(titles) < 2 or any(title.isdecimal() for title in titles):
-            continue
-        rows = [dict(zip(titles, _cells(x, delimiter), strict=False)) for x in lines[at + 1 :]]
-        has_ids = any(title in titles for title in _ID_TITLES)
-        if not (has_ids or (rows and all(len(row) > 1 for row in rows))):
-            continue
-        columns = [title for title in (*_ID_TITLES, *NAME_TITLES) if title in titles]
-        ids = [c for c in columns if all(row.get(c, "").isdecimal() for row in rows)]
-        name = next((t for t in NAME_TITLES if t in titles and t not in ids), name)
-        names = [row.get(name, "") for row in rows]
-        return by_id(zip((int(row[ids[0]]) for row in rows), names, strict=True)) if ids else names
-    return None
 
 
 def _numbered(lines: list[str]) -> dict[int, str] | None:
@@ -101,26 +73,40 @@ def _label_map(text: str) -> dict[int, str]:
     return by_id(pairs)
 
 
+def _lines(text: str) -> list[str]:
+    """Returns the lines without comments and margins. A single row becomes a line for each cell."""
+    lines = [line.replace("\xa0", " ").strip() for line in text.splitlines()]
+    lines = [line for line in lines if line.strip(DELIMITERS + " ") and not _SKIPPED.match(line)]
+    if not all(line.startswith("#") for line in lines):
+        lines = [line for line in lines if not (line[0] == "#" and line[1].isalpha())]
+    lines = [line.split(" # ")[0].rstrip(DELIMITERS + " ") for line in lines]
+    if len(lines) != 1:
+        return lines
+    cells = [cell.strip() for cell in max((lines[0].split(d) for d in DELIMITERS), key=len)]
+    is_row = len(cells) > 2 or bool(background_ids(cells))  # "person, individual" is one name
+    is_row = is_row and not any(cell.strip(" :").isdecimal() for cell in cells)
+    is_row = is_row and parse_table(lines) is None
+    return cells if is_row or all(map(_ID_FIRST.fullmatch, cells)) else lines
+
+
 def parse_lines(text: str) -> Names:
     """Returns the names in their order, or by their ids."""
     if items := _label_map(text):
         return items
-    lines = [line.strip().strip(_DELIMITERS + " ") for line in text.splitlines()]
-    # LabelMe's __ignore__ has the id −1, and a spreadsheet may begin with its separator.
-    lines = [x for x in lines if x and not re.match(r"#(\s|$)|```|__ignore__$|sep=.?$", x)]
-    if len(lines) == 1 and not _ID_FIRST.fullmatch(lines[0]):
-        cells = max((lines[0].split(d) for d in _DELIMITERS), key=len)
-        is_row = len(cells) > 2 or background_ids(cells)  # "person, individual" is one name
-        if is_row and not any(cell.strip(" :").isdecimal() for cell in cells):
-            lines = [cell.strip() for cell in cells]
+    lines = _lines(text)
     if any(len(line) > _LONGEST_LINE for line in lines):
         raise ValueError(f"has a line of over {_LONGEST_LINE} letters; write one name a line")
-    if (table := _table(lines)) is not None:
+    if (table := parse_table(lines)) is not None:
         return table
-    if len(lines) > 1 and (re.fullmatch("[^:]*:", lines[0]) or lines[0].lower() in _LIST_TITLES):
+    lines = [line.lstrip(DELIMITERS + " ") for line in lines]
+    is_title = bool(lines) and re.fullmatch(r"[^:]*:|(?i:(id )?name r g b)", lines[0])
+    if len(lines) > 1 and (is_title or lines[0].lower() in LIST_TITLES):
         lines = lines[1:]
     if all(line[:2] in ("- ", "* ") for line in lines):
         lines = [line[2:] for line in lines]
+    for pattern in _COLOUR_TABLES:
+        if len(found := list(filter(None, map(pattern.fullmatch, lines)))) == len(lines):
+            return by_id((int(match["id"]), _unquoted(match["name"])) for match in found)
     if all(_COLOUR.search(line) for line in lines):
         lines = [_COLOUR.sub("", line, count=1) for line in lines]
-    return (lines and _numbered(lines)) or [_unquoted(line) for line in lines]
+    return _numbered(lines) or [_unquoted(line) for line in lines]

@@ -1,6 +1,8 @@
 """Reads class names from a text file, a table, JSON or YAML."""
 
+import ast
 import json
+import re
 import unicodedata
 from contextlib import suppress
 from pathlib import Path
@@ -9,10 +11,12 @@ from typing import Any
 from maskscope.interop.frames.result import MAX_CLASSES
 from maskscope.interop.system.errors import InputError
 from maskscope.interop.system.files import read_text
-from maskscope.models.onnx.label_lines import NAME_TITLES, by_id, parse_lines
+from maskscope.models.onnx.label_lines import parse_lines
+from maskscope.models.onnx.label_tables import NAME_TITLES, by_id
 
 NAME_KEYS = "id2label", "names", "labels", "classes", "class_names"
 _FILE_KEYS = *NAME_KEYS, "label2id", "categories"
+_IGNORED_ID = 255
 
 
 class NamesFromFile(tuple[str, ...]):
@@ -26,9 +30,12 @@ def _clean_name(name: str) -> str:
     return unicodedata.normalize("NFC", " ".join(name.replace("\0", "").split()))
 
 
-def is_placeholder(name: str) -> bool:
-    """Returns whether a first name that is one too many is a title, or the gap before id 1."""
-    return name.lower() in ("", *NAME_TITLES)
+def without_surplus(names: tuple[str, ...], classes: int) -> tuple[str, ...]:
+    """Drops what is too many and no class: the id that is ignored, a title, or the gap before 1."""
+    if len(names) == _IGNORED_ID + 1 > classes + 1 and not any(names[classes + 1 : -1]):
+        names = names[: classes + bool(names[classes])]
+    is_shifted = len(names) == classes + 1 and names[0].lower() in ("", *NAME_TITLES)
+    return names[1:] if is_shifted else names
 
 
 def _is_id(value: object) -> bool:
@@ -54,7 +61,13 @@ def _names_part(data: Any) -> object:
     """Finds the list or the table by id in a document, such as a data set's or a COCO file."""
     if isinstance(data, dict):
         data = next((data[key] for key in _FILE_KEYS if data.get(key)), data)
+    if isinstance(data, dict) and all(_is_id(k) and isinstance(v, dict) for k, v in data.items()):
+        data = [{"id": key, **row} for key, row in data.items()]
+    if isinstance(data, list) and all(isinstance(row, list) and len(row) == 2 for row in data):
+        data = {str(key): value for key, value in data}
     if isinstance(data, dict) and len(data) > 1 and not names_in(data):
+        if all(isinstance(colour, list) and len(colour) == 3 for colour in data.values()):
+            return list(data)
         is_by_name = all(map(_is_id, data.values()))
         return by_id((int(n), name) for name, n in data.items()) if is_by_name else None
     if isinstance(data, list) and all(isinstance(row, dict) and "name" in row for row in data):
@@ -82,7 +95,11 @@ def _parsed(text: str, suffix: str) -> object:
                 f"is not valid {'JSON' if suffix == '.json' else 'YAML'}: {error}"
             ) from error
         return _names_part(data)
-    # A pipe has no suffix. YAML also reads Python's way to print a list or a table.
+    if assigned := re.fullmatch(r"\s*(?:\w+\s*=\s*)?([(\[{].*)", text, re.DOTALL):
+        with suppress(ValueError, SyntaxError, TypeError, MemoryError):  # as in Python's source
+            if names_in(data := _names_part(ast.literal_eval(assigned[1]))):
+                return data
+    # A pipe has no suffix.
     if text.lstrip().startswith(("[", "{")) or "\nnames:" in f"\n{text}":
         for read in (json.loads, _yaml):
             with suppress(ValueError):

@@ -1,13 +1,15 @@
 """Class names, in the forms that users' files have."""
 
 import os
+import random
 import threading
+from contextlib import suppress
 
 import pytest
 
 from maskscope.app.options.onnx import OnnxOptions
 from maskscope.interop.system.errors import InputError
-from maskscope.models.onnx.labels import read_labels
+from maskscope.models.onnx.labels import read_labels, without_surplus
 from maskscope.models.onnx.sidecar import read_sidecar
 
 NAMES = "background", "red box", "no"
@@ -16,6 +18,9 @@ LINES = [
     *("{n} = {name}", "{n}. {name}", "{n}) {name}", "{n} - {name}", "  {n}: '{name}',"),
     *("{name}: {n}", "{name},{n}", "{name} {n}", '"{name}"', "{name},", "- {name}"),
     *("{name}:{n},50,83::", "{name} {n} 0 128", "64 {n} 64\t{name}", "{n},{name},0,0,128"),
+    *("{n} -> {name}", "{n} => {name}", "[{n}] {name}", "({n}) {name}", "class {n}: {name}"),
+    *("{n}-{name}", "{name} ({n})", "'{n}': '{name}',", "{n}\uff1a{name}", "{n}\xa0{name}"),
+    *("{n}: {name}  # why", "{n} 255 0 0 {name}", '  {n}  255 0 0  0.5 1 1  "{name}"'),
     *("{name},#00ff0{n}", "item {{\n  id: {n}\n  name: '{name}'\n}}"),
 ]
 
@@ -48,6 +53,19 @@ def test_ids_colours_and_titles_are_no_part_of_a_name(read, line, title):
         ("a.txt", "__ignore__\nbackground\nred box\nno"),
         ("a.txt", "```\nbackground\nred box\nno\n```"),
         ("a.json", '{"-1": "ignore", "0": "background", "1": "red box", "2": "no"}'),
+        ("a.txt", "0: background, 1: red box, 2: no"),
+        ("a.txt", "#roads\n// and boxes\nbackground\nred box\nno"),
+        ("a.txt", "id name r g b\n" + written("{n} {name} 0 0 128")),
+        ("a.py", "CLASSES = ('background',\n    'red box', 'no')"),
+        ("a.md", "| id | name |\n|---|---|\n" + written("| {n} | {name} |")),
+        ("a.csv", "id,name\n-1,ignore\n2.0,no\n0.0,background\n1.0,red box"),
+        ("a.csv", "id,name,area\n-,-,px\n" + written("{n},{name},5") + "\nTotal,,15"),
+        ("a.csv", 'id,name\n0,background\n1,"red\nbox"\n2,no'),
+        ("a.csv", ",id,name\n" + written("7,{n},{name}")),
+        ("a.csv", "label,meaning\n" + written("{n},{name}")),
+        ("a.json", "{" + written('"{n}": {{"name": "{name}"}},')[:-1] + "}"),
+        ("a.json", "[" + written('[{n}, "{name}"],')[:-1] + "]"),
+        ("a.json", "{" + written('"{name}": [0, 0, {n}],')[:-1] + "}"),
         ("a.csv", "ID;Name\n" + written("{n};{name}")),
         ("a.csv", "My classes\nname,r,g,b\n" + written('"{name}",{n},0,0')),
         ("a.csv", "Pixel Value, Class\n" + written("{n}, {name}")),
@@ -80,11 +98,26 @@ def test_tables_and_documents_give_their_names(read, name, text):
         ("person, individual",),
         ("wall", "building, edifice", "#1"),
         ("[unknown]", "cat"),
+        ("#red", "#green"),
+        ("C# book", "id", "value"),
+        ("1-way street", "2-way street"),
+        ("0-5 cm", "5-10 cm"),
     ],
     ids=str,
 )
 def test_a_name_that_only_looks_numbered_stays_whole(read, names):
     assert read("\n".join(names)) == names
+
+
+def test_a_colour_table_of_3d_slicer_gives_its_names(read):
+    assert read("#No. Name R G B A\n0 air 0 0 0 0\n2 bone 241 214 145 255") == ("air", "", "bone")
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_the_id_that_is_ignored_is_no_class_too_many(read, first):
+    names = read(f"{first}: road\n{first + 1}: car\n255: void")
+    assert without_surplus(names, 2) == ("road", "car")
+    assert without_surplus(names, 256) == names
 
 
 def test_ids_that_are_left_out_have_no_name(read):
@@ -100,6 +133,9 @@ def test_ids_that_are_left_out_have_no_name(read):
         ("a.txt", "a " * 9000 + "b", "a line of over 1000"),
         ("a.yaml", "names: [a", "not valid YAML"),
         ("a.csv", "id,name", "no names"),
+        ("a.csv", "id,name,r,g,b", "no names"),
+        ("a.csv", "id,r,g,b\n0,0,0,0", "no column of names among id, r, g, b"),
+        ("a.csv", "id,name\n0,a\n1,b\n,c", "no id for 'c'"),
         ("a.yaml", "train: a\nval: b", "no names"),
     ],
     ids=lambda text: text[:20],
@@ -107,6 +143,17 @@ def test_ids_that_are_left_out_have_no_name(read):
 def test_a_file_that_cannot_be_told_names_the_cause(read, name, text, cause):
     with pytest.raises(InputError, match=cause):
         read(text, name)
+
+
+def test_any_text_gives_names_or_an_input_error(read):
+    parts = [*"01 \t\n\n,;|:=#-\"'[]{}()²\\", "id", "name", "names:", "255", "a", "1 2 3", "item"]
+    chance, taken = random.Random(0), 0
+    for _ in range(1500):
+        with suppress(InputError):
+            names = read("".join(chance.choices(parts, k=chance.randint(1, 14))))
+            assert all(isinstance(name, str) for name in names)
+            taken += any(names)
+    assert taken > 1000
 
 
 @pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs FIFOs")
