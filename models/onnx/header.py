@@ -36,7 +36,8 @@ class Tensor:
     shape: Shape | None
     dtype: np.dtype[Any] | None  # None for a sequence or a map
     id_limit: int | None = None  # exclusive upper bound of integers, if the graph shows one
-    is_sigmoid: bool = False  # the graph makes it with a sigmoid or a comparison
+    sigmoid_range: tuple[int, int] | None = None  # of 0 and 1, after a sigmoid or a comparison
+    is_before_sigmoid: bool = False  # another output is its sigmoid
     is_0_or_255: bool = False  # the graph makes it as 255 times a choice between two
 
 
@@ -95,9 +96,11 @@ def _gather_table_length(graph: Any, name: str) -> int | None:
 
 
 def _output(origins: Origins, info: Any) -> Tensor:
+    tensor = _tensor(info, origins.argmax_classes(info.name))
     return replace(
-        _tensor(info, origins.argmax_classes(info.name)),
-        is_sigmoid=origins.is_sigmoid(info.name),
+        tensor,
+        sigmoid_range=origins.sigmoid_range(info.name, tensor.dtype),
+        is_before_sigmoid=origins.is_before_sigmoid(info.name),
         is_0_or_255=origins.is_0_or_255(info.name),
     )
 

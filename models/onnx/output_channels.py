@@ -1,5 +1,6 @@
 """Tells rival classes from a mask for each class, and both from a detector's grid."""
 
+import math
 import re
 from collections.abc import Mapping, Sequence
 
@@ -10,10 +11,18 @@ from maskscope.models.onnx.output_spec import OutputSpec
 from maskscope.models.onnx.output_values import KindGuess, ValueStats
 
 _FEW_CLASSES = 16  # among more, a softmax's logits are often all negative
-_BOX_CHANNELS = 4
+_BOX_CHANNELS, _MOST_ANCHORS = 4, 5
 # Anchors × (a box, with or without objectness, and the classes of COCO or Pascal VOC).
 _DETECTOR_CHANNELS = {75, 84, 85, 125, 144, 255, 425}
 _BOX_PARTS = re.compile(r"box|(?<![a-z])(wh|reg|offsets?|sizes?|obj|objectness)(?![a-z])")
+
+
+def _level(spec: OutputSpec, probability: float) -> float:
+    """Returns the value that stands for a sigmoid's probability."""
+    if not spec.sigmoid_range:
+        return math.log(probability / (1 - probability))
+    low, high = spec.sigmoid_range
+    return low + probability * (high - low)
 
 
 def with_multilabel(
@@ -23,14 +32,15 @@ def with_multilabel(
     if v.channels == 1 or v.are_probabilities:
         return guess
     is_named = len(names) == v.channels
-    if spec.is_sigmoid and len(names) == v.channels + 1 and 0 in background_ids(names):
+    is_sigmoid = bool(spec.sigmoid_range) or spec.is_before_sigmoid
+    if is_sigmoid and len(names) == v.channels + 1 and 0 in background_ids(names):
         return KindGuess("multilabel", "it has a sigmoid for each name but the background")
-    if spec.is_sigmoid and is_named and background_ids(names):
+    if is_sigmoid and is_named and background_ids(names):
         return KindGuess("scores", "it has a sigmoid for each class, and one is the background")
-    if spec.is_sigmoid and (is_named or guess.kind == "scores"):
+    if is_sigmoid and (is_named or guess.kind == "scores"):
         why = f"its {v.channels} channels are sigmoids"
         # With a channel for the background, nearly every pixel would have some class.
-        if v.share_below(0.5 if is_named else 0.25) < 0.02:
+        if v.share_below(_level(spec, 0.5 if is_named else 0.25)) < 0.02:
             return KindGuess("scores", f"{why} that leave no pixel out", "multilabel")
         if is_named:
             return KindGuess("multilabel", f"{why}, and none is named as a background")
@@ -48,12 +58,13 @@ def detector_sign(
     spec: OutputSpec,
     v: ValueStats,
     stride: float,
-    is_named: bool,
+    names: int,
     shapes: Mapping[str, tuple[int, ...]],
 ) -> str:
     """Returns what a map of scores has in common with a detector's one grid, if anything.
 
-    `stride` counts the input's pixels for each cell, and `shapes` are those of all outputs.
+    `stride` counts the input's pixels for each cell, `names` counts the names that were given,
+    and `shapes` are those of all outputs.
     """
     if stride < 4 or not v.cells.size:
         return ""
@@ -63,8 +74,11 @@ def detector_sign(
             return f"beside {name!r}, as a detector's are"
     if stride >= 32:
         return "on a grid as coarse as a detector's"
-    if v.channels <= _BOX_CHANNELS or v.are_probabilities or is_named:
+    if v.channels <= _BOX_CHANNELS or v.are_probabilities or names == v.channels:
         return ""
+    with_anchors = range(names + _BOX_CHANNELS + 1, v.channels + 1, names + _BOX_CHANNELS + 1)
+    if names and v.channels in (names + _BOX_CHANNELS, *with_anchors[:_MOST_ANCHORS]):
+        return "they are as many as a detector has for its names and a box"
     low, high = v.cells.min(axis=1), v.cells.max(axis=1)
     shares = int(np.count_nonzero((low >= 0) & (low < high) & (high <= 1)))
     if v.channels - _BOX_CHANNELS - 1 <= shares < v.channels and shares > 1:

@@ -75,7 +75,7 @@ def _infer_output(
     v = ValueStats(np.asarray(spec.as_chw(spec.frame(sample))), spec.is_0_or_255)
     names = choices.labels or ()
     guess = guess_kind(spec.name, v, picture is not None, names)
-    is_logits = spec.is_sigmoid and choices.scores == ScoreKind.LOGITS
+    is_logits = spec.sigmoid_range and choices.scores == ScoreKind.LOGITS
     kind, why, others = guess if is_logits else with_multilabel(guess, spec, v, names)
     recognised = [(head, reason) for head in HEADS.values() if (reason := head.recognise(spec))]
     if is_features:
@@ -84,7 +84,7 @@ def _infer_output(
         kind, why, others = KindGuess(recognised[-1][0].kind, recognised[-1][1])
     elif picture and kind in ("scores", "multilabel"):
         stride = picture.size[0] / width
-        if sign := detector_sign(spec, v, stride, len(names) == channels, shapes):
+        if sign := detector_sign(spec, v, stride, len(names), shapes):
             why, others = f"{why}, though {sign}", " or ".join(filter(None, [others, "features"]))
     if choices.kind or (choices.scores and kind not in ("scores", "multilabel", "mask", "matte")):
         kind, why, others = KindGuess(choices.kind or "scores", "it was said to be")
@@ -119,8 +119,13 @@ def classify_outputs(
     def infer(tensor: Tensor, choices: Choices) -> OutputSpec:
         if (sample := arrays.get(name := tensor.name)) is None:
             return OutputSpec(name, (), None, "no tensor of numbers")
-        spec = OutputSpec(name, sample.shape, sample.dtype, "", id_limit=tensor.id_limit)
-        spec = replace(spec, is_sigmoid=tensor.is_sigmoid, is_0_or_255=tensor.is_0_or_255)
+        spec = replace(
+            OutputSpec(name, sample.shape, sample.dtype, ""),
+            id_limit=tensor.id_limit,
+            sigmoid_range=tensor.sigmoid_range,
+            is_before_sigmoid=tensor.is_before_sigmoid,
+            is_0_or_255=tensor.is_0_or_255,
+        )
         if name in detected and not (choices.kind or choices.output_layout):
             return replace(spec, why=detected[name], cause="a detector")
         return _infer_output(spec, sample, picture, choices, featured.get(name, ""), shapes)

@@ -3,6 +3,8 @@
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
+
 _ID_PRESERVING_OPS = {"Cast", "Identity", "Reshape", "Resize", "Squeeze", "Transpose", "Unsqueeze"}
 _RANGE_PRESERVING_OPS = {
     *_ID_PRESERVING_OPS,
@@ -43,7 +45,7 @@ class Origins:
                     return max(int(axes[axis_of(node)].dim_value), 0) or None
         return None
 
-    def is_sigmoid(self, name: str) -> bool:
+    def _is_sigmoid(self, name: str) -> bool:
         """Returns whether every channel comes from a sigmoid or a threshold."""
         pending, seen = [name], {name}
         while pending:
@@ -56,14 +58,34 @@ class Origins:
                 return False
         return True
 
+    def sigmoid_range(self, name: str, dtype: np.dtype[Any] | None) -> tuple[int, int] | None:
+        """Returns the values that stand for 0 and 1, if the tensor holds sigmoids."""
+        if any(map(self._is_sigmoid, self._times_255(name))):
+            return 0, 255
+        if not self._is_sigmoid(name):
+            return None
+        is_quantised = self._origin(name, {"QLinearSigmoid", "QuantizeLinear"})
+        if is_quantised and dtype is not None and dtype.kind in "iu":
+            return int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)
+        return 0, 1
+
+    def is_before_sigmoid(self, name: str) -> bool:
+        """Returns whether another output is this tensor's sigmoid."""
+        nodes = (self._origin(output.name, {"Sigmoid"}) for output in self._model.graph.output)
+        return any(node and node.input[0] == name for node in nodes)
+
     def is_0_or_255(self, name: str) -> bool:
         """Returns whether it is 255 times a comparison, or times an ArgMax of two classes."""
-        node = self._origin(name, {"Mul"})
-        return bool(node) and any(
-            self._is_255(factor)
-            and (self._origin(choice, _COMPARISONS) or self.argmax_classes(choice) == 2)
-            for factor, choice in (node.input, node.input[::-1])
+        return any(
+            self._origin(choice, _COMPARISONS) or self.argmax_classes(choice) == 2
+            for choice in self._times_255(name)
         )
+
+    def _times_255(self, name: str) -> list[str]:
+        """Returns the tensor of which this one is 255 times, if there is one."""
+        node = self._origin(name, {"Mul"})
+        pairs = (node.input, node.input[::-1]) if node else ()
+        return [other for factor, other in pairs if self._is_255(factor)]
 
     def _is_255(self, name: str) -> bool:
         from onnx import numpy_helper

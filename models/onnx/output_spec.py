@@ -24,7 +24,8 @@ class OutputSpec:
     probabilities: bool = False
     limits: tuple[float, float] | None = None  # the values of black and white, or clear and opaque
     id_limit: int | None = None  # of a label map, if the graph shows it
-    is_sigmoid: bool = False  # the graph ends in a sigmoid or a comparison
+    sigmoid_range: tuple[int, int] | None = None  # of 0 and 1, after a sigmoid or a comparison
+    is_before_sigmoid: bool = False  # another output is its sigmoid
     is_0_or_255: bool = False  # the graph shows it
     cause: str = ""  # the unsupported kind of model that has such an output
     unflattened: tuple[int, ...] | None = None

@@ -134,6 +134,8 @@ def guess_kind(name: str, v: ValueStats, has_picture: bool, names: Sequence[str]
         return KindGuess("scores", why)
     if _NAMES["picture"].search(name):
         return KindGuess("picture", "its name says so")
+    if len(names) == v.channels and has_picture:
+        return KindGuess("scores", f"{why}, and as many names")
     black, white = v.picture_limits
     fits = v.low > black - (white - black) / 2 and white / 4 < v.high < white * 1.5
     if not has_picture or v.is_integer:

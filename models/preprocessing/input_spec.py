@@ -1,5 +1,6 @@
 """Describes a model's picture input, and how a picture is fitted into it."""
 
+import math
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
@@ -46,6 +47,7 @@ class InputSpec:
     dtype: np.dtype[Any]
     channels: int = 3
     batch: int = 1
+    brightest: float = math.inf  # float pixels are clipped to ± this, with 1 as white
 
     @property
     def shape(self) -> tuple[int, ...]:

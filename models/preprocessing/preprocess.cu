@@ -98,7 +98,7 @@ extern "C" __global__ void resize_down_to_tensor(
     const void* rgba, i64 mode, i64 corner, i64 pitch, i64 crop_width, i64 crop_height,
     i64 channels, const int* columns, i64 column_entries, const void* narrowed, i64 content_width,
     const int* rows, i64 row_entries, i64 content_height, i64 left, i64 top, i64 width, i64 height,
-    i64 pad, const void* normalisation, i64 bgr, char* tensor, i64 batch,
+    i64 pad, float brightest, const void* normalisation, i64 bgr, char* tensor, i64 batch,
     i64 batch_stride, i64 channel_stride, i64 row_stride, i64 column_stride, i64 value_bytes,
     uchar4* seen) {
     int x = blockIdx.x * blockDim.x + threadIdx.x, y = blockIdx.y * blockDim.y + threadIdx.y;
@@ -123,7 +123,9 @@ extern "C" __global__ void resize_down_to_tensor(
     };
     if (mode == FLOATS) {
         float bar = pad / 255.f;
-        finish(is_bar ? make_float4(bar, bar, bar, 1) : down((const float4*)narrowed));
+        float4 pixel = is_bar ? make_float4(bar, bar, bar, 1) : down((const float4*)narrowed);
+        auto clip = [=](float v) { return fabsf(v) > brightest ? copysignf(brightest, v) : v; };
+        finish(make_float4(clip(pixel.x), clip(pixel.y), clip(pixel.z), 1));
     } else if (is_bar) {
         finish(make_uchar4(pad, pad, pad, 255));
     } else if (mode == OPENCV_BYTES) {

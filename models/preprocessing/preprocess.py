@@ -68,6 +68,8 @@ def normalised(pixels: HostArray, spec: InputSpec, how: Preprocessing) -> HostAr
     axes = "".join(axis for axis in "NC" if axis not in spec.layout) + spec.layout
     nchw = np.einsum(f"{axes}->NCHW", tensor.reshape((1,) * (4 - tensor.ndim) + tensor.shape))
     is_float = pixels.dtype == np.float32
+    if is_float and spec.brightest < np.inf:
+        pixels = pixels.clip(-spec.brightest, spec.brightest)
     for channel, table in enumerate(_gain_and_offset(spec, how) if is_float else levels(spec, how)):
         plane = pixels[..., 3 if (channel, spec.channels) == (1, 2) else channel]
         with np.errstate(over="ignore", invalid="ignore"):
@@ -120,7 +122,7 @@ class DevicePreprocessor:
         )
         self._rest: tuple[Argument, ...] = (
             *(rows, rows.shape[1], y.content, x.offset, y.offset, *spec.size, how.pad),
-            *(normalisation, how.bgr, self.tensor, spec.batch),
+            *(float(spec.brightest), normalisation, how.bgr, self.tensor, spec.batch),
             *(strides.get(axis, 0) for axis in "NCHW"),
             spec.dtype.itemsize,
         )

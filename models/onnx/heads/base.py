@@ -20,6 +20,12 @@ class Reading:
     limits: tuple[float, float] | None
     bgr: bool
 
+    @property
+    def to_unit_range(self) -> tuple[float, float] | None:
+        """The rescaling that turns the limits into 0 and 1, if they are not."""
+        low, high = self.limits or (0, 1)
+        return None if (low, high) == (0, 1) else (float(low), 1 / (high - low))
+
 
 class Head(ABC):
     """Turns one kind of output into a layer. The same code serves the host and CUDA."""

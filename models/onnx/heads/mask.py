@@ -23,8 +23,7 @@ class ForegroundHead(Head):
         return ("background", *names) if len(names) == 1 else names, 2
 
     def rescaling(self, reading: Reading) -> tuple[float, float] | None:
-        low, high = reading.limits or (0, 1)
-        return None if (low, high) == (0, 1) else (float(low), 1 / (high - low))
+        return reading.to_unit_range
 
     def layer(self, values_chw: Array, reading: Reading, placement: Placement | None) -> Layer:
         given = self.holds_probabilities(reading)

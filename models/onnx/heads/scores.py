@@ -20,7 +20,7 @@ class ScoresHead(Head):
     def with_levels(
         self, output: OutputSpec, stats: ValueStats, probabilities: bool | None, has_range: bool
     ) -> OutputSpec:
-        given = stats.are_probabilities or output.is_sigmoid
+        given = stats.are_probabilities or output.sigmoid_range == (0, 1)
         return replace(output, probabilities=given if probabilities is None else probabilities)
 
     def class_names(

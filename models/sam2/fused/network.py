@@ -30,6 +30,7 @@ from maskscope.models.sam2.tokens import PromptEncoder
 from maskscope.models.tracking.mask_history import Mask
 from maskscope.models.tracking.prompts import MAX_OBJECTS, Prompt
 
+_BRIGHTEST = 64.0  # one far brighter pixel would overflow float16, and spoil the memory
 _HALF = np.dtype(np.float16)
 _Runnable = LaunchGraph | SlicedLaunches
 
@@ -98,7 +99,7 @@ class FusedNetwork:
         ahead = self._space.ahead
         image = DeviceBuffer(ahead).array((size * size, 4), _HALF)
         ahead.zero(image)  # the fourth channel stays zero, and pads a pixel to eight bytes
-        spec = InputSpec("image", Layout.NHWC, (size, size), _HALF)
+        spec = InputSpec("image", Layout.NHWC, (size, size), _HALF, brightest=_BRIGHTEST)
         rgb = image.memory.view(spec.shape, _HALF, strides=(image.nbytes, 8 * size, 8, 2))
         self._input = self._space.picture_input(spec, IMAGENET, rgb)
         program = Program(ahead, Constants(weights, ahead))

@@ -271,3 +271,5 @@ def test_a_pixel_that_is_no_number_does_not_spoil_the_tracker(tiny, backend):
         expected = masks(clean, clean, clean)
         assert expected[-1].any()
         assert np.array_equal(masks(spoilt, spoilt, clean), expected)
+        spoilt[60, 90] = np.finfo(np.float16).max
+        assert np.mean(masks(clean, spoilt, clean)[-1] == expected[-1]) > 0.98

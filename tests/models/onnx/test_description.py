@@ -10,8 +10,10 @@ from maskscope.interop.system.errors import InputError
 from maskscope.models.onnx.choices import Choices
 from maskscope.models.onnx.description import Description, Plan, infer_outputs
 from maskscope.models.onnx.header import Header, Tensor
+from maskscope.models.onnx.output_detection import classify_outputs
 from maskscope.models.onnx.output_values import colour_bars
 from maskscope.models.onnx.spec import OnnxSpec
+from maskscope.models.preprocessing.input_spec import InputSpec, Layout
 
 FLOAT, PICTURE = np.dtype(np.float32), (1, 3, 64, 64)
 
@@ -292,6 +294,14 @@ def test_labels_must_be_as_many_as_the_classes():
 def test_a_title_or_a_count_from_1_is_not_taken_for_a_class():
     for first in ("", "Name"):
         assert describe(PICTURE, (1, 2, 8, 8), labels=(first, "a", "b")).names == ("a", "b")
+
+
+@pytest.mark.parametrize("channels", [6, 7, 21])
+def test_a_grid_with_a_box_beyond_its_names_is_called_a_detectors(channels):
+    answers = {Tensor("y", None, None): noise((1, channels, 44, 44), -3, 3)}
+    picture = InputSpec("x", Layout.NCHW, (352, 352), np.dtype(np.float32))
+    (output,) = classify_outputs(answers, picture, Choices(labels=("cat", "dog")))
+    assert "detector" in " ".join(output.doubts)
 
 
 def with_shares(side, count):

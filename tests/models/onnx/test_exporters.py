@@ -43,6 +43,33 @@ def test_a_sigmoid_for_each_class_leaves_a_background(load, tmp_path, gives, nam
     assert np.array_equal(load(path, kind="scores").labels(SCENE), GREEN)
 
 
+@pytest.mark.parametrize(
+    ("outputs", "ending"),
+    [
+        ("float[1,2,64,96] l, float[1,2,64,96] p", ""),
+        ("float[1,2,64,96] y", "y = Mul(p, white)"),
+        ("uint8[1,2,64,96] y", "big = Mul(white, p)  y = Cast<to=2>(big)"),
+        ("uint8[1,2,64,96] y", "y = QuantizeLinear(p, step)"),
+        ("int8[1,2,64,96] y", "y = QuantizeLinear(p, step, least)"),
+        ("bool[1,2,64,96] y", "y = Greater(p, half)"),
+    ],
+)
+def test_sigmoids_are_split_at_a_half_however_they_are_stored(load, write, outputs, ending):
+    graph = f"""(float[1,3,64,96] x) => ({outputs}) {{
+        l = Conv(x, k, b)  p = Sigmoid(l)  {ending} }}"""
+    constants = {"white": 255, "step": 1 / 256, "half": 0.5, "b": [-1, -1]}
+    constants["k"] = 2 * np.eye(3)[:2, :, None, None]  # so the background is at 0.27
+    arrays = {key: np.float32(value) for key, value in constants.items()} | {"least": np.int8(-128)}
+    path = write(graph, **{key: array for key, array in arrays.items() if key in graph})
+    assert np.array_equal(load(path, labels=("r", "g")).labels(SCENE), RED + 2 * GREEN)
+
+
+def test_three_named_channels_are_scores_though_they_look_like_the_input(load, tmp_path):
+    path = linear(tmp_path, np.diag([1, 1, 0]), (0, 0, 0.5), gives="NCHW")
+    labels = load(path, labels=("red", "green", "background")).labels(SCENE)
+    assert np.array_equal(labels, 2 - 2 * RED - GREEN)
+
+
 def test_multilabel_logits_are_a_doubt_that_kind_settles(load, tmp_path):
     path = linear(tmp_path, 20 * np.eye(3)[:2], -10)
     assert "or else multilabel" in output_doubts(load(path))

@@ -76,6 +76,18 @@ def test_floats_are_resized_as_pillow_does_and_not_clamped():
     assert np.allclose(tensor[0], (bgr * 255 / 128 - HOW.mean) / HOW.std, atol=1e-4)
 
 
+def test_float_pixels_are_clipped_to_the_brightest_that_a_model_takes(backend, request):
+    rgba = np.float32([[[65504, -1e6, 2, 1]]])
+    spec = InputSpec("x", Layout.HWC, (1, 1), np.dtype(np.float16), brightest=64)
+    tensor = preprocess(rgba, spec, Preprocessing())
+    if backend == "cuda":
+        stream = request.getfixturevalue("stream")
+        preprocessor = DevicePreprocessor(stream, spec, Preprocessing())
+        preprocessor.run(to_device(stream, rgba))
+        tensor = to_host(stream, preprocessor.tensor)
+    assert tensor.tolist() == [[[64, -64, 2]]]
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_the_kernels_give_the_same_bytes_at_any_size(stream, layout, dtype):
