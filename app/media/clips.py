@@ -5,7 +5,8 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from maskscope.app.media.opening import is_pattern, names_no_file
+from maskscope.app.media.opening import names_no_file
+from maskscope.app.media.patterns import is_pattern
 from maskscope.app.media.pictures import is_picture, natural_key
 from maskscope.app.media.suffixes import VIDEOS
 from maskscope.interop.system.errors import InputError

@@ -14,7 +14,7 @@ from itertools import chain
 
 import av
 
-from maskscope.app.media.container import aspect_reader
+from maskscope.app.media.container import alpha_decoder, aspect_reader
 from maskscope.app.media.demuxing import TruncatedError
 from maskscope.app.media.nvdec import NvdecDecoder
 from maskscope.app.media.packets import Packets, TimedPacket
@@ -45,7 +45,8 @@ class Decoding:
 
     def __init__(self, packets: Packets, start: Start, nvdec: NvdecDecoder | None = None) -> None:
         self._packets, self._start = packets, start
-        self._decoder = nvdec.context if nvdec else packets.stream.codec_context
+        stream = packets.stream
+        self._decoder = nvdec.context if nvdec else alpha_decoder(stream) or stream.codec_context
         self._decode = nvdec.decode if nvdec else self._decoder.decode
         if nvdec:
             nvdec.restart()  # a seek does this for the stream's own decoder

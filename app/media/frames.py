@@ -7,14 +7,17 @@ from typing import Any, Protocol
 
 import av
 import numpy as np
+from numpy.typing import DTypeLike
 
+from maskscope.app.media.samples import Samples
 from maskscope.interop.cuda.arrays import HostArray
-from maskscope.interop.frames.colour import Colour, Matrix, Primaries, Transfer
+from maskscope.interop.frames.colour import Colour, Levels, Matrix, Primaries, Transfer
 from maskscope.interop.frames.device_pixels import DevicePixels
 from maskscope.interop.frames.picture import SQUARE, Orientation, Picture, require_size
 from maskscope.interop.frames.rgba import to_rgba
 
 _PLANAR = re.compile(r"(?:yuv[aj]?4(?:20|22|40|44)p|gray)(?:\d+le)?")
+_FLOAT = re.compile(r"f(?:16|32)[bl]e")
 # Keyed by FFmpeg's numbers, which are H.273's.
 _MATRICES = {
     1: Matrix.BT709,
@@ -24,6 +27,7 @@ _MATRICES = {
 }
 _TRANSFERS = {16: Transfer.PQ, 18: Transfer.HLG}
 _PRIMARIES = {1: Primaries.BT709, 9: Primaries.BT2020, 12: Primaries.P3}
+_LINEAR = 8
 LIMITED_RANGE, FULL_RANGE = 1, 2
 
 
@@ -66,7 +70,7 @@ def _planar(frame: av.VideoFrame, colour: Colour) -> av.VideoFrame:
     )
 
 
-def _plane(plane: av.video.plane.VideoPlane, dtype: type[np.generic]) -> HostArray:
+def _plane(plane: av.video.plane.VideoPlane, dtype: DTypeLike) -> HostArray:
     size = np.dtype(dtype).itemsize
     data = memoryview(plane)
     return np.ndarray((plane.height, plane.width), dtype, data, strides=(plane.line_size, size))
@@ -79,11 +83,53 @@ def _over_black(rgba: HostArray, alpha: HostArray, opaque: int) -> HostArray:
     return rgba
 
 
-def _samples(frame: av.VideoFrame) -> tuple[tuple[HostArray, ...], Colour | None]:
+def _is_yuv(kind: av.VideoFormat) -> bool:
+    return (len(kind.components) > 2 and not kind.is_rgb) or bool(_PLANAR.fullmatch(kind.name))
+
+
+def _components(frame: av.VideoFrame) -> list[HostArray]:
+    """Returns the grey or the red, green and blue, and then any alpha, of more than 8 bits."""
+    kind = frame.format
+    count, bits = len(kind.components), kind.components[0].bits
+    if frame.planes[0].line_size < 0 or (count > 1 and not kind.is_planar and bits < 16):
+        name = {1: "gray", 3: "gbrp", 4: "gbrap"}[count]
+        return _components(frame.reformat(format=f"{name}{bits}le"))
+    number = "f" if _FLOAT.search(kind.name) else "u"
+    dtype = np.dtype(f"{'>' if kind.is_big_endian else '<'}{number}{2 if bits <= 16 else 4}")
+    if kind.is_planar or count == 1:
+        return [_plane(frame.planes[part.plane], dtype) for part in kind.components]
+    packed = _plane(frame.planes[0], (dtype, count))
+    order = (2, 1, 0, 3) if kind.name.startswith("bgr") else range(4)
+    return [packed[..., n] for n in order[:count]]
+
+
+def samples_of(frame: av.VideoFrame) -> Samples | None:
+    """Returns the stored values if they have more than 8 bits. Of YUV it gives the luma alone."""
+    kind, is_float = frame.format, bool(_FLOAT.search(frame.format.name))
+    if kind.name == "cuda" or (bits := kind.components[0].bits) <= 8:
+        return None
+    if len(kind.components) > 2 and not kind.is_rgb:
+        luma = _planar(frame, colour_of(frame, kind))
+        white = 2 ** luma.format.components[0].bits - 1
+        return Samples(_plane(luma.planes[0], np.uint16)[..., None], white, is_graded=bits < 16)
+    parts = _components(frame)
+    alpha = parts.pop() if len(parts) in (2, 4) else None
+    # EXR, HDR and colour PFM hold light, and EXR's alpha is premultiplied.
+    is_linear = is_float and (kind.is_rgb or frame.color_trc == _LINEAR)
+    is_graded = is_linear or (kind.is_rgb and bits < 16) or frame.color_trc in _TRANSFERS
+    white = 1 if is_float else 2**bits - 1
+    return Samples(np.dstack(parts), white, None if is_linear else alpha, is_linear, is_graded)
+
+
+def _planes(
+    frame: av.VideoFrame, levels: Levels | None
+) -> tuple[tuple[HostArray, ...], Colour | None]:
     """Returns the frame's planes and colour, in the form that `Picture` takes."""
-    kind, colour = frame.format, colour_of(frame, frame.format)
-    is_coloured = len(kind.components) > 2
-    is_yuv = (is_coloured and not kind.is_rgb) or _PLANAR.fullmatch(kind.name)
+    kind, colour = frame.format, replace(colour_of(frame, frame.format), levels=levels)
+    is_coloured, is_yuv = len(kind.components) > 2, _is_yuv(kind)
+    needs_samples = _FLOAT.search(kind.name) or (levels and not is_yuv and colour.is_displayable)
+    if needs_samples and (samples := samples_of(frame)):
+        return (samples.to_rgba(levels),), None
     if not is_yuv and (colour.is_displayable or not is_coloured):
         rgba = frame.to_ndarray(format="rgba").copy()
         return (_over_black(rgba, rgba[..., 3], 255),), None
@@ -118,9 +164,12 @@ def to_picture(
     orientation: Orientation,
     sample_aspect: Fraction | None,
     nvdec: DeviceFrames | None = None,
+    levels: Levels | None = None,
     **fields: Any,
 ) -> Picture:
     """Converts a frame to a `Picture`. The keyword arguments set the picture's other fields."""
     require_size(frame.width, frame.height)
-    planes, colour = nvdec.samples(frame) if nvdec else _samples(frame)
+    planes, colour = nvdec.samples(frame) if nvdec else _planes(frame, levels)
+    if nvdec and colour and levels:
+        colour = replace(colour, levels=levels)
     return Picture(planes, colour, orientation, sample_aspect or SQUARE, **fields)

@@ -9,6 +9,7 @@ import av
 import numpy as np
 from av.codec.hwaccel import HWAccel, hwdevices_available
 
+from maskscope.app.media.container import copy_parameters
 from maskscope.app.media.frames import colour_of, to_picture
 from maskscope.interop.cuda.arrays import DeviceArray, aligned
 from maskscope.interop.cuda.gpu import DEVICE_SYNC, Gpu
@@ -19,10 +20,6 @@ from maskscope.interop.profiling.meter import Meter
 from maskscope.interop.system.errors import UnavailableError
 
 _SEMI_PLANAR = ("nv12", "p010le", "p012le", "p016le")
-_FROM_CONTAINER = (
-    *("extradata", "width", "height", "reorder_depth", "sample_aspect_ratio"),
-    *("color_range", "color_primaries", "color_trc", "colorspace"),
-)
 _MAX_DIFFERENCE = 3 / 256  # older codecs leave their rounding to the decoder
 
 
@@ -42,9 +39,7 @@ class NvdecDecoder:
             raise UnavailableError(f"NVDEC did not start for {name} ({error}).") from error
         if not context.is_hwaccel:
             raise UnavailableError(f"NVDEC does not decode {name}.")
-        for field in _FROM_CONTAINER:
-            if (value := getattr(like, field)) is not None:
-                setattr(context, field, value)
+        copy_parameters(like, context)
         context.thread_count = 1  # FFmpeg's threads could call CUDA during a graph capture
         self.context: av.VideoCodecContext = context
 

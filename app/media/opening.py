@@ -1,9 +1,8 @@
 """Turns what the user typed or dropped into a source."""
 
-import glob
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
@@ -12,12 +11,17 @@ from pathlib import Path
 from maskscope.app.media.cameras.source import open_camera
 from maskscope.app.media.container import open_file
 from maskscope.app.media.demo import DemoSource, nearest_balloon
+from maskscope.app.media.frame_order import Order, in_order
 from maskscope.app.media.gl_demo import GlDemoSource, red_ball
 from maskscope.app.media.live_source import LiveSource, Timeouts
-from maskscope.app.media.pictures import SUFFIXES, PictureSource, in_natural_order, is_picture
+from maskscope.app.media.patterns import expand
+from maskscope.app.media.patterns import is_pattern as is_pattern
+from maskscope.app.media.pictures import SUFFIXES, PictureSource, is_picture
 from maskscope.app.media.source import Source
+from maskscope.app.media.suffixes import COMMON_PICTURES, TIFF
 from maskscope.app.media.url_sources import open_url
 from maskscope.app.media.video import VideoSource
+from maskscope.interop.frames.colour import Levels
 from maskscope.interop.frames.picture import Picture
 from maskscope.interop.gl.context import GlContext
 from maskscope.interop.gl.egl import EglContext
@@ -36,6 +40,8 @@ class SourceOptions:
     timeouts: Timeouts = field(default_factory=Timeouts)
     pictures: tuple[Path, ...] | None = None  # played in place of what a folder or pattern lists
     first_pages_only: bool = False  # a stack is one frame, as in the projects of release 0.1
+    order: Order | None = None  # of names that may hold decimals; else their spelling tells
+    levels: Levels | None = None  # else the format's own range, unless that shows too little
 
 
 def names_no_file(text: str) -> bool:
@@ -55,32 +61,39 @@ def _source(text: str, options: SourceOptions, new_context: Callable[[], GlConte
         return open_url(text.strip(), options.timeouts)
     if text.startswith("camera:") and not path.exists():
         raise InputError(f"{text} is not a camera; give its number, as in camera:0.")
-    if options.pictures:
-        return PictureSource(path.resolve().name, options.pictures, options.first_pages_only)
-    files = files_of(text)
     if path.is_dir() or is_pattern(text):
+        files, notes = (options.pictures, []) if options.pictures else _listed(text, options.order)
         if not files:
             subject = f"The folder {path} holds" if path.is_dir() else f"The pattern {text} matches"
             raise InputError(f"{subject} no pictures ({' '.join(SUFFIXES)}); choose another.")
-        return PictureSource(path.resolve().name, files, options.first_pages_only)
+        return PictureSource(path.resolve().name, files, options.first_pages_only, notes)
     if path.suffix.lower() == ".onnx":
         raise InputError(f"{path} is a model, not a video; give it with --model.")
-    if is_picture(path):
-        return PictureSource(path.name, files, options.first_pages_only)
+    # Alone, a file in another format is a video, since release 0.1 named its outputs by number.
+    if path.suffix.lower() in (*COMMON_PICTURES, *TIFF):
+        return PictureSource(path.name, options.pictures or [path], options.first_pages_only)
     return VideoSource(path.name, str(path), partial(open_file, path))
 
 
-def is_pattern(text: str) -> bool:
-    return bool(re.search(r"[*?]", text)) and not os.path.exists(text)
+def _listed(text: str, order: Order | None) -> tuple[Sequence[Path], list[str]]:
+    """Returns the pictures of a folder or a pattern in playing order, with any notes."""
+    found = Path(text).iterdir() if os.path.isdir(text) else expand(text)
+    pictures = [p for p in found if is_picture(p) and not p.name.startswith(".") and p.is_file()]
+    common = [path for path in pictures if path.suffix.lower() in COMMON_PICTURES]
+    # Beside as many PNGs or JPEGs, such files are the same frames again, or their depth.
+    if not len(common) < len(pictures) <= 2 * len(common):
+        return in_order(pictures, order)
+    files, notes = in_order(common, order)
+    suffix = min(p.suffix for p in pictures if p.suffix.lower() not in COMMON_PICTURES)
+    pattern = Path(text, f"*{suffix}") if os.path.isdir(text) else f"*{suffix}"
+    left_out = f"The {suffix} files in {text} are left out; the pattern '{pattern}' plays them."
+    return files, [*notes, left_out]
 
 
-def files_of(text: str) -> list[Path]:
+def files_of(text: str, order: Order | None = None) -> list[Path]:
     """Returns the files of a path, a folder or a pattern, in playing order."""
-    if os.path.isdir(text):
-        return in_natural_order(Path(text).iterdir())
-    if is_pattern(text):
-        return in_natural_order(map(Path, glob.glob(text)))  # noqa: PTH207
-    return [Path(text)]
+    is_listed = os.path.isdir(text) or is_pattern(text)
+    return list(_listed(text, order)[0]) if is_listed else [Path(text)]
 
 
 def open_source(
@@ -106,10 +119,15 @@ def open_source(
             source.mirrored = options.mirror
         elif options.mirror:
             raise InputError(f"--mirror is for cameras and live streams, not for {source.name}.")
+        source.chosen_levels = options.levels
         first = source.picture(start)
         if first is None:
             raise InputError(
                 f"{source.name} has {source.length} frames, numbered from 0, so no frame {start}."
+            )
+        if options.levels and not source.has_levels:
+            raise InputError(
+                f"--levels is for files of more than 8 bits a sample, not for {source.name}."
             )
         rollback.pop_all()
     return source, first

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 
 from maskscope.interop.cuda.gpu import Gpu
+from maskscope.interop.frames.colour import Levels
 from maskscope.interop.frames.picture import Picture
 from maskscope.interop.profiling.meter import Meter
 from maskscope.interop.system.errors import MaskscopeError, UnavailableError
@@ -29,6 +30,9 @@ class Source(ABC):
     decoder = CPU_DECODER
     is_compressed_video = False  # only then is there a choice of decoder
     nvdec_error: str | None = None  # why NVDEC failed, once it has been tried
+    has_levels = False  # it has shown values of more than 8 bits, to which levels apply
+    chosen_levels: Levels | None = None  # the user's; any thread may set them
+    found_levels: Levels | None = None  # if the format's own range would show the values badly
 
     def __init__(self, name: str, rate: float) -> None:
         self.name = name
@@ -42,6 +46,11 @@ class Source(ABC):
     def length(self) -> int | None:
         """The number of frames. It may be an estimate until `picture` has returned None."""
         return None
+
+    @property
+    def levels(self) -> Levels | None:
+        """The levels in effect, or None for the format's own range."""
+        return self.chosen_levels or self.found_levels
 
     @property
     def stall_reason(self) -> str | None:

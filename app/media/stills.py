@@ -1,19 +1,32 @@
-"""Reads still pictures."""
+"""Reads still pictures: TIFF with tifffile, film's formats with FFmpeg, the rest with Pillow."""
 
-import io
+import os
+import struct
 import warnings
-from contextlib import suppress
-from functools import lru_cache
+from collections.abc import Callable
+from contextlib import closing, suppress
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+import av
 import numpy as np
-from PIL import ExifTags, Image, ImageCms
+from PIL import ExifTags, Image, ImageFile
 
+from maskscope.app.media.container import open_file, video_in
+from maskscope.app.media.frames import samples_of, to_picture
+from maskscope.app.media.levels import needed_levels
+from maskscope.app.media.samples import Samples, opaque_rgba
+from maskscope.app.media.suffixes import HEIF, SPECIALIST_PICTURES, TIFF
+from maskscope.interop.frames.colour import Levels
 from maskscope.interop.frames.picture import Orientation, Picture, require_size, too_large
 from maskscope.interop.system.errors import InputError
-from maskscope.interop.system.files import require_file
+from maskscope.interop.system.files import require_file, stamp_of
 
-_HEIF = (".heic", ".heif")
+if TYPE_CHECKING:
+    from maskscope.app.media.tiff import Tiff
+
 _EXIF_ORIENTATIONS = {
     2: Orientation(flip_x=True),
     3: Orientation(flip_x=True, flip_y=True),
@@ -23,77 +36,152 @@ _EXIF_ORIENTATIONS = {
     7: Orientation(transpose=True, flip_x=True, flip_y=True),
     8: Orientation(transpose=True, flip_y=True),
 }
+# What the three libraries raise for a damaged file.
+_DAMAGE = (
+    *(OSError, SyntaxError, ValueError, EOFError, RuntimeError, LookupError, TypeError),
+    *(ArithmeticError, struct.error, av.FFmpegError),
+)
 
 # Our own limit is checked before any pixel is read.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 
-def _to_8_bit(image: Image.Image) -> Image.Image:
-    """Scales an integer or float image to 8 bits. Pillow's own conversion would clip at 255."""
-    if image.mode[0] not in "IF":
-        return image
-    white = 1 if image.mode == "F" else 65535
-    values = np.nan_to_num(np.asarray(image, np.float32)).clip(0, white)
-    return Image.fromarray((values * (255 / white) + 0.5).astype(np.uint8))
+@dataclass(frozen=True)
+class Still:
+    """A picture that has been read, and waits for its levels."""
+
+    picture: Callable[[Levels | None], Picture]
+    samples: Samples | None = None  # if levels apply
+    has_more: bool = False  # its file holds other pictures too
+    note: str | None = None
 
 
-@lru_cache(maxsize=4)
-def _to_srgb(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
-    """Returns a transform to sRGB, or None if the profile is sRGB, damaged or unsuitable."""
-    with suppress(OSError, ImageCms.PyCMSError):
-        own = ImageCms.ImageCmsProfile(io.BytesIO(profile))
-        if "sRGB" not in (own.profile.profile_description or ""):
-            srgb = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB"))
-            return ImageCms.ImageCmsTransform(own, srgb, mode, "RGBA")
-    return None
+def _from_samples(samples: Samples, exif_orientation: int) -> Still:
+    orientation = _EXIF_ORIENTATIONS.get(exif_orientation, Orientation())
+    return Still(
+        lambda levels: Picture((samples.to_rgba(levels),), None, orientation),
+        samples if samples.is_deep else None,
+    )
 
 
-def _opaque(image: Image.Image) -> Image.Image:
-    profile, has_alpha = image.info.get("icc_profile"), image.has_transparency_data
-    if image.mode != "CMYK":
-        image = _to_8_bit(image).convert("RGBA")
-    if profile and (transform := _to_srgb(profile, image.mode)):
-        image = transform.apply(image)
-    rgba = image if image.mode == "RGBA" else image.convert("RGBA")
-    if has_alpha:
-        return Image.alpha_composite(Image.new("RGBA", image.size, "black"), rgba)
-    rgba.putalpha(255)
-    return rgba
+def _decode(path: Path) -> av.VideoFrame:
+    with open_file(path) as container:
+        for frame in container.decode(video_in(container, str(path))):
+            return frame
+    raise EOFError
 
 
-def read_page(path: Path, page: int) -> tuple[Picture, bool]:
-    """Returns one picture of the file, and whether it has several."""
-    require_file(path, "picture")
-    if path.suffix.lower() in _HEIF:  # FFmpeg would give one tile of a phone's photo
+def _with_ffmpeg(path: Path) -> Still:
+    frame = _decode(path)
+    return Still(partial(to_picture, frame, Orientation(), None, None), samples_of(frame))
+
+
+def _has_deep_colour(image: ImageFile.ImageFile) -> bool:
+    """Returns whether Pillow would cut the colours of a PNG or PPM down to 8 bits."""
+    if image.format not in ("PNG", "PPM") or image.mode not in ("RGB", "RGBA") or not image.tile:
+        return False
+    stored = image.tile[0].args
+    return stored[-1] > 255 if isinstance(stored, tuple) else ";16" in str(stored)
+
+
+def _with_pillow(path: Path, page: int = 0) -> Still:
+    if path.suffix.lower() in HEIF:  # FFmpeg would give one tile of a phone's photo
         from pillow_heif import register_heif_opener
 
         register_heif_opener()
+    # Given a path, Pillow maps a grey TIFF into memory, and scrambles one that is turned.
+    with path.open("rb") as file, Image.open(file) as image:
+        if page:
+            image.seek(page)
+        require_size(*image.size)
+        profile, samples = image.info.get("icc_profile"), None
+        if image.mode[0] in "IF":
+            white = 1 if image.mode == "F" else 65535
+            values = np.asarray(image, np.uint16 if image.format == "PPM" and white > 1 else None)
+            samples = Samples(values[..., None], white, profile=profile)
+        elif _has_deep_colour(image) and (samples := samples_of(_decode(path))):
+            samples = replace(samples, profile=profile, keeps_high_byte=image.format == "PNG")
+        else:
+            rgba = opaque_rgba(image, profile)
+        turn = image.getexif().get(ExifTags.Base.Orientation, 1)
+        has_more = getattr(image, "is_animated", False) and image.format != "MPO"  # a preview
+    if samples:
+        return replace(_from_samples(samples, turn), has_more=has_more)
+    picture = Picture((rgba,), None, _EXIF_ORIENTATIONS.get(turn, Orientation()))
+    return Still(lambda _: picture, has_more=has_more)
+
+
+def _with_tifffile(tiff: "Tiff", frame: int) -> Still:
     try:
-        # Given a path, Pillow maps a grey TIFF into memory, and scrambles one that is turned.
-        with path.open("rb") as file, Image.open(file) as image:
-            if page:
-                image.seek(page)
-            require_size(*image.size)
-            rgba = np.asarray(_opaque(image))
-            orientation = _EXIF_ORIENTATIONS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
-            has_more = getattr(image, "is_animated", False) and image.format != "MPO"  # a preview
-    except Image.DecompressionBombError as error:
-        raise too_large(str(path)) from error
-    except (OSError, SyntaxError, ValueError, EOFError, RuntimeError) as error:
+        if found := tiff.read(frame):
+            still = replace(_from_samples(found[0], tiff.orientation(frame)), note=found[1])
+        else:
+            still = _with_pillow(tiff.path, tiff.page_number(frame))
+    except _DAMAGE as error:
+        if not (kind := tiff.describe(frame)):
+            raise
         raise InputError(
-            f"{path} is not a picture, or is truncated; check that it opens in a viewer."
+            f"{tiff.path} is damaged, or is a kind of TIFF that cannot be read ({kind}); "
+            "save it again as grey or RGB."
         ) from error
-    return Picture((rgba,), None, orientation or Orientation()), has_more
+    return replace(still, has_more=len(tiff) > 1)
 
 
-def read_picture(path: Path) -> Picture:
-    """Reads any still picture, or the first page of a stack. Raises `InputError`."""
-    return read_page(path, 0)[0]
+class StillReader:
+    """Reads pictures, and keeps the last TIFF open, since finding a page in it anew is slow."""
+
+    def __init__(self) -> None:
+        self._tiff: Tiff | None = None
+        self._opened: object = None
+
+    def _open_tiff(self, path: Path) -> "Tiff | None":
+        """Returns None unless the file is a TIFF, both by its name and by its content."""
+        if path.suffix.lower() not in TIFF or not os.path.isfile(path):
+            return None
+        if (wanted := (path, stamp_of(path))) != self._opened:
+            from maskscope.app.media.tiff import Tiff
+
+            self.close()
+            with suppress(*_DAMAGE):
+                self._tiff, self._opened = Tiff(path), wanted
+        return self._tiff
+
+    def count_pages(self, path: Path) -> int:
+        """Returns the number of pictures in a TIFF stack, and 1 for any other file."""
+        return len(tiff) if (tiff := self._open_tiff(path)) else 1
+
+    def read(self, path: Path, page: int = 0) -> Still:
+        require_file(path, "picture")
+        try:
+            if tiff := self._open_tiff(path):
+                return _with_tifffile(tiff, page)
+            if path.suffix.lower() in SPECIALIST_PICTURES:
+                return _with_ffmpeg(path)
+            return _with_pillow(path, page)
+        except Image.DecompressionBombError as error:
+            raise too_large(str(path)) from error
+        except av.PatchWelcomeError as error:
+            raise InputError(
+                f"{path} uses a feature that FFmpeg cannot read; convert it to TIFF or PNG."
+            ) from error
+        except _DAMAGE as error:
+            raise InputError(
+                f"{path} is not a picture, or is truncated; check that it opens in a viewer."
+            ) from error
+
+    def close(self) -> None:
+        if self._tiff:
+            self._tiff.close()
+        self._tiff = self._opened = None
 
 
-def count_pages(path: Path) -> int:
-    """Returns the number of pictures in a TIFF stack, and 1 for any other file."""
-    if path.suffix.lower() in (".tif", ".tiff"):
-        with suppress(OSError, ValueError, TypeError), Image.open(path) as image:
-            return getattr(image, "n_frames", 1)
-    return 1
+def read_picture(path: Path, levels: Levels | None = None) -> Picture:
+    """Reads any still picture, or the first page of a stack. Raises `InputError`.
+
+    Without `levels` it looks as it would as a source, so a narrow range is stretched.
+    """
+    with closing(StillReader()) as reader:
+        still = reader.read(path)
+    if levels is None and still.samples and still.samples.may_be_measurements:
+        levels = needed_levels([still.samples])
+    return still.picture(levels if still.samples else None)

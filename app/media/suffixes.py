@@ -1,8 +1,19 @@
-"""Lists the suffixes of video files. It imports nothing heavy."""
+"""Lists the suffixes of video and picture files. It imports nothing heavy."""
 
 CONTAINERS = {".mp4": "mp4", ".m4v": "mp4", ".mov": "mov", ".mkv": "matroska"}  # for writing
 VIDEOS = (
     *CONTAINERS,
     *(".3gp", ".avi", ".flv", ".gif", ".m2ts", ".mpeg", ".mpg", ".mts", ".mxf", ".ogv", ".ts"),
     *(".webm", ".wmv", ".y4m"),
+)
+HEIF = (".heic", ".heif")
+TIFF = (".tif", ".tiff", ".btf", ".lsm", ".stk", ".tf8")
+COMMON_PICTURES = (
+    *(".avif", ".bmp", *HEIF, ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff"),
+    ".webp",
+)
+SPECIALIST_PICTURES = (
+    *(".dpx", ".exr", ".fit", ".fits", ".fts", ".hdr", ".j2c", ".j2k", ".jp2", ".jpc"),
+    *(".jpf", ".jpx", ".pam", ".pbm", ".pcx", ".pfm", ".pnm", ".psd", ".qoi", ".ras", ".sgi"),
+    *(".tga", *TIFF[2:]),
 )

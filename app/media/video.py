@@ -8,14 +8,16 @@ from fractions import Fraction
 import av
 from av.container import InputContainer
 
-from maskscope.app.media.container import STALLED_READ_S, rate_of
+from maskscope.app.media.container import STALLED_READ_S, frames_near, rate_of, video_in
 from maskscope.app.media.decoding import Decoded, Decoding, Start
 from maskscope.app.media.demuxing import TruncatedError
-from maskscope.app.media.frames import orientation_of, to_picture
+from maskscope.app.media.frames import orientation_of, samples_of, to_picture
 from maskscope.app.media.key_index import KeyIndex
+from maskscope.app.media.levels import FileSource, survey_indices, survey_size
 from maskscope.app.media.nvdec import Nvdec
 from maskscope.app.media.packets import Packets
-from maskscope.app.media.source import CPU_DECODER, GPU_DECODER, Source, WaitInterruptedError
+from maskscope.app.media.samples import Samples
+from maskscope.app.media.source import CPU_DECODER, GPU_DECODER, WaitInterruptedError
 from maskscope.interop.cuda.gpu import Gpu
 from maskscope.interop.frames.picture import Picture
 from maskscope.interop.profiling.meter import Meter
@@ -27,7 +29,7 @@ _KEYS_TRIED = 4
 _UNKNOWN_POSITION = 1 << 62  # as the position, it makes every request seek
 
 
-class VideoSource(Source):
+class VideoSource(FileSource):
     """A video file or URL. `label` names it in messages, and `opener` opens it for each pass."""
 
     is_compressed_video = True
@@ -52,6 +54,11 @@ class VideoSource(Source):
         # A recording may start anywhere, so the first frame that decodes is frame 0.
         self._first_raw_index, self._first_time = first.raw_index, first.time
         self._orientation = orientation_of(first.frame)
+        samples = samples_of(first.frame)
+        self.has_levels = samples is not None
+        self._may_be_stretched = bool(samples and samples.may_be_measurements)
+        if any(component.is_alpha for component in first.frame.format.components):
+            self.nvdec_error = f"NVDEC would leave out the alpha of {name}."
         seconds = (packets.container.duration or 0) / av.time_base
         self._estimated_length = round(seconds * self.rate) or packets.stream.frames or None
         self._exact_length: int | None = None
@@ -144,15 +151,23 @@ class VideoSource(Source):
     def _picture(self, index: int) -> Picture | None:
         if (decoded := self._find(index)) is None:
             return None
+        samples = samples_of(decoded.frame) if self._may_be_stretched else None
         return to_picture(
             decoded.frame,
             self._orientation,
             decoded.aspect,
             self._nvdec,
+            self._levels_for(samples, index) if self.has_levels else None,
             timestamp=self._seconds(decoded),
             index=index,
             is_substitute=decoded.is_substitute,
         )
+
+    def _survey(self, pixels: int) -> Iterator[Samples]:
+        with self._opener() as container:
+            stream, length = video_in(container, self._label), self._estimated_length
+            indices = survey_indices(length, pixels) if length else range(survey_size(pixels))
+            yield from filter(None, map(samples_of, frames_near(stream, indices)))
 
     def _find(self, index: int) -> Decoded | None:
         decoded = self._last if index == self._next - 1 else self._rewind_cache.get(index)

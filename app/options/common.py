@@ -129,6 +129,18 @@ class Options:
         typer.Option(metavar="WxH[@FPS][:FORMAT]", help="Else the largest that has full rate."),
     ] = None
     mirror: Annotated[bool, typer.Option("--mirror", help="Mirror a camera or stream.")] = False
+    levels: Annotated[
+        str | None,
+        typer.Option(
+            metavar="LOW,HIGH",
+            help="The values shown as black and white, in a file of more than 8 bits a sample; "
+            "else a narrow range is stretched.",
+        ),
+    ] = None
+    order: Annotated[
+        Literal["natural", "decimal"] | None,
+        typer.Option(help="Of pictures: natural has 1.5 before 1.25; else their names tell."),
+    ] = None
     relocate: Annotated[
         str | None, typer.Option(metavar="PATH", help="Where a project's source is now.")
     ] = None
@@ -140,6 +152,7 @@ class Options:
         With `resumes`, a project starts on the frame where it was left, unless there are new
         prompts.
         """
+        from maskscope.app.media.levels import parse_levels
         from maskscope.app.media.opening import SourceOptions
         from maskscope.app.options.model_choice import choose_model, source_for
         from maskscope.app.options.settings import Settings
@@ -157,6 +170,7 @@ class Options:
         if (prompts or self.category) and not (spec and spec.takes_prompts):
             other = f"--model {self.model}" if self.model else "this project's model"
             raise InputError(f"Prompts are for SAM 2.1, not for {other}.")
+        levels = None if self.levels is None else parse_levels(self.levels)
         left_at = project.setup.frame if project and resumes and not prompts else 0
         return Settings(
             source=source_for(spec, project.source if project else self.source),
@@ -168,7 +182,9 @@ class Options:
             decoder=self.decoder,
             start=left_at if self.start is None else self.start,
             frames=self.frames,
-            source_options=SourceOptions(self.camera_mode, self.mirror),
+            source_options=SourceOptions(
+                self.camera_mode, self.mirror, order=self.order, levels=levels
+            ),
             view=self.view,
             opacity=self.opacity,
             truth=truth.request() if truth else None,

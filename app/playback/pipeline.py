@@ -202,6 +202,16 @@ class Pipeline:
         with self._state.lock:
             self._state.refresh()
 
+    def reread(self) -> None:
+        """Reads the shown frame again, after the source's pixels changed. It ends any passes."""
+        state = self._state
+        with state.lock:
+            if state.run:
+                self.pause()
+            state.recent_pictures.clear()
+            state.refresh()
+            state.is_shown_outdated, state.reread_epoch = True, state.epoch
+
     # Results
 
     def position(self) -> Position:
@@ -236,6 +246,7 @@ class Pipeline:
             if (result := state.results.take()) is None:
                 return None
             state.shown, state.position, state.waiting = result.picture, result.picture.index, False
+            state.is_shown_outdated = False
             if state.next_seek is not None:
                 index, state.next_seek = state.next_seek, None
                 state.go_to(index)

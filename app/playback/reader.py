@@ -26,7 +26,7 @@ class Reader:
                 sources_to_close, state.sources_to_close = state.sources_to_close, []
                 source, index, epoch = state.source, state.cursor, state.epoch
                 known = state.recent_pictures.get(index)
-                if state.shown and state.shown.index == index:
+                if state.shown and state.shown.index == index and not state.is_shown_outdated:
                     known = state.shown
                 closing, reading, current = state.closing, state.reading, state.current_pass
             try:
@@ -59,7 +59,8 @@ class Reader:
         state = self._state
         is_cancelled = partial(state.is_stale, epoch)
         with state.lock:
-            if picture and source is state.source and not source.live:
+            is_current = source is state.source and epoch >= state.reread_epoch
+            if picture and is_current and not source.live:
                 state.recent_pictures[picture.index] = picture
                 while len(state.recent_pictures) > _RECENT_PICTURES:
                     state.recent_pictures.popitem(last=False)

@@ -54,6 +54,8 @@ class State:
         self.sources_to_close: list[Source] = []  # the reader thread closes them
         self.recent_pictures: OrderedDict[int, Picture] = OrderedDict()
         self.shown: Picture | None = None
+        self.is_shown_outdated = False  # the source now gives other pixels for it
+        self.reread_epoch = 0  # so it does for all pictures that were read before this epoch
         self.pictures: deque[Job] = deque()
         self.results = ResultQueue()
         self.engine: Engine | None = None

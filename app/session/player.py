@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import closing
 
+from maskscope.app.media.levels import parse_levels
 from maskscope.app.media.source import Source
 from maskscope.app.options.settings import Settings
 from maskscope.app.playback.pacing import Pace
@@ -18,7 +19,7 @@ from maskscope.app.session.tracking import Tracking
 from maskscope.interop.frames.picture import Picture
 from maskscope.interop.frames.result import Result
 from maskscope.interop.profiling.meter import FrameRecord, Meter, Traffic
-from maskscope.interop.system.errors import MaskscopeError
+from maskscope.interop.system.errors import InputError, MaskscopeError
 from maskscope.models.model import ModelInfo, traits_of
 from maskscope.render.display import Display
 from maskscope.render.readback import Readback
@@ -104,6 +105,16 @@ class Player:
 
     def toggle_track_all(self) -> None:
         self.track_all.stop() if self.track_all.progress else self.track_all.start(self._model)
+
+    def choose_levels(self, text: str) -> None:
+        """Sets the source's levels from text such as 7400,8000. Without any, it finds its own."""
+        if source := self.position.source:
+            try:
+                source.chosen_levels = parse_levels(text) if text.strip() else None
+            except InputError as error:
+                self._messages.warn(str(error).replace("--levels", "Levels"))
+            else:
+                self.pipeline.reread()
 
     def switch_route(self, name: str) -> None:
         try:

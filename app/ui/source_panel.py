@@ -5,7 +5,9 @@ from imgui_bundle import imgui
 
 from maskscope.app.media.cameras.modes import Camera, Mode, best, main_modes
 from maskscope.app.media.cameras.source import CameraSource
+from maskscope.app.media.levels import format_levels
 from maskscope.app.media.live_source import LiveSource
+from maskscope.app.media.source import Source
 from maskscope.app.playback.pacing import Pace
 from maskscope.app.session.session import Session
 from maskscope.app.ui import theme, widgets
@@ -73,6 +75,8 @@ def draw(session: Session) -> None:
         _live(session, source)
     else:
         _pace(session, still=source.length == 1)
+    if source.has_levels:
+        _levels(session, source)
     if picture and picture.colour and not picture.colour.is_displayable:
         colour = picture.colour
         widgets.text(f"{colour.transfer.name}, {colour.primaries.name}, mapped to BT709", theme.DIM)
@@ -89,6 +93,18 @@ def _pace(session: Session, still: bool) -> None:
     chosen = widgets.switch(labels, paces.index(current), hints, why_not, len(paces))
     if chosen is not None:
         session.player.chosen_pace = paces[chosen]
+
+
+def _levels(session: Session, source: Source) -> None:
+    shown = format_levels(levels) if (levels := source.levels) else ""
+    hint = "The stored values that are black and white, as in 7400,8000; for the model too"
+    typed = widgets.field("Levels", shown, hint, -widgets.em(4))
+    imgui.same_line()
+    is_automatic = source.chosen_levels is None
+    if widgets.button("Auto##levels", "Stretches the values if they are narrow", -1, is_automatic):
+        typed = ""
+    if typed is not None:
+        session.player.choose_levels(typed)
 
 
 def _live(session: Session, source: LiveSource) -> None:

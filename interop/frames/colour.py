@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from enum import Enum
 
+Levels = tuple[float, float]  # the stored values that are shown as black and as white
+
 
 class Matrix(Enum):
     """A YUV matrix, given as the weights of red and blue in luma."""
@@ -36,6 +38,7 @@ class Colour:
     bits: int = 8
     transfer: Transfer = Transfer.SDR
     primaries: Primaries = Primaries.BT709
+    levels: Levels | None = None  # of luma, in place of the range's own
 
     @property
     def is_displayable(self) -> bool:

@@ -36,10 +36,16 @@ class _Coefficients(NamedTuple):
 def _coefficients(colour: Colour) -> _Coefficients:
     red, blue = colour.matrix.value
     green, unit = 1 - red - blue, 2 ** (colour.bits - 8)
+    black: float
+    luma_span: float
+    chroma_span: float
     if colour.full_range:
         black, luma_span, chroma_span = 0, 2**colour.bits - 1, 2**colour.bits - 1
     else:
         black, luma_span, chroma_span = 16 * unit, 219 * unit, 224 * unit
+    if colour.levels:
+        black, white = colour.levels
+        luma_span, chroma_span = white - black, chroma_span * (white - black) / luma_span
     top = 255.0 if colour.is_displayable else float(tone_mapping.TOP)
     luma, chroma = top / luma_span, 2 * top / chroma_span / _CHROMA_GAIN
     return _Coefficients(
