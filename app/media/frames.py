@@ -72,8 +72,9 @@ def _planar(frame: av.VideoFrame, colour: Colour) -> av.VideoFrame:
 
 def _plane(plane: av.video.plane.VideoPlane, dtype: DTypeLike) -> HostArray:
     size = np.dtype(dtype).itemsize
-    data = memoryview(plane)
-    return np.ndarray((plane.height, plane.width), dtype, data, strides=(plane.line_size, size))
+    shape, strides = (plane.height, plane.width), (abs(plane.line_size), size)
+    rows: HostArray = np.ndarray(shape, dtype, memoryview(plane), strides=strides)
+    return rows if plane.line_size > 0 else rows[::-1]  # as PFM and FITS store them
 
 
 def _over_black(rgba: HostArray, alpha: HostArray, opaque: int) -> HostArray:
@@ -91,9 +92,8 @@ def _components(frame: av.VideoFrame) -> list[HostArray]:
     """Returns the grey or the red, green and blue, and then any alpha, of more than 8 bits."""
     kind = frame.format
     count, bits = len(kind.components), kind.components[0].bits
-    if frame.planes[0].line_size < 0 or (count > 1 and not kind.is_planar and bits < 16):
-        name = {1: "gray", 3: "gbrp", 4: "gbrap"}[count]
-        return _components(frame.reformat(format=f"{name}{bits}le"))
+    if count > 2 and not kind.is_planar and bits < 16:
+        return _components(frame.reformat(format=f"gbr{'a' * (count == 4)}p{bits}le"))
     number = "f" if _FLOAT.search(kind.name) else "u"
     dtype = np.dtype(f"{'>' if kind.is_big_endian else '<'}{number}{2 if bits <= 16 else 4}")
     if kind.is_planar or count == 1:
@@ -121,6 +121,10 @@ def samples_of(frame: av.VideoFrame) -> Samples | None:
     return Samples(np.dstack(parts), white, None if is_linear else alpha, is_linear, is_graded)
 
 
+def scaled(levels: Levels, gain: float) -> Levels:
+    return levels[0] * gain, levels[1] * gain
+
+
 def _planes(
     frame: av.VideoFrame, levels: Levels | None
 ) -> tuple[tuple[HostArray, ...], Colour | None]:
@@ -135,6 +139,8 @@ def _planes(
         return (_over_black(rgba, rgba[..., 3], 255),), None
     frame = _planar(frame, colour)
     bits = frame.format.components[0].bits
+    if levels and kind.is_rgb:  # they were given for the stored depth
+        colour = replace(colour, levels=scaled(levels, (2**bits - 1) / (2**colour.bits - 1)))
     colour = replace(colour, bits=bits, matrix=Matrix.BT709 if kind.is_rgb else colour.matrix)
     luma, *others = (_plane(p, np.uint8 if bits == 8 else np.uint16) for p in frame.planes)
     if not others:

@@ -111,9 +111,9 @@ class FileSource(Source):
     def _survey(self, pixels: int) -> Iterator[Samples]:
         """Yields the frames of `survey_indices` that can be read."""
 
-    def _levels_for(self, samples: Samples | None, index: int) -> Levels | None:
+    def _levels_for(self, samples: Samples, index: int) -> Levels | None:
         """Returns the levels for a frame, and finds them when the first frame needs them."""
-        if (chosen := self.chosen_levels) or not (samples and samples.may_be_measurements):
+        if (chosen := self.chosen_levels) or not samples.may_be_measurements:
             return chosen
         if self._surveyed_white is None:
             self._find_levels(samples)

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
@@ -18,7 +18,7 @@ from maskscope.app.media.patterns import expand
 from maskscope.app.media.patterns import is_pattern as is_pattern
 from maskscope.app.media.pictures import SUFFIXES, PictureSource, is_picture
 from maskscope.app.media.source import Source
-from maskscope.app.media.suffixes import COMMON_PICTURES, TIFF
+from maskscope.app.media.suffixes import COMMON_PICTURES, TIFF, UNREAD_FORMATS
 from maskscope.app.media.url_sources import open_url
 from maskscope.app.media.video import VideoSource
 from maskscope.interop.frames.colour import Levels
@@ -30,6 +30,7 @@ from maskscope.interop.system.urls import is_url
 
 GL_DEMO = "demo:gl"
 DEMOS = {"demo": nearest_balloon, GL_DEMO: red_ball}  # each gives an object's box on a frame
+_PASSES = 4  # how many files in other formats a renderer may write beside each PNG
 CAMERA = re.compile(r"camera(?::(\d{1,9}))?")
 
 
@@ -64,6 +65,7 @@ def _source(text: str, options: SourceOptions, new_context: Callable[[], GlConte
     if path.is_dir() or is_pattern(text):
         files, notes = (options.pictures, []) if options.pictures else _listed(text, options.order)
         if not files:
+            _refuse_unread_formats(_found(text))
             subject = f"The folder {path} holds" if path.is_dir() else f"The pattern {text} matches"
             raise InputError(f"{subject} no pictures ({' '.join(SUFFIXES)}); choose another.")
         return PictureSource(path.resolve().name, files, options.first_pages_only, notes)
@@ -72,16 +74,33 @@ def _source(text: str, options: SourceOptions, new_context: Callable[[], GlConte
     # Alone, a file in another format is a video, since release 0.1 named its outputs by number.
     if path.suffix.lower() in (*COMMON_PICTURES, *TIFF):
         return PictureSource(path.name, options.pictures or [path], options.first_pages_only)
-    return VideoSource(path.name, str(path), partial(open_file, path))
+    try:
+        return VideoSource(path.name, str(path), partial(open_file, path))
+    except InputError:
+        _refuse_unread_formats([path])
+        raise
+
+
+def _refuse_unread_formats(paths: Iterable[Path]) -> None:
+    for path in sorted(paths):
+        for suffix, name in UNREAD_FORMATS.items():
+            if path.name.lower().endswith(suffix) and path.is_file():
+                raise InputError(f"{path} is in {name}, which is not read; convert it to TIFF.")
+
+
+def _found(text: str) -> list[Path]:
+    found = Path(text).iterdir() if os.path.isdir(text) else expand(text)
+    return [path for path in found if not path.name.startswith(".")]
 
 
 def _listed(text: str, order: Order | None) -> tuple[Sequence[Path], list[str]]:
     """Returns the pictures of a folder or a pattern in playing order, with any notes."""
-    found = Path(text).iterdir() if os.path.isdir(text) else expand(text)
-    pictures = [p for p in found if is_picture(p) and not p.name.startswith(".") and p.is_file()]
+    pictures = [path for path in _found(text) if is_picture(path) and path.is_file()]
     common = [path for path in pictures if path.suffix.lower() in COMMON_PICTURES]
-    # Beside as many PNGs or JPEGs, such files are the same frames again, or their depth.
-    if not len(common) < len(pictures) <= 2 * len(common):
+    # Beside PNGs or JPEGs the others are the same frames again, or their depth and normals;
+    # but a few of those beside many others are previews.
+    others = len(pictures) - len(common)
+    if not others or len(common) < 2 <= others or others > _PASSES * len(common):
         return in_order(pictures, order)
     files, notes = in_order(common, order)
     suffix = min(p.suffix for p in pictures if p.suffix.lower() not in COMMON_PICTURES)

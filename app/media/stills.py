@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 import av
 import numpy as np
-from PIL import ExifTags, Image, ImageFile
+from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from maskscope.app.media.container import open_file, video_in
 from maskscope.app.media.frames import samples_of, to_picture
@@ -36,7 +36,7 @@ _EXIF_ORIENTATIONS = {
     7: Orientation(transpose=True, flip_x=True, flip_y=True),
     8: Orientation(transpose=True, flip_y=True),
 }
-# What the three libraries raise for a damaged file.
+# What the libraries raise for a damaged file.
 _DAMAGE = (
     *(OSError, SyntaxError, ValueError, EOFError, RuntimeError, LookupError, TypeError),
     *(ArithmeticError, struct.error, av.FFmpegError),
@@ -111,6 +111,19 @@ def _with_pillow(path: Path, page: int = 0) -> Still:
     return Still(lambda _: picture, has_more=has_more)
 
 
+def _read_single(path: Path, page: int) -> Still:
+    if (suffix := path.suffix.lower()) in SPECIALIST_PICTURES:
+        return _with_ffmpeg(path)
+    try:
+        return _with_pillow(path, page)
+    except UnidentifiedImageError:
+        if suffix in (".jpg", ".jpeg"):  # Pillow knows no JPEG of 12 or 16 bits
+            with suppress(InputError):
+                if (still := _with_ffmpeg(path)).samples:
+                    return still
+        raise
+
+
 def _with_tifffile(tiff: "Tiff", frame: int) -> Still:
     try:
         if found := tiff.read(frame):
@@ -155,9 +168,7 @@ class StillReader:
         try:
             if tiff := self._open_tiff(path):
                 return _with_tifffile(tiff, page)
-            if path.suffix.lower() in SPECIALIST_PICTURES:
-                return _with_ffmpeg(path)
-            return _with_pillow(path, page)
+            return _read_single(path, page)
         except Image.DecompressionBombError as error:
             raise too_large(str(path)) from error
         except av.PatchWelcomeError as error:

@@ -4,7 +4,7 @@ import logging
 import re
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import tifffile
@@ -17,6 +17,7 @@ from maskscope.interop.system.errors import InputError
 
 _GREY = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.CFA)
 _MAX_PAGE_BYTES = 32 * MAX_PIXELS
+_MAX_UNMARKED_BANDS = 16  # no real frame is as narrow
 _CHANNELS = re.compile(r'\bchannels=(\d+)|\bSizeC="(\d+)"')  # ImageJ's, and OME's
 
 # It logs every quirk of a file that it reads all the same.
@@ -32,8 +33,17 @@ class Tiff:
             self._file: Any = rollback.enter_context(tifffile.TiffFile(path))
             self._file.pages.cache = self._file.pages.useframes = False
             self._first = self._file.pages.first
-            self._frames = self._find_frames()
+            self._has_rows_as_pages = self._find_rows_as_pages()
+            self._frames = [(0, 0)] if self._has_rows_as_pages else self._find_frames()
             rollback.pop_all()
+
+    def _find_rows_as_pages(self) -> bool:
+        """Returns whether this is an H×W×bands array, which tifffile writes as H pages."""
+        first = self._first
+        if not (first.is_shaped and first.imagewidth <= _MAX_UNMARKED_BANDS < first.imagelength):
+            return False
+        shape = self._file.series[0].shape
+        return bool(first.ndim == 2 and len(shape) == 3 and shape[0] > _MAX_UNMARKED_BANDS)
 
     def _find_frames(self) -> list[tuple[int, int]]:
         """Returns each frame's page, and its plane in that page."""
@@ -78,7 +88,8 @@ class Tiff:
         bits = int(np.max(page.bitspersample)) if page.bitspersample != (5, 6, 5) else 8
         white = 1 if values.dtype.kind == "f" else 2 ** min(bits, 16) - 1
         if is_palette:
-            colours = (page.colormap.T >> 8).astype(np.uint8)[values[..., 0]]
+            shift = 8 if page.colormap.max() > 255 else 0  # some writers store bytes there
+            colours = (page.colormap.T >> shift).astype(np.uint8)[values[..., 0]]
             values, white = np.dstack([colours, values[..., 1:].astype(np.uint8)]), 255
         bands, alpha = self._split_alpha(page, values, 1 if is_grey else 3)
         count = bands.shape[2]
@@ -102,6 +113,9 @@ class Tiff:
                 f"A page of {self.path} is past the limit of {_MAX_PAGE_BYTES >> 30} GiB; "
                 "save fewer bands or slices."
             )
+        if self._has_rows_as_pages:
+            require_size(page.imagelength, self._file.series[0].shape[0])
+            return cast(HostArray, self._file.series[0].asarray())
         if plane >= page.imagedepth:
             handle = self._file.filehandle
             handle.seek(page.dataoffsets[0] + plane * page.nbytes)

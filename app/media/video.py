@@ -11,7 +11,7 @@ from av.container import InputContainer
 from maskscope.app.media.container import STALLED_READ_S, frames_near, rate_of, video_in
 from maskscope.app.media.decoding import Decoded, Decoding, Start
 from maskscope.app.media.demuxing import TruncatedError
-from maskscope.app.media.frames import orientation_of, samples_of, to_picture
+from maskscope.app.media.frames import orientation_of, samples_of, scaled, to_picture
 from maskscope.app.media.key_index import KeyIndex
 from maskscope.app.media.levels import FileSource, survey_indices, survey_size
 from maskscope.app.media.nvdec import Nvdec
@@ -19,6 +19,7 @@ from maskscope.app.media.packets import Packets
 from maskscope.app.media.samples import Samples
 from maskscope.app.media.source import CPU_DECODER, GPU_DECODER, WaitInterruptedError
 from maskscope.interop.cuda.gpu import Gpu
+from maskscope.interop.frames.colour import Levels
 from maskscope.interop.frames.picture import Picture
 from maskscope.interop.profiling.meter import Meter
 from maskscope.interop.system.errors import CudaError, InputError, MaskscopeError, UnavailableError
@@ -56,6 +57,7 @@ class VideoSource(FileSource):
         self._orientation = orientation_of(first.frame)
         samples = samples_of(first.frame)
         self.has_levels = samples is not None
+        self._bits = first.frame.format.components[0].bits
         self._may_be_stretched = bool(samples and samples.may_be_measurements)
         if any(component.is_alpha for component in first.frame.format.components):
             self.nvdec_error = f"NVDEC would leave out the alpha of {name}."
@@ -151,17 +153,23 @@ class VideoSource(FileSource):
     def _picture(self, index: int) -> Picture | None:
         if (decoded := self._find(index)) is None:
             return None
-        samples = samples_of(decoded.frame) if self._may_be_stretched else None
         return to_picture(
             decoded.frame,
             self._orientation,
             decoded.aspect,
             self._nvdec,
-            self._levels_for(samples, index) if self.has_levels else None,
+            self._levels_of(decoded.frame, index) if self.has_levels else None,
             timestamp=self._seconds(decoded),
             index=index,
             is_substitute=decoded.is_substitute,
         )
+
+    def _levels_of(self, frame: av.VideoFrame, index: int) -> Levels | None:
+        if self._may_be_stretched and (samples := samples_of(frame)):
+            return self._levels_for(samples, index)
+        if (levels := self.levels) and self._nvdec and frame.sw_format:  # it may give 12 bits as 16
+            return scaled(levels, 2 ** (frame.sw_format.components[0].bits - self._bits))
+        return levels
 
     def _survey(self, pixels: int) -> Iterator[Samples]:
         with self._opener() as container:
