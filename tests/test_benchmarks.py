@@ -43,6 +43,7 @@ FIGURES = {
     "slicing": ["float16: # ms whole, # ms", "float32: # ms whole", "600 nodes: # ms whole"],
     "sources gl": ["GL_RGBA8, direct: # ms", "GL_RGBA8, through the host: # ms"],
     "sources long": ["ts: opens in # ms, last frame # s later, # MiB at frame 3"],
+    "sources unreadable": ["12 unreadable pictures: # s after a good one; # s before a good one"],
     "speed table": ["8 objects | **#** | transformers, bfloat16 | # | # |", "NumPy | # | # |"],
     "speed latency": ["At # FPS, arrival to drawn: p50 # ms, p99 # ms"],
     "speed others": ["{'decoder': 'cpu'}: # FPS", "{'precision': 'float32'}: # FPS"],
@@ -53,7 +54,10 @@ FIGURES = {
     "window software": ["--pace max in software: # FPS; # redraws"],
 }
 TOO_SLOW = {"speed compiled"}  # torch.compile takes minutes at any size
-WITHOUT_GPU = ["long_run actions", "long_run idle", "sources long", "speed cpu", "window software"]
+WITHOUT_GPU = [
+    *("long_run actions", "long_run idle", "sources long", "sources unreadable", "speed cpu"),
+    "window software",
+]
 # With --backend cpu. Others run that way too, but these cover most of the code in little time.
 ALSO_ON_THE_CPU = ["export memory", "sam2 click", "speed overhead"]
 

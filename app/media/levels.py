@@ -105,7 +105,7 @@ class FileSource(Source):
     """A source whose frames can be read ahead, to find the range of their values."""
 
     _surveyed_white: float | None = None
-    _warned_of_clipping = False
+    _warned_of_clipping = _has_checked_light = False
 
     @abstractmethod
     def _survey(self, pixels: int) -> Iterator[Samples]:
@@ -113,8 +113,12 @@ class FileSource(Source):
 
     def _levels_for(self, samples: Samples, index: int) -> Levels | None:
         """Returns the levels for a frame, and finds them when the first frame needs them."""
-        if (chosen := self.chosen_levels) or not samples.may_be_measurements:
+        if chosen := self.chosen_levels:
             return chosen
+        if not samples.may_be_measurements:
+            if samples.is_linear and not self._has_checked_light:
+                self._check_light(samples)
+            return None
         if self._surveyed_white is None:
             self._find_levels(samples)
         if samples.white != self._surveyed_white or not (found := self.found_levels):
@@ -128,6 +132,16 @@ class FileSource(Source):
                     f"--levels {format_levels(_union(found, reached))} would show them."
                 )
         return found
+
+    def _check_light(self, samples: Samples) -> None:
+        """Warns if most values are past white, as those of a depth pass are."""
+        self._has_checked_light = True
+        values = samples.values
+        if 2 * np.count_nonzero(values > samples.white) > values.size:
+            self._warn(
+                f"Most of {self.name} is brighter than white; "
+                f"--levels {format_levels(_extremes(values))} would show all its values."
+            )
 
     def _find_levels(self, like: Samples) -> None:
         frames = self._survey(math.prod(like.values.shape[:2]))

@@ -18,6 +18,7 @@ from maskscope.app.media.patterns import expand
 from maskscope.app.media.patterns import is_pattern as is_pattern
 from maskscope.app.media.pictures import SUFFIXES, PictureSource, is_picture
 from maskscope.app.media.source import Source
+from maskscope.app.media.stills import read_picture
 from maskscope.app.media.suffixes import COMMON_PICTURES, TIFF, UNREAD_FORMATS
 from maskscope.app.media.url_sources import open_url
 from maskscope.app.media.video import VideoSource
@@ -78,6 +79,8 @@ def _source(text: str, options: SourceOptions, new_context: Callable[[], GlConte
         return VideoSource(path.name, str(path), partial(open_file, path))
     except InputError:
         _refuse_unread_formats([path])
+        if is_picture(path):
+            read_picture(path)  # its error tells more
         raise
 
 

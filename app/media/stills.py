@@ -36,6 +36,7 @@ _EXIF_ORIENTATIONS = {
     7: Orientation(transpose=True, flip_x=True, flip_y=True),
     8: Orientation(transpose=True, flip_y=True),
 }
+_EXR_REMEDY = "save R, G and B, or Y, in its first part, all of one type, with ZIP or PIZ"
 # What the libraries raise for a damaged file.
 _DAMAGE = (
     *(OSError, SyntaxError, ValueError, EOFError, RuntimeError, LookupError, TypeError),
@@ -72,7 +73,14 @@ def _decode(path: Path) -> av.VideoFrame:
 
 
 def _with_ffmpeg(path: Path) -> Still:
-    frame = _decode(path)
+    try:
+        frame = _decode(path)
+    except _DAMAGE as error:
+        kind = path.suffix[1:].upper()
+        remedy = _EXR_REMEDY if kind == "EXR" else "convert it to TIFF or PNG"
+        raise InputError(
+            f"{path} is damaged, or is a kind of {kind} that cannot be read; {remedy}."
+        ) from error
     return Still(partial(to_picture, frame, Orientation(), None, None), samples_of(frame))
 
 
@@ -171,10 +179,6 @@ class StillReader:
             return _read_single(path, page)
         except Image.DecompressionBombError as error:
             raise too_large(str(path)) from error
-        except av.PatchWelcomeError as error:
-            raise InputError(
-                f"{path} uses a feature that FFmpeg cannot read; convert it to TIFF or PNG."
-            ) from error
         except _DAMAGE as error:
             raise InputError(
                 f"{path} is not a picture, or is truncated; check that it opens in a viewer."

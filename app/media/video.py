@@ -58,7 +58,7 @@ class VideoSource(FileSource):
         samples = samples_of(first.frame)
         self.has_levels = samples is not None
         self._bits = first.frame.format.components[0].bits
-        self._may_be_stretched = bool(samples and samples.may_be_measurements)
+        self._has_raw_values = bool(samples and (samples.may_be_measurements or samples.is_linear))
         if any(component.is_alpha for component in first.frame.format.components):
             self.nvdec_error = f"NVDEC would leave out the alpha of {name}."
         seconds = (packets.container.duration or 0) / av.time_base
@@ -165,7 +165,7 @@ class VideoSource(FileSource):
         )
 
     def _levels_of(self, frame: av.VideoFrame, index: int) -> Levels | None:
-        if self._may_be_stretched and (samples := samples_of(frame)):
+        if self._has_raw_values and (samples := samples_of(frame)):
             return self._levels_for(samples, index)
         if (levels := self.levels) and self._nvdec and frame.sw_format:  # it may give 12 bits as 16
             return scaled(levels, 2 ** (frame.sw_format.components[0].bits - self._bits))

@@ -1,4 +1,5 @@
-"""Sources: a GL image as model input (`gl`, which needs an NVIDIA GPU), and long files (`long`).
+"""Sources: a GL image as model input (`gl`, which needs an NVIDIA GPU), long files (`long`), and
+folders of unreadable pictures (`unreadable`).
 
 PYTHONPATH=tests/_dev:tests python tests/benchmarks/sources.py [PART...]
 """
@@ -12,6 +13,7 @@ from pathlib import Path
 import av
 import numpy as np
 from command_line import parse, picture_size, run
+from PIL import Image
 
 from maskscope.app.media.opening import open_source
 from maskscope.interop.cuda.buffers import DeviceBuffer
@@ -94,7 +96,24 @@ def long(given):
             print(flush=True)
 
 
-PARTS = gl, long
+def unreadable(given):
+    """Plays folders in which only the first, or only the last, picture can be read."""
+    for count in (n * (given.frames or 200) for n in (1, 2, 4)):
+        print(f"{count} unreadable pictures:", end=" ")
+        for place, number in (("after", 0), ("before", count)):
+            with tempfile.TemporaryDirectory() as folder:
+                for n in range(count + 1):
+                    Path(folder, f"{n}.png").write_bytes(b"not a picture")
+                Image.new("RGB", picture_size(given)).save(Path(folder, f"{number}.png"))
+                began = time.perf_counter()
+                with closing(open_source(folder)[0]) as source:
+                    for index in range(source.length):
+                        source.picture(index)
+                print(f"{time.perf_counter() - began:.2f} s {place} a good one;", end=" ")
+        print(flush=True)
+
+
+PARTS = gl, long, unreadable
 
 if __name__ == "__main__":
     run(parse(__doc__, PARTS, (), ("frames", "height")))

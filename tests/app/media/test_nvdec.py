@@ -82,6 +82,17 @@ def test_vp9_and_twelve_bits(gpu, opened, tmp_path, on_screen, codec, size, form
     assert np.array_equal(on_screen(ours.picture(3)), to_rgba(software.picture(3)))
 
 
+@pytest.mark.parametrize("bits", [10, 12])
+def test_levels_mean_the_same_as_in_software(gpu, opened, tmp_path, on_screen, bits):
+    frames = (numbered_frame(n, SIZE, f"yuv420p{bits}le") for n in range(4))
+    path = write_frames(tmp_path / "a.mkv", frames, "libx265")
+    ours, software = (opened(path, levels=(0, 2 ** (bits + 1))) for _ in range(2))
+    ours.use_decoder(gpu)
+    assert is_on_gpu(picture := ours.picture(3))
+    assert np.array_equal(on_screen(picture), expected := to_rgba(software.picture(3)))
+    assert 100 < expected[..., 1].max() < 130
+
+
 def test_seeking_and_switching_keep_the_numbers(gpu, opened, tmp_path, on_screen):
     source, chance = opened(write_video(tmp_path / "a.mp4", 60, SIZE)), random.Random(0)
     for wanted in (gpu, None, gpu):

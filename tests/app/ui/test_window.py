@@ -294,6 +294,19 @@ def test_a_camera_is_chosen_by_name_mirrored_and_set_to_another_mode(display, tm
         wait_for_frame(window, camera.SHOWS["MJPG", 320])
 
 
+def test_the_levels_of_a_deep_picture_are_typed_and_found_again(display, tmp_path):
+    values = np.tile(np.repeat(np.array([7400, 7600, 8000], np.uint16), 32), (64, 1))
+    Image.fromarray(values).save(path := tmp_path / "thermal.png")
+    with viewer(display, path, "--model=none", CUDA_VISIBLE_DEVICES="") as window:
+        window.wait_for_picture((48, 49), (85, 85, 85))
+        window.click("Levels")
+        window.type("7000,7750")
+        window.press("Return")
+        window.wait_for_picture((48, 49), (204, 204, 204))
+        window.click("Auto##levels")
+        window.wait_for_picture((48, 49), (85, 85, 85))
+
+
 def test_a_stream_is_opened_and_lost_with_its_password_shown_nowhere(display, tmp_path, capfd):
     with viewer(display, "--model=none", cwd=tmp_path, CUDA_VISIBLE_DEVICES="") as window:
         with web_server(tmp_path) as web:
