@@ -88,8 +88,9 @@ def test_a_picture_is_what_pillow_makes_of_it(opened, data, name):
     with Image.open(data / "media" / name) as image:
         rgba = np.asarray(ImageOps.exif_transpose(image).convert("RGBA"))
         expected = rgba[..., :3] * (rgba[..., 3:] / 255)
-        if image.mode == "I;16":
-            expected = np.asarray(image)[..., None] / 257
+        if image.mode == "I;16":  # its range is narrow, so it is stretched
+            values = np.asarray(image, float)[..., None]
+            expected = (values - values.min()) * 255 / np.ptp(values)
     assert np.abs(to_rgba(opened(data / "media" / name).picture(0))[..., :3] - expected).max() < 1
 
 
