@@ -236,7 +236,7 @@ class _Export:
             warn_non_finite(*writer.first_non_finite)
         if dropped := headless.meter.report().dropped:
             self._warn(f"{dropped} frames of {source.name} were dropped while the model was busy.")
-        for warning in writer.take_warnings():
+        for warning in (*writer.take_warnings(), *headless.document.take_warnings()):
             self._warn(warning)
         if headless.objects and headless.settings.project:
             marks = marks_of(

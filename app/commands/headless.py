@@ -178,7 +178,8 @@ class HeadlessRun:
     def save_project(self, path: Path) -> None:
         before = self.document.setup
         model = as_stored(self.engine.model) or before.model
-        setup = replace(before, model=model, style=self.style, frame=self.settings.start)
+        frame, levels = self.settings.start, self.source.chosen_levels
+        setup = replace(before, model=model, style=self.style, frame=frame, levels=levels)
         self.document.save_copy(path, setup)
         if not self.document.origin.is_unchanged():
             self.document.warnings.append(

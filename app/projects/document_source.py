@@ -14,6 +14,7 @@ from maskscope.app.projects.fingerprints import (
 )
 from maskscope.app.projects.prompt_pictures import PromptPictures
 from maskscope.app.projects.sources import address_of
+from maskscope.interop.frames.colour import Levels
 from maskscope.interop.frames.picture import Picture
 from maskscope.interop.system.errors import InputError
 from maskscope.models.tracking.prompts import PictureLink
@@ -31,11 +32,17 @@ class DocumentSource:
     def use(self, source: Source) -> None:
         """Notes what the opened source plays."""
         self.can_open_again = not source.live and self.text not in (None, GL_DEMO)
+        self.use_levels(source.chosen_levels)
         if isinstance(source, PictureSource):
             has_stacks = len(source.paths) > len(source.files)
             self.options = replace(
-                self.options, pictures=source.files, first_pages_only=not has_stacks
+                self.options, pictures=tuple(source.files), first_pages_only=not has_stacks
             )
+
+    def use_levels(self, levels: Levels | None) -> None:
+        if levels != self.options.levels:
+            self.options = replace(self.options, levels=levels)
+            self.pictures.outdate()
 
     def link_to(self, picture: Picture) -> Picture | PictureLink:
         """Returns what a prompt is to keep of its picture."""

@@ -155,11 +155,13 @@ def _likely_own(files: list[Path], saved_at: float) -> Iterator[list[Path]]:
 
 
 def _listings(fingerprint: Fingerprint, place: str, saved_at: float) -> Iterator[list[Path]]:
-    yield (released := released_files_of(place))
-    if _is_listed(place):
+    if not _is_listed(place):
+        yield [Path(place)]
+    elif fingerprint.pictures:  # they may have been renamed
         yield files_of(place)
-        if not fingerprint.pictures:
-            yield from _likely_own(released, saved_at)
+    else:
+        yield (released := [file for file in released_files_of(place) if file != Path(place)])
+        yield from _likely_own(released, saved_at)
 
 
 def recognise(fingerprint: Fingerprint, place: str, saved_at: float = 0.0) -> Match | None:

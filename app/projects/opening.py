@@ -43,6 +43,7 @@ class LocatedProject:
         return cls(path, document.source, document.setup, Match(document.origin.take_fingerprint()))
 
     def source_options(self, given: SourceOptions) -> SourceOptions:
+        given = replace(given, levels=given.levels or self.setup.levels)
         return self.match.fingerprint.options_for(self.source, given)
 
     def model_spec(self, progress: Progress) -> ModelSpec | None:

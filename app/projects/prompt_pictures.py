@@ -36,6 +36,7 @@ class PromptPictures:
     def __init__(self, open_source: Callable[[], Source]) -> None:
         self._open_source = open_source
         self._source: Source | None = None
+        self._is_outdated = False
         self._kept: OrderedDict[int, Picture] = OrderedDict()
         self._keeping, self._reading = threading.Lock(), threading.Lock()
 
@@ -53,9 +54,18 @@ class PromptPictures:
             if len(self._kept) > _KEPT:
                 self._kept.popitem(last=False)
 
+    def outdate(self) -> None:
+        """Notes that the source now gives other pixels. It does not wait for a read."""
+        with self._keeping:
+            self._is_outdated = True
+            self._kept.clear()
+
     def _fetch(self, frame: int, time: float) -> Picture:
         if (picture := self._kept.get(frame)) is None:
             with self._reading:
+                if self._is_outdated:
+                    self._is_outdated = False
+                    self._close_source()
                 self._source = self._source or self._open_source()
                 picture = picture_at(self._source, frame, time)
         self._keep(picture)
@@ -63,8 +73,12 @@ class PromptPictures:
 
     def release(self) -> None:
         """Frees the pictures and the source, until one is needed again."""
-        with self._reading, self._keeping:
-            source, self._source = self._source, None
+        with self._keeping:
             self._kept.clear()
+        with self._reading:
+            self._close_source()
+
+    def _close_source(self) -> None:
+        source, self._source = self._source, None
         if source:
             source.close()

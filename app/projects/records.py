@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from maskscope.app.projects.fingerprints import Fingerprint
 from maskscope.app.projects.stored_models import StoredModel
+from maskscope.interop.frames.colour import Levels
 from maskscope.models.tracking.prompts import Box, Point, Scene
 from maskscope.render.style import Rgb, Style
 
@@ -37,12 +38,13 @@ class StoredObject:
 
 @dataclass(frozen=True)
 class Setup:
-    """The model, style, frame and pace with which the source was being viewed."""
+    """The model, style, frame, pace and levels with which the source was being viewed."""
 
     model: StoredModel | None = None
     style: Style = field(default_factory=Style)
     frame: int = 0
     is_max_pace: bool = False  # the other paces follow from what is being done
+    levels: Levels | None = None  # if the user chose them
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from maskscope.app.media.levels import parse_levels
 from maskscope.app.media.opening import names_no_file
 from maskscope.app.playback.pacing import Pace
 from maskscope.app.projects.fingerprints import Fingerprint, StoredPicture
@@ -54,7 +55,7 @@ def _model_facts(model: StoredModel | None, folder: Path) -> dict[str, Any] | No
         return None
     origin = model.origin
     where = {"name": origin} if isinstance(origin, str) else {"path": relative(origin, folder)}
-    return {"kind": model.kind, **where, **model.to_json()}
+    return {"kind": model.kind, **where, **model.to_json(folder)}
 
 
 def _model(facts: dict[str, Any] | None, folder: Path) -> StoredModel | None:
@@ -73,7 +74,7 @@ def write(db: sqlite3.Connection, project: Project, folder: Path) -> None:
     """
     source, style = project.source, project.setup.style
     is_path = source is not None and not names_no_file(source)
-    facts = {
+    facts: dict[str, object] = {
         "source": {"path": relative(source, folder)} if source and is_path else {"name": source},
         "fingerprint": project.fingerprint.digest,
         "model": _model_facts(project.setup.model, folder),
@@ -90,6 +91,7 @@ def write(db: sqlite3.Connection, project: Project, folder: Path) -> None:
     # Version 1 is written where it can hold the work, so that earlier releases open the file.
     optional = {
         "pace": project.setup.is_max_pace and Pace.MAX,
+        "levels": project.setup.levels,
         "stacks": project.fingerprint.has_stacks,
     }
     newer_facts = {name: value for name, value in optional.items() if value}
@@ -106,7 +108,8 @@ def write(db: sqlite3.Connection, project: Project, folder: Path) -> None:
         db.execute(f"DELETE FROM {table}")
         if values:
             db.executemany(f"INSERT INTO {table} VALUES ({','.join('?' * len(values[0]))})", values)
-    db.execute(f"PRAGMA user_version = {2 if newer_facts else 1}")
+    is_newer = newer_facts or (project.setup.model and project.setup.model.needs_version_2)
+    db.execute(f"PRAGMA user_version = {2 if is_newer else 1}")
 
 
 def _prompt_row(key: int, p: StoredPrompt) -> tuple[object, ...]:
@@ -155,9 +158,9 @@ def read(db: sqlite3.Connection, folder: Path) -> Project:
     edits: dict[int, dict[int, int]] = {}
     for key, frame, serial in db.execute("SELECT * FROM edits"):
         edits.setdefault(key, {})[int(frame)] = int(serial)
-    setup = Setup(
-        _model(facts["model"], folder), style, int(facts["frame"]), facts.get("pace") == Pace.MAX
-    )
+    levels = parse_levels(",".join(map(str, facts["levels"]))) if "levels" in facts else None
+    model, is_max_pace = _model(facts["model"], folder), facts.get("pace") == Pace.MAX
+    setup = Setup(model, style, int(facts["frame"]), is_max_pace, levels)
     serials = int(facts["serial"]), int(facts["floor"])
     fingerprint = Fingerprint(str(facts["fingerprint"]), _pictures(db), "stacks" in facts)
     return Project(address, fingerprint, setup, objects, *serials, edits, warnings)

@@ -32,6 +32,7 @@ class Exports:
     ) -> None:
         self._runtime, self._messages, self._wake = runtime, messages, wake
         self._running: ChildExport | Recording | None = None
+        self.has_failed_on_closing = False  # a recording's end was lost
 
     @property
     def progress(self) -> Progress | None:
@@ -91,11 +92,15 @@ class Exports:
             for warning in self._running.progress.warnings:
                 self._messages.warn(warning)
             self._messages.say(*outcome)
-            self.close()
+            self._running.close()
+            self._running = None
 
     def close(self) -> str | None:
         """Closes the running export, and returns the message about its outcome, if any."""
         running, self._running = self._running, None
-        if running:
-            running.close()
-        return running.progress.outcome[0] if running and running.progress.outcome else None
+        if running is None:
+            return None
+        running.close()
+        message, has_failed = running.progress.outcome or (None, False)
+        self.has_failed_on_closing = has_failed and isinstance(running, Recording)
+        return message

@@ -161,6 +161,8 @@ class OpenDocuments:
             setup = replace(setup, style=style, frame=setup.frame if frame is None else frame)
         if setup.is_max_pace != (pace == Pace.MAX):
             setup = replace(setup, is_max_pace=pace == Pace.MAX)
+        if setup.levels != (levels := document.origin.options.levels):
+            setup = replace(setup, levels=levels)
         document.setup = setup
         if (scene := document.editor.annotations.scene) is not self._scene:
             self._scene = scene

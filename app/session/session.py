@@ -203,6 +203,8 @@ class Session:
             recording.add(result, self.objects, self.player.display, self.drawn_style)
 
     def _note_setup(self) -> None:
+        if self.player.shows_current_source and (source := self.player.position.source):
+            self.documents.current.origin.use_levels(source.chosen_levels)
         picture = self.player.display.picture
         frame = picture.index if picture and self.player.shows_current_source else None
         self.documents.update(self.runtime.model, self.style, frame, self.player.pace)
@@ -315,7 +317,7 @@ class Session:
 
     @property
     def has_lost_work(self) -> bool:
-        return self.documents.has_lost_work
+        return self.documents.has_lost_work or self.exports.has_failed_on_closing
 
     def close(self) -> None:
         with ExitStack() as steps:

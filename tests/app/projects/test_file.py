@@ -230,3 +230,14 @@ def test_flags_win_over_a_project_and_that_over_the_models_file(tmp_path):
     ):
         options.settings()
     assert replace(options, model=str(moved)).settings().model.kept == kept
+
+
+def test_a_models_second_picture_moves_with_a_project_of_version_2(tmp_path):
+    (folder := tmp_path / "work").mkdir()
+    kept = Choices(values={"bgr": folder / "empty.png"})
+    with closing(Document("demo")) as document:
+        document.save_copy(folder / "p.maskscope", Setup(StoredOnnx(folder / "m.onnx", kept)))
+    moved = folder.rename(tmp_path / "moved") / "p.maskscope"
+    assert LocatedProject.at(moved).setup.model.choices.pictures == [moved.with_name("empty.png")]
+    with closing(sqlite3.connect(moved)) as db:
+        assert db.execute("PRAGMA user_version").fetchone() == (2,)

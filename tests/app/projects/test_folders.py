@@ -9,13 +9,14 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from maskscope.app.exports.outputs import Outputs
 from maskscope.app.media.opening import files_of
 from maskscope.app.options.common import Options
 from maskscope.app.projects import fingerprints
 from maskscope.app.projects.opening import LocatedProject, project_beside
 from maskscope.interop.system.errors import InputError
 from support.projects import change, open_project, write_project
-from support.running import assert_refused, maskscope, pixels, succeed
+from support.running import assert_refused, eventually, maskscope, pixels, succeed
 from support.sessions import running, settle
 from support.videos import numbered, write_video
 
@@ -140,3 +141,30 @@ def test_only_a_clips_own_project_is_found_beside_it(folder, tmp_path):
     assert [project_beside(str(path)) for path in (video, folder)] == own
     assert project_beside(str(shutil.copy(video, tmp_path / "v.mov"))) is None
     assert_refused(maskscope("export", video, "--masks", tmp_path / "out"), f"give {own[0]} in")
+
+
+def test_levels_from_the_window_reach_its_export_and_its_project(context, home, tmp_path):
+    Image.fromarray(np.full((32, 32), 7700, np.uint16)).save(source := tmp_path / "deep.png")
+    with running(context, source=str(source), home=home) as session:
+        session.player.choose_levels("7600,8000")
+        settle(session)
+        session.export(Outputs({"images": tmp_path / "window"}, image_format="png"))
+        session.documents.save_as(project := tmp_path / "p.maskscope")
+        eventually(lambda: (session.update(), not (session.exports.progress or session.busy))[1])
+    as_png = "--model=none", "--image-format=png", "--images"
+    succeed("export", project, *as_png, tmp_path / "project")
+    succeed("export", project, "--levels=7400,7800", *as_png, tmp_path / "flag")
+    found = [pixels(tmp_path / name / "deep.png").max() for name in ("window", "project", "flag")]
+    assert found == [64, 64, 191]
+    with closing(sqlite3.connect(project)) as db:
+        assert db.execute("PRAGMA user_version").fetchone() == (2,)
+
+
+@pytest.mark.parametrize("pattern", ["%02d.bmp", "##.bmp", "**/*.bmp"])
+def test_other_patterns_know_their_pictures_too(folder, pattern):
+    project = write_project(folder.with_suffix(".maskscope"), folder / pattern)
+    draw(folder / "00.bmp")
+    assert frames_and_warnings(project)[0] == NAMES
+    draw(folder / "02.bmp")
+    with pytest.raises(InputError, match=r"differ: 02\.bmp"):
+        LocatedProject.at(project)
