@@ -21,6 +21,7 @@ from maskscope.models.tracking.mask import MaskRecord
 from maskscope.models.tracking.prompts import PictureLink, Prompt, Scene, TrackedObject
 
 TAG_LENGTH = 8
+_CHECKED_AHEAD = 10_000  # frames; in some containers a seek reads the file up to its target
 
 _State = tuple[list[MaskRecord], Scene, Setup]
 
@@ -30,14 +31,15 @@ def _pictures_of(
 ) -> dict[int, Picture | PictureLink]:
     """Returns what each prompt keeps of its picture, by the frame that was stored.
 
-    If the first and the last are where they were, the others are not looked for.
+    If the first and the last within reach are where they were, the others are not looked for.
     """
     times = dict(sorted((p.frame, p.time) for o in project.objects for p in o.prompts))
 
     def find(frame: int) -> Picture | PictureLink:
         return origin.link_to(picture_at(source, frame, times[frame]))
 
-    ends = {frame: find(frame) for frame in [*times][:: max(len(times) - 1, 1)]}
+    near = [frame for frame in times if frame <= project.setup.frame + _CHECKED_AHEAD]
+    ends = {frame: find(frame) for frame in near[:: max(len(near) - 1, 1)]}
     if origin.can_open_again and all(frame == found.index for frame, found in ends.items()):
         return {frame: origin.pictures.link(frame, time) for frame, time in times.items()}
     return {frame: ends.get(frame) or find(frame) for frame in times}
