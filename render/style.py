@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
-from maskscope.interop.frames.result import background_ids
+from maskscope.interop.frames.class_names import background_ids
 
 Rgb = tuple[int, int, int]
 

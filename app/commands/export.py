@@ -76,7 +76,7 @@ def _check_clip(clip: Settings, name: str, outputs: Outputs) -> None:
     if clip.source is None or names_no_file(clip.source):
         return
     try:
-        source, first = open_source(clip.source, clip.start)
+        source, first = open_source(clip.source, clip.start, clip.options_to_open)
         with closing(source), closing(first_document(clip, source, first)) as document:
             if outputs.needs_masks:
                 require_masks(clip, document)

@@ -73,13 +73,9 @@ def open_inputs(
         size = model.open(HostWorkspace(Meter())).info.output_size
         blank = BlankSource(size, settings.start + (settings.frames or 1))
         return blank, blank.frame(settings.start)
-    options = (
-        settings.source_options
-        if is_interactive
-        else replace(settings.source_options, timeouts=_UNATTENDED)
-    )
-    if settings.project:
-        options = settings.project.source_options(options)
+    options = settings.options_to_open
+    if not is_interactive:
+        options = replace(options, timeouts=_UNATTENDED)
     new_context = context().context_factory() if source == GL_DEMO else None
     opened, first = open_source(source, settings.start, options, new_context)
     stack.callback(opened.close)

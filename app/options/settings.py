@@ -51,6 +51,12 @@ class Settings:
         return self.tracks or bool(self.model and self.model.read_traits().has_state)
 
     @property
+    def options_to_open(self) -> SourceOptions:
+        """The source's options, with those that give a project's own frames."""
+        given = self.source_options
+        return self.project.source_options(given) if self.project else given
+
+    @property
     def load_request(self) -> LoadRequest:
         return LoadRequest(self.model, self.backend, self.execution)
 

@@ -34,9 +34,8 @@ class DocumentSource:
         self.can_open_again = not source.live and self.text not in (None, GL_DEMO)
         self.use_levels(source.chosen_levels)
         if isinstance(source, PictureSource):
-            has_stacks = len(source.paths) > len(source.files)
             self.options = replace(
-                self.options, pictures=tuple(source.files), first_pages_only=not has_stacks
+                self.options, pictures=tuple(source.paths), first_pages_only=True
             )
 
     def use_levels(self, levels: Levels | None) -> None:
@@ -59,10 +58,9 @@ class DocumentSource:
         if self._fingerprint is None:
             self._fingerprint, own = Fingerprint(), self.options
             if self.address and not names_no_file(self.address):
-                has_stacks = bool(own.pictures) and not own.first_pages_only
                 with suppress(OSError):  # the prompts must be saved even if the source has gone
                     files = own.pictures or files_of(self.address)
-                    self._fingerprint = fingerprint_of(self.address, files, has_stacks)
+                    self._fingerprint = fingerprint_of(self.address, files)
         return self._fingerprint
 
     def is_unchanged(self) -> bool:

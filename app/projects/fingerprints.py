@@ -27,21 +27,23 @@ class StoredPicture(NamedTuple):
     name: str  # its path from the source's folder
     size: int
     crc: int  # of what the digest covers of it
+    pages: int
 
 
 @dataclass(frozen=True)
 class Fingerprint:
     digest: str = ""  # empty if the source is no file
     pictures: tuple[StoredPicture, ...] = ()  # of a folder or a pattern, in playing order
-    has_stacks: bool = False  # some file gives several frames
+    has_new_frames: bool = False  # release 0.1 would play other frames, or in another order
 
     def options_for(self, place: str | None, options: SourceOptions) -> SourceOptions:
         """Returns the options that give the same frames again, with the same numbers."""
         if not (place and self.digest):
             return options
         root = _root(place)
-        pictures = tuple(root / picture.name for picture in self.pictures)
-        return replace(options, pictures=pictures or None, first_pages_only=not self.has_stacks)
+        frames = tuple(root / own.name for own in self.pictures for _ in range(own.pages))
+        is_counted = bool(frames) or not self.has_new_frames
+        return replace(options, pictures=frames or None, first_pages_only=is_counted)
 
 
 class Match(NamedTuple):
@@ -88,17 +90,27 @@ def _read(file: str | Path, offset: int, length: int) -> bytes:
         return opened.read(length)
 
 
-def fingerprint_of(place: str, files: Sequence[Path], has_stacks: bool = False) -> Fingerprint:
-    """Reads the files of the source at `place`. May raise `OSError`."""
-    if not files:
+def fingerprint_of(place: str, frames: Sequence[Path]) -> Fingerprint:
+    """Reads the source at `place`, given the file of each frame. May raise `OSError`."""
+    if not frames:
         raise FileNotFoundError(errno.ENOENT, "It holds no pictures", place)
+    pages = Counter(frames)
+    files = list(pages)
     sizes, crcs = [file.stat().st_size for file in files], [0] * len(files)
     digest = hashlib.sha256(",".join(map(str, sizes)).encode())
     for number, offset, length in _pieces(sizes):
         digest.update(piece := _read(files[number], offset, length))
         crcs[number] = zlib.crc32(piece, crcs[number])
-    pictures = map(StoredPicture, _names(place, files), sizes, crcs) if _is_listed(place) else ()
-    return Fingerprint(f"sha256:{digest.hexdigest()}", tuple(pictures), has_stacks)
+    found = Fingerprint(f"sha256:{digest.hexdigest()}", has_new_frames=len(frames) > len(files))
+    if not _is_listed(place):
+        return found
+    own = dict.fromkeys(names := _names(place, files))
+    released = [name for name in _names(place, released_files_of(place)) if name in own]
+    return replace(
+        found,
+        pictures=tuple(map(StoredPicture, names, sizes, crcs, pages.values())),
+        has_new_frames=found.has_new_frames or released != names,
+    )
 
 
 def _names(place: str, files: Sequence[Path]) -> list[str]:
@@ -155,10 +167,10 @@ def _likely_own(files: list[Path], saved_at: float) -> Iterator[list[Path]]:
 
 
 def _listings(fingerprint: Fingerprint, place: str, saved_at: float) -> Iterator[list[Path]]:
-    if not _is_listed(place):
-        yield [Path(place)]
-    elif fingerprint.pictures:  # they may have been renamed
-        yield files_of(place)
+    if fingerprint.pictures:  # they may have been renamed
+        if len(files := files_of(place)) == len(fingerprint.pictures):
+            pairs = zip(files, fingerprint.pictures, strict=True)
+            yield [file for file, own in pairs for _ in range(own.pages)]
     else:
         yield (released := [file for file in released_files_of(place) if file != Path(place)])
         yield from _likely_own(released, saved_at)
@@ -169,8 +181,11 @@ def recognise(fingerprint: Fingerprint, place: str, saved_at: float = 0.0) -> Ma
 
     `saved_at` is the time of the project's file.
     """
+    if not _is_listed(place):
+        is_same = fingerprint_of(place, [Path(place)]).digest == fingerprint.digest
+        return Match(replace(fingerprint, pictures=())) if is_same else None
     gone, changed = list[str](), list[str]()
-    if by_name := bool(fingerprint.pictures and _is_listed(place)):
+    if fingerprint.pictures:
         gone, changed = _gone_and_changed(fingerprint, _root(place))
         if not (gone or changed):
             return Match(fingerprint, _added_note(fingerprint, place))
@@ -178,13 +193,13 @@ def recognise(fingerprint: Fingerprint, place: str, saved_at: float = 0.0) -> Ma
     for files in _listings(fingerprint, place, saved_at):
         if files not in tried:
             tried.append(files)
-            found = fingerprint_of(place, files, fingerprint.has_stacks)
+            found = fingerprint_of(place, files)
             if found.digest == fingerprint.digest:
                 return Match(found, _added_note(found, place))
     if changed:
         also = f"; these are gone: {_listed(gone)}" * bool(gone)
         raise ChangedPicturesError(f"These pictures differ: {_listed(changed)}{also}.")
-    if not by_name or len(gone) == len(fingerprint.pictures):
+    if len(gone) == len(fingerprint.pictures):
         return None
     note = f"These pictures of the project are gone from {place}: {_listed(gone)}."
     return Match(fingerprint, (f"{note} Their masks are kept.", *_added_note(fingerprint, place)))

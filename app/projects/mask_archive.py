@@ -2,11 +2,14 @@
 
 from collections.abc import Callable
 
+import numpy as np
+
 from maskscope.app.projects.store import Store
 from maskscope.app.projects.stored_masks import DamagedMaskError
 from maskscope.interop.cuda.arrays import HostArray
 from maskscope.models.tracking.annotations import Annotations
 from maskscope.models.tracking.mask import Mask
+from maskscope.models.tracking.mask_table import ROW
 
 _MAX_REPORTS = 5
 
@@ -22,18 +25,22 @@ class MaskArchive:
         try:
             return self._store.mask(key, frame)
         except DamagedMaskError:
-            self._report(key, frame)
+            self._report(key, f"frame {frame}")
             return None
 
     def rows(self, key: int, frames: range) -> HostArray:
-        return self._store.mask_rows(key, frames)
+        try:
+            return self._store.mask_rows(key, frames)
+        except DamagedMaskError:
+            self._report(key, f"frames {frames[0]} to {frames[-1]}")
+            return np.zeros(len(frames), ROW)
 
-    def _report(self, key: int, frame: int) -> None:
+    def _report(self, key: int, where: str) -> None:
         self._reports += 1
         names = (tracked.name for tracked in self._annotations.scene.objects if tracked.key == key)
         if self._reports <= _MAX_REPORTS:
             self._warn(
-                f"The stored mask of {next(names, 'an object')} on frame {frame} is damaged, "
+                f"The stored mask of {next(names, 'an object')} on {where} is damaged, "
                 "and will be tracked again."
             )
         elif self._reports == _MAX_REPORTS + 1:

@@ -5,6 +5,7 @@ from collections import OrderedDict
 from collections.abc import Callable
 from functools import partial
 
+from maskscope.app.media.pictures import PictureSource
 from maskscope.app.media.source import Source
 from maskscope.interop.frames.picture import Picture
 from maskscope.interop.system.errors import InputError
@@ -27,6 +28,15 @@ def picture_at(source: Source, frame: int, time: float) -> Picture:
     )
 
 
+def _require_file(source: Source, picture: Picture) -> None:
+    """Refuses the neighbour that stands in for a deleted picture; the prompt is not for it."""
+    if isinstance(source, PictureSource) and not (file := source.paths[picture.index]).exists():
+        raise InputError(
+            f"{file} is gone, and frame {picture.index} has a prompt; put the picture back, "
+            "or clear that prompt."
+        )
+
+
 class PromptPictures:
     """Keeps the last few pictures, and reads others from a source of its own.
 
@@ -41,7 +51,8 @@ class PromptPictures:
         self._keeping, self._reading = threading.Lock(), threading.Lock()
 
     def link_to(self, picture: Picture) -> PictureLink:
-        self._keep(picture)
+        if not picture.is_substitute:
+            self._keep(picture)
         return self.link(picture.index, picture.timestamp)
 
     def link(self, frame: int, time: float) -> PictureLink:
@@ -68,6 +79,7 @@ class PromptPictures:
                     self._close_source()
                 self._source = self._source or self._open_source()
                 picture = picture_at(self._source, frame, time)
+                _require_file(self._source, picture)
         self._keep(picture)
         return picture
 

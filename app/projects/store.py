@@ -4,7 +4,7 @@ import os
 import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
-from concurrent.futures import CancelledError, Future
+from concurrent.futures import CancelledError
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
@@ -110,7 +110,8 @@ class Store:
         self._has_written = self._is_closing = False
         self._version_read: int | None = None  # it changes when another connection commits
         self._pictures: object = ()  # the list that the database holds
-        self._copying: Future[None] | None = None
+        self._is_borrowed = False  # it still reads the file that it was detached from
+        self._copier: threading.Thread | None = None
         if path:
             require_file(path, "project")
         with ExitStack() as rollback:
@@ -176,6 +177,8 @@ class Store:
     def write(self, project: Project | None, records: Sequence[MaskRecord]) -> None:
         """Writes the project and masks in one transaction. A temporary store needs no `project`."""
         self._wait_for_copy()
+        if self._is_borrowed:
+            self._copy()
         with self._lock, _saving(self.path):
             with self._db:
                 self._db.execute("BEGIN IMMEDIATE")
@@ -201,31 +204,32 @@ class Store:
         """
         with self._lock, _reading(self.path):
             project = self._begin_and_read()
-        self.path, self._copying = None, Future()
-        threading.Thread(target=self._copy, args=[self._copying], name="copy", daemon=True).start()
+        self.path, self._is_borrowed = None, True
+        self._copier = threading.Thread(target=self._try_to_copy, name="copy", daemon=True)
+        self._copier.start()
         return project
 
-    def _copy(self, done: Future[None]) -> None:
+    def _try_to_copy(self) -> None:
+        with suppress(MaskscopeError, CancelledError):  # the first write tries again, and reports
+            self._copy()
+
+    def _copy(self) -> None:
         def stop_if_closing(*_: int) -> None:
             if self._is_closing:
                 raise CancelledError
 
-        try:
-            with ExitStack() as rollback, _saving(None):
-                rollback.callback(self._db.rollback)
-                copy = rollback.enter_context(closing(_connect(None)))
-                copy.execute(f"PRAGMA cache_size = -{_CACHE_KIB}")
-                self._db.backup(copy, pages=_PAGES_AT_A_TIME, progress=stop_if_closing)
-                rollback.pop_all()
-            with self._lock:
-                self._switch_to(copy, None)
-            done.set_result(None)
-        except Exception as error:
-            done.set_exception(error)
+        with ExitStack() as rollback, _saving(None):
+            rollback.callback(self._db.rollback)  # or no window could save into the file
+            copy = rollback.enter_context(closing(_connect(None)))
+            copy.execute(f"PRAGMA cache_size = -{_CACHE_KIB}")
+            self._db.backup(copy, pages=_PAGES_AT_A_TIME, progress=stop_if_closing)
+            rollback.pop_all()
+        with self._lock:
+            self._switch_to(copy, None)
 
     def _wait_for_copy(self) -> None:
-        if self._copying:
-            self._copying.result()
+        if self._copier:
+            self._copier.join()
 
     def copy_to(
         self, path: Path, project: Project, records: Sequence[MaskRecord], move: bool
@@ -254,12 +258,11 @@ class Store:
 
     def _switch_to(self, db: sqlite3.Connection, path: Path | None) -> None:
         self._db.close()
-        self._db, self.path = db, path
+        self._db, self.path, self._is_borrowed = db, path, False
 
     def close(self) -> None:
         self._is_closing = True
-        if self._copying:
-            self._copying.exception()
+        self._wait_for_copy()
         with self._lock, closing(self._db):
             if self._has_written and self.path:
                 self._has_written = False

@@ -2,8 +2,9 @@
 
 import sqlite3
 import zlib
-from collections.abc import Iterable
-from itertools import pairwise
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from maskscope.interop.cuda.arrays import HostArray
 from maskscope.models.tracking.mask import Mask, MaskRecord, Origin
 from maskscope.models.tracking.mask_table import ROW, Mark
 
+_ROWS_AT_A_TIME = 64  # an old SQLite takes 999 values in a statement
 # One text for the whole range, since Python gives up the GIL for each row that it fetches.
 _LIST = """
 SELECT group_concat(
@@ -36,24 +38,22 @@ def write(db: sqlite3.Connection, records: Iterable[MaskRecord]) -> None:
         )
 
     rows = [row(*each) for each in records]
-    db.executemany(f"INSERT OR REPLACE INTO masks VALUES ({','.join('?' * 13)})", rows)
+    # `executemany` would take the GIL from the tracker several times for each row.
+    for start in range(0, len(rows), _ROWS_AT_A_TIME):
+        batch = rows[start : start + _ROWS_AT_A_TIME]
+        places = ",".join([f"({','.join('?' * 13)})"] * len(batch))
+        db.execute(f"INSERT OR REPLACE INTO masks VALUES {places}", [*chain(*batch)])
 
 
 def _is_sound(crc: Any, data: Any) -> bool:
     return isinstance(data, bytes) and zlib.crc32(data) == crc
 
 
-def read(db: sqlite3.Connection, key: int, frame: int) -> Mask | None:
+@contextmanager
+def _reading() -> Iterator[None]:
     try:
-        query = db.execute("SELECT * FROM masks WHERE object = ? AND frame = ?", [key, frame])
-        if (row := query.fetchone()) is None:
-            return None
-        _, _, serial, direction, is_guess, _, side, area, sight, iou, candidate, crc, data = row
-        if not (_is_sound(crc, data) and direction in (-1, 0, 1) and candidate in range(4)):
-            raise DamagedMaskError
-        origin = Origin(int(serial), int(direction), bool(is_guess))
-        return Mask(data, int(side), int(area), float(sight), float(iou), candidate, origin, True)
-    except (TypeError, ValueError, OverflowError) as error:
+        yield
+    except (TypeError, ValueError, LookupError, OverflowError) as error:
         raise DamagedMaskError from error
     except sqlite3.DatabaseError as error:
         # The sqlite3 module's own errors, such as for text that is not UTF-8, have no name.
@@ -62,12 +62,25 @@ def read(db: sqlite3.Connection, key: int, frame: int) -> Mask | None:
         raise
 
 
+@_reading()
+def read(db: sqlite3.Connection, key: int, frame: int) -> Mask | None:
+    row = db.execute("SELECT * FROM masks WHERE object = ? AND frame = ?", [key, frame]).fetchone()
+    if row is None:
+        return None
+    _, _, serial, direction, is_guess, _, side, area, sight, iou, candidate, crc, data = row
+    if not (_is_sound(crc, data) and direction in (-1, 0, 1) and candidate in range(4)):
+        raise DamagedMaskError
+    origin = Origin(int(serial), int(direction), bool(is_guess))
+    return Mask(data, int(side), int(area), float(sight), float(iou), candidate, origin, True)
+
+
 def damaged(db: sqlite3.Connection) -> list[tuple[int, int]]:
     """Reads every mask, and returns the key and frame of those whose checksum fails."""
     rows = db.execute("SELECT object | 0, frame | 0, crc | 0, CAST(logits AS BLOB) FROM masks")
     return [(key, frame) for key, frame, crc, data in rows if not _is_sound(crc, data)]
 
 
+@_reading()
 def rows(db: sqlite3.Connection, key: int, frames: range) -> HostArray:
     """Returns a `MaskTable` row for each of the frames."""
     (text,) = db.execute(_LIST, [key, frames.start, frames.stop]).fetchone()

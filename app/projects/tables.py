@@ -40,9 +40,10 @@ CREATE TABLE masks (
     crc INTEGER NOT NULL, logits BLOB NOT NULL, PRIMARY KEY (object, frame));
 CREATE INDEX mask_list ON masks (object, frame, serial, direction, is_guess, is_doubtful);
 """
-_PICTURES = (
-    "CREATE TABLE pictures (name BLOB NOT NULL, size INTEGER NOT NULL, crc INTEGER NOT NULL)"
-)
+_PICTURES = """
+CREATE TABLE pictures (
+    name BLOB NOT NULL, size INTEGER NOT NULL, crc INTEGER NOT NULL, pages INTEGER NOT NULL)
+"""
 
 
 def _require(holds: object, fault: str) -> None:
@@ -92,7 +93,7 @@ def write(db: sqlite3.Connection, project: Project, folder: Path) -> None:
     optional = {
         "pace": project.setup.is_max_pace and Pace.MAX,
         "levels": project.setup.levels,
-        "stacks": project.fingerprint.has_stacks,
+        "new_frames": project.fingerprint.has_new_frames,
     }
     newer_facts = {name: value for name, value in optional.items() if value}
     facts |= newer_facts
@@ -162,7 +163,7 @@ def read(db: sqlite3.Connection, folder: Path) -> Project:
     model, is_max_pace = _model(facts["model"], folder), facts.get("pace") == Pace.MAX
     setup = Setup(model, style, int(facts["frame"]), is_max_pace, levels)
     serials = int(facts["serial"]), int(facts["floor"])
-    fingerprint = Fingerprint(str(facts["fingerprint"]), _pictures(db), "stacks" in facts)
+    fingerprint = Fingerprint(str(facts["fingerprint"]), _pictures(db), "new_frames" in facts)
     return Project(address, fingerprint, setup, objects, *serials, edits, warnings)
 
 
@@ -170,12 +171,16 @@ def write_pictures(db: sqlite3.Connection, pictures: Sequence[StoredPicture]) ->
     db.execute("DROP TABLE IF EXISTS pictures")
     if pictures:
         db.execute(_PICTURES)
-        rows = ((os.fsencode(name), size, crc) for name, size, crc in pictures)
-        db.executemany("INSERT INTO pictures VALUES (?, ?, ?)", rows)
+        rows = ((os.fsencode(name), *numbers) for name, *numbers in pictures)
+        db.executemany("INSERT INTO pictures VALUES (?, ?, ?, ?)", rows)
 
 
 def _pictures(db: sqlite3.Connection) -> tuple[StoredPicture, ...]:
     if not db.execute("PRAGMA table_info(pictures)").fetchall():
         return ()
     rows = db.execute("SELECT * FROM pictures ORDER BY rowid")
-    return tuple(StoredPicture(os.fsdecode(name), int(size), int(crc)) for name, size, crc in rows)
+    pictures = tuple(
+        StoredPicture(os.fsdecode(name), *map(int, numbers)) for name, *numbers in rows
+    )
+    _require(sum(abs(picture.pages) for picture in pictures) < MAX_FRAMES, "too many pages")
+    return pictures

@@ -25,6 +25,7 @@ from maskscope.models.tracking.mask_history import MaskHistory
 from maskscope.render.style import Style
 
 LIVE = "A live source cannot be opened again, so nothing is saved. Record it with Export."
+_RETRY_S = 2.0
 
 
 class OpenDocuments:
@@ -42,7 +43,7 @@ class OpenDocuments:
         self.shows_recoverable = True
         self.project_beside: Path | None = None  # of the current source, for the window to offer
         self._jobs, self._messages, self._wake = jobs, messages, wake
-        self._is_closing = False
+        self._closing = threading.Event()
         self._autosaver = Autosaver(config_dir, messages.post)
         self._documents: list[Document] = []  # the newest last
         self._model: ModelInfo | None = None
@@ -114,16 +115,17 @@ class OpenDocuments:
 
     def _list_masks(self, document: Document) -> None:
         """Fills the timeline of a long project while the user works on."""
-        history = document.editor.annotations.history
-        try:
-            for frames in history.unlisted_frames():
-                if document is not self.current or self._is_closing:
-                    return
-                history.list_frames(frames)
+        history, reported = document.editor.annotations.history, ""
+        while document is self.current and not self._closing.is_set():
+            if not (unlisted := history.unlisted_frames()):
+                return
+            try:
+                history.list_frames(unlisted[0])
                 self._wake()
-        except MaskscopeError as error:
-            if not self._is_closing:
-                self._messages.post(str(error))
+            except MaskscopeError as error:  # a share may come back
+                if not self._closing.is_set() and reported != (reported := str(error)):
+                    self._messages.post(reported)
+                self._closing.wait(_RETRY_S)
 
     def _leave(self, document: Document) -> None:
         document.editor.annotations.history.clear_cache()
@@ -193,7 +195,7 @@ class OpenDocuments:
 
     def close(self) -> list[str]:
         """Finishes saving, and returns messages for the user about what happened to the work."""
-        self._is_closing = True
+        self._closing.set()
         return self._autosaver.close()
 
     @property

@@ -1,6 +1,6 @@
 """A picture with what was computed from it, so the two cannot drift apart on screen."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass, field
 from enum import Enum, IntEnum, auto
@@ -17,14 +17,6 @@ from maskscope.interop.system.errors import OwnershipError
 
 # The decode kernel counts each class in shared memory.
 MAX_CLASSES = 4096
-
-
-def background_ids(names: Sequence[str]) -> frozenset[int]:
-    """Returns the classes that are named as a background. Class 0 may go by a vaguer name."""
-    plain = ("background", "bg")
-    first = (*plain, "unlabeled", "unlabelled", "void", "none", "other", "")
-    words = (name.strip("_ ").lower() for name in names)
-    return frozenset(n for n, word in enumerate(words) if word in (plain if n else first))
 
 
 class Form(Enum):

@@ -54,6 +54,8 @@ class Header:
 def _tensor(info: Any, id_limit: int | None = None) -> Tensor:
     import onnx
 
+    if not isinstance(info.name, str):  # protobuf gives bytes for what is not UTF-8
+        raise TypeError("a name is damaged")
     kind, shape, dtype = info.type.tensor_type, None, None
     if kind.HasField("shape"):
         shape = tuple(axis.dim_value if axis.dim_value > 0 else None for axis in kind.shape.dim)

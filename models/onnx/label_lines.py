@@ -5,7 +5,7 @@ Its errors are `ValueError`s whose text follows the file's name.
 
 import re
 
-from maskscope.interop.frames.result import background_ids
+from maskscope.interop.frames.class_names import background_ids
 from maskscope.models.onnx.label_tables import DELIMITERS, LIST_TITLES, Names, by_id, parse_table
 
 _ID = r"(?P<id>\d{1,8})"

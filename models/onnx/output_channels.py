@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from maskscope.interop.frames.result import background_ids
+from maskscope.interop.frames.class_names import background_ids
 from maskscope.models.onnx.output_spec import OutputSpec
 from maskscope.models.onnx.output_values import KindGuess, ValueStats
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from maskscope.interop.cuda.arrays import HostArray
-from maskscope.interop.frames.result import background_ids
+from maskscope.interop.frames.class_names import background_ids
 
 _MAX_IDS = 64  # bytes with more levels than this in one picture are no class ids
 _NAMES = {

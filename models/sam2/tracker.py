@@ -164,9 +164,8 @@ class Tracker(Model):
         if not shown:
             return None
         sides = [len(logits) for logits in shown.values() if logits is not None]
-        # Masks that were stored at another size come out as they are, wherever they can.
-        is_kept_size = sides and (len(sides) == len(shown) or step.context.annotations.keeps_masks)
-        side = max(sides) if is_kept_size else max([*sides, self._cells])
+        # Masks that were stored at another size come out as they are, unless that would shrink one.
+        side = max(sides if len(sides) == len(shown) else [*sides, self._cells])
         channels = allocate(_LAYER, (MAX_OBJECTS + 1, side, side), np.float16)
         self._space.zero(channels[0])  # the background, which a logit must beat
         due = []

@@ -93,9 +93,38 @@ def test_renamed_pictures_are_recognised_and_others_are_not(project, folder):
         LocatedProject.at(project)
 
 
-def test_a_folders_project_is_still_of_version_1(project):
-    with closing(sqlite3.connect(project)) as db:
-        assert db.execute("PRAGMA user_version").fetchone() == (1,)
+@pytest.mark.parametrize(
+    ("names", "pattern", "version"),
+    [
+        (["2.png", "10.png"], "", 1),
+        (["2.png", "10.png"], "*.png", 1),
+        (["2.png", "10.png"], "%d.png", 2),
+        (["2.tga", "10.tga"], "", 2),
+        (["t0.25.png", "t0.5.png", "t0.125.png"], "", 2),
+    ],
+)
+def test_version_2_is_written_only_for_frames_that_the_release_would_not_play(
+    tmp_path, names, pattern, version
+):
+    for name in names:
+        draw(tmp_path / name)
+    with closing(
+        sqlite3.connect(write_project(tmp_path / "p.maskscope", tmp_path / pattern))
+    ) as db:
+        assert db.execute("PRAGMA user_version").fetchone() == (version,)
+
+
+def test_a_stack_that_is_gone_keeps_its_frames_and_its_prompt_is_not_given_to_another(tmp_path):
+    first, *rest = (Image.fromarray(numbered(n)) for n in range(3))
+    for name in "ab":
+        first.save(tmp_path / f"{name}.tif", save_all=True, append_images=rest)
+    project = write_project(tmp_path / "p.maskscope", tmp_path)
+    (tmp_path / "a.tif").unlink()
+    assert frames_and_warnings(project)[0] == ["a.tif"] * 3 + ["b.tif"] * 3
+    with closing(open_project(project)) as document:
+        prompt = document.editor.objects[0].prompts[0]
+        with pytest.raises(InputError, match=r"a\.tif is gone, and frame 0 has a prompt"):
+            prompt.fetch_picture()
 
 
 def test_a_stack_keeps_its_frames_and_in_a_released_project_its_first_page(tmp_path):
@@ -104,10 +133,10 @@ def test_a_stack_keeps_its_frames_and_in_a_released_project_its_first_page(tmp_p
     project = write_project(tmp_path / "p.maskscope", stack)
     with closing(sqlite3.connect(project)) as db:
         assert db.execute("PRAGMA user_version").fetchone() == (2,)
-    for is_first_only in (False, True):
+    for frames in (3, 1):
         with closing(open_project(project)) as document:
-            assert document.origin.options.first_pages_only == is_first_only
-        change(project, "DELETE FROM facts WHERE name = 'stacks'")
+            assert len(document.origin.options.pictures) == frames
+        change(project, "DELETE FROM facts WHERE name = 'new_frames'")
 
 
 def test_a_screenshot_in_the_folder_changes_no_frame_in_the_window(context, folder, tiny, home):

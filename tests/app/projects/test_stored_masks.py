@@ -2,6 +2,7 @@
 
 import gc
 import sqlite3
+import threading
 import weakref
 from contextlib import closing
 
@@ -148,3 +149,25 @@ def test_prompts_hold_few_pictures_and_fetch_the_right_ones(tmp_path):
         write_video(video, 31)
         with pytest.raises(InputError, match="has changed since it was opened"):
             document.editor.objects[0].prompts[0].fetch_picture()
+
+
+@pytest.mark.parametrize("is_moved", [False, True])
+def test_work_can_be_saved_after_the_copy_has_failed(project, monkeypatch, tmp_path, is_moved):
+    connect, has_failed = store._connect, threading.Event()
+
+    def full_once(path):
+        if path is None and not has_failed.is_set():
+            has_failed.set()
+            raise sqlite3.OperationalError("database or disk is full")
+        return connect(path)
+
+    monkeypatch.setattr(store, "_connect", full_once)
+    before = project.read_bytes()
+    with closing(open_project(project)) as document:
+        document.editor.annotations.history.put(0, 5, bar(0, Origin(9, 1)), False)
+        if not is_moved:
+            document.save()
+        document.save_as(tmp_path / "q.maskscope")
+    with closing(open_project(tmp_path / "q.maskscope")) as document:
+        assert all(document.editor.annotations.history.get(0, frame) for frame in range(6))
+    assert (has_failed.is_set(), project.read_bytes()) == (True, before)

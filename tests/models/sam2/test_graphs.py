@@ -101,7 +101,7 @@ def test_the_prompt_encoder_and_mask_decoder(tiny, reference, stage, encoded, pr
         conditioned=encoded["no_memory"],
         fine=encoded["fine"],
         finest=encoded["finest"],
-        prompt=PromptEncoder(Checkpoint(tiny), SIZE).tokens(given, given.picture.size),
+        prompt=PromptEncoder(Checkpoint(tiny), SIZE).tokens(given, (SIZE, SIZE)),
         rule=ObjectQuery(given).rule,
     )
     assert_close(ours["logits"], theirs.pred_masks)
