@@ -128,7 +128,7 @@ class Inference:
             with state.lock:
                 # When playback is behind, the GPU gets the next picture before this one is done.
                 overlaps = state.may_overlap() and self._has_picture()
-                state.is_settled = not overlaps and bool(state.pace or not state.reading)
+                state.is_settled = not overlaps and (self._keeps_time() or not state.reading)
             if state.is_settled:
                 state.engine.idle()
         except Exception as error:
@@ -145,6 +145,10 @@ class Inference:
                 state.results.mark_ready()
             state.discard_old_results(WAITING_RESULTS)
             state.lock.notify_all()
+
+    def _keeps_time(self) -> bool:
+        """Returns whether there is time to wait for the GPU when no next picture is there yet."""
+        return self._state.pace is not None and not self._state.skipping()
 
     def _finish_earlier_results(self, keep: int) -> None:
         """Waits until the GPU has finished all results but the newest `keep`, and hands them on."""
