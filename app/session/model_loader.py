@@ -7,6 +7,7 @@ from typing import Any
 
 from maskscope.app.playback.pipeline import Pipeline
 from maskscope.app.runtime.cpu_check import CpuCheck
+from maskscope.app.runtime.engine import HostEngine
 from maskscope.app.runtime.jobs import CHECKS, MODELS, FatalErrors, Jobs
 from maskscope.app.runtime.loading import LoadedModel, LoadRequest, load_model
 from maskscope.app.runtime.machine import Machine
@@ -46,6 +47,11 @@ class ModelLoader:
     @property
     def is_busy(self) -> bool:
         return self._jobs.has(MODELS)
+
+    def show_pictures(self) -> None:
+        """Lets the pipeline run before a backend is chosen, since trying them takes a while."""
+        start, meter = self._pipeline.use_engine, self._meter
+        self._jobs.submit(MODELS, "Starting", lambda: start(HostEngine(None, meter)))
 
     def change(
         self,

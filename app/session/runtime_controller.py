@@ -111,6 +111,7 @@ class RuntimeController:
         fatal: type[Exception] = Exception
         if self._settings.takes_prompts:
             # The picture shows while the tracker loads, and stays if its weights are out of reach.
+            self._loader.show_pictures()
             self._loader.change_spec("Starting", lambda _: None, (Exception,))
             fatal = Exception if self._settings.frames else InputError
         label = f"Loading {spec.name}" if spec else "Starting"
