@@ -16,8 +16,8 @@ class EditIndex:
 
     def __init__(self, edits: Mapping[int, int], anchors: Collection[int]) -> None:
         stops = set(anchors)
-        self._bounds = sorted({frame + step for frame in (*edits, *stops) for step in (0, 1)})
-        starts = [-1, *self._bounds]
+        self.bounds = sorted({frame + step for frame in (*edits, *stops) for step in (0, 1)})
+        starts = [-1, *self.bounds]
         own = [edits.get(start, 0) for start in starts]
         is_anchor = [start in stops for start in starts]
         self.latest = max(own)
@@ -31,8 +31,8 @@ class EditIndex:
     def _stretch(self, frame: Any) -> Any:
         # NumPy's search gives up the GIL, which costs the tracker more than the search does.
         if isinstance(frame, int):
-            return bisect_right(self._bounds, frame)
-        return np.searchsorted(self._bounds, frame, "right")
+            return bisect_right(self.bounds, frame)
+        return np.searchsorted(self.bounds, frame, "right")
 
     def on(self, frame: Any) -> Any:
         """Returns the last edit on the frame itself, or 0."""

@@ -8,7 +8,9 @@ from maskscope.interop.cuda.arrays import HostArray
 from maskscope.models.tracking.mask import Origin
 
 # `mark` is 0 where there is no mask.
-ROW = np.dtype([("serial", "i4"), ("direction", "i1"), ("is_guess", "?"), ("mark", "u1")])
+ROW = np.dtype(
+    [("serial", "i4"), ("direction", "i1"), ("is_guess", "?"), ("mark", "u1")], align=True
+)
 
 
 class Mark(IntFlag):
@@ -33,7 +35,7 @@ class MaskTable:
 
     def rows(self, frames: range) -> HostArray:
         rows, held = np.zeros(len(frames), ROW), self._rows[frames.start : frames.stop]
-        rows[: len(held)] = held
+        rows.view(np.int64)[: len(held)] = held.view(np.int64)  # far faster than field by field
         return rows
 
     @property

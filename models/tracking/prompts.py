@@ -108,18 +108,14 @@ class Scene:
     def _indexes(self) -> dict[TrackedObject, EditIndex]:
         return {}
 
-    def _index(self, tracked: TrackedObject) -> EditIndex:
+    def edit_index(self, tracked: TrackedObject) -> EditIndex:
         if tracked not in self._indexes:
             self._indexes[tracked] = EditIndex(self.edits.get(tracked.key, {}), tracked.anchors)
         return self._indexes[tracked]
 
-    def latest_edit(self, tracked: TrackedObject) -> int:
-        """Returns a serial from which on no mask of the object is outdated."""
-        return max(self.min_serial, self._index(tracked).latest)
-
     def last_edit(self, tracked: TrackedObject, frame: int, direction: int) -> int:
         """Returns the serial of the last edit on `frame`, or before it in that `direction`."""
-        return max(self.min_serial, self._index(tracked).up_to(frame, direction))
+        return max(self.min_serial, self.edit_index(tracked).up_to(frame, direction))
 
     def outdates(
         self, tracked: TrackedObject, frame: Any, serial: Any, direction: Any, is_guess: Any
@@ -127,7 +123,7 @@ class Scene:
         """Returns whether an edit has changed a mask's inputs. Takes scalars, or arrays of them."""
         # These masks depend on the anchors alone, wherever those lie.
         from_anchors_only = is_guess | ((frame < tracked.anchors[0]) & (direction > 0))
-        edits = self._index(tracked)
+        edits = self.edit_index(tracked)
         outdated = (serial < self.min_serial) | (serial < edits.on(frame))
         outdated |= (direction != 0) & from_anchors_only & (serial < edits.latest)
         return outdated | self.has_edit_behind(tracked, frame, serial, direction)
@@ -139,7 +135,7 @@ class Scene:
 
         An edit is carried as far as the next anchor. Takes scalars, or arrays of them.
         """
-        return serial < self._index(tracked).carried_to(frame, direction)
+        return serial < self.edit_index(tracked).carried_to(frame, direction)
 
     def is_up_to_date(
         self, tracked: TrackedObject, frame: Any, serial: Any, direction: Any, is_guess: Any

@@ -13,12 +13,21 @@ _TRACKED, _OUTDATED = np.uint8(Mark.TRACKED), np.uint8(Mark.OUTDATED)
 def _object_marks(
     scene: Scene, tracked: TrackedObject, frames: range, rows: HostArray
 ) -> HostArray:
-    marks: HostArray = rows["mark"]
-    is_there = marks > 0
-    if not (is_there & (rows["serial"] < scene.latest_edit(tracked))).any():
+    edits = scene.edit_index(tracked)
+    marks: HostArray = rows["mark"].copy()
+    if not ((marks > 0) & (rows["serial"] < max(scene.min_serial, edits.latest))).any():
         return marks
-    outdated = scene.outdates(tracked, np.arange(frames.start, frames.stop), *origins_of(rows))
-    return np.where(outdated & is_there, _TRACKED | _OUTDATED, marks)
+    # Masks come in long runs of one origin, so only the first of each run is asked about.
+    begins = np.zeros(len(frames), bool)
+    for values in origins_of(rows):
+        begins[1:] |= values[1:] != values[:-1]
+    begins[[0, *(bound - frames.start for bound in edits.bounds if bound in frames)]] = True
+    starts = np.flatnonzero(begins)
+    by_run = scene.outdates(tracked, starts + frames.start, *origins_of(rows[starts]))
+    marks[np.repeat(by_run, np.diff(starts, append=len(frames))) & (marks > 0)] = (
+        _TRACKED | _OUTDATED
+    )
+    return marks
 
 
 def _combined(by_object: HostArray) -> HostArray:

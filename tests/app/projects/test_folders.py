@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from maskscope.app.commands.shot import draw_window
 from maskscope.app.exports.outputs import Outputs
 from maskscope.app.media.opening import files_of
 from maskscope.app.options.common import Options
@@ -197,3 +198,11 @@ def test_other_patterns_know_their_pictures_too(folder, pattern):
     draw(folder / "02.bmp")
     with pytest.raises(InputError, match=r"differ: 02\.bmp"):
         LocatedProject.at(project)
+
+
+def test_the_offer_of_a_project_matches_its_reference(context, folder, home, match_reference):
+    project = write_project(folder.with_suffix(".maskscope"), folder)
+    with running(context, source=str(folder), home=home, backend="cpu") as session:
+        assert session.documents.project_beside == project
+        session.meter.reset()
+        match_reference("window-project-offer", draw_window(session))
