@@ -1,13 +1,14 @@
 """Reads a label picture: the values that it stores, and the colours that it shows."""
 
+import struct
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
-from PIL import Image, TiffImagePlugin
+from PIL import Image, TiffImagePlugin, UnidentifiedImageError
 
 from maskscope.app.scoring.soft_edges import THRESHOLD, has_two_levels
 from maskscope.interop.cuda.arrays import HostArray
@@ -16,7 +17,12 @@ from maskscope.interop.system.errors import InputError
 VALUES = 1 << 16
 BLACK, WHITE = "#000000", "#ffffff"
 _MAX_COLOURS = 4096
+_PNG_DEPTH = 24  # its place in the header
 _JPEG_TINT = 32  # how far the channels of a grey JPEG may drift apart
+_DAMAGE = (
+    *(OSError, SyntaxError, ValueError, EOFError, RuntimeError, LookupError, TypeError),
+    *(ArithmeticError, struct.error, Image.DecompressionBombError),
+)
 
 
 def colour_of(red: int, green: int, blue: int) -> str:
@@ -65,7 +71,7 @@ def _distinct(values: HostArray) -> list[int]:
 
 def _grey(path: Path, values: HostArray, is_inverted: bool = False) -> LabelPicture:
     if values.dtype.kind != "u" or values.itemsize > 2:
-        if not (0 <= values.min() <= values.max() < VALUES and (values % 1 == 0).all()):
+        if not (0 <= values.min() <= float(values.max()) < VALUES and (values % 1 == 0).all()):
             raise InputError(
                 f"{path} holds no exact ids from 0 to {VALUES - 1}; save it as a PNG of ids."
             )
@@ -142,24 +148,73 @@ def _decode(path: Path, image: Image.Image, header: bytes) -> LabelPicture:
     return _grey(path, np.asarray(image.convert("L")), is_white_zero)
 
 
+def _from_samples(path: Path, samples: HostArray) -> LabelPicture | None:
+    """Reads H×W×bands of any type. Returns None for colours that are no bytes."""
+    bands = samples[..., : 3 if samples.shape[2] >= 3 else 1]
+    if (bands == bands[..., :1]).all():
+        return _grey(path, bands[..., 0])
+    if not np.isin(bands, np.arange(256)).all():
+        return None
+    return _coloured(path, np.dstack([bands, np.full(bands.shape[:2], 255)]).astype(np.uint8))
+
+
+def _tiff_samples(path: Path, page: int) -> HostArray | None:
+    from maskscope.app.media.tiff import Tiff
+
+    with closing(Tiff(path)) as tiff:
+        found = tiff.read(page)
+    return found[0].values if found and not found[0].is_inverted else None
+
+
+def _low_bytes(path: Path, image: Image.Image, header: bytes) -> LabelPicture | None:
+    """Reads 16-bit colour that has small values only, of which Pillow would keep just zeros."""
+    samples = None
+    if len(image.getbands()) == 1:
+        return None
+    if isinstance(image, TiffImagePlugin.TiffImageFile):
+        if 16 in image.tag_v2.get(TiffImagePlugin.BITSPERSAMPLE, ()):
+            samples = _tiff_samples(path, image.tell())
+    elif image.format == "PNG" and header[_PNG_DEPTH] == 16:
+        from imagecodecs import png_decode
+
+        samples = png_decode(path.read_bytes())
+        samples = samples[..., : 3 if samples.shape[2] >= 3 else 1]
+    return _from_samples(path, samples) if samples is not None and 0 < samples.max() < 256 else None
+
+
 @contextmanager
 def _reading(path: Path) -> Iterator[BinaryIO]:
     try:
         with path.open("rb") as file:
             yield file
-    except (OSError, SyntaxError, ValueError, EOFError, Image.DecompressionBombError) as error:
+    except _DAMAGE as error:
         raise InputError(f"The label picture {path} is damaged or unreadable.") from error
 
 
 def count_pages(path: Path) -> int:
-    with _reading(path) as file, Image.open(file) as image:
-        return image.n_frames if isinstance(image, TiffImagePlugin.TiffImageFile) else 1
+    with _reading(path) as file:
+        try:
+            image = Image.open(file)
+        except UnidentifiedImageError:
+            from maskscope.app.media.tiff import Tiff
+
+            with closing(Tiff(path)) as tiff:
+                return len(tiff)
+        with image:
+            return image.n_frames if isinstance(image, TiffImagePlugin.TiffImageFile) else 1
 
 
 def read_label_picture(path: Path, page: int = 0) -> LabelPicture:
     """Reads a page of the file. A lossy one is split into black and white, or refused."""
     with _reading(path) as file:
         header = file.read(64)
-        with Image.open(file) as image:
+        try:
+            image = Image.open(file)
+        except UnidentifiedImageError:  # such as a TIFF of NumPy's int64 or float64
+            samples = _tiff_samples(path, page)
+            if samples is None or not (picture := _from_samples(path, samples)):
+                raise
+            return picture
+        with image:
             image.seek(page)
-            return _decode(path, image, header)
+            return _low_bytes(path, image, header) or _decode(path, image, header)

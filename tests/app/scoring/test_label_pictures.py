@@ -1,10 +1,12 @@
 """The ids that label pictures give, however they are stored."""
 
+import imagecodecs
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image, ImageDraw, ImageFilter
 
-from maskscope.app.scoring.label_picture import read_label_picture
+from maskscope.app.scoring.label_picture import count_pages, read_label_picture
 from maskscope.app.scoring.truth import TruthRequest
 from maskscope.interop.system.errors import InputError
 from support.truths import BLACK, GREEN, RED, WHITE, blocks, read_truth, write_files
@@ -216,3 +218,24 @@ def test_every_file_that_is_read_is_listed(tmp_path):
     assert set(request.files()) == {tmp_path / name for name in files}
     single = tmp_path / "t/x/masks/a_gt.jpg"
     assert set(TruthRequest(single).files()) == {single, tmp_path / "t/x/labelmap.txt"}
+
+
+@pytest.mark.parametrize("dtype", ["int64", "uint64", "float64", "float16"])
+def test_a_tiff_of_any_type_gives_its_ids(tmp_path, dtype):
+    pages = np.arange(2 * 20 * 24).reshape(2, 20, 24).astype(dtype)
+    tifffile.imwrite(path := tmp_path / "a.tif", pages)
+    assert count_pages(path) == 2
+    assert np.array_equal(read_label_picture(path, 1).values, pages[1])
+    tifffile.imwrite(path, pages[0])
+    path.write_bytes(path.read_bytes()[:400])
+    with pytest.raises(InputError, match="damaged"):
+        read_label_picture(path)
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.tif"])
+@pytest.mark.parametrize("step", [1, 256, 257])
+def test_ids_in_16_bit_colour_are_kept(tmp_path, name, step):
+    imagecodecs.imwrite(
+        tmp_path / name, np.asarray(blocks(0, 2, 1).convert("RGB"), np.uint16) * step
+    )
+    assert read_truth(tmp_path, 3)[0] == [[0, 2, 1]]
