@@ -11,7 +11,11 @@ _LABEL = re.compile(
 )
 _JOINED_LABEL = re.compile(r"(?<=[^\W_])(mask|label|seg|gt)s?$", re.IGNORECASE)
 _PICTURE = re.compile(r"im(g|age)|frame|photo|(?<![a-z])(im|rgb|sat|pic(ture)?s?)(?![a-z])")
-_BY_PRODUCT = re.compile(r"colou?r|inst|object|panoptic|parts|visual|overlay|preview")
+_BY_PRODUCT = re.compile(
+    r"colou?r|inst|object|panoptic|parts|visual|overlay|preview"
+    r"|(?<![a-z])(edge|boundar|contour|scribble|skeleton|trimap)"
+)
+_FIRST_CHANNEL = re.compile(r"(?<=\d)_0000$")  # as nnU-Net names its pictures
 
 
 class Affixes(NamedTuple):
@@ -54,15 +58,16 @@ def key_of(core: str) -> str:
 def splits(stem: str) -> Iterator[tuple[Affixes, str]]:
     """Yields each way to take whole words off the stem's ends, with the key of what is left.
 
-    A number is never cut or taken off, so img1 is no part of img10 or of img1_2.
+    A number is never cut, nor taken off unless it is nnU-Net's channel, so img1 is no part of
+    img10 or of img1_2.
     """
     ends = [len(stem)]
     for word in list(re.finditer(r"[\W_]+[^\W_]+\)?", stem))[: -_MAX_WORDS - 1 : -1]:
         if not any(map(str.isalpha, word[0])):
             break
         ends.append(word.start() + word[0].startswith(")"))
-    if joined := _JOINED_LABEL.search(stem):
-        ends.append(joined.start())
+    if ending := _JOINED_LABEL.search(stem) or _FIRST_CHANNEL.search(stem):
+        ends.append(ending.start())
     leading = re.match(r"\D*", stem)
     assert leading is not None
     starts = [gap.end() for gap in re.finditer(r"[\W_]+", leading[0])][:_MAX_WORDS]
@@ -78,6 +83,12 @@ def split_at_number(stem: str) -> Iterator[tuple[Affixes, str]]:
         yield Affixes("", found[2].lower()), key_of(found[1])
 
 
+def _only_last_word_means_labels(ours: str, theirs: str) -> bool:
+    """Returns whether they differ as train-volume and train-labels do."""
+    own, other = (re.findall(r"[^\W_]+", text) for text in (ours, theirs))
+    return own[:-1] == other[:-1] and only_means_labels("".join(other[-1:]))
+
+
 @lru_cache(maxsize=1024)
 def go_together(frame: Affixes, label: Affixes) -> bool:
     """Returns whether stems that differ by just these name one frame, as cat_1 and dog_1 do not."""
@@ -86,6 +97,7 @@ def go_together(frame: Affixes, label: Affixes) -> bool:
             return False
         is_time = ours == "t" and means_labels(theirs)  # t000 and man_seg000
         is_replaced = is_time or means_pictures(ours) or only_means_labels(theirs)
+        is_replaced |= not label.suffix and _only_last_word_means_labels(ours, theirs)
         if ours and theirs and not (is_replaced or ours in theirs):
             return False
     return True
