@@ -26,6 +26,7 @@ _COLOUR_TABLES = (
 )
 # LabelMe's __ignore__ has the id −1, and a spreadsheet may begin with its separator.
 _SKIPPED = re.compile(r"(#+|//)(\s|$)|```|__ignore__$|sep=.?$")
+_MINUS_ONE = re.compile(rf"\[?-1\]?(?:{_SIGN}|\s).+|.+(?:{_SIGN}|\s)\s*-1")
 _RGB = r"[(\[\"]?\d{1,3}(?:[,;\s]+\d{1,3}){2}[)\]\"]?"
 # CVAT's name:r,g,b:parts:actions, a colour after the name, and CamVid's before it.
 _COLOUR = re.compile(
@@ -109,4 +110,5 @@ def parse_lines(text: str) -> Names:
             return by_id((int(match["id"]), _unquoted(match["name"])) for match in found)
     if all(_COLOUR.search(line) for line in lines):
         lines = [_COLOUR.sub("", line, count=1) for line in lines]
-    return _numbered(lines) or [_unquoted(line) for line in lines]
+    classes = [line for line in lines if not _MINUS_ONE.fullmatch(line)]
+    return _numbered(classes or lines) or [_unquoted(line) for line in lines]

@@ -14,6 +14,9 @@ NAME_TITLES = (
     *LIST_TITLES,
 )
 _ID_TITLES = "id", "idx", "index", "class_id", "class id", "label_id", "value", "pixel value"
+_OTHER_ID = re.compile(
+    r"((class|label|category|cat|train|pixel|mask|gr[ae]y)[ _-]?)?(id|idx|index|value|code|no\.?)"
+)
 DELIMITERS = "\t;,|"
 _NUMBER = re.compile(r"(-?\d{1,8})(?:\.0*)?")
 
@@ -40,7 +43,9 @@ def _rows(lines: list[str], delimiter: str) -> list[list[str]]:
 def _names(rows: list[dict[str, str]], titles: list[str]) -> Names:
     numeric = [
         title
-        for title in (*_ID_TITLES, *NAME_TITLES)
+        for title in dict.fromkeys(
+            (*_ID_TITLES, *NAME_TITLES, *filter(_OTHER_ID.fullmatch, titles))
+        )
         if sum(bool(_NUMBER.fullmatch(row.get(title, ""))) for row in rows) * 2 > len(rows)
     ]
     named = [title for title in NAME_TITLES if title in titles]

@@ -120,6 +120,18 @@ def test_the_id_that_is_ignored_is_no_class_too_many(read, first):
     assert without_surplus(names, 256) == names
 
 
+@pytest.mark.parametrize("title", ["category_id", "ClassId", "trainId", "class index", "No."])
+def test_a_column_of_ids_counts_under_its_other_titles(read, title):
+    assert read(f"{title},name\n3,car\n0,road") == ("road", "", "", "car")
+
+
+@pytest.mark.parametrize(
+    "line", ["{n}: {name}", "{n} {name}", "{n},{name}", "[{n}] {name}", "{name}={n}"]
+)
+def test_a_line_with_the_id_minus_one_is_skipped(read, line):
+    assert read(written(line) + "\n" + line.format(n=-1, name="ignore")) == NAMES
+
+
 def test_ids_that_are_left_out_have_no_name(read):
     assert read("1: cat\n3: dog") == ("", "cat", "", "dog")
     assert read("id,name\n0,\n1,cat") == read('{"0": null, "1": "cat"}') == ("", "cat")
