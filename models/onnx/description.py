@@ -28,7 +28,7 @@ from maskscope.models.onnx.header import Header, format_shape, read_header
 from maskscope.models.onnx.heads.base import Head, Reading
 from maskscope.models.onnx.heads.kinds import HEADS
 from maskscope.models.onnx.input_detection import Inputs, fill_free_axes, infer_inputs
-from maskscope.models.onnx.labels import without_surplus
+from maskscope.models.onnx.labels import names_for_channels, without_surplus
 from maskscope.models.onnx.output_detection import classify_outputs, first_to_show
 from maskscope.models.onnx.output_spec import OutputSpec
 from maskscope.models.onnx.output_values import colour_bars
@@ -299,6 +299,8 @@ def _choose(plan: Plan, outputs: Sequence[OutputSpec]) -> OutputSpec:
 def _names(plan: Plan, output: OutputSpec) -> tuple[tuple[str, ...], str | None]:
     """Returns the class names, and a doubt if those that came with the model do not fit."""
     given = plan.merged.choices.labels or ()
+    if output.kind != "labels" or output.id_limit:
+        given = names_for_channels(given, output.shape_chw[0])
     names, classes = HEADS[str(output.kind)].class_names(output, given)
     names = without_surplus(names, classes)
     if len(names) in (0, classes):

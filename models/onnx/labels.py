@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from maskscope.interop.frames.class_names import background_ids
 from maskscope.interop.frames.result import MAX_CLASSES
 from maskscope.interop.system.errors import InputError
 from maskscope.interop.system.files import read_text
@@ -30,10 +31,25 @@ def _clean_name(name: str) -> str:
     return unicodedata.normalize("NFC", " ".join(name.replace("\0", "").split()))
 
 
+def names_for_channels(names: tuple[str, ...], channels: int) -> tuple[str, ...]:
+    """Settles what a name for 255 is: the white of a mask, or no class of so few channels."""
+    if len(names) != _IGNORED_ID + 1:
+        return names
+    if channels > 1:
+        return _without_ignored(names, channels)
+    is_white = not any(names[1:-1]) and bool(background_ids(names[:1]))
+    return (names[0] or "background", names[-1]) if is_white else names
+
+
+def _without_ignored(names: tuple[str, ...], classes: int) -> tuple[str, ...]:
+    if len(names) == _IGNORED_ID + 1 > classes + 1 and not any(names[classes + 1 : -1]):
+        return names[: classes + bool(names[classes])]
+    return names
+
+
 def without_surplus(names: tuple[str, ...], classes: int) -> tuple[str, ...]:
     """Drops what is too many and no class: the id that is ignored, a title, or the gap before 1."""
-    if len(names) == _IGNORED_ID + 1 > classes + 1 and not any(names[classes + 1 : -1]):
-        names = names[: classes + bool(names[classes])]
+    names = _without_ignored(names, classes)
     is_shifted = len(names) == classes + 1 and names[0].lower() in ("", *NAME_TITLES)
     return names[1:] if is_shifted else names
 

@@ -13,6 +13,7 @@ from maskscope.interop.system.errors import InputError
 from maskscope.models.onnx.choices import Choices, ScoreKind
 from maskscope.models.onnx.header import Tensor, format_shape
 from maskscope.models.onnx.heads.kinds import HEADS
+from maskscope.models.onnx.labels import names_for_channels
 from maskscope.models.onnx.output_channels import detector_sign, with_multilabel
 from maskscope.models.onnx.output_shapes import (
     FEATURES,
@@ -73,7 +74,7 @@ def _infer_output(
         why = f"past the limit of {MAX_CLASSES} channels and {MAX_SIDE} a side"
         return replace(spec, why=why, layout=None)
     v = ValueStats(np.asarray(spec.as_chw(spec.frame(sample))), spec.is_0_or_255)
-    names = choices.labels or ()
+    names = names_for_channels(choices.labels or (), channels)
     guess = guess_kind(spec.name, v, picture is not None, names)
     is_logits = spec.sigmoid_range and choices.scores == ScoreKind.LOGITS
     kind, why, others = guess if is_logits else with_multilabel(guess, spec, v, names)

@@ -216,3 +216,17 @@ def test_a_model_that_drops_an_edge_of_its_input_is_a_doubt(load, write):
     path = halving(write, 32, "Identity(up)")
     assert "--size 320x160" in " ".join(load(path, size=(320, 180)).engine.model.doubts)
     assert "--size" not in " ".join(load(path, size=(320, 160)).engine.model.doubts)
+
+
+def test_a_name_for_the_ignored_id_does_not_shift_the_names_of_sigmoids(load, tmp_path):
+    path = linear(tmp_path, 20 * np.eye(3)[:2], -10, then=["Sigmoid"])
+    runner = load(path, labels=("r", "g", *[""] * 253, "void"))
+    assert runner.engine.model.names == ("background", "r", "g")
+    assert np.array_equal(runner.labels(SCENE), RED + 2 * GREEN)
+
+
+@pytest.mark.parametrize(("dtype", "to", "white"), [("uint8", 2, 255), ("float", 1, 1)])
+def test_names_for_0_and_255_are_those_of_a_mask(load, write, dtype, to, white):
+    runner = load(thresholded(write, dtype, to, white), labels=("background", *[""] * 254, "box"))
+    assert runner.engine.model.names == ("background", "box")
+    assert np.array_equal(runner.labels(SCENE), RED)
