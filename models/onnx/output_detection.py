@@ -142,7 +142,10 @@ def first_to_show(specs: Sequence[OutputSpec]) -> OutputSpec | None:
     """Returns the output to show by default, or None.
 
     Features come last, and are never chosen beside a classifier's or a detector's outputs.
+    A matte comes before the `fgr` that goes with it, whose colours hold only where it is opaque.
     """
+    if any(spec.kind == "matte" for spec in specs):
+        specs = [spec for spec in specs if (spec.name, spec.kind) != ("fgr", "picture")]
     if maps := [spec for spec in specs if spec.kind and spec.kind != "features"]:
         return maps[0]
     is_encoder = not any(spec.cause and not FEATURES.search(spec.name) for spec in specs)

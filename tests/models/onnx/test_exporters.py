@@ -230,3 +230,10 @@ def test_names_for_0_and_255_are_those_of_a_mask(load, write, dtype, to, white):
     runner = load(thresholded(write, dtype, to, white), labels=("background", *[""] * 254, "box"))
     assert runner.engine.model.names == ("background", "box")
     assert np.array_equal(runner.labels(SCENE), RED)
+
+
+def test_a_matte_is_shown_though_its_colours_come_first(load, write):
+    path = write("""(float[1,3,64,96] src) => (float[1,3,64,96] fgr, float[1,1,64,96] pha) {
+        fgr = Identity(src)  pha = ReduceMax<axes=[1]>(src) }""")
+    assert np.array_equal(load(path).labels(SCENE), RED | GREEN)
+    assert load(path, tensor="fgr").engine.model.output.kind == "picture"
