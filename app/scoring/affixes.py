@@ -92,6 +92,8 @@ def _only_last_word_means_labels(ours: str, theirs: str) -> bool:
 @lru_cache(maxsize=1024)
 def go_together(frame: Affixes, label: Affixes) -> bool:
     """Returns whether stems that differ by just these name one frame, as cat_1 and dog_1 do not."""
+    if label.suffix == "_0000":  # the first of several objects, and no channel
+        return False
     for ours, theirs in zip(frame, label, strict=True):
         if ours and (ours == theirs or means_labels(ours)):
             return False

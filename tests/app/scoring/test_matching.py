@@ -133,6 +133,7 @@ def test_label_pictures_among_the_frames_are_not_scored_themselves(tmp_path):
         ("p/t1.05.png", "t/t1.5.png", "No label picture"),
         ("p/a.jpg", "t/GT_Edge/a.png t/GT_Object/a.png", "both for frame 0"),
         ("p/test-volume01.tif", "t/train-labels01.tif", "No label picture"),
+        ("p/a1.png", "t/a1_0000.png t/a1_0001.png", "No label picture"),
         ("bear/0.png", "t/bus/0.png t/car/0.png", "both for frame 0"),
         ("p/a.png", "t/a_1stHO.png t/a_2ndHO.png", "both for frame 0.*--truth-files"),
     ],
