@@ -110,7 +110,8 @@ def _parsed(text: str, suffix: str) -> object:
             raise ValueError(
                 f"is not valid {'JSON' if suffix == '.json' else 'YAML'}: {error}"
             ) from error
-        return _names_part(data)
+        is_bare_lines = isinstance(data, str) and suffix != ".json"
+        return parse_lines(text) if is_bare_lines else _names_part(data)
     if assigned := re.fullmatch(r"\s*(?:\w+\s*=\s*)?([(\[{].*)", text, re.DOTALL):
         with suppress(ValueError, SyntaxError, TypeError, MemoryError):  # as in Python's source
             if names_in(data := _names_part(ast.literal_eval(assigned[1]))):

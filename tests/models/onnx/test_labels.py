@@ -177,3 +177,8 @@ def test_piped_labels_are_read_whole_and_once_and_a_toml_file_refuses_them(tmp_p
     (tmp_path / "m.maskscope.toml").write_text('labels = "pipe"')
     with pytest.raises(InputError, match="is a pipe"):
         read_sidecar(tmp_path / "m.onnx")
+
+
+def test_a_yaml_file_of_bare_names_is_read_line_by_line(tmp_path):
+    (path := tmp_path / "names.yaml").write_text("road\ntraffic light\n")
+    assert read_labels(path) == ("road", "traffic light")
