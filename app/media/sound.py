@@ -88,7 +88,8 @@ class AudioTrack:
 
     def write_until(self, seconds: float) -> None:
         while (packet := self._next) and (packet.pts or 0) * self._tick < seconds:
-            if self._last_dts is None or (packet.dts or 0) > self._last_dts:
+            # TrueHD's packets are shorter than Matroska's ticks, so two may share a time.
+            if self._last_dts is None or (packet.dts or 0) >= self._last_dts + self._is_copied:
                 self._last_dts = packet.dts
                 self._copy(packet) if self._is_copied else self._convert(packet)
             elif (self._last_dts - (packet.dts or 0)) * self._tick > _NOTICEABLE_S:

@@ -74,6 +74,19 @@ def test_a_whole_clip_keeps_the_sound_around_its_pictures(opened, tmp_path, name
     assert len(all_pictures(opened(path))) == 10
 
 
+def test_sound_keeps_packets_that_share_a_time(opened, tmp_path):
+    with av.open(tmp_path / "v.mkv", "w") as file:
+        video = file.add_stream("libx264", 10, width=128, height=64)
+        sound = file.add_stream("pcm_s16le", RATE, layout="mono")
+        file.mux([*video.encode(numbered_frame(0)), *video.encode()])
+        for start in range(0, RATE, 40):  # as short as TrueHD's
+            part = av.AudioFrame.from_ndarray(np.zeros((1, 40), np.int16), "s16", "mono")
+            part.rate, part.time_base, part.pts = RATE, Fraction(1, RATE), start
+            file.mux(sound.encode(part))
+    with av.open(copy(opened(tmp_path / "v.mkv"), tmp_path / "o.mp4", is_whole=True)) as file:
+        assert sum(f.samples for f in file.decode(audio=0)) / RATE == pytest.approx(1, abs=0.03)
+
+
 def losses_of(source, path, is_whole=True):
     with closing(VideoWriter(path, source, is_whole=is_whole)) as writer:
         for picture in all_pictures(source):
