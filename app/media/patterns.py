@@ -16,7 +16,8 @@ def is_pattern(text: str) -> bool:
     """Returns whether `text` is a pattern. The name of a file that exists never is."""
     path = Path(text)
     is_sequence = is_picture(path) and (_COUNTER.search(path.name) or _RANGE.search(path.name))
-    return bool(re.search(r"[*?]", text) or is_sequence) and not os.path.exists(text)
+    is_choice = is_picture(path) and _CHOICE.search(path.name)
+    return bool(re.search(r"[*?]", text) or is_sequence or is_choice) and not os.path.exists(text)
 
 
 def _glob(pattern: str) -> set[Path]:

@@ -64,6 +64,7 @@ def test_names_that_can_be_read_both_ways_get_a_note_with_the_option(stems, opti
         ("a.%d.png", "a.7.png a.0009.png a.0010.png a.0011.PNG"),
         ("a.00[0-1][09].png", "a.0009.png a.0010.png"),
         ("b*.{jpg,png}", "b1.jpg b2.png"),
+        ("a.{7,0010}.png", "a.7.png a.0010.png"),
         ("take[1]/*.png", "c.png"),
         ("**/c.png", "c.png"),
     ],
