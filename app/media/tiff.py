@@ -92,6 +92,10 @@ class Tiff:
             colours = (page.colormap.T >> shift).astype(np.uint8)[values[..., 0]]
             values, white = np.dstack([colours, values[..., 1:].astype(np.uint8)]), 255
         bands, alpha = self._split_alpha(page, values, 1 if is_grey else 3)
+        # tifffile marks the fourth band of any array as alpha, be it a satellite's infrared.
+        is_deep_array = is_rgb and bits > 8 and self._first.is_shaped
+        if is_deep_array and alpha is not None and 0 < alpha.max() < white / 2:
+            bands, alpha = values, None
         count = bands.shape[2]
         shown = bands[..., : 3 if count >= 3 else 1]
         if page.nodata and values.dtype.kind in "if":  # GDAL's mark for a missing value

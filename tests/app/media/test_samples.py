@@ -81,6 +81,13 @@ def test_the_first_three_of_many_bands_show_with_a_note(opened, tmp_path, layout
     assert "has 5 bands" in notes
 
 
+def test_the_infrared_of_an_array_is_no_alpha(opened, tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", np.dstack([SCENE, GREY]).astype("u2") * 16)
+    frames, notes = look(opened(tmp_path / "a.tif"))
+    assert np.array_equal(frames, [SCENE])
+    assert "has 4 bands" in notes
+
+
 @pytest.mark.parametrize(
     ("values", "options", "levels"),
     [
