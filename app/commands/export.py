@@ -23,6 +23,7 @@ from maskscope.app.exports.outputs import STDOUT, Outputs
 from maskscope.app.exports.sink import Clip
 from maskscope.app.media.live_source import LiveSource
 from maskscope.app.media.opening import names_no_file, open_source
+from maskscope.app.media.pictures import PictureSource
 from maskscope.app.options.settings import Settings
 from maskscope.app.playback.pacing import Pace
 from maskscope.app.projects.stored_models import as_stored
@@ -141,6 +142,9 @@ class _Export:
                     "record it with --video first" if outputs.saves_project else "give --frames"
                 )
                 raise InputError(f"{headless.source.name} is live; {remedy}.")
+            if isinstance(source := headless.source, PictureSource):  # only now are pages known
+                stems = map(source.stem, range(source.length))
+                output_checks.require_distinct_stems(outputs, stems)
             output_checks.make_folders(outputs)
             is_whole = not settings.start and (settings.frames or np.inf) >= (
                 headless.source.length or np.inf

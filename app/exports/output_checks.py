@@ -90,7 +90,11 @@ def _require_apart(outputs: Outputs, source: str, pictures: list[Path], names: l
                 f"{kind.option} in {folder} would replace or join the source's pictures; "
                 "use another folder."
             )
-    for stem, count in Counter(picture.stem for picture in pictures).most_common(1):
+    require_distinct_stems(outputs, (picture.stem for picture in pictures))
+
+
+def require_distinct_stems(outputs: Outputs, stems: Iterable[str]) -> None:
+    for stem, count in Counter(stems).most_common(1):
         if count > 1 and outputs.folders:
             raise InputError(
                 f"{count} pictures are named {stem!r} and would share a file; rename them."

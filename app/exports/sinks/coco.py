@@ -1,5 +1,6 @@
 """Writes `--coco`: one COCO file for all clips."""
 
+import os
 import shutil
 import sys
 import tempfile
@@ -11,8 +12,18 @@ from maskscope.app.exports.outputs import STDOUT, Outputs
 from maskscope.app.exports.rle import Changes
 from maskscope.app.exports.sink import Clip, Frame, Pixels, Sink
 from maskscope.app.media.pictures import PictureSource
+from maskscope.app.media.source import Source
 from maskscope.interop.system.errors import InputError
 from maskscope.interop.system.files import writing
+
+
+def _names_with_folders(source: Source) -> dict[Path, str]:
+    """Returns each picture's path below the folder of them all, if their names alone repeat."""
+    files = source.files if isinstance(source, PictureSource) else []
+    if len({file.name for file in files}) == len(files):
+        return {}
+    root = os.path.commonpath([file.absolute() for file in files])
+    return {file: file.absolute().relative_to(root).as_posix() for file in files}
 
 
 class CocoSink(Sink):
@@ -30,6 +41,7 @@ class CocoSink(Sink):
                 folder = self._parts.enter_context(tempfile.TemporaryDirectory(prefix="maskscope-"))
                 self._file = Path(folder, "coco.json")
             self._writer = self._parts.enter_context(closing(CocoWriter(self._file)))
+        self._names = _names_with_folders(clip.source)
         # A recording's frame must not wait for the next one, nor the window for the disk.
         self._is_first_frame, self.encodes_in_order = True, clip.source.live
 
@@ -57,7 +69,7 @@ class CocoSink(Sink):
         source, name = self.clip.source, f"{frame.stem}.{self.outputs.image_format}"
         if isinstance(source, PictureSource) and "images" not in self.outputs.paths:
             own = source.paths[frame.index]
-            name = own.name if own.stem == frame.stem else name
+            name = self._names.get(own, own.name) if own.stem == frame.stem else name
         return f"{self.clip.name}/{name}" if self.clip.name else name
 
     def finish(self) -> None:

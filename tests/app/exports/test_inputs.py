@@ -1,3 +1,4 @@
+import json
 import os
 from dataclasses import replace
 from pathlib import Path
@@ -79,6 +80,25 @@ def test_an_input_may_lie_beside_the_outputs(folder):
     settings, before = options("picks/other.png").settings(), contents(folder)
     export.run([settings], Outputs({"masks": Path("real")}, force=True), False)
     assert before.items() < contents(folder).items()
+
+
+def test_a_page_of_a_stack_shares_no_file_with_a_picture(folder):
+    page = Image.fromarray(numbered(1))
+    page.save("real/s.tif", save_all=True, append_images=[page])
+    page.save("real/s_00001.png")
+    with pytest.raises(InputError, match="2 pictures are named 's_00001'"):
+        export.run([options("real").settings()], Outputs({"masks": Path("out")}), False)
+    assert not Path("out").exists()
+
+
+@pytest.mark.parametrize(
+    ("pattern", "names"),
+    [("t*/b.png", ["truth/b.png", "twins/b.png"]), ("tw*/*.png", ["00000.png", "b.png"])],
+)
+def test_coco_tells_pictures_of_one_name_apart_by_their_folders(folder, pattern, names):
+    export.run([options(pattern).settings()], Outputs({"coco": Path("c.json")}), False)
+    images = json.loads(Path("c.json").read_text())["images"]
+    assert [image["file_name"] for image in images] == names
 
 
 def test_a_path_through_a_missing_folder_still_needs_force(folder):
