@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterable, Iterator
 from pathlib import Path
 
 from maskscope.app.media.opening import files_of, names_no_file
+from maskscope.app.media.playlists import with_listed_files
 from maskscope.interop.system.errors import InputError
 from maskscope.interop.system.files import absolute_path
 
@@ -12,7 +13,8 @@ from maskscope.interop.system.files import absolute_path
 def source_files(source: str | None) -> Iterator[Path]:
     """Yields the files of a source. A folder is listed only once the first is asked for."""
     if source is not None and not names_no_file(source):
-        yield from files_of(source)
+        files = files_of(source)
+        yield from with_listed_files(files[0]) if len(files) == 1 else files
 
 
 def _identity(path: str | Path) -> Hashable:

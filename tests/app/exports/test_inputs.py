@@ -9,13 +9,14 @@ from PIL import Image
 
 from maskscope.app.commands import bench, export, shot
 from maskscope.app.exports import inputs
+from maskscope.app.exports.inputs import source_files
 from maskscope.app.exports.outputs import Outputs
 from maskscope.app.options.common import Options, TruthOptions
 from maskscope.app.options.onnx import OnnxOptions
 from maskscope.interop.system.errors import InputError
 from support import models
 from support.desktop import viewer
-from support.running import eventually
+from support.running import assert_refused, eventually, maskscope
 from support.sessions import finish_jobs, running
 from support.videos import numbered, write_video
 
@@ -168,3 +169,15 @@ def test_the_windows_trace_replaces_no_file_that_was_opened_later(display, folde
         assert window.close() == 2
     assert "would be lost; give another --trace" in capfd.readouterr().err
     assert contents(folder) == before
+
+
+def test_no_output_replaces_a_file_that_a_playlist_names(tmp_path):
+    before = write_video(part := tmp_path / "part.mp4", 3).read_bytes()
+    (playlist := tmp_path / "all.ffconcat").write_text("ffconcat version 1.0\nfile 'part.mp4'\n")
+    run = maskscope("export", playlist, "--model=none", "--video", part, "--force")
+    assert_refused(run, "part.mp4 is a source of this run")
+    assert part.read_bytes() == before
+    (tmp_path / "a.m3u8").write_text("#EXTM3U\n#EXT-X-STREAM-INF:BANDWIDTH=1\nb.m3u8\n")
+    (tmp_path / "b.m3u8").write_text('#EXTM3U\r\n#EXT-X-MAP:URI="0.mp4"\r\n1.m4s\r\na.m3u8\r\n')
+    names = {path.name for path in source_files(str(tmp_path / "a.m3u8"))}
+    assert names == {"a.m3u8", "b.m3u8", "0.mp4", "1.m4s"}
