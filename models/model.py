@@ -61,6 +61,10 @@ class ModelInfo(Protocol):
     def traits(self) -> Traits: ...
 
     @property
+    def attention(self) -> str | None:
+        """How it reads its memory of earlier frames, if there is a choice."""
+
+    @property
     def names(self) -> tuple[str, ...]:
         """The names of its classes, where they are known."""
 

@@ -33,12 +33,16 @@ class DeviceBuffer:
             return self._last[1]
         size = _size(shape, dtype)
         if self._memory is None or self._memory.size < size:
-            self._stream.finish()
-            self._free()
+            self.close()
             size = aligned(size)  # so that one more counter needs no new memory
             self._memory = Memory(int(cu.cuMemAlloc(size)), size)
         self._last = (shape, dtype), self._memory.view(shape, dtype)
         return self._last[1]
+
+    def close(self) -> None:
+        """Frees the memory before the stream closes, once the stream has finished with it."""
+        self._stream.finish()
+        self._free()
 
     def _free(self) -> None:
         memory, self._memory, self._last = self._memory, None, None

@@ -61,14 +61,16 @@ class LaunchGraph:
             for launch in launches:
                 before = [cu.cuGraphAddKernelNode(graph, before, len(before), launch.node(packer))]
             self._handle: int | None = int(cu.cuGraphInstantiate(graph, 0))
-        stream.on_close(self._destroy)
+        stream.on_close(self.close)
         cu.cuGraphUpload(self._handle, stream.handle)
 
     def run(self) -> None:
         if self._handle is None:
-            raise OwnershipError("A CUDA graph was run after its stream was closed.")
+            raise OwnershipError("A CUDA graph was run after it or its stream was closed.")
         check("cuGraphLaunch", quick.cuGraphLaunch(self._handle, self._stream.handle))
 
-    def _destroy(self) -> None:
+    def close(self) -> None:
+        """Destroys it. The driver lets a run that is under way finish."""
         handle, self._handle = self._handle, None
-        cu.cuGraphExecDestroy(handle)
+        if handle is not None:
+            cu.cuGraphExecDestroy(handle)

@@ -93,6 +93,7 @@ class Report:
     stages: dict[str, tuple[Clock, Percentiles]]  # where each one's work is done
     host_stages: dict[str, Percentiles]  # what each one takes of its thread's time
     bytes_per_frame: dict[Traffic, float]
+    exact_share: float | None  # of the tracked masks, those that had exact memory attention
 
 
 @dataclass(frozen=True)
@@ -162,6 +163,7 @@ class Meter:
         self._latencies: deque[float] = deque(maxlen=self._samples)
         self._bytes: Counter[Traffic] = Counter()
         self._frames = self._dropped = self._skipped = self._just_skipped = 0
+        self._exact_masks = self._tracked_masks = 0
         self._begun: deque[float] = deque(maxlen=_RATE_FROM)
         self._last_timed = -math.inf
         self._last_shown: float | None = None
@@ -226,6 +228,11 @@ class Meter:
         with self._lock:
             self._bytes[traffic] += size
 
+    def count_attention(self, exact_masks: int, tracked_masks: int) -> None:
+        with self._lock:
+            self._exact_masks += exact_masks
+            self._tracked_masks += tracked_masks
+
     def dropped(self, frames: int = 1) -> None:
         with self._lock:
             self._dropped += frames
@@ -268,6 +275,7 @@ class Meter:
             frames, dropped, latencies = self._frames, self._dropped, list(self._latencies)
             frame_times, skipped = tuple(self._frame_times), self._skipped
             traffic = {kind: self._bytes[kind] / max(frames + skipped, 1) for kind in Traffic}
+            exact = self._exact_masks / self._tracked_masks if self._tracked_masks else None
         percentiles = [
             (n, c, _percentiles(times[n, c])) for n in STAGES for c in Clock if (n, c) in times
         ]
@@ -276,4 +284,6 @@ class Meter:
         }  # the CPU's come first
         on_host = {name: times_ms for name, clock, times_ms in percentiles if clock is Clock.CPU}
         latency = _percentiles(latencies) if latencies else None
-        return Report(frames, dropped, skipped, frame_times, latency, stages, on_host, traffic)
+        return Report(
+            frames, dropped, skipped, frame_times, latency, stages, on_host, traffic, exact
+        )

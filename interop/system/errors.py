@@ -27,7 +27,8 @@ class CudaError(MaskscopeError):
 
     def __init__(self, call: str, status: str, code: int) -> None:
         text = f"{call} failed with {status} ({code})"
-        if status == "CUDA_ERROR_OUT_OF_MEMORY":
+        self.is_out_of_memory = status == "CUDA_ERROR_OUT_OF_MEMORY"
+        if self.is_out_of_memory:
             text = (
                 f"The GPU is out of memory ({text}); close other programs that use it, or choose a "
                 "smaller model or size, or the CPU"

@@ -7,7 +7,21 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 SLOW_MS = 100.0  # a slower run on a GPU is sliced by default, and is never tried whole
+_LEAST_BUDGET_MS, _USUAL_PIECES = 25.0, 40  # for slicing a slow model by default
 _KEPT_RUNS = 200
+
+
+def default_budget(total_ms: float) -> float:
+    return min(max(_LEAST_BUDGET_MS, total_ms / _USUAL_PIECES), SLOW_MS)
+
+
+def sliced_by_default(model: str, where: str, total_ms: float) -> str:
+    """Returns the note that tells the user why a model is sliced."""
+    return (
+        f"{model} takes {total_ms:.0f} ms {where}, so it is cut into pieces of "
+        f"{default_budget(total_ms):.0f} ms to keep the screen alive; --budget sets another "
+        "length, and 0 none."
+    )
 
 
 def pack(costs: Sequence[float], limit: float, prices: Sequence[float] | None = None) -> list[int]:

@@ -10,14 +10,19 @@ from maskscope.interop.system.errors import MaskscopeError
 from maskscope.interop.system.files import read_cached_json, write_cached_json
 from maskscope.models.backends import onnx_runtime
 from maskscope.models.backends.backend import Backend, OnnxModel, Run, Session
-from maskscope.models.backends.cut_points import SLOW_MS, Slices, pack
+from maskscope.models.backends.cut_points import (
+    SLOW_MS,
+    Slices,
+    default_budget,
+    pack,
+    sliced_by_default,
+)
 from maskscope.models.backends.rewrite import rewritten
 
 if TYPE_CHECKING:
     from maskscope.models.backends.graph import Graph
     from maskscope.models.backends.sliced_session import Piece
 
-_LEAST_BUDGET_MS, _USUAL_PIECES = 25.0, 40  # for slicing a slow model by default
 _LARGE = 20e9  # operations: what an integrated GPU does in about `SLOW_MS`
 _BUDGET_MARGIN, _MAX_ROUNDS = 1.15, 5
 _Result = TypeVar("_Result")
@@ -111,13 +116,10 @@ def _sliced_if_slow(backend: Backend, graph: "Graph", feed: Mapping[str, HostArr
                 return session
         if sum(slicer.times or ()) <= SLOW_MS:  # the cached times are too optimistic
             slicer.times = None
-    budget = min(max(_LEAST_BUDGET_MS, slicer.total_ms() / _USUAL_PIECES), SLOW_MS)
-    if slicer.total_ms() <= SLOW_MS or not (sliced := slicer.cut(budget)):
+    budget = default_budget(total_ms := slicer.total_ms())
+    if total_ms <= SLOW_MS or not (sliced := slicer.cut(budget)):
         return backend.open(model)
-    backend.remarks.append(
-        f"{model.name} takes {slicer.total_ms():.0f} ms {backend.where}, so it is cut into pieces "
-        f"of {budget:.0f} ms to keep the screen alive; --budget sets another length, and 0 none."
-    )
+    backend.remarks.append(sliced_by_default(model.name, backend.where, total_ms))
     return sliced
 
 

@@ -1,11 +1,12 @@
 """Records a network's layers as kernel launches. Tensors are float16, with one row per token."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from pathlib import Path
 from typing import Generic
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from maskscope.interop.cuda.arrays import DeviceArray, aligned
 from maskscope.interop.cuda.kernels import NO_DEFINES, Defines
@@ -20,6 +21,7 @@ KERNELS = Path(__file__).with_name("kernels")
 _THREADS = 256
 _MAX_NORM_WIDTH = 1280
 _MIN_KEYS = 256  # for each part of an attention
+_USUALLY_ONE_IN = 4  # of `UsedRows` is in use, which is what tiles and parts are chosen for
 
 
 class Activation(IntEnum):
@@ -38,6 +40,17 @@ class Windows:
     @property
     def count(self) -> int:
         return ceil_div(self.side, self.window) ** 2
+
+
+@dataclass(frozen=True)
+class UsedRows:
+    """Says how many rows at the start of each equal group are in use, where the GPU decides that.
+
+    A group must be whole tiles long. The other rows are skipped, and hold garbage.
+    """
+
+    numbers: DeviceArray  # each row's own number, or −1 if it is not in use
+    counts: DeviceArray  # for each group
 
 
 def _pitch(x: DeviceArray | None) -> int:
@@ -63,9 +76,18 @@ class Program(Generic[AnyWeights]):
     def __init__(self, stream: Stream, constants: Constants[AnyWeights]) -> None:
         self.constants, self.weights = constants, constants.weights
         self.launches: list[Launch] = []
-        self.empty = Scratch(stream).array
-        self.stream = stream
+        self.stream, self._scratch = stream, Scratch(stream)
         self._kernels: dict[object, KernelConfig] = {}
+
+    def empty(self, shape: tuple[int, ...], dtype: DTypeLike = np.float16) -> DeviceArray:
+        return self._scratch.array(shape, dtype)
+
+    def fresh(self) -> "Program[AnyWeights]":
+        """Returns a program with the same weights, and scratch memory of its own."""
+        return Program(self.stream, self.constants)
+
+    def close(self) -> None:
+        self._scratch.close()
 
     def take_launches(self) -> list[Launch]:
         """Returns the launches recorded since the last call, and starts a new list."""
@@ -94,8 +116,7 @@ class Program(Generic[AnyWeights]):
     ) -> None:
         """Records the launch of an untiled kernel, with `threads` threads for each object."""
         if name not in self._kernels:
-            kernel = self.stream.gpu.kernel(file, name, defines)
-            self._kernels[name] = KernelConfig(kernel, _THREADS)
+            self._kernels[name] = self._load(file, name, defines, _THREADS)
         self._launch(self._kernels[name], (ceil_div(threads, _THREADS), objects, 1), *arguments)
 
     def _tiled(
@@ -103,9 +124,14 @@ class Program(Generic[AnyWeights]):
     ) -> KernelConfig:
         if tile not in self._kernels:
             defines = tiles.macros(tile, self.as_turing)
-            kernel = self.stream.gpu.kernel(KERNELS / file, name, defines)
-            self._kernels[tile] = KernelConfig(kernel, tile.threads, tile.shared_bytes)
+            block = tile.threads, tile.shared_bytes
+            self._kernels[tile] = self._load(KERNELS / file, name, defines, *block)
         return self._kernels[tile]
+
+    def _load(
+        self, file: Path, name: str, defines: Defines, threads: int, shared_bytes: int = 0
+    ) -> KernelConfig:
+        return KernelConfig(self.stream.gpu.kernel(file, name, defines), threads, shared_bytes)
 
     def _fill(self, name: str, out: DeviceArray, *arguments: Argument | None) -> DeviceArray:
         rows, width = out.shape
@@ -122,11 +148,12 @@ class Program(Generic[AnyWeights]):
         add: DeviceArray | None = None,
         rotary: DeviceArray | None = None,
         indices: DeviceArray | None = None,
+        used: UsedRows | None = None,
         out: DeviceArray | None = None,
     ) -> DeviceArray:
         """Records a linear layer, which adds `add` or applies the rotary embedding `rotary`.
 
-        Their rows are used cyclically, or as `indices` lists them.
+        Their rows are used cyclically, or as `indices` lists them. A negative index ends a group.
         """
         if isinstance(layer, str):
             layer = self.constants.layer(Weights.linear, layer)
@@ -134,7 +161,10 @@ class Program(Generic[AnyWeights]):
         _require(x.shape[1] == groups * depth, "layers that fit each other")
         _require(columns % 8 == 0 == depth % 8, "widths that divide by 8")
         out, table = out or self.empty((rows, groups * columns)), add or rotary
-        tile = tiles.linear_tile(rows, columns, self.stream.gpu.multiprocessors)
+        usual_rows, indices = (
+            (rows // _USUALLY_ONE_IN, indices or used.numbers) if used else (rows, indices)
+        )
+        tile = tiles.linear_tile(usual_rows, columns, self.stream.gpu.multiprocessors)
         self._launch(
             self._tiled("linear.cu", "linear", tile),
             (ceil_div(columns, tile.columns), ceil_div(rows, tile.rows), groups),
@@ -155,11 +185,13 @@ class Program(Generic[AnyWeights]):
         counts: DeviceArray | None = None,
         shares_queries: bool = False,
         windows: tuple[Windows, Windows] | None = None,
+        weighted: tuple[UsedRows, DeviceArray] | None = None,
     ) -> DeviceArray:
         """Records attention within equal `groups` of rows, or within `windows`.
 
         `windows` holds the queries' windows, then the keys'.
         `counts` says how many of each group's keys are in use.
+        `weighted` holds the queries that are in use, then how many times each key counts.
         """
         rows = queries.shape[0] * (groups if shares_queries else 1)
         query_windows, key_windows = windows or (Windows(0, 0),) * 2
@@ -174,9 +206,12 @@ class Program(Generic[AnyWeights]):
         key_width, width = keys.shape[1] // heads, values.shape[1] // heads
         _require(key_width % 8 == 0 == width % 8, "heads whose widths divide by 8")
         tile = tiles.attention_tile(key_width, width, bool(windows), query_count)
-        config = self._tiled("attention.cu", "attend", tile)
-        across = ceil_div(query_count, tile.queries)
-        parts = self._key_splits(config, across * heads * groups, key_rows)
+        used, key_weights = weighted or (None, None)
+        _require(not used or (heads == 1 and key_rows % tile.keys == 0), "whole tiles of weights")
+        config = self._tiled("attention.cu", "attend", replace(tile, is_weighted=bool(used)))
+        across, one_in = ceil_div(query_count, tile.queries), _USUALLY_ONE_IN if used else 1
+        blocks = ceil_div(across, one_in) * heads * groups
+        parts = self._key_splits(config, blocks, key_rows // one_in)
         means = self.empty((parts * rows, heads * width))
         log_sums = self.empty((parts * rows * heads,), np.float32) if parts > 1 else None
         self._launch(
@@ -186,11 +221,12 @@ class Program(Generic[AnyWeights]):
             *(queries, _pitch(queries), query_count, 0 if shares_queries else query_count),
             *(keys, _pitch(keys), values, _pitch(values), key_rows, counts),
             *(query_windows.side, query_windows.window, key_windows.side, key_windows.window),
+            *(used.counts if used else None, key_weights),
         )
         if parts == 1:
             return means
-        merged = self._fill("merge", self.empty((rows * heads, width)), means, log_sums, parts)
-        return merged.reshape(rows)
+        merged, numbers = self.empty((rows * heads, width)), used.numbers if used else None
+        return self._fill("merge", merged, means, log_sums, parts, numbers).reshape(rows)
 
     def _key_splits(self, config: KernelConfig, blocks: int, keys: int) -> int:
         """Chooses how many parts to split the keys into, so the last wave fills the GPU."""
@@ -209,6 +245,7 @@ class Program(Generic[AnyWeights]):
         *,
         gelu: bool = False,
         bias: DeviceArray | None = None,
+        used: UsedRows | None = None,
         out: DeviceArray | None = None,
     ) -> DeviceArray:
         rows, width = x.shape
@@ -216,7 +253,8 @@ class Program(Generic[AnyWeights]):
         lanes = min(1 << (ceil_div(width, 24) - 1).bit_length(), 32)
         out, scale = out or self.empty(x.shape), self.constants[f"{name}.weight"]
         layer = scale, bias or self.constants[f"{name}.bias"], float(epsilon)
-        self.launch_untiled("normalise", rows * lanes, out, rows, width, x, *layer, lanes, gelu)
+        how = lanes, gelu, used.numbers if used else None
+        self.launch_untiled("normalise", rows * lanes, out, rows, width, x, *layer, *how)
         return out
 
     def take(

@@ -73,13 +73,20 @@ class Scratch:
     def __init__(self, stream: Stream) -> None:
         self._stream = stream
         self._free: list[tuple[int, int]] = []  # size and address
+        self._buffers: list[DeviceBuffer] = []
 
     def array(self, shape: tuple[int, ...], dtype: DTypeLike = np.float16) -> DeviceArray:
         size = math.prod(shape) * np.dtype(dtype).itemsize
         if block := min((block for block in self._free if block[0] >= size), default=None):
             self._free.remove(block)
         else:
-            block = size, DeviceBuffer(self._stream).array((size,), np.uint8).address
+            self._buffers.append(DeviceBuffer(self._stream))
+            block = size, self._buffers[-1].array((size,), np.uint8).address
         memory = Memory(block[1], size)
         weakref.finalize(memory, self._free.append, block)
         return memory.view(shape, dtype)
+
+    def close(self) -> None:
+        """Frees all of it. No graph that was recorded with it may run again."""
+        while self._buffers:
+            self._buffers.pop().close()

@@ -38,6 +38,7 @@ class AttentionTile:
     keys: int
     stages: int
     blocks: int
+    is_weighted: bool = False
 
     @property
     def threads(self) -> int:

@@ -1,7 +1,7 @@
 """Allocates and moves the arrays of a model with several graphs, on the host or a CUDA stream."""
 
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -47,6 +47,9 @@ class Workspace(Protocol):
 
     def array(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array: ...
 
+    def keeping_free(self, size: int) -> AbstractContextManager[None]:
+        """Keeps that many bytes of the device from the arrays that are made in the block."""
+
     def picture_input(self, spec: InputSpec, how: Preprocessing) -> PictureInput: ...
 
     def zero(self, target: Any) -> None: ...
@@ -68,6 +71,9 @@ class HostWorkspace:
 
     def array(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
         return np.empty(shape, dtype)  # pages that are never written take no memory
+
+    def keeping_free(self, size: int) -> AbstractContextManager[None]:
+        return nullcontext()
 
     def picture_input(self, spec: InputSpec, how: Preprocessing) -> PictureInput:
         tensor = np.empty(spec.shape, spec.dtype)
@@ -106,6 +112,12 @@ class DeviceWorkspace:
 
     def array(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
         return DeviceBuffer(self.stream).array(shape, dtype)
+
+    @contextmanager
+    def keeping_free(self, size: int) -> Iterator[None]:
+        with closing(DeviceBuffer(self.stream)) as spare:
+            spare.array((size,), np.uint8)
+            yield
 
     def picture_input(
         self, spec: InputSpec, how: Preprocessing, tensor: DeviceArray | None = None

@@ -319,6 +319,7 @@ class Description:
     """The `ModelInfo` of an ONNX model."""
 
     kind: ClassVar[str] = "onnx"
+    attention: ClassVar[None] = None
 
     plan: Plan
     outputs: tuple[OutputSpec, ...]

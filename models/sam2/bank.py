@@ -1,4 +1,4 @@
-"""Records which slot of the memory bank holds what. The network owns the tensors themselves."""
+"""Records which slot of an object's memory bank holds what. The network owns the tensors."""
 
 from bisect import bisect_left
 from dataclasses import dataclass
@@ -14,6 +14,7 @@ _SPARE_SLOTS = 4  # the tracker runs ahead of the screen, and a pause takes it b
 class BankSlots:
     memory: int
     pointer: int | None
+    bank: int = 0  # each object has its own
 
 
 @dataclass(frozen=True)
@@ -23,9 +24,12 @@ class MemorySelection:
     memories: list[tuple[int, int]]
     pointers: list[tuple[int, float]]  # ages as fractions of the span of kept pointers
     is_full: bool
+    previous: int | None = None  # the memory of the frame before, unless playback jumped here
+    bank: int = 0
 
     def includes(self, slots: BankSlots) -> bool:
-        return slots.memory in dict(self.memories) or slots.pointer in dict(self.pointers)
+        is_read = slots.memory in dict(self.memories) or slots.pointer in dict(self.pointers)
+        return is_read and slots.bank == self.bank
 
 
 @dataclass(frozen=True)
@@ -64,7 +68,7 @@ def nearest_anchors(anchors: tuple[int, ...], frame: int) -> list[int]:
 
 
 class Bank:
-    """Manages one object's slots, which are the `number`-th block of the memory bank."""
+    """Manages the slots of one object, whose memory bank is the network's `number`-th."""
 
     def __init__(self, number: int, bank_size: BankSize) -> None:
         self.number = number
@@ -73,24 +77,12 @@ class Bank:
         self._anchors: list[Prompt | None] = [None] * ANCHORS
         self._memories: dict[int, _Recent] = {}
         self._pointers: dict[int, _Recent] = {}
-        self._frame = self._tick = self._direction = 0
-
-    def _anchor_slots(self, position: int) -> BankSlots:
-        bank_size = self._bank_size
-        return BankSlots(
-            self.number * bank_size.memory_slots + position,
-            self.number * bank_size.pointer_slots + position,
-        )
+        self._frame = self._came_from = self._tick = self._direction = 0
 
     def _recent_slots(self, tick: int) -> tuple[int, int]:
-        bank_size = self._bank_size
         return (
-            self.number * bank_size.memory_slots
-            + ANCHORS
-            + tick % (bank_size.memories + _SPARE_SLOTS),
-            self.number * bank_size.pointer_slots
-            + ANCHORS
-            + tick % (bank_size.pointers + _SPARE_SLOTS),
+            ANCHORS + tick % (self._bank_size.memories + _SPARE_SLOTS),
+            ANCHORS + tick % (self._bank_size.pointers + _SPARE_SLOTS),
         )
 
     def has_anchor(self, anchor: Prompt) -> bool:
@@ -101,7 +93,8 @@ class Bank:
         if not self.has_anchor(anchor):
             spare = [n for n, held in enumerate(self._anchors) if held not in keep]
             self._anchors[min(spare, key=lambda n: self._anchors[n] is not None)] = anchor
-        return self._anchor_slots(self._anchors.index(anchor))
+        position = self._anchors.index(anchor)
+        return BankSlots(position, position, self.number)
 
     def has_followed_to(self, frame: int) -> bool:
         """Returns whether that frame was tracked last, and not as a guess."""
@@ -120,6 +113,7 @@ class Bank:
                 if turned or (recent.frame - frame) * direction >= 0:
                     del held[slot]
         self._frame, self._direction, self._tick = frame, direction, 0
+        self._came_from = frame - direction if previous is None else previous
         if last := max(self._memories.values(), key=lambda recent: recent.tick, default=None):
             low, high = sorted((last.frame, frame))
             anchors = [anchor for anchor in tracked.anchors if low < anchor < high]
@@ -139,7 +133,7 @@ class Bank:
         """Returns the slots for the current frame, and marks them as filled."""
         memory, pointer = self._recent_slots(self._tick)
         self._memories[memory] = self._pointers[pointer] = _Recent(self._frame, self._tick, serial)
-        return BankSlots(memory, pointer)
+        return BankSlots(memory, pointer, self.number)
 
     def add_previous(self, serial: int) -> BankSlots:
         """Returns the slot for the previous frame's memory, which is rebuilt from its mask.
@@ -148,17 +142,18 @@ class Bank:
         """
         memory, _ = self._recent_slots(self._tick - 1)
         self._memories[memory] = _Recent(self._frame - self._direction, self._tick - 1, serial)
-        return BankSlots(memory, None)
+        return BankSlots(memory, None, self.number)
 
     def select(self, anchors: list[Prompt], clip_length: int | None) -> MemorySelection:
         """Returns the memories and pointers that the current frame attends to."""
-        memories, pointers = [], []
+        memories, pointers, previous = [], [], None
         for anchor in anchors:
-            slots = self._anchor_slots(self._anchors.index(anchor))
-            memories.append((slots.memory, 0))
-            age = (self._frame - anchor.picture.index) * self._direction
-            if age >= 0 and slots.pointer is not None:
-                pointers.append((slots.pointer, age))
+            slot = self._anchors.index(anchor)
+            memories.append((slot, 0))
+            if (age := (self._frame - anchor.picture.index) * self._direction) >= 0:
+                pointers.append((slot, age))
+            if anchor.picture.index == self._came_from:
+                previous = slot
         recent = 0
         for found, held, most in (
             (memories, self._memories, self._bank_size.memories),
@@ -172,4 +167,6 @@ class Bank:
         most = self._bank_size.pointers
         span = max(min(most, (clip_length or most + 1) - 1), 1)
         aged = [(slot, age / span) for slot, age in pointers]
-        return MemorySelection(memories, aged, recent == self._bank_size.memories + most)
+        previous = next((slot for slot, age in memories if age == 1), previous)
+        is_full = recent == self._bank_size.memories + most
+        return MemorySelection(memories, aged, is_full, previous, self.number)

@@ -7,9 +7,7 @@ import numpy as np
 from maskscope.interop.cuda.arrays import HostArray
 from maskscope.interop.frames.result import Layer, Scores
 from maskscope.interop.profiling.meter import Meter
-from maskscope.models.backends.agreement import (
-    TOLERANCE,
-)
+from maskscope.models.backends.agreement import TOLERANCE
 from maskscope.models.backends.backend import Backend
 from maskscope.models.backends.compared_outputs import Answers, GraphAnswers
 from maskscope.models.backends.host import HostBackend
@@ -24,15 +22,19 @@ from maskscope.models.tracking.prompts import Prompt
 
 
 def answers_on(
-    name: str, weights: Checkpoint, size: int, prompt: Prompt, backends: Sequence[Backend]
+    name: str,
+    weights: Checkpoint,
+    size: int,
+    is_focused: bool,
+    prompt: Prompt,
+    backends: Sequence[Backend],
 ) -> Answers:
-    """Runs each of the four graphs on every backend, with the input that it got on the CPU."""
-
+    """Runs each graph on every backend, with the input that it got on the CPU."""
     space = HostWorkspace(Meter(), HostBackend())
     with explaining_errors(name, space.backend.where):
-        network = GraphNetwork(weights, size, space)
+        network = GraphNetwork(weights, size, space, is_focused)
         network.first_inputs = feeds = dict[str, dict[str, HostArray]]()
-        run_all_stages(network, space, prompt)
+        run_all_stages(network, space, prompt, is_focused)
     space.backend.close()
     cases = {}
     for stage, feed in feeds.items():

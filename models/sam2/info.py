@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from maskscope.models.model import Traits
+from maskscope.models.sam2.focus import FOCUSED, Attention
 
 
 @dataclass(frozen=True)
@@ -17,14 +18,19 @@ class SamInfo:
     size: int
     precision: str  # that it runs in
     wanted_precision: str  # which may be auto
+    attention: Attention
     names: tuple[str, ...] = ()
     doubts: tuple[str, ...] = ()
     class_set: str = "objects"
     why_no_masks: str = ""
 
     @property
+    def is_focused(self) -> bool:
+        return self.attention == FOCUSED
+
+    @property
     def short_name(self) -> str:
-        return f"SAM {self.size} {self.precision}"
+        return f"SAM {self.size} {self.precision}" + f" {FOCUSED}" * self.is_focused
 
     @property
     def output_size(self) -> tuple[int, int]:

@@ -1,6 +1,7 @@
 """Defines the interface between the tracker and the two implementations of SAM 2.1."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -46,6 +47,13 @@ class Network(Protocol):
     max_batch: int
     shown: Array  # float16 logits for each of the last queries, at a quarter of the input's size
     mask_stats: Array  # for each: the object score, the predicted IoU and the chosen candidate
+    was_exact: Array  # for each, if attention is focused: 1 if it was exact nonetheless, else 0
+
+    def add_bank(self) -> None:
+        """Makes room for one more object. A new network has room for one."""
+
+    def timing_frame(self) -> AbstractContextManager[None]:
+        """Marks a frame's work, which is cut into pieces once it takes the GPU too long."""
 
     def warm_up(self) -> None:
         """Does the slow first runs, so that the first click does not wait for them."""

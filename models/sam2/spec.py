@@ -14,6 +14,7 @@ from maskscope.models.catalogue import sam2_weights
 from maskscope.models.model import Model, ModelSpec, Progress, Traits
 from maskscope.models.nn.workspace import Workspace
 from maskscope.models.sam2.checkpoint import Checkpoint
+from maskscope.models.sam2.focus import ATTENTIONS, EXACT, FOCUSED, Attention
 from maskscope.models.sam2.info import SamInfo
 from maskscope.models.tracking.prompts import Prompt
 
@@ -41,8 +42,11 @@ class SamSpec(ModelSpec):
     origin: str | Path = DEFAULT  # one of REPOSITORIES, or a folder
     size: int = FULL_SIZE
     precision: str = "auto"
+    attention: Attention = EXACT
 
     def __post_init__(self) -> None:
+        if self.attention not in ATTENTIONS:
+            raise InputError(f"attention takes {FOCUSED} or {EXACT}, not {self.attention!r}.")
         if self.size % _SIZE_STEP or not _MIN_SIZE <= self.size <= FULL_SIZE:
             raise InputError(
                 f"SAM 2.1 takes a --size from {_MIN_SIZE} to {FULL_SIZE} that divides by "
@@ -87,7 +91,7 @@ class SamSpec(ModelSpec):
             )
         usual = "float16" if space.is_gpu else "float32"
         precision = usual if self.precision == "auto" else self.precision
-        info = SamInfo(self.name, self.origin, self.size, precision, self.precision)
+        info = SamInfo(self.name, self.origin, self.size, precision, self.precision, self.attention)
         return Tracker(info, self.fetch(), space)
 
     def answers_on(
@@ -98,7 +102,8 @@ class SamSpec(ModelSpec):
 
         width, height = picture.size
         middle = Prompt(picture, box=(width / 4, height / 4, width * 3 / 4, height * 3 / 4))
-        return answers_on(self.name, self.fetch(), self.size, prompt or middle, backends)
+        network = self.fetch(), self.size, self.attention == FOCUSED
+        return answers_on(self.name, *network, prompt or middle, backends)
 
     def for_any_backend(self) -> Self:
         """Replaces float16, which only CUDA takes, with `auto`, which picks it where it works."""

@@ -5,87 +5,41 @@ again from the prompts' pictures and from the history.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
-from maskscope.interop.cuda.arrays import Array
+from maskscope.interop.cuda.arrays import Array, HostArray
 from maskscope.interop.frames.picture import Picture
 from maskscope.interop.frames.result import PREVIEW, ModelOutput, Scores
 from maskscope.models.backends.backend import CPU, CancelledError
 from maskscope.models.backends.onnx_runtime import explaining_errors
 from maskscope.models.model import Allocate, FrameContext, Model
-from maskscope.models.nn.workspace import DeviceWorkspace, Workspace
+from maskscope.models.nn.workspace import DeviceWorkspace, PendingReadback, Workspace
 from maskscope.models.sam2 import trial
-from maskscope.models.sam2.bank import Bank, BankSize, nearest_anchors
+from maskscope.models.sam2.bank import Bank, BankSize
+from maskscope.models.sam2.capacity import Capacity
 from maskscope.models.sam2.checkpoint import Checkpoint
 from maskscope.models.sam2.fused.network import FusedNetwork
 from maskscope.models.sam2.info import SamInfo
 from maskscope.models.sam2.network import Network, ObjectQuery
+from maskscope.models.sam2.step import Step
 from maskscope.models.tracking.annotations import Annotations
 from maskscope.models.tracking.mask import Mask, Origin, resized
-from maskscope.models.tracking.passes import covers
-from maskscope.models.tracking.prompts import MAX_OBJECTS, PictureLink, Prompt, Scene, TrackedObject
+from maskscope.models.tracking.prompts import PictureLink, Prompt, TrackedObject
 from maskscope.models.tracking.recorder import Entry, Recorder
 
 _LAYER = "objects"
 _BankUpdate = tuple[Picture | PictureLink, Callable[[], None]]  # run once that is encoded
 
 
-@dataclass(frozen=True)
-class _Step:
-    """Holds what the tracker knows while it works on one picture."""
-
-    picture: Picture
-    context: FrameContext
-    scene: Scene
-    previous: Picture | None  # None if playback jumped
-    direction: int  # 0 after a jump, or on the same frame again
-
-    @property
-    def frame(self) -> int:
-        return self.picture.index
-
-    def mask(self, tracked: TrackedObject, frame: int) -> Mask | None:
-        return self.context.annotations.history.get(tracked.key, frame)
-
-    def unedited_mask(self, tracked: TrackedObject, frame: int) -> Mask | None:
-        """Returns the mask, unless its own frame has been edited since."""
-        mask = self.mask(tracked, frame)
-        is_void = mask and mask.origin.serial < self.scene.last_edit(tracked, frame, 0)
-        return None if is_void else mask
-
-    def entry(self, tracked: TrackedObject, frame: int, origin: Origin) -> Entry:
-        return Entry(
-            self.context.annotations.history, tracked.key, frame, origin, frame in tracked.prompts
-        )
-
-    def is_up_to_date(self, tracked: TrackedObject, frame: int) -> bool:
-        return self.context.annotations.history.is_up_to_date(self.scene, tracked, frame)
-
-    def is_covered(self, tracked: TrackedObject) -> bool:
-        """Returns False for an object that the pass in the other direction tracks here."""
-        return not self.context.fills_gaps or covers(self.direction, tracked, self.frame)
-
-    def direction_for(self, tracked: TrackedObject) -> int:
-        if self.direction:
-            return self.direction
-        if (mask := self.mask(tracked, self.frame)) and mask.origin.direction:
-            return mask.origin.direction
-        return 1 if tracked.anchors[0] <= self.frame else -1
-
-    def anchors(self, tracked: TrackedObject) -> list[Prompt]:
-        return [tracked.prompts[frame] for frame in nearest_anchors(tracked.anchors, self.frame)]
-
-
 def _open_network(model: SamInfo, weights: Checkpoint, space: Workspace) -> Network:
     if model.precision == "float16":
         assert isinstance(space, DeviceWorkspace)
-        return FusedNetwork(weights, model.size, space)
+        return FusedNetwork(weights, model.size, space, model.is_focused)
     from maskscope.models.sam2.graphs.network import GraphNetwork  # onnx is slow to import
 
-    return GraphNetwork(weights, model.size, space)
+    return GraphNetwork(weights, model.size, space, model.is_focused)
 
 
 class Tracker(Model):
@@ -97,7 +51,7 @@ class Tracker(Model):
         with self._explaining_errors():
             self._network = _open_network(info, weights, space)
         self._bank_size, self._cells = BankSize.of(weights), info.size // 4
-        self._recorder = Recorder()
+        self._recorder, self._capacity = Recorder(), Capacity(self._network, space)
         self._annotations: Annotations | None = None
         self._banks: dict[int, Bank] = {}
         self._previous: Picture | None = None
@@ -137,7 +91,7 @@ class Tracker(Model):
             raise
         return ModelOutput({_LAYER: scores} if scores else {}, images)
 
-    def _begin(self, picture: Picture, context: FrameContext) -> _Step:
+    def _begin(self, picture: Picture, context: FrameContext) -> Step:
         if context.annotations is not self._annotations:
             self._annotations, self._banks, self._previous = context.annotations, {}, None
         scene, previous, self._previous = context.annotations.scene, self._previous, picture
@@ -147,15 +101,15 @@ class Tracker(Model):
         self._recorder.collect(wait=not (context.follows and moved_on))
         keys = {tracked.key for tracked in scene.objects}
         self._banks = {key: bank for key, bank in self._banks.items() if key in keys}
-        return _Step(picture, context, scene, previous if moved_on else None, direction)
+        return Step(picture, context, scene, previous if moved_on else None, direction)
 
     def _bank(self, tracked: TrackedObject) -> Bank:
         if tracked.key not in self._banks:
-            free = set(range(MAX_OBJECTS)) - {bank.number for bank in self._banks.values()}
+            free = set(range(len(self._banks) + 1)) - {bank.number for bank in self._banks.values()}
             self._banks[tracked.key] = Bank(min(free), self._bank_size)
         return self._banks[tracked.key]
 
-    def _scores(self, step: _Step, rgba: Array, allocate: Allocate) -> Scores | None:
+    def _scores(self, step: Step, rgba: Array, allocate: Allocate) -> Scores | None:
         """Returns a channel for each object that has a mask here."""
         shown = {}
         for tracked in step.scene.objects:
@@ -166,7 +120,9 @@ class Tracker(Model):
         sides = [len(logits) for logits in shown.values() if logits is not None]
         # Masks that were stored at another size come out as they are, unless that would shrink one.
         side = max(sides if len(sides) == len(shown) else [*sides, self._cells])
-        channels = allocate(_LAYER, (MAX_OBJECTS + 1, side, side), np.float16)
+        if len(sides) < len(shown):
+            self._capacity.reserve(len(step.scene.objects))
+        channels = allocate(_LAYER, (len(shown) + 1, side, side), np.float16)
         self._space.zero(channels[0])  # the background, which a logit must beat
         due = []
         for number, (tracked, logits) in enumerate(shown.items(), 1):
@@ -176,9 +132,9 @@ class Tracker(Model):
                 self._space.write(channels[number], resized(logits, side))
         if due:
             self._track(step, rgba, due)
-        return Scores(channels[: len(shown) + 1], ids=(0, *(tracked.id for tracked in shown)))
+        return Scores(channels, ids=(0, *(tracked.id for tracked in shown)))
 
-    def _track(self, step: _Step, rgba: Array, due: list[tuple[TrackedObject, Array]]) -> None:
+    def _track(self, step: Step, rgba: Array, due: list[tuple[TrackedObject, Array]]) -> None:
         network = self._network
         if (backend := self._space.backend).slices:  # cancelling later would corrupt the banks
             with backend.cancellable(step.context.is_cancelled):
@@ -190,11 +146,12 @@ class Tracker(Model):
             pixels = picture if isinstance(picture, Picture) else picture.fetch()
             network.encode(pixels, rgba if pixels is step.picture else None)
             apply()
-        network.encode(step.picture, rgba)
-        with self._space.stage("tracking"):
-            self._track_objects(step, due)
+        with network.timing_frame():
+            network.encode(step.picture, rgba)
+            with self._space.stage("tracking"):
+                self._track_objects(step, due)
 
-    def _kept_mask(self, step: _Step, tracked: TrackedObject) -> Mask | None:
+    def _kept_mask(self, step: Step, tracked: TrackedObject) -> Mask | None:
         """Returns the stored mask, unless the frame is to be tracked again.
 
         A seek or a step back shows what is there. Playback replaces what it can improve.
@@ -220,7 +177,7 @@ class Tracker(Model):
                 return None
         return mask
 
-    def _is_gap(self, step: _Step, tracked: TrackedObject) -> bool:
+    def _is_gap(self, step: Step, tracked: TrackedObject) -> bool:
         """Returns whether a pass that fills gaps is to track the object on this frame."""
         if not step.is_covered(tracked) or step.is_up_to_date(tracked, step.frame):
             return False
@@ -235,7 +192,7 @@ class Tracker(Model):
         )
         return not (mask and is_guess) or mask.is_outdated(step.scene, tracked, step.frame)
 
-    def _bank_updates(self, step: _Step, tracked: TrackedObject) -> list[_BankUpdate]:
+    def _bank_updates(self, step: Step, tracked: TrackedObject) -> list[_BankUpdate]:
         """Returns what must be added to the object's bank before this frame can be tracked."""
         if step.frame in tracked.anchors:
             return []
@@ -259,18 +216,19 @@ class Tracker(Model):
             updates.append((step.picture, partial(self._encode_mask, step, bank, mask)))
         return updates
 
-    def _encode_anchor(self, step: _Step, tracked: TrackedObject, anchor: Prompt) -> None:
+    def _encode_anchor(self, step: Step, tracked: TrackedObject, anchor: Prompt) -> None:
         slots = self._bank(tracked).add_anchor(anchor, keep=step.anchors(tracked))
         self._network.segment([ObjectQuery(anchor, slots=slots)])
         frame = anchor.picture.index
         # Another backend would give a slightly different mask than the one that the user saw.
         if frame == step.frame or not step.unedited_mask(tracked, frame):
-            self._record([step.entry(tracked, frame, Origin(step.scene.serial, 0))])
+            entry = step.entry(tracked, frame, Origin(step.scene.serial, 0))
+            self._recorder.add([entry], self._fetch_masks(1))
 
-    def _encode_mask(self, step: _Step, bank: Bank, mask: Mask) -> None:
+    def _encode_mask(self, step: Step, bank: Bank, mask: Mask) -> None:
         self._network.encode_mask(mask, bank.add_previous(step.scene.serial))
 
-    def _track_objects(self, step: _Step, due: list[tuple[TrackedObject, Array]]) -> None:
+    def _track_objects(self, step: Step, due: list[tuple[TrackedObject, Array]]) -> None:
         network, tracking = self._network, []
         for tracked, layer in due:
             if step.frame in tracked.anchors:
@@ -284,7 +242,7 @@ class Tracker(Model):
             network.segment([query for query, _ in plans])
             for number, (_, layer) in enumerate(batch):
                 self._show(number, layer)
-            self._record([entry for _, entry in plans])
+            self._recorder.add([entry for _, entry in plans], self._fetch_tracked(len(batch)))
 
     def _show(self, number: int, layer: Array) -> None:
         """Copies the logits of one of the last queries into a channel."""
@@ -294,7 +252,7 @@ class Tracker(Model):
         else:
             self._space.write(layer, resized(self._space.fetch([shown]).take()[0], side))
 
-    def _query_for(self, step: _Step, tracked: TrackedObject) -> tuple[ObjectQuery, Entry]:
+    def _query_for(self, step: Step, tracked: TrackedObject) -> tuple[ObjectQuery, Entry]:
         bank, prompt = self._bank(tracked), tracked.prompts.get(step.frame)
         selection = bank.select(step.anchors(tracked), step.context.length)
         query = ObjectQuery(prompt, selection, bank.add_recent(step.scene.serial))
@@ -302,10 +260,23 @@ class Tracker(Model):
         origin = Origin(step.scene.serial, step.direction_for(tracked), bank.is_guess)
         return query, step.entry(tracked, step.frame, origin)
 
-    def _record(self, entries: list[Entry]) -> None:
-        network, count = self._network, len(entries)
-        readback = self._space.fetch([network.shown[:count], network.mask_stats[:count]])
-        self._recorder.add(entries, readback)
+    def _fetch_masks(self, count: int, *more: Array) -> PendingReadback:
+        network = self._network
+        return self._space.fetch([network.shown[:count], network.mask_stats[:count], *more])
+
+    def _fetch_tracked(self, count: int) -> PendingReadback:
+        """Fetches tracked masks, and tells the meter how many had exact attention."""
+        if not self.info.is_focused:
+            self._space.meter.count_attention(count, count)
+            return self._fetch_masks(count)
+        readback = self._fetch_masks(count, self._network.was_exact[:count])
+
+        def take() -> list[HostArray]:
+            *masks, was_exact = readback.take()
+            self._space.meter.count_attention(int(was_exact.sum()), count)
+            return masks
+
+        return PendingReadback(readback.arrived, take)
 
     def _preview(self, hover: Prompt, rgba: Array, allocate: Allocate) -> Array:
         layer: Array = allocate(PREVIEW, (self._cells, self._cells), np.float16)

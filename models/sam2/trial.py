@@ -32,14 +32,20 @@ def _disc() -> Prompt:
     return Prompt(Picture((rgba,)), box=(46, 76, 174, 204))
 
 
-def run_all_stages(network: Network, space: Workspace, prompt: Prompt) -> HostArray:
-    """Runs every stage, and returns the logits of the prompted mask and of one tracked from it."""
+def run_all_stages(
+    network: Network, space: Workspace, prompt: Prompt, is_focused: bool
+) -> HostArray:
+    """Runs every stage, and returns the logits of the prompted mask and the tracked ones."""
     network.encode(prompt.fetch_picture())
     found = []
-    for query in (
+    queries = [
         ObjectQuery(prompt, slots=BankSlots(0, 0)),
         ObjectQuery(None, MemorySelection([(0, 0)], [(0, 1)], False), BankSlots(1, 1)),
-    ):
+    ]
+    if is_focused:
+        both = MemorySelection([(0, 0), (1, 1)], [(0, 1), (1, 0.5)], False, previous=1)
+        queries.append(ObjectQuery(None, both, BankSlots(2, 2)))
+    for query in queries:
         network.segment([query])
         found.append(space.fetch([network.shown[:1]]).take()[0][0].astype(np.float32))
     return np.stack(found)
@@ -49,14 +55,15 @@ def trial_result(
     model: SamInfo, weights: Checkpoint, network: Network, space: Workspace
 ) -> TrialResult:
     name, size, where = model.name, model.size, space.backend.where
-    logits = run_all_stages(network, space, _disc())
+    logits = run_all_stages(network, space, _disc(), model.is_focused)
 
     def check_on_cpu(cpu: HostBackend) -> list[str]:
         from maskscope.models.sam2.graphs.network import GraphNetwork
 
         with explaining_errors(name, cpu.where), closing(cpu):
             host = HostWorkspace(Meter(), cpu)
-            expected = run_all_stages(GraphNetwork(weights, size, host), host, _disc()) > 0
+            reference = GraphNetwork(weights, size, host, model.is_focused)
+            expected = run_all_stages(reference, host, _disc(), model.is_focused) > 0
         union = np.count_nonzero(expected | (logits > 0))
         iou = np.count_nonzero(expected & (logits > 0)) / union if union else 1
         other = (

@@ -54,15 +54,21 @@ __device__ inline float over_row(float value, Join join) {
 
 // The grid is query tiles × parts, heads, groups. Each part takes a share of the keys, and writes
 // its own `out` and `log_sums`, for `merge` in rows.cu. With `query_step` 0, groups share queries.
+// If IS_WEIGHTED, `query_counts` are in use, and each key counts `key_weights` times. Those must be
+// finite up to the end of the last tile.
 extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) attend(
     half* out, float* log_sums, i64 out_rows, i64 parts,
     const half* queries, i64 query_pitch, i64 query_count, i64 query_step,
     const half* keys, i64 key_pitch, const half* values, i64 value_pitch,
     i64 key_rows, const int* key_counts,
-    i64 query_side, i64 query_window, i64 key_side, i64 key_window) {
+    i64 query_side, i64 query_window, i64 key_side, i64 key_window,
+    const int* query_counts, const half* key_weights) {
     int part = blockIdx.x % (int)parts, head = blockIdx.y, heads = gridDim.y, number = blockIdx.z;
     int lane = threadIdx.x % 32, warp = threadIdx.x / 32;
     int first_query = blockIdx.x / (int)parts * QUERIES + warp * TILES * 16;
+    int used_queries = IS_WEIGHTED ? query_counts[number] : query_count;
+    if (IS_WEIGHTED && blockIdx.x / (int)parts * QUERIES >= used_queries) return;
+    if (IS_WEIGHTED) key_weights += number * key_rows + lane % 4 * 2;
     int count = key_counts ? key_counts[number] : key_rows, steps = (count + KEYS - 1) / KEYS;
     int begin = steps * part / (int)parts, end = steps * (part + 1) / (int)parts;
     keys += head * KEY_WIDTH, values += head * VALUE_WIDTH;
@@ -82,7 +88,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) attend(
 
     auto row_of = [&](int tile, int lower, int rows) {
         int token = first_query + tile * 16 + lower * 8 + lane / 4;
-        return token < query_count ? Group(number, rows, query_side, query_window).row(token) : -1;
+        return token < used_queries ? Group(number, rows, query_side, query_window).row(token) : -1;
     };
     u32 q[TILES][KEY_STEPS][4];
     float mixed[TILES][2 * VALUE_STEPS][4] = {}, maxima[TILES][2], sums[TILES][2] = {};
@@ -101,7 +107,10 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) attend(
     for (int step = begin; step < end; step++) {
         await_copies<STAGES - 2>();
         fetch(step + STAGES - 1);
-        if (first_query >= query_count) continue;
+        if (first_query >= used_queries) continue;
+        u32 repeats[KEYS / 8];  // loaded here, so that the products hide the wait
+        if (IS_WEIGHTED)
+            UNROLLED for (int n = 0; n < KEYS / 8; n++) repeats[n] = __ldg((const u32*)(key_weights + step * KEYS + n * 8));
         Shared tile = tiles + (u32)step % STAGES * STAGE;
         float scores[TILES][KEYS / 8][4] = {};
         u32 b[4];
@@ -146,6 +155,10 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) attend(
                     const float* pair = scores[m][2 * k + n / 2] + n % 2 * 2;
                     float first = two_to(fmaf(pair[0], gain, -maxima[m][n % 2]));
                     float second = two_to(fmaf(pair[1], gain, -maxima[m][n % 2]));
+                    if (IS_WEIGHTED) {
+                        float2 times = widened(repeats[2 * k + n / 2]);
+                        first *= times.x, second *= times.y;
+                    }
                     sums[m][n % 2] += first + second;
                     weights[m][n] = paired(first, second);
                 }

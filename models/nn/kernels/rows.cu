@@ -12,13 +12,15 @@ struct Position {
 };
 
 // Applies layer normalisation, and optionally GELU. `lanes` threads share a row.
+// If there are `numbers`, rows whose number is negative are skipped.
 extern "C" __global__ void normalise(
     half* out, i64 rows, i64 width, const half* x, const half* scale, const half* bias,
-    float epsilon, i64 lanes_, i64 with_gelu) {
+    float epsilon, i64 lanes_, i64 with_gelu, const int* numbers) {
     int lanes = lanes_, row = thread_number() / lanes, first = threadIdx.x % lanes * 8;
+    bool is_used = row < rows && (!numbers || numbers[row] >= 0);
     auto each = [&](auto work) {
         _Pragma("unroll") for (int n = 0; n < MAX_CHUNKS; n++)
-            if (int column = first + n * lanes * 8; row < rows && column < width) work(n, column);
+            if (int column = first + n * lanes * 8; is_used && column < width) work(n, column);
     };
     auto mean = [&](float sum) {
         for (int apart = 1; apart < lanes; apart *= 2) sum += __shfl_xor_sync(~0u, sum, apart);
@@ -108,11 +110,11 @@ extern "C" __global__ void depthwise(
     second.store(out + (i64)(row + 1) * width + at.column);
 }
 
-// Joins the parts of `attend`. A row is one head of one query.
+// Joins the parts of `attend`. A row is one head of one query. `numbers` is as for `normalise`.
 extern "C" __global__ void merge(
-    half* out, i64 rows, i64 width, const half* means, const float* log_sums, i64 parts) {
+    half* out, i64 rows, i64 width, const half* means, const float* log_sums, i64 parts, const int* numbers) {
     Position at(rows, width);
-    if (at.is_outside) return;
+    if (at.is_outside || (numbers && numbers[at.row] < 0)) return;
     float top = -infinity(), sum = 0;
     for (int part = 0; part < parts; part++) top = fmaxf(top, log_sums[part * rows + at.row]);
     Eight y{};

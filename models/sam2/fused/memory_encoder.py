@@ -7,19 +7,14 @@ from maskscope.models.nn.program import Activation, Program
 from maskscope.models.sam2.checkpoint import Checkpoint
 from maskscope.models.sam2.fused import layers
 from maskscope.models.sam2.fused.mask_decoder import DecoderOutputs
-from maskscope.models.sam2.fused.memory_attention import BankTensors
-from maskscope.models.sam2.fused.parameters import Batch
+from maskscope.models.sam2.fused.parameters import BANK, Batch
 from maskscope.models.sam2.weight_folding import CONV_NORM_EPSILON, fuser_output
 
 _DOWNSAMPLER = "memory_encoder.mask_downsampler.layers.{}".format
 
 
 def encode_memory(
-    p: Program[Checkpoint],
-    batch: Batch,
-    slots: BankTensors,
-    features: DeviceArray,
-    decoded: DecoderOutputs,
+    p: Program[Checkpoint], batch: Batch, features: DeviceArray, decoded: DecoderOutputs
 ) -> None:
     constants = p.constants
     x = p.linear(
@@ -37,10 +32,14 @@ def encode_memory(
     batch.launch(
         "keep",
         batch.tokens * p.weights.memory_width // 8,
-        *(slots.memories, slots.pointers, batch.parameters, batch.tokens),
+        *(batch.parameters, batch.tokens),
         *(p.linear(x, "memory_encoder.projection"), decoded.pointers, decoded.mask_stats),
         constants["occlusion_spatial_embedding_parameter"],
+        file=BANK,
     )
+    if batch.is_focused:
+        mask = decoded.logits, decoded.mask_stats, batch.side
+        batch.launch("keep_focus", 1, batch.parameters, *mask, file=BANK)
 
 
 def _downsample_masks(p: Program[Checkpoint], batch: Batch, logits: DeviceArray) -> DeviceArray:

@@ -1,58 +1,11 @@
-// The kernels that read an object's `Parameters`: they access the memory bank and choose a mask.
-// blockIdx.y is the object. The constants in capitals come from parameters.py.
+// The kernels that choose an object's mask, and prepare it for the memory encoder.
 #include "../../nn/kernels/halves.cuh"
+#include "objects.cuh"
 
-constexpr int CANDIDATES = 4, HEAD_WIDTH = 32;  // each head's output is padded to that width
+constexpr int HEAD_WIDTH = 32;  // each head's output is padded to that width
 constexpr int OBJECT_SCORE = 0, IOUS = HEAD_WIDTH, MIXES = 2 * HEAD_WIDTH, HEADS_WIDTH = (2 + CANDIDATES) * HEAD_WIDTH;
-constexpr int PIECES = WIDTH / NARROW;  // an object pointer is split into this many tokens
-
-// As packed by `KernelParameters` in parameters.py.
-struct Parameters {
-    int memory_count, pointer_count, memory_target, pointer_target, binarise;
-    int memory_slots[MEMORIES], memory_ages[MEMORIES], pointer_slots[POINTERS];
-    float pointer_ages[POINTERS], bonuses[CANDIDATES], is_unambiguous;
-};
-
-struct MaskStats {
-    float object_score, iou, candidate;
-};
 
 __device__ inline float sigmoid(float x) { return __fdividef(1.0f, 1.0f + __expf(-x)); }
-
-// Encodes each object pointer's age as sines, then cosines.
-extern "C" __global__ void age_waves(half* waves, const Parameters* parameters, const float* frequencies) {
-    int at = thread_number(), column = at % WIDTH;
-    if (at >= POINTERS * WIDTH) return;
-    float angle = parameters[blockIdx.y].pointer_ages[at / WIDTH] * frequencies[column % (WIDTH / 2)];
-    waves[blockIdx.y * POINTERS * WIDTH + at] = to_half(column < WIDTH / 2 ? sinf(angle) : cosf(angle));
-}
-
-// Gathers an object's memories and pointers into `values`, and the same with their position and
-// age encodings added into `with_positions`.
-// `rotary_rows` gets each row's token, `tokens` for a pointer, and −1 past the end.
-extern "C" __global__ void gather(
-    half* values, half* with_positions, int* rotary_rows, int* counts, i64 capacity, i64 tokens_, const Parameters* parameters,
-    const half* memories, const half* pointers, const half* positions, const half* times, const half* ages) {
-    const Parameters& own = parameters[blockIdx.y];
-    int tokens = tokens_, row = thread_number() / (NARROW / 8), column = thread_number() % (NARROW / 8) * 8;
-    if (row >= capacity) return;
-    int piece = row - own.memory_count * tokens, pieces = own.pointer_count * PIECES;
-    i64 at = blockIdx.y * capacity + row;
-    if (!column) rotary_rows[at] = piece < 0 ? row % tokens : piece < pieces ? tokens : -1;
-    if (!thread_number()) counts[blockIdx.y] = own.memory_count * tokens + pieces;
-    if (piece >= pieces) return;
-    Eight x = Eight::load(column + (piece < 0
-        ? memories + ((i64)own.memory_slots[row / tokens] * tokens + row % tokens) * NARROW
-        : pointers + own.pointer_slots[piece / PIECES] * WIDTH + piece % PIECES * NARROW));
-    x.store(values + at * NARROW + column);
-    if (piece < 0) {
-        x.add(positions + row % tokens * NARROW + column);
-        x.add(times + own.memory_ages[row / tokens] * NARROW + column);
-    } else {
-        x.add(ages + (blockIdx.y * POINTERS + piece / PIECES) * NARROW + column);
-    }
-    x.store(with_positions + at * NARROW + column);
-}
 
 // Writes each candidate's logits row by row. `upscaled` has 16 cells a token, in nested 2×2 blocks.
 extern "C" __global__ void mix_masks(half* masks, const half* upscaled, const half* heads, i64 side_) {
@@ -148,18 +101,4 @@ extern "C" __global__ void halve_mask(
     const float *scales = (const float*)(layer + 10), *shifts = (const float*)(layer + 11);
     for (int c = 0; c < 4; c++) sums[c] = gelu(fmaf(sums[c] * rsqrtf(squares / 4 + epsilon), scales[c], shifts[c]));
     out[(blockIdx.y * side + y) * side + x] = make_uint2(paired(sums[0], sums[1]), paired(sums[2], sums[3]));
-}
-
-// Stores a memory and an object pointer in the bank. A negative `pointer_target` skips the pointer.
-extern "C" __global__ void keep(
-    half* memories, half* pointers, const Parameters* parameters, i64 tokens, const half* memory,
-    const half* pointer, const MaskStats* mask_stats, const half* occluded) {
-    const Parameters& own = parameters[blockIdx.y];
-    int at = 8 * thread_number();
-    if (at >= tokens * NARROW) return;
-    Eight x = Eight::load(memory + blockIdx.y * tokens * NARROW + at);
-    if (!(mask_stats[blockIdx.y].object_score > 0)) x.add(occluded + at % NARROW);
-    x.store(memories + own.memory_target * tokens * NARROW + at);
-    if (at < WIDTH && own.pointer_target >= 0)
-        Eight::load(pointer + blockIdx.y * WIDTH + at).store(pointers + own.pointer_target * WIDTH + at);
 }

@@ -1,28 +1,34 @@
-"""Runs the four ONNX graphs, which are connected through arrays with fixed addresses."""
+"""Runs the ONNX graphs, which are connected through arrays with fixed addresses."""
 
 from collections.abc import Hashable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from maskscope.interop.cuda.arrays import Array, HostArray
 from maskscope.interop.frames.picture import Picture
-from maskscope.models.backends.backend import OnnxModel, Session
+from maskscope.models.backends.backend import Session
 from maskscope.models.backends.slicing import open_session
 from maskscope.models.nn.workspace import Workspace
 from maskscope.models.preprocessing.input_spec import IMAGENET, InputSpec, Layout
 from maskscope.models.sam2.bank import ANCHORS, BankSize, BankSlots, MemorySelection
 from maskscope.models.sam2.checkpoint import Checkpoint
+from maskscope.models.sam2.focus import Focus, TokenGroups
+from maskscope.models.sam2.graphs import focused_attention
 from maskscope.models.sam2.graphs.stages import STAGES, model_of
 from maskscope.models.sam2.network import STRIDE, ObjectQuery
 from maskscope.models.sam2.tokens import MAX_TOKENS, PromptEncoder
 from maskscope.models.tracking.mask import Mask
-from maskscope.models.tracking.prompts import MAX_OBJECTS, Point, Prompt
+from maskscope.models.tracking.prompts import Point, Prompt
 
 _REPLAYED_POINTS = 8  # each count is a CUDA graph of its own
+_FOCUSED = "focused-attention"
 _WIRING = {
     "encoder": ("image", "features no_memory fine finest"),
-    "attention": ("features memories pointers", "conditioned"),
+    "attention": ("features pointers", "conditioned"),
+    _FOCUSED: ("features pointers", "conditioned"),
     "decoder": ("conditioned fine finest rule", "logits pointer stats shown"),
     "memory": ("features logits stats binarise", "memory"),
 }
@@ -32,22 +38,33 @@ def outputs_of(stage: str) -> list[str]:
     return _WIRING[stage][1].split()
 
 
+@dataclass(frozen=True)
+class _BankArrays:
+    memories: Array
+    pointers: Array
+    foci: dict[int, Focus] = field(default_factory=dict)  # for each memory, if attention is focused
+
+
 class GraphNetwork:
     """Runs SAM 2.1 in float32, one object at a time. Each graph reads the earlier ones' outputs."""
 
     max_batch = 1
     first_inputs: dict[str, dict[str, HostArray]] | None = None  # if set, records them by stage
 
-    def __init__(self, weights: Checkpoint, size: int, space: Workspace) -> None:
+    def __init__(
+        self, weights: Checkpoint, size: int, space: Workspace, is_focused: bool = False
+    ) -> None:
         self._shape = shape = BankSize.of(weights)
         self._cells = cells = size // 4
-        self._space = space
+        self._space, self._is_focused = space, is_focused
         self._prompts = PromptEncoder(weights, size)
         dtype = np.dtype(np.float32)
         self._input = space.picture_input(
             InputSpec("image", Layout.NCHW, (size, size), dtype), IMAGENET
         )
         count, width, memory_width = (size // STRIDE) ** 2, weights.width, weights.memory_width
+        self._pieces = width // memory_width  # the tokens of an object pointer
+        self._ungrouped = TokenGroups.of(np.ones((size // STRIDE,) * 2, bool))
         layout: dict[str, tuple[tuple[int, ...], Any]] = {
             "features": ((count, width), dtype),
             "no_memory": ((count, width), dtype),
@@ -60,40 +77,45 @@ class GraphNetwork:
             "pointer": ((1, width), dtype),
             "binarise": ((1,), dtype),
             "memory": ((count, memory_width), dtype),
-            "memories": ((MAX_OBJECTS * shape.memory_slots, count, memory_width), dtype),
-            "memory_slots": ((ANCHORS + shape.memories,), np.int32),
+            "memories": ((ANCHORS + shape.memories, count, memory_width), dtype),
             "memory_ages": ((ANCHORS + shape.memories,), np.int32),
-            "pointers": ((MAX_OBJECTS * shape.pointer_slots, width), dtype),
+            "pointers": ((shape.pointer_slots, width), dtype),
             "pointer_slots": ((ANCHORS + shape.pointers,), np.int32),
             "pointer_ages": ((ANCHORS + shape.pointers,), dtype),
+            "was_exact": ((1,), np.int32),
         }
+        if is_focused:
+            largest = self._ungrouped_feed(ANCHORS + shape.memories, ANCHORS + shape.pointers)
+            layout |= {name: (array.shape, array.dtype) for name, array in largest.items()}
         self._arrays = arrays = {name: space.array(*kind) for name, kind in layout.items()}
         self.shown = space.array((1, cells, cells), np.float16)
-        self.mask_stats = space.array((1, 3), dtype)
+        self.mask_stats, self.was_exact = space.array((1, 3), dtype), arrays["was_exact"]
         arrays |= {"image": self._input.tensor, "shown": self.shown[0], "stats": self.mask_stats[0]}
+        self._banks: list[_BankArrays] = []
+        self.add_bank()
         self._encoded: Picture | None = None
         self._conditioned_on: MemorySelection | None = None  # what `conditioned` comes from
-        self._graphs = {
-            stage: self._open(stage, model_of(weights, stage, size, space.backend))
-            for stage in STAGES
-        }
+        stages = [stage for stage in STAGES if is_focused or stage != _FOCUSED]
+        self._graphs = {stage: self._open(weights, stage, size) for stage in stages}
 
-    def _open(self, stage: str, model: OnnxModel) -> Session:
+    def _ungrouped_feed(self, memories: int, pointers: int) -> dict[str, HostArray]:
+        groups = self._ungrouped
+        return focused_attention.feed(groups, [groups] * memories, pointers * self._pieces)
+
+    def _open(self, weights: Checkpoint, stage: str, size: int) -> Session:
         """Opens a stage's session, which is timed on its slowest input: a full memory bank."""
         memories, pointers = 1 + self._shape.memories, 1 + self._shape.pointers
-        lengths = {"memories": 1, "pointers": 1}
-        if stage == "attention":
-            lengths |= {"memory_slots": memories, "memory_ages": memories}
+        lengths = {name: self._arrays[name].shape[0] for name in _WIRING[stage][0].split()}
+        if stage in ("attention", _FOCUSED):
+            lengths |= {"memories": memories, "memory_ages": memories}
             lengths |= {"pointer_slots": pointers, "pointer_ages": pointers}
         lengths |= {"prompt": _REPLAYED_POINTS} if stage == "decoder" else {}
-        extra = [name for name in lengths if name not in ("memories", "pointers")]
-        feed = {}
-        for name in (*_WIRING[stage][0].split(), *extra):
+        feed = self._ungrouped_feed(memories, pointers) if stage == _FOCUSED else {}
+        for name, length in lengths.items():
             array = self._arrays[name]
-            feed[name] = np.zeros(
-                (lengths.get(name, array.shape[0]), *array.shape[1:]), array.dtype
-            )
-        return open_session(self._space.backend, model, feed)
+            feed[name] = np.zeros((length, *array.shape[1:]), array.dtype)
+        backend = self._space.backend
+        return open_session(backend, model_of(weights, stage, size, backend), feed)
 
     def _run(self, stage: str, graph_key: Hashable | None, **more: Array) -> None:
         inputs, outputs = ({n: self._arrays[n] for n in names.split()} for names in _WIRING[stage])
@@ -107,6 +129,16 @@ class GraphNetwork:
         host = np.array(values, array.dtype)
         self._space.write(array[: len(host)], host)
         return array[: len(host)]
+
+    def add_bank(self) -> None:
+        shape = self._shape.memory_slots, *self._arrays["memory"].shape
+        memories = self._space.array(shape, np.float32)
+        pointers = self._space.array(self._arrays["pointers"].shape, np.float32)
+        self._banks.append(_BankArrays(memories, pointers))
+
+    def timing_frame(self) -> AbstractContextManager[None]:
+        """Does nothing, because each session was timed when it was opened."""
+        return nullcontext()
 
     def warm_up(self) -> None:
         if not self._space.is_gpu:  # only CUDA has graphs to capture
@@ -141,43 +173,66 @@ class GraphNetwork:
             "decoder", len(tokens) if is_replayed else None, prompt=self._set("prompt", tokens)
         )
         if query.slots:
-            self._encode_memory(query.slots, binarise=query.prompt is not None)
+            before = self._focus_before(query.selection)
+            self._encode_memory(query.slots, before, binarise=query.prompt is not None)
 
     def encode_mask(self, mask: Mask, slots: BankSlots) -> None:
         self._set("logits", mask.logits(self._cells))
         self._set("stats", mask.stats)
-        self._encode_memory(slots, binarise=False)
+        self._encode_memory(slots, None, binarise=False)
+
+    def _focus_before(self, selection: MemorySelection | None) -> Focus | None:
+        if not self._is_focused or selection is None or selection.previous is None:
+            return None
+        return self._banks[selection.bank].foci[selection.previous]
 
     def _condition_on_memory(self, selection: MemorySelection | None) -> None:
-        if (
-            selection and selection == self._conditioned_on
-        ):  # a correction reuses the frame's attention
+        if selection and selection == self._conditioned_on:  # a correction reuses the attention
             return
         self._conditioned_on = None
         if selection is None:
             self._space.copy(self._arrays["conditioned"], self._arrays["no_memory"])
             return
-        memories, pointers, more = selection.memories, selection.pointers, {}
-        slots, bank = [slot for slot, _ in memories], self._arrays["memories"]
-        if isinstance(bank, np.ndarray):  # WebGPU would be sent every object's bank
-            slots, more = list(range(len(slots))), {"memories": bank[slots]}
-        self._run(
-            "attention",
-            (len(memories), len(pointers)) if selection.is_full else None,
-            memory_slots=self._set("memory_slots", slots),
-            memory_ages=self._set("memory_ages", [age for _, age in memories]),
-            pointer_slots=self._set("pointer_slots", [slot for slot, _ in pointers]),
-            pointer_ages=self._set("pointer_ages", [age for _, age in pointers]),
-            **more,
-        )
+        inputs, before = self._gather(selection), self._focus_before(selection)
+        is_exact = before is None or before.exact_frames > 0
+        if before is None or is_exact:
+            lengths = len(selection.memories), len(selection.pointers)
+            self._run("attention", lengths if selection.is_full else None, **inputs)
+        else:
+            foci = self._banks[selection.bank].foci
+            keys = [foci[slot].keys if age else self._ungrouped for slot, age in selection.memories]
+            feed = focused_attention.feed(
+                before.queries, keys, len(selection.pointers) * self._pieces
+            )
+            self._run(_FOCUSED, None, **inputs, **{n: self._set(n, a) for n, a in feed.items()})
+        if self._is_focused:
+            self._set("was_exact", [is_exact])
         self._conditioned_on = selection
 
-    def _encode_memory(self, slots: BankSlots, binarise: bool) -> None:
-        arrays = self._arrays
+    def _gather(self, selection: MemorySelection) -> dict[str, Array]:
+        """Copies from an object's bank into the attention's inputs, which never move."""
+        bank, arrays = self._banks[selection.bank], self._arrays
+        for number, (slot, _) in enumerate(selection.memories):
+            self._space.copy(arrays["memories"][number], bank.memories[slot])
+        self._space.copy(arrays["pointers"], bank.pointers)
+        return {
+            "memories": arrays["memories"][: len(selection.memories)],
+            "memory_ages": self._set("memory_ages", [age for _, age in selection.memories]),
+            "pointer_slots": self._set("pointer_slots", [slot for slot, _ in selection.pointers]),
+            "pointer_ages": self._set("pointer_ages", [age for _, age in selection.pointers]),
+        }
+
+    def _encode_memory(self, slots: BankSlots, before: Focus | None, binarise: bool) -> None:
+        arrays, bank = self._arrays, self._banks[slots.bank]
         if self._conditioned_on and self._conditioned_on.includes(slots):
             self._conditioned_on = None
+        # The groups decide the next run's shapes, so on CUDA too the host needs the mask.
+        mask = self._space.fetch([arrays["logits"], arrays["stats"]]) if self._is_focused else None
         self._set("binarise", [binarise])
         self._run("memory", ())
-        self._space.copy(arrays["memories"][slots.memory], arrays["memory"])
+        self._space.copy(bank.memories[slots.memory], arrays["memory"])
         if slots.pointer is not None:
-            self._space.copy(arrays["pointers"][slots.pointer], arrays["pointer"][0])
+            self._space.copy(bank.pointers[slots.pointer], arrays["pointer"][0])
+        if mask:
+            logits, stats = mask.take()
+            bank.foci[slots.memory] = Focus.of(logits, stats, before)

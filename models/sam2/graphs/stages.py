@@ -1,4 +1,4 @@
-"""Builds the four ONNX graphs of a checkpoint, and caches them on disk."""
+"""Builds the ONNX graphs of a checkpoint, and caches them on disk."""
 
 import hashlib
 import os
@@ -9,6 +9,7 @@ from maskscope.models.backends.backend import Backend, OnnxModel
 from maskscope.models.catalogue.sam2_weights import WEIGHTS
 from maskscope.models.sam2.checkpoint import Checkpoint
 from maskscope.models.sam2.graphs import (
+    focused_attention,
     image_encoder,
     mask_decoder,
     memory_attention,
@@ -19,6 +20,7 @@ from maskscope.models.sam2.graphs.builder import SamBuilder
 STAGES = {
     "encoder": image_encoder.build,
     "attention": memory_attention.build,
+    "focused-attention": focused_attention.build,
     "decoder": mask_decoder.build,
     "memory": memory_encoder.build,
 }

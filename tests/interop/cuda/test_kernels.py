@@ -1,4 +1,5 @@
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,9 @@ from maskscope.interop.cuda.buffers import DeviceBuffer
 from maskscope.interop.cuda.driver import cu
 from maskscope.interop.system.errors import CudaError, MaskscopeError, OwnershipError
 from maskscope.models.nn import tiles
+from maskscope.models.nn.program import KERNELS
+from maskscope.models.sam2.checkpoint import Checkpoint
+from maskscope.models.sam2.fused import parameters
 from support import ROOT
 from support.device import to_host
 
@@ -16,7 +20,6 @@ SOURCES = [p for f in ("app", "interop", "models", "render") for p in (ROOT / f)
 MACROS = {
     "linear.cu": tiles.macros(tiles.LINEAR_TILES[0]),
     "attention.cu": tiles.macros(tiles.attention_tile(72, 72, True, 256)),
-    "objects.cu": {"WIDTH": 256, "NARROW": 64, "MEMORIES": 10, "POINTERS": 19},
 }
 FILL = """#include "common.cuh"
 extern "C" __global__ void fill(float* out, i64 count, float value) {
@@ -34,11 +37,19 @@ def source(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("architecture", [75, 90, 120])
 @pytest.mark.parametrize("path", SOURCES, ids=lambda path: path.name)
-def test_every_kernel_file_compiles(path, architecture):
-    cubin = kernels.compile_cubin(path, architecture, MACROS.get(path.name, {}))
+def test_every_kernel_file_compiles(tiny, path, architecture):
+    is_sam = path in (parameters.OBJECTS, parameters.BANK)
+    macros = parameters.macros(Checkpoint(tiny)) if is_sam else MACROS.get(path.name, {})
+    cubin = kernels.compile_cubin(path, architecture, macros)
     names = re.findall(r"__global__ void (?:__launch_bounds__\(.*?\) )?(\w+)", path.read_text())
     assert names
     assert all(name.encode() in cubin for name in names)
+
+
+@pytest.mark.parametrize("architecture", [75, 90, 120])
+def test_weighted_attention_compiles(architecture):
+    macros = tiles.macros(replace(tiles.attention_tile(256, 64, False, 4096), is_weighted=True))
+    assert b"attend" in kernels.compile_cubin(KERNELS / "attention.cu", architecture, macros)
 
 
 def test_a_compile_error_names_the_file_and_the_line(source):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from maskscope.models.nn import tiles
-from maskscope.models.nn.program import Activation, Program, Windows
+from maskscope.models.nn.program import Activation, Program, UsedRows, Windows
 from maskscope.models.nn.storage import Constants
 from support.device import to_host
 
@@ -87,6 +87,56 @@ def test_attention_with_keys_that_are_partly_in_use(p, check, key_width, width, 
     )
     groups = zip(keys, values, counts, strict=True)
     check(mixed, np.vstack([attention(queries, k[:n], v[:n], heads) for k, v, n in groups]))
+
+
+def used_rows(p, counts, rows):
+    is_used = (np.arange(rows) < np.array(counts)[:, None]).ravel()
+    numbers = np.where(is_used, np.arange(len(is_used)), -1)
+    return UsedRows(p.send(numbers, np.int32), p.send(counts, np.int32)), is_used
+
+
+@pytest.mark.parametrize("width", [256, 64])
+@pytest.mark.parametrize(("asking", "asked"), [(128, 128), (2048, 2176)])
+def test_a_weighted_key_counts_as_that_many_copies(p, stream, width, asking, asked):
+    query_counts, key_counts = [asking // 8 + 1, 3, 130 % asking], [asked, 5, asked // 2 + 1]
+    (used, is_used), (_, key_is_used) = (
+        used_rows(p, query_counts, asking),
+        used_rows(p, key_counts, asked),
+    )
+    queries, keys, values = (
+        noise(3 * asking, 256, scale=4),
+        noise(3 * asked, 256),
+        noise(3 * asked, width),
+    )
+    queries[~is_used] = keys[~key_is_used] = values[~key_is_used] = np.nan
+    weights = np.random.default_rng(0).integers(1, 17, 3 * asked)
+    mixed = p.attend(
+        *map(p.send, (queries, keys, values)),
+        groups=3,
+        counts=p.send(key_counts, np.int32),
+        weighted=(used, p.send(weights)),
+    )
+    p.finish().run()
+    for group, found in enumerate(np.split(to_host(stream, mixed), 3)):
+        rows = group * asked + np.arange(key_counts[group])
+        copies, count = rows.repeat(weights[rows]), query_counts[group]
+        expected = attention(queries[group * asking :][:count], keys[copies], values[copies], 1)
+        np.testing.assert_allclose(found[:count], expected, rtol=4e-3, atol=4e-3)
+
+
+def test_rows_that_are_not_in_use_are_skipped(p, stream, monkeypatch):
+    used, is_used = used_rows(p, [5, 130], 384)
+    x, matrix, (bias, scale) = noise(768, 64), noise(64, 64, scale=0.1), noise(2, 64)
+    monkeypatch.setattr(Constants, "__getitem__", lambda constants, _: constants.send(scale))
+    sent, added, normed = p.send(x), p.send(np.zeros_like(x)), p.send(np.zeros_like(x))
+    p.linear(sent, p.constants.layer(lambda _: (matrix, bias)), add=sent, used=used, out=added)
+    p.norm(sent, "norm", used=used, out=normed)
+    p.finish().run()
+    y = (x - x.mean(1, keepdims=True)) / np.sqrt(x.var(1, keepdims=True) + 1e-5) * scale + scale
+    for array, expected in ((added, x @ matrix + bias + x), (normed, y)):
+        found = to_host(stream, array)
+        np.testing.assert_allclose(found[is_used], expected[is_used], rtol=4e-3, atol=4e-3)
+        assert not found.reshape(2, 384, -1)[:, 256:].any()
 
 
 @pytest.mark.parametrize("width", [96, 56, 72])

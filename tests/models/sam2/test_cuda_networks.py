@@ -2,15 +2,13 @@
 
 import json
 from contextlib import closing
-from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
 
 from maskscope.app.media.demo import DemoSource
-from maskscope.interop.cuda.driver import cu
 from maskscope.interop.profiling.meter import Meter
 from maskscope.models.backends.backend import Execution
 from maskscope.models.backends.cuda import CudaBackend
@@ -21,11 +19,9 @@ from maskscope.models.sam2.checkpoint import Checkpoint
 from maskscope.models.sam2.fused.network import FusedNetwork
 from maskscope.models.sam2.graphs.network import GraphNetwork
 from maskscope.models.sam2.network import ObjectQuery
-from maskscope.models.sam2.spec import SamSpec
 from maskscope.models.tracking.mask import Mask, Origin
 from maskscope.models.tracking.prompts import MAX_POINTS, Point, Prompt
 from support.device import to_host
-from support.tracking import driver, iou, with_boxes
 
 DEMO = DemoSource()
 FIRST, LATER = DEMO.picture(0), DEMO.picture(5)
@@ -41,23 +37,22 @@ PROMPTS = [
 
 def left_behind(network, number, slots):
     if isinstance(network, GraphNetwork):
-        names = "conditioned", "logits", "pointers", "memories"
-        conditioned, logits, pointers, memories = map(network._arrays.get, names)
+        conditioned, logits = map(network._arrays.get, ("conditioned", "logits"))
     else:
         count = network._side**2
-        conditioned = network._conditioned[number * count :][:count]
-        logits = network._decoded.logits[number]
-        pointers, memories = network._slots.pointers, network._slots.memories
+        conditioned = network._tensors.conditioned[number * count :][:count]
+        logits = network._tensors.decoded.logits[number]
+    bank = network._banks[slots.bank]
     return {
         "conditioned": conditioned,
         "logits": logits,
         "stats": network.mask_stats[number],
-        "pointer": pointers[slots.pointer],
-        "memory": memories[slots.memory],
+        "pointer": bank.pointers[slots.pointer],
+        "memory": bank.memories[slots.memory],
     }
 
 
-def steps(network, read):
+def steps(network, read, is_focused):
     """From prompts to the next frame's masks, with banks of different fillings in one batch."""
     found = {}
 
@@ -68,12 +63,16 @@ def steps(network, read):
             for n, turn in enumerate(batch):
                 for name, array in left_behind(network, n, turn.slots).items():
                     found[what, first + n, name] = read(array).astype(np.float64)
+                if is_focused and turn.selection:
+                    found[what, first + n, "was_exact"] = read(network.was_exact)[n]
 
     network.encode(FIRST)
     for n, prompt in enumerate(PROMPTS):
         segment(f"prompt {n}", [ObjectQuery(prompt, slots=BankSlots(n, n))])
     kept = Mask.of(read(network.shown[0]), read(network.mask_stats[0]), Origin(0, 0))
     network.encode_mask(kept, BankSlots(7, None))
+    network.add_bank()
+    segment("another bank", [ObjectQuery(PROMPTS[1], slots=BankSlots(0, 0, bank=1))])
     network.encode(LATER)
     correction = Prompt(LATER, (Point(100, 100, include=False),), is_correction=True)
     turns = [
@@ -87,15 +86,24 @@ def steps(network, read):
             BankSlots(12, 12),
         ),
     ]
+    if is_focused:
+        own = MemorySelection([(1, 0), (0, 1)], [(0, 0.1)], False, previous=0)
+        other = MemorySelection([(0, 1)], [], False, previous=0, bank=1)
+        turns[1:] = (
+            ObjectQuery(None, own, BankSlots(11, 11)),
+            ObjectQuery(None, other, BankSlots(1, 1, bank=1)),
+        )
     segment("tracking", turns)
     return found
 
 
 @cache
-def on_cpu(folder, size):
-    return steps(GraphNetwork(Checkpoint(folder), size, HostWorkspace(Meter())), np.copy)
+def on_cpu(folder, size, is_focused):
+    network = GraphNetwork(Checkpoint(folder), size, HostWorkspace(Meter()), is_focused)
+    return steps(network, np.copy, is_focused)
 
 
+@pytest.mark.parametrize("is_focused", [False, True], ids=["exact", "focused"])
 @pytest.mark.parametrize(
     ("kind", "size", "as_turing", "tolerance"),
     [
@@ -106,15 +114,20 @@ def on_cpu(folder, size):
         (FusedNetwork, 1024, False, 2e-2),
     ],
 )
-def test_cuda_agrees_with_the_cpu(stream, tiny, monkeypatch, kind, size, as_turing, tolerance):
+def test_cuda_agrees_with_the_cpu(
+    stream, tiny, monkeypatch, kind, size, as_turing, tolerance, is_focused
+):
     monkeypatch.setattr(Program, "as_turing", as_turing)
     weights = Checkpoint(tiny)
     with closing(CudaBackend(stream, Execution(budget_ms=0))) as backend:
         space = DeviceWorkspace(backend)
-        on_gpu = steps(kind(weights, size, space), lambda array: to_host(stream, array))
+        on_gpu = steps(kind(weights, size, space, is_focused), partial(to_host, stream), is_focused)
         assert backend.notes == ()
-    errors = {}
-    for step, expected in on_cpu(tiny, size).items():
+    errors, reference = {}, dict(on_cpu(tiny, size, is_focused))
+    if is_focused:
+        flags = [("tracking", n, "was_exact") for n in range(3)]
+        assert [on_gpu[flag] for flag in flags] == [*map(reference.pop, flags)] == [1, 0, 0]
+    for step, expected in reference.items():
         ours = on_gpu[step]
         if step[-1] == "conditioned" and kind is FusedNetwork:
             ours = ours - weights["prompt_encoder.no_mask_embed.weight"]
@@ -150,20 +163,6 @@ def test_the_encoders_of_the_base_and_large_models(stream, tiny, tmp_path, width
     for network in (graphs, fused):
         network.encode(FIRST)
         network.segment([ObjectQuery(PROMPTS[0])])
-    ours = to_host(stream, fused._conditioned[: 22 * 22])
+    ours = to_host(stream, fused._tensors.conditioned[: 22 * 22])
     expected = graphs._arrays["conditioned"] + weights["prompt_encoder.no_mask_embed.weight"]
     assert np.linalg.norm(ours - expected) / np.linalg.norm(expected) < 1e-2
-
-
-def test_tracking_allocates_nothing_and_builds_nothing_for_more_objects(gpu, tiny, monkeypatch):
-    pictures = [replace(FIRST, index=n) for n in range(12)]
-    with driver(SamSpec(tiny, 256), gpu) as sam:
-        sam.play(with_boxes(pictures[0], dict.fromkeys(range(1, 9), RED)), pictures)
-        for call in ("cuMemAlloc", "cuGraphInstantiate", "cuModuleLoadData", "cuCtxSynchronize"):
-            monkeypatch.setattr(cu, call, None)
-        alone = sam.play(with_boxes(pictures[0], {1: RED}), pictures)
-        for count in (3, 9):
-            boxes = {n: (10 * n, 5, 10 * n + 8, 20) for n in range(2, count + 1)} | {1: RED}
-            together = sam.play(with_boxes(pictures[0], boxes), pictures)
-            assert iou(together[-1] == 1, alone[-1] == 1) > 0.99
-        monkeypatch.undo()

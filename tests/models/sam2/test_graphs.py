@@ -9,6 +9,8 @@ from maskscope.interop.frames.picture import Picture
 from maskscope.models.backends.backend import OnnxModel
 from maskscope.models.backends.host import HostBackend
 from maskscope.models.sam2.checkpoint import Checkpoint
+from maskscope.models.sam2.focus import TokenGroups
+from maskscope.models.sam2.graphs import focused_attention
 from maskscope.models.sam2.graphs.builder import SamBuilder
 from maskscope.models.sam2.graphs.network import outputs_of
 from maskscope.models.sam2.graphs.stages import STAGES
@@ -52,7 +54,7 @@ def encoded(tiny):
 
 @pytest.fixture(scope="module")
 def stage(tiny):
-    return {name: graph(tiny, name) for name in ("attention", "decoder", "memory")}
+    return {name: graph(tiny, name) for name in STAGES if name != "encoder"}
 
 
 @pytest.mark.parametrize(
@@ -141,8 +143,7 @@ def test_the_memory_attention_at_any_filling(reference, stage, encoded, memory_a
     pointer_slots = random.permutation(20)[: len(pointer_ages)].astype(np.int32)
     ours = stage["attention"](
         features=encoded["features"],
-        memories=memories,
-        memory_slots=memory_slots,
+        memories=memories[memory_slots],
         memory_ages=np.int32(memory_ages),
         pointers=pointers,
         pointer_slots=pointer_slots,
@@ -171,3 +172,73 @@ def test_the_memory_attention_at_any_filling(reference, stage, encoded, memory_a
         4 * len(pointer_ages),
     )
     assert_close(ours["conditioned"], theirs)
+
+
+def memory_inputs(features, count):
+    random = np.random.default_rng(count)
+    return {
+        "features": features,
+        "memories": random.standard_normal((count, len(features), 64), np.float32),
+        "memory_ages": np.arange(count, dtype=np.int32),
+        "pointers": random.standard_normal((5, 256), np.float32),
+        "pointer_slots": np.int32([3, 1]),
+        "pointer_ages": np.float32([0.1, 0.4]),
+    }
+
+
+@pytest.mark.parametrize("size", [SIZE, 352, 768])
+def test_focused_attention_with_nothing_merged_is_exact(tiny, size):
+    side = size // 16
+    feed = memory_inputs(np.random.default_rng(0).standard_normal((side**2, 256), np.float32), 2)
+    singles = TokenGroups.of(np.ones((side, side), bool))
+    groups = focused_attention.feed(singles, [singles] * 2, pointers=8)
+    ours = graph(tiny, "focused-attention", size)(**feed, **groups)
+    assert_close(ours["conditioned"], graph(tiny, "attention", size)(**feed)["conditioned"])
+
+
+def test_a_group_acts_as_if_each_of_its_tokens_were_its_mean_at_its_centre(
+    reference, stage, encoded
+):
+    """transformers gets just such tokens, and knows nothing of groups."""
+    random, feed = np.random.default_rng(0), memory_inputs(encoded["features"], 3)
+    queries, *keys = (TokenGroups.of(random.random((SIDE, SIDE)) < n) for n in (0.3, 1, 0.6, 0))
+    ours = stage["focused-attention"](**feed, **focused_attention.feed(queries, keys, pointers=8))
+
+    def merged(x, groups):
+        return torch.stack([x[groups.group_of == n].mean(0) for n in groups.group_of])
+
+    def table(encoding):
+        return encoding((1, 1, SIDE, SIDE), "cpu", torch.float32)[0].flatten(1).T
+
+    def rotated(x, groups):
+        cos, sin = (wave[0, groups.centres[groups.group_of]] for wave in waves)
+        return x * cos + torch.stack([-x[:, 1::2], x[:, ::2]], -1).flatten(1) * sin
+
+    def attend(layer, q, k, v):
+        return layer.o_proj((q @ k.T / 16).softmax(-1) @ layer.v_proj(v))
+
+    model, place = reference.memory_attention, table(reference.memory_encoder.position_encoding)
+    waves = model.rotary_emb(torch.zeros(1), model.position_ids)
+    rows = list(torch.tensor(feed["pointers"][feed["pointer_slots"]])[:, None])
+    ages = (feed["pointer_ages"] * 15).tolist()
+    pointers, times = (
+        x[:, 0] for x in reference._process_object_pointers(ages, rows, 16, 1, 256, "cpu")
+    )
+    memories = torch.tensor(feed["memories"]).bfloat16().float()
+    values = torch.cat([*map(merged, memories, keys), pointers])
+    placed = [
+        merged(memory + place, groups) + reference.memory_temporal_positional_encoding[age - 1, 0]
+        for age, (memory, groups) in enumerate(zip(memories, keys, strict=True))
+    ]
+    start = torch.tensor(feed["features"])
+    start += 0.1 * table(reference.vision_encoder.neck.position_encoding)
+    x = before = merged(start, queries)
+    for layer in model.layers:
+        own, cross, y = layer.self_attn, layer.cross_attn_image, layer.layer_norm1(x)
+        x = x + attend(own, rotated(own.q_proj(y), queries), rotated(own.k_proj(y), queries), y)
+        k = torch.cat(
+            [*map(rotated, map(cross.k_proj, placed), keys), cross.k_proj(pointers + times)]
+        )
+        x = x + attend(cross, rotated(cross.q_proj(layer.layer_norm2(x)), queries), k, values)
+        x = x + layer.linear2(layer.linear1(layer.layer_norm3(x)).relu())
+    assert_close(ours["conditioned"], model.layer_norm(start + x - before))

@@ -239,3 +239,43 @@ def test_dropped_frames_do_not_age_the_memory(cpu, clip):
     spaced = [replace(picture, index=30 * picture.index) for picture in clip[:4]]
     every, few = (cpu.play(with_boxes(p[0], {1: RED}), p) for p in (clip[:4], spaced))
     assert iou(every[-1] == 1, few[-1] == 1) > 0.98
+
+
+@pytest.fixture
+def focused(tiny, backend, request):
+    gpu = request.getfixturevalue("gpu") if backend == "cuda" else None
+    with driver(SamSpec(tiny, SIZE, attention="focused"), gpu) as opened:
+        yield opened
+
+
+def exact_frames(sam, editor, pictures, heading):
+    shares = []
+    for picture in pictures:
+        sam.meter.reset()
+        sam.labels(editor, picture, heading)
+        shares.append(sam.meter.report().exact_share)
+    return shares
+
+
+@pytest.mark.parametrize("heading", [1, -1])
+def test_focused_attention_finds_nearly_the_exact_masks(cpu, focused, clip, heading):
+    pictures = clip[:12][::heading]
+    box = tracking.boxes_of(red_balloon(pictures[0]).astype(int))
+    ours, exact = (s.play(with_boxes(pictures[0], box), pictures, heading) for s in (focused, cpu))
+    assert min(iou(a == 1, b == 1) for a, b in zip(ours, exact, strict=True)) > 0.97
+    assert (focused.meter.report().exact_share, cpu.meter.report().exact_share) == (0, 1)
+
+
+def test_attention_is_exact_while_an_object_is_gone_and_for_three_frames_after(focused, clip):
+    blank = [replace(p, planes=(np.zeros_like(p.planes[0]),)) for p in clip[3:5]]
+    pictures, editor = [*clip[:3], *blank, *clip[5:11]], with_boxes(clip[0], {1: RED})
+    assert exact_frames(focused, editor, pictures, 1) == [None, 0, 0, 0, 1, 1, 1, 1, 0, 0, 0]
+    assert iou(focused.labels(editor, clip[10]) == 1, red_balloon(clip[10])) > 0.8
+
+
+def test_attention_is_exact_after_a_jump_but_not_after_a_stored_mask(focused, clip):
+    editor = with_boxes(clip[0], {1: RED})
+    focused.play(editor, clip[:3])
+    assert exact_frames(focused, editor, [clip[8]], 0) == [1]
+    focused.labels(editor, clip[2])
+    assert exact_frames(focused, editor, clip[3:5], 1) == [0, 0]

@@ -1,0 +1,57 @@
+"""Answers the tracker's questions about one picture, from the prompts and the mask history."""
+
+from dataclasses import dataclass
+
+from maskscope.interop.frames.picture import Picture
+from maskscope.models.model import FrameContext
+from maskscope.models.sam2.bank import nearest_anchors
+from maskscope.models.tracking.mask import Mask, Origin
+from maskscope.models.tracking.passes import covers
+from maskscope.models.tracking.prompts import Prompt, Scene, TrackedObject
+from maskscope.models.tracking.recorder import Entry
+
+
+@dataclass(frozen=True)
+class Step:
+    """Holds what the tracker knows while it works on one picture."""
+
+    picture: Picture
+    context: FrameContext
+    scene: Scene
+    previous: Picture | None  # None if playback jumped
+    direction: int  # 0 after a jump, or on the same frame again
+
+    @property
+    def frame(self) -> int:
+        return self.picture.index
+
+    def mask(self, tracked: TrackedObject, frame: int) -> Mask | None:
+        return self.context.annotations.history.get(tracked.key, frame)
+
+    def unedited_mask(self, tracked: TrackedObject, frame: int) -> Mask | None:
+        """Returns the mask, unless its own frame has been edited since."""
+        mask = self.mask(tracked, frame)
+        is_void = mask and mask.origin.serial < self.scene.last_edit(tracked, frame, 0)
+        return None if is_void else mask
+
+    def entry(self, tracked: TrackedObject, frame: int, origin: Origin) -> Entry:
+        return Entry(
+            self.context.annotations.history, tracked.key, frame, origin, frame in tracked.prompts
+        )
+
+    def is_up_to_date(self, tracked: TrackedObject, frame: int) -> bool:
+        return self.context.annotations.history.is_up_to_date(self.scene, tracked, frame)
+
+    def is_covered(self, tracked: TrackedObject) -> bool:
+        """Returns False for an object that the pass in the other direction tracks here."""
+        return not self.context.fills_gaps or covers(self.direction, tracked, self.frame)
+
+    def direction_for(self, tracked: TrackedObject) -> int:
+        if self.direction:
+            return self.direction
+        if (mask := self.mask(tracked, self.frame)) and mask.origin.direction:
+            return mask.origin.direction
+        return 1 if tracked.anchors[0] <= self.frame else -1
+
+    def anchors(self, tracked: TrackedObject) -> list[Prompt]:
+        return [tracked.prompts[frame] for frame in nearest_anchors(tracked.anchors, self.frame)]
