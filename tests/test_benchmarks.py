@@ -19,6 +19,7 @@ MODULES = {"command_line", "peers", "trackers"}  # that the benchmarks import
 SAM = "{weights} {data} --frames=3 --size=128"
 CLIP = f"{SAM} --height=144"
 ARGUMENTS = {
+    "attention": CLIP,
     "export": CLIP,
     "long_run": "{weights} --actions=2 --seconds=1 --height=72",
     "projects": "{weights} --frames=3 --height=72",
@@ -31,6 +32,11 @@ ARGUMENTS = {
 }
 # What each part prints, with # for a number.
 FIGURES = {
+    "attention accuracy": [
+        "J&F of 3 objects: exact #, focused # ± #",
+        "#% of the frames were exact",
+    ],
+    "attention rates": [" at 128: exact # FPS, focused # FPS with #% exact"],
     "export rates": ["1 at 128: # of # FPS, #%", "8 at 128: # of # FPS, #%"],
     "export everything": ["all five: # FPS"],
     "export memory": ["FPS, and MiB resident: # {0: #"],
@@ -62,7 +68,13 @@ WITHOUT_GPU = [
     *("sources long", "sources unreadable", "speed cpu", "window software"),
 ]
 # With --backend cpu. Others run that way too, but these cover most of the code in little time.
-ALSO_ON_THE_CPU = ["export memory", "sam2 click", "speed overhead"]
+ALSO_ON_THE_CPU = [
+    "attention accuracy",
+    "attention rates",
+    "export memory",
+    "sam2 click",
+    "speed overhead",
+]
 
 
 def parts_in(script):

@@ -65,6 +65,8 @@ def _measure(headless: HeadlessRun, settings: Settings) -> dict[str, Any]:
         "backend": headless.engine.backend,
         "display": headless.display.route,
         "decoder": headless.source.decoder,
+        "attention": model.attention if (model := headless.engine.model) else None,
+        "exact_share": report.exact_share,
         "gpu": gpu.name if gpu and uses_cuda else None,
         "renderer": headless.machine.context.renderer,
         "frames": report.frames,
@@ -103,6 +105,12 @@ def _row(name: str, cells: tuple[str, ...]) -> str:
     return f"{name:<14}" + "".join(f"{cell:>10}" for cell in cells)
 
 
+def _attention_lines(attention: str | None, exact_share: float | None) -> list[str]:
+    if exact_share is None:
+        return []
+    return [f"attention {attention}; {exact_share:.0%} of the tracked masks were exact"]
+
+
 def _table(figures: dict[str, Any]) -> str:
     latency, traffic = figures["latency_ms"], figures["bytes_per_frame"]
     lines = [
@@ -110,6 +118,7 @@ def _table(figures: dict[str, Any]) -> str:
         + (f", with {figures['dropped']} dropped" if figures["dropped"] else ""),
         f"backend {figures['backend']}, display {figures['display']}, decoder {figures['decoder']}",
         f"OpenGL on {figures['renderer']}",
+        *_attention_lines(figures["attention"], figures["exact_share"]),
         "",
         _row("stage, in ms", ("CPU p50", "p99", "GPU p50", "p99")),
         *(

@@ -151,11 +151,12 @@ class Tracker(_Model):
         precision: Literal["auto", "float16", "float32"] = "auto",
         backend: str = "auto",
         device: int | None = None,
+        attention: Literal["focused", "exact"] = "exact",
     ) -> None:
         if precision not in ("auto", "float16", "float32"):
             raise InputError(f"precision takes auto, float16 or float32, not {precision!r}.")
         origin = named(text := os.fsdecode(model)) or Path(text)
-        super().__init__(SamSpec(origin, size, precision), backend, device)
+        super().__init__(SamSpec(origin, size, precision, attention), backend, device)
 
     def _clear_state(self) -> None:
         super()._clear_state()

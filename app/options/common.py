@@ -101,6 +101,15 @@ class Options:
         Literal["auto", "float16", "float32"] | None,
         _model_option("--precision", None, "Of SAM 2.1; auto is float16 with CUDA."),
     ] = None
+    attention: Annotated[
+        Literal["focused", "exact"] | None,
+        _model_option(
+            "--attention",
+            None,
+            "How SAM 2.1 reads its memory: in full detail only near each object, or everywhere "
+            "(the default).",
+        ),
+    ] = None
     onnx: OnnxOptions = field(default_factory=OnnxOptions)
     backend: Annotated[
         str,
@@ -163,7 +172,7 @@ class Options:
         """
         from maskscope.app.media.levels import parse_levels
         from maskscope.app.media.opening import SourceOptions
-        from maskscope.app.options.model_choice import choose_model, source_for
+        from maskscope.app.options.model_choice import SamOptions, choose_model, source_for
         from maskscope.app.options.settings import Settings
         from maskscope.models.backends.backend import Execution
         from maskscope.models.backends.host import canonical_backend
@@ -175,7 +184,8 @@ class Options:
         if not 0 <= (self.opacity or 0) <= 1:
             raise InputError(f"--opacity takes a number from 0 to 1, not {self.opacity}.")
         prompts, project = self._prompts(), self._project()
-        spec = choose_model(self.model, project, self.onnx.choices(), self.precision)
+        sam = SamOptions(self.precision, self.attention)
+        spec = choose_model(self.model, project, self.onnx.choices(), sam)
         if (prompts or self.category) and not (spec and spec.takes_prompts):
             other = f"--model {self.model}" if self.model else "this project's model"
             raise InputError(f"Prompts are for SAM 2.1, not for {other}.")

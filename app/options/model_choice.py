@@ -1,7 +1,7 @@
 """Turns `--model`, a project and the model's options into the model to load."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from maskscope.app.projects.opening import LocatedProject
@@ -11,34 +11,46 @@ from maskscope.models.lookup import find_model
 from maskscope.models.model import ModelSpec
 from maskscope.models.onnx.choices import Choices, option_for
 from maskscope.models.onnx.spec import OnnxSpec
+from maskscope.models.sam2.focus import Attention
 from maskscope.models.sam2.spec import DEFAULT, SamSpec
 
 NO_MODEL = "none"
 
 
-def _with_sam_options(sam: SamSpec, choices: Choices, precision: str | None) -> SamSpec:
+@dataclass(frozen=True)
+class SamOptions:
+    """The options that only SAM 2.1 takes. None stands for one that was not given."""
+
+    precision: str | None = None
+    attention: Attention | None = None
+
+
+def _with_sam_options(sam: SamSpec, choices: Choices, given: SamOptions) -> SamSpec:
     for key in choices.explicit.keys() - {"size"}:
         raise InputError(f"{option_for(key)} is not for SAM 2.1; give an .onnx file with --model.")
     width, height = choices.size or (sam.size, sam.size)
     if width != height:
         raise InputError("SAM 2.1 sees a square; give --size one number, such as 512.")
-    return replace(sam, size=width, precision=precision or sam.precision)
+    precision, attention = given.precision or sam.precision, given.attention or sam.attention
+    return replace(sam, size=width, precision=precision, attention=attention)
 
 
-def _with_onnx_options(onnx: OnnxSpec, choices: Choices, precision: str | None) -> OnnxSpec:
-    if precision not in (None, "auto"):
+def _with_onnx_options(onnx: OnnxSpec, choices: Choices, sam: SamOptions) -> OnnxSpec:
+    if sam.attention:
+        raise InputError("--attention is for SAM 2.1; an .onnx model has no memory bank.")
+    if sam.precision not in (None, "auto"):
         raise InputError("--precision is for SAM 2.1; an .onnx model runs in its own.")
     return replace(onnx, given=choices)
 
 
-_WITH_OPTIONS: dict[str, Callable[[Any, Choices, str | None], ModelSpec]] = {
+_WITH_OPTIONS: dict[str, Callable[[Any, Choices, SamOptions], ModelSpec]] = {
     SamSpec.kind: _with_sam_options,
     OnnxSpec.kind: _with_onnx_options,
 }
 
 
 def choose_model(
-    text: str | None, project: LocatedProject | None, choices: Choices, precision: str | None
+    text: str | None, project: LocatedProject | None, choices: Choices, sam: SamOptions
 ) -> ModelSpec | None:
     """Returns the model to load. Options override the project, which overrides the defaults."""
     if text == NO_MODEL:
@@ -52,7 +64,7 @@ def choose_model(
             spec = stored.applied_to(spec) if stored and stored.kind == spec.kind else spec
     finally:
         progress(None)
-    return _WITH_OPTIONS[spec.kind](spec, choices, precision) if spec else None
+    return _WITH_OPTIONS[spec.kind](spec, choices, sam) if spec else None
 
 
 def source_for(spec: ModelSpec | None, source: str | None) -> str | None:

@@ -15,6 +15,7 @@ from maskscope.models.onnx.choices import Choices
 from maskscope.models.onnx.description import Description
 from maskscope.models.onnx.sidecar import as_table, from_table
 from maskscope.models.onnx.spec import OnnxSpec
+from maskscope.models.sam2.focus import ATTENTIONS, EXACT, Attention
 from maskscope.models.sam2.info import SamInfo
 from maskscope.models.sam2.spec import REPOSITORIES, SamSpec
 
@@ -79,12 +80,13 @@ class StoredSam(StoredModel):
 
     size: int
     precision: str = "auto"
+    attention: Attention = EXACT
 
     @classmethod
     def of(cls, info: SamInfo) -> Self:
         origin = info.origin.resolve() if isinstance(info.origin, Path) else info.origin
         spec = SamSpec(origin, info.size, info.wanted_precision).for_any_backend()
-        return cls(origin, spec.size, spec.precision)
+        return cls(origin, spec.size, spec.precision, info.attention)
 
     @classmethod
     def from_json(cls, origin: str | Path, facts: dict[str, Any], folder: Path) -> Self:
@@ -93,20 +95,27 @@ class StoredSam(StoredModel):
             raise UnknownModelError(f"the model {origin!r}")
         if spec.precision not in ("auto", "float32"):
             raise UnknownModelError(f"the precision {spec.precision!r}")
-        return cls(origin, spec.size, spec.precision)
+        if (attention := facts.get("attention", EXACT)) not in ATTENTIONS:
+            raise UnknownModelError(f"the attention {attention!r}")
+        return cls(origin, spec.size, spec.precision, attention)
 
     def to_json(self, folder: Path | None = None) -> dict[str, Any]:
-        return {"size": self.size, "precision": self.precision}
+        newer = {"attention": self.attention} if self.needs_version_2 else {}
+        return {"size": self.size, "precision": self.precision, **newer}
+
+    @property
+    def needs_version_2(self) -> bool:
+        return self.attention != EXACT
 
     def applied_to(self, spec: SamSpec) -> SamSpec:
-        return replace(spec, size=self.size, precision=self.precision)
+        return replace(spec, size=self.size, precision=self.precision, attention=self.attention)
 
     def _locate(self, progress: Progress) -> SamSpec:
         return self.applied_to(SamSpec(self.origin))
 
     @property
     def mask_settings(self) -> Hashable:
-        return self.origin, self.size
+        return self.origin, self.size, self.attention
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ from maskscope.interop.system.errors import InputError
 from maskscope.models.backends.backend import CUDA, Backend, Execution
 from maskscope.models.catalogue.onnx_models import locate
 from maskscope.models.model import ModelInfo, ModelSpec, Progress, Traits, traits_of
+from maskscope.models.sam2.focus import Attention
 from maskscope.models.sam2.spec import SamSpec
 
 
@@ -82,10 +83,12 @@ class RuntimeController:
         """Notes for the user about where and how the model runs."""
         if (loaded := self._loader.loaded) is None:
             return ()
+        # A tracker is sliced only once its frames are slow, and then makes a remark.
+        notes = tuple(dict.fromkeys([*loaded.notes, *loaded.engine.runs_on.remarks]))
         # The CUDA button gives the reason only while it is disabled.
         if loaded.fallback and self.machine.check(CUDA).available:
-            return *loaded.notes, loaded.fallback
-        return loaded.notes
+            return *notes, loaded.fallback
+        return notes
 
     @property
     def warnings(self) -> list[str] | None:
@@ -201,13 +204,14 @@ class RuntimeController:
         origin: str | Path | None = None,
         size: int | None = None,
         precision: str | None = None,
+        attention: Attention | None = None,
     ) -> None:
         """Loads SAM 2.1 as it last ran, except for the arguments that are given."""
 
         def spec() -> SamSpec:
             last = self._loader.last_specs.get(SamSpec.kind, SamSpec())
             wanted = origin or last.origin, size or last.size, precision or last.precision
-            return SamSpec(*wanted).for_any_backend()
+            return SamSpec(*wanted, attention or last.attention).for_any_backend()
 
         self.use_model(f"Loading {spec().name}", lambda _: spec())
 

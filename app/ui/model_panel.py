@@ -16,6 +16,7 @@ from maskscope.models.catalogue.onnx_models import CATALOGUE, Entry
 from maskscope.models.onnx.description import Description
 from maskscope.models.onnx.header import format_shape
 from maskscope.models.onnx.input_detection import ValueInput
+from maskscope.models.sam2.focus import ATTENTIONS
 from maskscope.models.sam2.info import SamInfo
 from maskscope.models.sam2.spec import DEFAULT, FULL_SIZE, REPOSITORIES, SMALL_SIZE
 
@@ -27,6 +28,10 @@ _SIZE_HINTS = (
 )
 _PRECISIONS = "float16", "float32"
 _PRECISION_HINTS = "Fastest, with nearly the same masks", "As in the reference, and much slower"
+_ATTENTION_HINTS = (
+    "SAM 2.1 reads all of its memory in full detail, as the reference does",
+    "Faster: full detail only near each object, but everywhere after a doubtful frame",
+)
 
 
 def draw(session: Session, pages: Pages) -> None:
@@ -92,6 +97,10 @@ def _sam(session: Session, pages: Pages, model: SamInfo) -> None:
     )
     if chosen is not None:
         session.runtime.use_sam(precision=_PRECISIONS[chosen])
+    widgets.label("Attention")
+    chosen = widgets.switch(ATTENTIONS, ATTENTIONS.index(model.attention), _ATTENTION_HINTS, {})
+    if chosen is not None:
+        session.runtime.use_sam(attention=ATTENTIONS[chosen])
     if session.runtime.backend == "cpu" and size == FULL_SIZE:
         advice = f"On the CPU, size {SMALL_SIZE} is several times as fast."
         widgets.text(advice, theme.WARNING, wrap_at=0)

@@ -9,6 +9,7 @@ from maskscope.app.ui import names, theme, widgets
 from maskscope.app.ui.profiler import frame_time
 from maskscope.interop.profiling.meter import Report
 from maskscope.models.backends.backend import CUDA, WEBGPU
+from maskscope.models.sam2.focus import EXACT
 
 
 def draw(session: Session, report: Report, zoom: float) -> None:
@@ -24,10 +25,19 @@ def draw(session: Session, report: Report, zoom: float) -> None:
         session.runtime.decoder.upper(),
         (source and session.runtime.machine.why_not_nvdec(source)) or "",
     )
+    if (model := session.runtime.model) and model.attention:
+        _field("Attention", *_attention(model.attention, report.exact_share))
     _field("Frame", frame_time(report), "The mean time that the last frames took, shown or not")
     _field("Zoom", f"{zoom:.0%}", f"Wheel to zoom, middle or {CTRL} drag to pan, F to fit")
     _field("Work", *_where_saved(session))
     widgets.text_right("? for keys", theme.DIM)
+
+
+def _attention(name: str, exact_share: float | None) -> tuple[str, str]:
+    if name == EXACT or exact_share is None:
+        return name, "How the tracker reads its memory"
+    hint = "Of the masks tracked with this setup, those that followed a doubtful frame or a jump"
+    return f"{name}, {exact_share:.0%} exact", hint
 
 
 def _where_saved(session: Session) -> tuple[str, str]:
