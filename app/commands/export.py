@@ -181,7 +181,8 @@ class _Export:
                 editor.outdate_masks()
             else:
                 self._warn(
-                    "The project's masks are from another model or size; --renew replaces them."
+                    "The project's masks are from another model, size or attention; "
+                    "--renew replaces them."
                 )
 
     def _write(

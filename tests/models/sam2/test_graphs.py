@@ -1,5 +1,7 @@
 """Each graph against transformers, in float32, with the published weights."""
 
+from contextlib import closing
+
 import numpy as np
 import pytest
 import torch
@@ -7,13 +9,17 @@ import torch
 from maskscope.app.media.demo import DemoSource
 from maskscope.interop.frames.picture import Picture
 from maskscope.models.backends.backend import OnnxModel
+from maskscope.models.backends.cuda import CudaBackend
+from maskscope.models.backends.cut_points import Slices, pack
+from maskscope.models.backends.graph import Graph
 from maskscope.models.backends.host import HostBackend
+from maskscope.models.backends.sliced_session import SlicedSession, open_pieces
 from maskscope.models.sam2.checkpoint import Checkpoint
 from maskscope.models.sam2.focus import TokenGroups
 from maskscope.models.sam2.graphs import focused_attention
 from maskscope.models.sam2.graphs.builder import SamBuilder
 from maskscope.models.sam2.graphs.network import outputs_of
-from maskscope.models.sam2.graphs.stages import STAGES
+from maskscope.models.sam2.graphs.stages import STAGES, model_of
 from maskscope.models.sam2.network import ObjectQuery
 from maskscope.models.sam2.tokens import PromptEncoder
 from maskscope.models.tracking.prompts import Point, Prompt
@@ -242,3 +248,29 @@ def test_a_group_acts_as_if_each_of_its_tokens_were_its_mean_at_its_centre(
         x = x + attend(cross, rotated(cross.q_proj(layer.layer_norm2(x)), queries), k, values)
         x = x + layer.linear2(layer.linear1(layer.layer_norm3(x)).relu())
     assert_close(ours["conditioned"], model.layer_norm(start + x - before))
+
+
+@pytest.mark.parametrize("pieces", [1, 4])
+def test_the_focused_graph_takes_new_groups_on_every_backend_and_in_pieces(
+    any_backend, request, tiny, stage, encoded, pieces
+):
+    def feed(count, share):
+        random = np.random.default_rng(count)
+        queries, *keys = map(TokenGroups.of, random.random((1 + count, SIDE, SIDE)) < share)
+        return memory_inputs(encoded["features"], count) | focused_attention.feed(queries, keys, 8)
+
+    if any_backend == "cuda":
+        backend = CudaBackend(request.getfixturevalue("stream"))
+    else:
+        backend = HostBackend(any_backend)
+    whole = Graph(model_of(Checkpoint(tiny), "focused-attention", SIZE, backend), feed(2, 0.1))
+    bounds = pack([1] * len(whole.steps), len(whole.steps) / pieces, whole.cut_prices)
+    with closing(backend):
+        parts = list(open_pieces(whole, backend, feed(2, 0.1), bounds))
+        session = SlicedSession(backend, whole, parts, Slices("focused", 1, [], [], None))
+        backend.sessions.append(session)
+        assert len(parts) >= pieces
+        for inputs in (feed(1, 0.3), feed(3, 0)):
+            (ours,) = session.run_once(["conditioned"], inputs)
+            assert_close(ours, stage["focused-attention"](**inputs)["conditioned"])
+        assert {node.op for node in backend.cpu_nodes} <= {"Cast"}  # WebGPU lacks bfloat16
