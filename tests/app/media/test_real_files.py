@@ -4,13 +4,14 @@ import itertools
 from contextlib import closing
 
 import av
+import cv2
 import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
 from maskscope.app.runtime.engine import CudaEngine, HostEngine
 from maskscope.app.runtime.machine import ROUTES
-from maskscope.interop.frames.rgba import to_rgba
+from maskscope.interop.frames.rgba import quick_rgba, to_rgba
 from maskscope.interop.profiling.meter import Meter
 from maskscope.models.onnx.spec import OnnxSpec
 from maskscope.render.display import Display
@@ -95,15 +96,27 @@ def test_a_picture_is_what_pillow_makes_of_it(opened, data, name):
 
 
 @pytest.mark.parametrize("name", [*VIDEOS, *HDR, *PICTURES])
+def test_the_hosts_picture_is_within_two_levels_of_cudas_on_smooth_areas(opened, data, name):
+    picture = opened(data / "media" / name).picture(0)
+    exact = to_rgba(picture)
+    spread = cv2.morphologyEx(exact, cv2.MORPH_GRADIENT, np.ones((5, 5), np.uint8))
+    is_smooth = spread.max(axis=2) <= 2
+    with closing(HostEngine(None, Meter())) as engine:
+        apart = np.abs(engine.process(picture).rgba - exact.astype(int))
+    assert apart[is_smooth].max(initial=0) <= 2
+    assert apart.mean() < 1
+
+
+@pytest.mark.parametrize("name", [*VIDEOS, *HDR, *PICTURES])
 def test_screen_and_model_get_the_same_picture_on_every_backend_and_route(
     context, gpu, opened, data, tmp_path, name
 ):
     picture, meter = opened(data / "media" / name).picture(0), Meter()
     request = OnnxSpec(models.write_linear(tmp_path / "m.onnx", size=picture.size))
-    expected = to_rgba(picture)
     with closing(CudaEngine(request, gpu, meter)) as cuda:
         cuda.prepare()
-        for engine, route in itertools.product((cuda, HostEngine(request, meter)), ROUTES):
+        cases = (cuda, to_rgba(picture)), (HostEngine(request, meter), quick_rgba(picture))
+        for (engine, expected), route in itertools.product(cases, ROUTES):
             with (
                 closing(Display(context, gpu, meter, route)) as display,
                 engine.process(picture) as result,
