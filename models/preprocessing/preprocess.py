@@ -1,8 +1,10 @@
-"""Converts upright byte or float RGBA to a model's input, identically on host and GPU."""
+"""Converts upright byte or float RGBA to a model's input, alike on host and GPU."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 from maskscope.interop.cuda.arrays import DeviceArray, HostArray
 from maskscope.interop.cuda.buffers import DeviceBuffer, Uploader
@@ -12,7 +14,8 @@ from maskscope.models.preprocessing.resize import filter_table, opencv_table, re
 
 _KERNELS = Path(__file__).with_name("preprocess.cu")
 _FILTERED_BYTES, _FLOATS, _OPENCV_BYTES = range(3)
-_GREY = np.array([19595, 38470, 7471], np.int32)  # Pillow's weights, out of 2¹⁶
+_STRIPE_PIXELS = 1 << 17
+_GREY = np.array([19595, 38470, 7471], np.float32) / 65536  # Pillow's weights
 
 
 def levels(spec: InputSpec, how: Preprocessing) -> HostArray:
@@ -30,16 +33,24 @@ def _gain_and_offset(spec: InputSpec, how: Preprocessing) -> HostArray:
 
 
 def _grey(rgba: HostArray) -> HostArray:
-    weights = (_GREY / 65536).astype(np.float32) if rgba.dtype == np.float32 else _GREY
-    total = sum(rgba[..., channel] * weights[channel] for channel in range(3))
-    grey = total if rgba.dtype == np.float32 else (total + 32768) >> 16
-    return np.repeat(np.asarray(grey, rgba.dtype)[..., None], 4, axis=-1)
+    """Returns the grey, as H×W×1."""
+    if rgba.dtype == np.float32:
+        return np.asarray(sum(rgba[..., n, None] * _GREY[n] for n in range(3)))
+    return np.asarray(Image.fromarray(rgba).convert("L"))[..., None]
 
 
 def _as_bytes(floats: HostArray, white: float) -> HostArray:
     """Rounds floats from 0 to `white` to bytes. NaN becomes 0, through fmax."""
     rounded: HostArray = np.fmin(np.fmax(floats * np.float32(255 / white), 0), 255) + 0.5
     return rounded.astype(np.uint8)
+
+
+def _look_up(table: HostArray, plane: HostArray, out: HostArray) -> None:
+    """Goes by stripes, because `take` first widens its indices to eight bytes each."""
+    step = max(1, _STRIPE_PIXELS // plane.shape[1])
+    for top in range(0, len(plane), step):
+        # In its default mode it would write to a copy first.
+        table.take(plane[top : top + step], out=out[top : top + step], mode="wrap")
 
 
 def fitted(rgba: HostArray, spec: InputSpec, how: Preprocessing) -> HostArray:
@@ -72,15 +83,31 @@ def normalised(pixels: HostArray, spec: InputSpec, how: Preprocessing) -> HostAr
         pixels = pixels.clip(-spec.brightest, spec.brightest)
     for channel, table in enumerate(_gain_and_offset(spec, how) if is_float else levels(spec, how)):
         plane = pixels[..., 3 if (channel, spec.channels) == (1, 2) else channel]
-        with np.errstate(over="ignore", invalid="ignore"):
-            values = plane * table[0] + table[1] if is_float else table.take(plane)
-            rounds = is_float and spec.dtype == np.uint8
-            nchw[:, channel] = _as_bytes(values, 255) if rounds else values
+        if is_float:
+            with np.errstate(over="ignore", invalid="ignore"):
+                values = plane * table[0] + table[1]
+                nchw[0, channel] = _as_bytes(values, 255) if spec.dtype == np.uint8 else values
+        else:
+            _look_up(table, plane, nchw[0, channel])
+    nchw[1:] = nchw[0]
     return tensor
 
 
 def preprocess(rgba: HostArray, spec: InputSpec, how: Preprocessing) -> HostArray:
     return normalised(fitted(rgba, spec, how), spec, how)
+
+
+@dataclass(frozen=True)
+class HostPreprocessor:
+    """Preprocesses on any thread. Two are equal if they do the same."""
+
+    spec: InputSpec
+    how: Preprocessing
+
+    def __call__(self, rgba: HostArray) -> tuple[HostArray, HostArray]:
+        """Returns the tensor, and the result of `fitted` that it was made from."""
+        pixels = fitted(rgba, self.spec, self.how)
+        return normalised(pixels, self.spec, self.how), pixels
 
 
 class DevicePreprocessor:

@@ -10,6 +10,8 @@ from maskscope.models.preprocessing.input_spec import Resize
 
 _WEIGHT_ONE = 1 << 22  # Pillow's fixed point
 _OPENCV_ONE = 1 << 11
+# Stripes of these sizes stay in the CPU's cache, and need no fresh pages from the system.
+_PILLOW_PIXELS, _OPENCV_PIXELS = 1 << 18, 1 << 15
 
 
 def _cubic(distance: HostArray) -> HostArray:
@@ -50,11 +52,39 @@ def opencv_table(source_size: int, target_size: int, across: bool) -> HostArray:
 def _as_opencv(pixels: HostArray, size: tuple[int, int]) -> HostArray:
     left, right, *across = opencv_table(pixels.shape[1], size[0], across=True).T
     above, below, *down = opencv_table(pixels.shape[0], size[1], across=False).T
-    total = np.full((size[1], size[0], 4), 2, np.int32)
-    for rows, weight in zip((pixels[above], pixels[below]), down, strict=True):
-        blend = rows[:, left] * across[0][:, None] + rows[:, right] * across[1][:, None]
-        total += (blend >> 4) * weight[:, None, None] >> 16
-    return (total >> 2).astype(np.uint8)
+    channels = pixels.shape[2]
+    # With a weight for each byte, NumPy's inner loop runs along a row and not just over a pixel.
+    across = [weights.repeat(channels).reshape(-1, channels) for weights in across]
+    result = np.empty((size[1], size[0], channels), np.uint8)
+    step = max(1, _OPENCV_PIXELS // size[0])
+    for stripe in (slice(top, top + step) for top in range(0, size[1], step)):
+        total = np.full(result[stripe].shape, 2, np.int32)
+        for rows, weight in zip((pixels[above[stripe]], pixels[below[stripe]]), down, strict=True):
+            blend = rows.take(left, axis=1) * across[0] + rows.take(right, axis=1) * across[1]
+            total += (blend >> 4) * weight[stripe, None, None] >> 16
+        result[stripe] = total >> 2
+    return result
+
+
+def _with_pillow(pixels: HostArray, size: tuple[int, int], how: Resize) -> HostArray:
+    height, width, channels = pixels.shape
+    mode, layout = ("L", "L") if channels == 1 else ("RGB", "RGBX")
+    method = Image.Resampling["BICUBIC" if how == Resize.BICUBIC else "BILINEAR"]
+
+    def image_of(rows: HostArray) -> Image.Image:
+        """Copies them, which costs less than filtering a fourth channel would."""
+        packed = np.ascontiguousarray(rows).data
+        return Image.frombytes(mode, (width, len(rows)), packed, "raw", layout)
+
+    if height - size[1] > max(0, width - size[0]):  # Pillow 13 may then resize vertically first
+        image = image_of(pixels)
+    else:  # its horizontal pass, in stripes
+        image, step = Image.new(mode, (size[0], height), None), max(1, _PILLOW_PIXELS // width)
+        for top in range(0, height, step):
+            stripe = image_of(pixels[top : top + step])
+            image.paste(stripe.resize((size[0], stripe.height), method), (0, top))
+    packed = image.resize(size, method).tobytes("raw", layout)
+    return np.frombuffer(packed, np.uint8).reshape(size[1], size[0], channels)
 
 
 def _resized_rows(values: HostArray, count: int, how: Resize) -> HostArray:
@@ -67,15 +97,11 @@ def _resized_rows(values: HostArray, count: int, how: Resize) -> HostArray:
     return total
 
 
-def resized(rgba: HostArray, size: tuple[int, int], how: Resize) -> HostArray:
-    """Resizes byte or float RGBA. The fourth channel of the result is undefined."""
-    if rgba.dtype == np.float32:
-        narrowed = _resized_rows(rgba.swapaxes(0, 1), size[0], how)
+def resized(pixels: HostArray, size: tuple[int, int], how: Resize) -> HostArray:
+    """Resizes bytes or floats of one or four channels. The result's fourth is undefined."""
+    if pixels.dtype == np.float32:
+        narrowed = _resized_rows(pixels.swapaxes(0, 1), size[0], how)
         return _resized_rows(narrowed.swapaxes(0, 1), size[1], how)
     if how == Resize.OPENCV:
-        return _as_opencv(rgba, size)
-    # As RGBX, Pillow neither copies the pixels nor weights them by alpha.
-    packed = np.ascontiguousarray(rgba)
-    image = Image.frombuffer("RGBX", (rgba.shape[1], rgba.shape[0]), packed, "raw", "RGBX", 0, 1)
-    cubic = how == Resize.BICUBIC
-    return np.asarray(image.resize(size, Image.Resampling["BICUBIC" if cubic else "BILINEAR"]))
+        return _as_opencv(pixels, size)
+    return _with_pillow(pixels, size, how)

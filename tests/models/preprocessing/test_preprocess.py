@@ -12,6 +12,7 @@ from maskscope.models.preprocessing.preprocess import (
     input_preview,
     preprocess,
 )
+from maskscope.models.preprocessing.resize import filter_table
 from support.device import to_device, to_host
 from support.scores import result_of, wild_floats
 
@@ -22,6 +23,17 @@ PEERS = {
     Resize.BICUBIC: lambda a, size: Image.fromarray(a).resize(size, Image.Resampling.BICUBIC),
     Resize.OPENCV: cv2.resize,
 }
+
+
+@pytest.fixture
+def across_first(monkeypatch):
+    """The kernels' order of passes. Pillow 13 takes the other where mostly the height shrinks."""
+    plain = Image.Image.resize
+    monkeypatch.setattr(
+        Image.Image,
+        "resize",
+        lambda image, size, how: plain(plain(image, (size[0], image.height), how), size, how),
+    )
 
 
 def in_bytes(rgba, size, channels=3, **how):
@@ -44,6 +56,37 @@ def test_a_crop_is_resized_to_the_bytes_of_pillow_or_opencv(resize, size):
     rgba = result_of(None, (101, 57)).rgba
     expected = PEERS[resize](rgba[7:47, 11:91, :3].copy(), size)
     assert np.array_equal(in_bytes(rgba, size, crop=(11, 7, 91, 47), resize=resize), expected)
+
+
+@pytest.mark.parametrize("resize", Resize)
+@pytest.mark.parametrize("mode", ["RGB", "L"])
+@pytest.mark.parametrize("size", [(640, 360), (1024, 1024), (1300, 90)], ids=str)
+def test_a_large_picture_shows_no_seams_between_its_stripes(resize, mode, size):
+    rgba = result_of(None, (1301, 733)).rgba
+    whole = np.asarray(Image.fromarray(rgba).convert(mode))[2:, 1:].copy()
+    found = in_bytes(rgba, size, len(mode), crop=(1, 2, 1301, 733), resize=resize)
+    assert np.array_equal(found, np.atleast_3d(PEERS[resize](whole, size)))
+
+
+@pytest.mark.parametrize("resize", [Resize.PILLOW, Resize.BICUBIC])
+def test_pillow_gives_the_bytes_of_the_kernels_tables_in_their_order(across_first, resize):
+    expected = rgba = result_of(None, (30, 200)).rgba
+    for count in (97, 64):
+        lines = expected.swapaxes(0, 1).astype(int)
+        table = filter_table(len(lines), count, resize)
+        at = (table[:, :1] + np.arange(table.shape[1] - 1)).clip(max=len(lines) - 1)
+        sums = np.einsum("nt,nt...->n...", table[:, 1:], lines[at])
+        expected = (sums + (1 << 21) >> 22).clip(0, 255)
+    assert np.array_equal(in_bytes(rgba, (97, 64), resize=resize), expected[..., :3])
+
+
+def test_every_item_of_a_batch_gets_the_picture():
+    for rgba in (result_of(None, (101, 57)).rgba, wild_floats((101, 57))):
+        one, three = (
+            preprocess(rgba, InputSpec("x", Layout.NHWC, (9, 7), np.dtype("f4"), batch=n), HOW)
+            for n in (1, 3)
+        )
+        assert np.array_equal(three, one.repeat(3, axis=0), equal_nan=True)
 
 
 @pytest.mark.parametrize("size", [(160, 90), (50, 200)])
@@ -90,7 +133,7 @@ def test_float_pixels_are_clipped_to_the_brightest_that_a_model_takes(backend, r
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
 @pytest.mark.parametrize("layout", LAYOUTS)
-def test_the_kernels_give_the_same_bytes_at_any_size(stream, layout, dtype):
+def test_the_kernels_give_the_same_bytes_at_any_size(stream, across_first, layout, dtype):
     spec = InputSpec("x", layout, (97, 64), np.dtype(dtype))
     preprocessor = DevicePreprocessor(stream, spec, HOW)
     for size in ((1920, 1080), (97, 64), (1, 1), (30, 200), (98, 63), (7680, 4320), (31, 17)):
@@ -104,7 +147,7 @@ def test_the_kernels_give_the_same_bytes_at_any_size(stream, layout, dtype):
 
 
 @pytest.mark.parametrize("seed", range(60))
-def test_the_kernels_agree_on_any_input_and_framing(stream, seed):
+def test_the_kernels_agree_on_any_input_and_framing(stream, across_first, seed):
     random = np.random.default_rng(seed)
     layout, dtype = list(Layout)[seed % 6], [np.float32, np.float16, np.uint8][seed // 6 % 3]
     channels = int(random.integers(1, 5)) if "C" in layout else 1
