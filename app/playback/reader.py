@@ -9,12 +9,14 @@ from maskscope.interop.frames.picture import Picture
 from maskscope.interop.profiling.meter import FrameRecord
 
 _WAITING_PICTURES = 2
+_KEEPS_UP_AFTER = 3  # pictures since a drop; even the slowest model takes one now and then
 _RECENT_PICTURES = 8  # the reader runs ahead, so a pause would otherwise cost a seek
 
 
 class Reader:
     def __init__(self, state: State) -> None:
         self._state = state
+        self._since_drop = _KEEPS_UP_AFTER
 
     def run(self) -> None:
         state = self._state
@@ -77,15 +79,25 @@ class Reader:
             state.lock.wait_for(lambda: is_cancelled() or self._make_room())
             if not is_cancelled():
                 state.pictures.append(Job(picture, record, current := state.current_pass))
+                self._look_ahead(picture, record)
                 state.cursor = picture.index + (current.frames.step if current else state.direction)
                 state.reading = state.playing
                 state.lock.notify_all()
+
+    def _look_ahead(self, picture: Picture, record: FrameRecord) -> None:
+        """Lets the engine start on a queued picture, unless that is likely to be dropped."""
+        state = self._state
+        self._since_drop += 1
+        keeps_up = self._since_drop >= _KEEPS_UP_AFTER or not state.dropping()
+        if state.engine and state.playing and keeps_up:
+            state.engine.look_ahead(picture, record)
 
     def _make_room(self) -> bool:
         state = self._state
         if state.dropping() and state.engine and state.pictures:
             state.pictures.popleft()
             state.meter.dropped()
+            self._since_drop = 0
         reads_ahead = state.pace is None or state.skipping() or state.may_overlap()
         return len(state.pictures) < (_WAITING_PICTURES if reads_ahead else 1)
 

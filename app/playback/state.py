@@ -96,6 +96,8 @@ class State:
         self.epoch += 1
         self.cursor, self.reading = cursor, reading
         self.pictures.clear()
+        if self.engine:
+            self.engine.cancel_look_ahead()
         self.results.clear()
         self.clock.restart()
         self.meter.interrupt()

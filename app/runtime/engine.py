@@ -1,5 +1,6 @@
 """Runs a model on a backend: it takes pictures, and returns results."""
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import ExitStack, closing
@@ -13,9 +14,9 @@ from maskscope.interop.cuda.ring import Ring
 from maskscope.interop.cuda.stream import Event, Stream
 from maskscope.interop.frames.picture import Picture
 from maskscope.interop.frames.result import ModelOutput, Result
-from maskscope.interop.frames.rgba import DeviceConverter, for_model, to_rgba
-from maskscope.interop.profiling.meter import Meter
-from maskscope.models.backends.backend import Backend, Execution
+from maskscope.interop.frames.rgba import DeviceConverter, for_model
+from maskscope.interop.profiling.meter import FrameRecord, Meter
+from maskscope.models.backends.backend import CPU, Backend, Execution
 from maskscope.models.backends.cuda import CudaBackend
 from maskscope.models.backends.host import HostBackend
 from maskscope.models.backends.trial_result import TrialResult
@@ -76,6 +77,12 @@ class Engine(ABC):
             return ModelOutput()
         return self._model.run(picture, rgba, context or FrameContext(Annotations()), allocate)
 
+    def look_ahead(self, picture: Picture, record: FrameRecord) -> None:  # noqa: B027
+        """May start on a picture that `process` is about to get. Any thread may call it."""
+
+    def cancel_look_ahead(self) -> None:  # noqa: B027
+        """Forgets the pictures that `look_ahead` was given. Any thread may call it."""
+
     @abstractmethod
     def process(self, picture: Picture, context: FrameContext | None = None) -> Result: ...
 
@@ -96,18 +103,33 @@ def _allocate_on_host(_name: str, shape: tuple[int, ...], dtype: DTypeLike) -> A
 class HostEngine(Engine):
     """An engine that prepares pictures on the CPU, wherever its backend runs the model."""
 
+    runs_on: HostBackend
+
     def __init__(
         self, spec: ModelSpec | None, meter: Meter, backend: HostBackend | None = None
     ) -> None:
         self._meter, self.runs_on = meter, (backend := backend or HostBackend())
+        # A model on the CPU keeps two cores so busy that working ahead only slows it.
+        self._looks_ahead = backend.name != CPU or (os.cpu_count() or 1) > 2
         with ExitStack() as rollback:
             rollback.callback(backend.close)
             self._model = spec.open(HostWorkspace(meter, backend)) if spec else None
             rollback.pop_all()
 
+    def prepare(self) -> None:
+        super().prepare()
+        if self._looks_ahead:
+            self.runs_on.look_ahead.warm_up()
+
+    def look_ahead(self, picture: Picture, record: FrameRecord) -> None:
+        if self._looks_ahead:
+            self.runs_on.look_ahead.start(picture, record, self._meter)
+
+    def cancel_look_ahead(self) -> None:
+        self.runs_on.look_ahead.cancel()
+
     def process(self, picture: Picture, context: FrameContext | None = None) -> Result:
-        with self._meter.stage("colour"):
-            rgba = to_rgba(picture)
+        rgba = self.runs_on.look_ahead.rgba(picture, self._meter)
         return Result(
             picture,
             rgba,

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from maskscope.interop.cuda.arrays import HostArray
+from maskscope.interop.frames.look_ahead import LookAhead
 from maskscope.interop.profiling.meter import Meter, Traffic
 from maskscope.interop.system.errors import UnavailableError
 from maskscope.models.backends import onnx_runtime
@@ -75,6 +76,7 @@ class HostBackend(Backend):
         super().__init__(execution, progress)
         self.name, self.meter = name, None if name == CPU else meter
         self.session_lock, self.memory = nullcontext(), "cpu"  # where tensors stay between pieces
+        self.look_ahead = LookAhead()
         self._fence: HostSession | None = None
         if name == CPU:
             self.provider: Any = onnx_runtime.CPU_PROVIDER
@@ -129,6 +131,7 @@ class HostBackend(Backend):
             self._fence.run_once(["y"], {"x": np.zeros(1, np.float32)})
 
     def close(self) -> None:
+        self.look_ahead.close()
         self.sessions += [self._fence] if self._fence else []
         super().close()
 

@@ -12,13 +12,13 @@ from maskscope.interop.cuda.arrays import Array, DeviceArray, HostArray
 from maskscope.interop.cuda.buffers import DeviceBuffer, Downloader
 from maskscope.interop.cuda.stream import Stream
 from maskscope.interop.frames.picture import Picture
-from maskscope.interop.frames.rgba import DeviceConverter, for_model
+from maskscope.interop.frames.rgba import DeviceConverter
 from maskscope.interop.profiling.meter import Meter, Traffic
 from maskscope.models.backends.backend import Backend
 from maskscope.models.backends.cuda import CudaBackend
 from maskscope.models.backends.host import HostBackend
 from maskscope.models.preprocessing.input_spec import InputSpec, Preprocessing
-from maskscope.models.preprocessing.preprocess import DevicePreprocessor, preprocess
+from maskscope.models.preprocessing.preprocess import DevicePreprocessor, HostPreprocessor
 
 
 @dataclass(frozen=True)
@@ -70,11 +70,11 @@ class HostWorkspace:
         return np.empty(shape, dtype)  # pages that are never written take no memory
 
     def picture_input(self, spec: InputSpec, how: Preprocessing) -> PictureInput:
-        tensor = np.empty(spec.shape, spec.dtype)
+        tensor, preprocessor = np.empty(spec.shape, spec.dtype), HostPreprocessor(spec, how)
 
         def load(picture: Picture, rgba: HostArray | None) -> None:
-            with self.stage("preprocess"):
-                tensor[...] = preprocess(for_model(picture, rgba), spec, how)
+            ahead = self.backend.look_ahead
+            tensor[...], _ = ahead.preprocessed(picture, rgba, preprocessor, self.meter)
 
         return PictureInput(tensor, load)
 

@@ -20,16 +20,15 @@ from maskscope.models.backends.cuda import CudaBackend
 from maskscope.models.backends.host import HostBackend
 from maskscope.models.backends.trial_result import COMPARE_HINT, TrialResult
 from maskscope.models.model import Allocate, FrameContext, Model
-from maskscope.models.nn.workspace import DeviceWorkspace, Workspace
+from maskscope.models.nn.workspace import DeviceWorkspace, HostWorkspace, Workspace
 from maskscope.models.onnx.choices import OnnxRequest
 from maskscope.models.onnx.description import Description, Plan, Trial, trial_run
 from maskscope.models.onnx.layers import Layers
 from maskscope.models.onnx.opening import open_plan
 from maskscope.models.preprocessing.preprocess import (
     DevicePreprocessor,
-    fitted,
+    HostPreprocessor,
     input_preview,
-    normalised,
 )
 from maskscope.models.tracking.annotations import Annotations
 
@@ -135,9 +134,9 @@ class Segmenter(Model):
 
 
 class HostSegmenter(Segmenter):
-    def __init__(self, request: OnnxRequest, backend: Backend, meter: Meter) -> None:
+    def __init__(self, request: OnnxRequest, backend: HostBackend, meter: Meter) -> None:
         super().__init__(request, backend)
-        self._meter = meter
+        self._meter, self._look_ahead = meter, backend.look_ahead
         self._values: dict[str, HostArray] = {}
         self._state: dict[str, HostArray] = {}
         self._next_state: dict[str, HostArray] = {}
@@ -168,10 +167,10 @@ class HostSegmenter(Segmenter):
             self._state |= self._next_state
         feed = self._values | self._state
         if spec := model.input:
-            with self._meter.stage("preprocess"):
-                pixels = fitted(rgba, spec, model.plan.how)
-                feed[spec.name] = normalised(pixels, spec, model.plan.how)
-                preview = input_preview(pixels) if shows_input else None
+            feed[spec.name], pixels = self._look_ahead.preprocessed(
+                picture, rgba, HostPreprocessor(spec, model.plan.how), self._meter
+            )
+            preview = input_preview(pixels) if shows_input else None
         names = list(dict.fromkeys([model.output.name, *(state.output for state in states)]))
         with self._meter.stage("inference"), self._running(context):
             answers = dict(zip(names, self._session.run_once(names, feed), strict=True))
@@ -280,4 +279,5 @@ class CudaSegmenter(Segmenter):
 def open_segmenter(request: OnnxRequest, space: Workspace) -> Segmenter:
     if isinstance(space, DeviceWorkspace):
         return CudaSegmenter(request, space.backend)
+    assert isinstance(space, HostWorkspace)
     return HostSegmenter(request, space.backend, space.meter)
