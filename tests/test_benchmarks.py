@@ -52,6 +52,7 @@ FIGURES = {
     "speed others": ["{'decoder': 'cpu'}: # FPS", "{'precision': 'float32'}: # FPS"],
     "speed copies": ["copies, by kind and bytes: [(('", "twinlitenet.onnx copies, by kind"],
     "speed overhead": ["twinlitenet.onnx: # FPS timed, # FPS untimed"],
+    "speed host": ["| 128×128 | **# ms** | # ms | # | # ms | # |"],
     "speed cpu": ["| on the CPU at 128, 1 object | **#** | transformers, float32 | # | # |"],
     "window track_all": ["1 at 128: # of # FPS, #%; # redraws", "24 of 24 masks are the export's"],
     "window software": ["--pace max in software: # FPS; # redraws"],
@@ -59,7 +60,7 @@ FIGURES = {
 TOO_SLOW = {"speed compiled"}  # torch.compile takes minutes at any size
 WITHOUT_GPU = [
     *("long_run actions", "long_run idle", "projects opening", "projects prompts"),
-    *("sources long", "sources unreadable", "speed cpu", "window software"),
+    *("sources long", "sources unreadable", "speed host", "speed cpu", "window software"),
 ]
 # With --backend cpu. Others run that way too, but these cover most of the code in little time.
 ALSO_ON_THE_CPU = ["export memory", "sam2 click", "speed overhead"]

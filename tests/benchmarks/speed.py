@@ -3,8 +3,8 @@
     PYTHONPATH=tests/_dev:tests python tests/benchmarks/speed.py WEIGHTS DATA [PART...]
 
 WEIGHTS is the folder of SAM 2.1 tiny. DATA holds videos/dog.mp4, videos/highway.mp4 and
-models/twinlitenet.onnx. All parts but `cpu` need an NVIDIA GPU, PyTorch with CUDA, and OpenCV;
-`latency` and `overhead` also run with --backend cpu.
+models/twinlitenet.onnx. All parts but `cpu` and `host` need an NVIDIA GPU, PyTorch with CUDA, and
+OpenCV; `latency` and `overhead` also run with --backend cpu.
 """
 
 import json
@@ -16,6 +16,7 @@ import timeit
 from collections import Counter
 from contextlib import closing, nullcontext
 from fractions import Fraction
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from unittest import mock
@@ -24,14 +25,20 @@ import av
 import numpy as np
 import trackers
 from command_line import parse, picture_size, run, where
+from PIL import Image
 
 from maskscope.app.commands import bench
 from maskscope.app.commands.headless import open_headless
+from maskscope.app.media.frames import to_picture
 from maskscope.app.options.common import Options
 from maskscope.app.options.onnx import OnnxOptions
 from maskscope.interop.cuda.gpu import Gpu
+from maskscope.interop.frames.picture import Orientation
+from maskscope.interop.frames.rgba import quick_rgba
 from maskscope.interop.profiling.meter import Meter
 from maskscope.interop.profiling.timers import GpuTimer
+from maskscope.models.preprocessing.input_spec import IMAGENET, InputSpec, Layout
+from maskscope.models.preprocessing.preprocess import preprocess
 from support.running import maskscope
 
 OPTIONS = "frames", "size", "height", "backend"
@@ -50,7 +57,7 @@ def clip(given, name):
         decoded = islice(source.decode(video=0), min(count, 150))
         frames = [frame.reformat(width, height) for frame in decoded]
     frames += frames[-2:0:-1]
-    with av.open(partial := path.with_suffix(".partial"), "w", "mp4") as target:
+    with av.open(unfinished := path.with_suffix(".partial"), "w", "mp4") as target:
         stream = target.add_stream(
             "libx264", 60, {"preset": "veryfast"}, width=width, height=height
         )
@@ -59,7 +66,7 @@ def clip(given, name):
             frame.pts, frame.time_base, frame.pict_type = index, Fraction(1, 60), 0
             target.mux(stream.encode(frame))
         target.mux(stream.encode())
-    return partial.replace(path)
+    return unfinished.replace(path)
 
 
 def first_frames(given, count):
@@ -220,14 +227,46 @@ def cpu(given):
         row(f"on the CPU at {size}, 1 object", fps, "transformers, float32", peer)
 
 
-PARTS = table, latency, others, copies, overhead, compiled, cpu
+def _our_input(frame, size):
+    spec = InputSpec("x", Layout.NCHW, size, np.dtype(np.float32))
+    return preprocess(quick_rgba(to_picture(frame, Orientation(), None)), spec, IMAGENET)
+
+
+def _peer_bytes(frame, size):
+    image = Image.fromarray(frame.to_ndarray(format="rgb24"))
+    return np.asarray(image.resize(size, Image.Resampling.BILINEAR))
+
+
+def _peer_input(frame, size):
+    planes = _peer_bytes(frame, size).transpose(2, 0, 1).astype(np.float32, order="C")
+    mean, std = np.float32([IMAGENET.mean, IMAGENET.std])[..., None, None]
+    planes -= 255 * mean
+    planes /= 255 * std
+    return planes[None]
+
+
+def host(given):
+    """From a decoded frame to the model's input. The three take turns, and medians count."""
+    with av.open(clip(given, "highway")) as source:
+        frames = list(islice(source.decode(video=0), given.frames or 60))
+    print("| input | ours | PyAV and Pillow | ratio | without normalising | ratio |")
+    print("|---" * 6 + "|")
+    for size in [(given.size,) * 2] if given.size else [(640, 360), (512, 512), (1024, 1024)]:
+        ways = _our_input, _peer_input, _peer_bytes
+        seconds = [[timeit.timeit(partial(way, f, size), number=1) for way in ways] for f in frames]
+        own, *peers = np.median(seconds, axis=0) * 1e3
+        cells = (f"{peer:.1f} ms | {own / peer:.2f}" for peer in peers)
+        print(f"| {size[0]}×{size[1]} | **{own:.1f} ms** |", " | ".join(cells), "|")
+
+
+PARTS = table, latency, others, copies, overhead, compiled, host, cpu
 
 if __name__ == "__main__":
     given = parse(__doc__, PARTS, ("weights", "data"), OPTIONS, usual=PARTS[:-1])
-    if given.parts != [cpu] and given.backend == "cuda":
+    if not {host, cpu}.issuperset(given.parts) and given.backend == "cuda":
         with closing(Gpu()) as gpu:  # before PyTorch, which would set other flags than FFmpeg needs
             print(gpu.name, end="; ")
-    host = min(timeit.repeat("sum(range(10000))", number=100)) * 1e4
+    micros = min(timeit.repeat("sum(range(10000))", number=100)) * 1e4
     names = " ".join(part.__name__ for part in given.parts)
-    print(f"the host sums 10,000 numbers in {host:.0f} µs; `speed.py {names}`\n")
+    print(f"the host sums 10,000 numbers in {micros:.0f} µs; `speed.py {names}`\n")
     run(given)
