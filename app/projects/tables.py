@@ -20,6 +20,7 @@ from maskscope.render.style import Style, View
 VERSION = 2  # the newest that is read
 APPLICATION_ID = int.from_bytes(b"MSKP")
 MAX_FRAMES = 1 << 27
+_VERSION_1_OBJECTS = 32  # release 0.1 calls a file with more damaged
 
 SCHEMA = f"""
 PRAGMA application_id = {APPLICATION_ID};
@@ -110,6 +111,7 @@ def write(db: sqlite3.Connection, project: Project, folder: Path) -> None:
         if values:
             db.executemany(f"INSERT INTO {table} VALUES ({','.join('?' * len(values[0]))})", values)
     is_newer = newer_facts or (project.setup.model and project.setup.model.needs_version_2)
+    is_newer = is_newer or len(project.objects) > _VERSION_1_OBJECTS
     db.execute(f"PRAGMA user_version = {2 if is_newer else 1}")
 
 

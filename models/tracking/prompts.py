@@ -11,7 +11,7 @@ from maskscope.interop.frames.picture import Picture
 from maskscope.interop.system.errors import InputError
 from maskscope.models.tracking.edit_index import EditIndex
 
-MAX_OBJECTS = 32
+MAX_OBJECTS = 128
 MAX_ID = 255
 MAX_POINTS = 64
 DEFAULT_CATEGORY = "object"

@@ -73,7 +73,9 @@ def test_importing_the_package_loads_neither_gl_nor_cuda():
         ("--point 5", "--point takes X,Y"),
         ("--point 5,5,256", "from 1 to 255"),
         ("--point 5,5 --model m.onnx", "Prompts are for SAM 2.1"),
-        (" ".join(f"--point 5,5,{n}" for n in range(1, 34)), "At most 32 objects"),
+        pytest.param(
+            " ".join(f"--point 5,5,{n}" for n in range(1, 130)), "At most 128 objects", id="129"
+        ),
         ("--size 500", "divides by 32"),
         ("--bgr", "--bgr is not for SAM 2.1"),
         ("--model bare", "config.json does not exist"),

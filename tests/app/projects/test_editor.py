@@ -53,12 +53,12 @@ def test_a_new_change_ends_redo_and_typing_a_name_is_one_step():
         (Point(100, 5), "outside the picture"),
         (Point(5, -1), "outside the picture"),
         ((5, 5, 5, 9), "is empty"),
-        (Point(5, 5), "At most 32 objects"),
+        (Point(5, 5), "At most 128 objects"),
     ],
 )
 def test_a_refused_prompt_loses_nothing(shape, cause):
     editor = Editor()
-    for _ in range(32):
+    for _ in range(128):
         add_object(editor)
     editor.select(None)
     scene = editor.annotations.scene
