@@ -6,9 +6,11 @@ import numpy as np
 import pytest
 
 from maskscope.interop.frames.result import MAX_CLASSES, Scores
+from maskscope.interop.frames.sampling import taps
 from maskscope.render import decode_host
 from maskscope.render.decode_device import DeviceDecoder
 from maskscope.render.masks import Masks, label_dtype
+from support import crowd
 from support.device import to_device, to_host
 from support.scores import assert_decoded, smooth_scores
 
@@ -180,3 +182,55 @@ def test_random_scores_with_ties_and_holes(decode, seed):
     size = tuple(random.integers(1, 70, 2).tolist())
     masks = decode(values.astype(np.float16 if seed % 2 else np.float32), size)
     assert np.array_equal(masks.cells[..., 1] > 0, holes.any(axis=0))
+
+
+def tracked(side):
+    """As SAM gives them: zeros for the background, and a constant away from each object."""
+    objects = [crowd.logits(number, side) for number in crowd.IDS]
+    return np.stack([np.zeros_like(objects[0]), *objects])
+
+
+def rounded_as_the_kernel(values, size):
+    """Enlarges each class in float32, across and then down. The scores must be finite."""
+    across, down = taps(values.shape[2], size[0]), taps(values.shape[1], size[1])
+    labels, top = np.zeros(size[::-1], np.uint8), np.full(size[::-1], -INF, np.float32)
+    for label, plane in enumerate(values.astype(np.float32)):
+        wide = plane[:, across.low] * across.low_weight + plane[:, across.high] * across.high_weight
+        value = wide[down.low] * down.low_weight[:, None]
+        value += wide[down.high] * down.high_weight[:, None]
+        labels[value > top], top = label, np.maximum(top, value)
+    return labels
+
+
+def test_128_objects_at_1080p_get_exactly_their_pixels(backend, request):
+    scores, size = Scores(tracked(256)), (1920, 1080)
+    if backend == "cuda":
+        masks = decode_on_device(request.getfixturevalue("stream"), scores, size)
+    else:
+        masks = decode_host.decode(scores, size)
+    expected = rounded_as_the_kernel(scores.values_chw, size)
+    assert np.array_equal(masks.labels, expected)
+    assert masks.counts.pixels == tuple(np.bincount(expected.ravel()))
+    assert len(masks.counts.pixels) == np.count_nonzero(masks.counts.pixels) == 129
+
+
+def test_objects_that_overlap_vanish_or_lie_in_a_corner(decode):
+    values = tracked(64)
+    values[5] = values[128]  # a tie
+    values[6] = np.roll(values[7], 1, axis=1)
+    values[8] = -16
+    values[9, :3, :3] = values[10, -2:, -2:] = 4
+    values[11, 30, 30], values[12, 40, 9] = NAN, INF
+    masks = decode(values, (333, 200))
+    assert [masks.counts.pixels[n] > 0 for n in (5, 6, 7, 8, 128)] == [1, 1, 1, 0, 0]
+    assert (masks.labels[0, 0], masks.labels[-1, -1], masks.counts.non_finite) == (9, 10, 2)
+
+
+@pytest.mark.parametrize("background", [0, -15.5, -20])
+def test_a_constant_far_from_an_object_counts_where_the_background_is_as_low(decode, background):
+    values = tracked(32)[:20]
+    values[0] = background
+    masks = decode(values, (100, 70))
+    assert masks.labels[-1, -1] == (background < -16)
+    odds = np.exp(values.astype(float) - values.max(axis=0)).sum(axis=0)
+    assert np.abs(masks.cells[..., 0] - 255 / odds).max() <= 1
