@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from itertools import count
 
+from maskscope.app.projects.object_colours import colour_for
 from maskscope.interop.frames.picture import Picture
 from maskscope.interop.system.errors import InputError
 from maskscope.models.tracking.annotations import Annotations
@@ -19,7 +20,6 @@ from maskscope.models.tracking.prompts import (
     Scene,
     TrackedObject,
 )
-from maskscope.render.palette import colour_of
 from maskscope.render.style import Rgb
 
 _UNDO_STEPS = 200
@@ -74,7 +74,7 @@ class Editor:
             if len(boxes) > 1:
                 raise InputError(f"Object {number} has {len(boxes)} boxes; give each its own ID.")
             anchor = Prompt(picture, points, boxes[0] if boxes else None)
-            tracked = self._with_id(number) or self._new_object(number)
+            tracked = self._with_id(number) or self._new_object(number, anchor)
             self._put_prompt(tracked, anchor, picture)
         for number, category in categories:
             if not (found := self._with_id(number)):
@@ -146,7 +146,7 @@ class Editor:
         """Adds a point or a box to the selected object, or starts an object with it."""
         tracked = None if as_new_object else self.selected
         prompt = self._prompt_with(tracked, picture, shape, self.mask)
-        tracked = tracked or self._new_object(self.next_id)
+        tracked = tracked or self._new_object(self.next_id, prompt)
         self._put_prompt(tracked, prompt, picture)
         self.select(tracked)
 
@@ -209,10 +209,11 @@ class Editor:
             raise InputError("Select an object that has a click or a box on this frame.")
         return tracked, tracked.prompts[frame]
 
-    def _new_object(self, number: int) -> TrackedObject:
+    def _new_object(self, number: int, anchor: Prompt) -> TrackedObject:
         if len(self.objects) >= MAX_OBJECTS:
             raise InputError(f"At most {MAX_OBJECTS} objects can be tracked; remove one first.")
-        return TrackedObject(next(self._keys), number, f"Object {number}", colour_of(number), {})
+        colour = colour_for(number, anchor, self.objects)
+        return TrackedObject(next(self._keys), number, f"Object {number}", colour, {})
 
     def _put_prompt(self, tracked: TrackedObject, prompt: Prompt, picture: Picture) -> None:
         prompt = replace(prompt, picture=self._link_to(picture))

@@ -72,6 +72,14 @@ class Prompt:
         if not (self.is_correction or self.box or any(point.include for point in self.points)):
             raise InputError("There is no mask to exclude from; first give a point or a box.")
 
+    @property
+    def centre(self) -> tuple[float, float]:
+        """The middle of its box, or else its first point that is included. For an anchor."""
+        if self.box:
+            left, top, right, bottom = self.box
+            return (left + right) / 2, (top + bottom) / 2
+        return next((point.x, point.y) for point in self.points if point.include)
+
     def fetch_picture(self) -> Picture:
         return self.picture if isinstance(self.picture, Picture) else self.picture.fetch()
 
