@@ -10,7 +10,7 @@ from maskscope.interop.frames.picture import Picture
 from maskscope.interop.system.errors import InputError
 from maskscope.models.tracking.mask_table import Mark
 from maskscope.models.tracking.passes import true_runs
-from maskscope.models.tracking.prompts import Box, Point
+from maskscope.models.tracking.prompts import Box, Point, TrackedObject
 from maskscope.models.tracking.timeline_marks import TimelineMarks
 
 
@@ -63,6 +63,9 @@ class Tracking:
 
     def marks(self, length: int) -> HostArray:
         return self._marks.update(self.editor.annotations.scene, length)
+
+    def doubtful_objects(self, frame: int) -> list[TrackedObject]:
+        return self._marks.doubtful_objects(frame)
 
     def go_to_doubt(self) -> None:
         """Seeks to the start of the next run of doubtful frames, wrapping around at the end."""

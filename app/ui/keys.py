@@ -41,8 +41,8 @@ def for_tracking(session: Session) -> list[Binding]:
             tracking.edit(Editor.redo if n or held(key.mod_shift) else Editor.undo)
 
     def select_next(_: int) -> None:
-        ring = [None, *editor.objects]
-        editor.select(ring[(ring.index(editor.selected) + 1) % len(ring)])
+        ring, step = [None, *editor.objects], -1 if held(key.mod_shift) else 1
+        editor.select(ring[(ring.index(editor.selected) + step) % len(ring)])
 
     def remove(_: int) -> None:
         if tracked := editor.selected:
@@ -58,7 +58,9 @@ def for_tracking(session: Session) -> list[Binding]:
         Binding("Click, right click", "Add to the object, exclude from it"),
         Binding("Drag", "Draw a box around it"),
         Binding("N, Shift click", "Start a new object", (key.n,), lambda _: editor.select(None)),
-        Binding("Tab", "Select the next object", (key.tab,), select_next),
+        Binding(
+            "Tab, Shift Tab", "Select the next, previous object", (key.tab,), select_next, True
+        ),
         Binding("C", "Next candidate mask", (key.c,), cycle),
         Binding("Backspace", "Clear its prompts on this frame", (key.backspace,), clear),
         Binding("Delete", "Remove the object", (key.delete,), remove),

@@ -12,31 +12,68 @@ from maskscope.app.session.tracking import Tracking
 from maskscope.app.ui import names, theme, widgets
 from maskscope.models.tracking.prompts import MAX_OBJECTS, TrackedObject
 
+_FEWEST_ROWS = 3  # in a window too low for them, the whole panel scrolls
+
 
 class ObjectList:
     def __init__(self) -> None:
+        self.is_expanded = False  # it takes the place of the panel's settings
         self._renaming: int | None = None
-        self._revealed: int | None = None
+        self._revealed: object = None
         self._focus = False
 
     def draw(self, session: Session) -> None:
         tracking, picture = session.player.tracking, session.player.display.picture
         if tracking is None or picture is None:
+            self.is_expanded = False
             return
-        widgets.heading(f"Objects, {len(tracking.editor.objects)} of {MAX_OBJECTS}")
+        editor, pitch = tracking.editor, imgui.get_frame_height_with_spacing()
+        widgets.heading(f"Objects, {len(editor.objects)} of {MAX_OBJECTS}")
         _toolbar(tracking, picture.index)
-        for tracked in tracking.editor.objects:
-            imgui.push_id(tracked.key)
-            self._row(session, tracking, tracked, picture.index)
-            if tracked is tracking.editor.selected:
-                _category(tracking.editor, tracked)
-                if tracked.key != self._revealed and not imgui.is_item_visible():
-                    imgui.set_scroll_here_y(1)
-                self._revealed = tracked.key
-            imgui.pop_id()
+        imgui.same_line()
+        icon = icons.ICON_FA_ANGLES_DOWN if self.is_expanded else icons.ICON_FA_ANGLES_UP
+        hint = "Show the settings again" if self.is_expanded else "Give the list the whole panel"
+        self.is_expanded ^= widgets.button(f"{icon}###expand", hint, -1, self.is_expanded)
+        if not editor.objects:
+            return
+        room = (imgui.get_content_region_avail().y - imgui.get_frame_height()) // pitch
+        rows = min(len(editor.objects), max(room, _FEWEST_ROWS))
+        # A colour picker would be left open, but unseen, if its row scrolled away.
+        is_held = imgui.is_popup_open("", imgui.PopupFlags_.any_popup)
+        flags = imgui.WindowFlags_.no_scroll_with_mouse if is_held else 0
+        size = ImVec2(0, rows * pitch - imgui.get_style().item_spacing.y)
+        selected, before = editor.selected, self._revealed
+        self._revealed = selected and (selected.key, rows)
+        is_visible = imgui.begin_child("objects", size, window_flags=flags)
+        if selected and self._revealed != before:
+            top = editor.objects.index(selected) * pitch
+            imgui.set_scroll_y(min(max(imgui.get_scroll_y(), top - (rows - 1) * pitch), top))
+        if is_visible:
+            self._rows(session, tracking, picture.index)
+        imgui.end_child()
+        if selected:
+            _category(editor, selected)
+            if self._revealed != before and not imgui.is_item_visible():
+                imgui.set_scroll_here_y(1)
+
+    def _rows(self, session: Session, tracking: Tracking, frame: int) -> None:
+        """Lays out only the rows that are in view."""
+        objects, clipper = tracking.editor.objects, imgui.ListClipper()
+        clipper.begin(len(objects), imgui.get_frame_height_with_spacing())
+        if selected := tracking.editor.selected:  # its name may be being typed
+            clipper.include_item_by_index(objects.index(selected))
+        doubtful = tracking.doubtful_objects(frame)
+        while clipper.step():
+            for tracked in objects[clipper.display_start : clipper.display_end]:
+                state = _state(session, tracking.editor, tracked, frame)
+                if tracked in doubtful:
+                    state = f"{icons.ICON_FA_TRIANGLE_EXCLAMATION} {state}"
+                imgui.push_id(tracked.key)
+                self._row(session, tracking, tracked, state)
+                imgui.pop_id()
 
     def _row(
-        self, session: Session, tracking: Tracking, tracked: TrackedObject, frame: int
+        self, session: Session, tracking: Tracking, tracked: TrackedObject, state: str
     ) -> None:
         editor, side, gap = tracking.editor, imgui.get_frame_height(), widgets.em(0.25)
         shown = tracked.id not in session.style.hidden
@@ -55,7 +92,7 @@ class ObjectList:
         if self._renaming == tracked.key:
             self._name_field(editor, tracked, width)
         else:
-            self._name(editor, tracked, _state(session, editor, tracked, frame), width)
+            self._name(editor, tracked, state, width)
         imgui.same_line(0, gap)
         if widgets.button(icons.ICON_FA_XMARK, "Remove it (Delete)", side):
             tracking.edit(lambda editor: editor.remove(tracked))
@@ -87,9 +124,12 @@ class ObjectList:
 
 
 def _category(editor: Editor, tracked: TrackedObject) -> None:
-    typed = widgets.field(
-        "Category", tracked.category, "What it is called in an exported COCO file"
-    )
+    imgui.push_id(tracked.key)
+    hint = f"What {tracked.name} is called in an exported COCO file"
+    imgui.push_item_flag(imgui.ItemFlags_.no_tab_stop, True)  # Tab selects the next object
+    typed = widgets.field("Category", tracked.category, hint)
+    imgui.pop_item_flag()
+    imgui.pop_id()
     if typed and typed.strip():
         editor.categorise(tracked, typed.strip())
 
@@ -111,8 +151,8 @@ def _state(session: Session, editor: Editor, tracked: TrackedObject, frame: int)
 
 def _toolbar(tracking: Tracking, frame: int) -> None:
     editor, spacing = tracking.editor, imgui.get_style().item_spacing.x
-    width = widgets.em(2.3)
-    new_width = imgui.get_content_region_avail().x - 4 * (width + spacing)
+    width = widgets.em(2)
+    new_width = imgui.get_content_region_avail().x - 5 * (width + spacing)
     hint = "The next click starts a new object (N)"
     if widgets.button(f"{icons.ICON_FA_PLUS}  New", hint, new_width, on=editor.selected is None):
         editor.select(None)

@@ -83,16 +83,17 @@ def _draw_box(box: Box, viewport: Viewport, ink: int) -> None:
 def _draw_prompts(editor: Editor, frame: int, viewport: Viewport) -> None:
     draw, radius = imgui.get_window_draw_list(), widgets.em(0.5)
     light, dark = imgui.get_color_u32(theme.TEXT), imgui.get_color_u32(theme.STAGE)
+    arms = ImVec2(0.6, 0.14) * radius, ImVec2(0.14, 0.6) * radius
+    (left, top), zoom = viewport.to_window(0.5, 0.5), viewport.zoom
     for tracked in editor.objects:
-        prompt, ink = tracked.prompts.get(frame), imgui.get_color_u32(theme.of_rgb(tracked.colour))
-        if prompt and prompt.box:
+        if not (prompt := tracked.prompts.get(frame)):
+            continue
+        ink = imgui.get_color_u32(theme.of_rgb(tracked.colour))
+        if prompt.box:
             _draw_box(prompt.box, viewport, ink)
-        for point in prompt.points if prompt else ():
-            at = ImVec2(*viewport.to_window(point.x + 0.5, point.y + 0.5))
+        for point in prompt.points:
+            at = ImVec2(left + point.x * zoom, top + point.y * zoom)
             draw.add_circle_filled(at, radius * 1.2, light)
             draw.add_circle_filled(at, radius, ink if point.include else dark)
-            arms = (ImVec2(0.6, 0.14), ImVec2(0.14, 0.6))[: 2 if point.include else 1]
-            for arm in arms:
-                draw.add_rect_filled(
-                    at - arm * radius, at + arm * radius, dark if point.include else light
-                )
+            for arm in arms[: 2 if point.include else 1]:
+                draw.add_rect_filled(at - arm, at + arm, dark if point.include else light)

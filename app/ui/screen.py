@@ -229,8 +229,9 @@ class Screen:
             self._backend.draw(session, self._comparison)
         else:
             toolbar.draw(session, self._dialog, self._export)
-            side_panel.draw(session, pages)
-            model_panel.draw(session, pages)
+            if not self._objects.is_expanded:
+                side_panel.draw(session, pages)
+                model_panel.draw(session, pages)
             self._legend.draw(session)
             self._objects.draw(session)
 

@@ -10,6 +10,7 @@ from maskscope.app.ui.timeline_shapes import Bar, TimelineShapes
 
 _MARKS = "Blue: tracked. Grey: outdated. Yellow, below: doubtful (D). Triangles: prompted."
 _NARROWEST_BAR_EM = 8
+_DOUBTFUL_NAMED = 6
 
 
 def _clock(seconds: float) -> str:
@@ -76,6 +77,13 @@ def _track_all(session: Session) -> None:
         player.toggle_track_all()
 
 
+def _explain_marks(tracking: Tracking, frame: int) -> str:
+    doubtful = [tracked.name for tracked in tracking.doubtful_objects(frame)]
+    if (more := len(doubtful) - _DOUBTFUL_NAMED) > 0:
+        doubtful[_DOUBTFUL_NAMED:] = [f"and {more} more"]
+    return f". Doubtful: {', '.join(doubtful)}" * bool(doubtful) + f"\n{_MARKS}"
+
+
 def _bar(
     index: int, last: int, width: float, tracking: Tracking | None, marks: TimelineShapes
 ) -> int | None:
@@ -86,7 +94,10 @@ def _bar(
     left, span, middle = at.x + knob, width - 2 * knob, at.y + height / 2
     io = imgui.get_io()
     pointed = round(min(max((io.mouse_pos.x - left) / span, 0), 1) * last)
-    widgets.tooltip(f"Frame {pointed}" + (f"\n{_MARKS}" if tracking else ""))
+    if imgui.is_item_hovered():
+        widgets.tooltip(
+            f"Frame {pointed}" + (_explain_marks(tracking, pointed) if tracking else "")
+        )
 
     x = left + span * min(index / max(last, 1), 1)
     draw, half = imgui.get_window_draw_list(), knob / 2.5
@@ -94,6 +105,6 @@ def _bar(
         corners = ImVec2(left, middle - half), ImVec2(right, middle + half)
         draw.add_rect_filled(*corners, imgui.get_color_u32(colour), half)
     if tracking:
-        marks.draw(tracking.marks(last + 1), tracking.editor.objects, Bar(left, middle, span, half))
+        marks.draw(tracking.marks(last + 1), tracking.editor, Bar(left, middle, span, half))
     draw.add_circle_filled(ImVec2(x, middle), knob, imgui.get_color_u32(theme.TEXT))
     return pointed if imgui.is_item_active() or imgui.is_item_deactivated() else None

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from imgui_bundle import ImVec2, imgui
 
+from maskscope.app.projects.editor import Editor
 from maskscope.app.ui import theme
 from maskscope.interop.cuda.arrays import HostArray
 from maskscope.models.tracking.mask_table import Mark
@@ -38,7 +39,9 @@ class TimelineShapes:
         self._by_object: dict[TrackedObject, dict[int, _Triangle]] = {}  # by pixel
         self._triangles: dict[int, _Triangle] = {}  # the topmost on each pixel
 
-    def draw(self, marks: HostArray, objects: tuple[TrackedObject, ...], bar: Bar) -> None:
+    def draw(self, marks: HostArray, editor: Editor, bar: Bar) -> None:
+        selected = editor.selected  # its prompts lie on top
+        objects = tuple(sorted(editor.objects, key=lambda tracked: tracked is selected))
         if self._layout != (layout := (bar, len(marks))):
             self._layout, self._marks = layout, None
             self._by_mark, self._by_object, self._triangles = {}, {}, {}
@@ -65,7 +68,9 @@ class TimelineShapes:
         known, self._triangles = self._by_object, {}
         self._by_object = {o: known.get(o) or _triangles(o, last, bar) for o in objects}
         for own in self._by_object.values():
-            self._triangles |= own
+            for pixel, triangle in own.items():
+                self._triangles.pop(pixel, None)  # so that it is drawn after its neighbours too
+                self._triangles[pixel] = triangle
 
 
 def _rectangles(shown: HostArray, mark: Mark, bar: Bar) -> list[_Rectangle]:

@@ -10,12 +10,14 @@ import numpy as np
 from maskscope.interop.cuda.arrays import HostArray
 from maskscope.models.tracking.mask import Mask, MaskRecord
 from maskscope.models.tracking.mask_table import Mark, MaskTable, origins_of
-from maskscope.models.tracking.prompts import Scene, TrackedObject
+from maskscope.models.tracking.prompts import MAX_OBJECTS, Scene, TrackedObject
 
 MAX_BYTES = 256 << 20
 STREAMING_BYTES = 2 << 20  # per object, where only the last few masks are needed
 _BOOKKEEPING_BYTES = 500  # what Python adds to each mask
-_RECENT_MASKS = 256  # archived masks to cache, so that the window does not wait for a disk
+# Archived masks to cache, so that neither the window nor the tracker waits for a disk: those of
+# the frame that is shown, and of the last few that were tracked.
+_RECENT_MASKS = 4 * MAX_OBJECTS
 _BLOCK = 2048  # frames of one object that are listed at a time
 
 

@@ -71,6 +71,11 @@ class TimelineMarks:
             self._marks[part] = _combined(self._by_object[:, part])
         return self._marks
 
+    def doubtful_objects(self, frame: int) -> list[TrackedObject]:
+        """Returns the objects that were marked as doubtful on the frame at the last `update`."""
+        marks = self._by_object[:, frame : frame + 1]
+        return [self._scene.objects[n] for n in np.flatnonzero(marks & Mark.DOUBTFUL.value)]
+
     def _adopt(self, scene: Scene, length: int) -> set[int]:
         """Arranges the marks for a new scene, and returns the keys of the objects that lack any."""
         before, self._scene = self._scene, scene

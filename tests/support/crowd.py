@@ -1,8 +1,14 @@
 """As many objects as can be tracked: discs in a grid, which drift to the right."""
 
+from contextlib import closing
+
 import numpy as np
 from PIL import Image
 
+from maskscope.app.media.opening import open_source
+from maskscope.app.projects.document import Document
+from maskscope.app.projects.records import Setup
+from maskscope.app.projects.stored_models import StoredSam
 from maskscope.models.tracking.mask import Mask, Origin
 from maskscope.models.tracking.prompts import Point
 
@@ -42,11 +48,21 @@ def write_clip(folder, frames=3, size=SIZE):
     return folder
 
 
-def add_objects(editor, first, numbers=IDS, frames=3):
-    """With masks that no model gave, so that nothing needs tracking."""
+def add_objects(editor, first, numbers=IDS, frames=3, doubtful=()):
+    """With masks that no model gave. Those of the `doubtful` ids are so on frame 1."""
     for number in numbers:
         editor.add(first, Point(*centre(number, first.size)), as_new_object=True)
         for frame in range(frames):
             origin = Origin(editor.annotations.scene.serial, min(frame, 1))
             mask = Mask.of(logits(number, frame=frame), np.float32([8, 0.9, 1]), origin)
-            editor.annotations.history.put(editor.selected.key, frame, mask, False)
+            is_doubtful = frame == 1 and number in doubtful
+            editor.annotations.history.put(editor.selected.key, frame, mask, is_doubtful)
+
+
+def write_project(folder, model, **options):
+    """Of a new clip, which needs no tracking. An object's key is its id less one."""
+    source, first = open_source(clip := str(write_clip(folder / "clip")))
+    with closing(source), closing(Document(clip, source)) as document:
+        add_objects(document.editor, first, **options)
+        document.save_copy(path := folder / "crowd.maskscope", Setup(StoredSam(model, 128)))
+    return path

@@ -21,6 +21,7 @@ from maskscope.models.sam2.spec import SamSpec
 from maskscope.models.tracking.mask import Mask, Origin
 from maskscope.models.tracking.prompts import Point
 from maskscope.render.gl_objects import Target
+from support import crowd
 from support.running import eventually
 from support.servers import web_server
 from support.sessions import finish_jobs, running, settle
@@ -225,6 +226,18 @@ def test_the_window_during_track_all_matches_its_reference(match_reference, stag
         progress.advance("Tracking", done, 480)
     staged.player.track_all.progress = progress
     match_reference("window-track-all", draw_window(staged))
+
+
+def test_the_window_with_128_objects_matches_its_reference(match_reference, context):
+    with running(context, model=SamSpec(size=256), backend="cpu") as session:
+        editor = session.player.tracking.editor
+        editor.remove(editor.objects[0])
+        crowd.add_objects(editor, session.player.display.picture, doubtful=[74, 75])
+        editor.select(editor.objects[76])
+        session.player.pipeline.seek(1)
+        settle(session)
+        session.meter.reset()
+        match_reference("window-128-objects", draw_window(session))
 
 
 def test_a_redraw_with_the_last_widgets_shows_the_new_picture(context, session):
