@@ -6,13 +6,15 @@ from dataclasses import asdict
 
 from maskscope.app.commands.headless import open_window
 from maskscope.app.runtime.machine import ROUTES, Machine
+from maskscope.interop.cuda.gpu import tensor_core_warning
 from maskscope.interop.gl.context import GlContext
 from maskscope.interop.gl.window import offscreen_context
 from maskscope.interop.system.errors import Availability, MaskscopeError
 from maskscope.models.backends.onnx_runtime import package_conflict
 
 
-def _run_checks(use_prime: bool) -> dict[str, Availability]:
+def _run_checks(use_prime: bool) -> tuple[dict[str, Availability], str | None]:
+    """Returns the outcome of each check, and a warning about the GPU."""
     found: dict[str, Availability] = {}
     with ExitStack() as stack:
         # The routes are tried where the viewer would use them: in a window, if one opens.
@@ -33,18 +35,20 @@ def _run_checks(use_prime: bool) -> dict[str, Availability]:
             machine.find_providers()
         for name in (*machine.backends, *ROUTES):
             found[name] = found.get(name) or machine.check(name)
-    return found
+        gpu = machine.gpu
+        return found, tensor_core_warning(gpu.name, gpu.architecture) if gpu else None
 
 
 def run(as_json: bool, use_prime: bool) -> None:
-    found = _run_checks(use_prime)
+    found, about_gpu = _run_checks(use_prime)
     backends = [name for name in found if name not in (*ROUTES, "window")]
-    warnings = [conflict] if (conflict := package_conflict()) else []
+    warnings = {"packages": package_conflict(), "GPU": about_gpu}
+    warnings = {title: warning for title, warning in warnings.items() if warning}
     if as_json:
         report = {
             "backends": {name: asdict(found[name]) for name in backends},
             **{name.replace("-", "_"): asdict(found[name]) for name in (*ROUTES, "window")},
-            "warnings": warnings,
+            "warnings": list(warnings.values()),
         }
         print(json.dumps(report, indent=2))
         return
@@ -52,5 +56,5 @@ def run(as_json: bool, use_prime: bool) -> None:
     titles |= {name: f"{name} route" for name in ROUTES} | {"window": "window"}
     for name, title in titles.items():
         print(f"{'yes' if found[name].available else 'NO':<5}{title:<18}{found[name].reason}")
-    for warning in warnings:
-        print(f"{'!':<5}{'packages':<18}{warning}")
+    for title, warning in warnings.items():
+        print(f"{'!':<5}{title:<18}{warning}")

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from maskscope.app.runtime.cpu_check import CpuCheck
 from maskscope.app.runtime.engine import Engine
 from maskscope.app.runtime.machine import AUTO, Machine
+from maskscope.interop.cuda.gpu import Gpu, tensor_core_warning
 from maskscope.interop.profiling.meter import Meter
 from maskscope.models.backends.backend import Execution
 from maskscope.models.backends.host import canonical_backend
@@ -45,6 +46,13 @@ def _prepare_here(engine: Engine) -> None:
         raise
 
 
+def _card_notes(gpu: Gpu | None, model: ModelInfo | None) -> list[str]:
+    """Warns of a card that lacks what the model is written for. Only CUDA runs float16."""
+    if gpu is None or getattr(model, "precision", None) != "float16":
+        return []
+    return list(filter(None, [tensor_core_warning(gpu.name, gpu.architecture)]))
+
+
 def load_model(
     machine: Machine,
     request: LoadRequest,
@@ -65,4 +73,5 @@ def load_model(
         canonical_backend(request.backend), request.spec, meter, request.execution, progress
     )
     start(engine)
-    return LoadedModel(request, engine, engine.model, fallback, engine.notes, CpuCheck(engine))
+    notes = *engine.notes, *_card_notes(machine.gpu, engine.model)
+    return LoadedModel(request, engine, engine.model, fallback, notes, CpuCheck(engine))

@@ -1,5 +1,6 @@
 """Opens the CUDA device and its primary context."""
 
+import re
 import sys
 import threading
 from collections.abc import Hashable, Iterator
@@ -16,6 +17,8 @@ from maskscope.interop.system.errors import CudaError, InputError, OwnershipErro
 _OLDEST_DRIVER = 13000
 _OLDEST_ARCHITECTURE = 75
 _ON_A_LAPTOP = "High performance for python.exe" if sys.platform == "win32" else "PRIME offload"
+# The cards with a TU116 or TU117 chip. CUDA has no attribute that tells them from an RTX 20.
+_NO_TENSOR_CORES = re.compile(r"\b(GTX 16\d\d|MX[45]50|T\d{3,4}|CMP 30HX)")
 
 # Held to capture a graph, and for whatever synchronises the device, which would spoil a capture.
 DEVICE_SYNC = threading.RLock()
@@ -111,6 +114,16 @@ def explain_no_sharing(renderer: str, status: str) -> str:
     return (
         f"OpenGL runs on {renderer}, which CUDA cannot share buffers with ({status}); run "
         f"OpenGL on the NVIDIA GPU ({_ON_A_LAPTOP} on a hybrid laptop, no remote desktop)."
+    )
+
+
+def tensor_core_warning(name: str, architecture: int) -> str | None:
+    """Returns a warning if the card of that name has no tensor cores."""
+    if architecture != 75 or not _NO_TENSOR_CORES.search(name):
+        return None
+    return (
+        f"The {name} has no tensor cores, which SAM 2.1 in float16 relies on for its speed; "
+        "try --size 512, and compare with --precision float32."
     )
 
 
