@@ -51,6 +51,7 @@ def test_textures_follow_a_video_that_changes_size_and_classes(show):
     for classes, size in (
         (3, (64, 48)),
         (3, (1921, 1081)),
+        (129, (640, 360)),
         (300, (33, 7)),
         (1, (1, 1)),
         (0, (50, 60)),
