@@ -3,13 +3,12 @@
 import threading
 from collections import OrderedDict, defaultdict
 from collections.abc import Collection, Iterable
+from functools import partial
 from typing import Protocol
-
-import numpy as np
 
 from maskscope.interop.cuda.arrays import HostArray
 from maskscope.models.tracking.mask import Mask, MaskRecord
-from maskscope.models.tracking.mask_table import Mark, MaskTable, origins_of
+from maskscope.models.tracking.mask_table import Mark, MaskTable, ask_by_runs
 from maskscope.models.tracking.prompts import MAX_OBJECTS, Scene, TrackedObject
 
 MAX_BYTES = 256 << 20
@@ -202,6 +201,6 @@ class MaskHistory:
 
     def up_to_date(self, scene: Scene, tracked: TrackedObject, frames: range) -> HostArray:
         """Does as `is_up_to_date` for each of the frames."""
-        rows, numbers = self.rows(tracked.key, frames), np.arange(frames.start, frames.stop)
-        flags: HostArray = scene.is_up_to_date(tracked, numbers, *origins_of(rows))
+        rows, bounds = self.rows(tracked.key, frames), scene.edit_index(tracked).bounds
+        flags = ask_by_runs(partial(scene.is_up_to_date, tracked), frames, rows, bounds)
         return flags & (rows["mark"] > 0)

@@ -1,5 +1,6 @@
 """Lists which frames of an object have a mask, and how each was tracked, without the masks."""
 
+from collections.abc import Callable, Iterable
 from enum import IntFlag
 
 import numpy as np
@@ -19,8 +20,25 @@ class Mark(IntFlag):
     OUTDATED = 4
 
 
-def origins_of(rows: HostArray) -> tuple[HostArray, HostArray, HostArray]:
+def _origins_of(rows: HostArray) -> tuple[HostArray, HostArray, HostArray]:
     return rows["serial"], rows["direction"], rows["is_guess"]
+
+
+def ask_by_runs(
+    question: Callable[..., HostArray], frames: range, rows: HostArray, bounds: Iterable[int]
+) -> HostArray:
+    """Returns `question(frame, serial, direction, is_guess)` for each row.
+
+    Masks come in long runs of one origin, so only the first of each run is asked about. A run
+    also begins at each of the `bounds`.
+    """
+    begins = np.zeros(len(frames), bool)
+    for values in _origins_of(rows):
+        begins[1:] |= values[1:] != values[:-1]
+    begins[[bound - frames.start for bound in (frames.start, *bounds) if bound in frames]] = True
+    starts = np.flatnonzero(begins)
+    answers = question(starts + frames.start, *_origins_of(rows[starts]))
+    return np.repeat(answers, np.diff(starts, append=len(frames)))
 
 
 class MaskTable:

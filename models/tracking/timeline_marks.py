@@ -1,10 +1,12 @@
 """Keeps each frame's marks for the timeline, and computes only those that have changed."""
 
+from functools import partial
+
 import numpy as np
 
 from maskscope.interop.cuda.arrays import HostArray
 from maskscope.models.tracking.mask_history import MaskHistory
-from maskscope.models.tracking.mask_table import Mark, origins_of, spanning
+from maskscope.models.tracking.mask_table import Mark, ask_by_runs, spanning
 from maskscope.models.tracking.prompts import Scene, TrackedObject
 
 _TRACKED, _OUTDATED = np.uint8(Mark.TRACKED), np.uint8(Mark.OUTDATED)
@@ -17,16 +19,8 @@ def _object_marks(
     marks: HostArray = rows["mark"].copy()
     if not ((marks > 0) & (rows["serial"] < max(scene.min_serial, edits.latest))).any():
         return marks
-    # Masks come in long runs of one origin, so only the first of each run is asked about.
-    begins = np.zeros(len(frames), bool)
-    for values in origins_of(rows):
-        begins[1:] |= values[1:] != values[:-1]
-    begins[[0, *(bound - frames.start for bound in edits.bounds if bound in frames)]] = True
-    starts = np.flatnonzero(begins)
-    by_run = scene.outdates(tracked, starts + frames.start, *origins_of(rows[starts]))
-    marks[np.repeat(by_run, np.diff(starts, append=len(frames))) & (marks > 0)] = (
-        _TRACKED | _OUTDATED
-    )
+    is_outdated = ask_by_runs(partial(scene.outdates, tracked), frames, rows, edits.bounds)
+    marks[is_outdated & (marks > 0)] = _TRACKED | _OUTDATED
     return marks
 
 

@@ -150,3 +150,7 @@ def test_the_timelines_kept_marks_equal_fresh_ones_whatever_is_done():
         marks = kept.update(annotations.scene, length)
         assert (marks == marks_of(annotations.history, annotations.scene, range(length))).all()
         assert kept.update(annotations.scene, length) is marks
+        scene, history, frames = annotations.scene, annotations.history, range(frame // 2, length)
+        for tracked in scene.objects:
+            one_by_one = [history.is_up_to_date(scene, tracked, at) for at in frames]
+            assert history.up_to_date(scene, tracked, frames).tolist() == one_by_one
