@@ -65,6 +65,10 @@ class ModelInfo(Protocol):
         """How it reads its memory of earlier frames, if there is a choice."""
 
     @property
+    def needs_tensor_cores(self) -> bool:
+        """Whether it is known to be slow on a card without them."""
+
+    @property
     def names(self) -> tuple[str, ...]:
         """The names of its classes, where they are known."""
 

@@ -22,6 +22,7 @@ class ChildExport:
     """An export in a child process. It reads a copy of the document, so editing can go on.
 
     `check` runs first, in the background, for what only the window knows. It raises to refuse.
+    The child starts only after `begin`.
     """
 
     def __init__(
@@ -38,9 +39,12 @@ class ChildExport:
         self._arguments, self._check, self._wake = arguments, check, wake
         self._process: subprocess.Popen[str] | None = None
         self._summary = self._error = ""
-        self._lock = threading.Lock()
+        self._lock, self._may_begin = threading.Lock(), threading.Event()
         self._thread = threading.Thread(target=self._run, name="export")
         self._thread.start()
+
+    def begin(self) -> None:
+        self._may_begin.set()
 
     def _run(self) -> None:
         try:
@@ -48,6 +52,7 @@ class ChildExport:
                 self._save_copy(copy := Path(folder, f"export{SUFFIX}"))
                 self._snapshot.close()
                 self._check()
+                self._may_begin.wait()
                 self._run_child(copy)
         except Exception as error:
             self.progress.end(explain(error), has_failed=True)
@@ -101,6 +106,7 @@ class ChildExport:
     def stop(self) -> None:
         with self._lock:
             self.progress.is_stopping = True
+            self._may_begin.set()
             if self._process and self._process.stdin:
                 self._process.stdin.close()
 

@@ -22,7 +22,7 @@ from maskscope.models.onnx.spec import OnnxSpec
 from maskscope.models.sam2.bank import ANCHORS
 from maskscope.models.sam2.spec import DEFAULT, FULL_SIZE, SamSpec, named
 from maskscope.models.tracking.annotations import Annotations
-from maskscope.models.tracking.mask_history import STREAMING_BYTES, MaskHistory
+from maskscope.models.tracking.mask_history import MaskHistory
 from maskscope.models.tracking.prompts import (
     MAX_ID,
     MAX_OBJECTS,
@@ -67,6 +67,9 @@ def onnx_spec(model: PathOrName, options: ModelOptions, progress: Progress) -> O
     return replace(locate(text, progress), given=from_table(table, "the call", Path()))
 
 
+_HISTORY_BYTES = MAX_OBJECTS * (260 << 10)  # two frames of logits, which are not deflated here
+
+
 class _Model(LibraryObject):
     backend: str
     """The backend that runs the model, such as `cuda` or `cpu`."""
@@ -86,7 +89,7 @@ class _Model(LibraryObject):
         self._clear_state()
 
     def _clear_state(self) -> None:
-        self._annotations, self._index = Annotations(history=MaskHistory(STREAMING_BYTES * 8)), 0
+        self._annotations, self._index = Annotations(history=MaskHistory(_HISTORY_BYTES)), 0
 
     def reset(self) -> None:
         """Forgets the frames so far, and any objects, for a new clip."""

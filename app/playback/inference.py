@@ -91,14 +91,15 @@ class Inference:
         except MaskscopeError as error:
             state.report(error)
 
-    def _switch_engine(self, engine: Engine, switched: "Future[None]") -> None:
+    def _switch_engine(self, engine: Engine | None, switched: "Future[None]") -> None:
         """Prepares a new engine and switches to it. If that fails, the old one stays in use."""
         state = self._state
-        to_close: Engine | None = engine
+        to_close = engine
         state.meter.frame = None  # warming up is no part of the last frame
         try:
             try:
-                engine.prepare()
+                if engine:
+                    engine.prepare()
                 self._collect_last_frames()
                 with state.lock:
                     to_close, state.engine = state.engine, engine

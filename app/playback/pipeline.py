@@ -118,19 +118,23 @@ class Pipeline:
             state.start_pass()
         return run
 
-    def set_engine(self, engine: Engine) -> "Future[None]":
-        """Switches engines. The future is done once the new one runs; on failure the old stays."""
+    def set_engine(self, engine: Engine | None) -> "Future[None]":
+        """Switches engines. The future is done once the new one runs; on failure the old stays.
+
+        With None the old one is closed, and playback waits for the next.
+        """
         state = self._state
         switched: Future[None] = Future()
         with state.lock:
             if state.closing:
-                engine.close()
+                if engine:
+                    engine.close()
                 raise OwnershipError("The pipeline was used after it was closed.")
             state.pending_engines.append((engine, switched))
             state.lock.notify_all()
         return switched
 
-    def use_engine(self, engine: Engine) -> None:
+    def use_engine(self, engine: Engine | None) -> None:
         """Calls `set_engine`, and waits until the engine runs."""
         self.set_engine(engine).result()
 

@@ -59,7 +59,7 @@ class State:
         self.pictures: deque[Job] = deque()
         self.results = ResultQueue()
         self.engine: Engine | None = None
-        self.pending_engines: deque[tuple[Engine, Future[None]]] = deque()
+        self.pending_engines: deque[tuple[Engine | None, Future[None]]] = deque()
         self.clock = PlayClock()
         self.errors: deque[Exception] = deque()
         self.position = self.cursor = 0

@@ -47,8 +47,7 @@ def _prepare_here(engine: Engine) -> None:
 
 
 def _card_notes(gpu: Gpu | None, model: ModelInfo | None) -> list[str]:
-    """Warns of a card that lacks what the model is written for. Only CUDA runs float16."""
-    if gpu is None or getattr(model, "precision", None) != "float16":
+    if not (gpu and model and model.needs_tensor_cores):
         return []
     return list(filter(None, [tensor_core_warning(gpu.name, gpu.architecture)]))
 
@@ -60,18 +59,19 @@ def load_model(
     progress: Callable[[str | None], None] = lambda _: None,
     start: Callable[[Engine], None] = _prepare_here,
     is_interactive: bool = False,
+    can_make_room: bool = False,
 ) -> LoadedModel:
     """Downloads the model, chooses its backend, opens it and warms it up.
 
     `progress` gets lines of text, and None at the end. `start` prepares the engine on the thread
     that will run it, and closes it if that fails: give `Pipeline.use_engine` to play with it.
     An incomplete model is refused, unless a user can complete it (`is_interactive`).
+    With `can_make_room`, a lack of memory is raised, where `auto` would try a slower backend.
     """
     if request.spec and not is_interactive:
         request.spec.check_complete()
-    engine, fallback = machine.open_engine(
-        canonical_backend(request.backend), request.spec, meter, request.execution, progress
-    )
+    backend, how = canonical_backend(request.backend), (meter, request.execution, progress)
+    engine, fallback = machine.open_engine(backend, request.spec, *how, can_make_room)
     start(engine)
     notes = *engine.notes, *_card_notes(machine.gpu, engine.model)
     return LoadedModel(request, engine, engine.model, fallback, notes, CpuCheck(engine))

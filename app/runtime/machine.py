@@ -127,6 +127,7 @@ class Machine:
         meter: Meter,
         execution: Execution,
         progress: _Progress,
+        can_make_room: bool = False,
     ) -> tuple[Engine, str | None]:
         """Returns the engine, and the reason if `auto` fell back. Use `load_model` instead."""
 
@@ -140,11 +141,15 @@ class Machine:
         try:
             if spec:
                 spec.download(progress)
-            return self._best(engine_on) if wanted == AUTO else (engine_on(wanted), None)
+            if wanted == AUTO:
+                return self._best(engine_on, can_make_room)
+            return engine_on(wanted), None
         finally:
             progress(None)
 
-    def _best(self, engine_on: Callable[[str], Engine]) -> tuple[Engine, str | None]:
+    def _best(
+        self, engine_on: Callable[[str], Engine], can_make_room: bool
+    ) -> tuple[Engine, str | None]:
         reasons = []
         for name in (CUDA, WEBGPU):
             if not (outcome := self.check(name)).available:
@@ -155,6 +160,8 @@ class Machine:
                 except CancelledError:
                     raise
                 except MaskscopeError as error:
+                    if error.is_out_of_memory and can_make_room:
+                        raise
                     reasons.append(str(error))
         self._require_backend(CPU)
         return engine_on(CPU), f"Using the CPU: {' '.join(reasons)}"

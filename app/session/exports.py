@@ -18,6 +18,7 @@ from maskscope.app.runtime.messages import Messages
 from maskscope.app.runtime.progress import Progress
 from maskscope.app.scoring.truth import TruthRequest
 from maskscope.app.session.runtime_controller import RuntimeController
+from maskscope.models.backends.backend import CPU, CUDA
 from maskscope.render.route_check import COPY
 
 
@@ -33,6 +34,7 @@ class Exports:
         self._runtime, self._messages, self._wake = runtime, messages, wake
         self._running: ChildExport | Recording | None = None
         self.has_failed_on_closing = False  # a recording's end was lost
+        self._has_left_gpu = False  # to make room for the export
 
     @property
     def progress(self) -> Progress | None:
@@ -79,6 +81,13 @@ class Exports:
             arguments.append(f"--relocate={document.source}")
         setup = replace(document.setup, model=as_stored(runtime.model))
         self._running = ChildExport(document, setup, arguments, check, self._wake)
+        gpu = runtime.machine.gpu
+        if gpu and runtime.spec and runtime.backend == CUDA and not gpu.fits_another_process():
+            self._has_left_gpu = True
+            runtime.choose_backend(CPU)
+            self._messages.say("The GPU has no room for two, so the window uses the CPU meanwhile.")
+        else:
+            self._running.begin()
 
     def stop(self) -> None:
         """Cancels an export, and finishes a recording."""
@@ -88,12 +97,17 @@ class Exports:
     def update(self, source: Source | None) -> None:
         if (recording := self.recording) and recording.source is not source:
             recording.stop()
+        if isinstance(self._running, ChildExport) and not self._runtime.is_busy:
+            self._running.begin()
         if self._running and (outcome := self._running.progress.outcome):
             for warning in self._running.progress.warnings:
                 self._messages.warn(warning)
             self._messages.say(*outcome)
             self._running.close()
             self._running = None
+            runtime, has_left_gpu, self._has_left_gpu = self._runtime, self._has_left_gpu, False
+            if has_left_gpu and (runtime.backend == CPU or runtime.is_busy):
+                runtime.choose_backend(CUDA)
 
     def close(self) -> str | None:
         """Closes the running export, and returns the message about its outcome, if any."""

@@ -14,6 +14,8 @@ from maskscope.app.runtime.machine import Machine
 from maskscope.app.runtime.messages import Messages
 from maskscope.interop.profiling.meter import Meter
 from maskscope.interop.system import heap
+from maskscope.interop.system.errors import MaskscopeError
+from maskscope.models.backends.backend import CPU
 from maskscope.models.model import ModelInfo, ModelSpec
 
 
@@ -39,6 +41,7 @@ class ModelLoader:
         self._machine, self._meter, self._pipeline = machine, meter, pipeline
         self._jobs, self._messages, self._on_loaded = jobs, messages, on_loaded
         self._latest = replace(first, spec=None)  # the jobs' view, which is ahead of `loaded`
+        self._holds_gpu_memory = False  # likewise
 
     @property
     def model(self) -> ModelInfo | None:
@@ -67,15 +70,47 @@ class ModelLoader:
                 request = change(self._latest)
             finally:
                 self._jobs.report(None)
-            how = self._meter, self._jobs.report, self._pipeline.use_engine
-            loaded = load_model(self._machine, request, *how, is_interactive=True)
-            heap.trim()
-            self._latest = request
-            if request.spec:
-                self.last_specs[request.spec.kind] = request.spec
-            return partial(self._install, loaded, confirmation)
+            try:
+                return partial(self._install, self._load(request), confirmation)
+            except MaskscopeError as error:
+                if not (error.is_out_of_memory and self._holds_gpu_memory):
+                    raise
+            return self._load_alone(request, confirmation)
 
         self._jobs.submit(MODELS, label, task, fatal)
+
+    def _load(self, request: LoadRequest) -> LoadedModel:
+        how = self._meter, self._jobs.report, self._pipeline.use_engine
+        can_make_room = self._holds_gpu_memory
+        loaded = load_model(
+            self._machine, request, *how, is_interactive=True, can_make_room=can_make_room
+        )
+        heap.trim()
+        self._latest = request
+        self._holds_gpu_memory = bool(request.spec and loaded.engine.runs_on.is_gpu)
+        if request.spec:
+            self.last_specs[request.spec.kind] = request.spec
+        return loaded
+
+    def _load_alone(self, request: LoadRequest, confirmation: str) -> Callable[[], None]:
+        """Closes the running model first, since both do not fit, and brings it back on failure."""
+        self._pipeline.use_engine(None)
+        self._holds_gpu_memory, errors = False, list[Exception]()
+        for attempt in (request, self._latest, LoadRequest(None, CPU, request.execution)):
+            try:
+                loaded = self._load(attempt)
+                break
+            except Exception as error:
+                errors.append(error)
+        else:
+            raise errors[0]
+
+        def install() -> None:
+            self._install(loaded, "" if errors else confirmation)
+            if errors:
+                raise errors[0]
+
+        return install
 
     def change_spec(
         self,

@@ -16,6 +16,7 @@ from maskscope.interop.system.errors import CudaError, InputError, OwnershipErro
 
 _OLDEST_DRIVER = 13000
 _OLDEST_ARCHITECTURE = 75
+_CONTEXT_BYTES = 512 << 20  # allowed for what the driver itself takes in each process
 _ON_A_LAPTOP = "High performance for python.exe" if sys.platform == "win32" else "PRIME offload"
 # The cards with a TU116 or TU117 chip. CUDA has no attribute that tells them from an RTX 20.
 _NO_TENSOR_CORES = re.compile(r"\b(GTX 16\d\d|MX[45]50|T\d{3,4}|CMP 30HX)")
@@ -190,6 +191,11 @@ class Gpu:
         self.bind()
         free, total = cu.cuMemGetInfo()
         return int(total - free)
+
+    def fits_another_process(self) -> bool:
+        """Returns whether the free memory would hold a second program that uses as much."""
+        needed = self.memory_growth_bytes() + _CONTEXT_BYTES
+        return bool(cu.cuMemGetInfo()[0] >= needed)
 
     def require_alive(self) -> None:
         """Raises if CUDA has failed beyond recovery, even if another library met the error."""

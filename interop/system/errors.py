@@ -9,6 +9,8 @@ from maskscope.interop.system.urls import without_secrets
 class MaskscopeError(Exception):
     """A failure that we can explain."""
 
+    is_out_of_memory = False
+
 
 class InputError(MaskscopeError):
     """The caller gave a bad argument or a bad file."""

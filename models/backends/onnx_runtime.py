@@ -56,6 +56,10 @@ def short_message(error: Exception | str) -> str:
     return text.strip(" .")[:400]
 
 
+def _is_out_of_memory(error: Exception) -> bool:
+    return isinstance(error, MemoryError) or bool(re.search(_OUT_OF_MEMORY, str(error)))
+
+
 def _diagnosis(model: str, where: str, error: Exception) -> str:
     text = str(error)
     if unknown := re.search(r"No Op registered for (\S+)|(\S+)\(-?\d+\) is not a registered", text):
@@ -73,7 +77,7 @@ def _diagnosis(model: str, where: str, error: Exception) -> str:
             f"{model} has a newer opset or IR version than ONNX Runtime {version()} "
             "knows; export it with an older one."
         )
-    if isinstance(error, MemoryError) or re.search(_OUT_OF_MEMORY, text):
+    if _is_out_of_memory(error):
         asked = re.search(r"buffer of size (\d+)", text)
         amount = f", and asked for {int(asked[1]) / 1e9:,.1f} GB at once" if asked else ""
         return f"{model} is too large for memory {where}{amount}; use a smaller model or size."
@@ -100,7 +104,9 @@ def explaining_errors(model: str, where: str) -> Iterator[None]:
     except MaskscopeError:
         raise
     except Exception as error:  # ONNX Runtime's errors share no base class
-        raise InputError(_diagnosis(model, where, error)) from error
+        explained = InputError(_diagnosis(model, where, error))
+        explained.is_out_of_memory = _is_out_of_memory(error)
+        raise explained from error
 
 
 def open_session(model: OnnxModel, provider: Any, settings: Mapping[str, str] | None = None) -> Any:

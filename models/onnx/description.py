@@ -320,6 +320,7 @@ class Description:
 
     kind: ClassVar[str] = "onnx"
     attention: ClassVar[None] = None
+    needs_tensor_cores: ClassVar[bool] = False
 
     plan: Plan
     outputs: tuple[OutputSpec, ...]

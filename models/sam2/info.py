@@ -29,6 +29,10 @@ class SamInfo:
         return self.attention == FOCUSED
 
     @property
+    def needs_tensor_cores(self) -> bool:
+        return self.precision == "float16"
+
+    @property
     def short_name(self) -> str:
         return f"SAM {self.size} {self.precision}" + f" {FOCUSED}" * self.is_focused
 

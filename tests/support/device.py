@@ -1,9 +1,11 @@
-"""Moves arrays to and from the GPU."""
+"""Moves arrays to and from the GPU, and limits its memory."""
 
 import numpy as np
 
 from maskscope.interop.cuda.buffers import DeviceBuffer
+from maskscope.interop.cuda.driver import cu
 from maskscope.interop.profiling.meter import Traffic
+from maskscope.interop.system.errors import CudaError
 
 
 def to_device(stream, array):
@@ -22,3 +24,32 @@ def to_host(stream, array):
     stream.download(raw, array.memory.view(raw.shape, np.uint8), Traffic.EXPORT)
     stream.finish()
     return np.ndarray(array.shape, array.dtype, raw, array.offset, array.strides)
+
+
+class Allocations:
+    """Counts what is allocated on the card, and refuses what would pass a limit."""
+
+    def __init__(self, monkeypatch):
+        self.limit, self._sizes, self._allocate, self._free = (
+            np.inf,
+            {},
+            cu.cuMemAlloc,
+            cu.cuMemFree,
+        )
+        monkeypatch.setattr(cu, "cuMemAlloc", self.allocate)
+        monkeypatch.setattr(cu, "cuMemFree", self.free)
+
+    @property
+    def used(self):
+        return sum(self._sizes.values())
+
+    def allocate(self, size):
+        if self.used + size > self.limit:
+            raise CudaError("cuMemAlloc", "CUDA_ERROR_OUT_OF_MEMORY", 2)
+        address = self._allocate(size)
+        self._sizes[int(address)] = size
+        return address
+
+    def free(self, address):
+        self._sizes.pop(int(address), None)
+        self._free(address)

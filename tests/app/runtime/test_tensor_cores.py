@@ -43,7 +43,7 @@ def test_a_card_with_a_similar_name_is_not(name, architecture):
     [(GTX, "float16", 1), (GTX, "float32", 0), (GTX, None, 0), (RTX, "float16", 0)],
 )
 def test_loading_warns_only_of_sam_in_float16(card, precision, warnings):
-    model = precision and SamInfo("SAM", "sam2", 1024, precision, "auto")
+    model = precision and SamInfo("SAM", "sam2", 1024, precision, "auto", "exact")
     machine, engine = mock.Mock(gpu=card), mock.Mock(model=model, notes=())
     machine.open_engine.return_value = engine, None
     engine.take_trial_result.return_value = None

@@ -9,9 +9,10 @@ import pytest
 from maskscope.app.media.demo import DemoSource
 from maskscope.interop.cuda.driver import cu
 from maskscope.interop.cuda.stream import Event
-from maskscope.interop.system.errors import CudaError, UnavailableError
+from maskscope.interop.system.errors import UnavailableError
 from maskscope.models.sam2.spec import SamSpec
 from maskscope.models.tracking.prompts import MAX_OBJECTS
+from support.device import Allocations
 from support.tracking import driver, iou, with_boxes
 
 RED, MIB = (390, 210, 630, 550), 1 << 20
@@ -22,35 +23,6 @@ def red_and_specks(objects):
     """The last object is the red balloon."""
     specks = {n: (9 * n, 5, 9 * n + 8, 20) for n in range(1, objects)}
     return with_boxes(PICTURES[0], specks | {objects: RED})
-
-
-class Allocations:
-    """Counts what is allocated on the card, and refuses what would pass a limit."""
-
-    def __init__(self, monkeypatch):
-        self.limit, self._sizes, self._allocate, self._free = (
-            np.inf,
-            {},
-            cu.cuMemAlloc,
-            cu.cuMemFree,
-        )
-        monkeypatch.setattr(cu, "cuMemAlloc", self.allocate)
-        monkeypatch.setattr(cu, "cuMemFree", self.free)
-
-    @property
-    def used(self):
-        return sum(self._sizes.values())
-
-    def allocate(self, size):
-        if self.used + size > self.limit:
-            raise CudaError("cuMemAlloc", "CUDA_ERROR_OUT_OF_MEMORY", 2)
-        address = self._allocate(size)
-        self._sizes[int(address)] = size
-        return address
-
-    def free(self, address):
-        self._sizes.pop(int(address), None)
-        self._free(address)
 
 
 @pytest.mark.parametrize("attention", ["exact", "focused"])
