@@ -18,7 +18,8 @@ from maskscope.app.runtime.messages import Messages
 from maskscope.app.runtime.progress import Progress
 from maskscope.app.scoring.truth import TruthRequest
 from maskscope.app.session.runtime_controller import RuntimeController
-from maskscope.models.backends.backend import CPU, CUDA
+from maskscope.interop.system.errors import InputError
+from maskscope.models.backends.backend import CUDA
 from maskscope.render.route_check import COPY
 
 
@@ -34,7 +35,8 @@ class Exports:
         self._runtime, self._messages, self._wake = runtime, messages, wake
         self._running: ChildExport | Recording | None = None
         self.has_failed_on_closing = False  # a recording's end was lost
-        self._has_left_gpu = False  # to make room for the export
+        self._return_to_gpu: Callable[[], None] | None = None  # if it was left to the export
+        self._is_returning = False
 
     @property
     def progress(self) -> Progress | None:
@@ -66,6 +68,8 @@ class Exports:
         Raises `InputError` if it would replace something, or has nowhere to write.
         """
         assert self._running is None
+        if self._is_returning:  # the export would run on the CPU
+            raise InputError("The model is still returning to the GPU; export again in a moment.")
         output_checks.require_no_overwrite(outputs, "tick Replace")
         output_checks.make_folders(outputs)
         others = self._side_files(document, truth)
@@ -83,8 +87,7 @@ class Exports:
         self._running = ChildExport(document, setup, arguments, check, self._wake)
         gpu = runtime.machine.gpu
         if gpu and runtime.spec and runtime.backend == CUDA and not gpu.fits_another_process():
-            self._has_left_gpu = True
-            runtime.choose_backend(CPU)
+            self._return_to_gpu = runtime.leave_gpu()
             self._messages.say("The GPU has no room for two, so the window uses the CPU meanwhile.")
         else:
             self._running.begin()
@@ -97,6 +100,7 @@ class Exports:
     def update(self, source: Source | None) -> None:
         if (recording := self.recording) and recording.source is not source:
             recording.stop()
+        self._is_returning &= self._runtime.is_busy
         if isinstance(self._running, ChildExport) and not self._runtime.is_busy:
             self._running.begin()
         if self._running and (outcome := self._running.progress.outcome):
@@ -105,9 +109,9 @@ class Exports:
             self._messages.say(*outcome)
             self._running.close()
             self._running = None
-            runtime, has_left_gpu, self._has_left_gpu = self._runtime, self._has_left_gpu, False
-            if has_left_gpu and (runtime.backend == CPU or runtime.is_busy):
-                runtime.choose_backend(CUDA)
+            if self._return_to_gpu:
+                self._return_to_gpu()
+                self._return_to_gpu, self._is_returning = None, True
 
     def close(self) -> str | None:
         """Closes the running export, and returns the message about its outcome, if any."""

@@ -1,5 +1,6 @@
 """Loads the window's models in the background, and holds the one that runs."""
 
+import gc
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -14,7 +15,7 @@ from maskscope.app.runtime.machine import Machine
 from maskscope.app.runtime.messages import Messages
 from maskscope.interop.profiling.meter import Meter
 from maskscope.interop.system import heap
-from maskscope.interop.system.errors import MaskscopeError
+from maskscope.interop.system.errors import MaskscopeError, explain
 from maskscope.models.backends.backend import CPU
 from maskscope.models.model import ModelInfo, ModelSpec
 
@@ -95,20 +96,21 @@ class ModelLoader:
     def _load_alone(self, request: LoadRequest, confirmation: str) -> Callable[[], None]:
         """Closes the running model first, since both do not fit, and brings it back on failure."""
         self._pipeline.use_engine(None)
-        self._holds_gpu_memory, errors = False, list[Exception]()
+        self._holds_gpu_memory, errors = False, list[str]()
         for attempt in (request, self._latest, LoadRequest(None, CPU, request.execution)):
+            gc.collect()  # the last error's traceback holds the session that filled the GPU
             try:
                 loaded = self._load(attempt)
                 break
             except Exception as error:
-                errors.append(error)
+                errors.append(explain(error))
         else:
-            raise errors[0]
+            raise MaskscopeError(errors[0])
 
         def install() -> None:
             self._install(loaded, "" if errors else confirmation)
             if errors:
-                raise errors[0]
+                raise MaskscopeError(errors[0])
 
         return install
 

@@ -17,7 +17,7 @@ from maskscope.app.session.model_loader import ModelLoader
 from maskscope.app.session.onnx_editor import OnnxEditor
 from maskscope.interop.profiling.meter import Meter
 from maskscope.interop.system.errors import InputError
-from maskscope.models.backends.backend import CUDA, Backend, Execution
+from maskscope.models.backends.backend import CPU, CUDA, Backend, Execution
 from maskscope.models.catalogue.onnx_models import locate
 from maskscope.models.model import ModelInfo, ModelSpec, Progress, Traits, traits_of
 from maskscope.models.sam2.focus import Attention
@@ -46,6 +46,7 @@ class RuntimeController:
         self._settings, self._on_loaded = settings, on_loaded
         self._wanted_decoder = settings.decoder
         self._source: Source | None = None
+        self._backend_choices = 0
         self._loader = ModelLoader(
             machine, meter, pipeline, jobs, messages, settings.load_request, self._loaded
         )
@@ -176,7 +177,16 @@ class RuntimeController:
         def change(last: LoadRequest) -> LoadRequest:
             return replace(last, backend=name, spec=last.spec and last.spec.for_any_backend())
 
+        self._backend_choices += 1
         self._loader.change(f"Switching to {name}", change)
+
+    def leave_gpu(self) -> Callable[[], None]:
+        """Switches to the CPU. The function switches back, unless the user has chosen since."""
+        assert self._loader.loaded is not None
+        wanted = self._loader.loaded.request.backend
+        self.choose_backend(CPU)
+        choices = self._backend_choices
+        return lambda: self.choose_backend(wanted) if choices == self._backend_choices else None
 
     def choose_budget(self, budget_ms: float | None) -> None:
         def change(last: LoadRequest) -> LoadRequest:

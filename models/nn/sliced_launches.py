@@ -23,10 +23,11 @@ class SlicedLaunches:
     ) -> None:
         self._name, self._stream, self._launches, self._backend = name, stream, launches, backend
         self._runs: Iterator[Callable[[], object]] | None = None
-        self._owned = ExitStack()
+        self._owned, self._done = ExitStack(), Event(stream)
+        self._events: list[Event] = []
 
     def run(self, budget_ms: float) -> None:
-        """Runs them once. The budget must be the same each time."""
+        """Runs them once. The budget must stay the same until `reset`."""
         self._runs = self._runs or self._each_run(budget_ms)
         try:
             run = next(self._runs)
@@ -35,16 +36,18 @@ class SlicedLaunches:
             raise
         run()
 
-    def close(self) -> None:
+    def reset(self) -> None:
+        """Frees the pieces. Another run would time and cut the launches anew."""
+        self._runs = None
         self._owned.close()
 
     def _graph(self, launches: Sequence[Launch]) -> LaunchGraph:
         return self._owned.enter_context(closing(LaunchGraph(self._stream, launches)))
 
     def _each_run(self, budget: float) -> Iterator[Callable[[], object]]:
-        launches, self._done = self._launches, Event(self._stream)
+        launches, events = self._launches, self._events
         singles = [self._graph([launch]) for launch in launches]
-        events = [Event(self._stream, timed=True) for _ in range(len(singles) + 1)]
+        events += [Event(self._stream, timed=True) for _ in range(len(events), len(singles) + 1)]
         for _ in range(2):  # the first also warms up
             yield partial(self._run_singly, singles, events)
         times = [end.milliseconds_since(start) for start, end in pairwise(events)]

@@ -209,11 +209,12 @@ def test_without_a_config_folder_a_project_is_still_saved(context, tiny, tmp_pat
 @contextmanager
 def memory_taken(gpu):
     gpu.bind()
-    blocks = []
+    blocks, margin = [], cu.cuMemAlloc(32 << 20)  # so that a model that made room can come back
     for size in (1 << 32, 1 << 28, 1 << 24, 1 << 21):
         with suppress(CudaError):
             while True:
                 blocks.append(cu.cuMemAlloc(size))
+    cu.cuMemFree(margin)
     try:
         yield
     finally:
@@ -229,7 +230,7 @@ def test_without_gpu_memory_it_says_so_and_goes_on_once_there_is_some(context, g
         before = session.screenshot()
         with memory_taken(gpu):
             for action in (
-                lambda: session.runtime.use_sam(size=512),
+                lambda: session.runtime.use_sam(size=1024),
                 lambda: session.open(str(large)),
             ):
                 session.messages.clear()

@@ -87,7 +87,9 @@ class FusedNetwork:
         encoder, p = (Program(each, Constants(self._weights, each)) for each in (ahead, stream))
         with compiling(encoder, p) as (dry_encoder, dry):
             encoded = image_encoder.encode(dry_encoder, image, size)
-            self._tensors.record(dry, image_encoder.copy_features(dry, encoded, self._side), 1)
+            copied = image_encoder.copy_features(dry, encoded, self._side)
+            for count in (1, self.max_batch):  # so that no further object waits for the compiler
+                self._tensors.record(dry, copied, count)
             spec = InputSpec("image", Layout.NHWC, (size, size), _HALF, brightest=_BRIGHTEST)
             rgb = image.memory.view(spec.shape, _HALF, strides=(image.nbytes, 8 * size, 8, 2))
             self._input = self._space.picture_input(spec, IMAGENET, rgb)

@@ -1,11 +1,14 @@
 """A switch or an export on a card that has room for one model only."""
 
+import weakref
+
 import numpy as np
 import pytest
 
 from maskscope.app.exports.outputs import Outputs
 from maskscope.app.projects.editor import GivenPrompt
 from maskscope.interop.cuda.gpu import Gpu
+from maskscope.interop.system.errors import InputError
 from maskscope.models.backends.onnx_runtime import explaining_errors
 from maskscope.models.onnx.spec import OnnxSpec
 from maskscope.models.sam2.spec import SamSpec
@@ -14,6 +17,10 @@ from support.device import Allocations
 from support.running import eventually, pixels
 from support.sessions import running, settle
 from support.videos import write_video
+
+
+class Held:
+    """Stands for a session that only a failed load's traceback refers to."""
 
 
 def said(session):
@@ -31,11 +38,16 @@ def test_the_old_model_makes_room_and_comes_back_if_that_does_not_help(
         OnnxSpec.open,
         [],
     )
+    sessions = []
     with running(context, model=OnnxSpec(balloons), backend="cpu") as session:
 
         def open_unless_full(spec, space):
             engines.append(session.player.pipeline._state.engine)
+            assert not any(held() for held in sessions)
             if len(engines) <= failures:
+                session_in_a_cycle = Held()
+                session_in_a_cycle.itself = session_in_a_cycle
+                sessions.append(weakref.ref(session_in_a_cycle))
                 with explaining_errors(spec.name, "here"):
                     raise MemoryError
             return real_open(spec, space)
@@ -70,7 +82,7 @@ def test_the_window_leaves_the_gpu_to_an_export_that_needs_it(
 ):
     monkeypatch.setattr(Gpu, "fits_another_process", lambda _: False)
     video = str(write_video(tmp_path / "v.mp4", 3))
-    how = {"source": video, "prompts": (GivenPrompt(1, (0, 0, 40, 40)),), "backend": "cuda"}
+    how = {"source": video, "prompts": (GivenPrompt(1, (0, 0, 40, 40)),), "backend": "auto"}
     with running(context, model=SamSpec(tiny, 128), **how) as session:
         session.export(Outputs({"masks": tmp_path / "masks"}))
         export, backends = session.exports._running, set()
@@ -82,6 +94,20 @@ def test_the_window_leaves_the_gpu_to_an_export_that_needs_it(
             return not session.exports.progress
 
         eventually(has_ended, "the export")
+        with pytest.raises(InputError, match="still returning to the GPU"):
+            session.export(Outputs({"masks": tmp_path / "more"}))
         settle(session)
         assert (backends, session.runtime.backend) == ({"cpu"}, "cuda")
+        assert session.runtime._loader.loaded.request.backend == "auto"
     assert pixels(tmp_path / "masks" / "00002.png").any()
+
+
+def test_the_return_to_the_gpu_gives_way_to_a_backend_that_the_user_chose(context, balloons):
+    with running(context, model=OnnxSpec(balloons), backend="auto") as session:
+        for chooses, wanted in ((False, "auto"), (True, "cpu")):
+            go_back = session.runtime.leave_gpu()
+            if chooses:
+                session.runtime.choose_backend("cpu")
+            go_back()
+            settle(session)
+            assert session.runtime._loader.loaded.request.backend == wanted

@@ -85,7 +85,7 @@ def test_when_memory_runs_out_it_says_how_many_objects_fit_and_those_do(
 
 
 @pytest.mark.parametrize(("frames_ms", "is_sliced"), [([101], True), ([101, 101, 99], False)])
-def test_float16_is_sliced_after_three_slow_frames_in_a_row(
+def test_float16_is_sliced_from_three_slow_frames_in_a_row_to_three_quick_ones(
     gpu, tiny, monkeypatch, frames_ms, is_sliced
 ):
     with driver(SamSpec(tiny, 128), gpu) as sam:
@@ -104,3 +104,6 @@ def test_float16_is_sliced_after_three_slow_frames_in_a_row(
             "101 ms with CUDA, so it is cut into pieces of 25 ms" in "".join(notes)
         ) == is_sliced
         assert [max(each.nodes) for each in slices] == [25, 25] * is_sliced
+        frames_ms = [79]
+        assert np.array_equal(sam.play(red_and_specks(1), PICTURES[:6]), whole[:6])
+        assert (sam.engine.notes, slices) == ((), [])
