@@ -159,7 +159,7 @@ class Window:
             frame = json.loads(self._published.read_text())
             if self._size in (None, frame["size"]):
                 return frame | {"items": [Item(*item) for item in frame["items"]]}
-        return {"items": [], "picture": None, "mouse": None}
+        return {"items": [], "picture": None, "mouse": None, "is_typing": False}
 
     def _best_matches(self, name):
         ranked = [(rank, item) for item in self._frame()["items"] if (rank := item.rank(name))]
@@ -259,6 +259,13 @@ class Window:
         """To a point."""
         self.move(start)
         self._do("mousedown", 1, "mousemove", "--window", self._id, *end, "mouseup", 1)
+
+    def retype(self, field, text):
+        """It waits for the field, which ignores Ctrl A in the redraw that activates it."""
+        self.click(field)
+        eventually(lambda: self._frame()["is_typing"], f"the cursor in {field!r}")
+        self.press("ctrl+a")
+        self.type(text)
 
     def press(self, *keys):
         self._do("key", *keys)

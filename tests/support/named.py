@@ -75,6 +75,7 @@ class Recorder:
         frame = {
             "size": tuple(io.display_size),
             "mouse": tuple(io.mouse_pos),
+            "is_typing": io.want_text_input,
             "picture": viewport and {"rect": viewport.rect, "size": viewport.size},
             "items": self._items,
         }

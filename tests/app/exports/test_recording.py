@@ -216,9 +216,7 @@ def test_the_windows_recording_survives_a_size_that_its_crop_misses_and_a_kill(
     with viewer(display, f"{web.url}/camera", *options, cwd=tmp_path) as window:
         window.click("Record")
         window.click("export/Video")
-        window.click("export/folder")
-        window.press("ctrl+a")
-        window.type(str(out))
+        window.retype("export/folder", str(out))
         window.press("Return")
         eventually((out / "video.mp4").exists, "the video")
         small.set()

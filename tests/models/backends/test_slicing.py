@@ -9,7 +9,7 @@ import pytest
 
 from maskscope.app.media.demo import DemoSource, nearest_balloon
 from maskscope.app.runtime.machine import Machine
-from maskscope.models.backends import sliced_session, slicing
+from maskscope.models.backends import cut_points, sliced_session, slicing
 from maskscope.models.backends.backend import CancelledError, Execution, OnnxModel
 from maskscope.models.backends.cut_points import Slices, pack
 from maskscope.models.backends.graph import Graph
@@ -194,8 +194,8 @@ def test_a_large_model_is_timed_in_small_pieces_and_sliced_if_slow_and_never_run
     tmp_path, monkeypatch
 ):
     """The CPU stands in for a GPU, and every model for a large and slow one."""
-    for name, value in (("_LARGE", 0), ("SLOW_MS", 1e-3), ("_LEAST_BUDGET_MS", 1e-3)):
-        monkeypatch.setattr(slicing, name, value)
+    for module, name in ((slicing, "_LARGE"), (slicing, "SLOW_MS"), (cut_points, "SLOW_MS")):
+        monkeypatch.setattr(module, name, 1e-3)
     model = OnnxModel("m", models.write_unet(tmp_path / "m.onnx", 32, 4, nodes=60))
     feed, counts = feed_for(x=(1, 3, 32, 32), offset=(1, 4, 1, 1)), []
     for _ in range(2):
