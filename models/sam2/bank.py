@@ -8,6 +8,7 @@ from maskscope.models.tracking.prompts import Prompt, Scene, TrackedObject
 
 ANCHORS = 4  # prompted frames that an object attends to at a time
 _SPARE_SLOTS = 4  # the tracker runs ahead of the screen, and a pause takes it back
+_MAX_STEP = 2  # frames from one that is tracked to the next, beyond which there is a gap
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class MemorySelection:
     is_full: bool
     previous: int | None = None  # the memory of the frame before, unless playback jumped here
     bank: int = 0
+    follows_gap: bool = False  # so many frames were dropped that the object may be anywhere
 
     def includes(self, slots: BankSlots) -> bool:
         is_read = slots.memory in dict(self.memories) or slots.pointer in dict(self.pointers)
@@ -169,4 +171,5 @@ class Bank:
         aged = [(slot, age / span) for slot, age in pointers]
         previous = next((slot for slot, age in memories if age == 1), previous)
         is_full = recent == self._bank_size.memories + most
-        return MemorySelection(memories, aged, is_full, previous, self.number)
+        follows_gap = abs(self._frame - self._came_from) > _MAX_STEP
+        return MemorySelection(memories, aged, is_full, previous, self.number, follows_gap)

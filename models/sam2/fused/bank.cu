@@ -91,10 +91,10 @@ extern "C" __global__ void group_queries(
     const Parameters& own = parameters[blockIdx.y];
     int side = side_, row = thread_number() / (WIDTH / 8), column = thread_number() % (WIDTH / 8) * 8;
     if (row >= capacity) return;
-    const Focus* focus = own.is_exact() ? nullptr : own.before();
+    const Focus* focus = own.query_focus();
     int count = focus ? focus->query_count : side * side, at = blockIdx.y * capacity + row;
     Group group = row >= count ? 0 : focus ? focus->queries[row] : alone(row);
-    if (!thread_number()) counts[blockIdx.y] = count, was_exact[blockIdx.y] = !focus;
+    if (!thread_number()) counts[blockIdx.y] = count, was_exact[blockIdx.y] = own.is_exact();
     if (!column) {
         numbers[at] = group ? at : -1;
         centres[at] = group ? centre_of(group, side) : -1;
@@ -109,7 +109,8 @@ extern "C" __global__ void spread_changes(
     const Parameters& own = parameters[blockIdx.y];
     int token = thread_number() / (WIDTH / 8), column = thread_number() % (WIDTH / 8) * 8;
     if (token >= tokens) return;
-    int at = (blockIdx.y * capacity + (own.is_exact() ? token : own.before()->query_of[token])) * WIDTH + column;
+    const Focus* focus = own.query_focus();
+    int at = (blockIdx.y * capacity + (focus ? focus->query_of[token] : token)) * WIDTH + column;
     Eight y = Eight::load(x + token * WIDTH + column), mean = Eight::load(before + at);
     for (int n = 0; n < 8; n++) y.at[n] -= mean.at[n];
     y.add(after + at);

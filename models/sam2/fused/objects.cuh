@@ -19,12 +19,13 @@ static_assert(sizeof(Focus) == 4 * FOCUS_INTS, "the host allocates it");
 struct Parameters {
     half *memories, *pointers;  // the object's bank
     Focus* foci;                // for each memory, or null if attention is exact
-    int memory_count, pointer_count, memory_target, pointer_target, previous, binarise;
+    int memory_count, pointer_count, memory_target, pointer_target, previous, follows_gap, binarise;
     int memory_slots[MEMORIES], memory_ages[MEMORIES], pointer_slots[POINTERS];
     float pointer_ages[POINTERS], bonuses[CANDIDATES], is_unambiguous;
 
     __device__ const Focus* before() const { return foci && previous >= 0 ? foci + previous : nullptr; }
     __device__ bool is_exact() const { return !before() || before()->exact_frames; }
+    __device__ const Focus* query_focus() const { return is_exact() || follows_gap ? nullptr : before(); }
 };
 
 struct MaskStats {

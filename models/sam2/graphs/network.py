@@ -201,9 +201,8 @@ class GraphNetwork:
         else:
             foci = self._banks[selection.bank].foci
             keys = [foci[slot].keys if age else self._ungrouped for slot, age in selection.memories]
-            feed = focused_attention.feed(
-                before.queries, keys, len(selection.pointers) * self._pieces
-            )
+            queries = self._ungrouped if selection.follows_gap else before.queries
+            feed = focused_attention.feed(queries, keys, len(selection.pointers) * self._pieces)
             self._run(_FOCUSED, None, **inputs, **{n: self._set(n, a) for n, a in feed.items()})
         if self._is_focused:
             self._set("was_exact", [is_exact])

@@ -2,6 +2,7 @@
 
 import json
 from contextlib import closing
+from dataclasses import replace
 from functools import cache, partial
 
 import numpy as np
@@ -92,6 +93,7 @@ def steps(network, read, is_focused):
         turns[1:] = (
             ObjectQuery(None, own, BankSlots(11, 11)),
             ObjectQuery(None, other, BankSlots(1, 1, bank=1)),
+            ObjectQuery(None, replace(own, follows_gap=True), BankSlots(12, 12)),
         )
     segment("tracking", turns)
     return found
@@ -125,8 +127,8 @@ def test_cuda_agrees_with_the_cpu(
         assert backend.notes == ()
     errors, reference = {}, dict(on_cpu(tiny, size, is_focused))
     if is_focused:
-        flags = [("tracking", n, "was_exact") for n in range(3)]
-        assert [on_gpu[flag] for flag in flags] == [*map(reference.pop, flags)] == [1, 0, 0]
+        flags = [("tracking", n, "was_exact") for n in range(4)]
+        assert [on_gpu[flag] for flag in flags] == [*map(reference.pop, flags)] == [1, 0, 0, 0]
     for step, expected in reference.items():
         ours = on_gpu[step]
         if step[-1] == "conditioned" and kind is FusedNetwork:

@@ -10,6 +10,7 @@ from maskscope.app.media import demo
 from maskscope.app.projects.editor import Editor
 from maskscope.interop.frames.picture import Picture
 from maskscope.interop.frames.rgba import to_rgba
+from maskscope.models.sam2.graphs import focused_attention
 from maskscope.models.sam2.graphs.network import GraphNetwork
 from maskscope.models.sam2.spec import SamSpec
 from maskscope.models.tracking.prompts import Point
@@ -279,3 +280,16 @@ def test_attention_is_exact_after_a_jump_but_not_after_a_stored_mask(focused, cl
     assert exact_frames(focused, editor, [clip[8]], 0) == [1]
     focused.labels(editor, clip[2])
     assert exact_frames(focused, editor, clip[3:5], 1) == [0, 0]
+
+
+def test_after_dropped_frames_only_the_memories_are_merged(tiny, clip, monkeypatch):
+    merged, feed = [], focused_attention.feed
+
+    def note(queries, keys, pointers):
+        merged.append(tuple(groups.sizes.max() > 1 for groups in (queries, keys[-1])))
+        return feed(queries, keys, pointers)
+
+    with driver(SamSpec(tiny, SIZE, attention="focused")) as sam:
+        monkeypatch.setattr(focused_attention, "feed", note)
+        sam.play(with_boxes(clip[0], {1: RED}), [clip[n] for n in (0, 1, 3, 6, 7)])
+    assert merged[1:] == [(True, True), (False, True), (True, True)]
