@@ -1,14 +1,17 @@
 """Indexes a video's key frames on a background thread, so that a long file opens at once."""
 
 import threading
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator
 from contextlib import closing
+from operator import attrgetter
 
 from maskscope.app.media.container import STALLED_READ_S
 from maskscope.app.media.demuxing import TruncatedError
 from maskscope.app.media.packets import KeyFrame, Packets
 from maskscope.interop.system.errors import InputError
+
+_RAW_INDEX = attrgetter("raw_index")
 
 
 def _from_table(packets: Packets) -> Iterator[tuple[KeyFrame | None, int]]:
@@ -26,7 +29,8 @@ class KeyIndex:
     def __init__(self, open_packets: Callable[[], Packets]) -> None:
         self.count: int | None = None  # the number of frames, once the scan is complete
         self._keys: list[KeyFrame] = []
-        self._reached = self._wanted = 0
+        self._reached = 0
+        self._wanted: set[int] = set()  # counts that someone has waited for
         self._state = threading.Condition()
         self._done = self._stopping = False
         self._thread = threading.Thread(
@@ -44,7 +48,7 @@ class KeyIndex:
                             return
                         self._keys += [key] if key else []
                         self._reached = raw_index
-                        if raw_index == self._wanted:
+                        if raw_index in self._wanted:
                             self._state.notify_all()
             self.count = self._reached or None
         except TruncatedError as error:
@@ -64,12 +68,18 @@ class KeyIndex:
         `check_interrupt` may end the wait by raising. It is called again after each `wake`.
         """
         with self._state:
-            self._wanted = raw_index + 1
             while not (self._done or self._reached > raw_index):
+                self._wanted.add(raw_index + 1)
                 check_interrupt()
                 self._state.wait()
-            end = bisect_right(self._keys, raw_index, key=lambda key: key.raw_index)
+            end = bisect_right(self._keys, raw_index, key=_RAW_INDEX)
             return self._keys[max(end - limit, 0) : end][::-1]
+
+    def within(self, start: int, stop: int) -> list[int]:
+        """Returns the raw indices of the keys in that range that the scan has found so far."""
+        with self._state:
+            low, high = (bisect_left(self._keys, at, key=_RAW_INDEX) for at in (start, stop))
+            return [key.raw_index for key in self._keys[low:high]]
 
     def wake(self) -> None:
         with self._state:

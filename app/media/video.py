@@ -9,13 +9,16 @@ import av
 from av.container import InputContainer
 
 from maskscope.app.media.container import STALLED_READ_S, frames_near, rate_of, video_in
+from maskscope.app.media.decode_ahead import DecodeAhead
 from maskscope.app.media.decoding import Decoded, Decoding, Start
 from maskscope.app.media.demuxing import TruncatedError
+from maskscope.app.media.frame_reader import FrameReader, VideoFile
 from maskscope.app.media.frames import orientation_of, samples_of, scaled, to_picture
 from maskscope.app.media.key_index import KeyIndex
 from maskscope.app.media.levels import FileSource, survey_indices, survey_size
 from maskscope.app.media.nvdec import Nvdec
 from maskscope.app.media.packets import Packets
+from maskscope.app.media.read_pattern import ReadPattern
 from maskscope.app.media.samples import Samples
 from maskscope.app.media.source import CPU_DECODER, GPU_DECODER, WaitInterruptedError
 from maskscope.interop.cuda.gpu import Gpu
@@ -25,9 +28,8 @@ from maskscope.interop.profiling.meter import Meter
 from maskscope.interop.system.errors import CudaError, InputError, MaskscopeError, UnavailableError
 from maskscope.interop.system.urls import is_url
 
-_REWIND_PIXELS = 100_000_000  # about 48 frames of 1080p
-_KEYS_TRIED = 4
-_UNKNOWN_POSITION = 1 << 62  # as the position, it makes every request seek
+_HELD_PIXELS = 100_000_000  # by each decoder; about 48 frames of 1080p
+_GPU_BYTES_PER_DECODER = 1 << 30  # must be free, which is about four times what one takes
 
 
 class VideoSource(FileSource):
@@ -37,23 +39,22 @@ class VideoSource(FileSource):
 
     def __init__(self, name: str, label: str, opener: Callable[[], InputContainer]) -> None:
         self._label, self._opener = label, opener
-        self._nvdec: Nvdec | None = None
+        self._gpu: Gpu | None = None  # while NVDEC decodes
         self._meter, self._decoding = Meter(), threading.Lock()
-        self._packets = packets = self._open()
+        packets = self._open()
         super().__init__(name, rate_of(packets.stream))
         with ExitStack() as rollback:
             rollback.callback(packets.close)
-            self._frames: Iterator[Decoded] = self._start(Start.FILE)
+            frames = iter(Decoding(packets, Start.FILE))
             try:
-                first = next(self._frames)
+                first = next(frames)
             except (StopIteration, TruncatedError):
                 hint = (
                     "its server may not allow seeking" if is_url(label) else "it may be truncated"
                 )
                 raise InputError(f"{label} gives no frame that can be decoded; {hint}.") from None
             rollback.pop_all()
-        # A recording may start anywhere, so the first frame that decodes is frame 0.
-        self._first_raw_index, self._first_time = first.raw_index, first.time
+        self._first_time = first.time
         self._orientation = orientation_of(first.frame)
         samples = samples_of(first.frame)
         self.has_levels = samples is not None
@@ -63,25 +64,25 @@ class VideoSource(FileSource):
             self.nvdec_error = f"NVDEC would leave out the alpha of {name}."
         seconds = (packets.container.duration or 0) / av.time_base
         self._estimated_length = round(seconds * self.rate) or packets.stream.frames or None
-        self._exact_length: int | None = None
-        self._last: Decoded | None = None
-        self._next = 0  # the number of the frame that `_decode` gives next
+        self._held = max(_HELD_PIXELS // (first.frame.width * first.frame.height), 1)
         self._rewind_cache: dict[int, Decoded] = {}
-        self._in_damage = self._is_broken = self._interrupted = self._is_closed = False
-        self._keys = KeyIndex(self._open)
-        self._advance_to(first)
-        self._check_size()
+        self._interrupted = self._is_closed = False
+        self._video = VideoFile(name, label, self._open, KeyIndex(self._open), first.raw_index)
+        self._reader = FrameReader(self._video, packets, self._check_interrupt, self._on_damage)
+        self._pattern, self._ahead = ReadPattern(), DecodeAhead(self._video, None, self._held)
+        self._reader.go_on_from(first, frames)
+        self._check_size(packets)
 
     @property
     def length(self) -> int | None:
-        count = self._keys.count
-        return self._exact_length or (
-            count - self._first_raw_index if count else self._estimated_length
+        count = self._video.keys.count
+        return self._reader.length or (
+            count - self._video.first_raw_index if count else self._estimated_length
         )
 
     @property
     def time_base(self) -> Fraction:
-        return self._packets.time_base
+        return self._reader.packets.time_base
 
     def open_again(self) -> tuple[InputContainer, float]:
         """Opens the file again for its other streams, and returns it with frame 0's time."""
@@ -92,10 +93,10 @@ class VideoSource(FileSource):
         packets.stream.codec_context.thread_type = "AUTO"
         return packets
 
-    def _check_size(self) -> None:
-        if not self._packets.has_table:
+    def _check_size(self, packets: Packets) -> None:
+        if not packets.has_table:
             return
-        entries, size = self._packets.stream.index_entries, self._packets.container.size
+        entries, size = packets.stream.index_entries, packets.container.size
         if size and (last := entries[len(entries) - 1]).pos + last.size > size:
             self._warn(
                 f"{self._label} is truncated: it has {size:,} of at least "
@@ -103,43 +104,14 @@ class VideoSource(FileSource):
             )
 
     def _seconds(self, decoded: Decoded) -> float:
-        base = self._packets.time_base
+        base = self.time_base
         return (decoded.time - self._first_time) * base.numerator / base.denominator
 
-    def _advance_to(self, decoded: Decoded) -> None:
-        number = decoded.raw_index - self._first_raw_index
-        if self._nvdec:
-            self._nvdec.require_gpu_frames([decoded.frame])
-            if decoded.is_damaged:
-                raise UnavailableError(f"NVDEC cannot decode frame {number} of {self.name}.")
-        self._last, self._next = decoded, number + 1
-        # Damage lasts until the next intact key frame, and is reported once.
-        if decoded.is_damaged and not self._in_damage:
-            self._note_damage(
-                f"{self._label} is damaged at frame {number} "
-                f"({self._seconds(decoded):.2f} s); going on with what can be decoded."
-            )
-        self._in_damage = decoded.is_damaged or (self._in_damage and not decoded.frame.key_frame)
-
-    def _decode(self) -> Decoded | None:
-        at, self._next, self._last = self._next, _UNKNOWN_POSITION, None
-        try:
-            decoded = next(self._frames)
-        except StopIteration:
-            self._exact_length = at
-            return None
-        except TruncatedError as error:
-            if error.cause:
-                self._is_broken = True
-                fault = f"cannot be read at frame {at} ({error.cause}); try again"
-            else:
-                self._exact_length = at
-                fault = (
-                    f"is truncated: decoding breaks off at frame {at}; copy or download it again"
-                )
-            raise InputError(f"{self._label} {fault}.") from None
-        self._advance_to(decoded)
-        return decoded
+    def _on_damage(self, decoded: Decoded, index: int) -> None:
+        self._note_damage(
+            f"{self._label} is damaged at frame {index} "
+            f"({self._seconds(decoded):.2f} s); going on with what can be decoded."
+        )
 
     def picture(self, index: int) -> Picture | None:
         with self._decoding:
@@ -151,13 +123,13 @@ class VideoSource(FileSource):
                 return self._picture(index)
 
     def _picture(self, index: int) -> Picture | None:
-        if (decoded := self._find(index)) is None:
+        if (decoded := self._read(index)) is None:
             return None
         return to_picture(
             decoded.frame,
             self._orientation,
             decoded.aspect,
-            self._nvdec,
+            self._reader.nvdec,
             self._levels_of(decoded.frame, index) if self.has_levels else None,
             timestamp=self._seconds(decoded),
             index=index,
@@ -167,7 +139,7 @@ class VideoSource(FileSource):
     def _levels_of(self, frame: av.VideoFrame, index: int) -> Levels | None:
         if self._has_raw_values and (samples := samples_of(frame)):
             return self._levels_for(samples, index)
-        if (levels := self.levels) and self._nvdec and frame.sw_format:  # it may give 12 bits as 16
+        if (levels := self.levels) and self._gpu and frame.sw_format:  # it may give 12 bits as 16
             return scaled(levels, 2 ** (frame.sw_format.components[0].bits - self._bits))
         return levels
 
@@ -177,47 +149,68 @@ class VideoSource(FileSource):
             indices = survey_indices(length, pixels) if length else range(survey_size(pixels))
             yield from filter(None, map(samples_of, frames_near(stream, indices)))
 
-    def _find(self, index: int) -> Decoded | None:
-        decoded = self._last if index == self._next - 1 else self._rewind_cache.get(index)
-        if decoded is None:
-            self._check_interrupt()
-            self._rewind_cache.clear()
-            going_back = index < self._next
-            if index != self._next:
-                self._seek(index)
-            while self._next <= index:
-                self._check_interrupt()
-                # Playing backwards would otherwise decode from the key frame for every frame.
-                if going_back and (previous := self._last):
-                    pixels = previous.frame.width * previous.frame.height
-                    if (index - self._next) * pixels < _REWIND_PIXELS:
-                        self._rewind_cache[self._next - 1] = previous
-                if self._decode() is None:
-                    return None
-            decoded = self._last
+    def _read(self, index: int) -> Decoded | None:
+        """Returns the frame, from the decoders that work ahead if they have been started."""
+        ahead, decoded = self._ahead, None
+        if not self._pattern.begin(index):
+            ahead.stop()
+        if index in ahead.frames and not (decoded := ahead.take(index, self._check_interrupt)):
+            ahead.stop()
+            if not ahead.has_failed:
+                self._reader.length = ahead.length
+                return None
+        decoded = decoded or self._find(index)
+        self._pattern.end(index)
+        if not (ahead.frames or ahead.has_failed or is_url(self._label)):
+            self._consider_decoding_ahead(index)
         return decoded
+
+    def _consider_decoding_ahead(self, index: int) -> None:
+        decoders, direction = self._pattern.decoders_ahead(bool(self._gpu)), self._pattern.direction
+        if not decoders:
+            return
+        self._pattern.forget()
+        if self._gpu:
+            decoders = min(decoders, self._gpu.free_bytes() // _GPU_BYTES_PER_DECODER)
+        if decoders > (direction > 0):
+            beyond = min([index, *self._rewind_cache]) if direction < 0 else index
+            self._ahead.start(beyond, direction, decoders, self._reader.packets.reorders_times)
+
+    def _find(self, index: int) -> Decoded | None:
+        reader, cache = self._reader, self._rewind_cache
+        if index == reader.position - 1 or index in cache:
+            return cache.get(index, reader.last)
+
+        def keep(passed: Decoded, number: int) -> None:
+            if index - number <= self._held:
+                cache[number] = passed
+
+        cache.clear()
+        # Playing backwards would otherwise decode from the key frame for every frame.
+        return reader.find(index, keep if index < reader.position else None)
 
     def _change_decoder(self, gpu: Gpu | None) -> None:
         """Switches decoders. NVDEC must first reproduce the frame that software just decoded."""
         with self._decoding, suppress(WaitInterruptedError):  # only closing interrupts it
-            if self._is_closed or bool(gpu) == bool(self._nvdec):
+            if self._is_closed or bool(gpu) == bool(self._gpu):
                 return
             if gpu is None:
                 self._decode_with(None)
                 self.decoder = CPU_DECODER
                 return
-            index, exact = self._next - 1 if self._last else 0, self._exact_length
+            reader = self._reader
+            index, exact = reader.position - 1 if reader.last else 0, reader.length
             if (expected := self._find_uninterrupted(index)) is None:
                 return
             try:
-                self._decode_with(nvdec := Nvdec(gpu, self._packets.stream.codec_context))
+                self._decode_with(gpu, nvdec := Nvdec(gpu, reader.packets.stream.codec_context))
                 decoded = self._find_uninterrupted(index)
                 nvdec.require_same_picture(decoded.frame if decoded else None, expected.frame)
             except MaskscopeError as error:
                 self._give_up_nvdec(error)
-                if self._nvdec:
+                if self._gpu:
                     self._decode_with(None)
-                self._exact_length = exact
+                reader.length = exact
             else:
                 nvdec.set_meter(self._meter)
                 self.decoder = GPU_DECODER
@@ -228,74 +221,24 @@ class VideoSource(FileSource):
                 return self._find(index)
         raise WaitInterruptedError
 
-    def _decode_with(self, nvdec: Nvdec | None) -> None:
-        self._frames, self._next, self._last, self._rewind_cache = (
-            iter(()),
-            _UNKNOWN_POSITION,
-            None,
-            {},
-        )
-        previous, self._nvdec = self._nvdec, nvdec
-        if previous:
-            previous.close()
-
-    def _start(self, start: Start) -> Iterator[Decoded]:
-        return iter(Decoding(self._packets, start, self._nvdec.decoder if self._nvdec else None))
+    def _decode_with(self, gpu: Gpu | None, nvdec: Nvdec | None = None) -> None:
+        self._rewind_cache.clear()
+        self._gpu, ahead = gpu, self._ahead
+        self._ahead = DecodeAhead(self._video, gpu, self._held)
+        try:
+            ahead.close()
+        finally:
+            self._reader.use_decoder(nvdec)
 
     def set_meter(self, meter: Meter) -> None:
         self._meter = meter
-        if nvdec := self._nvdec:
+        if nvdec := self._reader.nvdec:
             nvdec.set_meter(meter)
-
-    def _seek(self, index: int) -> None:
-        """Moves to `index` or before it."""
-        raw_index = index + self._first_raw_index
-        # Where times may be those of decoding, only the frames before a key frame tell its number.
-        needs_preroll = (
-            self._packets.stream.codec_context.has_b_frames and not self._packets.reorders_times
-        )
-        keys = self._keys.before(raw_index, _KEYS_TRIED, self._check_interrupt)
-        keys = [key for key in keys if key.raw_index > self._first_raw_index][needs_preroll:]
-        if self._next <= index and not (
-            keys and keys[0].raw_index > self._next + self._first_raw_index
-        ):
-            return  # no key frame lies between here and there
-        self._next, self._last, self._in_damage = _UNKNOWN_POSITION, None, False
-        if self._is_broken:
-            self._reopen()
-        for n, key in enumerate(keys):
-            # Some containers land late, so the key frame before is tried as a target too.
-            arrived = any(self._packets.move_to(key, via) for via in keys[n : n + 2])
-            if arrived and self._start_after_seek(
-                raw_index, Start.PREROLL if needs_preroll else Start.KEY
-            ):
-                return
-        self._reopen()
-        self._frames, self._next = self._start(Start.FILE), 0
-
-    def _reopen(self) -> None:
-        packets, self._is_broken = self._open(), False
-        self._packets.close()
-        self._packets = packets
-
-    def _start_after_seek(self, raw_index: int, start: Start) -> bool:
-        """Starts decoding after a seek, and returns whether the wanted frame can be reached.
-
-        The key frame may come after that frame, or be damaged itself.
-        """
-        self._frames = self._start(start)
-        try:
-            decoded = next(self._frames)
-        except (StopIteration, TruncatedError):
-            return False
-        if decoded.raw_index > raw_index:
-            return False
-        self._advance_to(decoded)
-        return True
 
     def interrupt(self) -> None:
         self._interrupted = True
-        self._keys.wake()
+        self._video.keys.wake()
+        self._ahead.wake()
 
     def _check_interrupt(self) -> None:
         if self._interrupted:
@@ -308,7 +251,7 @@ class VideoSource(FileSource):
         if self._decoding.acquire(timeout=STALLED_READ_S):  # else its server hangs in mid-read
             try:
                 self._decode_with(None)
-                self._packets.close()
+                self._reader.close()
             finally:
                 self._decoding.release()
-        self._keys.close()
+        self._video.keys.close()

@@ -192,10 +192,13 @@ class Gpu:
         free, total = cu.cuMemGetInfo()
         return int(total - free)
 
+    def free_bytes(self) -> int:
+        self.bind()
+        return int(cu.cuMemGetInfo()[0])
+
     def fits_another_process(self) -> bool:
         """Returns whether the free memory would hold a second program that uses as much."""
-        needed = self.memory_growth_bytes() + _CONTEXT_BYTES
-        return bool(cu.cuMemGetInfo()[0] >= needed)
+        return self.free_bytes() >= self.memory_growth_bytes() + _CONTEXT_BYTES
 
     def require_alive(self) -> None:
         """Raises if CUDA has failed beyond recovery, even if another library met the error."""

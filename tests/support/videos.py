@@ -107,3 +107,16 @@ def write_with_sound(path, codec, offset_s, shown=range(70), layout="mono"):
             file.mux([*(video.encode(picture) if n in shown else ()), *sound.encode(part)])
         file.mux([*video.encode(), *sound.encode()])
     return path
+
+
+def spoil(path, first, last, filler=None):
+    """Overwrites the bytes from one packet to another, counted in decoding order."""
+    with av.open(str(path)) as container:
+        packets = [(p.pos, p.size) for p in container.demux(video=0) if p.size]
+    start, end = packets[first][0], sum(packets[last])
+    data = bytearray(path.read_bytes())
+    data[start:end] = (
+        filler * (end - start) if filler else np.random.default_rng(0).bytes(end - start)
+    )
+    path.write_bytes(data)
+    return path

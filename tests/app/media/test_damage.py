@@ -1,6 +1,5 @@
 import re
 
-import av
 import numpy as np
 import pytest
 from PIL import Image
@@ -9,20 +8,7 @@ from maskscope.interop.frames.rgba import to_rgba
 from maskscope.interop.system.errors import InputError
 from support import models
 from support.running import maskscope
-from support.videos import all_pictures, number_in, numbered, write_video
-
-
-def spoil(path, first, last, filler=None):
-    """Overwrites the bytes from one packet to another, counted in decoding order."""
-    with av.open(str(path)) as container:
-        packets = [(p.pos, p.size) for p in container.demux(video=0) if p.size]
-    start, end = packets[first][0], sum(packets[last])
-    data = bytearray(path.read_bytes())
-    data[start:end] = (
-        filler * (end - start) if filler else np.random.default_rng(0).bytes(end - start)
-    )
-    path.write_bytes(data)
-    return path
+from support.videos import all_pictures, number_in, numbered, spoil, write_video
 
 
 @pytest.mark.parametrize("filler", [None, b"\0"])

@@ -120,8 +120,8 @@ def test_a_seek_does_not_decode_from_the_start(
     opened, tmp_path, monkeypatch, suffix, codec, options
 ):
     source = opened(write_video(tmp_path / f"v.{suffix}", 200, codec=codec, options=options))
-    decoded, decode = [], source._decode
-    monkeypatch.setattr(source, "_decode", lambda: decoded.append(1) or decode())
+    decoded, decode = [], source._reader._decode
+    monkeypatch.setattr(source._reader, "_decode", lambda: decoded.append(1) or decode())
     assert number_in(to_rgba(source.picture(195))) == 195
     assert len(decoded) < 60
 

@@ -105,5 +105,5 @@ def test_float16_is_sliced_from_three_slow_frames_in_a_row_to_three_quick_ones(
         ) == is_sliced
         assert [max(each.nodes) for each in slices] == [25, 25] * is_sliced
         frames_ms = [79]
-        assert np.array_equal(sam.play(red_and_specks(1), PICTURES[:6]), whole[:6])
+        assert np.array_equal(sam.play(red_and_specks(1), PICTURES), whole)
         assert (sam.engine.notes, slices) == ((), [])
