@@ -2,7 +2,8 @@
 
 import ctypes
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -39,6 +40,35 @@ R16F = Format("GL_R16F", "GL_RED", "GL_HALF_FLOAT", (), np.float16)
 R32F = Format("GL_R32F", "GL_RED", "GL_FLOAT", (), np.float32)
 R8UI = Format("GL_R8UI", "GL_RED_INTEGER", "GL_UNSIGNED_BYTE", (), np.uint8)
 R16UI = Format("GL_R16UI", "GL_RED_INTEGER", "GL_UNSIGNED_SHORT", (), np.uint16)
+
+
+class StagingBuffer(GlObject):
+    """A pixel buffer through which host arrays reach textures, with no wait for the GPU."""
+
+    def __init__(self, context: GlContext) -> None:
+        super().__init__(context)
+        self._name, self._size = int(self.enter().glGenBuffers(1)), 0
+
+    @contextmanager
+    def holding(self, packed: HostArray) -> Iterator[None]:
+        """Binds the buffer for the block, with the array in it."""
+        gl = self.enter()
+        target = gl.GL_PIXEL_UNPACK_BUFFER
+        gl.glBindBuffer(target, self._name)
+        try:
+            if self._size != packed.nbytes:
+                gl.glBufferData(target, packed.nbytes, None, gl.GL_STREAM_DRAW)
+                self._size = packed.nbytes
+            access = gl.GL_MAP_WRITE_BIT | gl.GL_MAP_INVALIDATE_BUFFER_BIT
+            mapped = gl.glMapBufferRange(target, 0, self._size, access)
+            ctypes.memmove(mapped, packed.ctypes.data, self._size)
+            gl.glUnmapBuffer(target)
+            yield
+        finally:
+            gl.glBindBuffer(target, 0)
+
+    def _delete(self, gl: Any) -> None:
+        gl.glDeleteBuffers(1, [self._name])
 
 
 class Texture(GlObject):
@@ -84,11 +114,12 @@ class Texture(GlObject):
         ):
             gl.glTexParameteri(gl.GL_TEXTURE_2D, parameter, value)
 
-    def write(self, pixels: HostArray) -> None:
+    def write(self, pixels: HostArray, through: StagingBuffer | None = None) -> None:
         packed = np.ascontiguousarray(pixels, self.kind.dtype)
         if packed.shape != (*self.size[::-1], *self.kind.channels):
             raise ValueError(f"A {packed.shape} array does not fit a {self.size} texture.")
-        self._fill(packed.ctypes.data, row_alignment=1)
+        with through.holding(packed) if through else nullcontext():
+            self._fill(0 if through else packed.ctypes.data, row_alignment=1)
 
     def write_from_buffer(self, offset: int) -> None:
         """Reads the bound pixel buffer, whose rows are padded to four bytes."""

@@ -10,12 +10,12 @@ import numpy as np
 from maskscope.interop.cuda.arrays import DeviceArray, Memory, aligned
 from maskscope.interop.cuda.buffers import Uploader
 from maskscope.interop.cuda.gpu import Gpu, require_sharing
-from maskscope.interop.cuda.registered import RegisteredBuffer
+from maskscope.interop.cuda.registered import RegisteredBuffer, Registration
 from maskscope.interop.cuda.stream import Stream
 from maskscope.interop.frames.result import Layer, Result
 from maskscope.interop.profiling.meter import Traffic
 from maskscope.render.decode_device import DeviceDecoder
-from maskscope.render.gl_objects import Texture
+from maskscope.render.gl_objects import StagingBuffer, Texture
 from maskscope.render.masks import Counts
 from maskscope.render.readback import Readback
 from maskscope.render.textures import FrameTextures
@@ -44,6 +44,7 @@ class CopyRoute:
         self._textures = textures
         self._readback = Readback(gpu, textures.meter, Traffic.TO_HOST)
         self._counts: Counts | None = None
+        self._staging: dict[Texture, StagingBuffer] = {}
 
     def present(self, result: Result) -> None:
         textures = self._textures.reshape_for(result)
@@ -52,8 +53,14 @@ class CopyRoute:
         self._counts = decoded.counts if decoded else None
         with self._textures.stage("textures"):
             for texture, array in zip(textures, arrays, strict=True):
-                texture.write(array)
+                texture.write(array, self._staging_for(texture))
                 self._textures.meter.count(Traffic.TO_DEVICE, array.nbytes)
+
+    def _staging_for(self, texture: Texture) -> StagingBuffer | None:
+        """A driver feeds a plain upload in pieces, of which each waits for its turn on the GPU."""
+        if not (texture in self._staging or texture.context.is_software):
+            self._staging[texture] = StagingBuffer(texture.context)
+        return self._staging.get(texture)
 
     def counts(self) -> Counts | None:
         return self._counts
@@ -62,7 +69,10 @@ class CopyRoute:
         """Does nothing, since `present` has waited for all that it timed."""
 
     def close(self) -> None:
-        self._readback.close()
+        with ExitStack() as steps:
+            for buffer in self._staging.values():
+                steps.callback(buffer.close)
+            self._readback.close()
 
 
 def _pitch(texture: Texture) -> int:
@@ -76,12 +86,16 @@ def _view(memory: Memory, texture: Texture, offset: int) -> DeviceArray:
 
 
 class ZeroCopyRoute:
-    """Fills the textures from one pixel buffer, which is mapped once a frame for the kernels."""
+    """Lets the kernels write into one pixel buffer, and copies the picture into its texture.
+
+    Both are mapped together, once a frame.
+    """
 
     def __init__(self, textures: FrameTextures, gpu: Gpu) -> None:
         require_sharing(textures.context, gpu)
         self._textures = textures
         self._buffer: RegisteredBuffer | None = None
+        self._picture: Registration | None = None
         with ExitStack() as rollback:
             self._stream = Stream(gpu, textures.meter)
             rollback.callback(self._stream.close)
@@ -90,13 +104,19 @@ class ZeroCopyRoute:
             rollback.pop_all()
 
     def present(self, result: Result) -> None:
+        if result.picture.size != self._textures.picture.size:
+            self._unregister_picture()  # reshaping frees what is registered
         textures = self._textures.reshape_for(result)
+        direct = self._registered_pictures(result)
+        textures = textures[len(direct) :]
         sizes = [aligned(_pitch(texture) * texture.size[1]) for texture in textures]
         *offsets, total = accumulate(sizes, initial=0)
         buffer = self._buffer_of(total)
         # The map comes first: the GPU changes over from GL while the host issues the rest.
-        with buffer.mapped() as memory, result.read_on(self._stream):
+        with buffer.mapped(*direct) as memory, result.read_on(self._stream):
             images, layer = self._on_device(result)
+            for picture in direct:
+                self._stream.copy_to_texture(picture.texture(), images.pop(0))
             views = list(map(_view, [memory] * len(textures), textures, offsets))
             for view, image in zip(views, images, strict=False):
                 self._stream.copy(view, image)
@@ -105,6 +125,22 @@ class ZeroCopyRoute:
         with self._textures.stage("textures"), buffer.unpacking():
             for texture, offset in zip(textures, offsets, strict=True):
                 texture.write_from_buffer(offset)
+
+    def _registered_pictures(self, result: Result) -> list[Registration]:
+        """Returns the picture's texture, if the result has a picture."""
+        if result.rgba is None:
+            return []
+        if self._picture is None:
+            texture = self._textures.picture
+            where = texture.name, texture.enter().GL_TEXTURE_2D
+            self._picture = Registration.of_texture(self._stream, *where, "WRITE_DISCARD")
+        return [self._picture]
+
+    def _unregister_picture(self) -> None:
+        picture, self._picture = self._picture, None
+        if picture:
+            self._textures.context.enter()
+            picture.close()
 
     def _buffer_of(self, size: int) -> RegisteredBuffer:
         """Returns a buffer of at least `size` bytes, with spare room for layers that come and go.
@@ -141,7 +177,7 @@ class ZeroCopyRoute:
 
     def close(self) -> None:
         self._textures.context.require_owner()
-        try:
-            self._close_buffer()
-        finally:
-            self._stream.close()
+        with ExitStack() as steps:
+            steps.callback(self._stream.close)
+            steps.callback(self._close_buffer)
+            self._unregister_picture()

@@ -75,6 +75,7 @@ _QUICK_SIGNATURES = {
     "cuEventRecord": "pp",
     "cuGraphLaunch": "pp",
     "cuGraphicsResourceGetMappedPointer": "ppp",
+    "cuGraphicsSubResourceGetMappedArray": "ppuu",
     "cuLaunchKernel": "puuuuuuuppp",
     "cuMemcpy2DAsync": "pp",
     "cuMemcpyDtoDAsync": "pppp",

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from maskscope.interop.cuda.arrays import DeviceArray, Memory
+from maskscope.interop.cuda.arrays import Memory
 from maskscope.interop.cuda.driver import bindings, check, cu, quick
-from maskscope.interop.cuda.stream import Stream
+from maskscope.interop.cuda.stream import Stream, TextureArray
 from maskscope.interop.gl.context import GlContext, GlObject
 from maskscope.interop.system.errors import OwnershipError
 
@@ -32,21 +32,27 @@ class Registration:
         return cls(stream, cu.cuGraphicsGLRegisterBuffer(name, _flags(access)))
 
     @classmethod
-    def of_texture(cls, stream: Stream, name: int, target: int) -> "Registration":
+    def of_texture(cls, stream: Stream, name: int, target: int, access: str) -> "Registration":
         stream.gpu.bind()
-        return cls(stream, cu.cuGraphicsGLRegisterImage(name, int(target), _flags("READ_ONLY")))
+        return cls(stream, cu.cuGraphicsGLRegisterImage(name, int(target), _flags(access)))
 
     @contextmanager
-    def mapped(self) -> Iterator[None]:
-        """Maps the object. CUDA's work in the block runs between GL's earlier and later work."""
+    def mapped(self, *textures: "Registration") -> Iterator[None]:
+        """Maps the object. CUDA's work in the block runs between GL's earlier and later work.
+
+        Mapping `textures` along with it costs no further change-over from GL.
+        """
+        resources = [int(each._resource) for each in (self, *textures)]
+        handles = (ctypes.c_void_p * len(resources))(*resources)
+        arguments = len(resources), ctypes.addressof(handles), self._stream.handle
         self._stream.gpu.bind()
-        cu.cuGraphicsMapResources(1, self._resource, self._stream.handle)
+        cu.cuGraphicsMapResources(*arguments)
         try:
             yield
         finally:
             if self._memory:
                 self._memory.revoke("unmapped")
-            cu.cuGraphicsUnmapResources(1, self._resource, self._stream.handle)
+            cu.cuGraphicsUnmapResources(*arguments)
 
     def memory(self) -> Memory:
         """Returns a mapped buffer's memory, valid until the unmap. Call it once per mapping."""
@@ -57,15 +63,13 @@ class Registration:
         self._memory = Memory(address.value, size.value)
         return self._memory
 
-    def copy_texture(self, target: DeviceArray) -> None:
-        """Copies level 0 of the mapped texture into `target`."""
-        copy, kinds = bindings().CUDA_MEMCPY2D(), bindings().CUmemorytype
-        copy.srcMemoryType = kinds.CU_MEMORYTYPE_ARRAY
-        copy.dstMemoryType = kinds.CU_MEMORYTYPE_DEVICE
-        copy.srcArray = cu.cuGraphicsSubResourceGetMappedArray(self._resource, 0, 0)
-        copy.dstDevice, copy.Height = target.address, target.shape[0]
-        copy.dstPitch = copy.WidthInBytes = target.strides[0]
-        cu.cuMemcpy2DAsync(copy, self._stream.handle)
+    def texture(self) -> TextureArray:
+        """Returns level 0 of a mapped texture, valid until the unmap."""
+        array = ctypes.c_void_p()
+        where = int(self._resource), 0, 0
+        status = quick.cuGraphicsSubResourceGetMappedArray(ctypes.byref(array), *where)
+        check("cuGraphicsSubResourceGetMappedArray", status)
+        return TextureArray(array.value or 0)
 
     def close(self) -> None:
         try:
@@ -111,10 +115,10 @@ class RegisteredBuffer(GlObject):
             self._current_use = None
 
     @contextmanager
-    def mapped(self) -> Iterator[Memory]:
+    def mapped(self, *textures: Registration) -> Iterator[Memory]:
         """Yields the buffer's memory, with undefined contents, until the block ends."""
         assert self._registration
-        with self._held("mapped"), self._registration.mapped():
+        with self._held("mapped"), self._registration.mapped(*textures):
             yield self._registration.memory()
 
     @contextmanager

@@ -5,6 +5,7 @@ import struct
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack, suppress
 from functools import cache
+from typing import NewType
 
 from maskscope.interop.cuda.arrays import DeviceArray, HostArray
 from maskscope.interop.cuda.driver import NOT_READY, bindings, check, cu, quick
@@ -18,10 +19,22 @@ BLOCK = (32, 8)
 _MAX_GRID = (2**31 - 1, 65535)
 _SMALL_UPLOAD = 1 << 16  # the driver copies this many bytes without waiting
 _ROWS = struct.Struct("16Q")  # CUDA_MEMCPY2D
-_ON_DEVICE = 2
+_ON_DEVICE, _IN_ARRAY = 2, 3
 _URGENT = -1  # a lower number is a higher priority
 
 Argument = DeviceArray | int | float  # an int arrives as `i64`, a float as `float`
+TextureArray = NewType("TextureArray", int)  # a CUarray
+
+
+_Rows = tuple[int, ...]  # one side of a CUDA_MEMCPY2D
+
+
+def _rows_at(address: int, pitch: int) -> _Rows:
+    return 0, 0, _ON_DEVICE, 0, address, 0, pitch
+
+
+def _rows_in(texture: TextureArray) -> _Rows:
+    return 0, 0, _IN_ARRAY, 0, 0, texture, 0
 
 
 class Event:
@@ -175,11 +188,17 @@ class Stream:
 
     def copy_rows(self, target: DeviceArray, address: int, pitch: int) -> None:
         """Fills a packed matrix from rows in device memory that is not ours."""
-        rows, row_bytes = target.shape[0], target.strides[0]
-        source = 0, 0, _ON_DEVICE, 0, address, 0, pitch
-        copy = _ROWS.pack(
-            *source, 0, 0, _ON_DEVICE, 0, target.address, 0, row_bytes, row_bytes, rows
-        )
+        self._copy_2d(_rows_at(address, pitch), _rows_at(target.address, target.strides[0]), target)
+
+    def copy_from_texture(self, target: DeviceArray, texture: TextureArray) -> None:
+        self._copy_2d(_rows_in(texture), _rows_at(target.address, target.strides[0]), target)
+
+    def copy_to_texture(self, texture: TextureArray, source: DeviceArray) -> None:
+        _require_same_size(source, source.nbytes, True)
+        self._copy_2d(_rows_at(source.address, source.strides[0]), _rows_in(texture), source)
+
+    def _copy_2d(self, source: _Rows, target: _Rows, like: DeviceArray) -> None:
+        copy = _ROWS.pack(*source, *target, like.strides[0], like.shape[0])
         check("cuMemcpy2DAsync", quick.cuMemcpy2DAsync(copy, self.handle))
 
     def upload(

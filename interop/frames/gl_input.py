@@ -67,7 +67,9 @@ class GlInput(GlObject):
         self._upright = DeviceUpright(pool.stream, self._flip, self._bgr)
         self._staging = DeviceBuffer(pool.stream)
         if self._shape[2] == 4:
-            self._registration = Registration.of_texture(pool.stream, image.name, gl.GL_TEXTURE_2D)
+            self._registration = Registration.of_texture(
+                pool.stream, image.name, gl.GL_TEXTURE_2D, "READ_ONLY"
+            )
             return
         if isinstance(image, GlTexture):
             self._copier = TextureCopier(gl, image.name, self._shape[0] * self._shape[1])
@@ -107,13 +109,14 @@ class GlInput(GlObject):
         return pixels
 
     def _copy_on_device(self, plane: DeviceArray) -> None:
+        assert self._pool
         assert self._registration
         if self._copier:
             self._copier.fill()
         with self._registration.mapped():
             if self._shape[2] == 4:
                 pixels = self._staging.array(self._shape, self._dtype)
-                self._registration.copy_texture(pixels)
+                self._pool.stream.copy_from_texture(pixels, self._registration.texture())
             else:
                 pixels = self._registration.memory().view(self._shape, self._dtype)
             self._upright.fill(plane, pixels)

@@ -12,8 +12,9 @@ from maskscope.interop.gl.egl import EglContext
 from maskscope.interop.profiling.meter import Meter
 from maskscope.interop.system.errors import OwnershipError
 from maskscope.render.display import Display
-from maskscope.render.gl_objects import RGBA8, Texture
+from maskscope.render.gl_objects import R8UI, RGBA8, StagingBuffer, Texture
 from maskscope.render.style import Style
+from support.device import own_gpu_bytes
 from support.running import on_thread
 from support.scores import result_of, smooth_scores
 
@@ -134,9 +135,20 @@ def test_200_open_and_close_cycles_leak_nothing(context, gpu):
                 display.draw(Style())
                 display.finish()
         context.enter().glFinish()
-        return np.array([gpu.used_bytes(), resident_bytes()]), len(os.listdir("/proc/self/fd"))  # noqa: PTH208
+        return np.array([own_gpu_bytes(gpu), resident_bytes()]), len(os.listdir("/proc/self/fd"))  # noqa: PTH208
 
     (before, files_before), (after, files_after) = cycle(20), cycle(200)
     # The smallest buffer of a cycle, the labels, would add 175 MiB.
     assert ((after - before) < 32 << 20).all()
     assert files_after == files_before
+
+
+def test_pixels_of_any_width_arrive_through_a_staging_buffer(context):
+    random = np.random.default_rng(0)
+    with closing(StagingBuffer(context)) as staging, closing(Texture(context, R8UI)) as texture:
+        for size in ((7, 5), (64, 3), (1, 1)):
+            texture.reshape(size)
+            texture.write(pixels := random.integers(0, 256, size[::-1], np.uint8), staging)
+            assert np.array_equal(texture.read(), pixels)
+    gl = context.enter()
+    assert gl.glGetIntegerv(gl.GL_PIXEL_UNPACK_BUFFER_BINDING) == 0

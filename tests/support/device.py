@@ -1,5 +1,9 @@
 """Moves arrays to and from the GPU, and limits its memory."""
 
+import os
+import re
+import subprocess
+
 import numpy as np
 
 from maskscope.interop.cuda.buffers import DeviceBuffer
@@ -24,6 +28,13 @@ def to_host(stream, array):
     stream.download(raw, array.memory.view(raw.shape, np.uint8), Traffic.EXPORT)
     stream.finish()
     return np.ndarray(array.shape, array.dtype, raw, array.offset, array.strides)
+
+
+def own_gpu_bytes(gpu):
+    """Of CUDA and GL in this process. In a container that hides its id, of the whole card."""
+    report = subprocess.run(["nvidia-smi", "-q", "-x"], capture_output=True, text=True).stdout
+    own = re.search(rf"<pid>{os.getpid()}</pid>.*?<used_memory>(\d+) MiB", report, re.DOTALL)
+    return int(own[1]) << 20 if own else gpu.used_bytes()
 
 
 class Allocations:

@@ -12,6 +12,7 @@ from maskscope.app.ui.viewport import Viewport
 from maskscope.models.onnx.choices import Choices
 from maskscope.models.onnx.spec import OnnxSpec
 from support import models
+from support.device import own_gpu_bytes
 from support.running import eventually
 from support.servers import web_server
 from support.sessions import finish_jobs, running
@@ -184,7 +185,7 @@ def test_200_sessions_open_and_close_without_a_leak(context, gpu, tmp_path, ball
                     "zero-copy",
                 )
         context.enter().glFinish()
-        return gpu.used_bytes()
+        return own_gpu_bytes(gpu)
 
     before = used_after(5)
     # The smallest buffer of a cycle, the model's input, would add 130 MiB.

@@ -15,7 +15,7 @@ from maskscope.interop.system.errors import InputError, OwnershipError
 from maskscope.models.preprocessing.input_spec import InputSpec, Layout, Preprocessing
 from maskscope.models.preprocessing.preprocess import DevicePreprocessor, preprocess
 from maskscope.render.gl_objects import Program, Target
-from support.device import to_host
+from support.device import own_gpu_bytes, to_host
 from support.gl_images import KINDS, Scene
 from support.running import on_thread
 
@@ -129,10 +129,11 @@ def test_pictures_that_nobody_holds_do_not_leak_gpu_memory(context, scene, strea
     )
     expected, converter, used = drawn.paint(), DeviceConverter(stream), []
     with closing(GlInput(context, drawn.image, stream.gpu, Meter())) as source:
-        for _ in range(60):
-            converter.convert(picture := source.picture(), rgba)
-            used.append(stream.gpu.used_bytes())
-    assert used[-1] <= used[5]
+        for count in (6, 54):
+            for _ in range(count):
+                converter.convert(picture := source.picture(), rgba)
+            used.append(own_gpu_bytes(stream.gpu))
+    assert used[1] <= used[0]
     assert np.array_equal(to_host(stream, converter.convert(picture, rgba))[..., :3], expected)
 
 
