@@ -210,7 +210,8 @@ class Program(Generic[AnyWeights]):
         _require(not used or (heads == 1 and key_rows % tile.keys == 0), "whole tiles of weights")
         config = self._tiled("attention.cu", "attend", replace(tile, is_weighted=bool(used)))
         across, one_in = ceil_div(query_count, tile.queries), _USUALLY_ONE_IN if used else 1
-        blocks = ceil_div(across, one_in) * heads * groups
+        # Groups that use few rows and many balance out only among smaller blocks.
+        blocks = ceil_div(across, one_in * (2 if used and groups > 1 else 1)) * heads * groups
         parts = self._key_splits(config, blocks, key_rows // one_in)
         means = self.empty((parts * rows, heads * width))
         log_sums = self.empty((parts * rows * heads,), np.float32) if parts > 1 else None
