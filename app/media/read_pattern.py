@@ -5,9 +5,9 @@ from collections import deque
 from collections.abc import Callable
 from itertools import islice
 
-_RUN = 32  # frames in order, which a few steps or a short loop do not reach
+_RUN = 64  # frames in order, which a few steps or a short loop do not reach
 _BACKWARD_RUN = 8  # sooner, since the frames before a seek's own run out
-_BUSY_SHARE = 0.6  # of the time spent in decoding, from which the decoder holds playback up
+_BUSY_SHARE = 0.8  # of the time spent in decoding, from which the decoder holds playback up
 _FAST_RATE = 60  # frames a second, beyond which one decoder falls behind on the way back
 
 

@@ -172,14 +172,14 @@ def test_a_card_with_little_free_memory_gets_no_further_decoder(
 @pytest.mark.parametrize(
     ("indices", "decoding_ms", "resting_ms", "in_hardware", "in_software"),
     [
-        (range(40), 2, 0.1, 2, 0),
-        (range(40), 1, 3, 0, 0),
+        (range(70), 2, 0.1, 2, 0),
+        (range(70), 2, 1, 0, 0),
         (range(20), 2, 0.1, 0, 0),
-        (range(0, 80, 2), 2, 0.1, 0, 0),
+        (range(0, 160, 2), 2, 0.1, 0, 0),
         (range(10)[::-1], 0.1, 3, 3, 1),
         (range(10)[::-1], 0.1, 40, 1, 1),
         (range(4)[::-1], 0.1, 3, 0, 0),
-        ([*range(40), 38], 2, 0.1, 0, 0),
+        ([*range(70), 68], 2, 0.1, 0, 0),
     ],
 )
 def test_decoders_are_added_only_where_one_would_hold_playback_up(
