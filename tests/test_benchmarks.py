@@ -15,7 +15,7 @@ from support.running import environment
 from support.videos import write_video
 
 FOLDER = ROOT / "tests" / "benchmarks"
-MODULES = {"command_line", "peers", "trackers"}  # that the benchmarks import
+MODULES = {"clips", "command_line", "peers", "trackers"}  # that the benchmarks import
 SAM = "{weights} {data} --frames=3 --size=128"
 CLIP = f"{SAM} --height=144"
 ARGUMENTS = {
@@ -36,7 +36,7 @@ FIGURES = {
         "J&F of 3 objects: exact #, focused # ± #",
         "#% of the frames were exact",
     ],
-    "attention rates": [" at 128: exact # FPS, focused # FPS with #% exact"],
+    "attention rates": [": exact # FPS, focused # FPS with #% exact"],
     "export rates": ["1 at 128: # of # FPS, #%", "8 at 128: # of # FPS, #%"],
     "export everything": ["all five: # FPS"],
     "export memory": ["FPS, and MiB resident: # {0: #"],
@@ -53,7 +53,12 @@ FIGURES = {
     "sources gl": ["GL_RGBA8, direct: # ms", "GL_RGBA8, through the host: # ms"],
     "sources long": ["ts: opens in # ms, last frame # s later, # MiB at frame 3"],
     "sources unreadable": ["12 unreadable pictures: # s after a good one; # s before a good one"],
-    "speed table": ["8 objects | **#** | transformers, bfloat16 | # | # |", "NumPy | # | # |"],
+    "speed table": [
+        "8 objects | **#** | transformers, bfloat16 | # | # |",
+        "alone, # ms | # | # |",
+        "NumPy | # | # |",
+    ],
+    "speed decoders": ["forwards: # FPS", "backwards: # FPS, and # FPS with one decoder"],
     "speed latency": ["At # FPS, arrival to drawn: p50 # ms, p99 # ms"],
     "speed others": ["{'decoder': 'cpu'}: # FPS", "{'precision': 'float32'}: # FPS"],
     "speed copies": ["copies, by kind and bytes: [(('", "twinlitenet.onnx copies, by kind"],
@@ -74,6 +79,7 @@ ALSO_ON_THE_CPU = [
     "attention rates",
     "export memory",
     "sam2 click",
+    "speed decoders",
     "speed overhead",
 ]
 

@@ -6,9 +6,13 @@ WEIGHTS is the folder of SAM 2.1 tiny. DATA holds videos/dog.mp4, and labelled s
 tracking/NAME/frames (or video.mp4) and tracking/NAME/masks. Needs an NVIDIA GPU, or --backend cpu.
 """
 
-from concurrent.futures import ThreadPoolExecutor
+import multiprocessing
+import os
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from functools import partial
 
+import clips
 import cv2
 import numpy as np
 import speed
@@ -20,7 +24,7 @@ from maskscope.models.sam2.spec import FULL_SIZE, SamSpec
 from support import tracking
 
 BOUNDARY_REACH = 0.008  # of the picture's diagonal, as in DAVIS
-ON_THE_BACKGROUND = [(40 + 230 * (n % 8), 330 + 240 * (n // 8)) for n in range(24)]
+CORES_PER_PROCESS = 4
 
 
 def boundary(mask):
@@ -30,19 +34,22 @@ def boundary(mask):
     return np.any([mask != other for other in neighbours], axis=0)
 
 
-def share_near(pixels, others):
+def share_near(pixels, others, reach):
     distances = cv2.distanceTransform(np.uint8(~others), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
-    return np.mean(distances[pixels] <= np.ceil(BOUNDARY_REACH * np.hypot(*pixels.shape)))
+    return np.mean(distances[pixels] <= reach)
 
 
 def j_and_f(found, truth):
-    ours, theirs = boundary(found), boundary(truth)
+    reach = np.ceil(BOUNDARY_REACH * np.hypot(*truth.shape))
+    x, y, width, height = cv2.boundingRect(np.uint8(found | truth))
+    around = np.s_[max(y - 1, 0) : y + height + 1, max(x - 1, 0) : x + width + 1]
+    ours, theirs = boundary(found[around]), boundary(truth[around])
     if ours.any() and theirs.any():
-        precision, recall = share_near(ours, theirs), share_near(theirs, ours)
+        precision, recall = share_near(ours, theirs, reach), share_near(theirs, ours, reach)
         f = 2 * precision * recall / (precision + recall or 1)
     else:
         f = ours.any() == theirs.any()
-    return 50 * (tracking.iou(found, truth) + f)
+    return 50 * (tracking.iou(found[around], truth[around]) + f)
 
 
 def object_scores(labels, truths):
@@ -52,14 +59,14 @@ def object_scores(labels, truths):
     return [np.mean([j_and_f(a == n, b == n) for a, b in frames]) for n in ids]
 
 
-def accuracy(given):
-    """J&F of each object, from its box on the first frame."""
+def score_sequences(given, sequences):
+    """Returns each sequence's scores by attention and object, and counts of exact and all masks."""
     with ExitStack() as stack:
         gpu = stack.enter_context(closing(Gpu())) if given.backend == "cuda" else None
         specs = [SamSpec(given.weights, given.size or FULL_SIZE, attention=a) for a in ATTENTIONS]
         trackers = [stack.enter_context(tracking.driver(spec, gpu)) for spec in specs]
-        pool, scores = stack.enter_context(ThreadPoolExecutor(2)), []
-        for sequence in sorted((given.data / "tracking").iterdir()):
+        pool, scores, masks = stack.enter_context(ThreadPoolExecutor(2)), [], 0
+        for sequence in sequences:
             pictures = tracking.read_all(next(sequence.glob("[fv]*")), given.frames)
             truths = tracking.read_truth(sequence)[: given.frames]
             boxes, scoring = tracking.boxes_of(truths[0]), []
@@ -67,8 +74,21 @@ def accuracy(given):
                 labels = sam.play(tracking.with_boxes(pictures[0], boxes), pictures)
                 scoring.append(pool.submit(object_scores, labels, truths))
             scores.append(np.array([each.result() for each in scoring]))
+            masks += len(boxes) * (len(pictures) - 1)
             print(f"{sequence.name}: exact, focused {scores[-1].round(1).tolist()}", flush=True)
-        share = trackers[1].meter.report().exact_share
+        return np.hstack(scores), masks * trackers[1].meter.report().exact_share, masks
+
+
+def accuracy(given):
+    """J&F of each object, from its box on the first frame."""
+    sequences = sorted((given.data / "tracking").iterdir())
+    count = min(max(os.cpu_count() // CORES_PER_PROCESS, 1), len(sequences))
+    with ProcessPoolExecutor(count, multiprocessing.get_context("spawn")) as pool:
+        shares = [sequences[n::count] for n in range(count)]
+        scores, exact_masks, masks = zip(
+            *pool.map(partial(score_sequences, given), shares), strict=True
+        )
+    share = sum(exact_masks) / sum(masks)
     exact, focused = np.hstack(scores)
     change = focused - exact
     print(
@@ -78,19 +98,30 @@ def accuracy(given):
     )
 
 
+def work_for_rates(given):
+    """Yields a name, the options, and a count of frames that takes some seconds."""
+    if given.backend == "cpu":
+        yield "4 objects at 512", speed.sam(given, 4, 512), 60
+        return
+    yield "1 object", speed.sam(given, 1, 1024), 1200
+    yield "1 object at 512", speed.sam(given, 1, 512), 1200
+    yield "8 objects", speed.sam(given, 8, 1024), 600
+    first = tracking.read_truth(given.data / "tracking" / "schoolgirls")[0]
+    scale = np.tile(np.divide(size := picture_size(given), first.shape[::-1]), 2)
+    boxes = [(box * scale).astype(int) for box in tracking.boxes_of(first).values()]
+    yield "schoolgirls", speed.sam_on(given, clips.sequence(given, "schoolgirls"), boxes), 600
+    yield "32 objects", speed.sam(given, 32, 1024), 300
+    yield "128 discs", speed.sam_on(given, clips.discs(given), clips.disc_boxes(size)), 60
+
+
 def rates(given):
-    """`bench` with more and more objects. Past the eighth, they lie on the background."""
-    scale = picture_size(given)[1] / 1080
-    more = [[round(at * scale) for at in (x, y, x + 200, y + 210)] for x, y in ON_THE_BACKGROUND]
-    boxes = [",".join(map(str, (*box, n))) for n, box in enumerate(more, 9)]
-    cases = [(4, 512)] if given.backend == "cpu" else [(1, 1024), (8, 1024), (32, 1024), (1, 512)]
-    for objects, size in speed.sam_cases(given, *cases):
-        work = speed.sam(given, objects, size) | where(given)
-        work["box"] = (work["box"] + boxes)[:objects]
+    """`bench` with more and more objects. Of the dog's, all but two lie on the background."""
+    for label, options, frames in work_for_rates(given):
+        work = options | where(given) | {"frames": given.frames or frames}
         exact, focused = (speed.ours(**work, attention=name) for name in ATTENTIONS)
         print(
-            f"{objects} at {size}: exact {exact['fps']:.3g} FPS, focused {focused['fps']:.3g} FPS "
-            f"with {focused['exact_share']:.0%} exact",
+            f"{label}: exact {exact['fps']:.3g} FPS, focused {focused['fps']:.3g} FPS "
+            f"with {focused['exact_share']:.0%} exact and {focused['gpu_memory_mib']} MiB",
             flush=True,
         )
 

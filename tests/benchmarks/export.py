@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 
 import av
+import clips
 import psutil
 import speed
 from command_line import parse, run, where
@@ -63,7 +64,7 @@ def rates(given):
     for objects, size in speed.sam_cases(given, (1, 1024), (8, 1024), (1, 512)):
         work = speed.sam(given, objects, size)
         bench = speed.ours(**work, **where(given))["fps"]
-        fps, _ = export(**work, **placed(given), frames=given.frames or speed.CLIP_FRAMES)
+        fps, _ = export(**work, **placed(given), frames=given.frames or clips.FRAMES)
         print(f"{objects} at {size}: {fps:.1f} of {bench:.1f} FPS, {fps / bench:.0%}", flush=True)
 
 
@@ -75,7 +76,7 @@ def everything(given):
 
 def memory(given):
     last = given.frames or 10_000
-    work = speed.sam(given, 1, 512) | {"source": repeated(speed.clip(given, "dog"), 9)}
+    work = speed.sam(given, 1, 512) | {"source": repeated(clips.video(given, "dog"), 9)}
     length = {"frames": last + max(last // 100, 2), "marks": (last // 10, last)}
     print("FPS, and MiB resident:", *export(**work, **placed(given), **length), flush=True)
 

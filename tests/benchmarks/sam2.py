@@ -147,7 +147,7 @@ def accuracy(given):
     with closing(Gpu()) if given.backend == "cuda" else nullcontext() as gpu:
         for size in [given.size] if given.size else (1024, 512):
             reference = sam2_reference.load(given.weights, size).to(given.backend)
-            with tracking.driver(SamSpec(given.weights, size), gpu) as sam:
+            with tracking.driver(SamSpec(given.weights, size, attention="exact"), gpu) as sam:
                 for name in ("car-shadow", "libby", "schoolgirls"):
                     sequence = given.data / "tracking" / name
                     pictures = tracking.read_all(next(sequence.glob("[fv]*")), given.frames)

@@ -15,13 +15,13 @@ import time
 import timeit
 from collections import Counter
 from contextlib import closing, nullcontext
-from fractions import Fraction
 from functools import partial
 from itertools import islice
 from pathlib import Path
 from unittest import mock
 
 import av
+import clips
 import numpy as np
 import trackers
 from command_line import parse, picture_size, run, where
@@ -30,6 +30,7 @@ from PIL import Image
 from maskscope.app.commands import bench
 from maskscope.app.commands.headless import open_headless
 from maskscope.app.media.frames import to_picture
+from maskscope.app.media.read_pattern import ReadPattern
 from maskscope.app.options.common import Options
 from maskscope.app.options.onnx import OnnxOptions
 from maskscope.interop.cuda.gpu import Gpu
@@ -39,38 +40,19 @@ from maskscope.interop.profiling.meter import Meter
 from maskscope.interop.profiling.timers import GpuTimer
 from maskscope.models.preprocessing.input_spec import IMAGENET, InputSpec, Layout
 from maskscope.models.preprocessing.preprocess import preprocess
+from maskscope.models.tracking.passes import Pass
 from support.running import maskscope
 
 OPTIONS = "frames", "size", "height", "backend"
 BOXES = [(690, 570, 1055, 825), (340, 320, 700, 835)]  # the dog and the woman, then the background
 BOXES += [(60 + 300 * n, 40, 310 + 300 * n, 310) for n in range(6)]
-CLIP_FRAMES, PEER_FRAMES, COMPILE_LIMIT_S = 1200, 40, 300
-
-
-def clip(given, name):
-    """The video enlarged, and played to and fro at 60 FPS."""
-    (width, height), count = picture_size(given), given.frames or CLIP_FRAMES
-    path = Path(tempfile.gettempdir(), f"maskscope-{name}-{height}p60-{count}.mp4")
-    if path.exists():
-        return path
-    with av.open(given.data / "videos" / f"{name}.mp4") as source:
-        decoded = islice(source.decode(video=0), min(count, 150))
-        frames = [frame.reformat(width, height) for frame in decoded]
-    frames += frames[-2:0:-1]
-    with av.open(unfinished := path.with_suffix(".partial"), "w", "mp4") as target:
-        stream = target.add_stream(
-            "libx264", 60, {"preset": "veryfast"}, width=width, height=height
-        )
-        for index in range(count):
-            frame = frames[index % len(frames)]
-            frame.pts, frame.time_base, frame.pict_type = index, Fraction(1, 60), 0
-            target.mux(stream.encode(frame))
-        target.mux(stream.encode())
-    return unfinished.replace(path)
+CORNERS = [(40 + 230 * (n % 8), 330 + 240 * (n // 8)) for n in range(24)]
+BOXES += [(x, y, x + 200, y + 210) for x, y in CORNERS]
+PEER_FRAMES, COMPILE_LIMIT_S = 40, 300
 
 
 def first_frames(given, count):
-    with av.open(clip(given, "dog")) as source:
+    with av.open(clips.video(given, "dog")) as source:
         return [frame.to_ndarray(format="rgba") for frame in islice(source.decode(video=0), count)]
 
 
@@ -85,17 +67,21 @@ def sam_cases(given, *cases):
 
 
 def sam(given, objects, size):
+    return sam_on(given, clips.video(given, "dog"), boxes(given, objects), size)
+
+
+def sam_on(given, clip, boxes, size=1024):
     return {
-        "source": str(clip(given, "dog")),
+        "source": str(clip),
         "model": str(given.weights),
         "size": str(given.size or size),
-        "box": [",".join(map(str, (*box, n))) for n, box in enumerate(boxes(given, objects), 1)],
+        "box": [",".join(map(str, (*box, n))) for n, box in enumerate(boxes, 1)],
     }
 
 
 def road(given):
     model = given.data / "models" / "twinlitenet.onnx"
-    return {"source": str(clip(given, "highway")), "model": str(model)}
+    return {"source": str(clips.video(given, "highway")), "model": str(model)}
 
 
 def headless_for(size=None, **options):
@@ -127,15 +113,41 @@ def row(work, fps, peer, peer_fps):
 
 
 def table(given):
+    """With exact attention, which is the peer's."""
     print("| work | FPS | peer | its FPS | times as fast |\n|---|---|---|---|---|")
     for objects, size in sam_cases(given, (1, 1024), (8, 1024), (1, 512)):
-        figures = ours(**sam(given, objects, size), **where(given))
+        fps = ours(**sam(given, objects, size), **where(given), attention="exact")["fps"]
         peer = peer_sam(given, objects, size, given.backend)
         work = f"SAM 2.1 tiny at {size}, {objects} object{'s' * (objects > 1)}"
-        row(work, figures["fps"], "transformers, bfloat16", peer)
+        row(work, fps, "transformers, bfloat16", peer.fps)
+        row("the same", fps, f"its kernels alone, {peer.kernels_ms:.3g} ms", 1e3 / peer.kernels_ms)
     work = road(given)
     peer = trackers.plain_loop(work["model"], work["source"], given.frames or 100)
     row("`twinlitenet`", ours(**work, **where(given))["fps"], "OpenCV, ONNX Runtime, NumPy", peer)
+
+
+def undrawn_rate(options, frames):
+    with headless_for(**options, start=frames[0]) as headless:
+        headless.checked.result()
+        pipeline, began = headless.pipeline, time.perf_counter()
+        how = {"annotations": headless.document.editor.annotations, "passes": [Pass(frames)]}
+        pipeline.set_source(headless.source, headless.first, **how)
+        return sum(1 for _ in pipeline.results()) / (time.perf_counter() - began)
+
+
+def decoders(given):
+    """What decoding ahead is worth where nothing is drawn, as in Track all."""
+    frames = range(given.frames or clips.FRAMES)
+    last = frames[-1] // clips.PERIOD * clips.PERIOD or frames[-1]  # which shows the first again
+    dog = sam(given, 1, 1024) | where(given)
+    print(f"one object forwards: {undrawn_rate(dog, frames[: last + 1]):.0f} FPS")
+    for label, *work in (
+        ("one object backwards", dog, frames[last::-1]),
+        ("twinlitenet", road(given) | where(given), frames),
+    ):
+        with mock.patch.object(ReadPattern, "decoders_ahead", return_value=0):
+            alone = undrawn_rate(*work)
+        print(f"{label}: {undrawn_rate(*work):.0f} FPS, and {alone:.0f} FPS with one decoder")
 
 
 def latency(given):
@@ -155,7 +167,7 @@ def others(given):
 
 def _compiled(given):
     began = time.perf_counter()
-    fps = peer_sam(given, 1, 1024, given.backend, compiled=True)
+    fps = peer_sam(given, 1, 1024, given.backend, compiled=True).fps
     print(f"transformers with torch.compile: {fps:.3g} FPS, in {time.perf_counter() - began:.0f} s")
 
 
@@ -218,13 +230,15 @@ def cpu(given):
     """Both with a full bank. Ours also decodes and draws."""
     frames = given.frames or trackers.FILLING + 7
     for _, size in sam_cases(given, (1, 1024), (1, 512)):
-        with headless_for(**sam(given, 1, size), backend="cpu", display="copy") as headless:
+        with headless_for(
+            **sam(given, 1, size), backend="cpu", display="copy", attention="exact"
+        ) as headless:
             bench.play(headless, frames)
             fps = 1000 / np.median(
                 headless.meter.report().frame_times_ms[trackers.warm_up(frames) :]
             )
         peer = peer_sam(given, 1, size, "cpu", frames)
-        row(f"on the CPU at {size}, 1 object", fps, "transformers, float32", peer)
+        row(f"on the CPU at {size}, 1 object", fps, "transformers, float32", peer.fps)
 
 
 def _our_input(frame, size):
@@ -247,7 +261,7 @@ def _peer_input(frame, size):
 
 def host(given):
     """From a decoded frame to the model's input. The three take turns, and medians count."""
-    with av.open(clip(given, "highway")) as source:
+    with av.open(clips.video(given, "highway")) as source:
         frames = list(islice(source.decode(video=0), given.frames or 60))
     print("| input | ours | PyAV and Pillow | ratio | without normalising | ratio |")
     print("|---" * 6 + "|")
@@ -259,7 +273,7 @@ def host(given):
         print(f"| {size[0]}×{size[1]} | **{own:.1f} ms** |", " | ".join(cells), "|")
 
 
-PARTS = table, latency, others, copies, overhead, compiled, host, cpu
+PARTS = table, decoders, latency, others, copies, overhead, compiled, host, cpu
 
 if __name__ == "__main__":
     given = parse(__doc__, PARTS, ("weights", "data"), OPTIONS, usual=PARTS[:-1])

@@ -1,10 +1,16 @@
-"""The peers of speed.py. Each gives frames a second."""
+"""The peers of speed.py. They give frames a second."""
 
 import time
+from typing import NamedTuple
 
 import numpy as np
 
 FILLING = 17  # frames until SAM's memory bank is full
+
+
+class Peer(NamedTuple):
+    fps: float
+    kernels_ms: float | None  # of its last frame, on a GPU
 
 
 def warm_up(frames):
@@ -33,12 +39,18 @@ def transformers_sam(weights, frames_rgba, boxes, size, device, compiled=False):
         inputs = {"point_coords": corners, "point_labels": torch.tensor([[[2, 3]]])}
         session.add_point_inputs(session.obj_id_to_idx(number), 0, inputs)
         session.obj_with_new_inputs.append(number)
-    moments = []
+    moments, on_gpu = [], [torch.profiler.ProfilerActivity.CUDA]
+    *timed, last = range(len(frames_rgba))
     with torch.inference_mode():
-        for frame in range(len(frames_rgba)):
+        for frame in timed if device == "cuda" else [*timed, last]:
             model(session, frame_idx=frame).pred_masks.sum().item()
             moments.append(time.perf_counter())
-    return 1 / np.median(np.diff(moments[warm_up(len(moments)) :]))
+        fps = 1 / np.median(np.diff(moments[warm_up(len(moments)) :]))
+        if device != "cuda":
+            return Peer(fps, None)
+        with torch.profiler.profile(activities=on_gpu) as profile:
+            model(session, frame_idx=last).pred_masks.sum().item()
+    return Peer(fps, sum(each.self_device_time_total for each in profile.key_averages()) / 1e3)
 
 
 def plain_loop(model, video, frames):

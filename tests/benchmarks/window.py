@@ -17,6 +17,7 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing, nullcontext, suppress
 from pathlib import Path
 
+import clips
 import numpy as np
 import speed
 from command_line import parse, run, where
@@ -78,7 +79,7 @@ def masks_in(project):
 
 def track_all(given):
     """From a project with prompts on its first frame, into which the window saves as it goes."""
-    frames = given.frames or speed.CLIP_FRAMES
+    frames = given.frames or clips.FRAMES
     how = [f"--{name}={value}" for name, value in where(given).items()]
     for objects, size in speed.sam_cases(given, (1, 1024), (8, 1024)):
         work = speed.sam(given, objects, size)
