@@ -154,7 +154,7 @@ class Tracker(_Model):
         precision: Literal["auto", "float16", "float32"] = "auto",
         backend: str = "auto",
         device: int | None = None,
-        attention: Literal["focused", "exact"] = "exact",
+        attention: Literal["focused", "exact"] = "focused",
     ) -> None:
         if precision not in ("auto", "float16", "float32"):
             raise InputError(f"precision takes auto, float16 or float32, not {precision!r}.")

@@ -106,8 +106,8 @@ class Options:
         _model_option(
             "--attention",
             None,
-            "How SAM 2.1 reads its memory: in full detail only near each object, or everywhere "
-            "(the default).",
+            "How SAM 2.1 reads its memory: in full detail only near each object (the "
+            "default), or everywhere.",
         ),
     ] = None
     onnx: OnnxOptions = field(default_factory=OnnxOptions)

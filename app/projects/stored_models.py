@@ -100,12 +100,9 @@ class StoredSam(StoredModel):
         return cls(origin, spec.size, spec.precision, attention)
 
     def to_json(self, folder: Path | None = None) -> dict[str, Any]:
-        newer = {"attention": self.attention} if self.needs_version_2 else {}
-        return {"size": self.size, "precision": self.precision, **newer}
-
-    @property
-    def needs_version_2(self) -> bool:
-        return self.attention != EXACT
+        # Release 0.1 ignores the key, and tracks on with exact attention.
+        focus = {} if self.attention == EXACT else {"attention": self.attention}
+        return {"size": self.size, "precision": self.precision, **focus}
 
     def applied_to(self, spec: SamSpec) -> SamSpec:
         return replace(spec, size=self.size, precision=self.precision, attention=self.attention)

@@ -42,7 +42,7 @@ class SamSpec(ModelSpec):
     origin: str | Path = DEFAULT  # one of REPOSITORIES, or a folder
     size: int = FULL_SIZE
     precision: str = "auto"
-    attention: Attention = EXACT
+    attention: Attention = FOCUSED
 
     def __post_init__(self) -> None:
         if self.attention not in ATTENTIONS:

@@ -23,15 +23,18 @@ from support.sessions import running, settle
 ACCENT = 0x2F, 0x74, 0xC0
 
 
-def version_of(project):
+def stored_in(project):
+    """The attention and the version. A project that names no attention had the exact one."""
     with closing(sqlite3.connect(project)) as db:
-        return db.execute("PRAGMA user_version").fetchone()[0]
+        (model,) = db.execute("SELECT json FROM facts WHERE name = 'model'").fetchone()
+        (version,) = db.execute("PRAGMA user_version").fetchone()
+    return json.loads(model).get("attention", "exact"), version
 
 
 def test_bench_says_which_attention_ran_and_how_often_it_was_exact(tiny, backend):
     common = "bench", "demo", "--model", tiny, "--size=256", "--frames=5", "--backend", backend
-    exact = json.loads(succeed(*common, "--json").stdout)
-    focused = json.loads(succeed(*common, "--json", "--attention=focused").stdout)
+    exact = json.loads(succeed(*common, "--json", "--attention=exact").stdout)
+    focused = json.loads(succeed(*common, "--json").stdout)
     assert (exact["attention"], exact["exact_share"]) == ("exact", 1)
     assert (focused["attention"], focused["exact_share"]) == ("focused", 0)
     assert "attention focused; 0% of" in succeed(*common, "--attention=focused").stdout
@@ -48,21 +51,21 @@ def test_other_models_have_no_attention_and_other_names_are_refused(balloons, ti
         StoredSam.from_json("sam2", {"size": 512, "precision": "auto", "attention": "fast"}, tiny)
 
 
-def test_a_project_keeps_it_and_is_format_2_only_while_it_is_focused(context, tiny, tmp_path):
+def test_a_project_keeps_it_in_format_1(context, tiny, tmp_path):
     project = tmp_path / "p.maskscope"
     with running(context, model=SamSpec(tiny, 256), backend="cpu") as session:
         session.documents.save_as(project)
-        for attention, version in (("focused", 2), ("exact", 1), ("focused", 2)):
+        for attention in ("focused", "exact", "focused", "exact"):
             session.runtime.use_sam(attention=attention)
             settle(session)
-            eventually(lambda v=version: (session.update(), version_of(project) == v)[1])
+            eventually(lambda a=attention: (session.update(), stored_in(project) == (a, 1))[1])
         session.runtime.use_sam(size=128)
         settle(session)
-        assert session.runtime.model.attention == "focused"
+        assert session.runtime.model.attention == "exact"
     assert Options(source=str(project)).settings().model == SamSpec(
-        tiny.resolve(), 128, attention="focused"
+        tiny.resolve(), 128, attention="exact"
     )
-    assert Options(source=str(project), attention="exact").settings().model.attention == "exact"
+    assert Options(source=str(project), attention="focused").settings().model.attention == "focused"
 
 
 def test_the_export_and_the_library_give_the_same_focused_masks(tiny, backend, tmp_path):
@@ -85,8 +88,8 @@ def test_the_export_and_the_library_give_the_same_focused_masks(tiny, backend, t
 def test_a_click_switches_it_while_it_tracks(display, tiny, tmp_path):
     arguments = "demo", "--model", tiny, "--size=128"
     with viewer(display, *arguments, cwd=tmp_path, CUDA_VISIBLE_DEVICES="") as window:
-        window.wait_for_colour("exact", ACCENT)
-        for button in ("focused", "exact"):
+        window.wait_for_colour("focused", ACCENT)
+        for button in ("exact", "focused"):
             window.click(button)
             window.move_aside()
             window.wait_for_colour(button, ACCENT)

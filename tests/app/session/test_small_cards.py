@@ -70,9 +70,9 @@ def test_a_switch_needs_the_memory_of_one_model(context, gpu, tiny, monkeypatch,
     with running(context, model=SamSpec(tiny, 128), backend=backend) as session:
         before = session.player.display.textures.labels.read()
         allocations.limit = 1.2 * allocations.used
-        session.runtime.use_sam(attention="focused")
+        session.runtime.use_sam(attention="exact")
         settle(session)
-        assert (session.runtime.backend, session.runtime.model.attention) == ("cuda", "focused")
+        assert (session.runtime.backend, session.runtime.model.attention) == ("cuda", "exact")
         assert "memory" not in said(session)
         assert np.array_equal(session.player.display.textures.labels.read(), before)
 

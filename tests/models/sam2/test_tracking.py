@@ -32,13 +32,13 @@ def clip():
 
 @pytest.fixture(scope="module")
 def cpu(tiny):
-    with driver(SamSpec(tiny, SIZE)) as opened:
+    with driver(SamSpec(tiny, SIZE, attention="exact")) as opened:
         yield opened
 
 
 @pytest.fixture(scope="module")
 def cuda(tiny, gpu):
-    with driver(SamSpec(tiny, SIZE, "float32"), gpu) as opened:
+    with driver(SamSpec(tiny, SIZE, "float32", "exact"), gpu) as opened:
         yield opened
 
 
@@ -191,7 +191,7 @@ def test_an_object_that_leaves_is_out_of_sight_and_is_found_again(sam, clip):
 def test_another_engine_carries_on_from_the_prompts_and_the_history(sam, tiny, clip):
     editor = with_boxes(clip[0], {1: RED})
     first = sam.play(editor, clip[:4])
-    with driver(SamSpec(tiny, 384)) as other:
+    with driver(SamSpec(tiny, 384, attention="exact")) as other:
         assert iou(other.labels(editor, clip[3]) == 1, first[3] == 1) > 0.97
         for picture in (clip[4], clip[5], clip[20]):
             assert iou(other.labels(editor, picture) == 1, red_balloon(picture)) > 0.85
@@ -228,7 +228,7 @@ def test_the_candidates_of_a_click_differ_and_come_round_again(sam, clip):
 @pytest.mark.parametrize("name", DAVIS)
 def test_float16_is_as_accurate_as_transformers_on_davis(gpu, tiny, data, name):
     (box, expected), pictures = DAVIS[name], read_all(data / "tracking" / name / "frames")
-    with driver(SamSpec(tiny), gpu) as sam:
+    with driver(SamSpec(tiny, attention="exact"), gpu) as sam:
         assert (sam.engine.model.precision, sam.engine.notes) == ("float16", ())
         labels = sam.play(with_boxes(pictures[0], {1: box}), pictures)
     assert mean_iou(labels, read_truth(data / "tracking" / name)) == pytest.approx(
