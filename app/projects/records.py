@@ -45,6 +45,7 @@ class Setup:
     frame: int = 0
     is_max_pace: bool = False  # the other paces follow from what is being done
     levels: Levels | None = None  # if the user chose them
+    categories: tuple[str, ...] = ()  # in the order of their keys, if the user made a list
 
 
 @dataclass(frozen=True)

@@ -94,6 +94,7 @@ def write(db: sqlite3.Connection, project: Project, folder: Path) -> None:
     optional = {
         "pace": project.setup.is_max_pace and Pace.MAX,
         "levels": project.setup.levels,
+        "categories": project.setup.categories,
         "new_frames": project.fingerprint.has_new_frames,
     }
     newer_facts = {name: value for name, value in optional.items() if value}
@@ -163,7 +164,8 @@ def read(db: sqlite3.Connection, folder: Path) -> Project:
         edits.setdefault(key, {})[int(frame)] = int(serial)
     levels = parse_levels(",".join(map(str, facts["levels"]))) if "levels" in facts else None
     model, is_max_pace = _model(facts["model"], folder), facts.get("pace") == Pace.MAX
-    setup = Setup(model, style, int(facts["frame"]), is_max_pace, levels)
+    categories = tuple(map(str, facts.get("categories", ())))
+    setup = Setup(model, style, int(facts["frame"]), is_max_pace, levels, categories)
     serials = int(facts["serial"]), int(facts["floor"])
     fingerprint = Fingerprint(str(facts["fingerprint"]), _pictures(db), "new_frames" in facts)
     return Project(address, fingerprint, setup, objects, *serials, edits, warnings)
