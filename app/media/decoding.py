@@ -19,6 +19,8 @@ from maskscope.app.media.demuxing import TruncatedError
 from maskscope.app.media.nvdec import NvdecDecoder
 from maskscope.app.media.packets import Packets, TimedPacket
 
+_MAX_REORDERED = 64  # packets; H.264 and HEVC allow 16 frames
+
 
 @dataclass(frozen=True, slots=True)
 class Decoded:
@@ -38,6 +40,18 @@ class Start(Enum):
     FILE = auto()
     KEY = auto()  # drops the frames shown before the key frame, which lack their references
     PREROLL = auto()  # drops the frames before the next key frame, using them to find its number
+
+
+def slot_times(packets: Packets) -> Iterator[int]:
+    """Yields the times that `Decoding` would give the frames, from the packets alone."""
+    slots: list[int] = []
+    with suppress(TruncatedError):
+        for timed in packets:
+            if timed.time is not None:
+                heappush(slots, timed.time)
+            if len(slots) > _MAX_REORDERED:
+                yield heappop(slots)
+    yield from sorted(slots)
 
 
 class Decoding:

@@ -2,7 +2,7 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 
 from maskscope.interop.cuda.gpu import Gpu
 from maskscope.interop.frames.colour import Levels
@@ -63,6 +63,14 @@ class Source(ABC):
 
         Reading in order is fastest. A live source returns its newest picture.
         """
+
+    def timestamps(self, frames: Sequence[int]) -> Iterator[float]:
+        """Yields the times of ascending frames, up to the source's end, without decoding them.
+
+        Any thread may call it. A live source cannot tell.
+        """
+        length = self.length
+        return (frame / self.rate for frame in frames if length is None or frame < length)
 
     @property
     def why_not_nvdec(self) -> str | None:

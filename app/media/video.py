@@ -1,8 +1,8 @@
 """Reads a video file, with frame-exact seeking."""
 
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, suppress
 from fractions import Fraction
 
 import av
@@ -10,7 +10,7 @@ from av.container import InputContainer
 
 from maskscope.app.media.container import STALLED_READ_S, frames_near, rate_of, video_in
 from maskscope.app.media.decode_ahead import DecodeAhead
-from maskscope.app.media.decoding import Decoded, Decoding, Start
+from maskscope.app.media.decoding import Decoded, Decoding, Start, slot_times
 from maskscope.app.media.demuxing import TruncatedError
 from maskscope.app.media.frame_reader import FrameReader, VideoFile
 from maskscope.app.media.frames import orientation_of, samples_of, scaled, to_picture
@@ -103,14 +103,22 @@ class VideoSource(FileSource):
                 f"{last.pos + last.size:,} bytes; playing what is there."
             )
 
-    def _seconds(self, decoded: Decoded) -> float:
+    def _seconds(self, time: int) -> float:
         base = self.time_base
-        return (decoded.time - self._first_time) * base.numerator / base.denominator
+        return (time - self._first_time) * base.numerator / base.denominator
+
+    def timestamps(self, frames: Sequence[int]) -> Iterator[float]:
+        with closing(self._open()) as packets:
+            slots = enumerate(slot_times(packets), -self._video.first_raw_index)
+            for frame in frames:
+                if (time := next((t for index, t in slots if index == frame), None)) is None:
+                    return
+                yield self._seconds(time)
 
     def _on_damage(self, decoded: Decoded, index: int) -> None:
         self._note_damage(
             f"{self._label} is damaged at frame {index} "
-            f"({self._seconds(decoded):.2f} s); going on with what can be decoded."
+            f"({self._seconds(decoded.time):.2f} s); going on with what can be decoded."
         )
 
     def picture(self, index: int) -> Picture | None:
@@ -131,7 +139,7 @@ class VideoSource(FileSource):
             decoded.aspect,
             self._reader.nvdec,
             self._levels_of(decoded.frame, index) if self.has_levels else None,
-            timestamp=self._seconds(decoded),
+            timestamp=self._seconds(decoded.time),
             index=index,
             is_substitute=decoded.is_substitute,
         )

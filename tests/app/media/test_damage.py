@@ -38,6 +38,7 @@ def test_a_damaged_video_plays_on_and_says_where_it_broke(opened, tmp_path, suff
     assert len(told) <= 2
 
     fresh = opened(path)
+    assert list(fresh.timestamps(range(100))) == [picture.timestamp for picture in pictures]
     for played in (pictures[-1], pictures[-35], pictures[39], pictures[47]):
         assert fresh.picture(played.index).timestamp == played.timestamp
 

@@ -40,6 +40,7 @@ FORMATS = [
 def assert_seeks_find(source, numbers, times):
     """In every order, and from a source that has not played yet."""
     last = len(numbers) - 1
+    assert list(source.timestamps(range(last + 9))) == pytest.approx(times, abs=1e-3)
     shuffled = np.random.default_rng(0).permutation(len(numbers)).tolist()
     for index in [last, 0, 10, 9, 9, 11, *range(last, -1, -1), *shuffled, *range(last + 1)]:
         picture = source.picture(index)
