@@ -28,7 +28,7 @@ def _entries(folder: Path) -> list[os.DirEntry[str]]:
         return sorted(visible, key=lambda entry: entry.name)
 
 
-def listings(root: Path) -> Iterator[Listing]:
+def listings(root: Path, suffixes: tuple[str, ...] = SUFFIXES) -> Iterator[Listing]:
     """Yields the root and then its subfolders, as they are asked for."""
     queue, seen, count = [tuple[str, ...]()], set[str](), 0
     for parts in queue:
@@ -41,15 +41,13 @@ def listings(root: Path) -> Iterator[Listing]:
         except OSError as error:
             if parts and isinstance(error, PermissionError):  # such as lost+found
                 continue
-            raise InputError(
-                f"The truth folder {folder} cannot be read: {error.strerror}."
-            ) from error
+            raise InputError(f"The folder {folder} cannot be read: {error.strerror}.") from error
         if parts and (count := count + len(entries)) > _MAX_ENTRIES:
             raise InputError(
                 f"{root} holds over {_MAX_ENTRIES:,} files; give the folder of the label pictures."
             )
         subfolders = {entry.name: (*parts, entry.name) for entry in entries if entry.is_dir()}
         names = [entry.name for entry in entries if entry.name not in subfolders]
-        yield Listing(folder, parts, [name for name in names if name.lower().endswith(SUFFIXES)])
+        yield Listing(folder, parts, [name for name in names if name.lower().endswith(suffixes)])
         if len(parts) < _MAX_DEPTH:
             queue += subfolders.values()

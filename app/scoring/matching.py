@@ -30,6 +30,18 @@ class Matches:
     notes: tuple[str, ...] = ()
 
 
+class AmbiguousLabelsError(InputError):
+    """Two files below `root` are for one frame."""
+
+    def __init__(self, root: Path, frame: int, *paths: Path) -> None:
+        first, second = (path.relative_to(root).as_posix() for path in paths)
+        super().__init__(
+            f"{first} and {second} are both for frame {frame}; give the folder of one, or a "
+            "pattern for its name with --truth-files."
+        )
+        self.frame, self.paths = frame, paths
+
+
 class _Frame(NamedTuple):
     number: int
     stem: str
@@ -155,14 +167,6 @@ def _by_number(folders: list[Listing]) -> _Found:
     return found
 
 
-def _ambiguous(root: Path, index: int, a: Path, b: Path) -> InputError:
-    first, second = (path.relative_to(root).as_posix() for path in (a, b))
-    return InputError(
-        f"{first} and {second} are both for frame {index}; give the folder of one, or a "
-        "pattern for its name with --truth-files."
-    )
-
-
 def _require_one_frame(
     ours: dict[int, list[Path]], theirs: dict[int, list[Path]], frames: dict[int, Path]
 ) -> None:
@@ -194,7 +198,7 @@ def _choose(found: _Found, root: Path, frames: dict[int, Path]) -> dict[int, Pat
             # img_aug_mask is for another frame than img_mask.
             is_longer = kind.label != best.label and kind.label.suffix.endswith(best.label.suffix)
             if kind.rank == best.rank and not (is_longer and best.label.suffix):
-                raise _ambiguous(root, n := min(shared), chosen[n][0], rest[n][0])
+                raise AmbiguousLabelsError(root, n := min(shared), chosen[n][0], rest[n][0])
         elif kind.is_like(best):
             chosen |= rest
             used.update(path for paths in rest.values() for path in paths)
@@ -202,11 +206,12 @@ def _choose(found: _Found, root: Path, frames: dict[int, Path]) -> dict[int, Pat
         if len(paths) > 1 and index in frames:  # A.png is for A.jpg, though a.png would do too
             paths[:] = [path for path in paths if path.stem == frames[index].stem] or paths
         if len(paths) > 1:
-            raise _ambiguous(root, index, *paths[:2])
+            raise AmbiguousLabelsError(root, index, *paths[:2])
     return {index: chosen[index][0] for index in sorted(chosen)}
 
 
-def _match_in(root: Path, folders: list[Listing], source: Source) -> Matches | None:
+def match_in(root: Path, folders: list[Listing], source: Source) -> Matches | None:
+    """Matches the listed names to the frames. Only a stack's file is opened."""
     frames = []
     if isinstance(source, PictureSource):
         frames = [_Frame(n, source.stem(n), path) for n, path in enumerate(source.paths)]
@@ -283,13 +288,13 @@ def match(root: Path, source: Source, pattern: str = "") -> Matches:
         return _page_by_page({0: root}, source)
     found = (_filtered(listing, pattern or "*") for listing in listings(root))
     top = next(found)
-    if matches := _match_in(root, [top], source):
+    if matches := match_in(root, [top], source):
         return matches
     folders = [folder for folder in (top, *found) if folder.names]
     if not folders:
         wanted = f"named {pattern}" if pattern else f"({' '.join(SUFFIXES)})"
         raise InputError(f"The truth folder {root} holds no label pictures {wanted}.")
-    if folders != [top] and (matches := _match_in(root, folders, source)):
+    if folders != [top] and (matches := match_in(root, folders, source)):
         return matches
     example = "frame number, as in 00000.png"
     if isinstance(source, PictureSource):

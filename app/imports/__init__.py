@@ -1,0 +1,1 @@
+"""Reads existing labels: PNG masks, COCO and YOLO segmentation."""
