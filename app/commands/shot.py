@@ -116,13 +116,14 @@ def settle(session: Session, woken: threading.Event) -> None:
         woken.wait(0.05)
 
 
-def draw_window(session: Session, page: "Page | None" = None) -> HostArray:
+def draw_window(session: Session, page: "Page | None" = None, tab: str | None = None) -> HostArray:
     from imgui_bundle import ImVec2, imgui
 
     from maskscope.app.ui.screen import SIZE, Screen
 
     context = session.player.display.textures.context
     with closing(Screen(session)) as screen, closing(Target(context)) as target:
+        screen.pages.tab = tab or screen.pages.tab
         screen.pages.current = page or screen.pages.current
         imgui.get_io().display_size = ImVec2(*SIZE)
         for _ in range(_REDRAWS):

@@ -162,9 +162,7 @@ class _Loop:
     def _wait(self) -> bool:
         """Sleeps until something happens. Returns whether a redraw is due in any case."""
         glfw, session, has_pending = self._context.glfw, self._session, self._redraws > 0
-        active = (
-            session.meter.now() - self._last_input < _LINGER_S or not session.player.display.settled
-        )
+        active = session.meter.now() - self._last_input < _LINGER_S or not self._screen.is_settled
         if has_pending or session.player.pipeline.has_result:
             self._redraws = max(self._redraws - 1, 0)
             glfw.poll_events()

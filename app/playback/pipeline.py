@@ -70,6 +70,15 @@ class Pipeline:
     def looping(self, looping: bool) -> None:
         self._state.looping = looping
 
+    @property
+    def bounds(self) -> range | None:
+        """The frames that playback keeps to, if not all. Seeks and passes go anywhere."""
+        return self._state.bounds
+
+    @bounds.setter
+    def bounds(self, bounds: range | None) -> None:
+        self._state.bounds = bounds
+
     def set_result_hook(
         self, result_hook: Callable[[Result, ModelInfo | None, Annotations], None] | None
     ) -> None:
@@ -96,7 +105,7 @@ class Pipeline:
                 state.sources_to_close.append(state.source)
                 state.source.interrupt()
             source.set_meter(state.meter)
-            state.source, state.shown, state.next_seek = source, None, None
+            state.source, state.shown, state.next_seek, state.bounds = source, None, None, None
             state.recent_pictures = OrderedDict({first.index: first})
             state.end = None if frames is None else first.index + frames
             state.go_to(first.index)
@@ -149,7 +158,12 @@ class Pipeline:
                 return
             turned = direction != state.direction
             state.playing, state.direction = True, direction
-            if state.waiting and turned:
+            if (bounds := state.bounds) and state.position + direction not in bounds:
+                if direction < 0 and state.position <= bounds.start:
+                    self.pause()
+                else:
+                    state.go_to(bounds[0 if direction > 0 else -1])
+            elif state.waiting and turned:
                 state.go_to(state.position)
             elif state.waiting:
                 state.reading = True

@@ -31,6 +31,7 @@ class Reader:
                 if state.shown and state.shown.index == index and not state.is_shown_outdated:
                     known = state.shown
                 closing, reading, current = state.closing, state.reading, state.current_pass
+                is_wanted = index in current.frames if current else not state.is_past_bounds(index)
             try:
                 for old in sources_to_close:
                     old.close()
@@ -38,7 +39,6 @@ class Reader:
                     return
                 if source and reading:
                     record = state.meter.begin(index)
-                    is_wanted = current is None or index in current.frames
                     picture = (known or self._read(source, index)) if is_wanted else None
                     self._deliver(source, picture, record, epoch)
             except WaitInterruptedError:
@@ -103,18 +103,19 @@ class Reader:
 
     def _handle_end(self, source: Source, is_cancelled: Callable[[], bool]) -> None:
         state = self._state
-        last = (source.length or 1) - 1
+        first, last = state.bounds.start if state.bounds else 0, (source.length or 1) - 1
+        can_loop = state.direction > 0 and state.cursor > first + 1 and state.end is None
         if state.run:
             state.run.remaining.popleft()
             state.start_pass()
             state.wake()
         elif state.waiting and state.cursor == state.position > last:  # the length was an estimate
             state.go_to(last)
-        elif state.looping and state.playing and state.cursor > 1 and state.end is None:
+        elif state.looping and state.playing and can_loop:
             # Show the last frame for its full duration before looping.
             state.lock.wait_for(is_cancelled, 0 if state.skipping() else 1 / source.rate)
             if not is_cancelled():
-                state.cursor = 0
+                state.cursor = first
                 state.clock.restart()
         else:
             state.reading = False

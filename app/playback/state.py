@@ -67,6 +67,7 @@ class State:
         self.annotations = Annotations()
         self.busy_since: float | None = None
         self.end: int | None = None
+        self.bounds: range | None = None  # from the in point to the out point
         self.next_seek: int | None = None
         self.playing = self.reading = self.waiting = self.closing = False
         self.is_settled = True  # the engine has delivered all its masks and timings
@@ -79,6 +80,12 @@ class State:
     @property
     def current_pass(self) -> Pass | None:
         return self.run.remaining[0] if self.run and self.run.remaining else None
+
+    def is_past_bounds(self, index: int) -> bool:
+        """Returns whether playback ends before that frame. A seek may go anywhere."""
+        if self.bounds is None or self.run or (self.waiting and index == self.position):
+            return False
+        return index >= self.bounds.stop if self.direction > 0 else index < self.bounds.start
 
     def start_pass(self) -> None:
         """Points the reader at the first of the remaining passes, or stops it."""

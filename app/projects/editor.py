@@ -173,6 +173,12 @@ class Editor:
     def categorise(self, tracked: TrackedObject, category: str) -> None:
         self._put(replace(tracked, category=category))
 
+    def recategorise(self, old: str, new: str) -> None:
+        """Gives every object of one category another, as one step."""
+        self._change(
+            tuple(replace(o, category=new) if o.category == old else o for o in self.objects)
+        )
+
     def recolour(self, tracked: TrackedObject, colour: Rgb) -> None:
         self._put(replace(tracked, colour=colour), merges_with=("colour", tracked.key))
 

@@ -62,6 +62,7 @@ class Exports:
         source: Source,
         route: str,
         truth: TruthRequest | None = None,
+        frames: range | None = None,
     ) -> None:
         """Starts an export, or a recording if the source is live.
 
@@ -80,6 +81,7 @@ class Exports:
             return
         runtime = self._runtime
         arguments = [*outputs.arguments(), *runtime.arguments()]
+        arguments += [f"--start={frames.start}", f"--frames={len(frames)}"] if frames else []
         arguments += [f"--display={COPY}"] * (route == COPY)
         if document.source and document.source != document.address:  # a URL's password is not kept
             arguments.append(f"--relocate={document.source}")

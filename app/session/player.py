@@ -13,6 +13,7 @@ from maskscope.app.projects.editor import Editor
 from maskscope.app.runtime.jobs import Jobs
 from maskscope.app.runtime.machine import ROUTES, Machine
 from maskscope.app.runtime.messages import Messages
+from maskscope.app.session.categories import Categories
 from maskscope.app.session.scoring import Scoring
 from maskscope.app.session.track_all import TrackAll
 from maskscope.app.session.tracking import Tracking
@@ -55,6 +56,7 @@ class Player:
         self.error: Exception | None = None  # the last one of playback
         self._machine, self._meter, self._messages, self._paced = machine, meter, messages, paced
         self._tracking = Tracking(Editor(), self.pipeline, messages.warn)
+        self.categories = Categories(Document(None))
         self._stored_pace: Pace | None = None
         self._model: ModelInfo | None = None
         self._just_shown: FrameRecord | None = None
@@ -65,6 +67,7 @@ class Player:
         """Takes ownership of the source and shows it. `document` holds its objects."""
         editor = document.editor
         self._tracking = Tracking(editor, self.pipeline, self._messages.warn)
+        self.categories = Categories(document)
         self._stored_pace = Pace.MAX if document.setup.is_max_pace else None
         source.set_warning_listener(self._messages.post)
         self._apply_pace()
@@ -102,6 +105,35 @@ class Player:
             self.pipeline.pause()
         else:
             self.pipeline.play(direction)
+
+    @property
+    def frames(self) -> range:
+        """The frames from the in point to the out point. Without a length there are none."""
+        return self.pipeline.bounds or range(self.length)
+
+    @property
+    def length(self) -> int:
+        source = self.position.source
+        return 0 if source is None or source.live else source.length or 0
+
+    def set_bounds(self, first: int | None = None, last: int | None = None) -> None:
+        """Sets the in point, the out point or both. One that passes the other clears that."""
+        if (length := self.length) < 2:
+            return
+        start = self.frames.start if first is None else first
+        stop = self.frames.stop if last is None else last + 1
+        if start >= stop:
+            start, stop = (0, stop) if first is None else (start, length)
+        frames = range(length)[start:stop]
+        self.pipeline.bounds = frames if 0 < len(frames) < length else None
+
+    def toggle_bound(self, is_out: bool) -> None:
+        """Puts the in or out point on the frame that is shown, or clears one that is there."""
+        here, frames = self.position.index, self.frames
+        if is_out:
+            self.set_bounds(last=self.length - 1 if here == frames.stop - 1 else here)
+        else:
+            self.set_bounds(first=0 if here == frames.start else here)
 
     def toggle_track_all(self) -> None:
         self.track_all.stop() if self.track_all.progress else self.track_all.start(self._model)
@@ -143,6 +175,7 @@ class Player:
                     self.pipeline.pause()
                     fail(error)
         self.display.poll()
+        self.categories.update()
         self.scoring.update()
         self.track_all.update(self._model)
         self.position = self.pipeline.position()

@@ -38,6 +38,10 @@ class Preferences:
         value = self._values.get(name)
         return value if isinstance(value, bool) else default
 
+    def count(self, name: str, default: int) -> int:
+        value = self._values.get(name)
+        return value if type(value) is int and 0 <= value < 1 << 15 else default
+
     def pair(self, name: str) -> tuple[int, int] | None:
         match self._values.get(name):
             case [int(x), int(y)] if max(abs(x), abs(y)) < 1 << 15:
@@ -51,6 +55,18 @@ class Preferences:
     def note_recent(self, address: str) -> None:
         before = _texts(self._read().get("recent")) or self.recent
         self.set(recent=list(dict.fromkeys([address, *before]))[:_MAX_RECENT])
+
+
+class SavedFlag:
+    """A switch of the window that the next start remembers."""
+
+    def __init__(self, preferences: Preferences, name: str, default: bool) -> None:
+        self._preferences, self._name = preferences, name
+        self.is_on = preferences.flag(name, default)
+
+    def toggle(self) -> None:
+        self.is_on = not self.is_on
+        self._preferences.set(**{self._name: self.is_on})
 
 
 def _texts(value: object) -> list[str]:

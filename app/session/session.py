@@ -68,7 +68,8 @@ class Session:
         self.runtime.note_fallback(self.player.route_fallback)
         self.exports = Exports(self.runtime, messages, wake)
         self.closing_messages: list[str] = []  # tell the user where the work was saved, or why not
-        self._settings = settings
+        self.is_solo = False  # only the selected object is shown
+        self._settings, self._awaits_tracker = settings, settings.takes_prompts
         self._last_source, self._first_size = settings.source or "demo", (1, 1)
 
     def start(
@@ -145,14 +146,28 @@ class Session:
         return self.documents.current.editor.objects if self.runtime.traits.takes_prompts else ()
 
     @property
+    def tracks(self) -> bool:
+        """Whether the model takes prompts, or the first one will once it has loaded."""
+        return self.runtime.traits.takes_prompts or self._awaits_tracker
+
+    @property
+    def hidden(self) -> frozenset[int]:
+        """The ids that are not drawn. Solo changes neither the project nor its exports."""
+        tracking = self.player.tracking
+        if self.is_solo and tracking and (selected := tracking.editor.selected):
+            return frozenset({0, *(tracked.id for tracked in self.objects)} - {selected.id})
+        return self.style.hidden
+
+    @property
     def drawn_style(self) -> Style:
-        """The style, with the objects' colours and the hover preview."""
+        """The style, with the objects' colours, solo and the hover preview."""
         if self.player.tracking is None:
             return self.style
         editor = self.player.tracking.editor
         colour = editor.selected.colour if editor.selected else colour_of(editor.next_id)
         return replace(
             self.style,
+            hidden=self.hidden,
             colours=tuple((tracked.id, tracked.colour) for tracked in editor.objects),
             preview=colour if editor.annotations.hover else None,
         )
@@ -176,6 +191,7 @@ class Session:
         except Exception as error:
             self.messages.warn(explain(error))
         self.messages.collect()
+        self._awaits_tracker = self._awaits_tracker and self.runtime.is_busy
         player, comparer = self.player, self.runtime.comparer
         self.runtime.update(player.display.route, self._first_size)
         if self.runtime.traits.takes_prompts:  # or a new object would inherit the hiding of its id
@@ -272,8 +288,8 @@ class Session:
         """Starts an export or a recording. Raises `InputError` at once where it can."""
         self._note_setup()
         if source := self.player.position.source:
-            route = self.player.display.route
-            self.exports.start(outputs, self.documents.current, source, route, self._truth)
+            route, frames = self.player.display.route, self.player.pipeline.bounds
+            self.exports.start(outputs, self.documents.current, source, route, self._truth, frames)
             if source.live:
                 self.player.pipeline.play()
 

@@ -1,7 +1,7 @@
-"""Track all: tracks every object through the whole clip, as fast as the engine goes."""
+"""Track all: tracks every object from the in point to the out point, as fast as the engine goes."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from maskscope.app.playback.pipeline import Pipeline, Position
 from maskscope.app.playback.state import PassRun
@@ -22,6 +22,7 @@ class _Plan:
     annotations: Annotations
     scene: Scene
     model: ModelInfo | None
+    bounds: range | None
     passes: list[Pass]
     run: PassRun
     frames_before: int  # frames run by earlier plans
@@ -34,6 +35,28 @@ def _length(position: Position, annotations: Annotations) -> int:
 
 def _frame_count(passes: list[Pass], length: int) -> int:
     return sum(each.frame_count(length) for each in passes)
+
+
+def _bounded_passes(annotations: Annotations, length: int, bounds: range) -> list[Pass]:
+    """Returns the passes that the frames within `bounds` need.
+
+    An object that is prompted outside them is tracked from there, or its masks would be guesses.
+    """
+    start, stop = bounds.start, bounds.stop
+    lead_in = min(
+        (
+            max(anchor for anchor in tracked.anchors if anchor <= start)
+            for tracked in annotations.scene.objects
+            if tracked.anchors[0] <= start
+        ),
+        default=start,
+    )
+    backward = [each for each in backward_passes(annotations, start) if each.frames[-1] < stop]
+    return backward + [
+        replace(each, frames=range(max(each.frames.start, lead_in), min(each.frames.stop, stop)))
+        for each in forward_passes(annotations, length)
+        if each.frames.stop > start and each.frames.start + 1 < stop  # it begins one frame early
+    ]
 
 
 class TrackAll:
@@ -72,23 +95,29 @@ class TrackAll:
             self._run(passes, position.annotations, model, 0)
             self.update(model)
         else:
-            self._messages.say("Every frame is tracked and up to date.")
+            self._messages.say(f"Every frame is tracked and up to date{self._extent}.")
 
     def stop(self) -> None:
         """Stops on the frame that is shown. The next start resumes the work."""
         if self._plan:
             self._pipeline.pause()
 
-    @staticmethod
-    def _passes(position: Position, annotations: Annotations) -> list[Pass]:
+    @property
+    def _extent(self) -> str:
+        bounds = self._pipeline.bounds
+        return f" from frame {bounds.start} to {bounds[-1]}" if bounds else ""
+
+    def _passes(self, position: Position, annotations: Annotations) -> list[Pass]:
         length = _length(position, annotations)
+        if bounds := self._pipeline.bounds:
+            return _bounded_passes(annotations, length, bounds)
         return backward_passes(annotations) + forward_passes(annotations, length)
 
     def _run(
         self, passes: list[Pass], annotations: Annotations, model: ModelInfo | None, done: int
     ) -> None:
-        run = self._pipeline.run_passes(passes)
-        self._plan = _Plan(annotations, annotations.scene, model, passes, run, done)
+        run, bounds = self._pipeline.run_passes(passes), self._pipeline.bounds
+        self._plan = _Plan(annotations, annotations.scene, model, bounds, passes, run, done)
 
     def update(self, model: ModelInfo | None) -> None:
         """Updates the progress, and plans again or finishes when due. Call before each redraw."""
@@ -100,6 +129,7 @@ class TrackAll:
         planned = _frame_count(plan.passes, length)
         self.progress.advance(_DOING, done, max(plan.frames_before + planned, done))
         has_changed = model is not plan.model or not plan.scene.tracks_like(plan.annotations.scene)
+        has_changed |= self._pipeline.bounds != plan.bounds
         if position.run is not plan.run:  # a pause, a seek or another source came between
             can_go_on = position.annotations is plan.annotations
             self._end("Tracking stopped." + " T goes on from there." * can_go_on)
@@ -122,7 +152,7 @@ class TrackAll:
         seconds = self._now() - self._started_at
         if is_complete:
             rate = f", at {done / seconds:.1f} FPS" if seconds else ""
-            self._end(f"Tracked the clip in {seconds:.1f} s{rate}.")
+            self._end(f"Tracked the clip{self._extent} in {seconds:.1f} s{rate}.")
         else:
             self._end("Some masks could not be kept; the timeline shows which.", is_error=True)
 

@@ -10,8 +10,14 @@ from maskscope.interop.frames.picture import Picture
 from maskscope.interop.system.errors import InputError
 from maskscope.models.tracking.mask_table import Mark
 from maskscope.models.tracking.passes import true_runs
-from maskscope.models.tracking.prompts import Box, Point, TrackedObject
+from maskscope.models.tracking.prompts import DEFAULT_CATEGORY, Box, Point, TrackedObject
 from maskscope.models.tracking.timeline_marks import TimelineMarks
+
+
+def _has_user_input(tracked: TrackedObject) -> bool:
+    """Returns whether there is more to the object than one prompt."""
+    is_named = (tracked.name, tracked.category) != (f"Object {tracked.id}", DEFAULT_CATEGORY)
+    return is_named or len(tracked.prompts) > 1
 
 
 class Tracking:
@@ -23,7 +29,7 @@ class Tracking:
     def __init__(self, editor: Editor, pipeline: Pipeline, warn: Callable[[str], None]) -> None:
         self.editor = editor
         self._pipeline, self._warn = pipeline, warn
-        self._marks = TimelineMarks(editor.annotations.history)
+        self.timeline_marks = TimelineMarks(editor.annotations.history)
         self._hovered: object = None
         self._preview_is_due = False
 
@@ -44,6 +50,14 @@ class Tracking:
     def add(self, picture: Picture, shape: Point | Box, as_new_object: bool = False) -> None:
         self.edit(lambda editor: editor.add(picture, shape, as_new_object))
 
+    def clear_prompt(self, frame: int) -> None:
+        """Clears the selected object's prompt, unless a name or a category would go with it."""
+        tracked = self.editor.selected
+        if tracked and tracked.anchors == (frame,) and _has_user_input(tracked):
+            self._warn(f"{tracked.name} needs this prompt. Delete removes the whole object.")
+        else:
+            self.edit(lambda editor: editor.clear_prompt(frame))
+
     def hover(self, picture: Picture, shape: Point | Box | None) -> None:
         """Requests a preview of what `shape` would select. Call on every redraw.
 
@@ -62,10 +76,10 @@ class Tracking:
             self._pipeline.refresh()
 
     def marks(self, length: int) -> HostArray:
-        return self._marks.update(self.editor.annotations.scene, length)
+        return self.timeline_marks.update(self.editor.annotations.scene, length)
 
     def doubtful_objects(self, frame: int) -> list[TrackedObject]:
-        return self._marks.doubtful_objects(frame)
+        return self.timeline_marks.doubtful_objects(frame)
 
     def go_to_doubt(self) -> None:
         """Seeks to the start of the next run of doubtful frames, wrapping around at the end."""

@@ -4,7 +4,7 @@ from imgui_bundle import ImVec2, imgui
 
 from maskscope.app.runtime.machine import BACKENDS
 from maskscope.app.session.session import Session
-from maskscope.app.ui import names, side_panel, theme, widgets
+from maskscope.app.ui import names, speed_panel, theme, widgets
 from maskscope.app.ui.comparison_view import ComparisonView
 from maskscope.models.backends.backend import CPU, Backend
 from maskscope.models.backends.cut_points import SLOW_MS, Slices
@@ -25,7 +25,8 @@ class BackendPanel:
         self._pair: list[str] = []
 
     def draw(self, session: Session, view: ComparisonView) -> None:
-        side_panel.backends(session)
+        widgets.heading("Backend")
+        speed_panel.switch(speed_panel.backends(session))
         _other_providers(session)
         if (backend := session.runtime.runs_on) and session.runtime.model:
             _placement(session, backend)

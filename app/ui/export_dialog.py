@@ -109,6 +109,9 @@ class ExportDialog:
             else "Only tracked files have old masks."
         )
         self._renew = widgets.checkbox("Renew", self._renew, hint, why_not)
+        if frames := self._session.player.pipeline.bounds:
+            words = f"Only frames {frames.start} to {frames[-1]}, from the in to the out point."
+            widgets.text(words, theme.BRIGHT)
         widgets.text(self._problem, theme.WARNING, wrap_at=0)
 
         why_not = self.why_not or ("A model is loading." if self._session.runtime.is_busy else "")

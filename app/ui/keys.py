@@ -10,6 +10,9 @@ from maskscope.app.runtime.messages import CTRL
 from maskscope.app.session.session import Session
 from maskscope.app.ui import theme, widgets
 
+_LIST_EM = 58  # the list's width, below which its font shrinks
+DIGITS = tuple(imgui.Key(imgui.Key._1 + n) for n in range(9))
+
 
 @dataclass(frozen=True)
 class Binding:
@@ -20,6 +23,7 @@ class Binding:
     keys: tuple[imgui.Key | str, ...] = ()  # a string is a character, on any keyboard layout
     act: Callable[[int], object] = lambda _: None
     repeats: bool = False
+    with_ctrl: bool | None = None  # whether Ctrl must be held, if that matters
 
 
 def held(modifier: imgui.Key) -> bool:
@@ -52,7 +56,16 @@ def for_tracking(session: Session) -> list[Binding]:
         tracking.edit(lambda editor: editor.cycle_candidate(frame))
 
     def clear(_: int) -> None:
-        tracking.edit(lambda editor: editor.clear_prompt(frame))
+        tracking.clear_prompt(frame)
+
+    def categorise(n: int) -> None:
+        categories = session.player.categories
+        if n >= len(categories.names):
+            session.messages.warn(f"There is no category {n + 1} yet; type one in the Objects tab.")
+        elif editor.selected is None:
+            session.messages.warn(f"Select the object that is to be {categories.names[n]}.")
+        else:
+            categories.choose(categories.names[n])
 
     return [
         Binding("Click, right click", "Add to the object, exclude from it"),
@@ -61,6 +74,8 @@ def for_tracking(session: Session) -> list[Binding]:
         Binding(
             "Tab, Shift Tab", "Select the next, previous object", (key.tab,), select_next, True
         ),
+        Binding(f"{CTRL} click", "Select the object there"),
+        Binding(f"{CTRL} 1 to 9", "Give it that category", DIGITS, categorise, with_ctrl=True),
         Binding("C", "Next candidate mask", (key.c,), cycle),
         Binding("Backspace", "Clear its prompts on this frame", (key.backspace,), clear),
         Binding("Delete", "Remove the object", (key.delete,), remove),
@@ -77,13 +92,28 @@ def handle(bindings: list[Binding]) -> None:
     typed = {chr(code) for code in io.input_queue_characters}
     for binding in bindings:
         for n, key in enumerate(binding.keys):
-            if key in typed if isinstance(key, str) else imgui.is_key_pressed(key, binding.repeats):
+            is_hit = (
+                key in typed if isinstance(key, str) else imgui.is_key_pressed(key, binding.repeats)
+            )
+            if is_hit and binding.with_ctrl in (None, held(imgui.Key.mod_ctrl)):
                 binding.act(n)
 
 
-def draw_list(bindings: list[Binding], centre: ImVec2) -> None:
-    with widgets.floating("keys", centre, ImVec2(0.5, 0.5)):
-        for binding in bindings:
-            widgets.text(binding.shown_as, theme.BRIGHT)
-            imgui.same_line(widgets.em(10))
-            widgets.text(binding.meaning)
+def draw_list(bindings: list[Binding]) -> bool:
+    """Draws them in two columns, and returns whether the user clicked, which closes the list."""
+    screen, half = imgui.get_io().display_size, -(-len(bindings) // 2)
+    with widgets.floating("key list", screen * 0.5, ImVec2(0.5, 0.5), fill=theme.RAISED):
+        scale = min(screen.x / widgets.em(_LIST_EM), screen.y / widgets.em(1.6 * half + 2), 1)
+        imgui.push_font(None, imgui.get_style().font_size_base * max(scale, 0.5))
+        for part in (bindings[:half], bindings[half:]):
+            for colour, cells in (
+                (theme.BRIGHT, [binding.shown_as for binding in part]),
+                (theme.TEXT, [binding.meaning for binding in part]),
+            ):
+                imgui.begin_group()
+                for cell in cells:
+                    widgets.text(cell, colour)
+                imgui.end_group()
+                imgui.same_line(0, widgets.em(1.4))
+        imgui.pop_font()
+        return imgui.is_window_hovered() and imgui.is_mouse_clicked(imgui.MouseButton_.left)

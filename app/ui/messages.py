@@ -1,30 +1,34 @@
-"""Draws errors and confirmations over the bottom of the picture."""
+"""Draws errors and confirmations in the status line. Long or many, they grow upwards from it."""
 
 from imgui_bundle import ImVec2, imgui
 from imgui_bundle import icons_fontawesome_6 as icons
 
 from maskscope.app.session.session import Session
 from maskscope.app.ui import theme, widgets
-from maskscope.render.display import Rect
 
 _NOTICE_S, _ERROR_S = 4.0, 20.0
+_NARROWEST_EM = 26
 
 
-def draw(session: Session, area: Rect) -> None:
-    left, _, right, bottom = area
+def draw(session: Session, left: float, right: float, bottom: float) -> None:
+    width = min(max(right - left, widgets.em(_NARROWEST_EM)), right)
+    imgui.push_style_var_y(imgui.StyleVar_.window_padding, widgets.em(0.35))
     for n, message in reversed(list(enumerate(session.messages))):
-        at = ImVec2((left + right) / 2, bottom - widgets.em(0.7))
-        with widgets.floating(f"message{n}", at, ImVec2(0.5, 1)):
+        fill = theme.ERROR_BOX if message.is_error else theme.RAISED
+        with widgets.floating(
+            f"message{n}", ImVec2(right - width, bottom), ImVec2(0, 1), fill=fill
+        ):
             if message.is_error:
                 widgets.text(icons.ICON_FA_TRIANGLE_EXCLAMATION, theme.WARNING)
             else:
                 widgets.text(icons.ICON_FA_CHECK, theme.BRIGHT)
             imgui.same_line()
             repeats = f" ({message.repeats} times)" if message.repeats > 1 else ""
-            widgets.text(message.text + repeats, wrap_at=min(widgets.em(44), 0.85 * (right - left)))
-            bottom -= imgui.get_window_height() + widgets.em(0.4)
+            widgets.text(message.text + repeats, wrap_at=max(width - widgets.em(), 1))
+            bottom -= imgui.get_window_height() + widgets.em(0.2)
             hovered = imgui.is_window_hovered()
         age = session.meter.now() - message.time
         expired = age > (_ERROR_S if message.is_error else _NOTICE_S)
         if imgui.is_mouse_clicked(imgui.MouseButton_.left) if hovered else expired:
             del session.messages[n]
+    imgui.pop_style_var()

@@ -1,4 +1,4 @@
-"""The side panel's section that shows the model and its settings."""
+"""The Model tab, which shows the model and its settings."""
 
 import math
 from collections.abc import Callable
@@ -22,6 +22,8 @@ from maskscope.models.sam2.spec import DEFAULT, FULL_SIZE, REPOSITORIES, SMALL_S
 
 _CATALOGUE, _SLIDERS_SHOWN = "catalogue", 6
 _SAM = Entry(REPOSITORIES[DEFAULT], "tracks what you click", "Apache-2.0")
+# The label and the download's size in MB, in the order of `REPOSITORIES`.
+_VARIANTS = ("tiny", 156), ("small", 184), ("base plus", 323), ("large", 898)
 _SIZE_HINTS = (
     "The input size that SAM 2.1 was trained at",
     "A smaller input: faster, and less exact. Objects and tracked masks stay.",
@@ -85,12 +87,14 @@ def _catalogue(session: Session, label: str, width: float) -> None:
 
 def _sam(session: Session, pages: Pages, model: SamInfo) -> None:
     _title(session, pages, model.name, str(model.origin))
+    _variants(session, model)
     size = model.size
+    widgets.label("Input")
     sizes = FULL_SIZE, SMALL_SIZE if size == FULL_SIZE else size
-    chosen = widgets.switch([str(n) for n in sizes], sizes.index(size), _SIZE_HINTS, {}, share=0.42)
+    chosen = widgets.switch([str(n) for n in sizes], sizes.index(size), _SIZE_HINTS, {})
     if chosen is not None:
         session.runtime.use_sam(size=sizes[chosen])
-    imgui.same_line(0, widgets.em(1))
+    widgets.label("Precision")
     why_not = {} if session.runtime.backend == "cuda" else {0: "Only CUDA runs it in float16."}
     chosen = widgets.switch(
         _PRECISIONS, _PRECISIONS.index(model.precision), _PRECISION_HINTS, why_not
@@ -101,9 +105,39 @@ def _sam(session: Session, pages: Pages, model: SamInfo) -> None:
     chosen = widgets.switch(ATTENTIONS, ATTENTIONS.index(model.attention), _ATTENTION_HINTS, {})
     if chosen is not None:
         session.runtime.use_sam(attention=ATTENTIONS[chosen])
-    if session.runtime.backend == "cpu" and size == FULL_SIZE:
-        advice = f"On the CPU, size {SMALL_SIZE} is several times as fast."
+    _advice_on_size(session, model)
+
+
+def _variants(session: Session, model: SamInfo) -> None:
+    """A folder counts as the variant whose repository it is named after."""
+    keys = list(REPOSITORIES)
+    running = (
+        n
+        for n, (key, repository) in enumerate(REPOSITORIES.items())
+        if model.origin == key or repository.endswith(f"/{model.name}")
+    )
+    hints = [
+        f"SAM 2.1 {label}, {megabytes} MB on first use. A larger one is slower, and often more "
+        "exact. Objects and tracked masks stay."
+        for label, megabytes in _VARIANTS
+    ]
+    labels = [label for label, _ in _VARIANTS]
+    if (chosen := widgets.switch(labels, next(running, None), hints, {}, len(keys))) is not None:
+        session.runtime.use_sam(origin=keys[chosen])
+
+
+def _advice_on_size(session: Session, model: SamInfo) -> None:
+    if session.runtime.backend == "cpu" and model.size == FULL_SIZE:
+        advice = f"On the CPU, an input of {SMALL_SIZE} is several times as fast."
         widgets.text(advice, theme.WARNING, wrap_at=0)
+        if widgets.button(f"Use {SMALL_SIZE}", _SIZE_HINTS[1]):
+            session.runtime.use_sam(size=SMALL_SIZE)
+
+
+def draw_advice(session: Session) -> None:
+    """Draws what a user should know of the model before the first click."""
+    if isinstance(model := session.runtime.model, SamInfo):
+        _advice_on_size(session, model)
 
 
 def _onnx(session: Session, pages: Pages, model: Description) -> None:

@@ -1,6 +1,7 @@
 """The display names of backends, routes, views, classes and objects."""
 
 from maskscope.app.session.session import Session
+from maskscope.models.tracking.prompts import DEFAULT_CATEGORY, TrackedObject
 from maskscope.render.palette import colour_of
 from maskscope.render.style import Rgb, View
 
@@ -33,6 +34,11 @@ def of_id(session: Session, number: int) -> tuple[str, Rgb]:
     if session.runtime.traits.takes_prompts:
         name = f"Object {number}" if number else "Background"
     return name or f"Class {number}", colour_of(number)
+
+
+def with_category(tracked: TrackedObject) -> str:
+    is_plain = tracked.category in (DEFAULT_CATEGORY, tracked.name)
+    return tracked.name if is_plain else f"{tracked.name} · {tracked.category}"
 
 
 def percent(share: float) -> str:

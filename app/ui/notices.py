@@ -1,4 +1,4 @@
-"""Boxes over the bottom of the picture: Track all, an export, and work that can be restored."""
+"""The progress of Track all and of an export, and offers of work that can be restored."""
 
 import time
 
@@ -8,27 +8,38 @@ from maskscope.app.projects.autosaver import draft_title
 from maskscope.app.runtime.progress import Progress
 from maskscope.app.session.session import Session
 from maskscope.app.ui import theme, widgets
-from maskscope.render.display import Rect
 
 _RECOVERABLE_SHOWN = 3
+_WIDEST_EM, _BUTTON_EM = 34, 4.5
 
 
-def draw(session: Session, area: Rect) -> float:
-    """Draws the boxes that are due, and returns the y coordinate above which there is room."""
-    left, _, right, bottom = area
-    documents = session.documents
-    for name, is_due, contents in (
+def draw_progress(session: Session, room: float) -> None:
+    """Draws what is under way side by side, within that much of the row."""
+    jobs = (
         ("tracking", session.player.track_all.progress, _track_all),
         ("export", session.exports.progress, _export),
+    )
+    due = [(name, contents) for name, progress, contents in jobs if progress]
+    for name, contents in due:
+        width = min(room / len(due) - imgui.get_style().item_spacing.x, widgets.em(_WIDEST_EM))
+        size = ImVec2(max(width, 1), imgui.get_frame_height())
+        if imgui.begin_child(name, size, window_flags=widgets.NO_SCROLLING):
+            contents(session)
+        imgui.end_child()
+        imgui.same_line()
+
+
+def draw_offers(session: Session) -> None:
+    documents = session.documents
+    flags = imgui.ChildFlags_.auto_resize_y | imgui.ChildFlags_.borders
+    for name, is_due, contents in (
         ("project", documents.project_beside, _project_beside),
         ("offers", documents.recoverable_projects and documents.shows_recoverable, _recoverable),
     ):
         if is_due:
-            at = ImVec2((left + right) / 2, bottom - widgets.em(0.7))
-            with widgets.floating(name, at, ImVec2(0.5, 1)):
+            if imgui.begin_child(name, child_flags=flags):
                 contents(session)
-                bottom -= imgui.get_window_height() + widgets.em(0.4)
-    return bottom
+            imgui.end_child()
 
 
 def progress_text(progress: Progress) -> str:
@@ -43,14 +54,17 @@ def progress_text(progress: Progress) -> str:
 
 
 def _progress(progress: Progress, has_bar: bool = True) -> None:
+    """Leaves room for a button. Where the row is narrow, only the bar remains."""
+    doing = "Finishing" if progress.is_stopping else progress.doing
     imgui.align_text_to_frame_padding()
-    widgets.text("Finishing" if progress.is_stopping else progress.doing)
-    imgui.same_line()
+    if imgui.get_content_region_avail().x > widgets.em(_WIDEST_EM - 8) or not has_bar:
+        widgets.text(doing)
+        imgui.same_line()
     if has_bar:
         share = progress.done / progress.total if progress.total else 0
         words = progress_text(progress) if progress.done else ""
-        room = max(imgui.get_io().display_size.x - widgets.em(33), widgets.em(8))  # by the panel
-        imgui.progress_bar(share, ImVec2(min(widgets.em(19), room), 0), words)
+        imgui.progress_bar(share, ImVec2(-widgets.em(_BUTTON_EM + 0.5), 0), words)
+        widgets.tooltip(f"{doing}: {words}" if words else doing)
     else:
         widgets.text(progress_text(progress), theme.ALARM)
     imgui.same_line()
@@ -59,7 +73,7 @@ def _progress(progress: Progress, has_bar: bool = True) -> None:
 def _track_all(session: Session) -> None:
     if progress := session.player.track_all.progress:
         _progress(progress)
-        if widgets.button("Stop", "What has been tracked stays (T)", widgets.em(5)):
+        if widgets.button("Stop", "What has been tracked stays (T)", widgets.em(_BUTTON_EM)):
             session.player.track_all.stop()
 
 
@@ -71,16 +85,16 @@ def _export(session: Session) -> None:
             "Stop" if is_recording else "Cancel",
             "It is ending." * progress.is_stopping,
         )
-        if widgets.button(label, width=widgets.em(5), why_not=why_not):
+        if widgets.button(label, width=widgets.em(_BUTTON_EM), why_not=why_not):
             session.exports.stop()
 
 
 def _project_beside(session: Session) -> None:
     documents = session.documents
     if path := documents.project_beside:
-        imgui.align_text_to_frame_padding()
-        widgets.text(f"{widgets.fitted(path.name, widgets.em(14))} has work on this clip.")
-        imgui.same_line()
+        widgets.text(
+            f"{widgets.fitted(path.name, widgets.em(14))} has work on this clip.", wrap_at=0
+        )
         if widgets.button("Open project", str(path), on=True):
             session.finder.open_project(path)
             documents.project_beside = None
@@ -94,6 +108,8 @@ def _recoverable(session: Session) -> None:
     widgets.text("There is work from before.", theme.BRIGHT)
     for n, offer in enumerate(documents.recoverable_projects[:_RECOVERABLE_SHOWN]):
         imgui.push_id(n)
+        name = f"Draft of {draft_title(offer.path)}" if offer.is_draft else offer.path.name
+        widgets.text(widgets.fitted(name, imgui.get_content_region_avail().x))
         if widgets.button("Restore", str(offer.path), widgets.em(5), on=n == 0):
             session.finder.open_project(offer.path)
             documents.shows_recoverable = False
@@ -102,10 +118,7 @@ def _recoverable(session: Session) -> None:
         if widgets.button("Discard" if offer.is_draft else "Dismiss", hint, widgets.em(5)):
             documents.dismiss(offer)
         imgui.same_line()
-        name = f"Draft of {draft_title(offer.path)}" if offer.is_draft else offer.path.name
-        widgets.text(widgets.fitted(name, widgets.em(14)))
-        imgui.same_line()
-        widgets.text(time.strftime("%d %b %H:%M", time.localtime(offer.time)), theme.DIM)
+        widgets.text_right(time.strftime("%d %b %H:%M", time.localtime(offer.time)), theme.DIM)
         imgui.pop_id()
     if widgets.button("Later", "It stays, and is listed with the recent files.", widgets.em(5)):
         documents.shows_recoverable = False

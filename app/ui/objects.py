@@ -1,4 +1,4 @@
-"""The tracked objects: name, colour, state on this frame, and what can be done to them."""
+"""The Objects tab: each object's name, colour and state on this frame, and what can be done."""
 
 from dataclasses import replace
 
@@ -9,129 +9,174 @@ from maskscope.app.projects.editor import Editor
 from maskscope.app.runtime.messages import CTRL
 from maskscope.app.session.session import Session
 from maskscope.app.session.tracking import Tracking
-from maskscope.app.ui import names, theme, widgets
-from maskscope.models.tracking.prompts import MAX_OBJECTS, TrackedObject
+from maskscope.app.ui import model_panel, names, theme, widgets
+from maskscope.app.ui.category_list import CategoryList
+from maskscope.models.tracking.prompts import DEFAULT_CATEGORY, MAX_OBJECTS, TrackedObject
 
-_FEWEST_ROWS = 3  # in a window too low for them, the whole panel scrolls
+_FEWEST_ROWS = 3  # in a window too low for them, the whole tab scrolls
+_FIRST_STEPS = (
+    "Click an object in the picture, or drag a box around it. Press N before the next one, "
+    "and T to track them all."
+)
 
 
 class ObjectList:
     def __init__(self) -> None:
-        self.is_expanded = False  # it takes the place of the panel's settings
+        self._categories = CategoryList()
         self._renaming: int | None = None
-        self._revealed: object = None
+        self._renamed_at = -1  # the last redraw that had the field for a name
+        self._revealed: int | None = None
         self._focus = False
+
+    @property
+    def is_renaming(self) -> bool:
+        """True from the double click on, though the field takes two redraws to get the keyboard."""
+        return self._renaming is not None and imgui.get_frame_count() <= self._renamed_at + 1
+
+    def rename(self, tracked: TrackedObject) -> None:
+        self._renaming, self._focus, self._renamed_at = tracked.key, True, imgui.get_frame_count()
 
     def draw(self, session: Session) -> None:
         tracking, picture = session.player.tracking, session.player.display.picture
         if tracking is None or picture is None:
-            self.is_expanded = False
             return
-        editor, pitch = tracking.editor, imgui.get_frame_height_with_spacing()
+        editor, selected = tracking.editor, tracking.editor.selected
+        if not (self.is_renaming and selected and selected.key == self._renaming):
+            self._renaming = None
         widgets.heading(f"Objects, {len(editor.objects)} of {MAX_OBJECTS}")
-        _toolbar(tracking, picture.index)
-        imgui.same_line()
-        icon = icons.ICON_FA_ANGLES_DOWN if self.is_expanded else icons.ICON_FA_ANGLES_UP
-        hint = "Show the settings again" if self.is_expanded else "Give the list the whole panel"
-        self.is_expanded ^= widgets.button(f"{icon}###expand", hint, -1, self.is_expanded)
-        if not editor.objects:
-            return
-        room = (imgui.get_content_region_avail().y - imgui.get_frame_height()) // pitch
-        rows = min(len(editor.objects), max(room, _FEWEST_ROWS))
+        _toolbar(session, tracking, selected, picture.index)
+        # No size here depends on the selection, or a row would move during a double click.
+        pitch = imgui.get_frame_height() + round(widgets.em(0.1))
+        room = imgui.get_content_region_avail().y - self._categories.height(session)
+        height = max(room - imgui.get_style().item_spacing.y, _FEWEST_ROWS * pitch)
         # A colour picker would be left open, but unseen, if its row scrolled away.
         is_held = imgui.is_popup_open("", imgui.PopupFlags_.any_popup)
         flags = imgui.WindowFlags_.no_scroll_with_mouse if is_held else 0
-        size = ImVec2(0, rows * pitch - imgui.get_style().item_spacing.y)
-        selected, before = editor.selected, self._revealed
-        self._revealed = selected and (selected.key, rows)
-        is_visible = imgui.begin_child("objects", size, window_flags=flags)
-        if selected and self._revealed != before:
+        is_visible = imgui.begin_child("objects", ImVec2(0, height), window_flags=flags)
+        if selected and (selected.key != self._revealed or self._focus):
             top = editor.objects.index(selected) * pitch
-            imgui.set_scroll_y(min(max(imgui.get_scroll_y(), top - (rows - 1) * pitch), top))
-        if is_visible:
-            self._rows(session, tracking, picture.index)
+            imgui.set_scroll_y(min(max(imgui.get_scroll_y(), top + pitch - height), top))
+        self._revealed = selected.key if selected else None
+        if is_visible and editor.objects:
+            self._rows(session, tracking, picture.index, pitch)
+        elif is_visible:
+            widgets.text(_FIRST_STEPS, theme.DIM, 0)
+            model_panel.draw_advice(session)
         imgui.end_child()
-        if selected:
-            _category(editor, selected)
-            if self._revealed != before and not imgui.is_item_visible():
-                imgui.set_scroll_here_y(1)
+        self._categories.draw(session, selected)
 
-    def _rows(self, session: Session, tracking: Tracking, frame: int) -> None:
+    def _rows(self, session: Session, tracking: Tracking, frame: int, pitch: float) -> None:
         """Lays out only the rows that are in view."""
-        objects, clipper = tracking.editor.objects, imgui.ListClipper()
-        clipper.begin(len(objects), imgui.get_frame_height_with_spacing())
-        if selected := tracking.editor.selected:  # its name may be being typed
-            clipper.include_item_by_index(objects.index(selected))
+        editor, clipper = tracking.editor, imgui.ListClipper()
+        objects, selected, hidden = editor.objects, editor.selected, session.hidden
         doubtful = tracking.doubtful_objects(frame)
+        is_hovered = imgui.is_window_hovered(imgui.HoveredFlags_.allow_when_blocked_by_active_item)
+        pointed = (imgui.get_mouse_pos().y - imgui.get_cursor_screen_pos().y) // pitch
+        imgui.push_style_color(imgui.Col_.button, theme.CLEAR)
+        clipper.begin(len(objects), pitch)
+        if selected:  # its name may be being typed
+            clipper.include_item_by_index(objects.index(selected))
+        top = imgui.get_cursor_pos_y()
         while clipper.step():
-            for tracked in objects[clipper.display_start : clipper.display_end]:
-                state = _state(session, tracking.editor, tracked, frame)
+            for n in range(clipper.display_start, clipper.display_end):
+                tracked = objects[n]
+                state = _state(session, editor, tracked, frame)
                 if tracked in doubtful:
                     state = f"{icons.ICON_FA_TRIANGLE_EXCLAMATION} {state}"
+                imgui.set_cursor_pos_y(top + n * pitch)
                 imgui.push_id(tracked.key)
-                self._row(session, tracking, tracked, state)
+                is_pointed = is_hovered and n == pointed
+                _eye_and_colour(session, editor, tracked, tracked.id not in hidden, is_pointed)
+                self._rest_of_row(tracking, tracked, state, tracked is selected, is_pointed)
                 imgui.pop_id()
+        imgui.pop_style_color()
 
-    def _row(
-        self, session: Session, tracking: Tracking, tracked: TrackedObject, state: str
+    def _rest_of_row(
+        self,
+        tracking: Tracking,
+        tracked: TrackedObject,
+        state: str,
+        is_selected: bool,
+        is_pointed: bool,
     ) -> None:
-        editor, side, gap = tracking.editor, imgui.get_frame_height(), widgets.em(0.25)
-        shown = tracked.id not in session.style.hidden
-        eye = icons.ICON_FA_EYE if shown else icons.ICON_FA_EYE_SLASH
-        if widgets.button(f"{eye}###eye", "Hide it" if shown else "Show it", side * 1.2):
-            session.style = replace(session.style, hidden=session.style.hidden ^ {tracked.id})
+        side, gap = imgui.get_frame_height(), widgets.em(0.25)
         imgui.same_line(0, gap)
-        flags = imgui.ColorEditFlags_.no_inputs | imgui.ColorEditFlags_.no_tooltip
-        changed, rgb = imgui.color_edit3("##colour", [c / 255 for c in tracked.colour], flags)
-        if changed:
-            editor.recolour(
-                tracked, (round(rgb[0] * 255), round(rgb[1] * 255), round(rgb[2] * 255))
-            )
-        imgui.same_line(0, gap)
-        width = imgui.get_content_region_avail().x - side - gap
+        width = max(imgui.get_content_region_avail().x - side - gap, 1)
         if self._renaming == tracked.key:
-            self._name_field(editor, tracked, width)
+            self._name_field(tracking.editor, tracked, width)
         else:
-            self._name(editor, tracked, state, width)
-        imgui.same_line(0, gap)
-        if widgets.button(icons.ICON_FA_XMARK, "Remove it (Delete)", side):
-            tracking.edit(lambda editor: editor.remove(tracked))
+            _caption(tracked, state, width, is_selected)
+            if is_pointed:
+                self._answer_mouse(tracking.editor, tracked)
+        if is_selected or is_pointed:
+            imgui.same_line(0, gap)
+            if widgets.button(icons.ICON_FA_XMARK, "Remove it (Delete)", side, is_flat=True):
+                tracking.edit(lambda editor: editor.remove(tracked))
 
-    def _name(self, editor: Editor, tracked: TrackedObject, state: str, width: float) -> None:
-        at = imgui.get_cursor_screen_pos() + imgui.get_style().frame_padding
-        hint = f"Id {tracked.id} in exported masks. Click to select it, twice to rename it."
-        if widgets.button("##name", hint, width, on=editor.selected is tracked):
+    def _answer_mouse(self, editor: Editor, tracked: TrackedObject) -> None:
+        widgets.tooltip(
+            f"{names.with_category(tracked)}, id {tracked.id} in exported masks. "
+            "Click to select it, twice to rename it (F2)."
+        )
+        if imgui.is_item_activated():
             editor.select(tracked)
-        if imgui.is_item_hovered() and imgui.is_mouse_double_clicked(imgui.MouseButton_.left):
-            self._renaming, self._focus = tracked.key, True
-        draw, ink = imgui.get_window_draw_list(), imgui.get_color_u32(theme.TEXT)
-        room = width - 2 * imgui.get_style().frame_padding.x - imgui.calc_text_size(state).x
-        draw.add_text(at, ink, widgets.fitted(tracked.name, room - widgets.em(0.4)))
-        draw.add_text(at + ImVec2(room, 0), ink, state)
+            self._revealed = tracked.key
+        # On release, since the field gives up the keyboard while a button is down elsewhere.
+        elif imgui.is_item_deactivated() and imgui.get_io().mouse_clicked_last_count[0] == 2:
+            self.rename(tracked)
 
     def _name_field(self, editor: Editor, tracked: TrackedObject, width: float) -> None:
         if self._focus:
             imgui.set_keyboard_focus_here()
-            self._focus = False
+            self._focus, self._renamed_at = False, imgui.get_frame_count() + 1
         imgui.set_next_item_width(width)
         changed, name = imgui.input_text(
             "##rename", tracked.name, imgui.InputTextFlags_.auto_select_all
         )
         if changed and name.strip():
             editor.rename(tracked, name.strip())
-        if imgui.is_item_deactivated():
+        if imgui.is_item_active():
+            self._renamed_at = imgui.get_frame_count()
+        elif imgui.is_item_deactivated():
             self._renaming = None
 
 
-def _category(editor: Editor, tracked: TrackedObject) -> None:
-    imgui.push_id(tracked.key)
-    hint = f"What {tracked.name} is called in an exported COCO file"
-    imgui.push_item_flag(imgui.ItemFlags_.no_tab_stop, True)  # Tab selects the next object
-    typed = widgets.field("Category", tracked.category, hint)
-    imgui.pop_item_flag()
-    imgui.pop_id()
-    if typed and typed.strip():
-        editor.categorise(tracked, typed.strip())
+def _eye_and_colour(
+    session: Session, editor: Editor, tracked: TrackedObject, is_shown: bool, is_pointed: bool
+) -> None:
+    eye = icons.ICON_FA_EYE if is_shown else icons.ICON_FA_EYE_SLASH
+    imgui.push_style_color(imgui.Col_.text, theme.DIM if is_shown else theme.STALE)
+    if imgui.button(f"{eye}###eye", ImVec2(widgets.em(2), 0)):
+        hidden = session.style.hidden - {tracked.id}
+        session.style = replace(session.style, hidden=hidden | {tracked.id} if is_shown else hidden)
+        session.is_solo = False
+    imgui.pop_style_color()
+    if is_pointed:
+        widgets.tooltip("Hide it" if is_shown else "Show it")
+    imgui.same_line(0, widgets.em(0.1))
+    flags = imgui.ColorEditFlags_.no_inputs | imgui.ColorEditFlags_.no_tooltip
+    changed, rgb = imgui.color_edit3("##colour", [c / 255 for c in tracked.colour], flags)
+    if changed:
+        editor.recolour(tracked, (round(rgb[0] * 255), round(rgb[1] * 255), round(rgb[2] * 255)))
+
+
+def _caption(tracked: TrackedObject, state: str, width: float, is_selected: bool) -> None:
+    """Draws a button with the object's name, its category and its state."""
+    padding = imgui.get_style().frame_padding
+    at = imgui.get_cursor_screen_pos() + padding
+    if is_selected:
+        widgets.button("##name", "", width, on=True)
+    else:
+        imgui.button("##name", ImVec2(width, 0))
+    draw, ink = imgui.get_window_draw_list(), imgui.get_color_u32(theme.TEXT)
+    faint, gap = ink if is_selected else imgui.get_color_u32(theme.DIM), widgets.em(0.5)
+    room = width - 2 * padding.x - imgui.calc_text_size(state).x
+    draw.add_text(at + ImVec2(room, 0), faint, state)
+    draw.add_text(at, ink, name := widgets.fitted(tracked.name, room - gap))
+    used = imgui.calc_text_size(name).x + gap
+    if tracked.category != DEFAULT_CATEGORY and room - used > widgets.em(3):
+        category = widgets.fitted(tracked.category, room - used - 2 * gap)
+        draw.add_text(at + ImVec2(used - gap / 2, 0), faint, f"· {category}")
 
 
 def _state(session: Session, editor: Editor, tracked: TrackedObject, frame: int) -> str:
@@ -149,44 +194,25 @@ def _state(session: Session, editor: Editor, tracked: TrackedObject, frame: int)
     return names.percent(counts.pixels[ids.index(tracked.id)] / sum(counts.pixels))
 
 
-def _toolbar(tracking: Tracking, frame: int) -> None:
+def _toolbar(
+    session: Session, tracking: Tracking, selected: TrackedObject | None, frame: int
+) -> None:
     editor, spacing = tracking.editor, imgui.get_style().item_spacing.x
-    width = widgets.em(2)
-    new_width = imgui.get_content_region_avail().x - 5 * (width + spacing)
-    hint = "The next click starts a new object (N)"
-    if widgets.button(f"{icons.ICON_FA_PLUS}  New", hint, new_width, on=editor.selected is None):
+    small = widgets.em(2.2)
+    wide = (imgui.get_content_region_avail().x - 2 * small - 3 * spacing) / 2
+    hint = f"The next click starts a new object (N). {CTRL} click selects one in the picture."
+    if widgets.button(f"{icons.ICON_FA_PLUS}  New", hint, wide, on=selected is None):
         editor.select(None)
-    prompted = editor.selected is not None and frame in editor.selected.prompts
-    for icon, hint, possible, why_not, change in (
-        (
-            icons.ICON_FA_ROTATE_LEFT,
-            f"Undo ({CTRL} Z)",
-            editor.can_undo,
-            "There is nothing to undo.",
-            Editor.undo,
-        ),
-        (
-            icons.ICON_FA_ROTATE_RIGHT,
-            f"Redo ({CTRL} Y)",
-            editor.can_redo,
-            "There is nothing to redo.",
-            Editor.redo,
-        ),
-        (
-            icons.ICON_FA_LAYER_GROUP,
-            "Next candidate mask (C)",
-            prompted,
-            "Candidate masks need a click or a box on this frame.",
-            lambda editor: editor.cycle_candidate(frame),
-        ),
-        (
-            icons.ICON_FA_ARROWS_ROTATE,
-            "Mark every frame as outdated, so that it is tracked again",
-            bool(editor.objects),
-            "There is nothing to track again.",
-            Editor.outdate_masks,
-        ),
-    ):
-        imgui.same_line()
-        if widgets.button(icon, hint, width, why_not="" if possible else why_not):
-            tracking.edit(change)
+    imgui.same_line()
+    nothing = "" if editor.objects else "There is no object yet."
+    hint = "Shows only the selected object (H)"
+    session.is_solo ^= widgets.button("Solo", hint, wide, session.is_solo, nothing)
+    imgui.same_line()
+    is_prompted = selected is not None and frame in selected.prompts
+    why_not = "" if is_prompted else "Candidate masks need a click or a box on this frame."
+    if widgets.button(icons.ICON_FA_LAYER_GROUP, "Next candidate mask (C)", small, why_not=why_not):
+        tracking.edit(lambda editor: editor.cycle_candidate(frame))
+    imgui.same_line()
+    hint = "Mark every frame as outdated, so that it is tracked again"
+    if widgets.button(icons.ICON_FA_ARROWS_ROTATE, hint, small, why_not=nothing):
+        tracking.edit(Editor.outdate_masks)

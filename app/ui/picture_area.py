@@ -1,79 +1,141 @@
-"""The picture's area: the mouse zooms, pans, inspects and prompts. The picture lies beneath it."""
+"""The picture's area, where the mouse zooms, pans, selects and uses a tool."""
+
+import math
 
 from imgui_bundle import ImVec2, imgui
-from imgui_bundle import icons_fontawesome_6 as icons
 
+from maskscope.app.session.object_places import ObjectPlaces
+from maskscope.app.session.preferences import SavedFlag
 from maskscope.app.session.session import Session
+from maskscope.app.session.tracking import Tracking
 from maskscope.app.ui import names, theme, widgets
 from maskscope.app.ui.comparison_view import ComparisonView
 from maskscope.app.ui.cropping import Cropping
-from maskscope.app.ui.prompting import Prompting, hint_for
+from maskscope.app.ui.name_tags import NameTags
+from maskscope.app.ui.prompt_marks import draw_prompts
+from maskscope.app.ui.tools.tool import DRAG_EM, Canvas
+from maskscope.app.ui.tools.toolbox import Toolbox
 from maskscope.app.ui.viewport import Viewport
+from maskscope.interop.frames.picture import Picture
 from maskscope.interop.frames.result import Form
 from maskscope.render.display import Rect
 from maskscope.render.probe import Sample
 
 _ZOOM_PER_NOTCH = 1.2
-_NOTICEABLE_S, _LONG_S = 0.3, 60
 
 
 class PictureArea:
-    def __init__(self, comparison: ComparisonView) -> None:
-        self._comparison = comparison
-        self.cropping = Cropping()
-        self._prompting = Prompting()
-        self._panning = False
+    """The picture itself is drawn beneath it."""
 
-    def draw(self, session: Session, viewport: Viewport, area: Rect) -> None:
-        display, io, pixel = session.player.display, imgui.get_io(), None
-        if display.picture:
-            viewport.update(area, display.picture.size)
+    def __init__(self, session: Session, comparison: ComparisonView, places: ObjectPlaces) -> None:
+        self._session, self.comparison, self._places = session, comparison, places
+        self.cropping, self.toolbox, self._tags = Cropping(), Toolbox(), NameTags()
+        self.shows_names = SavedFlag(session.documents.preferences, "names", True)
+        self._panning = False
+        self._selects_at: tuple[float, float] | None = None  # until the press becomes a drag
+        self._picked: tuple[int, int] | None = None  # the pixel whose object is being looked up
+
+    @property
+    def _tracking(self) -> Tracking | None:
+        is_taken = self.comparison.is_on or self.cropping.is_on
+        return None if is_taken else self._session.player.tracking
+
+    @property
+    def hint(self) -> str:
+        """What a click or a drag would do."""
+        if self.cropping.is_on:
+            return "Drag a box around what the model is to see. Esc cancels."
+        return self.toolbox.current.hint(self._tracking.editor) if self._tracking else ""
+
+    def draw(self, viewport: Viewport, area: Rect) -> None:
+        session, display, pixel = self._session, self._session.player.display, None
+        tracking, picture = self._tracking, display.picture
+        if picture:
+            viewport.update(area, picture.size)
             imgui.set_cursor_screen_pos(ImVec2(area[0], area[1]))
             imgui.invisible_button(
                 "picture", imgui.get_window_size(), imgui.ButtonFlags_.mouse_button_mask_
             )
-            mouse = io.mouse_pos.x, io.mouse_pos.y
-            if imgui.is_item_activated():
-                middle = imgui.is_mouse_down(imgui.MouseButton_.middle)
-                has_use = session.player.tracking or self.cropping.is_on or self._comparison.is_on
-                self._panning = middle or io.key_ctrl or not has_use
-            elif imgui.is_item_active() and self._panning:
-                viewport.pan(io.mouse_delta.x, io.mouse_delta.y)
-            elif imgui.is_item_hovered() and not imgui.is_item_active():
-                if io.mouse_wheel:
-                    viewport.zoom_by(_ZOOM_PER_NOTCH**io.mouse_wheel, mouse)
-                pixel = viewport.pixel_at(*mouse)
-            if self._comparison.is_on:
-                self._comparison.draw_wipe(viewport, self._panning)
-                pixel = None
-            elif self.cropping.is_on:
-                self.cropping.draw(session.runtime.onnx_editor, viewport, self._panning)
-            elif session.player.tracking:
-                playing = session.player.position.playing
-                self._prompting.draw(
-                    session.player.tracking, display.picture, viewport, self._panning, playing
-                )
-        if sample := display.sample(pixel):
+            pixel = self._navigate(viewport)
+        # At full speed the widgets are older than the picture, so names would trail their objects.
+        has_names = tracking and self.shows_names.is_on and not session.player.position.is_skipping
+        self._places.update(viewport.visible if has_names else None)
+        if picture and self.comparison.is_on:
+            self.comparison.draw_wipe(viewport, self._panning)
+            pixel = None
+        elif picture and self.cropping.is_on:
+            self.cropping.draw(session.runtime.onnx_editor, viewport, self._panning)
+        elif picture and tracking:
+            self._use_tool(tracking, picture, viewport)
+        sample = display.sample(self._picked or pixel)
+        if self._picked:
+            self._select_picked(sample)
+        elif sample:
             _describe(session, sample)
 
-    def draw_hint(self, session: Session, area: Rect) -> None:
-        """Shows what the program is working on, and what a click or a drag would do."""
-        since, source = session.player.position.busy_since, session.player.position.source
-        working = session.busy or (source.stall_reason if source else None)
-        if not working and since and (seconds := session.meter.now() - since) > _NOTICEABLE_S:
-            working = f"Working on this frame: {seconds:.0f} s"
-            working += ". If it hangs, close the window; the work is saved" * (seconds > _LONG_S)
-        tracking = None if self._comparison.is_on else session.player.tracking
-        if not (working or tracking or self.cropping.is_on):
-            return
-        corner = ImVec2(area[2] - widgets.em(0.7), area[1] + widgets.em(0.7))
-        with widgets.floating("hint", corner, ImVec2(1, 0), imgui.WindowFlags_.no_inputs):
-            if working:
-                widgets.text(f"{icons.ICON_FA_HOURGLASS_HALF}  {working}…", theme.WARNING)
-            if self.cropping.is_on:
-                widgets.text("Drag a box around what the model is to see. Esc cancels.")
-            if tracking:
-                widgets.text(hint_for(tracking.editor), wrap_at=(area[2] - area[0]) * 0.62)
+    def _navigate(self, viewport: Viewport) -> tuple[int, int] | None:
+        """Zooms, pans and selects, and returns the pixel that the mouse rests on."""
+        io, tracking = imgui.get_io(), self._tracking
+        mouse = io.mouse_pos.x, io.mouse_pos.y
+        if imgui.is_item_activated():
+            selects = bool(tracking) and (io.key_ctrl or self.toolbox.current.selects)
+            has_use = tracking or self.cropping.is_on or self.comparison.is_on
+            is_middle = imgui.is_mouse_down(imgui.MouseButton_.middle)
+            self._panning = is_middle or io.key_ctrl or selects or not has_use
+            is_left = imgui.is_mouse_down(imgui.MouseButton_.left)
+            self._selects_at = mouse if selects and is_left else None
+            return None
+        if self._selects_at and math.dist(self._selects_at, mouse) >= widgets.em(DRAG_EM):
+            self._selects_at = None
+        if self._selects_at:
+            if not imgui.is_item_active():
+                self._selects_at = None
+                self._pick(mouse, viewport)
+        elif imgui.is_item_active() and self._panning:
+            viewport.pan(io.mouse_delta.x, io.mouse_delta.y)
+        elif imgui.is_item_hovered() and not imgui.is_item_active():
+            if io.mouse_wheel:
+                viewport.zoom_by(_ZOOM_PER_NOTCH**io.mouse_wheel, mouse)
+            return viewport.pixel_at(*mouse)
+        return None
+
+    def _pick(self, mouse: tuple[float, float], viewport: Viewport) -> None:
+        if tracking := self._tracking:
+            named = self._tags.at(*mouse)
+            self._picked = None if named else viewport.pixel_at(*mouse)
+            if not self._picked:
+                tracking.editor.select(named)
+
+    def _select_picked(self, sample: Sample | None) -> None:
+        """The GPU answers a redraw or two after the click."""
+        display, tracking = self._session.player.display, self._tracking
+        if sample and sample.point_xy_px == self._picked and tracking:
+            number = display.content.ids[sample.label]
+            tracking.editor.select(
+                next((o for o in tracking.editor.objects if o.id == number), None)
+            )
+            self._picked = None
+        elif display.settled:
+            self._picked = None
+
+    def _use_tool(self, tracking: Tracking, picture: Picture, viewport: Viewport) -> None:
+        io, editor, hidden = imgui.get_io(), tracking.editor, self._session.hidden
+        is_active = imgui.is_item_active()
+        canvas = Canvas(
+            tracking,
+            picture,
+            viewport,
+            (io.mouse_pos.x, io.mouse_pos.y),
+            is_hovered=imgui.is_item_hovered()
+            and not (io.key_ctrl or (is_active and self._panning)),
+            is_pressed=imgui.is_item_activated() and not self._panning,
+            is_held=is_active and not self._panning,
+        )
+        shape = self.toolbox.current.draw(canvas)
+        tracking.hover(picture, None if self._session.player.position.playing else shape)
+        shown = [tracked for tracked in editor.objects if tracked.id not in hidden]
+        draw_prompts(shown, picture.index, viewport)
+        self._tags.draw(shown, editor.selected, self._places.by_id, viewport)
 
 
 def _reading(sample: Sample) -> str:

@@ -20,7 +20,7 @@ from maskscope.interop.profiling.meter import (
 )
 
 _MEAN_OF = 30
-_WIDTH_EM, _BARS_EM = 23.0, 3.6
+_WIDTH_EM, _BARS_EM = 20.7, 3.6
 _REPORT_EVERY_S = 0.2  # faster, and the figures could not be read
 _MEMORY_EVERY_S = 1.0
 _ON_TIME, _LATE = 1.3, 2.1  # in budgets; a monitor shows 25 FPS as 33 and 50 ms in turn
@@ -36,7 +36,7 @@ def frame_time(report: Report) -> str:
 
 
 class Profiler:
-    """The profiler's overlay. It takes no input, so that the picture under it can be clicked."""
+    """Reads the meter at a pace that can be followed, and draws what it says."""
 
     def __init__(self, session: Session) -> None:
         self._session = session
@@ -48,6 +48,7 @@ class Profiler:
         meter = self._session.meter
         self.report, self._switches, self._frames = meter.report(), meter.switches, meter.recent()
         self._read_at = now
+        self.graph = self.report.frame_times_ms[-_MEAN_OF:]  # for the status line
         self._rows: list[list[str]] | None = None
 
     def update(self) -> None:
@@ -55,16 +56,14 @@ class Profiler:
         if not self._session.player.position.playing or now - self._read_at >= _REPORT_EVERY_S:
             self._read(now)
 
-    def draw(self, corner: ImVec2) -> None:
-        report, position, tracking = (
-            self.report,
-            self._session.player.position,
-            self._session.player.tracking,
-        )
-        if tracking and not (report.frame_times_ms or position.playing):
-            return  # with nothing played yet, it would only hide what is to be clicked
+    def draw_over_picture(self, corner: ImVec2) -> None:
+        """It takes no input, so that the picture under it can be clicked."""
         with widgets.floating("performance", corner, ImVec2(0, 0), imgui.WindowFlags_.no_inputs):
-            imgui.push_font(None, imgui.get_style().font_size_base * 0.9)
+            self.draw(widgets.em(_WIDTH_EM))
+
+    def draw(self, width: float) -> None:
+        report, position = self.report, self._session.player.position
+        with widgets.small_font():
             widgets.text(frame_time(report), theme.BRIGHT)
             if report.dropped:
                 imgui.same_line()
@@ -73,28 +72,27 @@ class Profiler:
                 imgui.same_line()
                 widgets.text_right(f"{report.skipped} run but not shown", theme.DIM)
             rate = position.source.rate if position.source else 0
-            pointed = _bars(self._frames, 1000 / rate if rate else None, not position.playing)
-            if pointed:
-                _inspect(pointed)
+            budget_ms = 1000 / rate if rate else None
+            if pointed := _bars(self._frames, budget_ms, not position.playing, max(width, 1)):
+                _inspect(pointed, width)
             else:
-                self._summary()
-            imgui.pop_font()
+                self._summary(width)
 
-    def _summary(self) -> None:
+    def _summary(self, width: float) -> None:
         report = self.report
         self._rows = self._rows or _stage_rows(report, self._switches)
-        _table(self._rows)
+        _table(self._rows, width)
         if report.frames:
             widgets.text(_latency(report), theme.DIM)
             widgets.text(_traffic(report), theme.DIM)
         if memory := self._gpu_memory():
             widgets.text(memory, theme.DIM)
         if self._frames and not self._session.player.position.playing:
-            widgets.text("Point at a bar to inspect its frame. P hides all this.", theme.DIM)
+            widgets.text("Point at a bar to inspect its frame.", theme.DIM)
         for switch in self._switches:
             imgui.separator()
             words = f"Before: {switch.setup}"
-            widgets.text(words, wrap_at=imgui.get_cursor_pos_x() + widgets.em(_WIDTH_EM))
+            widgets.text(words, wrap_at=imgui.get_cursor_pos_x() + width)
             before = switch.report
             lines = frame_time(before), _latency(before), _traffic(before)
             widgets.text("\n".join(lines), theme.DIM)
@@ -125,7 +123,7 @@ def bar_colour(frame_time_ms: float, budget_ms: float | None) -> ImVec4:
 
 
 def _bars(
-    frames: Sequence[FrameRecord], budget_ms: float | None, can_point: bool
+    frames: Sequence[FrameRecord], budget_ms: float | None, can_point: bool, width: float
 ) -> FrameRecord | None:
     """Draws a bar for each frame, and returns the frame under the mouse.
 
@@ -133,7 +131,7 @@ def _bars(
     """
     origin, mouse = imgui.get_cursor_screen_pos(), imgui.get_mouse_pos()
     draw = imgui.get_window_draw_list()
-    width, height = widgets.em(_WIDTH_EM), widgets.em(_BARS_EM)
+    height = widgets.em(_BARS_EM)
     imgui.invisible_button("bars", ImVec2(width, height))
     left, top, right, bottom = origin.x, origin.y, origin.x + width, origin.y + height
     packed, step = imgui.color_convert_float4_to_u32, width / RECENT_FRAMES
@@ -190,7 +188,7 @@ def _stage_rows(report: Report, switches: Sequence[Switch]) -> list[list[str]]:
     return rows
 
 
-def _inspect(frame: FrameRecord) -> None:
+def _inspect(frame: FrameRecord, width: float) -> None:
     widgets.text(
         f"Frame {frame.index}: {_ms(frame.frame_time_ms)} ms, latency {_ms(frame.latency_ms)} ms"
     )
@@ -203,14 +201,14 @@ def _inspect(frame: FrameRecord) -> None:
         if (stage, False) in times
     ]
     if frame.is_timed:
-        _table([["In ms", "CPU", "GPU"], *rows])
+        _table([["In ms", "CPU", "GPU"], *rows], width)
     else:
         widgets.text("At this rate only some frames' stages are timed.", theme.DIM)
 
 
-def _table(rows: list[list[str]]) -> None:
+def _table(rows: list[list[str]], width: float) -> None:
     """Draws a table as one text per column, since a widget per cell would take a millisecond."""
-    left, width = imgui.get_cursor_pos_x(), widgets.em(_WIDTH_EM)
+    left = imgui.get_cursor_pos_x()
     head, *body = rows
     shares = [max(len(word), 5) + 1.0 for word in head]
     shares[0] = 11.0

@@ -1,4 +1,4 @@
-"""The whole window: lays out the panels and draws them over the picture."""
+"""The whole window: lays out the panels around the picture."""
 
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -6,38 +6,26 @@ from dataclasses import replace
 from imgui_bundle import ImVec2, imgui
 
 from maskscope.app.runtime.messages import CTRL
+from maskscope.app.session.object_places import ObjectPlaces
+from maskscope.app.session.preferences import SavedFlag
 from maskscope.app.session.session import Session
-from maskscope.app.ui import (
-    keys,
-    messages,
-    model_panel,
-    notices,
-    score_panel,
-    setup_panel,
-    side_panel,
-    status_line,
-    theme,
-    timeline,
-    toolbar,
-    widgets,
-)
-from maskscope.app.ui.backend_panel import BackendPanel
+from maskscope.app.ui import keys, messages, status_line, theme, timeline, tool_strip, widgets
 from maskscope.app.ui.comparison_view import ComparisonView
 from maskscope.app.ui.export_dialog import ExportDialog
 from maskscope.app.ui.file_dialog import FileDialog
 from maskscope.app.ui.keys import Binding
-from maskscope.app.ui.legend import Legend
-from maskscope.app.ui.objects import ObjectList
-from maskscope.app.ui.pages import Page, Pages
+from maskscope.app.ui.pages import OBJECTS, Page, Pages
 from maskscope.app.ui.picture_area import PictureArea
 from maskscope.app.ui.profiler import Profiler
-from maskscope.app.ui.timeline_shapes import TimelineShapes
+from maskscope.app.ui.side_panel import SidePanel
+from maskscope.app.ui.timeline import Timeline
 from maskscope.app.ui.viewport import Viewport
+from maskscope.render.display import Rect
 from maskscope.render.gl_objects import Target
 from maskscope.render.style import View
 
 SIZE = (1360, 800)
-_SIDE_EM = 20.0
+_SIDE_EM = 21.5
 _ZOOM_STEP = 1.5
 
 
@@ -59,19 +47,55 @@ class Screen:
             parts.callback(imgui.backends.opengl3_shutdown)
             parts.callback(self._context.enter)
             self._comparison = parts.enter_context(closing(ComparisonView(self._context)))
+            self._places = parts.enter_context(closing(ObjectPlaces(session.player.display)))
             self._parts = parts.pop_all()
-        self.viewport, self.pages = Viewport(), Pages()
-        self._dialog, self._legend = FileDialog(session), Legend()
-        self._picture_area, self._objects = PictureArea(self._comparison), ObjectList()
-        self._backend, self._timeline_shapes = BackendPanel(), TimelineShapes()
+        self.viewport, self.pages, self.timeline = Viewport(), Pages(), Timeline(session)
+        self._dialog, self._profiler = FileDialog(session), Profiler(session)
         self._export = ExportDialog(session, self._dialog)
-        self._show_performance = session.documents.preferences.flag("profiler", True)
+        self._picture_area = PictureArea(session, self._comparison, self._places)
+        self._shows_profiler = SavedFlag(session.documents.preferences, "profiler", False)
+        self._side = SidePanel(
+            session,
+            self.pages,
+            self._dialog,
+            self._export,
+            self._picture_area,
+            self._profiler,
+            self._shows_profiler,
+        )
         self._show_keys = False
         if session.player.scoring.evaluation:
             self.pages.current = Page.SCORE
         self._scale = 0.0
-        self._profiler = Profiler(session)
         self._bindings = self._bind_keys()
+        self._object_bindings = self._bind_object_keys() + self._picture_area.toolbox.bindings
+
+    @property
+    def is_settled(self) -> bool:
+        """False while something that is to be drawn is still on its way from the GPU."""
+        return self._session.player.display.settled and self._places.is_settled
+
+    def _toggle_keys(self) -> None:
+        self._show_keys = not self._show_keys
+
+    def _bind_object_keys(self) -> list[Binding]:
+        session, key = self._session, imgui.Key
+
+        def rename(_: int) -> None:
+            if session.player.tracking and (tracked := session.player.tracking.editor.selected):
+                self.pages.open_tab(OBJECTS)
+                self._side.objects.rename(tracked)
+
+        def hide(_: int) -> None:
+            if keys.held(key.mod_shift):
+                self._picture_area.shows_names.toggle()
+            else:
+                session.is_solo = not session.is_solo
+
+        return [
+            Binding("F2", "Rename the object", (key.f2,), rename),
+            Binding("H, Shift H", "Solo; names on the picture", (key.h,), hide),
+        ]
 
     def _bind_keys(self) -> list[Binding]:
         session, pipeline, key = self._session, self._session.player.pipeline, imgui.Key
@@ -82,9 +106,8 @@ class Screen:
         def toggle_loop(_: int) -> None:
             pipeline.looping = not pipeline.looping
 
-        def toggle_performance(_: int) -> None:
-            self._show_performance = not self._show_performance
-            session.documents.preferences.set(profiler=self._show_performance)
+        def set_bound(_: int) -> None:
+            session.player.toggle_bound(is_out=keys.held(key.mod_shift))
 
         def show_keys(n: int) -> None:
             self._show_keys = n < 2 and not self._show_keys
@@ -100,7 +123,8 @@ class Screen:
             pixels_per_unit = imgui.get_io().display_framebuffer_scale.x
             self.viewport.zoom_by(1 / (self.viewport.zoom * pixels_per_unit))
 
-        digits = key._1, key._2, key._3, key._4, key._5, key._6
+        views, heights = list(View), (key.down_arrow, key.up_arrow)
+        digits = keys.DIGITS[: len(views)]
         arrows, ends = (key.left_arrow, key.right_arrow), (key.home, key.end)
         pages = key.page_up, key.page_down
         return [
@@ -111,7 +135,17 @@ class Screen:
             Binding("Home, End", "First or last frame", ends, lambda n: pipeline.seek(n << 31)),
             Binding("B", "Play backwards", (key.b,), lambda _: session.player.toggle_play(-1)),
             Binding("L", "Loop", (key.l,), toggle_loop),
-            Binding("1 to 6", "Choose a view", digits, lambda n: session.show(list(View)[n])),
+            Binding("I, Shift I", "Set or clear the in, out point", (key.i,), set_bound),
+            Binding(
+                "Up, Down",
+                "Zoom the timeline",
+                heights,
+                lambda n: self.timeline.zoom_by(2 if n else 0.5),
+                True,
+            ),
+            Binding(
+                "1 to 6", "Choose a view", digits, lambda n: session.show(views[n]), with_ctrl=False
+            ),
             Binding("Wheel, +, −", "Zoom", ("-", "+", "="), zoom),
             Binding(f"Middle or {CTRL} drag", "Pan"),
             Binding("F", "Fit the picture", (key.f,), lambda _: self.viewport.fit()),
@@ -139,7 +173,9 @@ class Screen:
             Binding(
                 "W", "Next worst frame", (key.w,), lambda _: session.player.scoring.go_to_worst()
             ),
-            Binding("P", "Profiler", (key.p,), toggle_performance),
+            Binding(
+                "P", "Profiler over the picture", (key.p,), lambda _: self._shows_profiler.toggle()
+            ),
             Binding("?, F1", "This list", ("?", key.f1, key.escape), show_keys),
         ]
 
@@ -180,60 +216,54 @@ class Screen:
         imgui.backends.opengl3_render_draw_data(imgui.get_draw_data())
 
     def _panels(self) -> None:
-        session, io, padding = self._session, imgui.get_io(), imgui.get_style().window_padding.y
+        session, (width, height) = self._session, imgui.get_io().display_size
         self._profiler.update()
-        width, height = io.display_size.x, io.display_size.y
-        side = round(width - min(widgets.em(_SIDE_EM), width / 2))
-        status = round(height - widgets.em() - 2 * padding)
-        bar = round(status - imgui.get_frame_height() - 2 * padding)
-        area = 0.0, 0.0, side, bar
+        bindings = self._bindings
+        if for_tracking := keys.for_tracking(session):
+            bindings = bindings + for_tracking + self._object_bindings
+        if not self._side.objects.is_renaming:
+            keys.handle(bindings)
 
-        bindings = self._bindings + keys.for_tracking(session)
-        keys.handle(bindings)
-        with widgets.panel("stage", area, imgui.WindowFlags_.no_background | widgets.NO_SCROLLING):
-            self._picture_area.draw(session, self.viewport, area)
-        with widgets.panel(f"side {self.pages.current}", (side, 0, width, status)):
-            self._side()
-        with widgets.panel("timeline", (0, bar, side, status), widgets.NO_SCROLLING):
-            timeline.draw(session, self._timeline_shapes)
-        imgui.push_style_color(imgui.Col_.window_bg, theme.STAGE)
-        with widgets.panel("status", (0, status, width, height), widgets.NO_SCROLLING):
-            zoom = self.viewport.zoom * io.display_framebuffer_scale.x
-            status_line.draw(
-                session, self._profiler.report, zoom if session.player.display.picture else 1
-            )
-        imgui.pop_style_color()
-        if self._show_performance:
-            self._profiler.draw(ImVec2(padding, padding))
-        if self._show_keys:
-            keys.draw_list(bindings, ImVec2(side / 2, bar / 2))
-        self._picture_area.draw_hint(session, area)
-        messages.draw(session, (*area[:3], notices.draw(session, area)))
+        strip = round(widgets.em(tool_strip.WIDTH_EM))
+        side = round(width - min(widgets.em(_SIDE_EM), width / 2))
+        status = round(height - widgets.em(status_line.HEIGHT_EM))
+        bar = round(status - self.timeline.measure(height))
+        area = strip, 0.0, side, bar
+        with widgets.panel(
+            "stage", area, imgui.WindowFlags_.no_background | widgets.NO_SCROLLING, ImVec2(0, 0)
+        ):
+            self._picture_area.draw(self.viewport, area)
+        padding = ImVec2(1, 1) * round(widgets.em(tool_strip.PADDING_EM))
+        with widgets.panel(
+            "tools", (0, 0, strip, bar - 1), imgui.WindowFlags_.no_scrollbar, padding
+        ):
+            tool_strip.draw(session, self._picture_area, self.viewport)
+        with widgets.panel("side", (side, 0, width, bar - 1), imgui.WindowFlags_.no_scrollbar):
+            self._side.draw()
+        padding = ImVec2(padding.x, round(widgets.em(timeline.PADDING_EM)))
+        with widgets.panel("bottom", (0, bar, width, status), widgets.NO_SCROLLING, padding):
+            self.timeline.draw()
+        self._status_line((0, status, width, height))
+        if self._shows_profiler.is_on:
+            self._profiler.draw_over_picture(ImVec2(strip, 0) + padding)
+        if self._show_keys and keys.draw_list(bindings):
+            self._show_keys = False
         self._export.draw()
         self._dialog.draw()
 
-    def _side(self) -> None:
-        session, pages, model = self._session, self.pages, self._session.runtime.onnx_editor.model
-        if pages.current == Page.SETUP and model is None:
-            pages.current = Page.MAIN
-        session.runtime.onnx_editor.shows_input = pages.current == Page.SETUP
-        self._picture_area.cropping.is_on &= pages.current == Page.SETUP
-        if pages.current == Page.SETUP and model:
-            pages.title(model.request.name, "M")
-            setup_panel.draw(session, model, self._dialog, self._picture_area.cropping)
-        elif pages.current == Page.SCORE:
-            pages.title("Ground truth", "G")
-            score_panel.draw(session, self._dialog)
-        elif pages.current == Page.BACKEND:
-            pages.title("Backend", "V")
-            self._backend.draw(session, self._comparison)
-        else:
-            toolbar.draw(session, self._dialog, self._export)
-            if not self._objects.is_expanded:
-                side_panel.draw(session, pages)
-                model_panel.draw(session, pages)
-            self._legend.draw(session)
-            self._objects.draw(session)
+    def _status_line(self, area: Rect) -> None:
+        session, (_, top, _, bottom) = self._session, area
+        with widgets.small_font():
+            padding = ImVec2(widgets.em(0.3), (bottom - top - imgui.get_frame_height()) // 2)
+            imgui.push_style_color(imgui.Col_.window_bg, theme.STAGE)
+            with widgets.panel("status", area, widgets.NO_SCROLLING, padding):
+                hint = self._picture_area.hint
+                room = status_line.draw(
+                    session, self.pages, self._profiler, hint, self._toggle_keys
+                )
+            imgui.pop_style_color()
+            is_taken = status_line.working_on(session)
+            messages.draw(session, *room, top if is_taken else bottom - padding.y)
 
     def close(self) -> None:
         self._dialog.close()

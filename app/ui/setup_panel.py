@@ -37,19 +37,12 @@ _RESIZES = {
     Resize.OPENCV: "OpenCV, bilinear",
 }
 _FORMULA = "input = (pixel × scale − mean) / std"
-_THUMBNAIL_EM, _ROOMY_EM = 10.0, 50.0
+_THUMBNAIL_EM, _ROOMY_EM = 10.0, 60.0
 
 
 def draw(session: Session, model: Description, dialog: FileDialog, cropping: Cropping) -> None:
     onnx_editor = session.runtime.onnx_editor
     imgui.begin_disabled(bool(onnx_editor.why_not))
-    if model.input:
-        _input_preview(session, model, model.input)
-        _normalisation(onnx_editor, model, model.input)
-        _framing(onnx_editor, model, model.input, cropping)
-    _further_pictures(onnx_editor, model, dialog)
-    _output(onnx_editor, model, dialog)
-    imgui.spacing()
     hint = f"Write these choices to {sidecar_of(model.request.path)}, for later runs"
     if widgets.button("Save", hint, widgets.share_of_row(2), on=True, why_not=onnx_editor.why_not):
         onnx_editor.save()
@@ -57,6 +50,12 @@ def draw(session: Session, model: Description, dialog: FileDialog, cropping: Cro
     unchanged = "" if model.request.edited.explicit else "Nothing has been changed here."
     if widgets.button("Revert", "Drop the changes made here", -1, why_not=unchanged):
         onnx_editor.revert()
+    if model.input:
+        _input_preview(session, model, model.input)
+        _normalisation(onnx_editor, model, model.input)
+        _framing(onnx_editor, model, model.input, cropping)
+    _further_pictures(onnx_editor, model, dialog)
+    _output(onnx_editor, model, dialog)
     imgui.end_disabled()
     _inferred(model)
 
@@ -64,8 +63,8 @@ def draw(session: Session, model: Description, dialog: FileDialog, cropping: Cro
 def _input_preview(session: Session, model: Description, spec: InputSpec) -> None:
     widgets.heading("As the model sees it")
     room, (width, height) = imgui.get_content_region_avail().x, spec.size
-    is_low = imgui.get_io().display_size.y < widgets.em(_ROOMY_EM)  # or Save would be cut off
-    zoom = min(room / width, widgets.em(_THUMBNAIL_EM - 2 * is_low) / height)
+    is_low = imgui.get_io().display_size.y < widgets.em(_ROOMY_EM)  # or it would push fields away
+    zoom = min(room / width, widgets.em(_THUMBNAIL_EM - 3 * is_low) / height)
     size = ImVec2(max(width * zoom, 1), max(height * zoom, 1))
     imgui.set_cursor_pos_x(imgui.get_cursor_pos_x() + (room - size.x) / 2)
     if MODEL_INPUT in session.player.display.content.images:

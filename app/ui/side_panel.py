@@ -1,95 +1,122 @@
-"""The side panel's main page: source, backend, display route, decoder and view."""
+"""The side panel: the file buttons, the tabs, and the pages that lie over them."""
 
-from dataclasses import replace
+from collections.abc import Callable
+from typing import NamedTuple
 
-from imgui_bundle import icons_fontawesome_6 as icons
-from imgui_bundle import imgui
+from imgui_bundle import ImVec2, imgui
 
-from maskscope.app.runtime.machine import BACKENDS, DECODERS, ROUTES
+from maskscope.app.session.preferences import SavedFlag
 from maskscope.app.session.session import Session
-from maskscope.app.ui import names, source_panel, widgets
-from maskscope.app.ui.pages import Page, Pages
-from maskscope.render.style import View
-
-_NO_MODEL = "There are no masks without a model. Open an .onnx file, or use SAM 2.1."
-_DECODER_HINTS = "NVDEC decodes, and the frames stay on the GPU", "The CPU decodes"
-_FEATURES = "This output is features, which are not drawn."
-_NO_OBJECT = "There are no masks yet. Click an object."
-
-
-def draw(session: Session, pages: Pages) -> None:
-    source_panel.draw(session)
-    backends(session, share=0.87)
-    imgui.same_line()
-    hint = "What runs where, other providers, slicing, and comparing two backends (V)"
-    if widgets.button(icons.ICON_FA_ELLIPSIS, hint, -1):
-        pages.toggle(Page.BACKEND)
-    widgets.heading("Display route")
-    if route := _choice(session, ROUTES, session.player.display.route):
-        session.player.switch_route(route)
-    _decoder(session)
-    _view(session)
+from maskscope.app.ui import (
+    look_panel,
+    model_panel,
+    notices,
+    score_panel,
+    setup_panel,
+    speed_panel,
+    theme,
+    toolbar,
+    widgets,
+)
+from maskscope.app.ui.backend_panel import BackendPanel
+from maskscope.app.ui.export_dialog import ExportDialog
+from maskscope.app.ui.file_dialog import FileDialog
+from maskscope.app.ui.legend import Legend
+from maskscope.app.ui.objects import ObjectList
+from maskscope.app.ui.pages import LOOK, MODEL, OBJECTS, SPEED, Page, Pages
+from maskscope.app.ui.picture_area import PictureArea
+from maskscope.app.ui.profiler import Profiler
 
 
-def backends(session: Session, share: float = 1.0) -> None:
-    widgets.heading("Backend")
-    if backend := _choice(session, BACKENDS, session.runtime.backend, share):
-        session.runtime.choose_backend(backend)
+class Tab(NamedTuple):
+    name: str
+    hint: str
+    draw: Callable[[], None]
 
 
-def _decoder(session: Session) -> None:
-    widgets.heading("Decoder")
-    source = session.player.position.source
-    refusal = session.runtime.machine.why_not_nvdec(source) if source else "There is no source yet."
-    current, why_not = DECODERS.index(session.runtime.decoder), {0: refusal} if refusal else {}
-    chosen = widgets.switch(("GPU##decoder", "CPU##decoder"), current, _DECODER_HINTS, why_not)
-    if chosen is not None:
-        session.runtime.choose_decoder(DECODERS[chosen])
+class SidePanel:
+    def __init__(
+        self,
+        session: Session,
+        pages: Pages,
+        dialog: FileDialog,
+        export: ExportDialog,
+        picture_area: PictureArea,
+        profiler: Profiler,
+        shows_profiler: SavedFlag,
+    ) -> None:
+        self._session, self._pages, self._dialog, self._export = session, pages, dialog, export
+        self._picture_area, self._legend, self._backend = picture_area, Legend(), BackendPanel()
+        self.objects = ObjectList()
+        self._tabs = (
+            Tab(OBJECTS, "The objects and their categories, or a model's classes", self._objects),
+            Tab(
+                LOOK,
+                "The view, its opacity, names, and the source",
+                lambda: look_panel.draw(session, picture_area.shows_names),
+            ),
+            Tab(MODEL, "The model and its settings", lambda: model_panel.draw(session, pages)),
+            Tab(
+                SPEED,
+                "Backend, display route, decoder, pace, and the profiler",
+                lambda: speed_panel.draw(session, pages, profiler, shows_profiler),
+            ),
+        )
 
+    def draw(self) -> None:
+        session, pages = self._session, self._pages
+        toolbar.draw(session, self._dialog, self._export)
+        notices.draw_offers(session)
+        self._tab_bar()
+        if pages.current == Page.SETUP and session.runtime.onnx_editor.model is None:
+            pages.current = Page.MAIN
+        session.runtime.onnx_editor.shows_input = pages.current == Page.SETUP
+        self._picture_area.cropping.is_on &= pages.current == Page.SETUP
+        if imgui.begin_child(f"{pages.marked_tab} {pages.current}"):  # each keeps its own scroll
+            self._contents()
+        imgui.end_child()
 
-def _choice(
-    session: Session, options: tuple[str, ...], current: str | None, share: float = 1.0
-) -> str | None:
-    outcomes = [session.runtime.machine.checked.get(option) for option in options]
-    reasons = [outcome.reason if outcome else "Still being checked." for outcome in outcomes]
-    why_not = {n: reasons[n] for n, o in enumerate(outcomes) if not (o and o.available)}
-    labels = [names.of_choice(option) for option in options]
-    on = options.index(current) if current in options else None
-    chosen = widgets.switch(labels, on, reasons, why_not, len(options), share)
-    return None if chosen is None else options[chosen]
+    def _tab_bar(self) -> None:
+        draw, at = imgui.get_window_draw_list(), imgui.get_cursor_screen_pos()
+        room, height = imgui.get_content_region_avail().x, widgets.em(2)
+        width, bottom, line = max(room / len(self._tabs), 1), at.y + height, widgets.em(0.14)
+        corners = ImVec2(at.x, bottom - 1), ImVec2(at.x + room, bottom)
+        draw.add_rect_filled(*corners, imgui.get_color_u32(theme.HOVERED))
+        for n, tab in enumerate(self._tabs):
+            if n:
+                imgui.same_line(0, 0)
+            is_open = tab.name == self._pages.marked_tab
+            imgui.push_style_color(imgui.Col_.text, theme.TEXT if is_open else theme.DIM)
+            if widgets.button(f"{tab.name}##tab", "", width, height=height, is_flat=True):
+                self._pages.open_tab(tab.name)
+            imgui.pop_style_color()
+            widgets.tooltip("" if is_open else tab.hint)
+            if is_open:
+                left = at.x + n * width
+                corners = ImVec2(left, bottom - line), ImVec2(left + width, bottom)
+                draw.add_rect_filled(*corners, imgui.get_color_u32(theme.BRIGHT))
 
+    def _contents(self) -> None:
+        session, pages, model = self._session, self._pages, self._session.runtime.onnx_editor.model
+        if pages.current == Page.SETUP and model:
+            pages.title(model.request.name, "M")
+            setup_panel.draw(session, model, self._dialog, self._picture_area.cropping)
+        elif pages.current == Page.SCORE:
+            pages.title("Ground truth", "G")
+            score_panel.draw(session, self._dialog)
+        elif pages.current == Page.BACKEND:
+            pages.title("Backend", "V")
+            self._backend.draw(session, self._picture_area.comparison)
+        else:
+            next(tab for tab in self._tabs if tab.name == pages.tab).draw()
 
-def _view(session: Session) -> None:
-    widgets.heading("View")
-    views, style = list(View), session.style
-    labels = [names.VIEWS[view][0] for view in views]
-    hints = [f"{names.VIEWS[view][1]} ({n + 1})" for n, view in enumerate(views)]
-    lack = _NO_OBJECT if session.runtime.traits.takes_prompts else _NO_MODEL
-    content = session.player.display.content
-    lack = _FEATURES if session.runtime.onnx_editor.model else lack
-    why_not = {
-        n: content.why_not_view(view) if content.form else lack for n, view in enumerate(views)
-    }
-    view = View.OVERLAY if content.why_not_view(style.view) else style.view
-    is_hidden = content.has_verdicts and style.shows_verdicts  # by the wrong pixels
-    chosen = widgets.switch(labels, None if is_hidden else views.index(view), hints, why_not, 3)
-    if chosen is not None:
-        session.show(views[chosen])
-
-    blends = view in (View.OVERLAY, View.CONFIDENCE) and not is_hidden
-    reason = why_not[0] or ("" if blends else "Only Overlay and Confidence have an opacity.")
-    imgui.begin_disabled(bool(reason))
-    percent = round((style.field_opacity if content.is_field else style.opacity) * 100)
-    imgui.align_text_to_frame_padding()
-    widgets.text(f"Opacity {percent}%")
-    imgui.same_line(widgets.em(7.1))
-    imgui.set_next_item_width(-1)
-    changed, percent = imgui.slider_int(
-        "##opacity", percent, 0, 100, "", imgui.SliderFlags_.no_input
-    )
-    imgui.end_disabled()
-    widgets.tooltip(reason)
-    if changed and content.is_field:
-        session.style = replace(style, field_opacity=percent / 100)
-    elif changed:
-        session.style = replace(style, opacity=percent / 100)
+    def _objects(self) -> None:
+        session = self._session
+        if session.player.tracking:
+            self.objects.draw(session)
+        elif session.tracks:
+            widgets.heading("Objects")
+            widgets.text("The model is loading.", theme.DIM)
+        else:  # its sliders and warnings belong beside its classes
+            model_panel.draw(session, self._pages)
+            self._legend.draw(session)

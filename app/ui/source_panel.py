@@ -1,4 +1,4 @@
-"""The side panel's section on the source and its pace, and the camera menu."""
+"""The side panel's section on the source, the switch for its pace, and the camera menu."""
 
 from imgui_bundle import icons_fontawesome_6 as icons
 from imgui_bundle import imgui
@@ -73,8 +73,6 @@ def draw(session: Session) -> None:
     widgets.text_right(line, theme.DIM)
     if isinstance(source, LiveSource):
         _live(session, source)
-    else:
-        _pace(session, still=source.length == 1)
     if source.has_levels:
         _levels(session, source)
     if picture and picture.colour and not picture.colour.is_displayable:
@@ -86,7 +84,12 @@ def draw(session: Session) -> None:
         widgets.tooltip(source.fallback or "")
 
 
-def _pace(session: Session, still: bool) -> None:
+def pace(session: Session) -> None:
+    source = session.player.position.source
+    if source is None or isinstance(source, LiveSource):
+        return
+    widgets.heading("Pace")
+    still = source.length == 1
     paces, current = list(_PACES), session.player.pace
     labels, hints = zip(*_PACES.values(), strict=True)
     why_not = dict.fromkeys(range(len(paces)), "A single picture does not play.") if still else {}

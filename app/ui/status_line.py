@@ -1,56 +1,158 @@
-"""The status line, which always shows the backend, display route, decoder and frame time."""
+"""The status line: backend, route, decoder, frame time, where the work is saved, and a hint."""
 
-from imgui_bundle import imgui
+from collections.abc import Callable
+
+from imgui_bundle import ImVec2, imgui
+from imgui_bundle import icons_fontawesome_6 as icons
 
 from maskscope.app.runtime.messages import CTRL
 from maskscope.app.session.open_documents import LIVE
 from maskscope.app.session.session import Session
-from maskscope.app.ui import names, theme, widgets
-from maskscope.app.ui.profiler import frame_time
-from maskscope.interop.profiling.meter import Report
-from maskscope.models.backends.backend import CUDA, WEBGPU
-from maskscope.models.sam2.focus import EXACT
+from maskscope.app.ui import names, speed_panel, theme, widgets
+from maskscope.app.ui.pages import SPEED, Pages
+from maskscope.app.ui.profiler import Profiler, frame_time
+from maskscope.app.ui.speed_panel import Choice
+
+HEIGHT_EM = 1.9
+_ROOMY_EM = 80  # a narrower line leaves out the decoder, the graph and the labels
+_GRAPH_EM, _FRAME_TIME_EM = 3.4, 9.0
+_NOTICEABLE_S, _LONG_S = 0.3, 60
 
 
-def draw(session: Session, report: Report, zoom: float) -> None:
+def working_on(session: Session) -> str | None:
+    """Says what the program is busy with, if the user would notice."""
+    since, source = session.player.position.busy_since, session.player.position.source
+    working = session.busy or (source.stall_reason if source else None)
+    if not working and since and (seconds := session.meter.now() - since) > _NOTICEABLE_S:
+        working = f"Working on this frame: {seconds:.0f} s"
+        working += ". If it hangs, close the window; the work is saved" * (seconds > _LONG_S)
+    return working
+
+
+def draw(
+    session: Session, pages: Pages, profiler: Profiler, hint: str, toggle_keys: Callable[[], None]
+) -> tuple[float, float]:
+    """Returns the left and right of the room for messages, which take the hint's place."""
+    is_roomy = imgui.get_content_region_avail().x > widgets.em(_ROOMY_EM)
     backend, route = session.runtime.runs_on, session.player.display.route
-    where = backend and names.of_choice(backend.name)
-    if backend and backend.name in (CUDA, WEBGPU):
-        where = f"{where} on {backend.device.removeprefix('the ')}"
-    _field("Backend", where or "starting", _why_not(session, "cuda"))
-    _field("Route", names.of_choice(route), _why_not(session, "zero-copy"))
-    source = session.player.position.source
-    _field(
-        "Decoder",
-        session.runtime.decoder.upper(),
-        (source and session.runtime.machine.why_not_nvdec(source)) or "",
+    where = names.of_choice(backend.name) if backend else "starting"
+    device = f"The model runs on {backend.device}. " if backend else ""
+    _menu(
+        session,
+        "Backend",
+        where,
+        device + _why_not(session, "cuda"),
+        speed_panel.backends,
+        is_roomy,
     )
-    if (model := session.runtime.model) and model.attention:
-        _field("Attention", *_attention(model.attention, report.exact_share))
-    _field("Frame", frame_time(report), "The mean time that the last frames took, shown or not")
-    _field("Zoom", f"{zoom:.0%}", f"Wheel to zoom, middle or {CTRL} drag to pan, F to fit")
-    _field("Work", *_where_saved(session))
-    widgets.text_right("? for keys", theme.DIM)
+    why_not = _why_not(session, "zero-copy")
+    _menu(session, "Route", names.of_choice(route), why_not, speed_panel.routes, is_roomy)
+    if is_roomy:
+        _menu(session, "Decoder", session.runtime.decoder.upper(), "", speed_panel.decoders, True)
+    _frame_time(pages, profiler, is_roomy)
+    _where_saved(session)
+
+    left, width = imgui.get_cursor_screen_pos().x, widgets.em(4.2)
+    warnings = list(dict.fromkeys([*(session.runtime.warnings or ()), *session.warnings]))
+    right = left + imgui.get_content_region_avail().x - width * (1 + bool(warnings))
+    if working := working_on(session):
+        _hint(f"{icons.ICON_FA_HOURGLASS_HALF}  {working}…", right - left, is_warning=True)
+    elif not session.messages:
+        _hint(hint, right - left, is_warning=False)
+    imgui.same_line(max(right, left))
+    if warnings:
+        _warnings(session, warnings, width)
+    if widgets.button("? Keys###keys", "List the keys (? or F1)", width, is_flat=True):
+        toggle_keys()
+    return left, right
 
 
-def _attention(name: str, exact_share: float | None) -> tuple[str, str]:
-    if name == EXACT or exact_share is None:
-        return name, "How the tracker reads its memory"
-    hint = "Of the masks tracked with this setup, those that followed a doubtful frame or a jump"
-    return f"{name}, {exact_share:.0%} exact", hint
+def _menu(
+    session: Session,
+    name: str,
+    value: str,
+    hint: str,
+    choice: Callable[[Session], Choice],
+    has_label: bool,
+) -> None:
+    """Draws a setting's value, as a button that opens its options."""
+    padding, label = imgui.get_style().frame_padding, f"{name}  " * has_label
+    at, indent = imgui.get_cursor_screen_pos() + padding, imgui.calc_text_size(label).x
+    width = indent + imgui.calc_text_size(value).x + 2 * padding.x
+    hint = f"{hint.strip()}\nClick to choose the {name.lower()}.".strip()
+    if widgets.button(f"##{name} menu", hint, width, is_flat=True):
+        imgui.open_popup(f"{name.lower()}s")
+    draw_list = imgui.get_window_draw_list()
+    draw_list.add_text(at, imgui.get_color_u32(theme.DIM), label)
+    draw_list.add_text(at + ImVec2(indent, 0), imgui.get_color_u32(theme.TEXT), value)
+    if widgets.begin_menu_above(f"{name.lower()}s"):
+        if speed_panel.switch(choice(session), columns=1):
+            imgui.close_current_popup()
+        imgui.end_popup()
+    imgui.same_line(0, 0)
 
 
-def _where_saved(session: Session) -> tuple[str, str]:
+def _frame_time(pages: Pages, profiler: Profiler, has_graph: bool) -> None:
+    """Its width is fixed, so that what follows does not shake with the figures."""
+    padding, graph = imgui.get_style().frame_padding, widgets.em(_GRAPH_EM) * has_graph
+    at = imgui.get_cursor_screen_pos() + padding
+    hint = "The mean time that the last frames took, shown or not. Click for the profiler."
+    if widgets.button(
+        "##frame time", hint, widgets.em(_FRAME_TIME_EM) + graph + padding.x, is_flat=True
+    ):
+        pages.open_tab(SPEED)
+    draw_list, times = imgui.get_window_draw_list(), profiler.graph
+    if has_graph:
+        size = ImVec2(graph - widgets.em(0.5), widgets.em())
+        draw_list.add_rect_filled(at, at + size, imgui.get_color_u32(theme.RAISED))
+        step, ink = size.x / max(len(times), 15), imgui.get_color_u32(theme.BRIGHT)
+        x, bottom, scale = at.x + size.x, at.y + size.y, size.y / max(*times, 0, 1e-3)
+        for ms in reversed(times):
+            draw_list.add_rect_filled((x - step, bottom - ms * scale), (x, bottom), ink)
+            x -= step
+    ink = imgui.get_color_u32(theme.TEXT if times else theme.DIM)
+    draw_list.add_text(at + ImVec2(graph, 0), ink, frame_time(profiler.report))
+    imgui.same_line(0, widgets.em(0.4))
+
+
+def _where_saved(session: Session) -> None:
     documents, document = session.documents, session.documents.current
+    words, hint = "Saved as a draft", f"It is offered at the next start. {CTRL} S names it."
     if document.save_error or documents.is_live:
-        return "not saved", document.save_error or LIVE
-    if document.path is None:
-        return "no project", f"{CTRL} S saves one."
-    if documents.is_named(document):
-        return widgets.fitted(
-            document.path.stem, widgets.em(9)
-        ), f"Saved as it goes: {document.path}"
-    return "draft", f"It is offered at the next start. {CTRL} S saves it as a project."
+        words, hint = "Not saved", document.save_error or LIVE
+    elif document.path is None:
+        words, hint = "No project", f"{CTRL} S saves one."
+    elif documents.is_named(document):
+        words = f"Saved in {widgets.fitted(document.path.stem, widgets.em(7))}"
+        hint = f"Saved as it goes: {document.path}"
+    widgets.text(words, theme.ALARM if document.save_error else theme.DIM)
+    widgets.tooltip(hint)
+    imgui.same_line(0, widgets.em(1.5))
+
+
+def _hint(words: str, room: float, is_warning: bool) -> None:
+    if room > widgets.em(4):
+        shown = widgets.fitted(words, room - widgets.em(0.5))
+        widgets.text(shown, theme.WARNING if is_warning else theme.TEXT)
+        widgets.tooltip(words if shown != words else "")
+
+
+def _warnings(session: Session, warnings: list[str], width: float) -> None:
+    """Fallbacks alone are drawn quietly, since a machine without a GPU always has one."""
+    is_quiet = warnings == session.runtime.fallbacks
+    icon = icons.ICON_FA_CIRCLE_INFO if is_quiet else icons.ICON_FA_TRIANGLE_EXCLAMATION
+    label = f"{icon} {len(warnings)}###warnings"
+    colour = theme.ALARM if session.runtime.warnings else theme.WARNING
+    imgui.push_style_color(imgui.Col_.text, theme.DIM if is_quiet else colour)
+    if widgets.button(label, "", width, is_flat=True):
+        imgui.open_popup("warning list")
+    imgui.pop_style_color()
+    widgets.tooltip("What runs slower than it could, or was only assumed")
+    if widgets.begin_menu_above("warning list"):
+        for warning in warnings:
+            widgets.text(warning, wrap_at=widgets.em(34))
+        imgui.end_popup()
+    imgui.same_line(0, 0)
 
 
 def _why_not(session: Session, name: str) -> str:
@@ -58,13 +160,3 @@ def _why_not(session: Session, name: str) -> str:
     return (
         f"No {names.of_choice(name)}: {outcome.reason}" if outcome and not outcome.available else ""
     )
-
-
-def _field(label: str, value: str, hint: str) -> None:
-    imgui.begin_group()
-    widgets.text(label, theme.DIM)
-    imgui.same_line()
-    widgets.text(value)
-    imgui.end_group()
-    widgets.tooltip(hint)
-    imgui.same_line(0, widgets.em(1.4))

@@ -23,12 +23,15 @@ STAGE = _colour("0d0f13")
 PANEL = _colour("191c22")
 RAISED = _colour("282d36")
 HOVERED = _colour("363d49")
-FLOATING = _colour("12141a", 0.9)
+FLOATING = _colour("12141a", 0.92)
+CLEAR = _colour("000000", 0.0)
 TEXT = _colour("e6e9ef")
 DIM = _colour("949cab")
 ACCENT = _colour("2f74c0")
 BRIGHT = _colour("6cb8f0")
 WARNING = _colour("f2b84b")
+ERROR_BOX = _colour("45351a")
+STALE = _colour("596170")
 ALARM = _colour("f0605d")
 
 
@@ -61,13 +64,14 @@ def apply(scale: float) -> None:
     for colour, names in (
         (TEXT, [col.text]),
         (DIM, [col.text_disabled]),
-        (PANEL, [col.window_bg, col.popup_bg, col.scrollbar_bg]),
+        (PANEL, [col.window_bg, col.popup_bg]),
         (RAISED, [col.frame_bg, col.button, col.title_bg, col.title_bg_active, col.separator]),
         (HOVERED, [col.frame_bg_hovered, col.frame_bg_active, col.button_hovered, col.border]),
         (HOVERED, [col.header_hovered, col.scrollbar_grab]),
         (ACCENT, [col.button_active, col.header, col.header_active, col.slider_grab]),
         (ACCENT, [col.plot_histogram]),
         (BRIGHT, [col.check_mark, col.slider_grab_active]),
+        (CLEAR, [col.scrollbar_bg]),
         (_colour("000000", 0.55), [col.modal_window_dim_bg]),
     ):
         for name in names:

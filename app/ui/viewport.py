@@ -1,5 +1,7 @@
 """Zooms and pans the picture within its area."""
 
+import math
+
 from maskscope.render.display import Rect
 
 _MAX_ZOOM = 64.0
@@ -38,6 +40,14 @@ class Viewport:
         left = (self.area[0] + self.area[2]) / 2 - self._centre[0] * width
         top = (self.area[1] + self.area[3]) / 2 - self._centre[1] * height
         return left, top, left + width, top + height
+
+    @property
+    def visible(self) -> tuple[int, int, int, int] | None:
+        """The left, top, right and bottom of the picture's pixels that are in view, if any are."""
+        (left, top), (right, bottom) = (self.to_picture(*self.area[n : n + 2]) for n in (0, 2))
+        left, top = max(math.floor(left), 0), max(math.floor(top), 0)
+        right, bottom = min(math.ceil(right), self.size[0]), min(math.ceil(bottom), self.size[1])
+        return (left, top, right, bottom) if left < right and top < bottom else None
 
     def to_picture(self, x: float, y: float) -> tuple[float, float]:
         return (x - self.rect[0]) / self.zoom, (y - self.rect[1]) / self.zoom

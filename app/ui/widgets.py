@@ -15,7 +15,7 @@ _FIXED = (
     | imgui.WindowFlags_.no_saved_settings
     | imgui.WindowFlags_.no_focus_on_appearing
 )
-_LABEL_EM = 4.4
+_LABEL_EM = 4.6
 NO_SCROLLING = imgui.WindowFlags_.no_scrollbar | imgui.WindowFlags_.no_scroll_with_mouse
 
 
@@ -24,13 +24,15 @@ def em(count: float = 1.0) -> float:
 
 
 @contextmanager
-def panel(name: str, area: Rect, flags: int = 0) -> Iterator[None]:
+def panel(name: str, area: Rect, flags: int = 0, padding: ImVec2 | None = None) -> Iterator[None]:
     left, top, right, bottom = area
     imgui.set_next_window_pos(ImVec2(left, top))
     imgui.set_next_window_size(ImVec2(max(right - left, 1), max(bottom - top, 1)))
     imgui.push_style_var(imgui.StyleVar_.window_rounding, 0.0)
+    usual = imgui.get_style().window_padding
+    imgui.push_style_var(imgui.StyleVar_.window_padding, usual if padding is None else padding)
     imgui.begin(name, None, _FIXED | imgui.WindowFlags_.no_bring_to_front_on_focus | flags)
-    imgui.pop_style_var()
+    imgui.pop_style_var(2)
     try:
         yield
     finally:
@@ -38,16 +40,27 @@ def panel(name: str, area: Rect, flags: int = 0) -> Iterator[None]:
 
 
 @contextmanager
-def floating(name: str, at: ImVec2, pivot: ImVec2, flags: int = 0) -> Iterator[None]:
-    """Opens a box over the picture, sized to its contents."""
+def floating(
+    name: str, at: ImVec2, pivot: ImVec2, flags: int = 0, fill: ImVec4 = theme.FLOATING
+) -> Iterator[None]:
+    """Opens a box over the panels, sized to its contents."""
     imgui.set_next_window_pos(at, imgui.Cond_.always, pivot)
-    imgui.push_style_color(imgui.Col_.window_bg, theme.FLOATING)
+    imgui.push_style_color(imgui.Col_.window_bg, fill)
     imgui.begin(name, None, _FIXED | imgui.WindowFlags_.always_auto_resize | NO_SCROLLING | flags)
     imgui.pop_style_color()
     try:
         yield
     finally:
         imgui.end()
+
+
+@contextmanager
+def small_font() -> Iterator[None]:
+    imgui.push_font(None, imgui.get_style().font_size_base * 0.9)
+    try:
+        yield
+    finally:
+        imgui.pop_font()
 
 
 def modal(name: str, size: ImVec2, contents: Callable[[], bool], flags: int = 0) -> None:
@@ -109,13 +122,21 @@ def tooltip(words: str) -> None:
 
 
 def button(
-    label: str, hint: str = "", width: float = 0, on: bool = False, why_not: str = ""
+    label: str,
+    hint: str = "",
+    width: float = 0,
+    on: bool = False,
+    why_not: str = "",
+    *,
+    height: float = 0,
+    is_flat: bool = False,
 ) -> bool:
     """Draws a button, and returns whether it was pressed. `why_not` disables it with a reason."""
     imgui.begin_disabled(bool(why_not))
-    imgui.push_style_color(imgui.Col_.button, theme.ACCENT if on else theme.RAISED)
+    off = theme.CLEAR if is_flat else theme.RAISED
+    imgui.push_style_color(imgui.Col_.button, theme.ACCENT if on else off)
     imgui.push_style_color(imgui.Col_.button_hovered, theme.ACCENT if on else theme.HOVERED)
-    pressed = imgui.button(label, ImVec2(width, 0))
+    pressed = imgui.button(label, ImVec2(width, height))
     imgui.pop_style_color(2)
     imgui.end_disabled()
     tooltip(why_not or hint)
@@ -201,6 +222,27 @@ def begin_menu(name: str) -> bool:
     )
     imgui.set_next_window_pos(corner, imgui.Cond_.always, ImVec2(1, 0))
     imgui.set_next_window_size_constraints(ImVec2(em(14), 0), ImVec2(screen.x, screen.y - corner.y))
+    return begin_popup(name)
+
+
+def begin_menu_above(name: str) -> bool:
+    """Begins a popup above the last item, within the window. Returns whether it is open."""
+    if not imgui.is_popup_open(name):
+        return False
+    screen, low, high = (
+        imgui.get_io().display_size,
+        imgui.get_item_rect_min(),
+        imgui.get_item_rect_max(),
+    )
+    is_right = low.x > screen.x / 2
+    corner = ImVec2(high.x if is_right else low.x, low.y - em(0.3))
+    imgui.set_next_window_pos(corner, imgui.Cond_.always, ImVec2(is_right, 1))
+    imgui.set_next_window_size_constraints(ImVec2(em(9), 0), ImVec2(screen.x, max(corner.y, 1)))
+    return begin_popup(name)
+
+
+def begin_popup(name: str) -> bool:
+    """Begins a popup that Escape closes. Returns whether it is open."""
     if not imgui.begin_popup(name):
         return False
     if imgui.is_key_pressed(imgui.Key.escape):

@@ -45,6 +45,7 @@ class TimelineMarks:
     def __init__(self, history: MaskHistory) -> None:
         self._history, self._scene = history, Scene()
         self._by_object, self._marks = np.zeros((0, 0), np.uint8), np.zeros(0, np.uint8)
+        self._changes: dict[int | None, range] = {}  # by key
 
     def update(self, scene: Scene, length: int) -> HostArray:
         """Returns the marks. It is the same array as before for as long as none has changed."""
@@ -57,13 +58,27 @@ class TimelineMarks:
                 rows = self._history.listed_rows(tracked.key, frames)
                 own[frames.start : frames.stop] = _object_marks(scene, tracked, frames, rows)
                 changed = spanning(changed, frames)
+                self._note_change(tracked.key, frames)
         if self._marks.size != length:
-            self._marks = _combined(self._by_object)
+            self._marks, changed = _combined(self._by_object), whole
         elif changed:
             part = slice(changed.start, changed.stop)
             self._marks = self._marks.copy()
             self._marks[part] = _combined(self._by_object[:, part])
+        self._note_change(None, changed)
         return self._marks
+
+    def _note_change(self, key: int | None, frames: range) -> None:
+        self._changes[key] = spanning(self._changes.get(key, range(0)), frames)
+
+    def take_lane(self, row: int | None) -> tuple[HostArray, range]:
+        """Returns the marks of the scene's object in that row, or with None those of all.
+
+        With them comes a range that holds every frame that has changed since they were last taken.
+        """
+        key = None if row is None else self._scene.objects[row].key
+        marks = self._marks if row is None else self._by_object[row]
+        return marks, self._changes.pop(key, range(0))
 
     def doubtful_objects(self, frame: int) -> list[TrackedObject]:
         """Returns the objects that were marked as doubtful on the frame at the last `update`."""

@@ -59,14 +59,15 @@ def _timed_window(project, variables):
     os.environ.update(variables)
     from maskscope.app import cli
     from maskscope.app.commands.window import _Loop
-    from maskscope.app.ui import timeline
+    from maskscope.app.ui.timeline import Timeline
     from maskscope.models.tracking.mask import Origin
     from support.projects import bar
 
-    moments, times, draw = {}, {"at rest": [], "tracking": [], "an edit": []}, timeline.draw
+    moments, times, draw = {}, {"at rest": [], "tracking": [], "an edit": []}, Timeline.draw
     redraw = _Loop._redraw
 
-    def timed(session, *more):
+    def timed(timeline):
+        session = timeline._session
         tracking, doing = session.player.tracking, None
         if "listed" in moments and tracking and not session.busy:
             doing = next((name for name, found in times.items() if len(found) < 30), None)
@@ -79,7 +80,7 @@ def _timed_window(project, variables):
                 editor.select(editor.objects[count % len(editor.objects)])
                 editor.add(session.player.display.picture, (1, 1, 9, 9 + count))
         start = time.perf_counter()
-        draw(session, *more)
+        draw(timeline)
         times.get(doing, []).append(time.perf_counter() - start)
 
     def noting(loop):
@@ -93,7 +94,7 @@ def _timed_window(project, variables):
             loop._context.ask_to_close()
         return drawn
 
-    _Loop._redraw, timeline.draw = noting, timed
+    _Loop._redraw, Timeline.draw = noting, timed
     sys.argv = ["maskscope", str(project), "--backend=cpu"]
     with suppress(SystemExit):
         cli.main()

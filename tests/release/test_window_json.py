@@ -47,14 +47,14 @@ def test_the_window_opens_at_the_stored_size_and_place(display, home):
     assert [int(found[key]) for key in ("X", "Y", "WIDTH", "HEIGHT")] == [120, 70, 900, 620]
 
 
-def test_the_hidden_profiler_and_the_recent_files_are_read(display, home, tmp_path):
-    """The profiler shows by default, so P turns it on only if the stored value was read."""
-    shutil.copy(STORED / "restored" / "window.json", home)
+def test_the_profilers_switch_and_the_recent_files_are_read(display, home, tmp_path):
+    """The profiler is off by default, so P turns it off only if the stored value was read."""
+    shutil.copy(STORED / "maximised" / "window.json", home)
     clip = write_video(tmp_path / "v.mp4", 3)
     with viewer(display, clip, "--model=none", **NO_CUDA) as window:
         eventually(lambda: saved(home)["recent"] != RECENT, "the clip to become a recent file")
         window.press("p")
-        eventually(lambda: saved(home)["profiler"], "the profiler to be turned on")
+        eventually(lambda: not saved(home)["profiler"], "the profiler to be turned off")
         assert window.close() == 0
     assert saved(home)["recent"] == [str(clip), *RECENT]
 

@@ -13,7 +13,7 @@ from imgui_bundle import ImVec2, imgui
 from maskscope.app.playback.pacing import Pace
 from maskscope.app.projects.editor import Editor
 from maskscope.app.runtime.machine import DECODERS, ROUTES
-from maskscope.app.ui.pages import Page
+from maskscope.app.ui.pages import LOOK, MODEL, OBJECTS, SPEED, Page
 from maskscope.app.ui.screen import Screen
 from maskscope.models.tracking.prompts import Point
 from maskscope.render.gl_objects import Target
@@ -96,6 +96,7 @@ class User:
 
     def look(self):
         self.session.show(self._pick(list(View)))
+        self._screen.pages.open_tab(self._pick([OBJECTS, LOOK, MODEL, SPEED]))
         self._screen.pages.current = self._pick([Page.MAIN, *Page])
 
     def resize(self):

@@ -88,6 +88,7 @@ def test_the_export_and_the_library_give_the_same_focused_masks(tiny, backend, t
 def test_a_click_switches_it_while_it_tracks(display, tiny, tmp_path):
     arguments = "demo", "--model", tiny, "--size=128"
     with viewer(display, *arguments, cwd=tmp_path, CUDA_VISIBLE_DEVICES="") as window:
+        window.click("Model")
         window.wait_for_colour("focused", ACCENT)
         for button in ("exact", "focused"):
             window.click(button)
@@ -101,4 +102,4 @@ def test_the_window_with_focused_attention_matches_its_reference(context, match_
         settle(session)
         session.meter.reset()
         session.meter.count_attention(3, 25)
-        match_reference("window-focused", draw_window(session))
+        match_reference("window-focused", draw_window(session, tab="Speed"))

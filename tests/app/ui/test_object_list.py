@@ -5,6 +5,7 @@ from contextlib import closing
 
 import pytest
 
+from maskscope.app.ui.lane import LEGEND
 from maskscope.render.palette import colour_of
 from support import crowd
 from support.desktop import viewer
@@ -57,29 +58,30 @@ def test_the_list_follows_the_selection_and_leaves_the_rest_of_the_panel(window)
     window.click("New")  # the panel has the focus, but Tab must not go into a text field
     window.press("Tab")
     wait_for_selection(window, 1)
-    window.press(*["Tab"] * 11)
-    wait_for_selection(window, 12)
-    assert rows_in_view(window)[-1] == 12
+    window.press(*["Tab"] * 19)
+    wait_for_selection(window, 20)
+    assert rows_in_view(window)[-1] == 20
     assert (window.rect("Export"), window.rect("New")) == before
 
 
-def test_the_list_scrolls_away_from_the_selection_and_can_take_the_whole_panel(window):
+def test_the_list_and_the_lanes_scroll_away_from_the_selection(window):
     window.click(row(1))
     wait_for_selection(window, 1)
+    assert len(rows_in_view(window)) >= 12
     for _ in range(5):
         window.click("objects", WHEEL_DOWN)
+        window.click("lane list", WHEEL_DOWN, across=0.05)
     window.wait_until_gone(row(1))
-    few = len(rows_in_view(window))
-    window.click("expand")
-    wait_for_selection(window, 1)
-    assert len(rows_in_view(window)) > 3 * few
-    window.click("expand")
-    window.rect("Overlay")
+    window.wait_until_gone("lane 1")
+    window.click("lane 12")
+    wait_for_selection(window, 12)
+    window.press("n", "shift+Tab")
+    window.rect("lane 128")
 
 
 def test_a_low_window_scrolls_to_the_selection_too(window):
     window.resize(900, 500)
-    window.rect("Overlay")
+    window.rect("New")
     window.press("shift+Tab")
     wait_for_selection(window, 128)
     window.rect("Category")
@@ -106,5 +108,5 @@ def test_tooltips_name_an_object_and_those_that_are_doubtful(window):
     window.move("timeline")
     window.rect(
         "Frame 1. Doubtful: Object 3, Object 4, Object 5, Object 6, Object 7, Object 8, and 2 more"
-        "\nBlue: tracked. Grey: outdated. Yellow, below: doubtful (D). Triangles: prompted."
+        f"\n{LEGEND}"
     )

@@ -92,7 +92,6 @@ def track_and_correct(desk, folder):
     window = desk.window
     window.wait_for_colour("New", ACCENT)
     desk.shoot("1-start")
-    window.press("p")
     for count, box in enumerate(CUPS, 1):
         window.press("n")
         window.drag(window.on_picture(*box[:2]), window.on_picture(*box[2:]))
@@ -110,6 +109,7 @@ def track_and_correct(desk, folder):
 
 
 def switch_and_compare(desk):
+    desk.window.click("Speed")
     for button, title in (
         ("Copy", "cuda, copy"),
         ("CPU", "cpu, copy"),

@@ -15,7 +15,7 @@ from support.running import eventually, maskscope
 from support.servers import PASSWORD, web_server
 from support.videos import number_in, numbered, write_video
 
-# In the video's pixels, and as a share of any picture's height: below the profiler.
+# In the video's pixels, and as a share of any picture's height.
 FIRST_STRIPE, CLEAR_ROW = (7, 49), 0.76
 ACCENT, TEXT, RAISED = (0x2F, 0x74, 0xC0), (0xE6, 0xE9, 0xEF), (0x28, 0x2D, 0x36)
 ON_NVIDIA = {"__GLX_VENDOR_LIBRARY_NAME": "nvidia"}
@@ -77,6 +77,8 @@ def test_a_name_that_is_missing_or_ambiguous_fails_with_the_known_ones(window, m
 
 def test_an_unavailable_backend_or_route_ignores_clicks_and_gives_its_reason(window):
     wait_until_playing(window)
+    window.click("Speed")
+    window.rect("CUDA")
     before = window.pixels()
     window.click("CUDA", is_enabled=False)
 
@@ -86,6 +88,7 @@ def test_an_unavailable_backend_or_route_ignores_clicks_and_gives_its_reason(win
 
     eventually(shows_tooltip, "the tooltip")
     window.click("Zero-copy", is_enabled=False)
+    window.click("Look")
     window.click("Mask")
     window.wait_for_colour("Mask", ACCENT)
     assert window.title == "v.mp4 [cpu, copy] - maskscope"
@@ -95,6 +98,7 @@ def test_an_unavailable_backend_or_route_ignores_clicks_and_gives_its_reason(win
 def test_clicks_switch_backend_and_route_while_it_plays(gpu, display, command):
     with viewer(display, *command, **ON_NVIDIA) as window:
         assert window.title == "v.mp4 [cuda, zero-copy] - maskscope"
+        window.click("Speed")
         for button, state in (
             ("Copy", "[cuda, copy]"),
             ("CPU", "[cpu, copy]"),
@@ -112,10 +116,13 @@ def test_clicks_switch_decoder_and_precision_while_it_tracks(gpu, display, tiny,
     with viewer(
         display, video, "--model", tiny, "--size=256", "--point=9,9", "--opacity=0.1", **ON_NVIDIA
     ) as window:
+        tabs = {"GPU##decoder": "Speed", "CPU##decoder": "Speed"}
         for on in ("GPU##decoder", "float16"):
+            window.click(tabs.get(on, "Model"))
             window.wait_for_colour(on, ACCENT)
         for button in ("CPU##decoder", "float32", "GPU##decoder", "float16"):
             wait_until_playing(window)
+            window.click(tabs.get(button, "Model"))
             window.click(button)
             window.move_aside()
             window.wait_for_colour(button, ACCENT)
@@ -125,6 +132,10 @@ def test_clicks_switch_decoder_and_precision_while_it_tracks(gpu, display, tiny,
 def test_a_paused_frame_can_be_inspected_and_the_trace_is_written(display, command, tmp_path):
     with viewer(display, *command, CUDA_VISIBLE_DEVICES="") as window:
         pause_on_frame_1(window)
+        window.click("frame time")
+        window.rect("side/In ms")
+        window.press("p")
+        window.wait_until_gone("side/In ms")
         head, last_bar = window.rect("performance/In ms"), window.rect("bars").at(1, 1)
         summary = window.pixels(head)
         window.move(last_bar)
@@ -285,6 +296,7 @@ def test_the_gl_scene_and_the_window_share_the_gpu(display, backend, first, capf
 
 
 def test_a_switch_chooses_the_pace(window):
+    window.click("Speed")
     window.wait_for_colour("Real time", ACCENT)
     window.click("Every frame")
     eventually(
@@ -307,6 +319,7 @@ def test_a_camera_is_chosen_by_name_mirrored_and_set_to_another_mode(display, tm
         wait_for_frame(window, camera.SHOWS["MJPG", 1280])
         assert window.title.startswith("Test Cam [")
         window.press("space")
+        window.click("Look")
         window.click("Mirror")
         wait_for_frame(window, 0b00100000)
         window.click("Mirror")
@@ -319,6 +332,7 @@ def test_the_levels_of_a_deep_picture_are_typed_and_found_again(display, tmp_pat
     Image.fromarray(values).save(path := tmp_path / "thermal.png")
     with viewer(display, path, "--model=none", CUDA_VISIBLE_DEVICES="") as window:
         window.wait_for_picture((48, 49), (85, 85, 85))
+        window.click("Look")
         window.click("Levels")
         window.type("7000,7750")
         window.press("Return")
@@ -410,6 +424,7 @@ def test_track_all_stops_and_goes_on_while_minimised(request, display, tiny, rou
         eventually(lambda: saved() == length, "every mask")
         window.minimise(False)
         window.wait_until_gone("tracking")
+        window.click("Speed")
         window.click("Max")
         window.move_aside()
         window.wait_for_colour("Max", ACCENT)

@@ -1,0 +1,1 @@
+"""The tools that the mouse can be over the picture. `toolbox.py` lists them."""
