@@ -125,12 +125,14 @@ __device__ void contest(const Scores& scores, const Taps& tx, const Taps* ty, Be
 
 // Each thread labels `rows` pixels of a column. Shared memory holds a count for each class.
 // The taps of a row or column that the layer does not cover are negative.
+// Within its box, a label in `drawn` other than 0 wins.
 extern "C" __global__ void decode_labels(
     const char* values, i64 class_stride, i64 row_stride, i64 column_stride, i64 channels, i64 half,
     i64 cells_width, i64 cells_height, float threshold, i64 implies_background,
     const u16* winners, unsigned* counts,
     u8* labels, i64 labels_pitch, i64 label_bytes, i64 width, i64 height, i64 rows,
-    const Taps* across, const Taps* down, i64 classes) {
+    const Taps* across, const Taps* down,
+    const u8* drawn, i64 drawn_left, i64 drawn_top, i64 drawn_width, i64 drawn_height, i64 classes) {
     extern __shared__ unsigned block_counts[];
     Scores scores{values, class_stride, row_stride, column_stride,
                   (int)channels, threshold, implies_background != 0};
@@ -167,6 +169,9 @@ extern "C" __global__ void decode_labels(
         for (int n = 0; n < GROUP; n++) {
             if (n >= members) break;
             int label = contested ? best[n].winner(scores) : first;
+            unsigned drawn_x = x - drawn_left, drawn_y = y + n - drawn_top;
+            if (drawn_x < drawn_width && drawn_y < drawn_height)
+                if (int given = drawn[drawn_y * drawn_width + drawn_x]) label = given;
             u8* row = labels + (y + n) * labels_pitch;
             if (label_bytes == 1) row[x] = label;
             else ((u16*)row)[x] = label;

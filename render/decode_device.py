@@ -9,7 +9,7 @@ from maskscope.interop.cuda.buffers import DeviceBuffer, HostCounters, Uploader
 from maskscope.interop.cuda.stream import Argument, Stream
 from maskscope.interop.frames.result import Field, Form, Layer, Scores
 from maskscope.interop.frames.sampling import Span
-from maskscope.render.masks import Counts
+from maskscope.render.masks import Counts, drawn_labels
 
 _KERNELS = Path(__file__).with_name("decode.cu")
 _NAMES = (
@@ -34,6 +34,7 @@ class DeviceDecoder:
         self._winners, self._tally = DeviceBuffer(stream), DeviceBuffer(stream)
         self._host_counters = HostCounters(stream)
         self._uploader = Uploader(stream, traffic=None)  # no pixels, and only when a size changes
+        self._drawn_uploader = Uploader(stream)
         self._taps: list[DeviceArray] = []
         self._taps_for: object = None
         self._has_classes = True
@@ -55,7 +56,7 @@ class DeviceDecoder:
     ) -> None:
         stream, kernels, classes = self._stream, self._kernels, scores.classes
         height, width = labels.shape
-        taps = self._taps_of(scores, (width, height))
+        taps, drawn = self._taps_of(scores, (width, height)), self._drawn(scores, (width, height))
         tally = self._tally.array((classes + 1,), np.uint32)
         winners = self._winners.array(scores.size[::-1], np.uint16)
         split = scores.threshold, scores.implies_background
@@ -75,11 +76,18 @@ class DeviceDecoder:
                 *(labels, labels.strides[0], labels.dtype.itemsize),
                 *(width, height, _ROWS_PER_THREAD),
                 *taps,
+                *drawn,
                 classes,
                 shared_bytes=4 * classes,
             )
         with self._host_counters.writing(classes + 1) as posted:
             stream.launch(kernels["post_counts"], (classes + 1, 1), tally, posted, classes + 1)
+
+    def _drawn(self, scores: Scores, size: tuple[int, int]) -> tuple[Argument, ...]:
+        if not scores.drawn:
+            return 0, 0, 0, 0, 0
+        left, top, labels = drawn_labels(scores, size)
+        return *self._drawn_uploader.send([labels]), left, top, *labels.shape[::-1]
 
     def _taps_of(self, scores: Scores, size: tuple[int, int]) -> list[DeviceArray]:
         nearest = scores.form == Form.LABELS

@@ -11,7 +11,7 @@ import numpy as np
 from maskscope.interop.cuda.arrays import HostArray
 from maskscope.interop.frames.result import Field, Form, Scores
 from maskscope.interop.frames.sampling import Span
-from maskscope.render.masks import Counts, Masks, Shades, label_dtype
+from maskscope.render.masks import Counts, Masks, Shades, drawn_labels, label_dtype
 
 _NON_FINITE = 0x8000
 _BATCH = 1 << 18  # values in a temporary, so that it stays in the processor's cache
@@ -51,6 +51,9 @@ def decode(scores: Scores, size: tuple[int, int]) -> Masks:
         cells[..., 0] = _bytes(level)
     if non_finite:
         cells[invalid] = 0, 255
+    if scores.drawn:
+        left, top, drawn = drawn_labels(scores, size)
+        np.copyto(labels[top:, left:][: len(drawn), : drawn.shape[1]], drawn, where=drawn > 0)
     counts = Counts(_count(labels, scores.classes), non_finite)
     if labels.shape != size[::-1]:
         covered, labels = labels, np.zeros(size[::-1], labels.dtype)

@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from maskscope.interop.cuda.arrays import HostArray
+from maskscope.interop.frames.result import Scores
+from maskscope.interop.system.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,19 @@ class Shades(NamedTuple):
     values: HostArray  # h×w float32; for a picture, RGBA with alpha 0 where it is not finite
     limits: HostArray  # 1×2 float32
     counts: Counts
+
+
+def drawn_labels(scores: Scores, size: tuple[int, int]) -> tuple[int, int, HostArray]:
+    """Returns the left, top and labels of the box around the drawn masks; 0 where there is none."""
+    boxes = np.array([bitmap.box for bitmap in scores.drawn.values()])
+    (left, top), (right, bottom) = boxes[:, :2].min(axis=0), boxes[:, 2:].max(axis=0)
+    labels = np.zeros((bottom - top, right - left), np.uint8)
+    for (label, bitmap), box in zip(scores.drawn.items(), boxes - (left, top) * 2, strict=True):
+        if bitmap.size != size:
+            sizes = *bitmap.size, *size
+            raise InputError("A drawn mask is {}×{}, and its picture is {}×{}.".format(*sizes))
+        np.copyto(labels[box[1] : box[3], box[0] : box[2]], label, where=bitmap.cropped())
+    return int(left), int(top), labels
 
 
 def label_dtype(classes: int) -> np.dtype[np.uint8 | np.uint16]:

@@ -39,8 +39,9 @@ from maskscope.models.model import traits_of
 from maskscope.models.nn.workspace import HostWorkspace
 from maskscope.models.tracking.annotations import Annotations
 from maskscope.models.tracking.mask_history import STREAMING_BYTES, MaskHistory
-from maskscope.models.tracking.passes import NO_END, Pass, backward_passes
+from maskscope.models.tracking.passes import Pass, backward_passes
 from maskscope.models.tracking.prompts import TrackedObject
+from maskscope.models.tracking.spans import NO_END
 from maskscope.render.display import Display
 from maskscope.render.style import Style
 

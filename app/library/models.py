@@ -7,11 +7,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal, TypedDict, Unpack
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from maskscope.app.library.base import Array, LibraryObject
 from maskscope.app.library.masks import MaskReader, Masks
 from maskscope.app.library.texture_input import TextureInput
 from maskscope.app.runtime.loading import LoadRequest, load_model
 from maskscope.interop.frames.array_input import ArrayInput
+from maskscope.interop.frames.bitmap import Bitmap
 from maskscope.interop.frames.picture import Picture
 from maskscope.interop.system.errors import InputError
 from maskscope.models.backends.backend import CUDA
@@ -65,6 +69,18 @@ def onnx_spec(model: PathOrName, options: ModelOptions, progress: Progress) -> O
         raise InputError(f"{text} follows objects that it is shown; give it to a Tracker.")
     table = {key: v.tolist() if hasattr(v, "tolist") else v for key, v in options.items()}
     return replace(locate(text, progress), given=from_table(table, "the call", Path()))
+
+
+def _bitmap_of(mask: ArrayLike) -> Bitmap:
+    try:
+        values = np.asarray(mask)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise InputError(f"A mask is an H×W array on the host ({error}).") from error
+    if values.ndim != 2 or values.dtype.kind not in "biuf":
+        raise InputError(f"A mask is an H×W array, not a {values.shape} array of {values.dtype}.")
+    if values.dtype.kind == "f" and not np.isin(values, (0, 1)).all():
+        raise InputError("A mask of floats must hold only 0 and 1; apply a threshold first.")
+    return Bitmap.of(values != 0)
 
 
 _HISTORY_BYTES = MAX_OBJECTS * (260 << 10)  # two frames of logits, which are not deflated here
@@ -163,7 +179,7 @@ class Tracker(_Model):
 
     def _clear_state(self) -> None:
         super()._clear_state()
-        self._prompts: dict[int, tuple[tuple[Point, ...], Box | None]] = {}
+        self._prompts: dict[int, tuple[tuple[Point, ...], Box | None, Bitmap | None]] = {}
         self._keys = 0
 
     def prompt(
@@ -173,10 +189,13 @@ class Tracker(_Model):
         points: Iterable[Sequence[float]] = (),
         exclude: Iterable[Sequence[float]] = (),
         box: Sequence[float] | None = None,
+        mask: ArrayLike | None = None,
     ) -> None:
         """Says where an object, new or not, is in the next frame. `id` lies from 1 to 255.
 
         Points are (x, y), and a box is (x0, y0, x1, y1), in pixels. Calls for one frame add up.
+        In their place, `mask` is an H×W array on the host that is not zero on the object. It is
+        that frame's result, to the pixel.
         """
         try:
             sides = (points, True), (exclude, False)
@@ -193,10 +212,11 @@ class Tracker(_Model):
             > MAX_OBJECTS
         ):
             raise InputError(f"At most {MAX_OBJECTS} objects can be tracked; remove one first.")
-        before, box_before = self._prompts.get(id, ((), None))
+        before, box_before, mask_before = self._prompts.get(id, ((), None, None))
         self._prompts[int(id)] = (
             before + clicks,
             box_before if box is None else (left, top, right, bottom),
+            mask_before if mask is None else _bitmap_of(mask),
         )
 
     def remove(self, id: int) -> None:
@@ -217,10 +237,11 @@ class Tracker(_Model):
         if not given:
             return
         objects = {tracked.id: tracked for tracked in self._annotations.scene.objects}
-        for number, shapes in given.items():
+        for number, (points, box, mask) in given.items():
             self._keys += 1
             tracked = objects.get(number) or TrackedObject(self._keys, number, "", (0, 0, 0), {})
             # Older anchors are dropped: each holds a picture, and the bank would not use them.
-            anchors = [*tracked.prompts.items(), (picture.index, Prompt(picture, *shapes))]
+            anchor = Prompt(picture, points, box, mask=mask)
+            anchors = [*tracked.prompts.items(), (picture.index, anchor)]
             objects[number] = replace(tracked, prompts=dict(anchors[-ANCHORS:]))
         self._annotations.scene = Scene(tuple(objects[number] for number in sorted(objects)))

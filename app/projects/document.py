@@ -49,11 +49,12 @@ def _scene_of(project: Project, pictures: dict[int, Picture | PictureLink]) -> S
     objects = []
     for o in project.objects:
         prompts = (
-            Prompt(pictures[p.frame], p.points, p.box, p.candidate, p.is_correction)
+            Prompt(pictures[p.frame], p.points, p.box, p.candidate, p.is_correction, p.mask)
             for p in o.prompts
         )
         by_frame = {prompt.picture.index: prompt for prompt in prompts}
-        objects.append(TrackedObject(o.key, o.id, o.name, o.colour, by_frame, o.category))
+        ranges = o.absent, o.locked, o.reviewed
+        objects.append(TrackedObject(o.key, o.id, o.name, o.colour, by_frame, o.category, *ranges))
     return Scene(tuple(objects), project.serial, project.edits, project.min_serial)
 
 
@@ -64,7 +65,8 @@ class Document:
         self.origin, self.setup = DocumentSource(text), Setup()
         if opened:
             self.origin.use(opened)
-        self.editor, self.tag = Editor(link_to=self.origin.link_to), uuid.uuid4().hex[:TAG_LENGTH]
+        self.editor = Editor(link_to=self.origin.link_to, read_picture=self.origin.read_picture)
+        self.tag = uuid.uuid4().hex[:TAG_LENGTH]
         self.warnings: list[str] = []  # any thread may add to them
         self.save_error: str | None = None  # why it is not being saved
         self.lock: ProjectLock | None = None
@@ -85,9 +87,8 @@ class Document:
         annotations = Annotations(scene := _scene_of(project, pictures))
         keys, history = [tracked.key for tracked in scene.objects], annotations.history
         # A crash leaves the masks of removed objects, whose keys must not be used again.
-        document.editor = Editor(
-            annotations, max(store.last_mask_key(), -1, *keys) + 1, origin.link_to
-        )
+        first_key = max(store.last_mask_key(), -1, *keys) + 1
+        document.editor = Editor(annotations, first_key, origin.link_to, origin.read_picture)
         document.origin, document.setup, document._store = origin, project.setup, store
         document.is_restored = True
         document.warnings += project.warnings

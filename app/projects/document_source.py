@@ -47,6 +47,11 @@ class DocumentSource:
         """Returns what a prompt is to keep of its picture."""
         return self.pictures.link_to(picture) if self.can_open_again else picture
 
+    def read_picture(self, frame: int) -> Picture:
+        if not self.can_open_again:
+            raise InputError("This needs other frames, which a live source cannot give again.")
+        return self.pictures.read(frame)
+
     def _open_again(self) -> Source:
         assert self.text is not None
         if not self.is_unchanged():

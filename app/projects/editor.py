@@ -1,28 +1,27 @@
 """Edits the objects and their prompts, with undo and redo."""
 
-from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
 
+from maskscope.app.projects.edit import Edit, with_prompt
 from maskscope.app.projects.object_colours import colour_for
+from maskscope.app.projects.undo_stack import UndoStack
 from maskscope.interop.frames.picture import Picture
 from maskscope.interop.system.errors import InputError
 from maskscope.models.tracking.annotations import Annotations
-from maskscope.models.tracking.mask import Mask
+from maskscope.models.tracking.mask import Mask, MaskRecord
 from maskscope.models.tracking.prompts import (
     MAX_ID,
-    MAX_OBJECTS,
     Box,
     PictureLink,
     Point,
     Prompt,
-    Scene,
     TrackedObject,
 )
+from maskscope.models.tracking.spans import Spans
 from maskscope.render.style import Rgb
 
-_UNDO_STEPS = 200
 _ALL_IDS = frozenset(range(1, MAX_ID + 1))
 _Objects = tuple[TrackedObject, ...]
 
@@ -35,10 +34,22 @@ class GivenPrompt:
     shape: Point | Box
 
 
+def _no_pictures(frame: int) -> Picture:
+    raise InputError(f"There is no source to read frame {frame} from.")
+
+
+def _require_not_drawn(tracked: TrackedObject | None, frame: int) -> None:
+    if tracked and tracked.drawn_on(frame):
+        raise InputError(
+            f"The mask of {tracked.name} on frame {frame} is drawn, and a click or a box would "
+            "discard it. Use the brush or the eraser, or clear it first."
+        )
+
+
 class Editor:
     """Edits one scene, from one thread. A change that is refused raises and changes nothing.
 
-    `link_to` gives what a prompt keeps of its picture.
+    `link_to` gives what a prompt keeps of its picture, and `read_picture` any frame's picture.
     """
 
     def __init__(
@@ -46,14 +57,14 @@ class Editor:
         annotations: Annotations | None = None,
         first_key: int = 0,
         link_to: Callable[[Picture], Picture | PictureLink] = lambda picture: picture,
+        read_picture: Callable[[int], Picture] = _no_pictures,
     ) -> None:
-        self.annotations, self._link_to = annotations or Annotations(), link_to
+        self.annotations = annotations or Annotations()
+        self.link_to, self.read_picture = link_to, read_picture
         self.recorded_ids: set[int] = set()  # a recording holds them, so new objects avoid them
         self._selected: int | None = None
         self._keys = count(first_key)
-        self._undo_stack: deque[_Objects] = deque(maxlen=_UNDO_STEPS)
-        self._redo_stack: list[_Objects] = []
-        self._last_change: object = None
+        self._undo_stack = UndoStack(self.annotations)
 
     def add_initial_prompts(
         self,
@@ -74,13 +85,14 @@ class Editor:
             if len(boxes) > 1:
                 raise InputError(f"Object {number} has {len(boxes)} boxes; give each its own ID.")
             anchor = Prompt(picture, points, boxes[0] if boxes else None)
-            tracked = self._with_id(number) or self._new_object(number, anchor)
+            tracked = self._with_id(number) or self.new_object(anchor, number)
+            _require_not_drawn(tracked, picture.index)
             self._put_prompt(tracked, anchor, picture)
         for number, category in categories:
             if not (found := self._with_id(number)):
                 raise InputError(f"There is no object {number} for --category {category}.")
             self.categorise(found, category)
-        self._undo_stack.clear()
+        self.forget_undo()
 
     def _with_id(self, number: int) -> TrackedObject | None:
         return next((tracked for tracked in self.objects if tracked.id == number), None)
@@ -105,15 +117,18 @@ class Editor:
         return min(_ALL_IDS - taken - self.recorded_ids or _ALL_IDS - taken)
 
     def mask(self, tracked: TrackedObject, frame: int) -> Mask | None:
-        return self.annotations.history.get(tracked.key, frame)
+        """Returns the tracked mask, unless the object is drawn or absent there."""
+        return None if frame in tracked.given else self.annotations.history.get(tracked.key, frame)
 
     def cached_mask(self, tracked: TrackedObject, frame: int) -> Mask | None:
         """Returns the mask if it is in memory, as those of the frame that is shown are."""
-        return self.annotations.history.cached(tracked.key, frame)
+        history = self.annotations.history
+        return None if frame in tracked.given else history.cached(tracked.key, frame)
 
     def anchor_on(self, frame: int) -> Prompt | None:
-        """Returns the anchor of the first object that has one on the frame."""
-        return next((o.prompts[frame] for o in self.objects if frame in o.anchors), None)
+        """Returns the anchor of the first object that has one here, with a box for a drawn mask."""
+        anchor = next((o.prompts[frame] for o in self.objects if o.has_anchor_on(frame)), None)
+        return Prompt(anchor.picture, box=anchor.mask.box) if anchor and anchor.mask else anchor
 
     def preview_of(self, picture: Picture, shape: Point | Box) -> Prompt:
         """Returns the prompt that `add` would make, without reading the disk."""
@@ -127,6 +142,7 @@ class Editor:
         mask_of: Callable[[TrackedObject, int], Mask | None],
     ) -> Prompt:
         frame = picture.index
+        _require_not_drawn(tracked, frame)
         old = tracked.prompts.get(frame) if tracked else None
         points, box = (old.points, old.box) if old else ((), None)
         if not isinstance(shape, Point):
@@ -146,12 +162,14 @@ class Editor:
         """Adds a point or a box to the selected object, or starts an object with it."""
         tracked = None if as_new_object else self.selected
         prompt = self._prompt_with(tracked, picture, shape, self.mask)
-        tracked = tracked or self._new_object(self.next_id, prompt)
+        tracked = tracked or self.new_object(prompt)
         self._put_prompt(tracked, prompt, picture)
         self.select(tracked)
 
     def cycle_candidate(self, frame: int) -> None:
         tracked, prompt = self._selected_prompt(frame)
+        if prompt.mask:
+            raise InputError("A drawn mask has no other candidates.")
         mask = self.mask(tracked, frame)
         current = mask.candidate if prompt.candidate is None and mask else prompt.candidate
         first = 0 if prompt.box or len(prompt.points) > 1 else 1
@@ -161,11 +179,12 @@ class Editor:
     def clear_prompt(self, frame: int) -> None:
         """Clears the selected object's prompt. An object left with no anchor is removed."""
         tracked, _ = self._selected_prompt(frame)
-        rest = replace(tracked, prompts={f: p for f, p in tracked.prompts.items() if f != frame})
-        self._put(rest) if rest.anchors else self.remove(tracked)
+        self._put(
+            replace(tracked, prompts={f: p for f, p in tracked.prompts.items() if f != frame})
+        )
 
     def remove(self, tracked: TrackedObject) -> None:
-        self._change(tuple(other for other in self.objects if other.key != tracked.key))
+        self.apply(Edit([other for other in self.objects if other.key == tracked.key], []))
 
     def rename(self, tracked: TrackedObject, name: str) -> None:
         self._put(replace(tracked, name=name), merges_with=("name", tracked.key))
@@ -182,32 +201,53 @@ class Editor:
     def recolour(self, tracked: TrackedObject, colour: Rgb) -> None:
         self._put(replace(tracked, colour=colour), merges_with=("colour", tracked.key))
 
+    def move_point(self, tracked: TrackedObject, frame: int, number: int, to: Point | None) -> None:
+        """Puts `to` in place of one of a frame's points. None removes the point."""
+        old = tracked.prompts[frame]
+        points = (*old.points[:number], *([to] if to else []), *old.points[number + 1 :])
+        prompts = {at: prompt for at, prompt in tracked.prompts.items() if at != frame}
+        if old.box or any(point.include or old.is_correction for point in points):
+            prompts[frame] = replace(old, points=points)
+        edit = Edit.of(tracked, replace(tracked, prompts=prompts))
+        # A correction amends the frame's mask, in which the old point would live on.
+        seen = MaskRecord(tracked.key, frame, self.cached_mask(tracked, frame))
+        self.apply(replace(edit, cleared={tracked.key: Spans.of_frames([frame])}, replaced=[seen]))
+
+    def apply(self, edit: Edit) -> None:
+        if edit.before or edit.after:
+            self._undo_stack.apply(edit)
+
     def outdate_masks(self) -> None:
-        scene = self.annotations.scene
-        self.annotations.scene = replace(
-            scene, serial=scene.serial + 1, min_serial=scene.serial + 1
-        )
+        self._undo_stack.outdate_masks()
 
     @property
     def can_undo(self) -> bool:
-        return bool(self._undo_stack)
+        return self._undo_stack.can_undo
 
     @property
     def can_redo(self) -> bool:
-        return bool(self._redo_stack)
+        return self._undo_stack.can_redo
 
     def undo(self) -> int | None:
         """Undoes the last change, and returns a frame whose prompts changed, if any did."""
-        if not self._undo_stack:
-            return None
-        self._redo_stack.append(self.objects)
-        return self._publish(self._undo_stack.pop())
+        return self._undo_stack.undo()
 
     def redo(self) -> int | None:
-        if not self._redo_stack:
-            return None
-        self._undo_stack.append(self.objects)
-        return self._publish(self._redo_stack.pop())
+        return self._undo_stack.redo()
+
+    def forget_undo(self) -> None:
+        self._undo_stack.clear()
+
+    def new_object(
+        self, anchor: Prompt, number: int | None = None, beside: Sequence[TrackedObject] = ()
+    ) -> TrackedObject:
+        """Returns an object for an edit to add, with no prompts yet. Any thread may call it.
+
+        Its colour suits the anchor's place, among the objects and those `beside` them.
+        """
+        number = number or self.next_id
+        colour = colour_for(number, anchor, [*self.objects, *beside])
+        return TrackedObject(next(self._keys), number, f"Object {number}", colour, {})
 
     def _selected_prompt(self, frame: int) -> tuple[TrackedObject, Prompt]:
         tracked = self.selected
@@ -215,55 +255,9 @@ class Editor:
             raise InputError("Select an object that has a click or a box on this frame.")
         return tracked, tracked.prompts[frame]
 
-    def _new_object(self, number: int, anchor: Prompt) -> TrackedObject:
-        if len(self.objects) >= MAX_OBJECTS:
-            raise InputError(f"At most {MAX_OBJECTS} objects can be tracked; remove one first.")
-        colour = colour_for(number, anchor, self.objects)
-        return TrackedObject(next(self._keys), number, f"Object {number}", colour, {})
-
     def _put_prompt(self, tracked: TrackedObject, prompt: Prompt, picture: Picture) -> None:
-        prompt = replace(prompt, picture=self._link_to(picture))
-        self._put(replace(tracked, prompts={**tracked.prompts, picture.index: prompt}))
+        self._put(with_prompt(tracked, replace(prompt, picture=self.link_to(picture))))
 
     def _put(self, tracked: TrackedObject, merges_with: object = None) -> None:
-        others = [other for other in self.objects if other.key != tracked.key]
-        self._change(tuple(sorted([*others, tracked], key=lambda o: o.id)), merges_with)
-
-    def _change(self, objects: _Objects, merges_with: object = None) -> None:
-        """Makes an undoable change. Consecutive ones with the same `merges_with` are one step.
-
-        That is for typing a name, or dragging a colour.
-        """
-        if merges_with is None or merges_with != self._last_change:
-            self._undo_stack.append(self.objects)
-        self._redo_stack.clear()
-        self._publish(objects)
-        self._last_change = merges_with
-        self._forget_removed_objects()
-
-    def _forget_removed_objects(self) -> None:
-        """Drops the masks and edits of objects that undo can no longer bring back."""
-        scene = self.annotations.scene
-        keys = {
-            tracked.key for objects in (scene.objects, *self._undo_stack) for tracked in objects
-        }
-        self.annotations.history.keep_only(keys)
-        if scene.edits.keys() - keys:
-            edits = {key: own for key, own in scene.edits.items() if key in keys}
-            self.annotations.scene = replace(scene, edits=edits)
-
-    def _publish(self, objects: _Objects) -> int | None:
-        """Sets a new scene with the objects, and returns a frame whose prompts changed, if any."""
-        scene, edited = self.annotations.scene, None
-        serial, edits = scene.serial + 1, dict(scene.edits)
-        before = {tracked.key: tracked.prompts for tracked in scene.objects}
-        for tracked in objects:
-            # An object that undo restores unchanged keeps its masks valid.
-            old = before.get(tracked.key, tracked.prompts)
-            for frame in {*old, *tracked.prompts}:
-                if old.get(frame) is not tracked.prompts.get(frame):
-                    edits[tracked.key] = {**edits.get(tracked.key, {}), frame: serial}
-                    edited = frame
-        self.annotations.scene = Scene(objects, serial, edits, scene.min_serial)
-        self._last_change = None
-        return edited
+        before = next((other for other in self.objects if other.key == tracked.key), None)
+        self._undo_stack.apply(Edit.of(before, tracked), merges_with)

@@ -1,6 +1,7 @@
 """Gives a new object its colour."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Sequence
 from heapq import nsmallest
 
@@ -22,7 +23,9 @@ def colour_for(number: int, anchor: Prompt, others: Sequence[TrackedObject]) -> 
         return colour_of(number)
 
     def distance(other: TrackedObject) -> float:
-        frame = min(other.anchors, key=lambda frame: abs(frame - anchor.picture.index))
+        at = bisect_left(other.anchors, anchor.picture.index)
+        around = other.anchors[max(at - 1, 0) : at + 1]
+        frame = min(around, key=lambda frame: abs(frame - anchor.picture.index))
         return math.dist(other.prompts[frame].centre, anchor.centre)
 
     near = nsmallest(_NEAR_IN_PICTURE, others, distance)

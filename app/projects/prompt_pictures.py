@@ -74,14 +74,25 @@ class PromptPictures:
     def _fetch(self, frame: int, time: float) -> Picture:
         if (picture := self._kept.get(frame)) is None:
             with self._reading:
-                if self._is_outdated:
-                    self._is_outdated = False
-                    self._close_source()
-                self._source = self._source or self._open_source()
-                picture = picture_at(self._source, frame, time)
-                _require_file(self._source, picture)
+                picture = picture_at(source := self._opened(), frame, time)
+                _require_file(source, picture)
         self._keep(picture)
         return picture
+
+    def read(self, frame: int) -> Picture:
+        """Returns the picture of a frame that need not have a prompt."""
+        with self._reading:
+            picture = self._kept.get(frame) or self._opened().picture(frame)
+        if picture is None:
+            raise InputError(f"The source has no frame {frame}.")
+        return picture
+
+    def _opened(self) -> Source:
+        if self._is_outdated:
+            self._is_outdated = False
+            self._close_source()
+        self._source = self._source or self._open_source()
+        return self._source
 
     def release(self) -> None:
         """Frees the pictures and the source, until one is needed again."""

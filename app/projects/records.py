@@ -5,8 +5,10 @@ from dataclasses import dataclass, field
 
 from maskscope.app.projects.fingerprints import Fingerprint
 from maskscope.app.projects.stored_models import StoredModel
+from maskscope.interop.frames.bitmap import Bitmap
 from maskscope.interop.frames.colour import Levels
 from maskscope.models.tracking.prompts import Box, Point, Scene
+from maskscope.models.tracking.spans import NO_FRAMES, Spans
 from maskscope.render.style import Rgb, Style
 
 SUFFIX = ".maskscope"
@@ -24,6 +26,7 @@ class StoredPrompt:
     box: Box | None
     candidate: int | None
     is_correction: bool
+    mask: Bitmap | None = None
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,9 @@ class StoredObject:
     category: str
     colour: Rgb
     prompts: tuple[StoredPrompt, ...]
+    absent: Spans = NO_FRAMES
+    locked: Spans = NO_FRAMES
+    reviewed: Spans = NO_FRAMES
 
 
 @dataclass(frozen=True)
@@ -66,10 +72,15 @@ class Project:
         objects = []
         for o in scene.objects:
             prompts = tuple(
-                StoredPrompt(p.picture.timestamp, f, p.points, p.box, p.candidate, p.is_correction)
+                StoredPrompt(
+                    p.picture.timestamp, f, p.points, p.box, p.candidate, p.is_correction, p.mask
+                )
                 for f, p in sorted(o.prompts.items())
             )
-            objects.append(StoredObject(o.key, o.id, o.name, o.category, o.colour, prompts))
+            ranges = o.absent, o.locked, o.reviewed
+            objects.append(
+                StoredObject(o.key, o.id, o.name, o.category, o.colour, prompts, *ranges)
+            )
         edits = {o.key: scene.edits.get(o.key, {}) for o in scene.objects}
         return cls(
             source, fingerprint, setup, tuple(objects), scene.serial, scene.min_serial, edits

@@ -9,7 +9,8 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 from maskscope.app.projects import stored_masks, tables
-from maskscope.app.projects.records import Project
+from maskscope.app.projects.fingerprints import Fingerprint
+from maskscope.app.projects.records import Project, Setup
 from maskscope.app.projects.stored_models import UnknownModelError
 from maskscope.interop.cuda.arrays import HostArray
 from maskscope.interop.system.errors import InputError, MaskscopeError
@@ -109,7 +110,7 @@ class Store:
         self._lock = threading.RLock()
         self._has_written = self._is_closing = False
         self._version_read: int | None = None  # it changes when another connection commits
-        self._pictures: object = ()  # the list that the database holds
+        self._held = Project(None, Fingerprint(), Setup())  # what the database holds
         self._is_borrowed = False  # it still reads the file that it was detached from
         self._copier: threading.Thread | None = None
         if path:
@@ -133,7 +134,7 @@ class Store:
         assert self.path is not None
         self._db.execute("BEGIN")  # so that another process saves before or after
         project = tables.read(self._db, self.path.parent)
-        self._version_read, self._pictures = self._data_version(), project.fingerprint.pictures
+        self._version_read, self._held = self._data_version(), project
         return project
 
     def _data_version(self) -> int:
@@ -190,11 +191,11 @@ class Store:
                 stored_masks.write(self._db, records)
             self._has_written = True
             if project and self.path:
-                self._pictures = project.fingerprint.pictures
+                self._held = project
 
     def _write_project(self, db: sqlite3.Connection, project: Project, path: Path) -> None:
-        tables.write(db, project, path.parent)
-        if (pictures := project.fingerprint.pictures) != self._pictures:
+        tables.write(db, project, path.parent, self._held.objects)
+        if (pictures := project.fingerprint.pictures) != self._held.fingerprint.pictures:
             tables.write_pictures(db, pictures)
 
     def detach(self) -> Project:
@@ -254,7 +255,7 @@ class Store:
                 self._switch_to(_connect(path), path)
                 self._origin, self._has_written = path, True
                 self._version_read = self._data_version()
-                self._pictures = project.fingerprint.pictures
+                self._held = project
 
     def _switch_to(self, db: sqlite3.Connection, path: Path | None) -> None:
         self._db.close()

@@ -2,7 +2,7 @@
 
 import sqlite3
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain, pairwise
 from typing import Any
@@ -28,7 +28,7 @@ class DamagedMaskError(Exception):
     """A mask is not as it was saved."""
 
 
-def write(db: sqlite3.Connection, records: Iterable[MaskRecord]) -> None:
+def write(db: sqlite3.Connection, records: Sequence[MaskRecord]) -> None:
     def row(key: int, frame: int, mask: Mask, is_doubtful: bool) -> tuple[object, ...]:
         origin, data = mask.origin, mask.deflated().data
         return (
@@ -37,7 +37,9 @@ def write(db: sqlite3.Connection, records: Iterable[MaskRecord]) -> None:
             *(zlib.crc32(data), data),
         )
 
-    rows = [row(*each) for each in records]
+    if gone := [(key, frame) for key, frame, mask, _ in records if mask is None]:
+        db.executemany("DELETE FROM masks WHERE object = ? AND frame = ?", gone)
+    rows = [row(key, frame, mask, doubtful) for key, frame, mask, doubtful in records if mask]
     # `executemany` would take the GIL from the tracker several times for each row.
     for start in range(0, len(rows), _ROWS_AT_A_TIME):
         batch = rows[start : start + _ROWS_AT_A_TIME]

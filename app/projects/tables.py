@@ -10,6 +10,7 @@ from typing import Any
 from maskscope.app.media.levels import parse_levels
 from maskscope.app.media.opening import names_no_file
 from maskscope.app.playback.pacing import Pace
+from maskscope.app.projects import stored_drawings
 from maskscope.app.projects.fingerprints import Fingerprint, StoredPicture
 from maskscope.app.projects.records import Project, Setup, StoredObject, StoredPrompt
 from maskscope.app.projects.sources import joined, relative
@@ -69,10 +70,12 @@ def _model(facts: dict[str, Any] | None, folder: Path) -> StoredModel | None:
     return STORED_MODELS[facts["kind"]].from_json(origin, facts, folder)
 
 
-def write(db: sqlite3.Connection, project: Project, folder: Path) -> None:
+def write(
+    db: sqlite3.Connection, project: Project, folder: Path, held: Sequence[StoredObject]
+) -> None:
     """Writes everything but the masks and the list of pictures.
 
-    Paths are stored relative to `folder`.
+    Paths are stored relative to `folder`. `held` are the objects that the database has now.
     """
     source, style = project.source, project.setup.style
     is_path = source is not None and not names_no_file(source)
@@ -104,7 +107,9 @@ def write(db: sqlite3.Connection, project: Project, folder: Path) -> None:
         "objects": [
             (o.key, o.id, o.name, o.category, bytes(o.colour).hex()) for o in project.objects
         ],
-        "prompts": [_prompt_row(o.key, prompt) for o in project.objects for prompt in o.prompts],
+        "prompts": [
+            _prompt_row(o.key, p) for o in project.objects for p in o.prompts if not p.mask
+        ],
         "edits": [(key, *edit) for key, own in project.edits.items() for edit in own.items()],
     }
     for table, values in rows.items():
@@ -112,7 +117,8 @@ def write(db: sqlite3.Connection, project: Project, folder: Path) -> None:
         if values:
             db.executemany(f"INSERT INTO {table} VALUES ({','.join('?' * len(values[0]))})", values)
     is_newer = newer_facts or (project.setup.model and project.setup.model.needs_version_2)
-    is_newer = is_newer or len(project.objects) > _VERSION_1_OBJECTS
+    has_drawings = stored_drawings.write(db, project.objects, held)
+    is_newer = is_newer or has_drawings or len(project.objects) > _VERSION_1_OBJECTS
     db.execute(f"PRAGMA user_version = {2 if is_newer else 1}")
 
 
@@ -132,26 +138,41 @@ def _prompts(db: sqlite3.Connection, key: int) -> Iterator[StoredPrompt]:
         yield StoredPrompt(float(time), int(frame), clicks, corners, candidate, bool(is_correction))
 
 
-def _objects(db: sqlite3.Connection) -> Iterator[StoredObject]:
+def _objects(db: sqlite3.Connection, warnings: list[str]) -> Iterator[StoredObject]:
+    (drawn, damaged), ranges = stored_drawings.read_drawn(db), stored_drawings.read_ranges(db)
     for key, number, name, category, colour in db.execute("SELECT * FROM objects ORDER BY id"):
-        (red, green, blue), prompts = bytes.fromhex(colour), tuple(_prompts(db, key))
-        _require(not all(p.is_correction for p in prompts), f"object {number} has no prompt")
+        by_frame = {prompt.frame: prompt for prompt in (*drawn[key], *_prompts(db, key))}
+        prompts = tuple(by_frame[frame] for frame in sorted(by_frame))
+        (red, green, blue), has_anchor = (
+            bytes.fromhex(colour),
+            not all(p.is_correction for p in prompts),
+        )
+        if lost := [frame for frame in damaged[key] if frame not in by_frame]:
+            more = f", as are {len(lost) - 1} more" * (len(lost) > 1)
+            then = "It is tracked there instead." if has_anchor else "The object is left out."
+            warnings.append(f"The drawn mask of {name} on frame {lost[0]} is damaged{more}. {then}")
+            if not has_anchor:
+                continue
+        _require(has_anchor, f"object {number} has no prompt")
         _require(1 <= number <= MAX_ID, f"an object has the id {number}")
-        yield StoredObject(key, int(number), str(name), str(category), (red, green, blue), prompts)
+        spans = (ranges[key, kind] for kind in stored_drawings.RANGE_KINDS)
+        names = str(name), str(category)
+        yield StoredObject(key, int(number), *names, (red, green, blue), prompts, *spans)
 
 
 def read(db: sqlite3.Connection, folder: Path) -> Project:
     facts = {name: json.loads(text) for name, text in db.execute("SELECT * FROM facts")}
-    source, look, objects = facts["source"], facts["style"], tuple(_objects(db))
+    warnings: list[str] = []
+    source, look, objects = facts["source"], facts["style"], tuple(_objects(db, warnings))
     address = joined(folder, source["path"]) if "path" in source else source["name"]
     _require("path" in source or address is None or names_no_file(address), "unknown source")
     _require(len(objects) <= MAX_OBJECTS and facts["frame"] >= 0, "a number is out of range")
-    view, warnings = View.OVERLAY, tuple[str, ...]()
+    view = View.OVERLAY
     try:
         view = View(look["view"])
     except ValueError:
-        warnings = (
-            f"This maskscope has no view {look['view']!r}, so the project shows the overlay.",
+        warnings.append(
+            f"This maskscope has no view {look['view']!r}, so the project shows the overlay."
         )
     style = Style(
         view,
@@ -168,7 +189,7 @@ def read(db: sqlite3.Connection, folder: Path) -> Project:
     setup = Setup(model, style, int(facts["frame"]), is_max_pace, levels, categories)
     serials = int(facts["serial"]), int(facts["floor"])
     fingerprint = Fingerprint(str(facts["fingerprint"]), _pictures(db), "new_frames" in facts)
-    return Project(address, fingerprint, setup, objects, *serials, edits, warnings)
+    return Project(address, fingerprint, setup, objects, *serials, edits, tuple(warnings))
 
 
 def write_pictures(db: sqlite3.Connection, pictures: Sequence[StoredPicture]) -> None:
@@ -180,7 +201,7 @@ def write_pictures(db: sqlite3.Connection, pictures: Sequence[StoredPicture]) ->
 
 
 def _pictures(db: sqlite3.Connection) -> tuple[StoredPicture, ...]:
-    if not db.execute("PRAGMA table_info(pictures)").fetchall():
+    if not stored_drawings.has_table(db, "pictures"):
         return ()
     rows = db.execute("SELECT * FROM pictures ORDER BY rowid")
     pictures = tuple(

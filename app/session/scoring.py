@@ -14,7 +14,8 @@ from maskscope.interop.frames.result import Result
 from maskscope.interop.system.errors import InputError
 from maskscope.models.model import ModelInfo, traits_of
 from maskscope.models.tracking.annotations import Annotations
-from maskscope.models.tracking.passes import Pass, backward_passes, true_runs
+from maskscope.models.tracking.passes import Pass, backward_passes
+from maskscope.models.tracking.spans import true_runs
 from maskscope.render.readback import Readback
 
 

@@ -9,8 +9,8 @@ from maskscope.interop.cuda.arrays import HostArray
 from maskscope.interop.frames.picture import Picture
 from maskscope.interop.system.errors import InputError
 from maskscope.models.tracking.mask_table import Mark
-from maskscope.models.tracking.passes import true_runs
 from maskscope.models.tracking.prompts import DEFAULT_CATEGORY, Box, Point, TrackedObject
+from maskscope.models.tracking.spans import true_runs
 from maskscope.models.tracking.timeline_marks import TimelineMarks
 
 

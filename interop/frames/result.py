@@ -10,6 +10,7 @@ import numpy as np
 from maskscope.interop.cuda.arrays import Array, DeviceArray, HostArray
 from maskscope.interop.cuda.ring import Slot
 from maskscope.interop.cuda.stream import Stream
+from maskscope.interop.frames.bitmap import Bitmap
 from maskscope.interop.frames.picture import Picture
 from maskscope.interop.frames.sampling import Placement
 from maskscope.interop.profiling.meter import FrameRecord
@@ -54,6 +55,8 @@ class Scores(_Layer):
     form: Form = Form.SCORES
     id_limit: int = 0  # of a label map, whose ids lie below it
     is_multilabel: bool = False
+    # Masks that win over the scores, by class. Of two that overlap, the later one wins.
+    drawn: Mapping[int, Bitmap] = field(default_factory=dict)
 
     @property
     def implies_background(self) -> bool:

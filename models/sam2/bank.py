@@ -1,6 +1,6 @@
 """Records which slot of an object's memory bank holds what. The network owns the tensors."""
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from dataclasses import dataclass
 
 from maskscope.models.sam2.checkpoint import Checkpoint
@@ -118,17 +118,22 @@ class Bank:
         self._came_from = frame - direction if previous is None else previous
         if last := max(self._memories.values(), key=lambda recent: recent.tick, default=None):
             low, high = sorted((last.frame, frame))
-            anchors = [anchor for anchor in tracked.anchors if low < anchor < high]
+            anchors = tracked.anchors[
+                bisect_right(tracked.anchors, low) : bisect_left(tracked.anchors, high)
+            ]
             unbroken = high - low - 1 == len(anchors) or previous in (last.frame, *anchors)
             edited = last.serial < scene.last_edit(tracked, frame - direction, direction)
             edited |= scene.outdates(tracked, last.frame, last.serial, direction, self.is_guess)
+            edited |= last.serial < scene.resets.get(tracked.key, 0)
             if unbroken and not edited:
                 self._tick = last.tick + 1 + len(anchors)
                 self.is_guess &= not anchors
                 return True
         self._memories.clear()
         self._pointers.clear()
-        self.is_guess = not {previous, frame - direction} & set(tracked.anchors)
+        self.is_guess = not any(
+            map(tracked.starts_afresh_after, (self._came_from, frame - direction))
+        )
         return False
 
     def add_recent(self, serial: int) -> BankSlots:

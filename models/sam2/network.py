@@ -17,8 +17,7 @@ STRIDE = 16  # input pixels per token, along each side
 CANDIDATES = 4
 DECISIVE_BONUS = 10.0  # outweighs any difference in predicted IoU
 NO_OBJECT_LOGIT = -1024.0
-# Logits that decide no pixel are set to a constant, so that they compress.
-FAR_OUTSIDE, BACKGROUND_LOGIT = -3.0, -16.0
+FAR_OUTSIDE = -3.0  # such logits decide no pixel, and are set to a constant
 
 
 @dataclass(frozen=True)
@@ -28,6 +27,7 @@ class ObjectQuery:
     prompt: Prompt | None
     selection: MemorySelection | None = None  # if None, only the prompt defines the object
     slots: BankSlots | None = None  # where to store the result in the memory bank
+    previous_logits: HostArray | None = None  # the frame's mask, which a correction amends
 
     @property
     def rule(self) -> HostArray:
@@ -64,8 +64,12 @@ class Network(Protocol):
     def segment(self, queries: Sequence[ObjectQuery]) -> None:
         """Segments the objects. A prompted mask is binarised before it is stored.
 
-        If there are several queries, each must have a `selection` and a `slots`.
+        If there are several queries, each must have a `selection` and a `slots`, and none may have
+        `previous_logits`.
         """
+
+    def encode_drawn(self, prompt: Prompt, slots: BankSlots) -> None:
+        """Stores a prompt's drawn mask in the memory bank, with an object pointer."""
 
     def encode_mask(self, mask: Mask, slots: BankSlots) -> None:
         """Stores a mask from the history in the memory bank, without an object pointer."""

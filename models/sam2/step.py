@@ -9,6 +9,7 @@ from maskscope.models.tracking.mask import Mask, Origin
 from maskscope.models.tracking.passes import covers
 from maskscope.models.tracking.prompts import Prompt, Scene, TrackedObject
 from maskscope.models.tracking.recorder import Entry
+from maskscope.models.tracking.stored_scores import current_mask
 
 
 @dataclass(frozen=True)
@@ -29,10 +30,7 @@ class Step:
         return self.context.annotations.history.get(tracked.key, frame)
 
     def unedited_mask(self, tracked: TrackedObject, frame: int) -> Mask | None:
-        """Returns the mask, unless its own frame has been edited since."""
-        mask = self.mask(tracked, frame)
-        is_void = mask and mask.origin.serial < self.scene.last_edit(tracked, frame, 0)
-        return None if is_void else mask
+        return current_mask(self.context.annotations, self.scene, tracked, frame)
 
     def entry(self, tracked: TrackedObject, frame: int, origin: Origin) -> Entry:
         return Entry(

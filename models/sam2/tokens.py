@@ -25,7 +25,8 @@ class PromptEncoder:
 
     def tokens(self, prompt: Prompt | None, picture_size: tuple[int, int]) -> HostArray:
         """Returns the output tokens, the points' tokens, and the padding token that SAM expects."""
-        points = self._points(prompt, picture_size) if prompt else self._not_a_point
+        has_points = prompt is not None and prompt.mask is None
+        points = self._points(prompt, picture_size) if prompt and has_points else self._not_a_point
         return np.vstack([self._outputs, points, self._not_a_point], dtype=np.float32)
 
     def _points(self, prompt: Prompt, picture_size: tuple[int, int]) -> HostArray:

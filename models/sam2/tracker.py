@@ -5,6 +5,7 @@ again from the prompts' pictures and from the history.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -25,11 +26,13 @@ from maskscope.models.sam2.info import SamInfo
 from maskscope.models.sam2.network import Network, ObjectQuery
 from maskscope.models.sam2.step import Step
 from maskscope.models.tracking.annotations import Annotations
-from maskscope.models.tracking.mask import Mask, Origin, resized
+from maskscope.models.tracking.mask import BACKGROUND_LOGIT, Mask, Origin, resized
 from maskscope.models.tracking.prompts import PictureLink, Prompt, TrackedObject
 from maskscope.models.tracking.recorder import Entry, Recorder
+from maskscope.models.tracking.stored_scores import scores_of
 
 _LAYER = "objects"
+_BEHIND_DRAWN = np.full((1, 1), BACKGROUND_LOGIT, np.float16)  # the channel of a drawn mask
 _BankUpdate = tuple[Picture | PictureLink, Callable[[], None]]  # run once that is encoded
 
 
@@ -111,9 +114,12 @@ class Tracker(Model):
 
     def _scores(self, step: Step, rgba: Array, allocate: Allocate) -> Scores | None:
         """Returns a channel for each object that has a mask here."""
-        shown = {}
+        shown: dict[TrackedObject, HostArray | None] = {}
         for tracked in step.scene.objects:
-            if (mask := self._kept_mask(step, tracked)) or step.is_covered(tracked):
+            if step.frame in tracked.given:
+                if tracked.drawn_on(step.frame):
+                    shown[tracked] = _BEHIND_DRAWN
+            elif (mask := self._kept_mask(step, tracked)) or step.is_covered(tracked):
                 shown[tracked] = mask.logits() if mask else None
         if not shown:
             return None
@@ -132,7 +138,7 @@ class Tracker(Model):
                 self._space.write(channels[number], resized(logits, side))
         if due:
             self._track(step, rgba, due)
-        return Scores(channels, ids=(0, *(tracked.id for tracked in shown)))
+        return scores_of(channels, shown, step.frame)
 
     def _track(self, step: Step, rgba: Array, due: list[tuple[TrackedObject, Array]]) -> None:
         network = self._network
@@ -160,7 +166,7 @@ class Tracker(Model):
         if step.context.fills_gaps and not step.context.annotations.keeps_masks:
             return None if self._is_gap(step, tracked) else step.unedited_mask(tracked, frame)
         mask = step.unedited_mask(tracked, frame)
-        if mask is None or step.context.annotations.keeps_masks:
+        if mask is None or step.context.annotations.keeps_masks or frame in tracked.kept:
             return mask
         origin, direction = mask.origin, step.context.direction or max(step.direction, 0)
         if scene.has_edit_behind(tracked, frame, origin.serial, direction):
@@ -173,6 +179,8 @@ class Tracker(Model):
         if origin.is_guess and step.previous:
             self._recorder.collect(wait=True)
             before = step.mask(tracked, at := step.previous.index)
+            if at in tracked.given:
+                return None
             if before and not (before.origin.is_guess or before.is_outdated(scene, tracked, at)):
                 return None
         return mask
@@ -187,14 +195,13 @@ class Tracker(Model):
                 return True
         # With nothing sound leading up to it, a new guess would be no better than an old one.
         mask = step.mask(tracked, step.frame)
-        is_guess = (
-            mask and mask.origin.is_guess and step.frame - step.direction not in tracked.anchors
-        )
+        is_guess = mask and mask.origin.is_guess
+        is_guess = is_guess and not tracked.starts_afresh_after(step.frame - step.direction)
         return not (mask and is_guess) or mask.is_outdated(step.scene, tracked, step.frame)
 
     def _bank_updates(self, step: Step, tracked: TrackedObject) -> list[_BankUpdate]:
         """Returns what must be added to the object's bank before this frame can be tracked."""
-        if step.frame in tracked.anchors:
+        if tracked.has_anchor_on(step.frame):
             return []
         bank, direction, previous = self._bank(tracked), step.direction_for(tracked), step.previous
         updates: list[_BankUpdate] = [
@@ -206,10 +213,12 @@ class Tracker(Model):
         if bank.move_to(step.scene, tracked, step.frame, direction, came_from):
             return updates
         self._recorder.collect(wait=True)
+        if previous and previous.index in tracked.given:
+            return updates
         mask = step.mask(tracked, previous.index) if previous else None
         if previous and mask and not mask.is_outdated(step.scene, tracked, previous.index):
-            if previous.index not in tracked.anchors:
-                bank.is_guess = mask.origin.is_guess
+            if not tracked.has_anchor_on(previous.index):
+                bank.is_guess = mask.origin.is_guess and previous.index not in tracked.kept
                 updates.append((previous, partial(self._encode_mask, step, bank, mask)))
         elif step.frame in tracked.prompts and (mask := step.mask(tracked, step.frame)):
             # With nothing leading up to it, a correction amends the mask that the user saw.
@@ -218,6 +227,9 @@ class Tracker(Model):
 
     def _encode_anchor(self, step: Step, tracked: TrackedObject, anchor: Prompt) -> None:
         slots = self._bank(tracked).add_anchor(anchor, keep=step.anchors(tracked))
+        if anchor.mask:
+            self._network.encode_drawn(anchor, slots)
+            return
         self._network.segment([ObjectQuery(anchor, slots=slots)])
         frame = anchor.picture.index
         # Another backend would give a slightly different mask than the one that the user saw.
@@ -231,11 +243,14 @@ class Tracker(Model):
     def _track_objects(self, step: Step, due: list[tuple[TrackedObject, Array]]) -> None:
         network, tracking = self._network, []
         for tracked, layer in due:
-            if step.frame in tracked.anchors:
-                self._encode_anchor(step, tracked, tracked.prompts[step.frame])
-                self._show(0, layer)
-            else:
+            if step.frame not in tracked.prompts:
                 tracking.append((tracked, layer))
+                continue
+            if tracked.has_anchor_on(step.frame):
+                self._encode_anchor(step, tracked, tracked.prompts[step.frame])
+            else:
+                self._correct(step, tracked)
+            self._show(0, layer)
         for first in range(0, len(tracking), network.max_batch):
             batch = tracking[first : first + network.max_batch]
             plans = [self._query_for(step, tracked) for tracked, _ in batch]
@@ -243,6 +258,18 @@ class Tracker(Model):
             for number, (_, layer) in enumerate(batch):
                 self._show(number, layer)
             self._recorder.add([entry for _, entry in plans], self._fetch_tracked(len(batch)))
+
+    def _correct(self, step: Step, tracked: TrackedObject) -> None:
+        """Tracks the object with its clicks, and with the frame's mask as a further prompt."""
+        query, entry = self._query_for(step, tracked)
+        self._recorder.collect(wait=True)
+        if mask := step.mask(tracked, step.frame):
+            previous = mask.logits(self._cells)
+        else:
+            self._network.segment([replace(query, prompt=None)])
+            (previous,) = self._space.fetch([self._network.shown[0]]).take()
+        self._network.segment([replace(query, previous_logits=previous)])
+        self._recorder.add([entry], self._fetch_tracked(1))
 
     def _show(self, number: int, layer: Array) -> None:
         """Copies the logits of one of the last queries into a channel."""

@@ -11,6 +11,7 @@ from PIL import Image
 from maskscope.interop.cuda.arrays import HostArray
 from maskscope.models.tracking.prompts import Scene, TrackedObject
 
+BACKGROUND_LOGIT = -16.0  # of the cells far from a mask, so that they compress
 _MIN_IOU, _MIN_OBJECT_SCORE = 0.6, 1.0
 _NEAR_MARGIN = 0.15  # of a mask's longer side
 _AREA_JUMP, _SPECK_CELLS = 2.0, 16
@@ -19,6 +20,8 @@ _AREA_JUMP, _SPECK_CELLS = 2.0, 16
 def resized(logits: HostArray, side: int) -> HostArray:
     if side == len(logits):
         return logits
+    if len(logits) == 1:
+        return np.full((side, side), logits[0, 0])
     image = Image.fromarray(logits.astype(np.float32))
     return np.asarray(image.resize((side, side), Image.Resampling.BILINEAR), np.float16)
 
@@ -101,5 +104,5 @@ class Mask:
 class MaskRecord(NamedTuple):
     key: int
     frame: int
-    mask: Mask
-    is_doubtful: bool
+    mask: Mask | None  # None says that there is none, or no longer one
+    is_doubtful: bool = False

@@ -7,6 +7,8 @@ from functools import partial
 from typing import Protocol
 
 from maskscope.interop.cuda.arrays import HostArray
+from maskscope.models.tracking import journal
+from maskscope.models.tracking.journal import Journal
 from maskscope.models.tracking.mask import Mask, MaskRecord
 from maskscope.models.tracking.mask_table import Mark, MaskTable, ask_by_runs
 from maskscope.models.tracking.prompts import MAX_OBJECTS, Scene, TrackedObject
@@ -44,6 +46,10 @@ class MaskHistory:
         self._masks: OrderedDict[tuple[int, int], Mask] = OrderedDict()
         self._uncompressed: dict[tuple[int, int], Mask] = {}  # a subset of `_masks`
         self._recent: OrderedDict[tuple[int, int], Mask] = OrderedDict()
+        # What edits have put in or taken out, until it is saved. It cannot be tracked again.
+        self._edited: dict[tuple[int, int], MaskRecord] = {}
+        self._min_serials: dict[int, int] = {}  # by key; `put` drops a mask that comes too late
+        self.journals: tuple[Journal, ...] = ()  # the oldest first
         self._tables = defaultdict[int, MaskTable](MaskTable)  # by key
         self._unlisted: set[tuple[int, int]] = set()  # blocks, by number and key
 
@@ -78,16 +84,24 @@ class MaskHistory:
                         if (block, key) in self._unlisted:
                             self._tables[key].fill_gaps(block * _BLOCK, rows)
                             self._unlisted.remove((block, key))
+                            for record in self._edited.values():
+                                if record.key == key and record.mask is None:
+                                    self._tables[key].clear(record.frame)
 
     def cached(self, key: int, frame: int) -> Mask | None:
         """Returns the mask if it is in memory. It never waits for the archive."""
         with self._lock:
-            return self._masks.get((key, frame)) or self._recent.get((key, frame))
+            return self._in_memory((key, frame))
+
+    def _in_memory(self, entry: tuple[int, int]) -> Mask | None:
+        if entry in self._edited:
+            return self._edited[entry].mask
+        return self._masks.get(entry) or self._recent.get(entry)
 
     def get(self, key: int, frame: int) -> Mask | None:
         entry = key, frame
         with self._lock:
-            if mask := self._masks.get(entry) or self._recent.get(entry):
+            if (mask := self._in_memory(entry)) or entry in self._edited:
                 return mask
             if not (self.archive and self._may_have(key, frame)):
                 return None
@@ -95,7 +109,7 @@ class MaskHistory:
         if mask is None:  # or else a later listing would mark a damaged mask again
             self.list_frames(range(frame, frame + 1), [key])
         with self._lock:
-            if newer := self._masks.get(entry) or self._recent.get(entry):
+            if (newer := self._in_memory(entry)) or entry in self._edited:
                 return newer
             if mask is None and key in self._tables:
                 self._tables[key].clear(frame)
@@ -112,8 +126,28 @@ class MaskHistory:
             del self._recent[next(old for old in self._recent if old[1] != self.shown_frame)]
         return mask
 
-    def put(self, key: int, frame: int, mask: Mask, doubtful: bool) -> None:
+    def record(self, key: int, frame: int) -> MaskRecord:
+        mask = self.get(key, frame)
+        self.list_frames(range(frame, frame + 1), [key])
         with self._lock:
+            return MaskRecord(key, frame, mask, self._tables[key].row(frame)[-1] > Mark.TRACKED)
+
+    def _replaced_by(self, key: int, frame: int, mask: Mask) -> tuple[Journal, MaskRecord] | None:
+        """Returns the journal of the last edit that led to the mask, and what is to go into it."""
+        journals = self.journals
+        causes = (each for each in journals[::-1] if each.has_caused(key, frame, mask.origin))
+        if (cause := next(causes, None)) is None or (key, frame) in cause.replaced:
+            return None
+        has_room = sum(each.bytes for each in journals) < journal.MAX_BYTES
+        return cause, self.record(key, frame) if has_room else MaskRecord(key, frame, None)
+
+    def put(self, key: int, frame: int, mask: Mask, doubtful: bool) -> None:
+        replaced = self._replaced_by(key, frame, mask)
+        with self._lock:
+            if mask.origin.serial < self._min_serials.get(key, 0):
+                return
+            if replaced:
+                replaced[0].note(replaced[1:])
             self._forget(key, frame)
             self._masks[key, frame] = self._uncompressed[key, frame] = mask
             self.bytes += len(mask.data) + _BOOKKEEPING_BYTES
@@ -121,26 +155,48 @@ class MaskHistory:
             while self.bytes > self._max_bytes:
                 self._forget(*next(iter(self._masks)))
 
+    def refuse_older(self, keys: Iterable[int], serial: int) -> None:
+        """Has `put` drop the objects' masks that are still on their way from before `serial`."""
+        with self._lock:
+            self._min_serials |= dict.fromkeys(keys, serial)
+
+    def exchange(self, records: Iterable[MaskRecord]) -> None:
+        """Puts in or takes out masks for an edit. It never waits for the archive."""
+        with self._lock:
+            for record in records:
+                key, frame, mask, is_doubtful = record
+                self._forget(key, frame)
+                self._edited[key, frame] = record
+                if mask:
+                    self._tables[key].put(frame, mask.origin, is_doubtful)
+                else:
+                    self._tables[key].clear(frame)
+
     def unsaved(self) -> list[MaskRecord]:
         with self._lock:
             return [
                 MaskRecord(key, frame, mask, self._tables[key].row(frame)[-1] > Mark.TRACKED)
                 for (key, frame), mask in self._masks.items()
-            ]
+            ] + list(self._edited.values())
 
     def saved(self, records: Iterable[MaskRecord]) -> None:
         """Notes that the archive now holds these masks, so that they may leave memory."""
         with self._lock:
             for key, frame, mask, _ in records:
-                if self._masks.get((key, frame)) is mask:  # a newer mask still needs saving
-                    self._remove_unsaved((key, frame))
-                    self._cache((key, frame), mask)
+                entry = key, frame
+                if self._in_memory(entry) is not mask:  # a newer one still needs saving
+                    continue
+                if entry in self._masks:
+                    self._remove_unsaved(entry)
+                self._edited.pop(entry, None)
+                if mask:
+                    self._cache(entry, mask)
 
     def keep_only(self, keys: Collection[int]) -> None:
         """Forgets every other object."""
         with self._lock:
             if gone := self._tables.keys() - keys:
-                for key, frame in [*self._masks, *self._recent]:
+                for key, frame in [*self._masks, *self._recent, *self._edited]:
                     if key in gone:
                         self._forget(key, frame)
                 for key in gone:
@@ -169,6 +225,7 @@ class MaskHistory:
 
     def _forget(self, key: int, frame: int) -> None:
         self._recent.pop((key, frame), None)
+        self._edited.pop((key, frame), None)
         if (key, frame) in self._masks:
             self._remove_unsaved((key, frame))
             self._tables[key].clear(frame)
@@ -194,6 +251,8 @@ class MaskHistory:
 
     def is_up_to_date(self, scene: Scene, tracked: TrackedObject, frame: int) -> bool:
         """Returns whether one frame's mask exists, and needs no tracking again."""
+        if frame in tracked.given:
+            return True
         self.list_frames(range(frame, frame + 1), [tracked.key])
         with self._lock:
             serial, direction, is_guess, mark = self._tables[tracked.key].row(frame)
@@ -201,6 +260,6 @@ class MaskHistory:
 
     def up_to_date(self, scene: Scene, tracked: TrackedObject, frames: range) -> HostArray:
         """Does as `is_up_to_date` for each of the frames."""
-        rows, bounds = self.rows(tracked.key, frames), scene.edit_index(tracked).bounds
+        rows, bounds = self.rows(tracked.key, frames), scene.bounds(tracked)
         flags = ask_by_runs(partial(scene.is_up_to_date, tracked), frames, rows, bounds)
-        return flags & (rows["mark"] > 0)
+        return flags & (rows["mark"] > 0) | tracked.given.flags(frames)

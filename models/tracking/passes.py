@@ -11,8 +11,7 @@ import numpy as np
 from maskscope.interop.cuda.arrays import HostArray
 from maskscope.models.tracking.annotations import Annotations
 from maskscope.models.tracking.prompts import TrackedObject
-
-NO_END = 1 << 31  # a source's length may be an estimate, so a pass runs on to its real end
+from maskscope.models.tracking.spans import NO_END, true_runs
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,12 +34,6 @@ class Pass:
 def covers(direction: int, tracked: TrackedObject, frame: int) -> bool:
     """Returns whether a pass in that direction is the one to track the object on that frame."""
     return (frame - tracked.anchors[0]) * direction >= 0
-
-
-def true_runs(flags: HostArray) -> list[range]:
-    """Returns each unbroken run of true values."""
-    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False))
-    return [range(start, stop) for start, stop in edges.reshape(-1, 2).tolist()]
 
 
 def _gaps(annotations: Annotations, frames: range, direction: int) -> HostArray:

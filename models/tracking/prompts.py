@@ -7,14 +7,17 @@ from typing import Any
 
 import numpy as np
 
+from maskscope.interop.frames.bitmap import Bitmap
 from maskscope.interop.frames.picture import Picture
 from maskscope.interop.system.errors import InputError
 from maskscope.models.tracking.edit_index import EditIndex
+from maskscope.models.tracking.spans import NO_FRAMES, Spans
 
 MAX_OBJECTS = 128
 MAX_ID = 255
 MAX_POINTS = 64
 DEFAULT_CATEGORY = "object"
+_NO_EDITS: Mapping[int, int] = {}
 
 Box = tuple[float, float, float, float]  # left, top, right, bottom
 
@@ -41,9 +44,10 @@ class PictureLink:
 
 @dataclass(frozen=True, eq=False)
 class Prompt:
-    """The points and box for one object on one frame, in the picture's pixels.
+    """The points and box, or the drawn mask, for one object on one frame, in the picture's pixels.
 
-    An anchor defines the object by itself. A correction amends what was tracked.
+    An anchor defines the object by itself. A correction amends what was tracked. A drawn mask is an
+    anchor that is shown as it is.
     The prompt keeps its picture or a link to it, so that it can be encoded again.
     """
 
@@ -52,9 +56,13 @@ class Prompt:
     box: Box | None = None
     candidate: int | None = None  # else SAM chooses
     is_correction: bool = False
+    mask: Bitmap | None = None
 
     def __post_init__(self) -> None:
         width, height = self.picture.size if isinstance(self.picture, Picture) else (np.inf, np.inf)
+        if self.mask:
+            self._check_mask(self.mask)
+            return
         outside = f"lies outside the picture, which is {width}×{height}."
         for point in self.points:
             if not (0 <= point.x < width and 0 <= point.y < height):
@@ -72,11 +80,20 @@ class Prompt:
         if not (self.is_correction or self.box or any(point.include for point in self.points)):
             raise InputError("There is no mask to exclude from; first give a point or a box.")
 
+    def _check_mask(self, mask: Bitmap) -> None:
+        if self.points or self.box or self.is_correction:
+            raise InputError("An object takes a mask on a frame, or points and a box, not both.")
+        if mask.is_empty:
+            raise InputError("The mask is empty.")
+        if isinstance(self.picture, Picture) and mask.size != self.picture.size:
+            sizes = *mask.size, *self.picture.size
+            raise InputError("The mask is {}×{}, and the picture is {}×{}.".format(*sizes))
+
     @property
     def centre(self) -> tuple[float, float]:
         """The middle of its box, or else its first point that is included. For an anchor."""
-        if self.box:
-            left, top, right, bottom = self.box
+        if box := self.mask.box if self.mask else self.box:
+            left, top, right, bottom = box
             return (left + right) / 2, (top + bottom) / 2
         return next((point.x, point.y) for point in self.points if point.include)
 
@@ -92,10 +109,49 @@ class TrackedObject:
     colour: tuple[int, int, int]
     prompts: Mapping[int, Prompt]  # by frame; at least one is an anchor
     category: str = DEFAULT_CATEGORY
+    absent: Spans = NO_FRAMES  # it has no prompts there, and is not tracked
+    locked: Spans = NO_FRAMES
+    reviewed: Spans = NO_FRAMES  # until an edit outdates them
 
     @cached_property
     def anchors(self) -> tuple[int, ...]:
         return tuple(sorted(f for f, prompt in self.prompts.items() if not prompt.is_correction))
+
+    def has_anchor_on(self, frame: int) -> bool:
+        return frame in self.prompts and not self.prompts[frame].is_correction
+
+    def starts_afresh_after(self, frame: int) -> bool:
+        """Returns whether the anchors alone are a sound start for the frame beside that one."""
+        return self.has_anchor_on(frame) or frame in self.absent
+
+    def drawn_on(self, frame: int) -> Bitmap | None:
+        return self.prompts[frame].mask if frame in self.prompts else None
+
+    @cached_property
+    def drawn(self) -> Spans:
+        return Spans.of_frames(frame for frame, prompt in self.prompts.items() if prompt.mask)
+
+    @cached_property
+    def given(self) -> Spans:
+        """The frames that need no tracking, since it is drawn or absent there."""
+        return self.drawn | self.absent
+
+    @cached_property
+    def kept(self) -> Spans:
+        """The frames whose masks no tracking replaces."""
+        return self.locked | self.reviewed
+
+    @cached_property
+    def _indexes(self) -> list[tuple[Mapping[int, int], EditIndex]]:
+        return []
+
+    def edit_index(self, edits: Mapping[int, int]) -> EditIndex:
+        """Keeps the last index, which takes a while to make for thousands of anchors."""
+        for known, index in self._indexes:
+            if known is edits:
+                return index
+        self._indexes[:] = [(edits, index := EditIndex(edits, self.anchors))]
+        return index
 
 
 @dataclass(frozen=True)
@@ -106,20 +162,29 @@ class Scene:
     serial: int = 0
     edits: Mapping[int, Mapping[int, int]] = field(default_factory=dict)  # key → frame → serial
     min_serial: int = 0  # every mask with a lower serial is outdated
+    # By key: the serial before which what a tracker remembers, or has under way, is void.
+    resets: Mapping[int, int] = field(default_factory=dict)
 
     def tracks_like(self, other: "Scene") -> bool:
         """Returns whether both give the same masks: only names, colours or categories differ."""
-        ours, theirs = ([(o.key, o.id, o.prompts) for o in s.objects] for s in (self, other))
-        return self is other or (self.min_serial, ours) == (other.min_serial, theirs)
-
-    @cached_property
-    def _indexes(self) -> dict[TrackedObject, EditIndex]:
-        return {}
+        if self is other:
+            return True
+        ours, theirs = (
+            (
+                s.min_serial,
+                s.resets,
+                [(o.key, o.id, o.prompts, o.absent, o.kept) for o in s.objects],
+            )
+            for s in (self, other)
+        )
+        return ours == theirs
 
     def edit_index(self, tracked: TrackedObject) -> EditIndex:
-        if tracked not in self._indexes:
-            self._indexes[tracked] = EditIndex(self.edits.get(tracked.key, {}), tracked.anchors)
-        return self._indexes[tracked]
+        return tracked.edit_index(self.edits.get(tracked.key, _NO_EDITS))
+
+    def bounds(self, tracked: TrackedObject) -> list[int]:
+        """Returns the frames at which like masks may begin to be outdated, or cease to be."""
+        return [*self.edit_index(tracked).bounds, *tracked.kept.bounds]
 
     def last_edit(self, tracked: TrackedObject, frame: int, direction: int) -> int:
         """Returns the serial of the last edit on `frame`, or before it in that `direction`."""
@@ -134,7 +199,8 @@ class Scene:
         edits = self.edit_index(tracked)
         outdated = (serial < self.min_serial) | (serial < edits.on(frame))
         outdated |= (direction != 0) & from_anchors_only & (serial < edits.latest)
-        return outdated | self.has_edit_behind(tracked, frame, serial, direction)
+        outdated |= self.has_edit_behind(tracked, frame, serial, direction)
+        return outdated > tracked.kept.holds(frame) if tracked.kept else outdated
 
     def has_edit_behind(
         self, tracked: TrackedObject, frame: Any, serial: Any, direction: Any
@@ -154,4 +220,5 @@ class Scene:
         """
         away = np.sign(frame - tracked.anchors[0])
         is_stale = is_guess | self.outdates(tracked, frame, serial, direction, is_guess)
-        return np.logical_not(is_stale | self.has_edit_behind(tracked, frame, serial, away))
+        is_stale = is_stale | self.has_edit_behind(tracked, frame, serial, away)
+        return np.logical_not(is_stale) | tracked.kept.holds(frame)

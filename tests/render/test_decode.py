@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from maskscope.interop.frames.bitmap import Bitmap
 from maskscope.interop.frames.result import MAX_CLASSES, Scores
 from maskscope.interop.frames.sampling import taps
 from maskscope.render import decode_host
@@ -51,6 +52,22 @@ def decode(backend, request):
         return masks
 
     return run
+
+
+@pytest.mark.parametrize("side", [1, 16])
+def test_drawn_masks_win_to_the_pixel(backend, request, side):
+    size, values = (83, 61), noise(4, side, side)
+    one, two = np.random.default_rng(0).random((2, 61, 83)) < 0.3
+    one[:9], one[:, :70], two[40:], two[:3], two[:, :5] = (False,) * 5
+    expected = decode_host.decode(Scores(values), size).labels
+    expected[one], expected[two] = 1, 3
+    scores = Scores(values, drawn={1: Bitmap.of(one), 3: Bitmap.of(two)})
+    if backend == "cuda":
+        masks = decode_on_device(request.getfixturevalue("stream"), scores, size)
+    else:
+        masks = decode_host.decode(scores, size)
+    assert np.array_equal(masks.labels, expected)
+    assert list(masks.counts.pixels) == np.bincount(expected.ravel(), minlength=4).tolist()
 
 
 def noise(*shape, seed=0):

@@ -5,15 +5,18 @@ from contextlib import closing, contextmanager
 import numpy as np
 from PIL import Image
 
+from maskscope.app.media import demo
 from maskscope.app.media.opening import open_source
 from maskscope.app.projects.editor import Editor, GivenPrompt
 from maskscope.app.runtime.engine import CudaEngine, HostEngine
+from maskscope.interop.frames.picture import Picture
 from maskscope.interop.profiling.meter import Meter, Traffic
 from maskscope.models.model import FrameContext
 from maskscope.render.readback import Readback
 
 # On the first frame, with transformers' mean IoU over all frames.
 DAVIS = {"car-shadow": ((313, 88, 654, 281), 0.974), "libby": ((292, 171, 567, 347), 0.905)}
+RED = 196, 108, 314, 276  # the balloon on the first frame of `small_demo`
 
 
 class Driver:
@@ -28,6 +31,8 @@ class Driver:
             masks = self._readback.masks(r)
             self.engine.idle()
             editor.annotations.history.deflate()
+            if masks is None:
+                return np.zeros(picture.size[::-1], int)
             return np.array(r.scores.ids).take(masks.labels)
 
     def play(self, editor, pictures, heading=1):
@@ -41,6 +46,18 @@ def driver(request, gpu=None):
     with closing(engine), closing(Readback(gpu, meter, Traffic.EXPORT)) as readback:
         engine.prepare()
         yield Driver(engine, readback, meter)
+
+
+def small_demo(count):
+    """The demo at half its size and twice its speed."""
+    scene = demo.DemoSource()
+    frames = (Image.fromarray(scene.picture(2 * n).planes[0]).reduce(2) for n in range(count))
+    return [Picture((np.asarray(frame),), index=n) for n, frame in enumerate(frames)]
+
+
+def red_balloon(picture):
+    red, green, blue = picture.planes[0][..., :3].astype(int).transpose(2, 0, 1)
+    return (red > green + 60) & (red > blue + 60) & (abs(green - blue) < 25)
 
 
 def with_boxes(picture, boxes):

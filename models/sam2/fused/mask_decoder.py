@@ -12,13 +12,15 @@ import numpy as np
 from maskscope.interop.cuda.arrays import DeviceArray, HostArray, aligned
 from maskscope.models.nn.program import Activation, Program, split
 from maskscope.models.nn.weights import Linear
-from maskscope.models.sam2 import weight_folding
+from maskscope.models.sam2 import holes, weight_folding
 from maskscope.models.sam2.checkpoint import Checkpoint
 from maskscope.models.sam2.fused import layers
 from maskscope.models.sam2.fused.image_encoder import ImageFeatures
 from maskscope.models.sam2.fused.parameters import Batch
-from maskscope.models.sam2.network import BACKGROUND_LOGIT, CANDIDATES, FAR_OUTSIDE, NO_OBJECT_LOGIT
+from maskscope.models.sam2.mask_prompts import LAST_LAYER, NO_MASK
+from maskscope.models.sam2.network import CANDIDATES, FAR_OUTSIDE, NO_OBJECT_LOGIT
 from maskscope.models.sam2.tokens import FIRST_MASK_TOKEN, MAX_TOKENS, OUTPUT_TOKENS
+from maskscope.models.tracking.mask import BACKGROUND_LOGIT
 
 TOKEN_ROWS = aligned(MAX_TOKENS, 16)
 _HEAD_WIDTH = 32  # as in objects.cu
@@ -37,6 +39,8 @@ _Names = tuple[str, ...]
 class Prompts:
     tokens: DeviceArray  # TOKEN_ROWS for each object
     counts: DeviceArray
+    mask_features: DeviceArray  # of the first object
+    drawn: DeviceArray  # its drawn mask, in bytes at the input's size
 
 
 @dataclass(frozen=True)
@@ -94,7 +98,22 @@ def decode(
         NO_OBJECT_LOGIT,
         FAR_OUTSIDE,
         BACKGROUND_LOGIT,
+        holes.largest_hole(4 * batch.side),
+        holes.FILLED_LOGIT,
     )
+
+
+def add_mask(
+    p: Program[Checkpoint], prompts: Prompts, picture: DeviceArray, out: DeviceArray
+) -> None:
+    """Records the sum of the picture and a mask's dense prompt. In place, it replaces `NO_MASK`."""
+    layer = p.constants.layer(_dense_prompt, picture is out)
+    p.linear(prompts.mask_features, layer, add=picture, out=out)
+
+
+def _dense_prompt(weights: Checkpoint, replaces_no_mask: bool) -> Linear:
+    matrix, bias = weights.linear(LAST_LAYER)
+    return matrix, bias - replaces_no_mask * weights[NO_MASK].ravel()
 
 
 def _projections(attention: str, letters: str) -> _Names:

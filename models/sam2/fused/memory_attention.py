@@ -14,9 +14,9 @@ from maskscope.models.sam2 import weight_folding
 from maskscope.models.sam2.checkpoint import Checkpoint
 from maskscope.models.sam2.fused import layers
 from maskscope.models.sam2.fused.parameters import BANK, Batch
+from maskscope.models.sam2.mask_prompts import NO_MASK
 from maskscope.models.sam2.positions import frequencies, sine_table
 
-_NO_MASK = "prompt_encoder.no_mask_embed.weight"  # which the decoder would add first
 _MAX_TILE_ROWS = 128  # no tile of rows may span two objects
 
 
@@ -39,8 +39,11 @@ class _QueryGroups:
 
 
 def skip_memory(p: Program[Checkpoint], features: DeviceArray, out: DeviceArray) -> None:
-    """Records the step that replaces the memory attention for an object without memories."""
-    p.take(features, add=p.constants.of(layers.summed, "no_memory_embedding", _NO_MASK), out=out)
+    """Records the step that replaces the memory attention for an object without memories.
+
+    Both add `NO_MASK`, which the decoder would add first.
+    """
+    p.take(features, add=p.constants.of(layers.summed, "no_memory_embedding", NO_MASK), out=out)
 
 
 def condition_on_memory(
@@ -53,7 +56,7 @@ def condition_on_memory(
     x = p.take(features, add=p.constants.of(_sines, batch.side, p.weights.width, 0.1))
     x = _on_groups(p, batch, x, was_exact) if batch.is_focused else _layers(p, batch, x, None)
     last = "memory_attention.layer_norm"
-    p.norm(x, last, bias=p.constants.of(layers.summed, f"{last}.bias", _NO_MASK), out=out)
+    p.norm(x, last, bias=p.constants.of(layers.summed, f"{last}.bias", NO_MASK), out=out)
 
 
 def _on_groups(

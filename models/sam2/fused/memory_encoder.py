@@ -14,11 +14,15 @@ _DOWNSAMPLER = "memory_encoder.mask_downsampler.layers.{}".format
 
 
 def encode_memory(
-    p: Program[Checkpoint], batch: Batch, features: DeviceArray, decoded: DecoderOutputs
+    p: Program[Checkpoint],
+    batch: Batch,
+    features: DeviceArray,
+    decoded: DecoderOutputs,
+    drawn: DeviceArray,
 ) -> None:
     constants = p.constants
     x = p.linear(
-        _downsample_masks(p, batch, decoded.logits),
+        _downsample_masks(p, batch, decoded.logits, drawn),
         "memory_encoder.mask_downsampler.final_conv",
         add=p.linear(features, "memory_encoder.feature_projection"),
     )
@@ -42,7 +46,9 @@ def encode_memory(
         batch.launch("keep_focus", 1, batch.parameters, *mask, file=BANK)
 
 
-def _downsample_masks(p: Program[Checkpoint], batch: Batch, logits: DeviceArray) -> DeviceArray:
+def _downsample_masks(
+    p: Program[Checkpoint], batch: Batch, logits: DeviceArray, drawn: DeviceArray
+) -> DeviceArray:
     side = 8 * batch.side
     x = p.empty((batch.size * side * side, 4))
     batch.launch(
@@ -51,6 +57,7 @@ def _downsample_masks(p: Program[Checkpoint], batch: Batch, logits: DeviceArray)
         *(
             x,
             logits,
+            drawn,
             batch.parameters,
             side // 2,
             p.constants.of(_first_downsampler, dtype=np.float32),

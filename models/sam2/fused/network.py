@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 
 import numpy as np
 
-from maskscope.interop.cuda.arrays import Array, DeviceArray
+from maskscope.interop.cuda.arrays import Array, DeviceArray, HostArray
 from maskscope.interop.cuda.buffers import DeviceBuffer
 from maskscope.interop.cuda.stream import Event
 from maskscope.interop.frames.picture import Picture
@@ -15,6 +15,7 @@ from maskscope.models.nn.program import Program
 from maskscope.models.nn.storage import Constants
 from maskscope.models.nn.workspace import DeviceWorkspace
 from maskscope.models.preprocessing.input_spec import IMAGENET, InputSpec, Layout
+from maskscope.models.sam2 import mask_prompts
 from maskscope.models.sam2.bank import BankSize, BankSlots
 from maskscope.models.sam2.checkpoint import Checkpoint
 from maskscope.models.sam2.fused import image_encoder, mask_decoder
@@ -31,6 +32,8 @@ _HALF = np.dtype(np.float16)
 _PREVIEW: Steps = "no memory", "decoder"
 _ANCHOR: Steps = "no memory", "decoder", "memory"
 _TRACK: Steps = "attention", "decoder", "memory"
+_CORRECT: Steps = "attention", "previous mask", "decoder", "memory"
+_POINTER: Steps = "drawn mask", "decoder"
 _REMEMBER: Steps = ("memory",)
 
 
@@ -50,6 +53,7 @@ class FusedNetwork:
         self._prompted: dict[int, Prompt | None] = {}  # the prompt now in each object's rows
         with weights.building("the network"):
             self._prompt_encoder = PromptEncoder(weights, size)
+            self._mask_encoder = mask_prompts.MaskEncoder(weights)
             self._packer = KernelParameters(weights, self._banks)
             self._tensors = self._allocate(is_focused)
             self._record(size)
@@ -68,7 +72,10 @@ class FusedNetwork:
             is_focused,
             parameters=self._array(most, self._packer.size, dtype=np.uint8),
             prompts=mask_decoder.Prompts(
-                self._array(most * TOKEN_ROWS, width), self._array(most, dtype=np.int32)
+                self._array(most * TOKEN_ROWS, width),
+                self._array(most, dtype=np.int32),
+                self._array(self._side**2, self._mask_encoder.width),
+                self._array(4 * cells, 4 * cells, dtype=np.uint8),
             ),
             conditioned=self._array(most * self._side**2, width),
             was_exact=self._array(most, dtype=np.int32),
@@ -112,7 +119,7 @@ class FusedNetwork:
         return self._budget.timing_frame()
 
     def warm_up(self) -> None:
-        for steps in (_PREVIEW, _ANCHOR, _TRACK, _REMEMBER):
+        for steps in (_PREVIEW, _ANCHOR, _TRACK, _CORRECT, _REMEMBER):
             self._graphs.graph(1, steps)
 
     def encode(self, picture: Picture, rgba: Array | None = None) -> None:
@@ -134,13 +141,32 @@ class FusedNetwork:
         for number, query in enumerate(queries):
             self._upload_prompt(number, query.prompt)
         steps = _TRACK if queries[0].selection else _ANCHOR if queries[0].slots else _PREVIEW
+        if (previous := queries[0].previous_logits) is not None:
+            self._upload_mask_features(self._mask_encoder.of_logits(previous))
+            steps = _CORRECT
         self._graphs.graph(len(queries), steps).run()
+
+    def encode_drawn(self, prompt: Prompt, slots: BankSlots) -> None:
+        assert prompt.mask is not None
+        inside = mask_prompts.at_input_size(prompt.mask, STRIDE * self._side)
+        self._upload_parameters([ObjectQuery(prompt, slots=slots)])
+        self._upload_prompt(0, prompt)
+        self._upload_mask_features(self._mask_encoder.of_mask(inside))
+        self._graphs.graph(1, _POINTER).run()
+        self._space.write(self._tensors.prompts.drawn, inside.view(np.uint8))
+        self._remember(mask_prompts.drawn_logits(inside).astype(_HALF), mask_prompts.DRAWN_STATS)
 
     def encode_mask(self, mask: Mask, slots: BankSlots) -> None:
         self._upload_parameters([ObjectQuery(None, slots=slots)])
-        self._space.write(self._tensors.decoded.logits[0], mask.logits(4 * self._side))
-        self._space.write(self._tensors.decoded.mask_stats[0], mask.stats)
+        self._remember(mask.logits(4 * self._side), mask.stats)
+
+    def _remember(self, logits: HostArray, stats: HostArray) -> None:
+        self._space.write(self._tensors.decoded.logits[0], logits)
+        self._space.write(self._tensors.decoded.mask_stats[0], stats)
         self._graphs.graph(1, _REMEMBER).run()
+
+    def _upload_mask_features(self, features: HostArray) -> None:
+        self._space.write(self._tensors.prompts.mask_features, features.astype(_HALF))
 
     def _upload_parameters(self, queries: Sequence[ObjectQuery]) -> None:
         self._space.write(self._tensors.parameters[: len(queries)], self._packer.pack(queries))

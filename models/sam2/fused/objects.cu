@@ -2,6 +2,7 @@
 #include "../../nn/kernels/halves.cuh"
 #include "objects.cuh"
 
+constexpr int MAX_HOLE = 8;
 constexpr int HEAD_WIDTH = 32;  // each head's output is padded to that width
 constexpr int OBJECT_SCORE = 0, IOUS = HEAD_WIDTH, MIXES = 2 * HEAD_WIDTH, HEADS_WIDTH = (2 + CANDIDATES) * HEAD_WIDTH;
 
@@ -53,10 +54,26 @@ extern "C" __global__ void choose(
     for (int n = threadIdx.x; n < WIDTH; n += blockDim.x) pointers[blockIdx.y * WIDTH + n] = pointer[n];
 }
 
-// Writes the chosen candidate. In `shown`, cells far outside it are constant, so they compress.
+// Returns whether the cell lies in a part of the background that has at most `most` cells.
+__device__ inline bool is_in_hole(const half* logits, int side, int cell, int most) {
+    int found[MAX_HOLE] = {cell}, count = 1;
+    for (int at = 0; at < count; at++)
+        for (int n = 0; n < 9; n++) {
+            int y = found[at] / side + n / 3 - 1, x = found[at] % side + n % 3 - 1;
+            bool is_new = y >= 0 && y < side && x >= 0 && x < side && !(to_float(logits[y * side + x]) > 0);
+            for (int other = 0; other < count; other++) is_new &= found[other] != y * side + x;
+            if (!is_new) continue;
+            if (count == most) return false;
+            found[count++] = y * side + x;
+        }
+    return true;
+}
+
+// Writes the chosen candidate. In `shown`, small holes are filled as in holes.py, and cells far
+// outside the mask are constant, so they compress.
 extern "C" __global__ void show(
     half* logits, half* shown, const half* masks, const MaskStats* mask_stats, i64 side_,
-    float no_object_logit, float far_outside, float flat) {
+    float no_object_logit, float far_outside, float flat, i64 largest_hole, float filled) {
     await_kernel_before();
     int side = side_, cell = thread_number(), y = cell / side, x = cell % side;
     if (y >= side) return;
@@ -67,20 +84,24 @@ extern "C" __global__ void show(
     for (int n = 0; n < 9; n++)
         around = fmaxf(around, logit(min(max(y + n / 3 - 1, 0), side - 1) * side + min(max(x + n % 3 - 1, 0), side - 1)));
     logits[blockIdx.y * side * side + cell] = to_half(logit(cell));
-    shown[blockIdx.y * side * side + cell] = to_half(around > far_outside ? logit(cell) : flat);
+    // Nine cells are no hole, so only at the picture's edge can one have no neighbour in the mask.
+    bool may_be_hole = around > 0 || !y || !x || y == side - 1 || x == side - 1;
+    bool is_hole = largest_hole && stats.object_score > 0 && may_be_hole && !(logit(cell) > 0)
+        && is_in_hole(masks, side, cell, largest_hole);
+    shown[blockIdx.y * side * side + cell] = to_half(is_hole ? filled : around > far_outside ? logit(cell) : flat);
 }
 
 // Upscales the mask to the input's size and applies the memory encoder's first layer: a 3×3
 // convolution of stride 2 to four channels, a norm and a GELU.
 // `layer` holds the nine taps, the bias, the scale and the shift.
 extern "C" __global__ void halve_mask(
-    uint2* out, const half* logits, const Parameters* parameters, i64 cells_, const float4* layer,
+    uint2* out, const half* logits, const u8* drawn, const Parameters* parameters, i64 cells_, const float4* layer,
     float gain, float offset, float epsilon) {
     await_kernel_before();
     int cells = cells_, side = 2 * cells, y = thread_number() / side, x = thread_number() % side;
     if (y >= side) return;
     logits += blockIdx.y * cells * cells;
-    bool binarise = parameters[blockIdx.y].binarise;
+    bool binarise = parameters[blockIdx.y].binarise, is_drawn = parameters[blockIdx.y].is_drawn;
     struct Between { int low, high; float share; };
     auto between = [&](int at) {
         int eighths = max(2 * at - 3, 0);
@@ -97,7 +118,7 @@ extern "C" __global__ void halve_mask(
             return fmaf(to_float(logits[row * cells + h.high]) - low, h.share, low);
         };
         float upper = line(v.low), logit = fmaf(line(v.high) - upper, v.share, upper);
-        float mask = fmaf(binarise ? logit > 0 : sigmoid(logit), gain, offset);
+        float mask = fmaf(is_drawn ? drawn[down * 4 * cells + across] : binarise ? logit > 0 : sigmoid(logit), gain, offset);
         for (int c = 0; c < 4; c++) sums[c] = fmaf(mask, ((const float*)(layer + n))[c], sums[c]);
     }
     float centre = (sums[0] + sums[1] + sums[2] + sums[3]) / 4, squares = 0;

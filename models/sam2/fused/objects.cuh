@@ -19,7 +19,7 @@ static_assert(sizeof(Focus) == 4 * FOCUS_INTS, "the host allocates it");
 struct Parameters {
     half *memories, *pointers;  // the object's bank
     Focus* foci;                // for each memory, or null if attention is exact
-    int memory_count, pointer_count, memory_target, pointer_target, previous, follows_gap, binarise;
+    int memory_count, pointer_count, memory_target, pointer_target, previous, follows_gap, binarise, is_drawn;
     int memory_slots[MEMORIES], memory_ages[MEMORIES], pointer_slots[POINTERS];
     float pointer_ages[POINTERS], bonuses[CANDIDATES], is_unambiguous;
 

@@ -55,7 +55,7 @@ class KernelParameters:
     def __init__(self, weights: Checkpoint, banks: Sequence[BankTensors]) -> None:
         self._memories, self._pointers = (macros(weights)[n] for n in ("MEMORIES", "POINTERS"))
         self._layout = struct.Struct(
-            f"3q{7 + 2 * self._memories + self._pointers}i{self._pointers + CANDIDATES + 1}f0q"
+            f"3q{8 + 2 * self._memories + self._pointers}i{self._pointers + CANDIDATES + 1}f0q"
         )
         self._banks, self.size = banks, self._layout.size
 
@@ -64,11 +64,12 @@ class KernelParameters:
 
     def _pack_query(self, query: ObjectQuery) -> bytes:
         selection, slots = query.selection or _NO_MEMORIES, query.slots or _NO_SLOTS
+        is_drawn = bool(query.prompt and query.prompt.mask)
         return self._layout.pack(
             *(tensor.address if tensor else 0 for tensor in self._banks[slots.bank]),
             *(len(selection.memories), len(selection.pointers), slots.memory),
             *(-1 if slot is None else slot for slot in (slots.pointer, selection.previous)),
-            *(selection.follows_gap, query.prompt is not None),
+            *(selection.follows_gap, query.prompt is not None, is_drawn),
             *_slots_then_ages(selection.memories, self._memories),
             *_slots_then_ages(selection.pointers, self._pointers),
             *query.rule.tolist(),

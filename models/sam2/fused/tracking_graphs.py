@@ -14,7 +14,7 @@ from maskscope.models.sam2.fused import mask_decoder, memory_attention, memory_e
 from maskscope.models.sam2.fused.image_encoder import ImageFeatures
 from maskscope.models.sam2.fused.parameters import Batch
 
-Step = Literal["attention", "no memory", "decoder", "memory"]
+Step = Literal["attention", "no memory", "drawn mask", "previous mask", "decoder", "memory"]
 Steps = tuple[Step, ...]
 
 
@@ -39,9 +39,14 @@ class TrackingTensors:
         steps: dict[Step, list[Launch]] = {"attention": p.take_launches()}
         memory_attention.skip_memory(p, features, conditioned)
         steps["no memory"] = p.take_launches()
+        first = conditioned[: batch.tokens]
+        mask_decoder.add_mask(p, self.prompts, features, first)
+        steps["drawn mask"] = p.take_launches()
+        mask_decoder.add_mask(p, self.prompts, first, first)
+        steps["previous mask"] = p.take_launches()
         mask_decoder.decode(p, batch, conditioned, encoded, self.prompts, self.decoded)
         steps["decoder"] = p.take_launches()
-        memory_encoder.encode_memory(p, batch, features, self.decoded)
+        memory_encoder.encode_memory(p, batch, features, self.decoded, self.prompts.drawn)
         return steps | {"memory": p.take_launches()}
 
 

@@ -2,6 +2,7 @@
 
    conditioned, fine, finest   from the memory attention and the image encoder
    prompt    tokens × 256, from the prompt encoder
+   mask      a mask's features for each token, then a column of ones; zeros if there is no mask
    rule      how to choose among the four candidates; see `ObjectQuery.rule`
 →  logits    of the chosen candidate, at a quarter of the input's size
    pointer   the object pointer
@@ -14,21 +15,23 @@ import numpy as np
 from maskscope.models.nn.builder import Value, attention
 from maskscope.models.sam2 import weight_folding
 from maskscope.models.sam2.graphs.builder import SamBuilder
+from maskscope.models.sam2.mask_prompts import LAST_LAYER, NO_MASK
 from maskscope.models.sam2.network import (
-    BACKGROUND_LOGIT,
     CANDIDATES,
     DECISIVE_BONUS,
     FAR_OUTSIDE,
     NO_OBJECT_LOGIT,
 )
 from maskscope.models.sam2.tokens import FIRST_MASK_TOKEN, OUTPUT_TOKENS
+from maskscope.models.tracking.mask import BACKGROUND_LOGIT
 
 
 def build(g: SamBuilder) -> bytes:
     count, width = g.side**2, g.weights.width
-    picture = (
-        g.input("conditioned", (count, width)) + g.weights["prompt_encoder.no_mask_embed.weight"]
-    )
+    matrix, bias = g.weights.linear(LAST_LAYER)
+    matrix = np.vstack([matrix, bias - g.weights[NO_MASK]])
+    dense_prompt = g.input("mask", (count, len(matrix))) @ matrix + g.weights[NO_MASK]
+    picture = g.input("conditioned", (count, width)) + dense_prompt
     fine = g.input("fine", (count, 4, width // 4))
     finest = g.input("finest", (count, 16, width // 8))
     prompt = g.input("prompt", ("tokens", width)).reshape(1, -1, width)

@@ -3,6 +3,7 @@
    features   from the image encoder
    logits, stats   from the mask decoder
    binarise   1 for a prompted mask, which is thresholded instead of passed through a sigmoid
+   drawn      added to the enlarged logits, so that a drawn mask counts at the input's size
 →  memory     tokens × 64
 """
 
@@ -19,7 +20,7 @@ def build(g: SamBuilder) -> bytes:
     cells, width = 4 * g.side, g.weights.width
     logits = g.input("logits", (cells, cells)).reshape(1, 1, cells, cells)
     scales = g.constant(np.array([1, 1, 4, 4]))
-    logits = logits.op("Resize", None, scales, mode="linear")
+    logits = logits.op("Resize", None, scales, mode="linear") + g.input("drawn", (g.size, g.size))
     binarise = g.input("binarise", (1,)).greater(0.0)
     mask = binarise.where(logits.greater(0.0).cast(np.float32), logits.op("Sigmoid"))
     mask = mask * g.config["sigmoid_scale_for_mem_enc"] + g.config["sigmoid_bias_for_mem_enc"]

@@ -1,7 +1,7 @@
 """Runs the ONNX graphs, which are connected through arrays with fixed addresses."""
 
-from collections.abc import Hashable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,6 +13,7 @@ from maskscope.models.backends.backend import Session
 from maskscope.models.backends.slicing import open_session
 from maskscope.models.nn.workspace import Workspace
 from maskscope.models.preprocessing.input_spec import IMAGENET, InputSpec, Layout
+from maskscope.models.sam2 import holes, mask_prompts
 from maskscope.models.sam2.bank import ANCHORS, BankSize, BankSlots, MemorySelection
 from maskscope.models.sam2.checkpoint import Checkpoint
 from maskscope.models.sam2.focus import Focus, TokenGroups
@@ -29,8 +30,8 @@ _WIRING = {
     "encoder": ("image", "features no_memory fine finest"),
     "attention": ("features pointers", "conditioned"),
     _FOCUSED: ("features pointers", "conditioned"),
-    "decoder": ("conditioned fine finest rule", "logits pointer stats shown"),
-    "memory": ("features logits stats binarise", "memory"),
+    "decoder": ("conditioned fine finest mask rule", "logits pointer stats shown"),
+    "memory": ("features logits drawn stats binarise", "memory"),
 }
 
 
@@ -57,7 +58,7 @@ class GraphNetwork:
         self._shape = shape = BankSize.of(weights)
         self._cells = cells = size // 4
         self._space, self._is_focused = space, is_focused
-        self._prompts = PromptEncoder(weights, size)
+        self._prompts, self._masks = PromptEncoder(weights, size), mask_prompts.MaskEncoder(weights)
         dtype = np.dtype(np.float32)
         self._input = space.picture_input(
             InputSpec("image", Layout.NCHW, (size, size), dtype), IMAGENET
@@ -72,6 +73,8 @@ class GraphNetwork:
             "fine": ((count, 4, width // 4), dtype),
             "finest": ((count, 16, width // 8), dtype),
             "prompt": ((MAX_TOKENS, width), dtype),
+            "mask": ((count, self._masks.width + 1), dtype),
+            "drawn": ((size, size), dtype),
             "rule": ((5,), dtype),
             "logits": ((cells, cells), dtype),
             "pointer": ((1, width), dtype),
@@ -91,6 +94,8 @@ class GraphNetwork:
         self.shown = space.array((1, cells, cells), np.float16)
         self.mask_stats, self.was_exact = space.array((1, 3), dtype), arrays["was_exact"]
         arrays |= {"image": self._input.tensor, "shown": self.shown[0], "stats": self.mask_stats[0]}
+        space.zero(arrays["mask"])
+        space.zero(arrays["drawn"])
         self._banks: list[_BankArrays] = []
         self.add_bank()
         self._encoded: Picture | None = None
@@ -130,6 +135,15 @@ class GraphNetwork:
         self._space.write(array[: len(host)], host)
         return array[: len(host)]
 
+    @contextmanager
+    def _holding(self, name: str, values: HostArray) -> Iterator[None]:
+        """Fills an array that is zero at all other times."""
+        self._set(name, values)
+        try:
+            yield
+        finally:
+            self._space.zero(self._arrays[name])
+
     def add_bank(self) -> None:
         shape = self._shape.memory_slots, *self._arrays["memory"].shape
         memories = self._space.array(shape, np.float32)
@@ -165,16 +179,37 @@ class GraphNetwork:
     def segment(self, queries: Sequence[ObjectQuery]) -> None:
         (query,) = queries
         self._condition_on_memory(query.selection)
+        previous = query.previous_logits
+        self._decode(query, None if previous is None else self._masks.of_logits(previous))
+        has_holes = holes.largest_hole(self._cells) > 0
+        shown = self._space.fetch([self.shown[0]]) if has_holes else None
+        if query.slots:
+            before = self._focus_before(query.selection)
+            self._encode_memory(query.slots, before, binarise=query.prompt is not None)
+        if shown:  # ONNX has no operator for connected parts
+            self._space.write(self.shown[0], holes.filled(*shown.take()))
+
+    def _decode(self, query: ObjectQuery, mask: HostArray | None) -> None:
         assert self._encoded is not None
         tokens = self._prompts.tokens(query.prompt, self._encoded.size)
         is_replayed = not query.prompt or len(query.prompt.points) <= _REPLAYED_POINTS
         self._set("rule", query.rule)
-        self._run(
-            "decoder", len(tokens) if is_replayed else None, prompt=self._set("prompt", tokens)
-        )
-        if query.slots:
-            before = self._focus_before(query.selection)
-            self._encode_memory(query.slots, before, binarise=query.prompt is not None)
+        key, prompt = len(tokens) if is_replayed else None, self._set("prompt", tokens)
+        if mask is not None:
+            mask = np.pad(mask, ((0, 0), (0, 1)), constant_values=1)
+        with nullcontext() if mask is None else self._holding("mask", mask):
+            self._run("decoder", key, prompt=prompt)
+
+    def encode_drawn(self, prompt: Prompt, slots: BankSlots) -> None:
+        assert prompt.mask is not None
+        inside = mask_prompts.at_input_size(prompt.mask, 4 * self._cells)
+        self._conditioned_on = None
+        self._space.copy(self._arrays["conditioned"], self._arrays["features"])
+        self._decode(ObjectQuery(prompt), self._masks.of_mask(inside))
+        self._set("logits", mask_prompts.drawn_logits(inside))
+        self._set("stats", mask_prompts.DRAWN_STATS)
+        with self._holding("drawn", (inside - 0.5) * 4 * mask_prompts.DRAWN_LOGIT):
+            self._encode_memory(slots, None, binarise=True)
 
     def encode_mask(self, mask: Mask, slots: BankSlots) -> None:
         self._set("logits", mask.logits(self._cells))

@@ -14,7 +14,8 @@ from maskscope.app.runtime.engine import HostEngine
 from maskscope.interop.frames.picture import Picture
 from maskscope.interop.profiling.meter import Meter
 from maskscope.interop.system.errors import InputError, MaskscopeError
-from maskscope.models.tracking.passes import NO_END, Pass
+from maskscope.models.tracking.passes import Pass
+from maskscope.models.tracking.spans import NO_END
 from support.running import eventually
 
 

@@ -10,6 +10,7 @@ import pytest
 from safetensors.numpy import load_file, save_file
 
 from maskscope.app.media.demo import DemoSource
+from maskscope.interop.frames.bitmap import Bitmap
 from maskscope.interop.profiling.meter import Meter
 from maskscope.models.backends.backend import Execution
 from maskscope.models.backends.cuda import CudaBackend
@@ -72,6 +73,11 @@ def steps(network, read, is_focused):
         segment(f"prompt {n}", [ObjectQuery(prompt, slots=BankSlots(n, n))])
     kept = Mask.of(read(network.shown[0]), read(network.mask_stats[0]), Origin(0, 0))
     network.encode_mask(kept, BankSlots(7, None))
+    inside = np.zeros(FIRST.size[::-1], bool)
+    inside[RED[1] : RED[3], RED[0] : RED[2]], inside[300:303] = True, True
+    network.encode_drawn(Prompt(FIRST, mask=Bitmap.of(inside)), drawn := BankSlots(8, 8))
+    for name in ("logits", "pointer", "memory"):
+        found["drawn", name] = read(left_behind(network, 0, drawn)[name]).astype(np.float64)
     network.add_bank()
     segment("another bank", [ObjectQuery(PROMPTS[1], slots=BankSlots(0, 0, bank=1))])
     network.encode(LATER)
@@ -87,6 +93,11 @@ def steps(network, read, is_focused):
             BankSlots(12, 12),
         ),
     ]
+    amending = replace(turns[-1], slots=BankSlots(13, 13), previous_logits=found["drawn", "logits"])
+    network.segment([amending])
+    for name in ("logits", "pointer", "memory"):
+        array = left_behind(network, 0, amending.slots)[name]
+        found["fed back", name] = read(array).astype(np.float64)
     if is_focused:
         own = MemorySelection([(1, 0), (0, 1)], [(0, 0.1)], False, previous=0)
         other = MemorySelection([(0, 1)], [], False, previous=0, bank=1)

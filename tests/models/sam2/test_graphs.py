@@ -5,20 +5,25 @@ from contextlib import closing
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 
 from maskscope.app.media.demo import DemoSource
+from maskscope.interop.frames.bitmap import Bitmap
 from maskscope.interop.frames.picture import Picture
+from maskscope.interop.profiling.meter import Meter
 from maskscope.models.backends.backend import OnnxModel
 from maskscope.models.backends.cuda import CudaBackend
 from maskscope.models.backends.cut_points import Slices, pack
 from maskscope.models.backends.graph import Graph
 from maskscope.models.backends.host import HostBackend
 from maskscope.models.backends.sliced_session import SlicedSession, open_pieces
+from maskscope.models.nn.workspace import HostWorkspace
+from maskscope.models.sam2.bank import BankSlots
 from maskscope.models.sam2.checkpoint import Checkpoint
 from maskscope.models.sam2.focus import TokenGroups
 from maskscope.models.sam2.graphs import focused_attention
 from maskscope.models.sam2.graphs.builder import SamBuilder
-from maskscope.models.sam2.graphs.network import outputs_of
+from maskscope.models.sam2.graphs.network import GraphNetwork, outputs_of
 from maskscope.models.sam2.graphs.stages import STAGES, model_of
 from maskscope.models.sam2.network import ObjectQuery
 from maskscope.models.sam2.tokens import PromptEncoder
@@ -35,9 +40,9 @@ def graph(folder, stage, size=SIZE):
     return lambda **feed: dict(zip(names, session.run_once(names, feed), strict=True))
 
 
-def assert_close(ours, theirs):
+def assert_close(ours, theirs, tolerance=1e-4):
     theirs = np.asarray(theirs).reshape(ours.shape)
-    assert np.linalg.norm(ours - theirs) / np.linalg.norm(theirs) < 1e-4
+    assert np.linalg.norm(ours - theirs) / np.linalg.norm(theirs) < tolerance
 
 
 def planes(tokens):
@@ -110,6 +115,7 @@ def test_the_prompt_encoder_and_mask_decoder(tiny, reference, stage, encoded, pr
         fine=encoded["fine"],
         finest=encoded["finest"],
         prompt=PromptEncoder(Checkpoint(tiny), SIZE).tokens(given, (SIZE, SIZE)),
+        mask=np.zeros((SIDE**2, 17), np.float32),
         rule=ObjectQuery(given).rule,
     )
     assert_close(ours["logits"], theirs.pred_masks)
@@ -120,6 +126,38 @@ def test_the_prompt_encoder_and_mask_decoder(tiny, reference, stage, encoded, pr
     assert (ours["shown"][~near] <= -3).all()
 
 
+def test_a_drawn_mask_and_a_mask_that_is_fed_back(tiny, reference, encoded):
+    small = Image.fromarray(DemoSource().picture(0).planes[0]).resize(
+        (SIZE, SIZE), Image.Resampling.BILINEAR
+    )
+    picture, inside = Picture((np.asarray(small),)), np.zeros((SIZE, SIZE), bool)
+    inside[80:190, 80:125], inside[100, :] = True, True
+    network = GraphNetwork(Checkpoint(tiny), SIZE, HostWorkspace(Meter()))
+    network.encode(picture)
+    network.encode_drawn(Prompt(picture, mask=Bitmap.of(inside)), BankSlots(0, 0))
+    mask, features = torch.from_numpy(inside)[None, None].float(), planes(encoded["features"])
+    maps = reference.get_image_features(image(SIZE)).fpn_hidden_states
+    skips = [
+        x.permute(1, 2, 0).reshape(1, -1, SIDE * n, SIDE * n)
+        for x, n in zip(maps, (4, 2), strict=False)
+    ]
+    theirs = reference._use_mask_as_output(features, skips, mask)
+    assert_close(network._banks[0].pointers[0], theirs.object_pointer, 1e-3)
+    memory, _ = reference.memory_encoder(features, mask * 20 - 10)
+    assert_close(network._banks[0].memories[0], memory[0].flatten(1).T, 1e-3)
+
+    previous = 5 * theirs.pred_masks
+    click = Prompt(picture, (Point(100, 130),))
+    network.segment([ObjectQuery(click, previous_logits=previous[0, 0].numpy())])
+    theirs = reference._single_frame_forward(
+        pixel_values=image(SIZE),
+        input_points=torch.tensor([[[[100.0, 130.0]]]]),
+        input_labels=torch.ones(1, 1, 1).int(),
+        input_masks=previous.clamp(-32, 32),
+    )
+    assert_close(network._arrays["logits"], theirs.pred_masks, 1e-3)
+
+
 @pytest.mark.parametrize(("binarise", "sight"), [(0, 5), (1, 5), (0, -5)])
 def test_the_memory_encoder(reference, stage, encoded, binarise, sight):
     logits = np.random.default_rng(0).normal(0, 4, (SIZE // 4,) * 2).astype(np.float32)
@@ -127,6 +165,7 @@ def test_the_memory_encoder(reference, stage, encoded, binarise, sight):
         features=encoded["features"],
         logits=logits,
         stats=np.float32([sight, 0, 0]),
+        drawn=np.zeros((SIZE, SIZE), np.float32),
         binarise=np.float32([binarise]),
     )
     large = torch.nn.functional.interpolate(torch.tensor(logits)[None, None], SIZE, mode="bilinear")

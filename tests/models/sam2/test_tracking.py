@@ -4,7 +4,6 @@ from dataclasses import astuple, replace
 
 import numpy as np
 import pytest
-from PIL import Image
 
 from maskscope.app.media import demo
 from maskscope.app.projects.editor import Editor
@@ -16,18 +15,25 @@ from maskscope.models.sam2.spec import SamSpec
 from maskscope.models.tracking.prompts import Point
 from maskscope.models.tracking.timeline_marks import marks_of
 from support import sam2_reference, tracking
-from support.tracking import DAVIS, driver, iou, mean_iou, read_all, read_truth, with_boxes
+from support.tracking import (
+    DAVIS,
+    RED,
+    driver,
+    iou,
+    mean_iou,
+    read_all,
+    read_truth,
+    red_balloon,
+    with_boxes,
+)
 
 SIZE = 256
-RED, YELLOW = (196, 108, 314, 276), Point(450, 178)
+YELLOW = Point(450, 178)
 
 
 @pytest.fixture(scope="module")
 def clip():
-    """The demo at half its size and twice its speed."""
-    scene = demo.DemoSource()
-    frames = (Image.fromarray(scene.picture(2 * n).planes[0]).reduce(2) for n in range(24))
-    return [Picture((np.asarray(frame),), index=n) for n, frame in enumerate(frames)]
+    return tracking.small_demo(24)
 
 
 @pytest.fixture(scope="module")
@@ -45,11 +51,6 @@ def cuda(tiny, gpu):
 @pytest.fixture
 def sam(backend, request):
     return request.getfixturevalue(backend)
-
-
-def red_balloon(picture):
-    red, green, blue = picture.planes[0][..., :3].astype(int).transpose(2, 0, 1)
-    return (red > green + 60) & (red > blue + 60) & (abs(green - blue) < 25)
 
 
 def middle_of(mask):
@@ -121,7 +122,7 @@ def test_a_correction_outdates_the_frames_after_it_and_only_those(sam, clip):
     assert not encoder_runs(sam, lambda: [sam.labels(editor, clip[n]) for n in (2, 1, 6, 3)])
     assert encoder_runs(sam, lambda: sam.labels(editor, clip[4], 1))
     editor.undo()
-    assert iou(sam.labels(editor, clip[3]) == 1, before[3] == 1) > 0.95
+    assert np.array_equal(sam.labels(editor, clip[3]), before[3])
 
 
 def test_a_correction_reuses_its_frames_attention_with_the_same_result(sam, clip, monkeypatch):

@@ -4,8 +4,9 @@ import pytest
 from maskscope.app.projects.editor import Editor
 from maskscope.interop.frames.picture import Picture
 from maskscope.models.tracking.mask import Origin
-from maskscope.models.tracking.passes import NO_END, backward_passes, forward_passes
+from maskscope.models.tracking.passes import backward_passes, forward_passes
 from maskscope.models.tracking.prompts import Point
+from maskscope.models.tracking.spans import NO_END
 from support.projects import bar
 
 LENGTH, BOX = 20, (1, 1, 5, 5)

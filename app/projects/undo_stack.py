@@ -1,0 +1,177 @@
+"""Applies edits to a scene and takes them back, along with the masks that they led to."""
+
+from collections import deque
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from maskscope.app.projects.edit import (
+    Edit,
+    changed_frames,
+    edited_frames,
+    without_outdated_reviews,
+)
+from maskscope.interop.system.errors import InputError
+from maskscope.models.tracking.annotations import Annotations
+from maskscope.models.tracking.journal import Journal
+from maskscope.models.tracking.mask import MaskRecord
+from maskscope.models.tracking.prompts import MAX_OBJECTS, Scene, TrackedObject
+from maskscope.models.tracking.spans import NO_FRAMES, Spans
+
+_STEPS = 200
+
+
+@dataclass(frozen=True)
+class _Step:
+    edit: Edit
+    scene: Scene  # before the edit
+    journal: Journal
+    frame: int | None  # one that it changed
+
+
+def _require_unlocked(tracked: TrackedObject, frames: Spans) -> None:
+    if locked := frames & tracked.locked:
+        raise InputError(f"{tracked.name} is locked on frame {locked.bounds[0]}; unlock it first.")
+
+
+def _objects_after(scene: Scene, edit: Edit, after: Iterable[TrackedObject]) -> list[TrackedObject]:
+    objects = [*(o for o in scene.objects if o not in edit.before), *after]
+    if len({*scene.objects, *edit.before}) > len(scene.objects) or len(objects) > len(
+        {tracked.id for tracked in objects}
+    ):
+        raise InputError("The objects have changed meanwhile; do that again.")
+    if len(objects) > MAX_OBJECTS:
+        raise InputError(f"At most {MAX_OBJECTS} objects can be tracked; remove one first.")
+    return sorted(objects, key=lambda tracked: tracked.id)
+
+
+class UndoStack:
+    """Belongs to one thread. An edit that is refused raises, and changes nothing."""
+
+    def __init__(self, annotations: Annotations) -> None:
+        self._annotations, self._history = annotations, annotations.history
+        self._steps: deque[_Step] = deque(maxlen=_STEPS)
+        self._undone: list[Edit] = []
+        self._last_change: object = None
+
+    @property
+    def can_undo(self) -> bool:
+        return bool(self._steps)
+
+    @property
+    def can_redo(self) -> bool:
+        return bool(self._undone)
+
+    def clear(self) -> None:
+        self._steps.clear()
+        self._history.journals = ()
+
+    def apply(self, edit: Edit, merges_with: object = None) -> None:
+        """Consecutive edits with the same `merges_with` are one step, such as typing a name."""
+        step = self._do(edit)
+        if merges_with is not None and merges_with == self._last_change and self._steps:
+            first = self._steps.pop()
+            step = replace(first, edit=replace(edit, before=first.edit.before))
+        self._undone.clear()
+        self._push(step)
+        self._last_change = merges_with
+        self._forget_removed_objects()
+
+    def redo(self) -> int | None:
+        """Returns a frame that it changed, if any."""
+        if not self._undone:
+            return None
+        edit, now = self._undone.pop(), {o.key: o for o in self._annotations.scene.objects}
+        self._push(step := self._do(replace(edit, before=[now[o.key] for o in edit.before])))
+        return step.frame
+
+    def undo(self) -> int | None:
+        """Returns a frame that it changed, if any."""
+        if not self._steps:
+            return None
+        step, scene = self._steps.pop(), self._annotations.scene
+        self._note_journals()
+        self._undone.append(step.edit)
+        serial, keys = scene.serial + 1, step.journal.objects.keys()
+        self._history.refuse_older(keys, serial)
+        self._history.exchange(step.journal.replaced.values())
+        objects, resets = step.scene.objects, {**scene.resets, **dict.fromkeys(keys, serial)}
+        if scene.min_serial != step.scene.min_serial:
+            objects = _unreviewed(objects)
+        self._annotations.scene = Scene(objects, serial, step.scene.edits, scene.min_serial, resets)
+        return step.frame
+
+    def outdate_masks(self) -> None:
+        """Has every mask tracked again, except where it is locked. This cannot be undone."""
+        scene = self._annotations.scene
+        serial, objects = scene.serial + 1, _unreviewed(scene.objects)
+        self._annotations.scene = replace(scene, objects=objects, serial=serial, min_serial=serial)
+
+    def _push(self, step: _Step) -> None:
+        self._steps.append(step)
+        self._note_journals()
+
+    def _note_journals(self) -> None:
+        self._history.journals = tuple(s.journal for s in self._steps if s.journal.objects)
+        self._last_change = None
+
+    def _do(self, edit: Edit) -> _Step:
+        scene, old = self._annotations.scene, {tracked.key: tracked for tracked in edit.before}
+        serial, edits = scene.serial + 1, dict(scene.edits)
+        after, keys, frame = [], set(edit.cleared), None
+        for tracked in edit.after:
+            if before := old.get(tracked.key):
+                changed = changed_frames(before, tracked)
+                _require_unlocked(before, changed | edit.cleared.get(tracked.key, NO_FRAMES))
+                if changed:
+                    keys, frame = keys | {tracked.key}, changed.bounds[0]
+                if changed and edit.masks is None:
+                    frames = dict.fromkeys(edited_frames(tracked, changed), serial)
+                    edits[tracked.key] = {**edits.get(tracked.key, {}), **frames}
+                    tracked = without_outdated_reviews(tracked, changed)
+            after.append(tracked)
+        objects, resets = tuple(_objects_after(scene, edit, after)), scene.resets
+        if edit.cleared:
+            resets = {**resets, **dict.fromkeys(edit.cleared, serial)}
+        new = Scene(objects, serial, edits, scene.min_serial, resets)
+        journal = Journal(new, keys, edit.cleared)
+        self._exchange_masks(edit, journal)
+        self._history.journals += (journal,)  # before the tracker can see the scene
+        self._annotations.scene = new
+        return _Step(edit, scene, journal, frame)
+
+    def _exchange_masks(self, edit: Edit, journal: Journal) -> None:
+        serial = journal.scene.serial
+        self._history.refuse_older(edit.cleared, serial)
+        records = list(self._taken_out(edit.cleared))
+        for record in edit.masks or ():
+            assert record.mask is not None
+            origin = replace(record.mask.origin, serial=serial)
+            records.append(record._replace(mask=replace(record.mask, origin=origin)))
+        journal.note(edit.replaced)
+        journal.note(MaskRecord(r.key, r.frame, None) for r in records if r.key in edit.cleared)
+        self._history.exchange(records)
+
+    def _taken_out(self, cleared: Mapping[int, Spans]) -> Iterable[MaskRecord]:
+        frames = range(self._history.length if cleared else 0)
+        for key, spans in cleared.items():
+            has_mask = self._history.listed_rows(key, frames)["mark"] > 0
+            for frame in np.flatnonzero(has_mask & spans.flags(frames)).tolist():
+                yield MaskRecord(key, frame, None)
+
+    def _forget_removed_objects(self) -> None:
+        """Drops the masks and edits of objects that undo can no longer bring back."""
+        scene = self._annotations.scene
+        scenes = scene, *(step.scene for step in self._steps)
+        keys = {tracked.key for each in scenes for tracked in each.objects}
+        self._history.keep_only(keys)
+        if scene.edits.keys() - keys:
+            edits = {key: own for key, own in scene.edits.items() if key in keys}
+            self._annotations.scene = replace(scene, edits=edits)
+
+
+def _unreviewed(objects: Iterable[TrackedObject]) -> tuple[TrackedObject, ...]:
+    return tuple(
+        replace(o, reviewed=o.reviewed & (o.locked | o.given)) if o.reviewed else o for o in objects
+    )
