@@ -118,7 +118,7 @@ def _export(
     ] = None,
     is_watched: Annotated[bool, typer.Option("--watched", hidden=True)] = False,
 ) -> None:
-    """Write masks, frames, COCO, a styled video or cut-outs, all in one pass."""
+    """Write masks, frames, COCO, YOLO, MOT, a styled video or cut-outs, all in one pass."""
     from maskscope.app.commands import export
     from maskscope.app.media.clips import clips_in
 

@@ -49,7 +49,9 @@ def run(clips: list[Settings], outputs: Outputs, is_watched: bool) -> None:
     )
     for clip, name in zip(clips, names, strict=True) if len(clips) > 1 else ():
         _check_clip(clip, name, outputs)
-    export = _Export(outputs, is_watched)
+    projects = [clip.project for clip in clips if clip.project]
+    categories = tuple(name for project in projects for name in project.setup.categories)
+    export = _Export(outputs, categories, is_watched)
     with closing(export), export.signals.listening(is_watched):
         try:
             for settings, name in zip(clips, names, strict=True):
@@ -115,10 +117,11 @@ def _leave() -> None:
 class _Export:
     """One run of the command, which writes any number of clips to the same sinks."""
 
-    def __init__(self, outputs: Outputs, is_watched: bool) -> None:
+    def __init__(self, outputs: Outputs, categories: tuple[str, ...], is_watched: bool) -> None:
         self.signals, self.written, self.has_begun = StopSignals(), 0, False
         self.deferred_error: MaskscopeError | None = None  # raised after the outputs are finished
         self._outputs, self._is_watched = outputs, is_watched
+        self._categories = categories  # of all projects, so that a clip without a list follows them
         self._reached = ""
         with ExitStack() as parts:
             self._sinks = open_sinks(outputs, parts)
@@ -149,7 +152,10 @@ class _Export:
             is_whole = not settings.start and (settings.frames or np.inf) >= (
                 headless.source.length or np.inf
             )
-            clip = Clip(headless.source, name, headless.save_project, is_whole=is_whole)
+            categories = *self._categories, *headless.document.setup.categories
+            clip = Clip(
+                source, name, headless.save_project, is_whole=is_whole, categories=categories
+            )
             writer = ClipWriter(outputs, self._sinks, clip, headless.machine.gpu, headless.meter)
             with ExitStack() as ending:
                 ending.callback(self._count, writer, headless.source.name)
@@ -272,6 +278,8 @@ class _Export:
     def finish(self) -> None:
         for sink in self._sinks.values():
             sink.finish()
+            for warning in sink.take_warnings():
+                self._warn(warning)
 
     def describe_progress(self) -> str:
         """Describes what was written, for the message of an export that ended early."""

@@ -38,8 +38,8 @@ def open_sinks(outputs: Outputs, stack: ExitStack) -> dict[ExportKind, Sink]:
 
 def describe_kept(sinks: Mapping[ExportKind, Sink]) -> list[str]:
     """Returns clauses on what the closed sinks of an export that ended early have left."""
-    files = [sink for kind, sink in sinks.items() if not (kind.is_folder or sink.path == STDOUT)]
-    clauses = ["their pictures are whole"] * any(kind.is_folder for kind in sinks)
+    files = [s for kind, s in sinks.items() if not (kind.has_frame_files or s.path == STDOUT)]
+    clauses = ["their pictures are whole"] * any(kind.has_frame_files for kind in sinks)
     if written := [str(sink.path) for sink in files if sink.is_written]:
         clauses.append(f"what could be written is in {' and '.join(written)}")
     if unwritten := [str(sink.path) for sink in files if not sink.is_written]:

@@ -1,21 +1,23 @@
 """Writes one COCO file for any number of clips, as it goes, so that memory stays flat."""
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from maskscope.app.exports.growing_json import GrowingJson
+from maskscope.app.exports.numbering import Categories, TrackNumbers
 from maskscope.app.exports.rle import Changes, regions
 from maskscope.app.exports.sink import Track
+from maskscope.interop.cuda.arrays import HostArray
 from maskscope.interop.system.files import writing
 
 _BATCH_FRAMES, _BATCH_CHANGES = 32, 100_000
-_REUSED_ID_STEP = 10_000  # above every id
 _HEAD = {"info": {"description": "Model-labelled, exported by maskscope"}, "licenses": []}
 _ARRAYS = "annotations", "images", "videos", "categories"
 
 _Entry = dict[str, Any]
+Polygons = Mapping[int, HostArray]  # by id
 
 
 class CocoWriter:
@@ -26,14 +28,12 @@ class CocoWriter:
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._category_ids: dict[str, int] = {}
-        self._listed: set[str] = set()  # of the categories
+        self._categories, self._track_numbers = Categories(), TrackNumbers()
         self._videos: list[_Entry] = []
         self._lists_written = 0, 0  # how many categories and videos the file has
-        self._images = self._annotations = self._tracks_before = 0
+        self._images = self._annotations = 0
         self._last_track = -1
-        self._identities: dict[int, list[Hashable]] = {}  # each id's objects in this clip
-        self._batch: list[tuple[_Entry, Changes, Mapping[int, Track]]] = []
+        self._batch: list[tuple[_Entry, Changes, Mapping[int, Track], Polygons | None]] = []
         self._is_live = self._is_finished = False
         with writing(path):
             self._file = GrowingJson(path, _HEAD, _ARRAYS)
@@ -42,23 +42,29 @@ class CocoWriter:
     def is_written(self) -> bool:
         return self._file.is_shown
 
-    def begin_clip(self, name: str, tracks: Iterable[Track], is_live: bool = False) -> None:
+    def begin_clip(
+        self,
+        name: str,
+        tracks: Iterable[Track],
+        is_live: bool = False,
+        categories: Iterable[str] = (),
+    ) -> None:
         """Starts a clip. Categories of the same name are one, across clips."""
         self._flush_batch()
         self._videos.append({"id": len(self._videos) + 1, "name": name})
-        self._identities, self._is_live = {}, is_live
-        self._tracks_before = self._last_track + 1  # a class may have the id 0
-        for track in tracks:
-            self._category(track.category, lists=track.is_known)
+        self._is_live = is_live
+        self._track_numbers = TrackNumbers(self._last_track + 1)  # a class may have the id 0
+        self._categories.add(categories, tracks)
 
-    def _category(self, name: str, lists: bool = True) -> int:
-        """Returns the category's id, which does not depend on whether others are listed."""
-        if lists:
-            self._listed.add(name)
-        return self._category_ids.setdefault(name, len(self._category_ids) + 1)
-
-    def add(self, file_name: str, frame: int, ids: Changes, tracks: Mapping[int, Track]) -> None:
-        """Adds an image and its annotations. Ids that have no track are left out."""
+    def add(
+        self,
+        file_name: str,
+        frame: int,
+        ids: Changes,
+        tracks: Mapping[int, Track],
+        polygons: Polygons | None = None,
+    ) -> None:
+        """Adds an image with its `polygons`, or else RLE. Ids that have no track are left out."""
         if self._batch and self._batch[0][1].shape != ids.shape:
             self._flush_batch()
         self._images += 1
@@ -70,36 +76,33 @@ class CocoWriter:
             "video_id": len(self._videos),
             "frame_id": frame,
         }
-        self._batch.append((image, ids, tracks))
-        changes = sum(len(ids.positions) for _, ids, _ in self._batch)
+        self._batch.append((image, ids, tracks, polygons))
+        changes = sum(len(ids.positions) for _, ids, *_ in self._batch)
         if self._is_live or len(self._batch) == _BATCH_FRAMES or changes > _BATCH_CHANGES:
             self._flush_batch()
 
-    def _track_number(self, id: int, track: Track) -> int:
-        """Returns the track id. An id that a recording reuses for another object gets a new one."""
-        identities = self._identities.setdefault(id, [])
-        if track.identity not in identities:
-            identities.append(track.identity)
-        return self._tracks_before + id + _REUSED_ID_STEP * identities.index(track.identity)
-
     def _annotate_batch(self) -> Iterator[_Entry]:
-        for region in regions([ids for _, ids, _ in self._batch]):
-            image, ids, tracks = self._batch[region.number]
+        for region in regions([ids for _, ids, *_ in self._batch]):
+            image, ids, tracks, polygons = self._batch[region.number]
             if region.id not in tracks:
                 continue
             self._annotations += 1
-            track = self._track_number(region.id, tracks[region.id])
+            track = self._track_numbers.number(region.id, tracks[region.id])
             self._last_track = max(self._last_track, track)
+            # Datumaro and CVAT look for the track here. CVAT's editor has no tracks of masks.
+            attributes = {"track_id": track} | ({"keyframe": True} if polygons else {})
             yield {
                 "id": self._annotations,
                 "image_id": image["id"],
-                "category_id": self._category(tracks[region.id].category),
+                "category_id": self._categories.number(tracks[region.id].category) + 1,
                 "track_id": track,
-                "attributes": {"track_id": track},  # where Datumaro and CVAT look for it
+                "attributes": attributes,
                 "bbox": region.box_xywh,
                 "area": region.area,
                 "iscrowd": 0,
-                "segmentation": {"size": ids.shape, "counts": region.counts},
+                "segmentation": [polygons[region.id].ravel().tolist()]
+                if polygons
+                else {"size": ids.shape, "counts": region.counts},
             }
 
     def _flush_batch(self) -> None:
@@ -108,11 +111,11 @@ class CocoWriter:
             return
         annotations, images = list(self._annotate_batch()), [each[0] for each in self._batch]
         self._batch, lists = [], {}
-        if (lengths := (len(self._listed), len(self._videos))) != self._lists_written:
+        listed = self._categories.listed
+        if (lengths := (len(listed), len(self._videos))) != self._lists_written:
             categories = [
-                {"id": number, "name": name, "supercategory": ""}
-                for name, number in self._category_ids.items()
-                if name in self._listed
+                {"id": number + 1, "name": name, "supercategory": ""}
+                for number, name in listed.items()
             ]
             lists = {"categories": categories, "videos": self._videos}
         with writing(self._path):

@@ -19,6 +19,9 @@ class ExportKind:
     one_source: bool = False
     is_project: bool = False  # it needs every mask kept, and may replace the project it reads
     takes_stdout: bool = False  # given - for its file
+    # Of a data set: the files and the folders/ in its folder, which are replaced all together.
+    members: tuple[str, ...] = ()
+    joins_clips: bool = False  # they get no subfolders, and their frames are named after them
 
     @property
     def option(self) -> str:
@@ -27,6 +30,11 @@ class ExportKind:
     @property
     def is_folder(self) -> bool:
         return self.default_name.endswith("/")
+
+    @property
+    def has_frame_files(self) -> bool:
+        """Whether it is a plain folder with a file for each frame."""
+        return self.is_folder and not self.members
 
 
 # fmt: off
@@ -37,6 +45,13 @@ KINDS = {kind.name: kind for kind in (
                "Frames", "images/", (".{image_format}",), needs_picture=True),
     ExportKind("coco", "coco:CocoSink", "RLE, boxes, areas, categories and tracks.",
                "COCO", "coco.json", needs_masks=True, takes_stdout=True),
+    ExportKind("yolo", "yolo:YoloSink", "A segmentation data set, with its frames.",
+               "YOLO", "yolo/", needs_masks=True, needs_picture=True, joins_clips=True,
+               members=("data.yaml", "images/train/", "images/val/", "labels/train/", "labels/val/",
+                        "labels/train.cache", "labels/val.cache")),  # a trainer's copies of labels
+    ExportKind("mot", "mot:MotSink", "Each track's boxes, as MOTChallenge has them.",
+               "MOT", "mot/", needs_masks=True,
+               members=("gt/gt.txt", "gt/labels.txt", "seqinfo.ini")),
     ExportKind("video", "video:VideoSink", "The styled view as H.264, with the sound.",
                "Video", "video.mp4", tuple(CONTAINERS), needs_gl=True, one_source=True),
     ExportKind("cutout", "cutout:CutoutSink", "RGBA PNGs with soft edges.",

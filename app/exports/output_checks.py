@@ -9,6 +9,7 @@ from itertools import chain, permutations
 from pathlib import Path
 
 from maskscope.app.exports.inputs import require_inputs_safe, source_files
+from maskscope.app.exports.kinds import ExportKind
 from maskscope.app.exports.outputs import Outputs
 from maskscope.app.media.opening import names_no_file
 from maskscope.app.media.pictures import is_picture
@@ -39,6 +40,36 @@ def files_in(folder: Path, suffix: str) -> Iterator[str]:
         yield from (e.name for e in entries if e.name.endswith(suffix) and e.name[0] != ".")
 
 
+def members_found(kind: ExportKind, folder: Path) -> Iterator[Path]:
+    """Yields the existing files that a data set in the folder would replace."""
+    for member in kind.members:
+        if member.endswith("/"):
+            yield from (folder / member / name for name in files_in(folder / member, ""))
+        elif os.path.lexists(folder / member):
+            yield folder / member
+
+
+def _require_room(outputs: Outputs, kind: ExportKind, folder: Path, remedy: str) -> None:
+    """Refuses a data set that another output, a file or an earlier data set is in the way of."""
+    real = absolute_path(folder)
+    for member in kind.members:
+        for other, path in outputs.kinds.items():
+            here, there = (real / member).resolve(), path.resolve()
+            if there.is_relative_to(here) or (other in outputs.files and there in here.parents):
+                raise InputError(
+                    f"{kind.option} and {other.option} would overwrite each other in {path}; "
+                    "part them."
+                )
+        needed = [*Path(member).parents, *[Path(member)] * member.endswith("/")]
+        for path in needed:
+            if os.path.lexists(real / path) and not os.path.isdir(real / path):
+                raise InputError(f"{kind.option} needs a folder, and {folder / path} is a file.")
+        if Path(member) not in needed and os.path.isdir(real / member):
+            raise InputError(f"{kind.option} needs a file, and {folder / member} is a folder.")
+    if not outputs.force and any(members_found(kind, real)):
+        raise InputError(f"{folder} holds a {kind.label} data set already; {remedy} to replace it.")
+
+
 def require_no_overwrite(outputs: Outputs, remedy: str = "add --force") -> None:
     """Refuses outputs that would overwrite each other or, without `force`, existing files."""
     every = {**outputs.folders, **{kind: (path, "") for kind, path in outputs.files.items()}}
@@ -50,6 +81,8 @@ def require_no_overwrite(outputs: Outputs, remedy: str = "add --force") -> None:
             raise InputError(
                 f"{one.option} and {other.option} would overwrite each other in {path}; part them."
             )
+    for kind, folder in outputs.data_sets.items():
+        _require_room(outputs, kind, folder, remedy)
     # A path through a folder that is yet to be made, as in new/../old, is found only if resolved.
     for kind, (folder, suffix) in outputs.folders.items():
         real = absolute_path(folder)
@@ -77,6 +110,8 @@ def _targets(
             found = (file.rpartition(".")[0] for file in os.listdir(real))  # noqa: PTH208
             stems.update(filter(_NUMBERED.search, found))
             yield from ((kind.option, f"{real}{os.sep}{stem}{suffix}") for stem in stems)
+    for kind, folder in outputs.within(name).data_sets.items():
+        yield from ((kind.option, path) for path in members_found(kind, absolute_path(folder)))
 
 
 def _require_apart(outputs: Outputs, source: str, pictures: list[Path], names: list[str]) -> None:
@@ -95,7 +130,7 @@ def _require_apart(outputs: Outputs, source: str, pictures: list[Path], names: l
 
 def require_distinct_stems(outputs: Outputs, stems: Iterable[str]) -> None:
     for stem, count in Counter(stems).most_common(1):
-        if count > 1 and outputs.folders:
+        if count > 1 and (outputs.folders or outputs.needs_picture):
             raise InputError(
                 f"{count} pictures are named {stem!r} and would share a file; rename them."
             )
@@ -126,7 +161,7 @@ def require_sources_safe(
 
 
 def make_folders(outputs: Outputs) -> None:
-    folders = [path for path, _ in outputs.folders.values()]
+    folders = [path for kind, path in outputs.kinds.items() if kind.is_folder]
     for folder in (*folders, *(path.parent for path in outputs.files.values())):
         try:
             folder.mkdir(parents=True, exist_ok=True)

@@ -21,6 +21,8 @@ class Outputs:
     renew: bool = False
     pace: Pace = Pace.EVERY_FRAME
     force: bool = False
+    polygons: bool = False
+    validation: float = 0
 
     @property
     def kinds(self) -> dict[ExportKind, Path]:
@@ -28,12 +30,16 @@ class Outputs:
 
     @property
     def folders(self) -> dict[ExportKind, tuple[Path, str]]:
-        """Each folder, with the suffix of its files."""
+        """Each folder that has a file for each frame, with the suffix of those."""
         return {
             kind: (path, kind.suffixes[0].format(image_format=self.image_format))
             for kind, path in self.kinds.items()
-            if kind.is_folder
+            if kind.has_frame_files
         }
+
+    @property
+    def data_sets(self) -> dict[ExportKind, Path]:
+        return {kind: path for kind, path in self.kinds.items() if kind.members}
 
     @property
     def files(self) -> dict[ExportKind, Path]:
@@ -56,13 +62,15 @@ class Outputs:
         return any(kind.is_project for kind in self.kinds)
 
     def summary(self, frames: int) -> str:
-        paths: list[object] = [*(path for path, _ in self.folders.values()), *self.files.values()]
+        paths: list[object] = [path for kind, path in self.kinds.items() if kind.is_folder]
+        paths += self.files.values()
         paths += ["standard output"] * (STDOUT in self.paths.values())
         return f"{frames} frame{'s' * (frames != 1)} in {', '.join(map(str, paths))}"
 
     def within(self, name: str) -> "Outputs":
         """Returns the outputs of one clip of several, which has a subfolder in each folder."""
-        folders = {kind.name: path / name for kind, (path, _) in self.folders.items()}
+        kinds = (kind for kind in self.kinds if kind.is_folder and not kind.joins_clips)
+        folders = {kind.name: self.paths[kind.name] / name for kind in kinds}
         return replace(self, paths={**self.paths, **folders})
 
     def arguments(self) -> list[str]:
@@ -76,6 +84,14 @@ class Outputs:
         if not self.paths:
             *most, last = (kind.option for kind in KINDS.values())
             raise InputError(f"There is nothing to write; give {', '.join(most)} or {last}.")
+        if self.polygons and "coco" not in self.paths:
+            raise InputError("--polygons is for --coco; give that too.")
+        if not 0 <= self.validation < 1:
+            raise InputError(
+                f"--validation takes a share from 0 to below 1, as in 0.2; not {self.validation:g}."
+            )
+        if self.validation and "yolo" not in self.paths:
+            raise InputError("--validation is for --yolo; give that too.")
         for kind, path in self.kinds.items():
             if path == STDOUT and not kind.takes_stdout:
                 needed = "folder" if kind.is_folder else "file"

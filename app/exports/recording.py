@@ -22,7 +22,12 @@ class Recording:
     """An export of a live source's frames as they are shown. It belongs to the GL thread."""
 
     def __init__(
-        self, outputs: Outputs, source: Source, gpu: Gpu | None, wake: Callable[[], None]
+        self,
+        outputs: Outputs,
+        source: Source,
+        categories: tuple[str, ...],
+        gpu: Gpu | None,
+        wake: Callable[[], None],
     ) -> None:
         self.progress, self.source = Progress("Recording"), source
         self._outputs, self._wake = outputs, wake
@@ -30,7 +35,8 @@ class Recording:
         self._missed = 0
         with ExitStack() as parts:
             self._sinks = open_sinks(outputs, parts)
-            writer = ClipWriter(outputs, self._sinks, Clip(source, is_shown=True), gpu, Meter())
+            clip = Clip(source, is_shown=True, categories=categories)
+            writer = ClipWriter(outputs, self._sinks, clip, gpu, Meter())
             self._writer = parts.enter_context(closing(writer))
             self._parts = parts.pop_all()
 

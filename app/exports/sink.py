@@ -19,6 +19,7 @@ class Clip:
     save_project: Callable[[Path], None] | None = None  # a live source has none
     is_shown: bool = False  # it is the window's recording of what it shows
     is_whole: bool = False  # it is exported from its first frame to its last
+    categories: tuple[str, ...] = ()  # the project's list, whose order the class numbers follow
 
 
 class Track(NamedTuple):

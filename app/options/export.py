@@ -28,8 +28,15 @@ class ExportOptions:
     paths: _Paths  # type: ignore[valid-type]
     every: Annotated[int, _option("--every", "N", "Keep one frame in N.", min=1)] = 1
     image_format: Annotated[
-        Literal["jpg", "png"], _option("--image-format", None, "Of --images.")
+        Literal["jpg", "png"], _option("--image-format", None, "Of --images and --yolo.")
     ] = "jpg"
+    polygons: Annotated[
+        bool, _option("--polygons", None, "Polygons in --coco, in place of RLE.")
+    ] = False
+    validation: Annotated[
+        float,
+        _option("--validation", "P", "The share of --yolo's frames for validation, such as 0.2."),
+    ] = 0
     renew: Annotated[bool, _option("--renew", None, "Track a project's outdated frames again.")] = (
         False
     )

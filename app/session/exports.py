@@ -77,7 +77,8 @@ class Exports:
         check = partial(output_checks.require_sources_safe, outputs, {"": document.source}, others)
         if source.live:
             check()
-            self._running = Recording(outputs, source, self._runtime.machine.gpu, self._wake)
+            categories, gpu = document.setup.categories, self._runtime.machine.gpu
+            self._running = Recording(outputs, source, categories, gpu, self._wake)
             return
         runtime = self._runtime
         arguments = [*outputs.arguments(), *runtime.arguments()]

@@ -22,8 +22,8 @@ class ExportDialog:
         self._chosen = {"masks", "coco"}
         self._folder = self._problem = ""
         self._default_path: Path | None = None  # `_folder` was suggested from it
-        self._every = 1
-        self._renew = self._force = self._opening = False
+        self._every, self._validation_percent = 1, 20
+        self._polygons = self._renew = self._force = self._opening = False
 
     @property
     def why_not(self) -> str:
@@ -82,10 +82,26 @@ class ExportDialog:
             widgets.text(kind.help.rstrip("."), theme.DIM)
         return ticked
 
+    def _format_options(self, kinds: list[str]) -> None:
+        hint = "COCO gets polygons in place of RLE, from which CVAT makes tracks"
+        why_not = "" if "coco" in kinds else "It is for COCO."
+        self._polygons = widgets.checkbox("Polygons in COCO", self._polygons, hint, why_not)
+        imgui.same_line(widgets.em(13.5))
+        imgui.begin_disabled("yolo" not in kinds)
+        imgui.set_next_item_width(widgets.em(2.6))
+        percent = imgui.input_int("##validation", self._validation_percent, 0)[1]
+        self._validation_percent = min(max(percent, 0), 99)
+        imgui.end_disabled()
+        hint = "These frames are kept out of training, in a few stretches of time"
+        widgets.tooltip(hint if "yolo" in kinds else "It is for YOLO.")
+        imgui.same_line()
+        widgets.text("% of YOLO's frames for validation", theme.DIM)
+
     def _contents(self, is_live: bool) -> bool:
         """Draws the dialog's contents, and returns whether it should close."""
         kinds = self._kinds()
         imgui.separator()
+        self._format_options(kinds)
         widgets.label("Folder")
         imgui.set_next_item_width(-widgets.em(6.4))
         self._folder = imgui.input_text("##folder", self._folder)[1]
@@ -125,8 +141,16 @@ class ExportDialog:
 
     def _start(self, kinds: list[str]) -> bool:
         paths = {name: self._target / KINDS[name].default_name for name in kinds}
+        outputs = Outputs(
+            paths,
+            self._every,
+            renew=self._renew,
+            force=self._force,
+            polygons=self._polygons and "coco" in kinds,
+            validation=self._validation_percent / 100 * ("yolo" in kinds),
+        )
         try:
-            self._session.export(Outputs(paths, self._every, renew=self._renew, force=self._force))
+            self._session.export(outputs)
         except MaskscopeError as error:
             self._problem = str(error)
             return False

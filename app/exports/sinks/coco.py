@@ -7,8 +7,9 @@ import tempfile
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from maskscope.app.exports.coco_writer import CocoWriter
+from maskscope.app.exports.coco_writer import CocoWriter, Polygons
 from maskscope.app.exports.outputs import STDOUT, Outputs
+from maskscope.app.exports.polygons import polygons_of
 from maskscope.app.exports.rle import Changes
 from maskscope.app.exports.sink import Clip, Frame, Pixels, Sink
 from maskscope.app.media.pictures import PictureSource
@@ -45,23 +46,25 @@ class CocoSink(Sink):
         # A recording's frame must not wait for the next one, nor the window for the disk.
         self._is_first_frame, self.encodes_in_order = True, clip.source.live
 
-    def encode(self, frame: Frame, pixels: Pixels) -> Changes:
-        ids = Changes.of(pixels.ids)
+    def encode(self, frame: Frame, pixels: Pixels) -> tuple[Changes, Polygons | None]:
+        polygons = polygons_of(pixels.ids, frame.tracks) if self.outputs.polygons else None
+        encoded = Changes.of(pixels.ids), polygons
         if self.encodes_in_order:
-            self._add(frame, ids)
-        return ids
+            self._add(frame, *encoded)
+        return encoded
 
-    def append(self, frame: Frame, encoded: Changes) -> None:
+    def append(self, frame: Frame, encoded: tuple[Changes, Polygons | None]) -> None:
         if not self.encodes_in_order:
-            self._add(frame, encoded)
+            self._add(frame, *encoded)
 
-    def _add(self, frame: Frame, ids: Changes) -> None:
+    def _add(self, frame: Frame, ids: Changes, polygons: Polygons | None) -> None:
         assert self._writer is not None
         if self._is_first_frame:
-            name, source = self.clip.name, self.clip.source
-            self._writer.begin_clip(name or source.name, frame.tracks.values(), source.live)
+            clip, tracks = self.clip, frame.tracks.values()
+            name = clip.name or clip.source.name
+            self._writer.begin_clip(name, tracks, clip.source.live, clip.categories)
             self._is_first_frame = False
-        self._writer.add(self._file_name(frame), frame.index, ids, frame.tracks)
+        self._writer.add(self._file_name(frame), frame.index, ids, frame.tracks, polygons)
         self.is_written = self._writer.is_written
 
     def _file_name(self, frame: Frame) -> str:
