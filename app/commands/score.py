@@ -9,6 +9,7 @@ from maskscope.app.commands.headless import open_headless
 from maskscope.app.options.settings import Settings
 from maskscope.app.runtime.console import print_messages, warn_non_finite
 from maskscope.app.scoring.iou import Summary, Tally, score_result
+from maskscope.app.scoring.j_and_f import Measures
 from maskscope.app.scoring.truth import Truth
 from maskscope.interop.profiling.meter import Traffic
 from maskscope.interop.system.errors import InputError
@@ -49,17 +50,26 @@ def run(settings: Settings, as_json: bool) -> None:
         print_messages(
             f"{missed} label pictures were left out: their frames are damaged or past the end."
         )
+    if summary.tracks and summary.tracks.note:
+        print_messages(summary.tracks.note)
     figures = _figures(summary, truth, names)
     print(json.dumps(figures, indent=2) if as_json else _table(figures))
 
 
+def _measures(measures: Measures | None) -> dict[str, float | None]:
+    return {key: getattr(measures, key) if measures else None for key in ("j", "f", "j_and_f")}
+
+
 def _figures(summary: Summary, truth: Truth, names: tuple[str, ...]) -> dict[str, Any]:
+    objects = summary.tracks.objects if summary.tracks else {}
     return {
         "frames": summary.frames,
         "pixels": summary.pixels,
         "ignored_pixels": summary.ignored_pixels,
         "mean_iou": summary.mean_iou,
         "pixel_accuracy": summary.accuracy,
+        **_measures(summary.tracks.mean if summary.tracks else None),
+        "objects": [{"id": id, **_measures(each)} for id, each in objects.items()],
         "classes": [
             {**asdict(c), "name": (names[c.id] if c.id < len(names) else "") or None, "iou": c.iou}
             for c in summary.classes
@@ -82,6 +92,13 @@ def _table(figures: dict[str, Any]) -> str:
     for c in figures["classes"]:
         cells = f"{c['id']:>5}{c['iou']:>9.4f}{c['true_pixels']:>16,}{c['predicted_pixels']:>16,}"
         lines.append(f"{cells}  {c['name'] or ''}".rstrip())
+    if objects := figures["objects"]:
+        lines[:0] = [
+            f"J&F {figures['j_and_f']:.4f} (J {figures['j']:.4f}, F {figures['f']:.4f}), "
+            "without the background and the first and last frames"
+        ]
+        lines += ["", f"{'id':>5}{'J&F':>9}{'J':>9}{'F':>9}"]
+        lines += [f"{o['id']:>5}{o['j_and_f']:>9.4f}{o['j']:>9.4f}{o['f']:>9.4f}" for o in objects]
     if worst := figures["worst_frames"]:
         lines += ["", f"{'frame':>5}{'wrong':>9}"]
         lines += [f"{f['frame']:>5}{f['wrong']:>9.3%}  {f['truth']}" for f in worst]

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from maskscope.app.scoring.class_mapping import Classes
+from maskscope.app.scoring.j_and_f import FrameMeasures, TrackScores, TrackTally
 from maskscope.app.scoring.map_options import IGNORED
 from maskscope.app.scoring.truth import Truth
 from maskscope.interop.cuda.arrays import HostArray
@@ -49,6 +50,7 @@ class Summary:
     ignored_pixels: int
     classes: tuple[ClassScore, ...]  # those that occur, in the truth or in the masks
     worst: tuple[FrameScore, ...]
+    tracks: TrackScores | None  # where the ids are tracked objects
 
     @property
     def pixels(self) -> int:
@@ -84,6 +86,7 @@ class Tally:
         self.notes: tuple[str, ...] = ()  # what was assumed in giving the truth the model's ids
         self._pairs: dict[int, _Pairs] = {}
         self._total: _Pairs = Counter()
+        self._tracks = TrackTally()
         self._summary: Summary | None = None
         self._lock = threading.Lock()
 
@@ -91,10 +94,15 @@ class Tally:
         if text not in self.notes:
             self.notes += (text,)
 
-    def add(self, index: int, true: HostArray, predicted: HostArray) -> None:
+    def add(
+        self, index: int, true: HostArray, predicted: HostArray, is_tracked: bool = False
+    ) -> None:
         pairs = _pairs(true, predicted)
         wrong = sum(pixels for (a, b), pixels in pairs.items() if a != b)
+        measures = FrameMeasures.of(true, predicted) if is_tracked else None
         with self._lock:
+            if measures:
+                self._tracks.add(index, measures)
             self._total.subtract(self._pairs.get(index))
             self._total.update(pairs)
             self._pairs[index], self._summary = pairs, None
@@ -114,7 +122,9 @@ class Tally:
                     WORST, with_errors, lambda frame: (-frame.wrong, frame.index)
                 )
                 ignored = sum(frame.ignored_pixels for frame in self.frames.values())
-                self._summary = Summary(len(self.frames), ignored, tuple(classes), tuple(worst))
+                self._summary = Summary(
+                    len(self.frames), ignored, tuple(classes), tuple(worst), self._tracks.scores()
+                )
             return self._summary
 
 
@@ -136,7 +146,7 @@ def score_result(result: Result, truth: Truth, readback: Readback, tally: Tally)
     x, y = scores.placed_on(picture.size)
     true = np.full_like(ids, IGNORED)  # what the model was not shown does not count
     true[y.pixels, x.pixels] = ids[y.pixels, x.pixels]
-    tally.add(picture.index, true, predicted)
+    tally.add(picture.index, true, predicted, is_tracked=bool(scores.ids))
     result.verdicts = (true != predicted) * np.uint8(Verdict.WRONG)
     result.verdicts[true == IGNORED] = Verdict.IGNORED
     return masks.counts

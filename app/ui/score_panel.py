@@ -5,6 +5,7 @@ from dataclasses import replace
 from imgui_bundle import ImVec2, imgui
 
 from maskscope.app.scoring.iou import Summary
+from maskscope.app.scoring.j_and_f import TrackScores
 from maskscope.app.scoring.truth import TruthRequest
 from maskscope.app.session.session import Session
 from maskscope.app.ui import names, theme, widgets
@@ -13,6 +14,10 @@ from maskscope.app.ui.file_dialog import FileDialog
 _INTRODUCTION = (
     "Compares the masks with label pictures, which are matched by file stem or frame number. "
     "Give it PyTorch's predictions to check an export."
+)
+_J_AND_F = (
+    "DAVIS's measures of the objects' regions (J) and boundaries (F), without the first and last "
+    "scored frames"
 )
 _FILES = "Which files of the folder and its subfolders count, as in *_labelIds.png"
 _IGNORE = "Values, colours or class names that do not count, or none. Left empty: 255."
@@ -94,6 +99,8 @@ def _results(session: Session) -> None:
         state = f"{here.wrong:.3%} wrong" if here else unscored
         widgets.text(f"Frame {picture.index}: {state}", theme.DIM)
     summary = tally.summary()
+    if summary.tracks:
+        _tracks(summary.tracks)
     if summary.mean_iou is not None:
         widgets.text(f"Mean IoU {summary.mean_iou:.4f}", theme.BRIGHT)
         widgets.tooltip("Over the classes that occur. It starts anew when the model changes.")
@@ -101,6 +108,16 @@ def _results(session: Session) -> None:
         widgets.text_right(f"{summary.frames} of {len(scored.truth.files)} frames", theme.DIM)
         _worst(session, summary)
         _classes(session, summary)
+
+
+def _tracks(tracks: TrackScores) -> None:
+    if mean := tracks.mean:
+        widgets.text(f"J&F {mean.j_and_f:.4f}", theme.BRIGHT)
+        widgets.tooltip(_J_AND_F)
+        imgui.same_line()
+        widgets.text_right(f"J {mean.j:.4f}, F {mean.f:.4f}", theme.DIM)
+    if tracks.note:
+        widgets.text(tracks.note, theme.DIM, 0)
 
 
 def _worst(session: Session, summary: Summary) -> None:
@@ -116,6 +133,7 @@ def _worst(session: Session, summary: Summary) -> None:
 
 
 def _classes(session: Session, summary: Summary) -> None:
+    objects = summary.tracks.objects if summary.tracks else {}
     widgets.heading("IoU by class")
     room, clipper = imgui.get_content_region_avail().x, imgui.ListClipper()
     clipper.begin(len(summary.classes))
@@ -127,9 +145,11 @@ def _classes(session: Session, summary: Summary) -> None:
             imgui.color_button(f"##{score.id}", theme.of_rgb(colour), flags, square)
             imgui.same_line()
             widgets.text(widgets.fitted(name, room - widgets.em(5.5)))
+            own = objects.get(score.id)
             widgets.tooltip(
                 f"{name} (id {score.id}): {score.true_pixels:,} true pixels, "
                 f"{score.predicted_pixels:,} predicted, {score.right_pixels:,} in both"
+                + (f". J {own.j:.4f}, F {own.f:.4f}" if own else "")
             )
             imgui.same_line()
             widgets.text_right(f"{score.iou:.4f}")

@@ -13,50 +13,24 @@ from contextlib import ExitStack, closing
 from functools import partial
 
 import clips
-import cv2
 import numpy as np
 import speed
 from command_line import parse, picture_size, run, where
 
+from maskscope.app.scoring.j_and_f import FrameMeasures, TrackTally
 from maskscope.interop.cuda.gpu import Gpu
 from maskscope.models.sam2.focus import ATTENTIONS
 from maskscope.models.sam2.spec import FULL_SIZE, SamSpec
 from support import tracking
 
-BOUNDARY_REACH = 0.008  # of the picture's diagonal, as in DAVIS
 CORES_PER_PROCESS = 4
 
 
-def boundary(mask):
-    """The pixels that differ from a neighbour to their right or below."""
-    extended = np.pad(mask, (0, 1), "edge")
-    neighbours = extended[1:, :-1], extended[:-1, 1:], extended[1:, 1:]
-    return np.any([mask != other for other in neighbours], axis=0)
-
-
-def share_near(pixels, others, reach):
-    distances = cv2.distanceTransform(np.uint8(~others), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
-    return np.mean(distances[pixels] <= reach)
-
-
-def j_and_f(found, truth):
-    reach = np.ceil(BOUNDARY_REACH * np.hypot(*truth.shape))
-    x, y, width, height = cv2.boundingRect(np.uint8(found | truth))
-    around = np.s_[max(y - 1, 0) : y + height + 1, max(x - 1, 0) : x + width + 1]
-    ours, theirs = boundary(found[around]), boundary(truth[around])
-    if ours.any() and theirs.any():
-        precision, recall = share_near(ours, theirs, reach), share_near(theirs, ours, reach)
-        f = 2 * precision * recall / (precision + recall or 1)
-    else:
-        f = ours.any() == theirs.any()
-    return 50 * (tracking.iou(found[around], truth[around]) + f)
-
-
 def object_scores(labels, truths):
-    """DAVIS leaves out the first and last frames."""
-    frames = list(zip(labels, truths, strict=True))[1:-1]
-    ids = tracking.boxes_of(truths[0])
-    return [np.mean([j_and_f(a == n, b == n) for a, b in frames]) for n in ids]
+    tally = TrackTally()
+    for index, pair in enumerate(zip(truths, labels, strict=True)):
+        tally.add(index, FrameMeasures.of(*pair))
+    return [100 * each.j_and_f for each in tally.scores().objects.values()]
 
 
 def score_sequences(given, sequences):

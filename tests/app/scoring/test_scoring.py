@@ -154,6 +154,7 @@ def test_score_gives_iou_and_the_worst_frames_and_shot_shows_them(clip, tmp_path
     overall = figures["mean_iou"], figures["pixel_accuracy"]
     assert_as_sklearn(ious, *overall, np.where(true == 255, IGNORED, true), predicted)
     assert [frame["frame"] for frame in figures["worst_frames"]] == [5, 9]
+    assert [figures[key] for key in ("j", "f", "j_and_f", "objects")] == [None, None, None, []]
     succeed("shot", *options, "--frame=5", "--out=a.png", cwd=tmp_path)
     is_wrong = (np.abs(pixels(tmp_path / "a.png") - np.array(ORANGE)) <= 1).all(axis=-1)
     assert (is_wrong[10:30, 4:12].all(), is_wrong.sum()) == (True, 160)
