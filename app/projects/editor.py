@@ -194,9 +194,8 @@ class Editor:
 
     def recategorise(self, old: str, new: str) -> None:
         """Gives every object of one category another, as one step."""
-        self._change(
-            tuple(replace(o, category=new) if o.category == old else o for o in self.objects)
-        )
+        found = [tracked for tracked in self.objects if tracked.category == old]
+        self.apply(Edit(found, [replace(tracked, category=new) for tracked in found]))
 
     def recolour(self, tracked: TrackedObject, colour: Rgb) -> None:
         self._put(replace(tracked, colour=colour), merges_with=("colour", tracked.key))

@@ -17,11 +17,20 @@ def _object_marks(
 ) -> HostArray:
     edits = scene.edit_index(tracked)
     marks: HostArray = rows["mark"].copy()
-    if not ((marks > 0) & (rows["serial"] < max(scene.min_serial, edits.latest))).any():
-        return marks
-    is_outdated = ask_by_runs(partial(scene.outdates, tracked), frames, rows, edits.bounds)
-    marks[is_outdated & (marks > 0)] = _TRACKED | _OUTDATED
+    if ((marks > 0) & (rows["serial"] < max(scene.min_serial, edits.latest))).any():
+        bounds = scene.bounds(tracked)
+        is_outdated = ask_by_runs(partial(scene.outdates, tracked), frames, rows, bounds)
+        marks[is_outdated & (marks > 0)] = _TRACKED | _OUTDATED
+    if tracked.reviewed:
+        marks[tracked.reviewed.flags(frames)] &= _TRACKED
+    if tracked.given:
+        marks[tracked.given.flags(frames)] = _TRACKED
     return marks
+
+
+def _inputs(scene: Scene, tracked: TrackedObject) -> object:
+    """Returns what an object's marks depend on, besides its masks."""
+    return tracked.anchors, tracked.given, tracked.kept, scene.edits.get(tracked.key)
 
 
 def _combined(by_object: HostArray) -> HostArray:
@@ -93,15 +102,11 @@ class TimelineMarks:
             return set()
         old, old_keys = self._by_object, [tracked.key for tracked in before.objects]
         is_kept = not is_resized and scene.min_serial == before.min_serial
-        anchors = {tracked.key: tracked.anchors for tracked in before.objects if is_kept}
+        known = {tracked.key: _inputs(before, tracked) for tracked in before.objects if is_kept}
         if is_resized or old_keys != [tracked.key for tracked in scene.objects]:
             self._by_object = np.zeros((len(scene.objects), length), np.uint8)
             self._marks = np.zeros(0, np.uint8)
             for own, tracked in zip(self._by_object, scene.objects, strict=True):
-                if tracked.key in anchors:
+                if tracked.key in known:
                     own[:] = old[old_keys.index(tracked.key)]
-        return {
-            o.key
-            for o in scene.objects
-            if anchors.get(o.key) != o.anchors or scene.edits.get(o.key) != before.edits.get(o.key)
-        }
+        return {o.key for o in scene.objects if known.get(o.key) != _inputs(scene, o)}
