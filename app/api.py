@@ -7,6 +7,7 @@ from maskscope.app.library.cutout import Cutout
 from maskscope.app.library.masks import Masks
 from maskscope.app.library.models import ModelOptions, Segmenter, Tracker
 from maskscope.app.library.overlay import Overlay, Texture
+from maskscope.app.library.project import Project, ProjectObject
 from maskscope.app.library.texture_input import TextureInput
 from maskscope.interop.system.errors import (
     InputError,
@@ -23,6 +24,8 @@ __all__ = [
     "ModelOptions",
     "Overlay",
     "OwnershipError",
+    "Project",
+    "ProjectObject",
     "Segmenter",
     "Texture",
     "TextureInput",

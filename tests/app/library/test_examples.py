@@ -15,6 +15,7 @@ from support.videos import numbered_frame, write_frames
 
 GREEN = 0, 255, 0
 HEADINGS = ("Track objects", "Segment frames", "Show your own", "Feed a texture", "Cut a person")
+HEADINGS += ("Read a project",)  # test_project.py runs this one, since it is no GL program
 
 
 @pytest.fixture
