@@ -37,7 +37,7 @@ def run(settings: Settings, as_json: bool) -> None:
             results = replace(headless, first=picture).results("Scoring", wanted[-1] + 1 - first)
             with closing(results):
                 for result in results:
-                    counts = score_result(result, truth, readback, tally)
+                    counts = score_result(result, truth, readback, tally, headless.objects)
                     warned = warned or warn_non_finite(counts, result.scores, result.picture.index)
                     names = result.scores.names if result.scores else ()
     print_messages(*tally.notes)

@@ -69,7 +69,8 @@ def _frame(settings: Settings) -> HostArray:
         with closing(headless.results("Frames", settings.frames)) as results:
             for result in results:
                 if headless.truth and result.picture.index == last:
-                    score_result(result, headless.truth, readback, tally := Tally())
+                    tally = Tally()
+                    score_result(result, headless.truth, readback, tally, headless.objects)
                     print_messages(*tally.notes)
                 display.present(result)
         if reason := display.content.why_not_view(headless.style.view):

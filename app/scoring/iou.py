@@ -3,6 +3,7 @@
 import heapq
 import threading
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +14,8 @@ from maskscope.app.scoring.map_options import IGNORED
 from maskscope.app.scoring.truth import Truth
 from maskscope.interop.cuda.arrays import HostArray
 from maskscope.interop.frames.result import MAX_CLASSES, Result, Verdict
+from maskscope.interop.frames.sampling import Placement
+from maskscope.models.tracking.prompts import TrackedObject
 from maskscope.render.masks import Counts
 from maskscope.render.readback import Readback
 
@@ -128,25 +131,28 @@ class Tally:
             return self._summary
 
 
-def score_result(result: Result, truth: Truth, readback: Readback, tally: Tally) -> Counts | None:
+def score_result(
+    result: Result, truth: Truth, readback: Readback, tally: Tally, objects: Sequence[TrackedObject]
+) -> Counts | None:
     """Scores a result that has masks and a label picture, and returns the masks' counts.
 
     It adds the frame to the tally, and marks the wrong pixels in `result.verdicts`.
+    `objects` are those that the model tracks. Where all are absent, it gives no masks.
     """
     picture, scores = result.picture, result.scores
-    if scores is None or picture.is_substitute:
+    are_absent = objects and all(picture.index in tracked.absent for tracked in objects)
+    if not (scores or are_absent) or picture.is_substitute:
         return None
     # SAM's objects are whichever were prompted, and one that was not is simply missed.
-    classes = Classes(None) if scores.ids else Classes(scores.classes, scores.names)
+    classes = Classes(scores.classes, scores.names) if scores and not scores.ids else Classes(None)
     if (ids := truth.ids(picture, classes, tally.note)) is None:
         return None
     masks = readback.masks(result)
-    assert masks is not None
-    predicted = scores.ids_of(masks.labels)
-    x, y = scores.placed_on(picture.size)
+    predicted = scores.ids_of(masks.labels) if scores and masks else np.zeros_like(ids)
+    x, y = scores.placed_on(picture.size) if scores else Placement.over(picture.size)
     true = np.full_like(ids, IGNORED)  # what the model was not shown does not count
     true[y.pixels, x.pixels] = ids[y.pixels, x.pixels]
-    tally.add(picture.index, true, predicted, is_tracked=bool(scores.ids))
+    tally.add(picture.index, true, predicted, is_tracked=classes.count is None)
     result.verdicts = (true != predicted) * np.uint8(Verdict.WRONG)
     result.verdicts[true == IGNORED] = Verdict.IGNORED
-    return masks.counts
+    return masks.counts if masks else None

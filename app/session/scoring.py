@@ -50,8 +50,9 @@ class _Evaluation:
         self._last_unbroken = index if is_unbroken else -1
         if self.is_recurrent and not is_unbroken:
             return
+        objects = self._scene.objects if traits_of(model).takes_prompts else ()
         try:
-            score_result(result, self.truth, self._readback, self.tally)
+            score_result(result, self.truth, self._readback, self.tally, objects)
         except InputError as error:  # the frame still shows
             self.problems = {**self.problems, result.picture.index: str(error)}
 

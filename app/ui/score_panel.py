@@ -77,7 +77,8 @@ def _results(session: Session) -> None:
     if not (scored := scoring.evaluation):
         return
     widgets.heading("Score")
-    no_masks = "" if session.player.display.classes else "There are no masks to score."
+    has_masks = session.player.display.classes or session.objects
+    no_masks = "" if has_masks else "There are no masks to score."
     label, hint = "Score all frames", "Runs every labelled frame, as fast as it goes"
     if scoring.is_running:
         label, hint = "Pause", "What has been scored stays"

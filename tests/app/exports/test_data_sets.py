@@ -3,6 +3,7 @@
 import shutil
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,8 @@ from maskscope.app.exports.clip_writer import ClipWriter
 from maskscope.app.exports.outputs import Outputs
 from maskscope.app.options.common import Options
 from maskscope.app.options.onnx import OnnxOptions
+from maskscope.app.projects import drawing
+from maskscope.app.projects.range_edits import mark_absent
 from maskscope.interop.system.errors import InputError, MaskscopeError
 from support import models
 from support.data_sets import read_mot, read_yolo
@@ -105,6 +108,22 @@ def test_class_numbers_follow_the_projects_list_across_clips(folder, tiny):
         [2, 1, 4, 0, 16, 64, 1, 7, 1],
         [2, 2, 68, 0, 16, 64, 1, 3, 1],
     ]
+
+
+def test_a_drawn_mask_is_exact_and_an_absent_object_has_no_row(folder, tiny, home):
+    drawn = np.random.default_rng(0).random((64, 128)) < 0.4
+    project = write_project(folder / "p.maskscope", "v.mp4", tiny, categories=["cup"])
+    with closing(open_project(project, home)) as document:
+        editor = document.editor
+        paint = partial(np.copyto, src=drawn)
+        editor.apply(drawing.draw(editor, editor.objects[0], editor.read_picture(1), paint))
+        editor.apply(mark_absent(editor.objects[0], range(2, 3)))
+        document.save()
+    run({"yolo": "y", "mot": "t"}, "p.maskscope", options={"model": None, "frames": 3})
+    frames = read_yolo(folder / "y")[1]
+    assert (np.array_equal(frames["00001"][0][1], drawn), frames["00002"]) == (True, [])
+    info, _, rows = read_mot(folder / "t")
+    assert (info["seqlength"], [row[0] for row in rows]) == ("3", [1, 2])
 
 
 def test_a_class_with_the_id_0_is_written_and_its_mot_id_is_1(folder):

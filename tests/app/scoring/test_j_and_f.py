@@ -1,14 +1,16 @@
 import json
+from contextlib import closing
 
 import numpy as np
 import pytest
 from PIL import Image
 from scipy import ndimage
 
+from maskscope.app.projects.range_edits import mark_absent
 from maskscope.app.scoring.j_and_f import FrameMeasures, TrackTally
 from maskscope.app.scoring.map_options import IGNORED
 from support.desktop import viewer
-from support.projects import write_project
+from support.projects import open_project, write_project
 from support.running import succeed
 from support.videos import write_video
 
@@ -101,4 +103,12 @@ def test_the_window_gives_them(display, project, tmp_path):
         window.click("Score all frames")
         for text in ("4 of 4 frames", "J&F 0.8750", "J 0.8750, F 0.8750"):
             window.rect(text)
-        Image.fromarray(window.pixels()).save(tmp_path / "scored.png")
+
+
+def test_frames_on_which_all_objects_are_absent_count(project, tmp_path, home):
+    with closing(open_project(project[0], home)) as document:
+        for tracked in document.editor.objects:
+            document.editor.apply(mark_absent(tracked, range(2, 4)))
+        document.save()
+    figures = json.loads(succeed("score", *project, "--json", cwd=tmp_path).stdout)
+    assert (figures["frames"], figures["j_and_f"]) == (4, (0.5 + 0 + 1 + 0) / 4)
