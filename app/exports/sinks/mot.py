@@ -127,6 +127,9 @@ class MotSink(Sink):
             with writing(self.path / name):
                 sequence.show(self._categories.names, sync=True)
             self.is_written = True
+        rows = [*self.path.glob("gt/gt.txt"), *self.path.glob("*/gt/gt.txt")]
+        if (older := len(rows) - len(self._sequences)) > 0:
+            self.warn(f"{older} sequences in {self.path} are not from this export, and were left.")
 
     def close(self) -> None:
         for sequence in self._sequences.values():

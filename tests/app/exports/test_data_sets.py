@@ -149,6 +149,13 @@ def test_force_leaves_nothing_of_an_earlier_data_set_and_all_else_alone():
     assert not Path("old/images/val").exists()
 
 
+def test_the_sequences_of_other_clips_are_left_and_counted(capsys):
+    run({"mot": "t"}, "v.mp4", "v.mp4", options={"frames": 1})
+    run({"mot": "t"}, options={"frames": 1})
+    assert capsys.readouterr().err.count("2 sequences in t are not from this export") == 1
+    assert len(contents("t")) == 9
+
+
 @pytest.mark.parametrize("is_ours", [False, True])
 def test_force_deletes_no_frames_that_came_from_elsewhere(is_ours):
     run({"yolo": "y"}, options={"frames": 2})
@@ -231,7 +238,7 @@ def test_a_recording_is_a_data_set_while_it_grows_and_is_split_at_its_end(contex
     ]
 
 
-def test_the_dialog_offers_them(display, folder, match_reference):
+def test_the_dialog_offers_and_exports_them(display, folder, match_reference):
     with viewer(display, "v.mp4", "--model=m.onnx", cwd=folder) as window:
         window.rect("Export")
         window.move_aside()
@@ -240,12 +247,7 @@ def test_the_dialog_offers_them(display, folder, match_reference):
         left, top, _, _ = window.rect("export/Masks")
         right, bottom = window.rect("export/Choose…").right, window.rect("export/validation").bottom
         rgb = window.pixels(Rect(left, top, right, bottom))
-    match_reference("export-dialog", np.asarray(Image.fromarray(rgb).convert("RGBA")))
-
-
-def test_the_dialog_exports_them(display, folder):
-    with viewer(display, "v.mp4", "--model=m.onnx", cwd=folder) as window:
-        window.click("Export")
+        match_reference("export-dialog", np.asarray(Image.fromarray(rgb).convert("RGBA")))
         for name in ("YOLO", "MOT", "Polygons in COCO"):
             window.click(f"export/{name}")
         window.retype("export/validation", "25")

@@ -6,12 +6,13 @@ import pytest
 from PIL import Image
 from scipy import ndimage
 
+from maskscope.app.commands import score
+from maskscope.app.options.common import Options, TruthOptions
 from maskscope.app.projects.range_edits import mark_absent
 from maskscope.app.scoring.j_and_f import FrameMeasures, TrackTally
 from maskscope.app.scoring.map_options import IGNORED
 from support.desktop import viewer
 from support.projects import open_project, write_project
-from support.running import succeed
 from support.videos import write_video
 
 
@@ -87,28 +88,37 @@ def project(tmp_path, tiny):
         ids = bar(left, right, 1, (64, 128)) + bar(64 + 4 * frame, 80 + 4 * frame, 2, (64, 128))
         Image.fromarray(np.uint8(ids)).save(tmp_path / "truth" / f"{frame}.png")
     video = write_video(tmp_path / "v.mp4", 4)
-    return write_project(tmp_path / "p.maskscope", video, tiny, 4), "--truth=truth"
+    return write_project(tmp_path / "p.maskscope", video, tiny, 4)
 
 
-def test_score_gives_them(project, tmp_path):
-    figures = json.loads(succeed("score", *project, "--json", cwd=tmp_path).stdout)
+@pytest.fixture
+def printed(project, tmp_path, capsys):
+    def run(as_json, **options):
+        given = Options(str(project), backend="cpu", **options)
+        score.run(given.settings(TruthOptions(tmp_path / "truth")), as_json)
+        return capsys.readouterr().out
+
+    return run
+
+
+def test_score_gives_them(printed):
+    figures = json.loads(printed(as_json=True))
     assert [figures[key] for key in ("j", "f", "j_and_f", "frames")] == [0.875, 0.875, 0.875, 4]
     assert figures["objects"][0] == {"id": 1, "j": 0.75, "f": 0.75, "j_and_f": 0.75}
-    table = succeed("score", *project, "--start=1", cwd=tmp_path).stdout
-    assert table.startswith("J&F 1.0000 (J 1.0000, F 1.0000)")
+    assert printed(as_json=False, start=1).startswith("J&F 1.0000 (J 1.0000, F 1.0000)")
 
 
 def test_the_window_gives_them(display, project, tmp_path):
-    with viewer(display, *project, cwd=tmp_path, CUDA_VISIBLE_DEVICES="") as window:
+    with viewer(display, project, "--truth=truth", cwd=tmp_path, CUDA_VISIBLE_DEVICES="") as window:
         window.click("Score all frames")
         for text in ("4 of 4 frames", "J&F 0.8750", "J 0.8750, F 0.8750"):
             window.rect(text)
 
 
-def test_frames_on_which_all_objects_are_absent_count(project, tmp_path, home):
-    with closing(open_project(project[0], home)) as document:
+def test_frames_on_which_all_objects_are_absent_count(project, printed, home):
+    with closing(open_project(project, home)) as document:
         for tracked in document.editor.objects:
             document.editor.apply(mark_absent(tracked, range(2, 4)))
         document.save()
-    figures = json.loads(succeed("score", *project, "--json", cwd=tmp_path).stdout)
+    figures = json.loads(printed(as_json=True))
     assert (figures["frames"], figures["j_and_f"]) == (4, (0.5 + 0 + 1 + 0) / 4)
