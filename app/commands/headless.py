@@ -12,6 +12,8 @@ from pathlib import Path
 from typing import TypeVar
 
 from maskscope.app.commands.trace import open_meter
+from maskscope.app.imports.importing import prepare_import
+from maskscope.app.imports.labels import Defaults
 from maskscope.app.media.blank import BlankSource
 from maskscope.app.media.live_source import Timeouts
 from maskscope.app.media.opening import DEMOS, GL_DEMO, open_source
@@ -19,8 +21,9 @@ from maskscope.app.media.source import GPU_DECODER, Source
 from maskscope.app.options.settings import Settings
 from maskscope.app.playback.pipeline import Pipeline
 from maskscope.app.projects.document import Document
-from maskscope.app.projects.editor import GivenPrompt
+from maskscope.app.projects.editor import Editor, GivenPrompt
 from maskscope.app.projects.opening import project_beside
+from maskscope.app.projects.range_edits import mark_absent
 from maskscope.app.projects.stored_models import as_stored
 from maskscope.app.runtime.console import Bar, ProgressLine, print_messages, progress_bar
 from maskscope.app.runtime.engine import Engine
@@ -48,7 +51,7 @@ from maskscope.render.style import Style
 _Context = TypeVar("_Context", bound=GlContext)
 _UNATTENDED = Timeouts(give_up_after=60)  # a script must not wait for ever on a stream that is gone
 _SAVE_EVERY = 32  # frames
-_GIVE_PROMPT = "give a --point or a --box, or another --model"
+_GIVE_PROMPT = "give a --point, a --box or --annotations, or another --model"
 
 
 def lazy_context(stack: ExitStack, open_context: Callable[[], _Context]) -> Callable[[], _Context]:
@@ -89,16 +92,44 @@ def first_truth(settings: Settings, source: Source) -> Truth | None:
     return Truth(settings.truth, source) if settings.truth else None
 
 
+def _import(path: Path, settings: Settings, document: Document, source: Source) -> None:
+    editor, prompted = document.editor, {prompt.id for prompt in settings.prompts}
+    defaults = Defaults(settings.start, 1, prompted | {tracked.id for tracked in editor.objects})
+    project = settings.project.path if settings.project else None
+    with progress_bar(f"Importing {path.name}") as advance:
+        found = prepare_import(path, document, source, defaults, advance, project)
+    for track in found.labels.tracks:
+        if track.id in prompted and settings.start in track.masks:
+            raise InputError(
+                f"{path} has the mask of object {track.id} on frame {settings.start}; give the "
+                "--point or --box another ID."
+            )
+    try:
+        editor.apply(found.edit)
+    except InputError as error:
+        raise InputError(f"{path} is not imported. {error}") from error
+    document.warnings += found.labels.notes
+
+
+def _mark_absent(settings: Settings, editor: Editor, source: Source) -> None:
+    for number, frames in settings.absent:
+        if not (tracked := next((o for o in editor.objects if o.id == number), None)):
+            raise InputError(f"There is no object {number} for --absent.")
+        if not (source.live or list(source.timestamps([frames.start]))):
+            raise InputError(f"{source.name} has no frame {frames.start} for --absent.")
+        editor.apply(mark_absent(tracked, frames))
+
+
 def first_document(
     settings: Settings, source: Source, first: Picture, config_dir: Path | None = None
 ) -> Document:
     """Makes the document from the project and the command line, or else from the demo."""
     prompts, project = settings.prompts, settings.project
-    if settings.tracks and settings.source and not (prompts or project):
+    if settings.tracks and settings.source and not (prompts or project or settings.annotations):
         prompts = (GivenPrompt(1, DEMOS[settings.source](first.index)),)
     with ExitStack() as rollback:
         # New prompts replace saved clicks and cannot be undone, so they go into a copy.
-        is_copy = bool(config_dir and (prompts or settings.categories))
+        is_copy = bool(config_dir and settings.has_edits)
         document = (
             project.open(source, None if is_copy else config_dir)
             if project
@@ -109,7 +140,11 @@ def first_document(
                 f"The prompts go into a draft, and {project.path.name} stays as it is."
             )
         rollback.callback(document.close)
+        if settings.annotations:
+            _import(settings.annotations, settings, document, source)
         document.editor.add_initial_prompts(prompts, first, settings.categories)
+        _mark_absent(settings, document.editor, source)
+        document.editor.forget_undo()
         rollback.pop_all()
     return document
 

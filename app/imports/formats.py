@@ -6,13 +6,16 @@ from contextlib import suppress
 from pathlib import Path
 
 from maskscope.app.imports import coco, png, yolo
-from maskscope.app.imports.labels import Labels, TrackCollector
+from maskscope.app.imports.labels import Defaults, Labels, TrackCollector
+from maskscope.app.imports.masks import Size
 from maskscope.app.imports.target import Target
+from maskscope.app.media.pictures import is_picture
 from maskscope.app.scoring.class_table import tables_above, tables_in
-from maskscope.app.scoring.label_folder import SUFFIXES, listings
+from maskscope.app.scoring.label_folder import LOSSLESS, SUFFIXES, listings
 from maskscope.interop.system.errors import InputError
 from maskscope.interop.system.files import require_file
 
+_SAMPLED = 3
 _FORMATS = "PNG masks, a COCO .json file or YOLO segmentation"
 
 
@@ -47,16 +50,38 @@ def _is_json(path: Path) -> bool:
     return path.suffix.lower() == ".json" and not os.path.isdir(path)
 
 
-def read_annotations(path: Path, target: Target, start: int = 0) -> Labels:
-    """Reads all of them, or raises `InputError`. A single mask is for the frame `start`."""
-    found, collector = _resolve(path), TrackCollector(path)
+def read_annotations(path: Path, target: Target, defaults: Defaults) -> Labels:
+    """Reads all of them, or raises `InputError`."""
+    found, collector = _resolve(path), TrackCollector(path, defaults)
     if isinstance(found, yolo.DataSet):
-        yolo.read(found, target, start if found.labels == [path] else None, collector)
+        yolo.read(found, target, collector)
     elif _is_json(found):
         coco.read(found, target, collector)
     else:
-        png.read(found, target, start, collector)
+        png.read(found, target, collector)
     return collector.labels(target.times)
+
+
+def are_annotations(path: Path, frame_size: Size, any_size: bool) -> bool:
+    """Tells whether a picture or a folder holds labels, and is not meant to be played.
+
+    Masks count only at the frame's size, unless `any_size` is set.
+    """
+    pictures = [path]
+    if os.path.isdir(path):
+        try:
+            pictures = sorted(p for p in path.iterdir() if is_picture(p) and p.name[0] != ".")
+            if not pictures:  # so it cannot be played
+                if yolo.in_folder(path) or _coco_files(path):
+                    return True
+                pictures = [f.folder / f.names[0] for f in listings(path) if f.names][:1]
+        except (OSError, InputError):  # opening it says why
+            return False
+    sample = pictures[:: len(pictures) // _SAMPLED + 1]
+    return bool(sample) and all(
+        each.suffix.lower() in LOSSLESS and png.looks_like_mask(each, frame_size, any_size)
+        for each in sample
+    )
 
 
 def annotation_files(path: Path) -> Iterator[Path]:

@@ -1,21 +1,14 @@
 """What the reader of every annotation format gives: tracks, each with a mask on some frames."""
 
 from collections import Counter
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from maskscope.app.projects.labels import LabelledTrack
 from maskscope.interop.frames.bitmap import Bitmap
 from maskscope.interop.system.errors import InputError
 from maskscope.models.tracking.prompts import MAX_ID, MAX_OBJECTS
-
-
-@dataclass(frozen=True)
-class LabelledTrack:
-    id: int
-    name: str  # empty if the format has none, like the category
-    category: str
-    masks: Mapping[int, Bitmap]  # by frame; none is empty
 
 
 @dataclass(frozen=True)
@@ -28,6 +21,15 @@ class Labels:
     notes: tuple[str, ...]
 
 
+@dataclass(frozen=True)
+class Defaults:
+    """What holds where the labels do not say."""
+
+    frame: int = 0  # of a single file
+    mask_id: int = 1  # of the object in a black and white mask
+    taken_ids: Collection[int] = ()  # a track that has no id of its own gets none of these
+
+
 @dataclass
 class _Track:
     given_id: int | None
@@ -36,11 +38,17 @@ class _Track:
     masks: dict[int, Bitmap] = field(default_factory=dict)
 
 
+def too_many(path: Path) -> InputError:
+    return InputError(
+        f"With those in {path} there would be more than {MAX_OBJECTS} objects; remove some first."
+    )
+
+
 class TrackCollector:
     """Gathers the masks of one import into tracks, and numbers those."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, defaults: Defaults) -> None:
+        self.path, self.defaults = path, defaults
         self.notes: list[str] = []
         self._tracks: dict[Hashable, _Track] = {}
 
@@ -74,7 +82,10 @@ class TrackCollector:
         kept = {n: given.index(n) for n in given if n is not None and 1 <= n <= MAX_ID}
         ids = {place: n for n, place in kept.items()}
         others = sorted(set(range(len(given))) - ids.keys(), key=lambda p: (given[p] or 0, p))
-        ids.update(zip(others, (n for n in range(1, MAX_ID + 1) if n not in kept), strict=False))
+        free = sorted(set(range(1, MAX_ID + 1)).difference(kept, self.defaults.taken_ids))
+        if len(others) > len(free):
+            raise too_many(self.path)
+        ids.update(zip(others, free, strict=False))
         if moved := [place for place in others if given[place] is not None]:
             more = f", and {len(moved) - 1} more are renumbered" if len(moved) > 1 else ""
             self.note(
@@ -91,7 +102,7 @@ class TrackCollector:
             ((category, _),) = track.categories.most_common(1)
             if len(track.categories) > 1:
                 self.note(f"Object {number} has several categories, and gets the commonest.")
-            tracks.append(LabelledTrack(number, track.name, category, track.masks))
+            tracks.append(LabelledTrack(number, track.masks, track.name or None, category or None))
         if empty := len(times.keys() - {frame for track in tracks for frame in track.masks}):
             self.note(
                 f"{empty} of the {len(times)} labelled frames show no object, so all are absent "

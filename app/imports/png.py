@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from PIL import Image
 
 from maskscope.app.imports.labels import TrackCollector
 from maskscope.app.imports.masks import Size, placed
@@ -35,11 +36,12 @@ from maskscope.app.scoring.matching import AmbiguousLabelsError, Matches, match
 from maskscope.interop.frames.bitmap import Bitmap, box_of
 from maskscope.interop.system.errors import InputError
 from maskscope.interop.system.files import read_text
-from maskscope.models.tracking.prompts import MAX_OBJECTS
+from maskscope.models.tracking.prompts import MAX_ID, MAX_OBJECTS
 from maskscope.render import palette
 
 _VOID = 255
 _THREADS = 4
+_EDGE_SHARE = 0.1  # of the pixels; in a photo most differ from their neighbour
 _Key = int | str  # an id, or a colour
 
 
@@ -59,8 +61,8 @@ def _masks_of(picture: LabelPicture, wanted: list[int]) -> Iterator[Bitmap]:
 class _Reader:
     """Reads the label pictures of one set alike. Any thread may use it."""
 
-    def __init__(self, root: Path, matches: Matches) -> None:
-        self._matches = matches
+    def __init__(self, root: Path, matches: Matches, mask_id: int) -> None:
+        self._matches, self._mask_id = matches, mask_id
         sample = sample_of(list(matches.files), self._picture)
         self._convention = Convention(sample, Given({}, None, None))
         self._table = _table_near(root, sample)
@@ -79,7 +81,7 @@ class _Reader:
         if value == _VOID and picture.palette[_VOID:] == (colour_of(*palette.colour_of(_VOID)),):
             return value  # our own masks have no void, and may have an object with this id
         if self._convention.takes_as_one(picture, value):
-            return 1
+            return self._mask_id
         if value == _VOID:
             notes.append(f"The value {_VOID} beside other ids is void, and counts as background.")
             return None
@@ -125,9 +127,26 @@ def _table_near(root: Path, sample: list[LabelPicture]) -> ClassTable | None:
     return None
 
 
-def _match(path: Path, target: Target, start: int, collector: TrackCollector) -> Matches:
+def looks_like_mask(path: Path, frame_size: Size, any_size: bool) -> bool:
+    """Tells a label picture from one to look at: it has 0 and a few other values, in even areas.
+
+    One in RGB, or of one value, must have the frame's size, or it may well be a drawing.
+    """
+    with suppress(InputError, OSError):
+        values = (picture := read_label_picture(path)).values
+        with Image.open(path) as image:
+            is_rgb = len(image.getbands()) > 2
+        changes = int(np.count_nonzero(values[:, 1:] != values[:, :-1]))
+        fits = values.shape[::-1] == frame_size or (any_size and not is_rgb and changes > 0)
+        is_even = len(picture.colours) <= MAX_ID + 1 and changes < _EDGE_SHARE * values.size
+        has_zero = BLACK in picture.colours.values() or (picture.has_ids and 0 in picture.colours)
+        return fits and is_even and has_zero
+    return False
+
+
+def _match(path: Path, target: Target, collector: TrackCollector) -> Matches:
     if os.path.isfile(path) and count_pages(path) == 1:
-        return Matches({start: path})
+        return Matches({collector.defaults.frame: path})
     try:
         matches = match(path, target.source)
     except AmbiguousLabelsError as error:
@@ -146,11 +165,12 @@ def _match(path: Path, target: Target, start: int, collector: TrackCollector) ->
     return matches
 
 
-def read(path: Path, target: Target, start: int, collector: TrackCollector) -> None:
-    """Reads a folder or a stack of label pictures, or a single one for the frame `start`."""
-    matches = _match(path, target, start, collector)
+def read(path: Path, target: Target, collector: TrackCollector) -> None:
+    """Reads a folder or a stack of label pictures, or a single one."""
+    matches = _match(path, target, collector)
     target.use_frames(matches.files)
-    reader, threads = _Reader(path, matches), ThreadPoolExecutor(_THREADS, "import")
+    reader = _Reader(path, matches, collector.defaults.mask_id)
+    threads = ThreadPoolExecutor(_THREADS, "import")
     try:
         frames = threads.map(reader.read, target.times)
         for index, frame in zip(target.frames(), frames, strict=True):

@@ -44,7 +44,7 @@ def ambiguous(root: Path, frame: int, one: Path, other: Path) -> InputError:
 
 
 class Target:
-    """A source, as one import sees it. Only `fetch` decodes, given a frame and its time.
+    """A source, as one import sees it. Only `fetch` decodes, and only to find a size.
 
     `names` are what a data set of several clips may call this one, the likeliest first.
     """
@@ -52,7 +52,7 @@ class Target:
     def __init__(
         self,
         source: Source,
-        fetch: Callable[[int, float], Picture],
+        fetch: Callable[[int], Picture],
         report: Report = lambda done, total: None,
         names: Iterable[str] = (),
     ) -> None:
@@ -69,8 +69,10 @@ class Target:
     # Frames
 
     def _stem(self, label: Path) -> str:
-        """Returns a label's stem, without Roboflow's addition unless the frame has that too."""
-        return label.stem if label.stem in self._stems else _ROBOFLOW.sub("", label.stem)
+        """Returns a label's stem, without what a data set adds: the clip's name, or a hash."""
+        stems = (label.stem.removeprefix(f"{name}_") for name in self._names)
+        own = (stem for stem in (label.stem, *stems) if stem in self._stems)
+        return next(own, None) or _ROBOFLOW.sub("", label.stem)
 
     def match(self, root: Path, labels: Collection[Path]) -> dict[int, Path]:
         """Gives frames their labels by stem. The paths lie below `root`, and need not exist."""
@@ -187,7 +189,7 @@ class Target:
     # Sizes
 
     def _decoded_size(self, frame: int) -> Size:
-        return self._fetch(frame, self.times[frame]).size
+        return self._fetch(frame).size
 
     def size(self, frame: int) -> Size:
         source = self.source

@@ -179,12 +179,14 @@ def _names(path: Path | None) -> tuple[str, ...] | None:
     return names
 
 
-def read(data: DataSet, target: Target, start: int | None, collector: TrackCollector) -> None:
-    """With `start`, the only file is for that frame."""
+def read(data: DataSet, target: Target, collector: TrackCollector) -> None:
     if not data.labels:
         raise InputError(f"{collector.path} has no label files; they belong in labels/train.")
     names, linker = _names(data.names_file), Linker(collector)
-    files = target.match(data.root, data.labels) if start is None else {start: data.labels[0]}
+    if data.labels == [collector.path]:
+        files = {collector.defaults.frame: collector.path}
+    else:
+        files = target.match(data.root, data.labels)
     if unused := set(data.labels) - set(files.values()):
         collector.note(target.leave_out(data.root, unused, files))
     target.use_frames(files)

@@ -37,6 +37,10 @@ def _prompt_option(name: str, metavar: str, text: str) -> Any:
     return typer.Option(name, metavar=metavar, help=text, rich_help_panel=panel)
 
 
+def _label_option(name: str, metavar: str, text: str) -> Any:
+    return typer.Option(name, metavar=metavar, help=text, rich_help_panel="SAM 2.1 labels")
+
+
 @dataclass(frozen=True)
 class TruthOptions:
     truth: Annotated[
@@ -96,6 +100,24 @@ class Options:
     ] = None
     category: Annotated[
         list[str] | None, _prompt_option("--category", "NAME[,ID]", "Of the object, for COCO.")
+    ] = None
+    annotations: Annotated[
+        Path | None,
+        _label_option(
+            "--annotations",
+            "PATH",
+            "Masks to start from: a PNG for the frame at --start, a folder of PNGs, a COCO file, "
+            "or YOLO segmentation.",
+        ),
+    ] = None
+    absent: Annotated[
+        list[str] | None,
+        _label_option(
+            "--absent",
+            "A-[B][,ID]",
+            "The object is not there from frame A to B, or to the end. Repeatable; ID is 1 unless "
+            "given.",
+        ),
     ] = None
     precision: Annotated[
         Literal["auto", "float16", "float32"] | None,
@@ -186,11 +208,18 @@ class Options:
         prompts, project = self._prompts(), self._project()
         sam = SamOptions(self.precision, self.attention)
         spec = choose_model(self.model, project, self.onnx.choices(), sam)
-        if (prompts or self.category) and not (spec and spec.takes_prompts):
-            other = f"--model {self.model}" if self.model else "this project's model"
-            raise InputError(f"Prompts are for SAM 2.1, not for {other}.")
+        for given, subject in (
+            (prompts or self.category, "Prompts are"),
+            (self.annotations, "--annotations is"),
+            (self.absent, "--absent is"),
+        ):
+            if given and not (spec and spec.takes_prompts):
+                other = f"--model {self.model}" if self.model else "this project's model"
+                raise InputError(f"{subject} for SAM 2.1, not for {other}.")
         levels = None if self.levels is None else parse_levels(self.levels)
-        left_at = project.setup.frame if project and resumes and not prompts else 0
+        left_at = (
+            project.setup.frame if project and resumes and not (prompts or self.annotations) else 0
+        )
         return Settings(
             source=source_for(spec, project.source if project else self.source),
             model=spec,
@@ -209,6 +238,8 @@ class Options:
             truth=truth.request() if truth else None,
             categories=tuple(map(_category, self.category or ())),
             project=project,
+            annotations=self.annotations,
+            absent=tuple(map(_absence, self.absent or ())),
         )
 
     def _project(self) -> "LocatedProject | None":
@@ -241,6 +272,24 @@ def _category(text: str) -> tuple[int, str]:
     if not (found and found[1].strip()):
         raise InputError(f"--category takes a name, and perhaps an ID, as in cup,2; not {text!r}.")
     return int(found[2] or 1), found[1].strip().encode(errors="replace").decode()
+
+
+def _absence(text: str) -> tuple[int, range]:
+    """Parses --absent into the object's id and the frames."""
+    from maskscope.models.tracking.prompts import MAX_ID
+    from maskscope.models.tracking.spans import NO_END
+
+    form = r"\s*(\d{1,9})\s*[-\u2013]\s*(\d{1,9})?\s*(?:,\s*(\d{1,9})\s*)?"
+    if not (found := re.fullmatch(form, text)):
+        raise InputError(
+            f"--absent takes frames, and perhaps an ID, as in 10-20, 10- or 10-20,2; not {text!r}."
+        )
+    frames = range(int(found[1]), int(found[2]) + 1 if found[2] else NO_END)
+    if not frames:
+        raise InputError(f"--absent {text} ends before it begins; give the first frame first.")
+    if not 1 <= (number := int(found[3] or 1)) <= MAX_ID:
+        raise InputError(f"The ID in --absent {text} must lie from 1 to {MAX_ID}.")
+    return number, frames
 
 
 def _prompt(option: str, text: str, form: str) -> tuple[list[float], int]:

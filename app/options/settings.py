@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from maskscope.app.exports.inputs import source_files
+from maskscope.app.imports.formats import annotation_files
 from maskscope.app.media.opening import DEMOS, SourceOptions
 from maskscope.app.playback.pacing import Pace
 from maskscope.app.projects.editor import GivenPrompt
@@ -35,6 +36,13 @@ class Settings:
     execution: Execution = field(default_factory=Execution)
     categories: tuple[tuple[int, str], ...] = ()  # by id
     project: LocatedProject | None = None
+    annotations: Path | None = None
+    absent: tuple[tuple[int, range], ...] = ()  # by id
+
+    @property
+    def has_edits(self) -> bool:
+        """Whether the options add or change objects."""
+        return bool(self.prompts or self.categories or self.annotations or self.absent)
 
     @property
     def takes_prompts(self) -> bool:
@@ -43,7 +51,8 @@ class Settings:
     @property
     def tracks(self) -> bool:
         """Whether there is something to track from the start. A demo brings its own prompt."""
-        return self.takes_prompts and bool(self.prompts or self.project or self.source in DEMOS)
+        has_objects = self.prompts or self.project or self.annotations or self.source in DEMOS
+        return self.takes_prompts and bool(has_objects)
 
     @property
     def needs_earlier_frames(self) -> bool:
@@ -64,6 +73,7 @@ class Settings:
         """Yields the files that are read besides the source and the project."""
         yield from self.model.files() if self.model else ()
         yield from self.truth.files() if self.truth else ()
+        yield from annotation_files(self.annotations) if self.annotations else ()
 
     def files(self) -> Iterator[Path]:
         """Yields every file that is read, which no output may replace."""

@@ -17,6 +17,7 @@ from maskscope.app.projects.stored_models import as_stored
 from maskscope.app.runtime.messages import Messages
 from maskscope.app.runtime.progress import Progress
 from maskscope.app.scoring.truth import TruthRequest
+from maskscope.app.session.importer import Importer
 from maskscope.app.session.runtime_controller import RuntimeController
 from maskscope.interop.system.errors import InputError
 from maskscope.models.backends.backend import CUDA
@@ -29,10 +30,12 @@ class Exports:
     def __init__(
         self,
         runtime: RuntimeController,
+        importer: Importer,
         messages: Messages,
         wake: Callable[[], None],
     ) -> None:
         self._runtime, self._messages, self._wake = runtime, messages, wake
+        self._importer = importer
         self._running: ChildExport | Recording | None = None
         self.has_failed_on_closing = False  # a recording's end was lost
         self._return_to_gpu: Callable[[], None] | None = None  # if it was left to the export
@@ -51,7 +54,7 @@ class Exports:
         return chain(source_files(document.source), self._side_files(document, truth))
 
     def _side_files(self, document: Document, truth: TruthRequest | None) -> Iterator[Path]:
-        readers = [reader for reader in (self._runtime.spec, truth) if reader]
+        readers = [reader for reader in (self._runtime.spec, truth, self._importer) if reader]
         files = (file for reader in readers for file in reader.files())
         return chain(files, [document.path] if document.path else [])
 

@@ -18,6 +18,7 @@ from maskscope.app.runtime.machine import Machine
 from maskscope.app.runtime.messages import Messages
 from maskscope.app.scoring.truth import Truth, TruthRequest
 from maskscope.app.session.exports import Exports
+from maskscope.app.session.importer import Importer
 from maskscope.app.session.open_documents import OpenDocuments
 from maskscope.app.session.player import Player
 from maskscope.app.session.runtime_controller import RuntimeController
@@ -66,7 +67,11 @@ class Session:
             machine, meter, pipeline, jobs, messages, settings, self._loaded
         )
         self.runtime.note_fallback(self.player.route_fallback)
-        self.exports = Exports(self.runtime, messages, wake)
+        self.importer = Importer(
+            self.documents, self.finder, self.runtime, self.player, jobs, messages, wake
+        )
+        self.importer.imported += filter(None, [settings.annotations])
+        self.exports = Exports(self.runtime, self.importer, messages, wake)
         self.closing_messages: list[str] = []  # tell the user where the work was saved, or why not
         self.is_solo = False  # only the selected object is shown
         self._settings, self._awaits_tracker = settings, settings.takes_prompts
@@ -85,7 +90,7 @@ class Session:
         If that model fails to load, `update` raises.
         """
         settings, editor = self._settings, document.editor
-        is_given = bool(settings.frames or not (settings.prompts or settings.categories))
+        is_given = bool(settings.frames or not settings.has_edits)
         self.documents.show(document, source.live, is_given, keeps_model=True)
         self._first_size = first.size
         if truth:
@@ -122,7 +127,7 @@ class Session:
     @property
     def busy(self) -> str | None:
         """A description of the work in the background, or None."""
-        return self.jobs.busy or self.finder.opener.busy
+        return self.jobs.busy or self.finder.opener.busy or self.importer.busy
 
     @property
     def is_idle(self) -> bool:
@@ -200,6 +205,7 @@ class Session:
         is_new = player.update(self._record, self._fail)
         if comparer.outcome and comparer.outcome.picture is not player.display.picture:
             comparer.outcome = None
+        self.importer.update()
         self.exports.update(player.position.source)
         if not self.exports.recording:
             self.documents.current.editor.recorded_ids.clear()
@@ -228,16 +234,16 @@ class Session:
     # Commands
 
     def open(self, text: str) -> None:
-        """Opens a model, a text file of class names, or else a source or project."""
+        """Opens a model, a text file of class names, labels, or else a source or project."""
         path = Path(text)
         if named(text) or is_sam_folder(path):
             self.runtime.use_sam(origin=named(text) or path)
         elif is_model(text):
             self.runtime.use_onnx(text)
-        elif path.suffix.lower() in _LABELS and not is_url(text):
+        elif path.suffix.lower() in _LABELS and not (is_url(text) or self.tracks):
             self.runtime.onnx_editor.use_labels(path)
         else:
-            self.finder.open(text)
+            self.importer.open(text)
 
     def _switch_source(self, opened: Opened) -> None:
         source, first, document = opened.source, opened.first, opened.document
@@ -272,8 +278,10 @@ class Session:
                 "Drop one source or model at a time; for pictures, drop their folder."
             )
             return
-        for path in (*sources, *models, *labels):
+        for path in (*sources, *models):
             self.open(path)
+        for path in labels:
+            self.runtime.onnx_editor.use_labels(Path(path)) if models else self.open(path)
 
     @property
     def _truth(self) -> TruthRequest | None:
@@ -328,6 +336,7 @@ class Session:
             steps.callback(lambda: messages.extend(self.documents.close()))
             steps.callback(self.jobs.finish, FILES)
             steps.callback(lambda: messages.extend(filter(None, [self.exports.close()])))
+            self.importer.stop()
             self.player.pipeline.pause()
         return messages
 

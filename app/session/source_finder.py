@@ -58,7 +58,8 @@ class SourceFinder:
         except MaskscopeError as error:
             self._warn(str(error))
 
-    def _search(self, label: str, find: Callable[[], Callable[[], None]]) -> None:
+    def search(self, label: str, find: Callable[[], Callable[[], None]]) -> None:
+        """Runs `find` in the background, and what it returns unless more has been asked for."""
         self._request_count = request = self._request_count + 1
 
         def task() -> Callable[[], None]:
@@ -68,7 +69,7 @@ class SourceFinder:
         self._jobs.submit(FILES, label, task)
 
     def open_project(self, path: Path, elsewhere: Path | None = None) -> None:
-        self._search(f"Opening {path.name}", partial(self._find_project, path, elsewhere))
+        self.search(f"Opening {path.name}", partial(self._find_project, path, elsewhere))
 
     def _find_project(self, path: Path, elsewhere: Path | None = None) -> Callable[[], None]:
         if document := self._documents.find_by_project(path):
@@ -96,7 +97,7 @@ class SourceFinder:
             self._step_target = shown, (clip := absolute(neighbour(start, direction)))
             return self._find_clip(clip)
 
-        self._search("Finding the clip", find)
+        self.search("Finding the clip", find)
 
     def _find_clip(self, clip: str) -> Callable[[], None]:
         """Returns a callback that opens the clip, with the project of its name if there is one."""

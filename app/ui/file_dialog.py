@@ -40,7 +40,10 @@ class FileDialog:
         return self._listing.folder if self._listing else Path.cwd()
 
     def ask_to_open(self) -> None:
-        self._begin("Open a video, picture, folder, stream, model or project")
+        self._begin("Open a video, picture, folder, stream, model, project or labels")
+
+    def ask_to_import(self) -> None:
+        self.ask_for("Import PNG masks, COCO or YOLO segmentation", self._session.importer.start)
 
     def ask_for(
         self, title: str, on_chosen: Callable[[Path], None], is_folder: bool = False

@@ -1,4 +1,4 @@
-"""The progress of Track all and of an export, and offers of work that can be restored."""
+"""The progress of Track all, an import and an export, and offers of work that can be restored."""
 
 import time
 
@@ -17,6 +17,7 @@ def draw_progress(session: Session, room: float) -> None:
     """Draws what is under way side by side, within that much of the row."""
     jobs = (
         ("tracking", session.player.track_all.progress, _track_all),
+        ("import", session.importer.progress, _import),
         ("export", session.exports.progress, _export),
     )
     due = [(name, contents) for name, progress, contents in jobs if progress]
@@ -75,6 +76,13 @@ def _track_all(session: Session) -> None:
         _progress(progress)
         if widgets.button("Stop", "What has been tracked stays (T)", widgets.em(_BUTTON_EM)):
             session.player.track_all.stop()
+
+
+def _import(session: Session) -> None:
+    if progress := session.importer.progress:
+        _progress(progress)
+        if widgets.button("Cancel", "Nothing is imported.", widgets.em(_BUTTON_EM)):
+            session.importer.stop()
 
 
 def _export(session: Session) -> None:

@@ -116,6 +116,10 @@ class Screen:
             is_project = keys.held(key.mod_ctrl)
             self._dialog.ask_to_save_project() if is_project else self._dialog.ask_to_save_picture()
 
+        def open_or_import(_: int) -> None:
+            is_import = keys.held(key.mod_shift)
+            self._dialog.ask_to_import() if is_import else self._dialog.ask_to_open()
+
         def zoom(n: int) -> None:
             self.viewport.zoom_by(1 / _ZOOM_STEP if n == 0 else _ZOOM_STEP)
 
@@ -150,7 +154,7 @@ class Screen:
             Binding(f"Middle or {CTRL} drag", "Pan"),
             Binding("F", "Fit the picture", (key.f,), lambda _: self.viewport.fit()),
             Binding("0", "Actual size", (key._0,), actual_size),
-            Binding("O", "Open", (key.o,), lambda _: self._dialog.ask_to_open()),
+            Binding("O, Shift O", "Open; import labels", (key.o,), open_or_import),
             Binding(
                 "Page Up, Page Down",
                 "Previous or next clip in the folder",

@@ -18,7 +18,7 @@ _RECENT = "recent"
 def draw(session: Session, dialog: FileDialog, export: ExportDialog) -> None:
     small, gap = widgets.em(1.95), widgets.em(0.25)
     wide = (imgui.get_content_region_avail().x - 4 * small - 5 * gap) / 2
-    hint = "A video, pictures, a URL, a project or an .onnx model (O). Dropping files works too."
+    hint = "A video, pictures, a URL, a project, labels or an .onnx model (O). Dropping works too."
     if widgets.button(f"{icons.ICON_FA_FOLDER_OPEN} Open", hint, wide):
         dialog.ask_to_open()
     imgui.same_line(0, gap)

@@ -1,4 +1,4 @@
-"""Long projects: opening one, redrawing its timeline, and the memory that prompts take.
+"""Long projects: opening one, redrawing its timeline, the memory that prompts take, and imports.
 
     PYTHONPATH=tests/_dev:tests python tests/benchmarks/projects.py WEIGHTS [PART...]
 
@@ -18,7 +18,7 @@ from pathlib import Path
 import numpy as np
 from command_line import parse, picture_size, run
 
-OBJECTS, PROMPTS = 32, 500
+OBJECTS, PROMPTS, PERIOD = 32, 500, 50
 
 
 def in_a_new_process(function, *arguments):
@@ -149,7 +149,93 @@ def prompts(given):
             print(words.format(count, *found))
 
 
-PARTS = opening, prompts
+def write_annotations(folder, frames, size):
+    """Three discs that move, in each format. The frames repeat, or writing them would take long."""
+    from PIL import Image, ImageDraw
+
+    from maskscope.app.media.picture_writer import write_mask
+    from support.annotations import rle_of, write_coco
+
+    angles, entries = np.linspace(0, 2 * np.pi, 200, endpoint=False), {}
+    for name in ("masks", "yolo"):
+        (folder / name).mkdir()
+    for phase in range(min(PERIOD, frames)):
+        image, rows, own = Image.new("L", size), "", []
+        for n in (1, 2, 3):
+            centre = np.array([n / 4, 0.5 + 0.2 * np.sin(2 * np.pi * phase / PERIOD + n)]) * size
+            outline = centre + size[1] / 7 * np.c_[np.cos(angles), np.sin(angles)]
+            ImageDraw.Draw(image).polygon(outline.ravel().tolist(), n)
+            rows += f"0 {' '.join(f'{value:.6f}' for value in (outline / size).ravel())}\n"
+            own.append({"segmentation": rle_of(np.asarray(image) == n), "track_id": n})
+        write_mask(first := folder / "masks" / f"{phase:05}.png", np.asarray(image))
+        for frame in range(phase, frames, PERIOD):
+            first.with_stem(f"{frame:05}").write_bytes(first.read_bytes())
+            (folder / "yolo" / f"{frame:05}.txt").write_text(rows)
+            entries[f"{frame:05}.jpg"] = own
+    return folder / "masks", write_coco(folder / "coco.json", entries, size), folder / "yolo"
+
+
+def write_long_video(path, frames, size):
+    """One stretch of frames is encoded, and its packets are repeated."""
+    import av
+
+    from support.videos import write_video
+
+    short = write_video(path.with_stem("short"), min(PERIOD, frames), size)
+    with av.open(path, "w") as target:
+        for start in range(0, frames, PERIOD):
+            with av.open(short) as source:
+                if not start:
+                    stream = target.add_stream_from_template(source.streams.video[0])
+                for packet in (packet for packet in source.demux() if packet.size):
+                    shift = round(start / 25 / packet.time_base)
+                    packet.pts, packet.dts = packet.pts + shift, packet.dts + shift
+                    packet.stream = stream
+                    target.mux(packet)
+    return path
+
+
+def _timed_import(video, annotations):
+    import psutil
+
+    from maskscope.app.imports.importing import prepare_import
+    from maskscope.app.imports.labels import Defaults
+    from maskscope.app.media.opening import open_source
+    from maskscope.app.projects.document import Document
+    from maskscope.app.projects.records import Setup
+
+    source, process = open_source(str(video))[0], psutil.Process()
+    with closing(source), closing(Document(str(video), source)) as document:
+        before = most = process.memory_info().rss
+        began = reported = time.perf_counter()
+
+        def report(done, total):
+            nonlocal most, reported
+            if time.perf_counter() > reported + 0.05:
+                most, reported = max(most, process.memory_info().rss), time.perf_counter()
+
+        found = prepare_import(annotations, document, source, Defaults(), report)
+        read = time.perf_counter()
+        document.editor.apply(found.edit)
+        applied = time.perf_counter()
+        document.save_copy(project := video.with_suffix(".maskscope"), Setup())
+        saved, most = time.perf_counter(), max(most, process.memory_info().rss)
+    return (
+        f"{found.summary} Read in {read - began:.1f} s, "
+        f"applied in {1e3 * (applied - read):.1f} ms, saved in {saved - applied:.1f} s "
+        f"as {project.stat().st_size >> 20} MiB; {(most - before) >> 20} MiB at most"
+    )
+
+
+def imports(given):
+    frames, size = given.frames or 10_000, picture_size(given)
+    with tempfile.TemporaryDirectory() as folder:
+        video = write_long_video(Path(folder, "clip.mp4"), frames, size)
+        for annotations in write_annotations(Path(folder), frames, size):
+            print(in_a_new_process(_timed_import, video, annotations))
+
+
+PARTS = opening, prompts, imports
 
 if __name__ == "__main__":
     run(parse(__doc__, PARTS, ["weights"], ["frames", "height"]))

@@ -8,6 +8,7 @@ from PIL import Image
 from pycocotools import mask as coco_mask
 
 from maskscope.app.imports.formats import read_annotations
+from maskscope.app.imports.labels import Defaults
 from maskscope.app.imports.target import Target
 from maskscope.app.media.opening import open_source
 
@@ -61,8 +62,8 @@ def yolo_row(number, left, top, right, bottom, size=SIZE):
 def read(path, source, start=0, **more):
     opened, _ = open_source(str(source))
     with closing(opened):
-        target = Target(opened, lambda frame, time: opened.picture(frame), **more)
-        return read_annotations(path, target, start)
+        target = Target(opened, opened.picture, **more)
+        return read_annotations(path, target, Defaults(start))
 
 
 def boxes_of(labels):

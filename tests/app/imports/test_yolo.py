@@ -44,6 +44,11 @@ def test_labels_may_lie_beside_their_pictures(pictures):
     assert (track.category, list(track.masks)) == ("dog", [1])
 
 
+def test_pictures_get_the_labels_that_begin_with_their_clips_name(tmp_path, pictures):
+    write_files(tmp_path, {"set/bear_img2.txt": ROW, "set/cow_img2.txt": yolo_row(0, *B)})
+    assert boxes_of(read(tmp_path / "set", pictures)) == {1: {1: A}}
+
+
 def test_a_video_gets_the_labels_that_are_named_after_it(tmp_path, clip):
     write_files(tmp_path, {"clip_00002.txt": ROW, "clip-2_00002.txt": yolo_row(0, *B)})
     labels = read(tmp_path, clip)
