@@ -13,6 +13,7 @@ from maskscope.render.textures import Content
 
 Region = tuple[int, int, int, int]  # left, top, right, bottom, in the picture's pixels
 _GRID = 192, 128
+_WHILE_PLAYING_S = 0.05  # between two looks, which the eye takes for steady motion
 
 
 def tops(labels: HostArray) -> dict[int, tuple[int, int]]:
@@ -48,6 +49,7 @@ class ObjectPlaces:
         self._display, self._context = display, display.textures.context
         self._fence: Fence | None = None
         self._asked: tuple[Content, Region] = Content(), (0, 0, 0, 0)
+        self._due = 0.0
         gl = self._context.enter()
         with ExitStack() as parts:
             self._small = Target(self._context, display.textures.labels.kind)
@@ -61,7 +63,7 @@ class ObjectPlaces:
     def is_settled(self) -> bool:
         return self._fence is None
 
-    def update(self, region: Region | None) -> None:
+    def update(self, region: Region | None, is_playing: bool = False) -> None:
         """Looks within that part of the picture, or with None nowhere. Call on every redraw."""
         if self._fence and self._fence.passed():
             self._fence.close()
@@ -71,8 +73,10 @@ class ObjectPlaces:
         if region is None or len(content.ids) < 2:
             self.by_id, self._asked = {}, (Content(), self._asked[1])
         elif not self._fence and (content is not self._asked[0] or region != self._asked[1]):
-            self._asked = content, region
-            self._ask(region)
+            now = self._display.textures.meter.now()
+            if not is_playing or now >= self._due:
+                self._asked, self._due = (content, region), now + _WHILE_PLAYING_S
+                self._ask(region)
 
     def _ask(self, region: Region) -> None:
         gl, textures = self._context.enter(), self._display.textures

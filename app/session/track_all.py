@@ -9,7 +9,7 @@ from maskscope.app.runtime.messages import Messages
 from maskscope.app.runtime.progress import Progress
 from maskscope.models.model import ModelInfo, traits_of
 from maskscope.models.tracking.annotations import Annotations
-from maskscope.models.tracking.passes import Pass, backward_passes, forward_passes
+from maskscope.models.tracking.passes import NO_END, Pass, backward_passes, forward_passes
 from maskscope.models.tracking.prompts import Scene
 
 _DOING = "Tracking"
@@ -42,7 +42,7 @@ def _bounded_passes(annotations: Annotations, length: int, bounds: range) -> lis
 
     An object that is prompted outside them is tracked from there, or its masks would be guesses.
     """
-    start, stop = bounds.start, bounds.stop
+    start, stop = bounds.start, bounds.stop if bounds.stop < length else NO_END
     lead_in = min(
         (
             max(anchor for anchor in tracked.anchors if anchor <= start)

@@ -90,7 +90,8 @@ def handle(bindings: list[Binding]) -> None:
     if io.want_text_input or imgui.is_popup_open("", imgui.PopupFlags_.any_popup):
         return
     typed = {chr(code) for code in io.input_queue_characters}
-    for binding in bindings:
+    has_input = len(imgui.get_current_context().input_events_trail) > 0
+    for binding in bindings if has_input else (each for each in bindings if each.repeats):
         for n, key in enumerate(binding.keys):
             is_hit = (
                 key in typed if isinstance(key, str) else imgui.is_key_pressed(key, binding.repeats)

@@ -14,6 +14,8 @@ from maskscope.app.ui.category_list import CategoryList
 from maskscope.models.tracking.prompts import DEFAULT_CATEGORY, MAX_OBJECTS, TrackedObject
 
 _FEWEST_ROWS = 3  # in a window too low for them, the whole tab scrolls
+_SWATCH = int(imgui.ColorEditFlags_.no_inputs | imgui.ColorEditFlags_.no_tooltip)
+_TEXT = int(imgui.Col_.text)
 _FIRST_STEPS = (
     "Click an object in the picture, or drag a box around it. Press N before the next one, "
     "and T to track them all."
@@ -26,7 +28,7 @@ class ObjectList:
         self._renaming: int | None = None
         self._renamed_at = -1  # the last redraw that had the field for a name
         self._revealed: int | None = None
-        self._focus = False
+        self._height, self._focus = 0.0, False
 
     @property
     def is_renaming(self) -> bool:
@@ -53,10 +55,10 @@ class ObjectList:
         is_held = imgui.is_popup_open("", imgui.PopupFlags_.any_popup)
         flags = imgui.WindowFlags_.no_scroll_with_mouse if is_held else 0
         is_visible = imgui.begin_child("objects", ImVec2(0, height), window_flags=flags)
-        if selected and (selected.key != self._revealed or self._focus):
+        if selected and (selected.key != self._revealed or self._focus or height != self._height):
             top = editor.objects.index(selected) * pitch
             imgui.set_scroll_y(min(max(imgui.get_scroll_y(), top + pitch - height), top))
-        self._revealed = selected.key if selected else None
+        self._revealed, self._height = selected.key if selected else None, height
         if is_visible and editor.objects:
             self._rows(session, tracking, picture.index, pitch)
         elif is_visible:
@@ -145,7 +147,7 @@ def _eye_and_colour(
     session: Session, editor: Editor, tracked: TrackedObject, is_shown: bool, is_pointed: bool
 ) -> None:
     eye = icons.ICON_FA_EYE if is_shown else icons.ICON_FA_EYE_SLASH
-    imgui.push_style_color(imgui.Col_.text, theme.DIM if is_shown else theme.STALE)
+    imgui.push_style_color(_TEXT, theme.DIM if is_shown else theme.STALE)
     if imgui.button(f"{eye}###eye", ImVec2(widgets.em(2), 0)):
         hidden = session.style.hidden - {tracked.id}
         session.style = replace(session.style, hidden=hidden | {tracked.id} if is_shown else hidden)
@@ -154,8 +156,7 @@ def _eye_and_colour(
     if is_pointed:
         widgets.tooltip("Hide it" if is_shown else "Show it")
     imgui.same_line(0, widgets.em(0.1))
-    flags = imgui.ColorEditFlags_.no_inputs | imgui.ColorEditFlags_.no_tooltip
-    changed, rgb = imgui.color_edit3("##colour", [c / 255 for c in tracked.colour], flags)
+    changed, rgb = imgui.color_edit3("##colour", [c / 255 for c in tracked.colour], _SWATCH)
     if changed:
         editor.recolour(tracked, (round(rgb[0] * 255), round(rgb[1] * 255), round(rgb[2] * 255)))
 
@@ -187,7 +188,9 @@ def _state(session: Session, editor: Editor, tracked: TrackedObject, frame: int)
     )
     if mask is None or counts is None or tracked.id not in ids:
         return "…"
-    if mask.is_outdated(editor.annotations.scene, tracked, frame):
+    scene = editor.annotations.scene  # most masks are newer than any edit, which is quick to see
+    is_older = mask.origin.serial < max(scene.min_serial, scene.edit_index(tracked).latest)
+    if is_older and mask.is_outdated(scene, tracked, frame):
         return "outdated"
     if not mask.in_sight:
         return "out of sight"

@@ -58,8 +58,9 @@ class PictureArea:
             )
             pixel = self._navigate(viewport)
         # At full speed the widgets are older than the picture, so names would trail their objects.
-        has_names = tracking and self.shows_names.is_on and not session.player.position.is_skipping
-        self._places.update(viewport.visible if has_names else None)
+        position = session.player.position
+        has_names = tracking and self.shows_names.is_on and not position.is_skipping
+        self._places.update(viewport.visible if has_names else None, position.playing)
         if picture and self.comparison.is_on:
             self.comparison.draw_wipe(viewport, self._panning)
             pixel = None

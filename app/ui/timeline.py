@@ -51,6 +51,7 @@ class Timeline:
         return self._session.tracks and self._session.player.length > 1
 
     def zoom_by(self, factor: float) -> None:
+        self._follow_playback()
         transport.zoom_around(self.view, self._session.player.position.index, factor)
 
     def draw(self) -> None:
@@ -160,7 +161,9 @@ class Timeline:
         imgui.set_cursor_screen_pos(at)
         if imgui.invisible_button(f"lane {tracked.id}", ImVec2(width, pitch)):
             self._select(tracked)
-        if is_selected or imgui.is_item_hovered():
+        if is_hovered := imgui.is_item_hovered():
+            widgets.tooltip(f"{names.with_category(tracked)}\n\n{lane.LEGEND}")
+        if is_selected or is_hovered:
             ink = imgui.get_color_u32(theme.ACCENT if is_selected else theme.RAISED)
             draw.add_rect_filled(at, at + ImVec2(width - 0.4 * em, pitch), ink, 0.25 * em)
             corners = at + ImVec2(width, 0), at + ImVec2(width + axis.width, pitch)
@@ -198,14 +201,14 @@ class Timeline:
 
     def _describe(self, frame: int, tracked: TrackedObject | None) -> str:
         words = f"{names.with_category(tracked)}, frame {frame}" if tracked else f"Frame {frame}"
-        if self._tracking is None or not self._tracking.editor.objects:
+        if self._tracking is None:
             return words
         doubtful = [o.name for o in self._tracking.doubtful_objects(frame) if tracked in (None, o)]
         if (more := len(doubtful) - _DOUBTFUL_NAMED) > 0:
             doubtful[_DOUBTFUL_NAMED:] = [f"and {more} more"]
         if doubtful:
             words += ": doubtful" if tracked else f". Doubtful: {', '.join(doubtful)}"
-        return words if tracked else f"{words}\n{lane.LEGEND}"
+        return words
 
     def _scrollbar(self, axis: Axis, top: float, height: float) -> None:
         """Shows which part of the clip is in view, and pans when it is dragged."""

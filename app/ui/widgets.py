@@ -15,6 +15,8 @@ _FIXED = (
     | imgui.WindowFlags_.no_saved_settings
     | imgui.WindowFlags_.no_focus_on_appearing
 )
+_PANEL = _FIXED | imgui.WindowFlags_.no_bring_to_front_on_focus
+_BUTTON, _HOVERED_BUTTON = int(imgui.Col_.button), int(imgui.Col_.button_hovered)
 _LABEL_EM = 4.6
 NO_SCROLLING = imgui.WindowFlags_.no_scrollbar | imgui.WindowFlags_.no_scroll_with_mouse
 
@@ -31,7 +33,7 @@ def panel(name: str, area: Rect, flags: int = 0, padding: ImVec2 | None = None) 
     imgui.push_style_var(imgui.StyleVar_.window_rounding, 0.0)
     usual = imgui.get_style().window_padding
     imgui.push_style_var(imgui.StyleVar_.window_padding, usual if padding is None else padding)
-    imgui.begin(name, None, _FIXED | imgui.WindowFlags_.no_bring_to_front_on_focus | flags)
+    imgui.begin(name, None, int(_PANEL) | int(flags))
     imgui.pop_style_var(2)
     try:
         yield
@@ -132,13 +134,18 @@ def button(
     is_flat: bool = False,
 ) -> bool:
     """Draws a button, and returns whether it was pressed. `why_not` disables it with a reason."""
-    imgui.begin_disabled(bool(why_not))
-    off = theme.CLEAR if is_flat else theme.RAISED
-    imgui.push_style_color(imgui.Col_.button, theme.ACCENT if on else off)
-    imgui.push_style_color(imgui.Col_.button_hovered, theme.ACCENT if on else theme.HOVERED)
+    if why_not:
+        imgui.begin_disabled()
+    if on:
+        imgui.push_style_color(_BUTTON, theme.ACCENT)
+        imgui.push_style_color(_HOVERED_BUTTON, theme.ACCENT)
+    elif is_flat:
+        imgui.push_style_color(_BUTTON, theme.CLEAR)
     pressed = imgui.button(label, ImVec2(width, height))
-    imgui.pop_style_color(2)
-    imgui.end_disabled()
+    if on or is_flat:
+        imgui.pop_style_color(2 if on else 1)
+    if why_not:
+        imgui.end_disabled()
     tooltip(why_not or hint)
     return pressed
 

@@ -250,10 +250,17 @@ class Window:
         """To the window's corner, where it points at nothing."""
         self.move((self.geometry[2] - 1, 0))
 
-    def click(self, place, button=1, across=0.5, is_enabled=True):
+    def click(self, place, button=1, across=0.5, is_enabled=True, holding=None):
         """It waits until a named item is enabled, or else disabled."""
         self.move(place, across, is_enabled)
-        self._do("click", button)
+        if holding:
+            self._do("keydown", holding, "click", button, "keyup", holding)
+        else:
+            self._do("click", button)
+
+    def double_click(self, place):
+        self.move(place)
+        self._do("click", "--repeat", 2, "--delay", 30, 1)
 
     def drag(self, start, end):
         """To a point."""
@@ -263,9 +270,12 @@ class Window:
     def retype(self, field, text):
         """It waits for the field, which ignores Ctrl A in the redraw that activates it."""
         self.click(field)
-        eventually(lambda: self._frame()["is_typing"], f"the cursor in {field!r}")
+        self.wait_until_typing()
         self.press("ctrl+a")
         self.type(text)
+
+    def wait_until_typing(self):
+        eventually(lambda: self._frame()["is_typing"], "the cursor in a text field")
 
     def press(self, *keys):
         self._do("key", *keys)

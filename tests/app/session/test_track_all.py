@@ -99,6 +99,22 @@ def logits_of(document):
     return np.array([[editor.mask(o, n).logits(32) for n in range(LENGTH)] for o in editor.objects])
 
 
+@pytest.mark.parametrize(
+    ("anchor", "first", "last", "frames"),
+    [(5, 3, 7, [4, 3, 6, 7]), (1, 4, 6, [2, 3, 4, 5, 6]), (10, 6, 8, [9, 8, 7, 6])],
+)
+def test_in_and_out_points_bound_it_but_for_the_way_from_a_prompt(
+    session, tracked, anchor, first, last, frames
+):
+    add_object(session, 0, anchor)
+    session.player.set_bounds(first, last)
+    tracked.clear()
+    assert track_all(session).startswith(f"Tracked the clip from frame {first} to {last} in")
+    assert [frame for _, frame in tracked] == frames
+    assert track_all(session).startswith("Every frame is tracked and up to date from")
+    assert not is_complete(session.documents.current)
+
+
 def test_it_gives_the_masks_that_an_export_gives_and_tracks_each_once(
     session, tracked, backend, tmp_path
 ):

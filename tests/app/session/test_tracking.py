@@ -13,9 +13,12 @@ from PIL import Image
 from maskscope.app.commands.shot import draw_window
 from maskscope.app.exports.outputs import Outputs
 from maskscope.app.media.demo import DemoSource, nearest_balloon
+from maskscope.app.options.common import Options
 from maskscope.app.projects.editor import Editor
 from maskscope.app.runtime.progress import Progress
 from maskscope.app.scoring.truth import TruthRequest
+from maskscope.app.session.object_places import ObjectPlaces, tops
+from maskscope.app.ui import screen as screen_module
 from maskscope.app.ui.screen import SIZE, Screen
 from maskscope.models.sam2.spec import SamSpec
 from maskscope.models.tracking.mask import Mask, Origin
@@ -238,6 +241,54 @@ def test_the_window_with_128_objects_matches_its_reference(match_reference, cont
         settle(session)
         session.meter.reset()
         match_reference("window-128-objects", draw_window(session))
+
+
+def test_the_window_at_720p_with_categories_and_a_zoomed_timeline_matches_its_reference(
+    match_reference, staged, monkeypatch
+):
+    player, plain = staged.player, Screen.__init__
+    for name in ("sun", "mountain", "a rather long category", "balloon"):
+        player.categories.choose(name)
+    player.tracking.editor.select(player.tracking.editor.objects[0])
+    player.categories.choose("balloon")
+    player.set_bounds(60, 250)
+    player.pipeline.seek(105)
+    settle(staged)
+    staged.meter.reset()
+
+    def zoomed(self, session):
+        plain(self, session)
+        self.timeline.zoom_by(1.8)
+
+    monkeypatch.setattr(Screen, "__init__", zoomed)
+    monkeypatch.setattr(screen_module, "SIZE", (1280, 720))
+    match_reference("window-720p", draw_window(staged))
+
+
+@pytest.mark.parametrize("route", ["copy", pytest.param("zero-copy", marks=pytest.mark.gpu)])
+def test_names_find_the_top_of_each_object_in_view(request, context, tiny, route, tmp_path):
+    if route == "zero-copy":
+        request.getfixturevalue("gpu")
+    project = crowd.write_project(tmp_path, tiny, numbers=(1, 20, 128), frames=2)
+    settings = Options(str(project), display=route).settings()
+    with (
+        running(context, settings=settings) as session,
+        closing(ObjectPlaces(display := session.player.display)) as places,
+    ):
+        for region, ids in (((0, 0, *crowd.SIZE), [1, 2, 3]), ((100, 30, 200, 90), [2])):
+            for _ in range(2):
+                places.update(region)
+                display.finish()
+            assert list(places.by_id) == ids
+            x, y = crowd.centre(20)
+            assert places.by_id[2] == pytest.approx((x, y - 14), abs=4)
+
+
+def test_a_speck_does_not_draw_a_name_away():
+    labels = np.zeros((60, 80), np.uint8)
+    labels[30:50, 40:61], labels[2, 3], labels[0:4, 70:73] = 1, 1, 7
+    assert tops(labels) == {1: (50, 30), 7: (71, 0)}
+    assert tops(labels * 0) == {}
 
 
 def test_a_redraw_with_the_last_widgets_shows_the_new_picture(context, session):

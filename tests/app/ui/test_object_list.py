@@ -5,7 +5,6 @@ from contextlib import closing
 
 import pytest
 
-from maskscope.app.ui.lane import LEGEND
 from maskscope.render.palette import colour_of
 from support import crowd
 from support.desktop import viewer
@@ -108,5 +107,4 @@ def test_tooltips_name_an_object_and_those_that_are_doubtful(window):
     window.move("timeline")
     window.rect(
         "Frame 1. Doubtful: Object 3, Object 4, Object 5, Object 6, Object 7, Object 8, and 2 more"
-        f"\n{LEGEND}"
     )

@@ -411,6 +411,7 @@ def test_track_all_stops_and_goes_on_while_minimised(request, display, tiny, rou
 
     how = "--model", tiny, "--size=256", "--opacity=1", f"--start={length // 2}", "--display", route
     with viewer(display, clip, *how, **(ON_NVIDIA if route == "zero-copy" else {})) as window:
+        window.rect("New")  # the model has loaded
         window.move("Track all", is_enabled=False)
         window.click(window.on_picture(320, 260))
         window.wait_for_picture((290, 230), palette(2)[1])
