@@ -7,12 +7,19 @@ from maskscope.app.session.session import Session
 from maskscope.app.ui import theme, widgets
 
 _NOTICE_S, _ERROR_S = 4.0, 20.0
-_NARROWEST_EM = 26
+NARROWEST_EM = 26
 
 
-def draw(session: Session, left: float, right: float, bottom: float) -> None:
-    width = min(max(right - left, widgets.em(_NARROWEST_EM)), right)
+def draw(session: Session, left: float, right: float, bottom: float, working: str = "") -> None:
+    """`working` is for a status line that has no room to say what the program is busy with."""
+    width = min(max(right - left, widgets.em(NARROWEST_EM)), right)
     imgui.push_style_var_y(imgui.StyleVar_.window_padding, widgets.em(0.35))
+    if working:
+        with widgets.floating(
+            "working", ImVec2(right - width, bottom), ImVec2(0, 1), fill=theme.RAISED
+        ):
+            widgets.text(working, theme.WARNING, max(width - widgets.em(), 1))
+            bottom -= imgui.get_window_height() + widgets.em(0.2)
     for n, message in reversed(list(enumerate(session.messages))):
         fill = theme.ERROR_BOX if message.is_error else theme.RAISED
         with widgets.floating(

@@ -69,7 +69,7 @@ def drag_bounds(player: Player, axis: Axis, top: float, height: float) -> None:
         if imgui.is_item_hovered() or is_dragged:
             imgui.set_mouse_cursor(imgui.MouseCursor_.resize_ew)
             widgets.tooltip(f"Drag the {name}")
-        if is_dragged and imgui.get_mouse_pos().x != imgui.get_io().mouse_clicked_pos[0].x:
+        if is_dragged and imgui.get_mouse_drag_delta(imgui.MouseButton_.left, 0).x:
             edge = round(axis.position_at(imgui.get_mouse_pos().x))
             if name == "in point":
                 player.set_bounds(first=min(max(edge, 0), frames.stop - 1))

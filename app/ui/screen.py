@@ -266,8 +266,11 @@ class Screen:
                     session, self.pages, self._profiler, hint, self._toggle_keys
                 )
             imgui.pop_style_color()
-            is_taken = status_line.working_on(session)
-            messages.draw(session, *room, top if is_taken else bottom - padding.y)
+            working = status_line.working_on(session)
+            if room[1] - room[0] < widgets.em(messages.NARROWEST_EM):
+                messages.draw(session, *room, top, working)
+            else:
+                messages.draw(session, *room, top if working else bottom - padding.y)
 
     def close(self) -> None:
         self._dialog.close()

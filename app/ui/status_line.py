@@ -9,6 +9,7 @@ from maskscope.app.runtime.messages import CTRL
 from maskscope.app.session.open_documents import LIVE
 from maskscope.app.session.session import Session
 from maskscope.app.ui import names, speed_panel, theme, widgets
+from maskscope.app.ui.messages import NARROWEST_EM
 from maskscope.app.ui.pages import SPEED, Pages
 from maskscope.app.ui.profiler import Profiler, frame_time
 from maskscope.app.ui.speed_panel import Choice
@@ -19,14 +20,14 @@ _GRAPH_EM, _FRAME_TIME_EM = 3.4, 9.0
 _NOTICEABLE_S, _LONG_S = 0.3, 60
 
 
-def working_on(session: Session) -> str | None:
+def working_on(session: Session) -> str:
     """Says what the program is busy with, if the user would notice."""
     since, source = session.player.position.busy_since, session.player.position.source
     working = session.busy or (source.stall_reason if source else None)
     if not working and since and (seconds := session.meter.now() - since) > _NOTICEABLE_S:
         working = f"Working on this frame: {seconds:.0f} s"
         working += ". If it hangs, close the window; the work is saved" * (seconds > _LONG_S)
-    return working
+    return f"{icons.ICON_FA_HOURGLASS_HALF}  {working}…" if working else ""
 
 
 def draw(
@@ -56,7 +57,8 @@ def draw(
     warnings = list(dict.fromkeys([*(session.runtime.warnings or ()), *session.warnings]))
     right = left + imgui.get_content_region_avail().x - width * (1 + bool(warnings))
     if working := working_on(session):
-        _hint(f"{icons.ICON_FA_HOURGLASS_HALF}  {working}…", right - left, is_warning=True)
+        if right - left >= widgets.em(NARROWEST_EM):
+            _hint(working, right - left, is_warning=True)
     elif not session.messages:
         _hint(hint, right - left, is_warning=False)
     imgui.same_line(max(right, left))
@@ -132,7 +134,9 @@ def _where_saved(session: Session) -> None:
 
 def _hint(words: str, room: float, is_warning: bool) -> None:
     if room > widgets.em(4):
-        shown = widgets.fitted(words, room - widgets.em(0.5))
+        shown = words = widgets.printable(words)
+        if (width := imgui.calc_text_size(words).x) > room:
+            shown = f"{words[: int(len(words) * (room - widgets.em(2)) / width)]}…"
         widgets.text(shown, theme.WARNING if is_warning else theme.TEXT)
         widgets.tooltip(words if shown != words else "")
 

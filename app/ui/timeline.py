@@ -31,7 +31,7 @@ class Timeline:
         self._followed: int | None = None  # the frame
         self._revealed: int | None = None  # the key
         self._is_panning = False
-        self._pitch = self._bare_height = 1.0
+        self._pitch = self._bare_height = self._list_height = 1.0
         self._lane_count = 0
 
     def measure(self, window_height: float) -> float:
@@ -132,7 +132,8 @@ class Timeline:
                 )
                 self._lanes[tracked.key] = own = known.get(tracked.key) or Lane()
                 own.draw(scene, tracked, tracking.timeline_marks.take_lane(row), axis, y, pitch)
-            if selected and selected.key != self._revealed:
+            was_resized, self._list_height = self._list_height != bottom - top, bottom - top
+            if selected and (selected.key != self._revealed or was_resized):
                 place = objects.index(selected) * pitch
                 imgui.set_scroll_y(min(max(scroll, place + pitch - (bottom - top)), place))
             self._revealed = selected.key if selected else None
