@@ -9,8 +9,9 @@ from maskscope.app.runtime.messages import Messages
 from maskscope.app.runtime.progress import Progress
 from maskscope.models.model import ModelInfo, traits_of
 from maskscope.models.tracking.annotations import Annotations
-from maskscope.models.tracking.passes import NO_END, Pass, backward_passes, forward_passes
+from maskscope.models.tracking.passes import Pass, backward_passes, forward_passes
 from maskscope.models.tracking.prompts import Scene
+from maskscope.models.tracking.spans import NO_END
 
 _DOING = "Tracking"
 

@@ -100,7 +100,7 @@ class NameTags:
             for n in bands:
                 taken[n] = taken.get(n, 0) | bits
             red, green, blue = tracked.colour
-            fill = 0xFF000000 | blue << 16 | green << 8 | red
+            fill = theme.packed(tracked.colour)
             ink = dark if 0.299 * red + 0.587 * green + 0.114 * blue > 135 else light
             corners = ImVec2(left, top), ImVec2(left + width, top + height)
             text_at = ImVec2(left + margin, top + (height - em) // 2)

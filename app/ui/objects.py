@@ -11,11 +11,10 @@ from maskscope.app.session.session import Session
 from maskscope.app.session.tracking import Tracking
 from maskscope.app.ui import model_panel, names, theme, widgets
 from maskscope.app.ui.category_list import CategoryList
-from maskscope.models.tracking.prompts import DEFAULT_CATEGORY, MAX_OBJECTS, TrackedObject
+from maskscope.app.ui.object_row import EYE_EM, EYES, RowPainter
+from maskscope.models.tracking.prompts import MAX_OBJECTS, TrackedObject
 
 _FEWEST_ROWS = 3  # in a window too low for them, the whole tab scrolls
-_SWATCH = int(imgui.ColorEditFlags_.no_inputs | imgui.ColorEditFlags_.no_tooltip)
-_TEXT = int(imgui.Col_.text)
 _FIRST_STEPS = (
     "Click an object in the picture, or drag a box around it. Press N before the next one, "
     "and T to track them all."
@@ -28,6 +27,7 @@ class ObjectList:
         self._renaming: int | None = None
         self._renamed_at = -1  # the last redraw that had the field for a name
         self._revealed: int | None = None
+        self._pointed: float | None = None  # the row
         self._height, self._focus = 0.0, False
 
     @property
@@ -78,42 +78,39 @@ class ObjectList:
         clipper.begin(len(objects), pitch)
         if selected:  # its name may be being typed
             clipper.include_item_by_index(objects.index(selected))
-        top = imgui.get_cursor_pos_y()
+        origin, side, gap = (
+            imgui.get_cursor_screen_pos(),
+            imgui.get_frame_height(),
+            widgets.em(0.25),
+        )
+        indent = widgets.em(EYE_EM) + side + gap
+        width = max(imgui.get_content_region_avail().x - indent - side - gap, 1)
+        if not imgui.is_popup_open("", imgui.PopupFlags_.any_popup):  # such as its colour picker
+            self._pointed = pointed if is_hovered else None
+        painter = RowPainter(indent, width)
         while clipper.step():
             for n in range(clipper.display_start, clipper.display_end):
-                tracked = objects[n]
-                state = _state(session, editor, tracked, frame)
-                if tracked in doubtful:
-                    state = f"{icons.ICON_FA_TRIANGLE_EXCLAMATION} {state}"
-                imgui.set_cursor_pos_y(top + n * pitch)
+                tracked, at = objects[n], ImVec2(origin.x, origin.y + n * pitch)
+                is_selected, is_shown = tracked is selected, tracked.id not in hidden
                 imgui.push_id(tracked.key)
-                is_pointed = is_hovered and n == pointed
-                _eye_and_colour(session, editor, tracked, tracked.id not in hidden, is_pointed)
-                self._rest_of_row(tracking, tracked, state, tracked is selected, is_pointed)
+                if n == self._pointed:
+                    imgui.set_cursor_screen_pos(at)
+                    _eye_and_colour(session, editor, tracked, is_shown)
+                else:  # widgets would cost several times as much
+                    painter.eye_and_colour(at, tracked, is_shown)
+                imgui.set_cursor_screen_pos((at.x + indent, at.y))
+                if self._renaming == tracked.key:
+                    self._name_field(editor, tracked, width)
+                else:
+                    widgets.button("##name", "", width, is_selected)
+                    state = _state(session, editor, tracked, frame)
+                    painter.caption(at, tracked, state, is_selected, tracked in doubtful)
+                    if n == self._pointed:
+                        self._answer_mouse(editor, tracked)
+                if is_selected or n == self._pointed:
+                    _remove_button(tracking, tracked, gap)
                 imgui.pop_id()
         imgui.pop_style_color()
-
-    def _rest_of_row(
-        self,
-        tracking: Tracking,
-        tracked: TrackedObject,
-        state: str,
-        is_selected: bool,
-        is_pointed: bool,
-    ) -> None:
-        side, gap = imgui.get_frame_height(), widgets.em(0.25)
-        imgui.same_line(0, gap)
-        width = max(imgui.get_content_region_avail().x - side - gap, 1)
-        if self._renaming == tracked.key:
-            self._name_field(tracking.editor, tracked, width)
-        else:
-            _caption(tracked, state, width, is_selected)
-            if is_pointed:
-                self._answer_mouse(tracking.editor, tracked)
-        if is_selected or is_pointed:
-            imgui.same_line(0, gap)
-            if widgets.button(icons.ICON_FA_XMARK, "Remove it (Delete)", side, is_flat=True):
-                tracking.edit(lambda editor: editor.remove(tracked))
 
     def _answer_mouse(self, editor: Editor, tracked: TrackedObject) -> None:
         widgets.tooltip(
@@ -143,41 +140,25 @@ class ObjectList:
             self._renaming = None
 
 
+def _remove_button(tracking: Tracking, tracked: TrackedObject, gap: float) -> None:
+    imgui.same_line(0, gap)
+    if widgets.button(icons.ICON_FA_XMARK, "Remove it (Delete)", imgui.get_frame_height()):
+        tracking.edit(lambda editor: editor.remove(tracked))
+
+
 def _eye_and_colour(
-    session: Session, editor: Editor, tracked: TrackedObject, is_shown: bool, is_pointed: bool
+    session: Session, editor: Editor, tracked: TrackedObject, is_shown: bool
 ) -> None:
-    eye = icons.ICON_FA_EYE if is_shown else icons.ICON_FA_EYE_SLASH
-    imgui.push_style_color(_TEXT, theme.DIM if is_shown else theme.STALE)
-    if imgui.button(f"{eye}###eye", ImVec2(widgets.em(2), 0)):
+    hint = "Hide it" if is_shown else "Show it"
+    if widgets.button(f"{EYES[is_shown]}###eye", hint, widgets.em(EYE_EM) - 2):
         hidden = session.style.hidden - {tracked.id}
         session.style = replace(session.style, hidden=hidden | {tracked.id} if is_shown else hidden)
         session.is_solo = False
-    imgui.pop_style_color()
-    if is_pointed:
-        widgets.tooltip("Hide it" if is_shown else "Show it")
-    imgui.same_line(0, widgets.em(0.1))
-    changed, rgb = imgui.color_edit3("##colour", [c / 255 for c in tracked.colour], _SWATCH)
+    imgui.same_line(0, 2)
+    flags = imgui.ColorEditFlags_.no_inputs | imgui.ColorEditFlags_.no_tooltip
+    changed, rgb = imgui.color_edit3("##colour", [c / 255 for c in tracked.colour], flags)
     if changed:
         editor.recolour(tracked, (round(rgb[0] * 255), round(rgb[1] * 255), round(rgb[2] * 255)))
-
-
-def _caption(tracked: TrackedObject, state: str, width: float, is_selected: bool) -> None:
-    """Draws a button with the object's name, its category and its state."""
-    padding = imgui.get_style().frame_padding
-    at = imgui.get_cursor_screen_pos() + padding
-    if is_selected:
-        widgets.button("##name", "", width, on=True)
-    else:
-        imgui.button("##name", ImVec2(width, 0))
-    draw, ink = imgui.get_window_draw_list(), imgui.get_color_u32(theme.TEXT)
-    faint, gap = ink if is_selected else imgui.get_color_u32(theme.DIM), widgets.em(0.5)
-    room = width - 2 * padding.x - imgui.calc_text_size(state).x
-    draw.add_text(at + ImVec2(room, 0), faint, state)
-    draw.add_text(at, ink, name := widgets.fitted(tracked.name, room - gap))
-    used = imgui.calc_text_size(name).x + gap
-    if tracked.category != DEFAULT_CATEGORY and room - used > widgets.em(3):
-        category = widgets.fitted(tracked.category, room - used - 2 * gap)
-        draw.add_text(at + ImVec2(used - gap / 2, 0), faint, f"· {category}")
 
 
 def _state(session: Session, editor: Editor, tracked: TrackedObject, frame: int) -> str:

@@ -22,7 +22,7 @@ def draw_prompts(objects: Iterable[TrackedObject], frame: int, viewport: Viewpor
     for tracked in objects:
         if not (prompt := tracked.prompts.get(frame)):
             continue
-        ink = imgui.get_color_u32(theme.of_rgb(tracked.colour))
+        ink = theme.packed(tracked.colour)
         if prompt.box:
             draw_box(prompt.box, viewport, ink)
         for point in prompt.points:

@@ -1,6 +1,7 @@
 """The status line: backend, route, decoder, frame time, where the work is saved, and a hint."""
 
 from collections.abc import Callable
+from functools import lru_cache
 
 from imgui_bundle import ImVec2, imgui
 from imgui_bundle import icons_fontawesome_6 as icons
@@ -107,14 +108,21 @@ def _frame_time(pages: Pages, profiler: Profiler, has_graph: bool) -> None:
     if has_graph:
         size = ImVec2(graph - widgets.em(0.5), widgets.em())
         draw_list.add_rect_filled(at, at + size, imgui.get_color_u32(theme.RAISED))
-        step, ink = size.x / max(len(times), 15), imgui.get_color_u32(theme.BRIGHT)
-        x, bottom, scale = at.x + size.x, at.y + size.y, size.y / max(*times, 0, 1e-3)
-        for ms in reversed(times):
-            draw_list.add_rect_filled((x - step, bottom - ms * scale), (x, bottom), ink)
-            x -= step
+        draw_list.add_polyline(_curve(times, *at, *size), imgui.get_color_u32(theme.BRIGHT), 1, 0)
     ink = imgui.get_color_u32(theme.TEXT if times else theme.DIM)
     draw_list.add_text(at + ImVec2(graph, 0), ink, frame_time(profiler.report))
     imgui.same_line(0, widgets.em(0.4))
+
+
+@lru_cache(1)
+def _curve(
+    times: tuple[float, ...], x: float, y: float, width: float, height: float
+) -> list[ImVec2]:
+    """The newest time is on the right, and the longest near the top."""
+    step, scale = width / max(len(times) - 1, 10), 0.85 * height / max(*times, 0, 1e-3)
+    return [
+        ImVec2(x + width - n * step, y + height - ms * scale) for n, ms in enumerate(times[::-1])
+    ]
 
 
 def _where_saved(session: Session) -> None:

@@ -15,6 +15,11 @@ def of_rgb(rgb: Iterable[int], alpha: float = 1.0) -> ImVec4:
     return ImVec4(red / 255, green / 255, blue / 255, alpha)
 
 
+def packed(rgb: tuple[int, int, int]) -> int:
+    """Returns an opaque colour as a draw list takes it."""
+    return 0xFF000000 | rgb[2] << 16 | rgb[1] << 8 | rgb[0]
+
+
 def _colour(code: str, alpha: float = 1.0) -> ImVec4:
     return of_rgb(bytes.fromhex(code), alpha)
 

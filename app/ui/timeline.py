@@ -169,7 +169,7 @@ class Timeline:
             draw.add_rect_filled(at, at + ImVec2(width - 0.4 * em, pitch), ink, 0.25 * em)
             corners = at + ImVec2(width, 0), at + ImVec2(width + axis.width, pitch)
             draw.add_rect_filled(*corners, imgui.get_color_u32(ink, 0.3))
-        colour = imgui.get_color_u32(theme.of_rgb(tracked.colour))
+        colour = theme.packed(tracked.colour)
         draw.add_circle_filled(at + ImVec2(0.65 * em, pitch / 2), 0.3 * em, colour)
         ink = imgui.get_color_u32(theme.STALE if is_hidden and not is_selected else theme.TEXT)
         words = widgets.fitted(tracked.name, width - 2.1 * em)

@@ -60,12 +60,13 @@ class TimelineMarks:
         """Returns the marks. It is the same array as before for as long as none has changed."""
         whole, changed = range(length), range(0)
         outdated = self._adopt(scene, length)
-        for own, tracked in zip(self._by_object, scene.objects, strict=True):
+        for row, tracked in enumerate(scene.objects):
             span = self._history.take_changes(tracked.key)
-            frames = whole if tracked.key in outdated else whole[span.start : span.stop]
+            frames = whole if tracked.key in outdated else span and whole[span.start : span.stop]
             if frames:
                 rows = self._history.listed_rows(tracked.key, frames)
-                own[frames.start : frames.stop] = _object_marks(scene, tracked, frames, rows)
+                marks = _object_marks(scene, tracked, frames, rows)
+                self._by_object[row, frames.start : frames.stop] = marks
                 changed = spanning(changed, frames)
                 self._note_change(tracked.key, frames)
         if self._marks.size != length:
