@@ -16,6 +16,7 @@ from maskscope.interop.frames.picture import Picture
 from maskscope.interop.system.errors import InputError
 from maskscope.models.tracking.prompts import Prompt, TrackedObject
 from maskscope.models.tracking.spans import Spans
+from maskscope.models.tracking.stored_scores import current_mask
 
 Xy = tuple[float, float]  # in pixels, from the picture's corner; a pixel's centre is at a half
 Change = Callable[[HostArray], None]  # changes a picture's boolean array in place
@@ -108,7 +109,12 @@ def draw(editor: Editor, tracked: TrackedObject | None, picture: Picture, change
     """
     frame, shown = picture.index, np.zeros(picture.size[::-1], bool)
     if tracked:
-        shown = pixels_of(editor.annotations, tracked, frame, picture.size)
+        annotations = editor.annotations
+        if not (
+            frame in tracked.given or current_mask(annotations, annotations.scene, tracked, frame)
+        ):
+            raise InputError(f"The mask of {tracked.name} is still on its way; draw once it shows.")
+        shown = pixels_of(annotations, tracked, frame, picture.size)
     change(inside := shown.copy())
     if np.array_equal(inside, shown):
         if tracked is None:

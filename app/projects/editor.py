@@ -200,8 +200,10 @@ class Editor:
     def recolour(self, tracked: TrackedObject, colour: Rgb) -> None:
         self._put(replace(tracked, colour=colour), merges_with=("colour", tracked.key))
 
-    def move_point(self, tracked: TrackedObject, frame: int, number: int, to: Point | None) -> None:
-        """Puts `to` in place of one of a frame's points. None removes the point."""
+    def moving_point(
+        self, tracked: TrackedObject, frame: int, number: int, to: Point | None
+    ) -> Edit:
+        """Returns the edit that puts `to` in place of one of a frame's points, or removes it."""
         old = tracked.prompts[frame]
         points = (*old.points[:number], *([to] if to else []), *old.points[number + 1 :])
         prompts = {at: prompt for at, prompt in tracked.prompts.items() if at != frame}
@@ -210,7 +212,7 @@ class Editor:
         edit = Edit.of(tracked, replace(tracked, prompts=prompts))
         # A correction amends the frame's mask, in which the old point would live on.
         seen = MaskRecord(tracked.key, frame, self.cached_mask(tracked, frame))
-        self.apply(replace(edit, cleared={tracked.key: Spans.of_frames([frame])}, replaced=[seen]))
+        return replace(edit, cleared={tracked.key: Spans.of_frames([frame])}, replaced=[seen])
 
     def apply(self, edit: Edit) -> None:
         if edit.before or edit.after:

@@ -55,7 +55,8 @@ class Player:
         self.chosen_pace = settings.pace
         self.error: Exception | None = None  # the last one of playback
         self._machine, self._meter, self._messages, self._paced = machine, meter, messages, paced
-        self._tracking = Tracking(Editor(), self.pipeline, messages.warn)
+        self._jobs = jobs
+        self._tracking = Tracking(Editor(), self.pipeline, jobs, messages.warn)
         self.categories = Categories(Document(None))
         self._stored_pace: Pace | None = None
         self._model: ModelInfo | None = None
@@ -66,7 +67,7 @@ class Player:
     ) -> None:
         """Takes ownership of the source and shows it. `document` holds its objects."""
         editor = document.editor
-        self._tracking = Tracking(editor, self.pipeline, self._messages.warn)
+        self._tracking = Tracking(editor, self.pipeline, self._jobs, self._messages.warn)
         self.categories = Categories(document)
         self._stored_pace = Pace.MAX if document.setup.is_max_pace else None
         source.set_warning_listener(self._messages.post)

@@ -2,15 +2,20 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 from maskscope.app.playback.pipeline import Pipeline
+from maskscope.app.projects import drawing, range_edits
+from maskscope.app.projects.edit import Edit
 from maskscope.app.projects.editor import Editor
+from maskscope.app.runtime.jobs import Jobs
+from maskscope.app.session.edit_queue import EditQueue
 from maskscope.interop.cuda.arrays import HostArray
 from maskscope.interop.frames.picture import Picture
 from maskscope.interop.system.errors import InputError
 from maskscope.models.tracking.mask_table import Mark
 from maskscope.models.tracking.prompts import DEFAULT_CATEGORY, Box, Point, TrackedObject
-from maskscope.models.tracking.spans import true_runs
+from maskscope.models.tracking.spans import NO_END, true_runs
 from maskscope.models.tracking.timeline_marks import TimelineMarks
 
 
@@ -26,9 +31,11 @@ class Tracking:
     `warn` is called with the reason when a change is rejected.
     """
 
-    def __init__(self, editor: Editor, pipeline: Pipeline, warn: Callable[[str], None]) -> None:
+    def __init__(
+        self, editor: Editor, pipeline: Pipeline, jobs: Jobs, warn: Callable[[str], None]
+    ) -> None:
         self.editor = editor
-        self._pipeline, self._warn = pipeline, warn
+        self._pipeline, self._queue, self._warn = pipeline, EditQueue(jobs), warn
         self.timeline_marks = TimelineMarks(editor.annotations.history)
         self._hovered: object = None
         self._preview_is_due = False
@@ -53,10 +60,65 @@ class Tracking:
     def clear_prompt(self, frame: int) -> None:
         """Clears the selected object's prompt, unless a name or a category would go with it."""
         tracked = self.editor.selected
-        if tracked and tracked.anchors == (frame,) and _has_user_input(tracked):
-            self._warn(f"{tracked.name} needs this prompt. Delete removes the whole object.")
-        else:
+        if not (tracked and tracked.anchors == (frame,) and self._refuses_to_lose(tracked)):
             self.edit(lambda editor: editor.clear_prompt(frame))
+
+    def _refuses_to_lose(self, tracked: TrackedObject) -> bool:
+        if is_refused := _has_user_input(tracked):
+            self._warn(f"{tracked.name} needs this prompt. Delete removes the whole object.")
+        return is_refused
+
+    def move_point(self, tracked: TrackedObject, frame: int, number: int, to: Point | None) -> None:
+        """Moves one of the frame's points, or with None removes it."""
+        edit = self.editor.moving_point(tracked, frame, number, to)
+        if edit.after or not self._refuses_to_lose(tracked):
+            self.apply(lambda: edit)
+
+    def toggle_absence(self, frame: int) -> None:
+        """Makes the selected object absent from the frame on, or ends its absence there."""
+        if (tracked := self.editor.selected) is None:
+            self._warn("Select the object that is absent.")
+        elif absence := tracked.absent.run_around(frame):
+            self.apply(partial(range_edits.mark_present, tracked, range(frame, absence.stop)))
+        else:
+            self.apply(partial(range_edits.mark_absent, tracked, range(frame, NO_END)))
+
+    def apply(self, make: Callable[[], Edit]) -> None:
+        """Makes and applies an edit that needs no file."""
+        self.edit(lambda editor: editor.apply(make()))
+
+    def submit(self, doing: str, make: Callable[[], Edit]) -> None:
+        """Makes an edit in the background, and then applies it."""
+        self.pause()
+        self._queue.submit(doing, make, lambda edit: self.apply(lambda: edit))
+
+    def draw(self, picture: Picture, change: drawing.Change) -> None:
+        """Changes the selected object's mask on the picture, or starts an object."""
+        editor, selected = self.editor, self.editor.selected
+
+        def make() -> Edit:
+            # With none, an earlier stroke that was still waiting may have started the object.
+            same = (o for o in editor.objects if selected and o.key == selected.key)
+            return drawing.draw(editor, next(same, editor.selected), picture, change)
+
+        def apply(edit: Edit) -> None:
+            keys = {tracked.key for tracked in edit.after}
+            if not any(o.key not in keys and self._refuses_to_lose(o) for o in edit.before):
+                self.apply(lambda: edit)
+                if editor.selected is None and edit.after:
+                    editor.select(edit.after[0])
+
+        self.pause()
+        self._queue.submit("Drawing", make, apply)
+
+    def pause(self) -> None:
+        if self._pipeline.position().playing:
+            self._pipeline.pause()
+
+    @property
+    def is_editing(self) -> bool:
+        """True until the edits so far show on the picture."""
+        return self._queue.is_busy or not self._pipeline.position().finished
 
     def hover(self, picture: Picture, shape: Point | Box | None) -> None:
         """Requests a preview of what `shape` would select. Call on every redraw.

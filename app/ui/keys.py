@@ -5,12 +5,14 @@ from dataclasses import dataclass
 
 from imgui_bundle import ImVec2, imgui
 
+from maskscope.app.projects import range_edits
 from maskscope.app.projects.editor import Editor
 from maskscope.app.runtime.messages import CTRL
 from maskscope.app.session.session import Session
 from maskscope.app.ui import theme, widgets
 
 _LIST_EM = 58  # the list's width, below which its font shrinks
+_TOOL_KEYS = imgui.Key.enter, imgui.Key.backspace
 DIGITS = tuple(imgui.Key(imgui.Key._1 + n) for n in range(9))
 
 
@@ -58,6 +60,15 @@ def for_tracking(session: Session) -> list[Binding]:
     def clear(_: int) -> None:
         tracking.clear_prompt(frame)
 
+    def mark_absent(_: int) -> None:
+        tracked, bounds = editor.selected, session.player.pipeline.bounds
+        if not held(key.mod_shift) or tracked is None:
+            tracking.toggle_absence(frame)
+        elif bounds:
+            tracking.apply(lambda: range_edits.mark_absent(tracked, bounds))
+        else:
+            session.messages.warn("Set the in and out points first (I, Shift I).")
+
     def categorise(n: int) -> None:
         categories = session.player.categories
         if n >= len(categories.names):
@@ -78,6 +89,7 @@ def for_tracking(session: Session) -> list[Binding]:
         Binding(f"{CTRL} 1 to 9", "Give it that category", DIGITS, categorise, with_ctrl=True),
         Binding("C", "Next candidate mask", (key.c,), cycle),
         Binding("Backspace", "Clear its prompts on this frame", (key.backspace,), clear),
+        Binding("A, Shift A", "Absent from here on; from in to out", (key.a,), mark_absent),
         Binding("Delete", "Remove the object", (key.delete,), remove),
         Binding(f"{CTRL} Z, {CTRL} Y", "Undo, redo", (key.z, key.y), undo_or_redo, True),
         Binding("T", "Track all, or stop", (key.t,), lambda _: session.player.toggle_track_all()),
@@ -85,7 +97,7 @@ def for_tracking(session: Session) -> list[Binding]:
     ]
 
 
-def handle(bindings: list[Binding]) -> None:
+def handle(bindings: list[Binding], tool_has_keys: bool = False) -> None:
     io = imgui.get_io()
     if io.want_text_input or imgui.is_popup_open("", imgui.PopupFlags_.any_popup):
         return
@@ -96,6 +108,7 @@ def handle(bindings: list[Binding]) -> None:
             is_hit = (
                 key in typed if isinstance(key, str) else imgui.is_key_pressed(key, binding.repeats)
             )
+            is_hit &= not (tool_has_keys and key in _TOOL_KEYS)
             if is_hit and binding.with_ctrl in (None, held(imgui.Key.mod_ctrl)):
                 binding.act(n)
 

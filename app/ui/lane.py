@@ -35,7 +35,7 @@ class RangeKind:
 
 
 def _prompted(_: Scene, tracked: TrackedObject) -> Iterable[range]:
-    return (range(frame, frame + 1) for frame in tracked.prompts)
+    return (range(frame, frame + 1) for frame, prompt in tracked.prompts.items() if not prompt.mask)
 
 
 # Later kinds are drawn over earlier ones.
@@ -43,9 +43,14 @@ KINDS = (
     RangeKind("In colour: tracked", None, 0.18, 0.68, Mark.TRACKED.value),
     RangeKind("Grey: outdated", theme.STALE, 0.18, 0.68, Mark.OUTDATED.value),
     RangeKind("Yellow, below: doubtful (D)", theme.WARNING, 0.74, 0.94, Mark.DOUBTFUL.value),
+    RangeKind("Green, below: reviewed", theme.FINE, 0.78, 0.9, ranges=lambda _, o: o.reviewed),
+    RangeKind("White, below: locked", theme.TEXT, 0.72, 0.96, ranges=lambda _, o: o.locked),
+    RangeKind("", theme.STAGE, 0.18, 0.68, ranges=lambda _, o: o.absent),
+    RangeKind("A thin line: absent", theme.DIM, 0.4, 0.48, ranges=lambda _, o: o.absent),
+    RangeKind("White, above: drawn", theme.TEXT, 0.04, 0.36, ranges=lambda _, o: o.drawn),
     RangeKind("Diamonds: prompted", theme.TEXT, 0.08, 0.78, ranges=_prompted, is_diamond=True),
 )
-LEGEND = "\n".join(kind.legend for kind in KINDS)
+LEGEND = "\n".join(kind.legend for kind in KINDS if kind.legend)
 _Shape = tuple[ImVec2, ImVec2, int] | tuple[ImVec2, float, int, int]  # a bar, or a diamond
 
 

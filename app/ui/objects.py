@@ -9,9 +9,10 @@ from maskscope.app.projects.editor import Editor
 from maskscope.app.runtime.messages import CTRL
 from maskscope.app.session.session import Session
 from maskscope.app.session.tracking import Tracking
-from maskscope.app.ui import model_panel, names, theme, widgets
+from maskscope.app.ui import edit_menu, model_panel, names, theme, widgets
 from maskscope.app.ui.category_list import CategoryList
 from maskscope.app.ui.object_row import EYE_EM, EYES, RowPainter
+from maskscope.interop.frames.picture import Picture
 from maskscope.models.tracking.prompts import MAX_OBJECTS, TrackedObject
 
 _FEWEST_ROWS = 3  # in a window too low for them, the whole tab scrolls
@@ -46,7 +47,7 @@ class ObjectList:
         if not (self.is_renaming and selected and selected.key == self._renaming):
             self._renaming = None
         widgets.heading(f"Objects, {len(editor.objects)} of {MAX_OBJECTS}")
-        _toolbar(session, tracking, selected, picture.index)
+        _toolbar(session, tracking, selected, picture)
         # No size here depends on the selection, or a row would move during a double click.
         pitch = imgui.get_frame_height() + round(widgets.em(0.1))
         room = imgui.get_content_region_avail().y - self._categories.height(session)
@@ -104,6 +105,8 @@ class ObjectList:
                 else:
                     widgets.button("##name", "", width, is_selected)
                     state = _state(session, editor, tracked, frame)
+                    if frame in tracked.locked:
+                        state = f"{icons.ICON_FA_LOCK} {state}"
                     painter.caption(at, tracked, state, is_selected, tracked in doubtful)
                     if n == self._pointed:
                         self._answer_mouse(editor, tracked)
@@ -167,23 +170,27 @@ def _state(session: Session, editor: Editor, tracked: TrackedObject, frame: int)
         session.player.display.content.ids,
         session.player.display.counts,
     )
-    if mask is None or counts is None or tracked.id not in ids:
+    drawn = tracked.drawn_on(frame)
+    if frame in tracked.absent:
+        return "absent"
+    if not (mask or drawn) or counts is None or tracked.id not in ids:
         return "…"
     scene = editor.annotations.scene  # most masks are newer than any edit, which is quick to see
-    is_older = mask.origin.serial < max(scene.min_serial, scene.edit_index(tracked).latest)
-    if is_older and mask.is_outdated(scene, tracked, frame):
+    newest = max(scene.min_serial, scene.edit_index(tracked).latest)
+    if mask and mask.origin.serial < newest and mask.is_outdated(scene, tracked, frame):
         return "outdated"
-    if not mask.in_sight:
+    if mask and not mask.in_sight:
         return "out of sight"
-    return names.percent(counts.pixels[ids.index(tracked.id)] / sum(counts.pixels))
+    share = names.percent(counts.pixels[ids.index(tracked.id)] / sum(counts.pixels))
+    return f"drawn, {share}" if drawn else share
 
 
 def _toolbar(
-    session: Session, tracking: Tracking, selected: TrackedObject | None, frame: int
+    session: Session, tracking: Tracking, selected: TrackedObject | None, picture: Picture
 ) -> None:
     editor, spacing = tracking.editor, imgui.get_style().item_spacing.x
-    small = widgets.em(2.2)
-    wide = (imgui.get_content_region_avail().x - 2 * small - 3 * spacing) / 2
+    small, frame = widgets.em(2.2), picture.index
+    wide = (imgui.get_content_region_avail().x - 2 * small - 4 * spacing) / 3
     hint = f"The next click starts a new object (N). {CTRL} click selects one in the picture."
     if widgets.button(f"{icons.ICON_FA_PLUS}  New", hint, wide, on=selected is None):
         editor.select(None)
@@ -192,7 +199,9 @@ def _toolbar(
     hint = "Shows only the selected object (H)"
     session.is_solo ^= widgets.button("Solo", hint, wide, session.is_solo, nothing)
     imgui.same_line()
-    is_prompted = selected is not None and frame in selected.prompts
+    edit_menu.draw(session.player, tracking, picture, wide)
+    imgui.same_line()
+    is_prompted = selected and frame in selected.prompts and not selected.drawn_on(frame)
     why_not = "" if is_prompted else "Candidate masks need a click or a box on this frame."
     if widgets.button(icons.ICON_FA_LAYER_GROUP, "Next candidate mask (C)", small, why_not=why_not):
         tracking.edit(lambda editor: editor.cycle_candidate(frame))

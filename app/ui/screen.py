@@ -226,7 +226,7 @@ class Screen:
         if for_tracking := keys.for_tracking(session):
             bindings = bindings + for_tracking + self._object_bindings
         if not self._side.objects.is_renaming:
-            keys.handle(bindings)
+            keys.handle(bindings, self._picture_area.toolbox.current.has_keys)
 
         strip = round(widgets.em(tool_strip.WIDTH_EM))
         side = round(width - min(widgets.em(_SIDE_EM), width / 2))

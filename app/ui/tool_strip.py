@@ -8,6 +8,8 @@ from maskscope.app.runtime.messages import CTRL
 from maskscope.app.session.session import Session
 from maskscope.app.ui import widgets
 from maskscope.app.ui.picture_area import PictureArea
+from maskscope.app.ui.tools.brush import SIZES, BrushTool
+from maskscope.app.ui.tools.tool import Tool
 from maskscope.app.ui.tools.toolbox import key_name
 from maskscope.app.ui.viewport import Viewport
 
@@ -21,6 +23,21 @@ def _button(label: str, hint: str, on: bool = False, why_not: str = "") -> bool:
     return widgets.button(label, hint, width, on, why_not, height=height, is_flat=True)
 
 
+def _brush_size(tool: Tool | None) -> None:
+    brush = tool if isinstance(tool, BrushTool) else None
+    hint, why_not = "The brush's size in pixels ([ and ])", "" if brush else "The brush's size."
+    imgui.push_style_var_x(imgui.StyleVar_.frame_padding, 0)
+    with widgets.small_font():
+        if _button(f"{brush.size if brush else ''} px###Size", hint, why_not=why_not):
+            imgui.open_popup("brush size")
+    imgui.pop_style_var()
+    if brush and widgets.begin_popup("brush size"):
+        imgui.set_next_item_width(widgets.em(14))
+        at = SIZES.index(brush.size)
+        brush.resize(imgui.slider_int("##size", at, 0, len(SIZES) - 1, f"{brush.size} px")[1] - at)
+        imgui.end_popup()
+
+
 def draw(session: Session, area: PictureArea, viewport: Viewport) -> None:
     tracking, toolbox, gap = session.player.tracking, area.toolbox, widgets.em(0.2)
     idle = "The model is loading." if session.tracks else "This needs SAM 2.1; see the Model tab."
@@ -30,6 +47,7 @@ def draw(session: Session, area: PictureArea, viewport: Viewport) -> None:
         hint = f"{tool.name} ({key_name(tool)}). {tool.purpose}."
         if _button(f"{tool.icon}###{tool.name}", hint, tool is toolbox.current and not idle, idle):
             toolbox.choose(tool)
+    _brush_size(toolbox.current if tracking else None)
     imgui.separator()
     why_not = "" if tracking and tracking.editor.can_undo else "There is nothing to undo."
     if _button(f"{icons.ICON_FA_ROTATE_LEFT}###Undo", f"Undo ({CTRL} Z)", False, why_not):

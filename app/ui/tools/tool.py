@@ -8,9 +8,11 @@ from imgui_bundle import imgui
 
 from maskscope.app.projects.editor import Editor
 from maskscope.app.session.tracking import Tracking
+from maskscope.app.ui import theme
 from maskscope.app.ui.viewport import Viewport
 from maskscope.interop.frames.picture import Picture
 from maskscope.models.tracking.prompts import Box, Point
+from maskscope.render.palette import colour_of
 
 DRAG_EM = 0.4  # the mouse moves less than this in a click
 
@@ -28,6 +30,12 @@ class Canvas:
     is_held: bool
 
 
+def ink_for(editor: Editor, adds: bool) -> int:
+    """Returns the colour of a shape that is being added to the object, or taken from it."""
+    rgb = editor.selected.colour if editor.selected else colour_of(editor.next_id)
+    return imgui.get_color_u32(theme.of_rgb(rgb) if adds else theme.STAGE)
+
+
 class Tool(ABC):
     name: ClassVar[str]
     icon: ClassVar[str]
@@ -42,6 +50,11 @@ class Tool(ABC):
     @abstractmethod
     def draw(self, canvas: Canvas) -> Point | Box | None:
         """Answers the mouse and draws the cursor. Returns the prompt to preview, if any."""
+
+    @property
+    def has_keys(self) -> bool:
+        """True while Enter and Backspace are the tool's."""
+        return False
 
     def cancel(self) -> bool:
         """Drops what is half done, and returns whether there was anything."""

@@ -6,11 +6,14 @@ from imgui_bundle import imgui
 
 from maskscope.app.ui.keys import Binding
 from maskscope.app.ui.tools.box import BoxTool
+from maskscope.app.ui.tools.brush import BrushTool, EraserTool
 from maskscope.app.ui.tools.point import PointTool
+from maskscope.app.ui.tools.polygon import PolygonTool
 from maskscope.app.ui.tools.select import SelectTool
 from maskscope.app.ui.tools.tool import Tool
 
-TOOLS: tuple[type[Tool], ...] = SelectTool, PointTool, BoxTool  # in the order of the strip
+# In the order of the strip.
+TOOLS: tuple[type[Tool], ...] = SelectTool, PointTool, BoxTool, BrushTool, EraserTool, PolygonTool
 
 
 def key_name(tool: Tool) -> str:
@@ -25,6 +28,11 @@ class Toolbox:
             Binding(key_name(tool), f"{tool.name} tool", (tool.key,), partial(self._on_key, tool))
             for tool in self.tools
         ]
+        self.bindings.append(Binding("[, ]", "Smaller, larger brush", ("[", "]"), self._resize))
+
+    def _resize(self, is_larger: int) -> None:
+        if isinstance(self.current, BrushTool):
+            self.current.resize(1 if is_larger else -1)
 
     def choose(self, tool: Tool) -> None:
         self.current.cancel()

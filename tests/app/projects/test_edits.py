@@ -234,9 +234,9 @@ def test_a_damaged_drawn_mask_is_the_only_loss(document, editor, path):
 
 
 def test_a_point_can_be_moved_and_removed(editor):
-    editor.move_point(editor.objects[0], 0, 0, Point(9, 9))
+    editor.apply(editor.moving_point(editor.objects[0], 0, 0, Point(9, 9)))
     assert editor.objects[0].prompts[0].points == (Point(9, 9),)
-    editor.move_point(editor.objects[0], 0, 0, None)
+    editor.apply(editor.moving_point(editor.objects[0], 0, 0, None))
     assert [tracked.id for tracked in editor.objects] == [2]
 
 

@@ -116,7 +116,7 @@ def test_a_removed_point_leaves_no_trace(sam, clip):
             editor.add(clip[2], click)
             clicked = sam.labels(editor, clip[2], length=3)
         for _ in clicks[1:]:
-            editor.move_point(editor.selected, 2, 0, None)
+            editor.apply(editor.moving_point(editor.selected, 2, 0, None))
         masks.append(sam.labels(editor, clip[2], length=3))
     assert iou(masks[0] == 1, clicked == 1) < 0.95
     assert iou(masks[0] == 1, masks[1] == 1) > 0.98
