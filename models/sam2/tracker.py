@@ -32,7 +32,7 @@ from maskscope.models.tracking.recorder import Entry, Recorder
 from maskscope.models.tracking.stored_scores import scores_of
 
 _LAYER = "objects"
-_BEHIND_DRAWN = np.full((1, 1), BACKGROUND_LOGIT, np.float16)  # the channel of a drawn mask
+_EMPTY = np.full((1, 1), BACKGROUND_LOGIT, np.float16)  # the channel of a drawn or absent object
 _BankUpdate = tuple[Picture | PictureLink, Callable[[], None]]  # run once that is encoded
 
 
@@ -118,9 +118,12 @@ class Tracker(Model):
         for tracked in step.scene.objects:
             if step.frame in tracked.given:
                 if tracked.drawn_on(step.frame):
-                    shown[tracked] = _BEHIND_DRAWN
+                    shown[tracked] = _EMPTY
             elif (mask := self._kept_mask(step, tracked)) or step.is_covered(tracked):
                 shown[tracked] = mask.logits() if mask else None
+        if not shown:  # with no layer at all, a cut-out would show the whole picture
+            absent = [tracked for tracked in step.scene.objects if step.frame in tracked.absent]
+            shown = dict.fromkeys(absent[:1], _EMPTY)
         if not shown:
             return None
         sides = [len(logits) for logits in shown.values() if logits is not None]

@@ -31,8 +31,6 @@ class Driver:
             masks = self._readback.masks(r)
             self.engine.idle()
             editor.annotations.history.deflate()
-            if masks is None:
-                return np.zeros(picture.size[::-1], int)
             return np.array(r.scores.ids).take(masks.labels)
 
     def play(self, editor, pictures, heading=1):

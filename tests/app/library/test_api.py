@@ -103,6 +103,27 @@ def test_a_model_that_cannot_be_made_says_why(tmp_path):
             make()
 
 
+def test_a_mask_prompt_is_its_frames_result_and_is_tracked(tiny, backend):
+    pictures = tracking.small_demo(3)
+    first, _, last = map(tracking.red_balloon, pictures)
+    with api.Tracker(tiny, size=256, backend=backend) as tracker:
+        for prompt, cause in (
+            ({"mask": first[:, :99]}, "The mask is 99×360, and the picture is 640×360"),
+            ({"mask": first & False}, "empty"),
+            ({"mask": first, "points": [(5, 5)]}, "not both"),
+        ):
+            tracker.prompt(4, **prompt)
+            with pytest.raises(api.InputError, match=cause):
+                tracker.track(to_rgba(pictures[0]))
+        for mask, cause in ((first[None], "H×W"), (first * 0.5, "threshold"), ("a", "H×W")):
+            with pytest.raises(api.InputError, match=cause):
+                tracker.prompt(4, mask=mask)
+        tracker.prompt(4, mask=first * np.uint8(255))
+        found = [tracker.track(to_rgba(picture)).numpy() for picture in pictures]
+    assert np.array_equal(found[0], 4 * first)
+    assert tracking.iou(found[2] == 4, last) > 0.85
+
+
 def test_the_tracker_gives_the_viewers_masks_and_objects_come_and_go(tiny, backend, request):
     pictures, gpu = (
         tracking.read_all("demo", 3),
