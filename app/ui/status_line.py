@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import lru_cache
 
-from imgui_bundle import ImVec2, imgui
+from imgui_bundle import ImVec2, ImVec2Like, imgui
 from imgui_bundle import icons_fontawesome_6 as icons
 
 from maskscope.app.runtime.messages import CTRL
@@ -117,7 +117,7 @@ def _frame_time(pages: Pages, profiler: Profiler, has_graph: bool) -> None:
 @lru_cache(1)
 def _curve(
     times: tuple[float, ...], x: float, y: float, width: float, height: float
-) -> list[ImVec2]:
+) -> list[ImVec2Like]:
     """The newest time is on the right, and the longest near the top."""
     step, scale = width / max(len(times) - 1, 10), 0.85 * height / max(*times, 0, 1e-3)
     return [

@@ -83,11 +83,11 @@ class Prompt:
     def _check_mask(self, mask: Bitmap) -> None:
         if self.points or self.box or self.is_correction:
             raise InputError("An object takes a mask on a frame, or points and a box, not both.")
-        if mask.is_empty:
-            raise InputError("The mask is empty.")
         if isinstance(self.picture, Picture) and mask.size != self.picture.size:
             sizes = *mask.size, *self.picture.size
             raise InputError("The mask is {}×{}, and the picture is {}×{}.".format(*sizes))
+        if mask.is_empty:
+            raise InputError("The mask is empty.")
 
     @property
     def centre(self) -> tuple[float, float]:

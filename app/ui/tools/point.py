@@ -25,7 +25,7 @@ class PointTool(Tool):
         self._includes = True
         self._clicked_at = _NOWHERE
         self._grabbed: tuple[TrackedObject, int, int] | None = None  # the frame, then the point
-        self._is_on_point = False
+        self._is_on_point = self._is_double_click = False
 
     def hint(self, editor: Editor) -> str:
         if self._is_on_point:
@@ -44,9 +44,8 @@ class PointTool(Tool):
         found = _point_at(canvas) if canvas.is_hovered and not is_new else None
         self._is_on_point = found is not None
         if canvas.is_pressed:
-            # The second click of a double click would remove the point of the first.
-            is_repeat = found and max(imgui.get_io().mouse_clicked_count) > 1
-            self._pressed_at, self._grabbed = None if is_repeat else mouse, found
+            self._pressed_at, self._grabbed = mouse, found
+            self._is_double_click = max(imgui.get_io().mouse_clicked_count) > 1
             self._includes = imgui.is_mouse_down(imgui.MouseButton_.left)
         if self._pressed_at and self._grabbed:
             self._drag_point(canvas, self._pressed_at, *self._grabbed)
@@ -76,7 +75,8 @@ class PointTool(Tool):
         has_moved = math.dist(start, canvas.mouse) >= widgets.em(DRAG_EM)
         to = _point(canvas, canvas.mouse, tracked.prompts[frame].points[number].include)
         if not canvas.is_held:
-            canvas.tracking.move_point(tracked, frame, number, to if has_moved else None)
+            if has_moved or not self._is_double_click:  # which would remove the point it just made
+                canvas.tracking.move_point(tracked, frame, number, to if has_moved else None)
             self._pressed_at, self._clicked_at = None, canvas.mouse
         elif has_moved and to:
             draw_points([to], tracked, canvas.viewport)

@@ -62,7 +62,7 @@ def wait_for_rows(project, query, expected):
 def choose(window, *items):
     window.click("Edit")
     for item in items:
-        window.click(item)
+        window.click(window.rect(item))  # once it is open, a submenu takes its item's name
     window.wait_until_gone("edit menu")
 
 
