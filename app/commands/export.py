@@ -24,13 +24,16 @@ from maskscope.app.exports.sink import Clip
 from maskscope.app.media.live_source import LiveSource
 from maskscope.app.media.opening import names_no_file, open_source
 from maskscope.app.media.pictures import PictureSource
+from maskscope.app.media.source import Source
 from maskscope.app.options.settings import Settings
 from maskscope.app.playback.pacing import Pace
+from maskscope.app.projects.document import Document
 from maskscope.app.projects.stored_models import as_stored
 from maskscope.app.runtime.console import Advance, print_messages, progress_bar, warn_non_finite
 from maskscope.interop.system.errors import InputError, MaskscopeError, explain
 from maskscope.models.backends.backend import CancelledError
 from maskscope.models.tracking.mask_table import Mark
+from maskscope.models.tracking.spans import NO_END, Spans
 from maskscope.models.tracking.timeline_marks import marks_of
 
 _REPORT_EVERY_S = 0.1
@@ -83,8 +86,23 @@ def _check_clip(clip: Settings, name: str, outputs: Outputs) -> None:
         with closing(source), closing(first_document(clip, source, first)) as document:
             if outputs.needs_masks:
                 require_masks(clip, document)
+            if outputs.reviewed:
+                _reviewed_frames(clip, source, document)
     except InputError as error:
         raise InputError(f"{name}: {error}") from error
+
+
+def _frames(settings: Settings, source: Source) -> Spans:
+    stop = settings.start + settings.frames if settings.frames else NO_END
+    return Spans.of(range(settings.start, min(stop, source.length or NO_END)))
+
+
+def _reviewed_frames(settings: Settings, source: Source, document: Document) -> Spans:
+    if not settings.takes_prompts:
+        raise InputError("--reviewed is for a project's objects, which only SAM 2.1 gives.")
+    if not (frames := document.editor.annotations.scene.reviewed & _frames(settings, source)):
+        raise InputError("None of the frames is reviewed; mark some in the window's Review tab.")
+    return frames
 
 
 @contextmanager
@@ -148,10 +166,11 @@ class _Export:
             if isinstance(source := headless.source, PictureSource):  # only now are pages known
                 stems = map(source.stem, range(source.length))
                 output_checks.require_distinct_stems(outputs, stems)
-            output_checks.make_folders(outputs)
-            is_whole = not settings.start and (settings.frames or np.inf) >= (
-                headless.source.length or np.inf
+            only = (
+                _reviewed_frames(settings, source, headless.document) if outputs.reviewed else None
             )
+            output_checks.make_folders(outputs)
+            is_whole = (only or _frames(settings, source)).bounds == (0, source.length or NO_END)
             categories = *self._categories, *headless.document.setup.categories
             clip = Clip(
                 source, name, headless.save_project, is_whole=is_whole, categories=categories
@@ -162,7 +181,7 @@ class _Export:
                 ending.callback(setattr, self.signals, "actions", [])
                 ending.callback(writer.close)
                 self.has_begun = True
-                self._write(headless, writer, outputs, name)
+                self._write(headless, writer, outputs, name, only)
             self._report_problems(headless, writer, outputs)
 
     def _count(self, writer: ClipWriter, source: str) -> None:
@@ -192,7 +211,12 @@ class _Export:
                 )
 
     def _write(
-        self, headless: HeadlessRun, writer: ClipWriter, outputs: Outputs, name: str
+        self,
+        headless: HeadlessRun,
+        writer: ClipWriter,
+        outputs: Outputs,
+        name: str,
+        only: Spans | None,
     ) -> None:
         source, settings = headless.source, headless.settings
         self.signals.actions = [headless.stop]
@@ -216,6 +240,7 @@ class _Export:
             step=1 if source.live or settings.needs_earlier_frames else outputs.every,
             renews=outputs.renew,
             archives=outputs.saves_project,
+            only=only,
         )
         style, objects, display = headless.style, headless.objects, headless.display
         with closing(results), self._deferring_source_loss(headless, writer):
@@ -249,7 +274,7 @@ class _Export:
             self._warn(f"{dropped} frames of {source.name} were dropped while the model was busy.")
         for warning in (*writer.take_warnings(), *headless.document.take_warnings()):
             self._warn(warning)
-        if headless.objects and headless.settings.project:
+        if headless.objects and headless.settings.project and not outputs.reviewed:
             marks = marks_of(
                 annotations.history,
                 annotations.scene,

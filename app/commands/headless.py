@@ -44,7 +44,7 @@ from maskscope.models.tracking.annotations import Annotations
 from maskscope.models.tracking.mask_history import STREAMING_BYTES, MaskHistory
 from maskscope.models.tracking.passes import Pass, backward_passes
 from maskscope.models.tracking.prompts import TrackedObject
-from maskscope.models.tracking.spans import NO_END
+from maskscope.models.tracking.spans import NO_END, Spans
 from maskscope.render.display import Display
 from maskscope.render.style import Style
 
@@ -231,24 +231,27 @@ class HeadlessRun:
         step: int = 1,
         renews: bool = False,
         archives: bool = False,
+        only: Spans | None = None,
     ) -> Generator[Result, None, None]:
         """Yields the results from the first frame on, reusing a project's masks.
 
         Close the generator before the run. With `renews`, outdated masks are tracked again. With
-        `archives`, the document gets every new mask.
+        `archives`, the document gets every new mask. `only` names frames that need no tracking.
         """
         annotations = replace(self.document.editor.annotations, keeps_masks=not renews)
         if not (archives := archives or self.settings.project is not None):
             annotations.history = MaskHistory(STREAMING_BYTES * len(self.objects))
-        if passes := backward_passes(annotations, self.first.index) if self.objects else []:
+        needs_tracking = self.objects and only is None
+        if passes := backward_passes(annotations, self.first.index) if needs_tracking else []:
             total = sum(len(each.frames) for each in passes)
             results = self._run(passes, annotations, True)
             with closing(results), bar("Tracking backwards") as advance:
                 for done, _ in enumerate(results, 1):
                     advance(done, total)
         start = self.first.index
-        forward = Pass(range(start, start + frames if frames else NO_END, step), renews)
-        with closing(self._run([forward], annotations, archives)) as results, bar(doing) as advance:
+        whole = range(start, start + frames if frames else NO_END, step)
+        forward = [Pass(whole, renews)] if only is None else [Pass(run) for run in only]
+        with closing(self._run(forward, annotations, archives)) as results, bar(doing) as advance:
             for result in results:
                 yield result
                 left = self.source.length and self.source.length - start

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
+from itertools import compress
 from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ from maskscope.app.exports.outputs import STDOUT, Outputs
 from maskscope.app.exports.sink import Clip, Frame, Pixels, Sink, Track
 from maskscope.interop.cuda.arrays import HostArray
 from maskscope.interop.cuda.gpu import Gpu
+from maskscope.interop.frames.bitmap import Bitmap
 from maskscope.interop.frames.result import Form, Result, Scores
 from maskscope.interop.profiling.meter import Meter, Traffic
 from maskscope.models.tracking.prompts import TrackedObject
@@ -54,6 +56,16 @@ def _tracks_of(scores: Scores | None, objects: tuple[TrackedObject, ...]) -> dic
     labels = {n: names.get(n) or f"class {n}" for n in range(scores.classes) if n not in background}
     is_map = scores.form == Form.LABELS
     return {n: Track(name, name, not is_map or bool(names.get(n))) for n, name in labels.items()}
+
+
+def _overlapping(scores: Scores | None) -> dict[int, Bitmap]:
+    """Returns the drawn masks whose box meets that of another, by id."""
+    if scores is None or len(scores.drawn) < 2:
+        return {}
+    boxes = np.array([bitmap.box for bitmap in scores.drawn.values()])
+    begins_before = (boxes[:, None, :2] < boxes[None, :, 2:]).all(axis=-1)
+    meets = (begins_before & begins_before.T).sum(axis=1) > 1
+    return {scores.ids[label]: bitmap for label, bitmap in compress(scores.drawn.items(), meets)}
 
 
 class _Encoded(NamedTuple):
@@ -126,7 +138,9 @@ class ClipWriter:
         self._collect(_MAX_PENDING - 1)
         picture, scores = result.picture, result.scores
         stem, tracks = picture.stem or f"{picture.index:05}", self._tracks_for(scores, objects)
-        frame = Frame(picture.index, stem, picture.timestamp, scores is not None, tracks)
+        frame = Frame(
+            picture.index, stem, picture.timestamp, scores is not None, tracks, _overlapping(scores)
+        )
         images = [result.rgba] if self._needs_picture else []
         download = self._readback.begin(result, images, scores if self._needs_masks else None)
         drawn = {sink: sink.draw(frame, display, style) for sink in self._drawing if display}

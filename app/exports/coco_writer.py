@@ -1,9 +1,9 @@
 """Writes one COCO file for any number of clips, as it goes, so that memory stays flat."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from maskscope.app.exports.growing_json import GrowingJson
 from maskscope.app.exports.numbering import Categories, TrackNumbers
@@ -17,7 +17,14 @@ _HEAD = {"info": {"description": "Model-labelled, exported by maskscope"}, "lice
 _ARRAYS = "annotations", "images", "videos", "categories"
 
 _Entry = dict[str, Any]
-Polygons = Mapping[int, HostArray]  # by id
+
+
+class LabelMap(NamedTuple):
+    """Is written as its `polygons`, or else as RLE. Ids that have no track are left out."""
+
+    ids: Changes
+    tracks: Mapping[int, Track]
+    polygons: Mapping[int, HostArray] | None = None
 
 
 class CocoWriter:
@@ -33,7 +40,7 @@ class CocoWriter:
         self._lists_written = 0, 0  # how many categories and videos the file has
         self._images = self._annotations = 0
         self._last_track = -1
-        self._batch: list[tuple[_Entry, Changes, Mapping[int, Track], Polygons | None]] = []
+        self._batch: list[tuple[_Entry, LabelMap]] = []
         self._is_live = self._is_finished = False
         with writing(path):
             self._file = GrowingJson(path, _HEAD, _ARRAYS)
@@ -56,16 +63,10 @@ class CocoWriter:
         self._track_numbers = TrackNumbers(self._last_track + 1)  # a class may have the id 0
         self._categories.add(categories, tracks)
 
-    def add(
-        self,
-        file_name: str,
-        frame: int,
-        ids: Changes,
-        tracks: Mapping[int, Track],
-        polygons: Polygons | None = None,
-    ) -> None:
-        """Adds an image with its `polygons`, or else RLE. Ids that have no track are left out."""
-        if self._batch and self._batch[0][1].shape != ids.shape:
+    def add(self, file_name: str, frame: int, maps: Sequence[LabelMap]) -> None:
+        """Adds an image with the masks of all its maps."""
+        ids = maps[0].ids
+        if self._batch and self._batch[0][1].ids.shape != ids.shape:
             self._flush_batch()
         self._images += 1
         image = {
@@ -76,14 +77,14 @@ class CocoWriter:
             "video_id": len(self._videos),
             "frame_id": frame,
         }
-        self._batch.append((image, ids, tracks, polygons))
-        changes = sum(len(ids.positions) for _, ids, *_ in self._batch)
-        if self._is_live or len(self._batch) == _BATCH_FRAMES or changes > _BATCH_CHANGES:
+        self._batch += [(image, each) for each in maps]
+        changes = sum(len(each.ids.positions) for _, each in self._batch)
+        if self._is_live or len(self._batch) >= _BATCH_FRAMES or changes > _BATCH_CHANGES:
             self._flush_batch()
 
     def _annotate_batch(self) -> Iterator[_Entry]:
-        for region in regions([ids for _, ids, *_ in self._batch]):
-            image, ids, tracks, polygons = self._batch[region.number]
+        for region in regions([each.ids for _, each in self._batch]):
+            image, (ids, tracks, polygons) = self._batch[region.number]
             if region.id not in tracks:
                 continue
             self._annotations += 1
@@ -109,7 +110,8 @@ class CocoWriter:
         """Writes the batched frames, each entry after those that it refers to."""
         if not self._batch:
             return
-        annotations, images = list(self._annotate_batch()), [each[0] for each in self._batch]
+        annotations = list(self._annotate_batch())
+        images = list({image["id"]: image for image, _ in self._batch}.values())
         self._batch, lists = [], {}
         listed = self._categories.listed
         if (lengths := (len(listed), len(self._videos))) != self._lists_written:

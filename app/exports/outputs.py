@@ -23,6 +23,7 @@ class Outputs:
     force: bool = False
     polygons: bool = False
     validation: float = 0
+    reviewed: bool = False
 
     @property
     def kinds(self) -> dict[ExportKind, Path]:

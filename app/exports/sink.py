@@ -1,13 +1,16 @@
 """What each kind of export is given, and on which threads."""
 
-from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from maskscope.app.exports.outputs import Outputs
 from maskscope.app.media.source import Source
 from maskscope.interop.cuda.arrays import HostArray
+from maskscope.interop.frames.bitmap import Bitmap
 from maskscope.render.display import Display
 from maskscope.render.style import Style
 
@@ -35,6 +38,17 @@ class Frame:
     timestamp: float
     has_masks: bool
     tracks: Mapping[int, Track]  # by id, without the background
+    overlapping: Mapping[int, Bitmap] = field(default_factory=dict)  # drawn masks, by id
+
+    def label_maps(self, ids: HostArray) -> Iterator[tuple[HostArray, Mapping[int, Track]]]:
+        """Yields `ids`, then a map for each drawn mask that may be covered, with their tracks."""
+        whole = self.overlapping
+        yield (
+            ids,
+            {n: t for n, t in self.tracks.items() if n not in whole} if whole else self.tracks,
+        )
+        for number, bitmap in whole.items():
+            yield bitmap.pixels() * np.uint8(number), {number: self.tracks[number]}
 
 
 @dataclass(frozen=True)

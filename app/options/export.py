@@ -37,6 +37,9 @@ class ExportOptions:
         float,
         _option("--validation", "P", "The share of --yolo's frames for validation, such as 0.2."),
     ] = 0
+    reviewed: Annotated[
+        bool, _option("--reviewed", None, "Only the frames of a project that are reviewed.")
+    ] = False
     renew: Annotated[bool, _option("--renew", None, "Track a project's outdated frames again.")] = (
         False
     )

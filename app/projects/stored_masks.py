@@ -19,7 +19,7 @@ _ROWS_AT_A_TIME = 64  # an old SQLite takes 999 values in a statement
 _LIST = """
 SELECT group_concat(
     (frame | 0) || ',' || (serial | 0) || ',' || (direction | 0) || ',' ||
-    (is_guess != 0) || ',' || (is_doubtful != 0))
+    (is_guess != 0) || ',' || (is_doubtful & 255))
 FROM masks WHERE object = ? AND frame >= ? AND frame < ?
 """
 
@@ -29,17 +29,17 @@ class DamagedMaskError(Exception):
 
 
 def write(db: sqlite3.Connection, records: Sequence[MaskRecord]) -> None:
-    def row(key: int, frame: int, mask: Mask, is_doubtful: bool) -> tuple[object, ...]:
+    def row(key: int, frame: int, mask: Mask, doubts: int) -> tuple[object, ...]:
         origin, data = mask.origin, mask.deflated().data
         return (
-            *(key, frame, origin.serial, origin.direction, origin.is_guess, is_doubtful),
+            *(key, frame, origin.serial, origin.direction, origin.is_guess, doubts),
             *(mask.side, mask.area, mask.object_score, mask.iou, mask.candidate),
             *(zlib.crc32(data), data),
         )
 
     if gone := [(key, frame) for key, frame, mask, _ in records if mask is None]:
         db.executemany("DELETE FROM masks WHERE object = ? AND frame = ?", gone)
-    rows = [row(key, frame, mask, doubtful) for key, frame, mask, doubtful in records if mask]
+    rows = [row(key, frame, mask, doubts) for key, frame, mask, doubts in records if mask]
     # `executemany` would take the GIL from the tracker several times for each row.
     for start in range(0, len(rows), _ROWS_AT_A_TIME):
         batch = rows[start : start + _ROWS_AT_A_TIME]
@@ -87,10 +87,11 @@ def rows(db: sqlite3.Connection, key: int, frames: range) -> HostArray:
     """Returns a `MaskTable` row for each of the frames."""
     (text,) = db.execute(_LIST, [key, frames.start, frames.stop]).fetchone()
     found = np.fromstring(text or "", np.int64, sep=",").reshape(-1, 5)
-    frame, serial, direction, is_guess, is_doubtful = found[abs(found[:, 2]) <= 1].T
+    frame, serial, direction, is_guess, doubts = found[abs(found[:, 2]) <= 1].T
     table, at = np.zeros(len(frames), ROW), frame - frames.start
     table["serial"][at], table["direction"][at], table["is_guess"][at] = serial, direction, is_guess
-    table["mark"][at] = Mark.TRACKED.value + Mark.DOUBTFUL.value * is_doubtful
+    table["mark"][at] = Mark.TRACKED.value + Mark.DOUBTFUL.value * (doubts > 0)
+    table["doubts"][at] = doubts
     return table
 
 

@@ -124,8 +124,8 @@ def _merged_masks(
         present = [own.get(frame) for tracked, own in sound.items() if frame not in tracked.absent]
         masks = [record.mask for record in present if record and record.mask]
         if len(masks) == len(present):
-            is_doubtful = all(record and record.is_doubtful for record in present)
-            yield MaskRecord(key, frame, _joined(*masks) if masks[1:] else masks[0], is_doubtful)
+            doubts = min((record.doubts for record in present if record), default=0)
+            yield MaskRecord(key, frame, _joined(*masks) if masks[1:] else masks[0], doubts)
 
 
 def merge(editor: Editor, kept: TrackedObject, other: TrackedObject) -> Edit:

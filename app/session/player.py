@@ -9,11 +9,11 @@ from maskscope.app.options.settings import Settings
 from maskscope.app.playback.pacing import Pace
 from maskscope.app.playback.pipeline import Pipeline
 from maskscope.app.projects.document import Document
-from maskscope.app.projects.editor import Editor
 from maskscope.app.runtime.jobs import Jobs
 from maskscope.app.runtime.machine import ROUTES, Machine
 from maskscope.app.runtime.messages import Messages
 from maskscope.app.session.categories import Categories
+from maskscope.app.session.review import Review
 from maskscope.app.session.scoring import Scoring
 from maskscope.app.session.track_all import TrackAll
 from maskscope.app.session.tracking import Tracking
@@ -56,8 +56,7 @@ class Player:
         self.error: Exception | None = None  # the last one of playback
         self._machine, self._meter, self._messages, self._paced = machine, meter, messages, paced
         self._jobs = jobs
-        self._tracking = Tracking(Editor(), self.pipeline, jobs, messages.warn)
-        self.categories = Categories(Document(None))
+        self._use_document(Document(None))
         self._stored_pace: Pace | None = None
         self._model: ModelInfo | None = None
         self._just_shown: FrameRecord | None = None
@@ -66,13 +65,16 @@ class Player:
         self, source: Source, first: Picture, document: Document, playing: bool, frames: int | None
     ) -> None:
         """Takes ownership of the source and shows it. `document` holds its objects."""
-        editor = document.editor
-        self._tracking = Tracking(editor, self.pipeline, self._jobs, self._messages.warn)
-        self.categories = Categories(document)
+        self._use_document(document)
         self._stored_pace = Pace.MAX if document.setup.is_max_pace else None
         source.set_warning_listener(self._messages.post)
         self._apply_pace()
-        self.pipeline.set_source(source, first, frames, playing, editor.annotations)
+        self.pipeline.set_source(source, first, frames, playing, document.editor.annotations)
+
+    def _use_document(self, document: Document) -> None:
+        self._tracking = Tracking(document.editor, self.pipeline, self._jobs, self._messages.warn)
+        self.review = Review(self._tracking, self.pipeline, self._messages, self._meter.now)
+        self.categories = Categories(document)
 
     def use_model(self, model: ModelInfo | None) -> None:
         self._model = self.scoring.model = model

@@ -13,9 +13,8 @@ from maskscope.app.session.edit_queue import EditQueue
 from maskscope.interop.cuda.arrays import HostArray
 from maskscope.interop.frames.picture import Picture
 from maskscope.interop.system.errors import InputError
-from maskscope.models.tracking.mask_table import Mark
 from maskscope.models.tracking.prompts import DEFAULT_CATEGORY, Box, Point, TrackedObject
-from maskscope.models.tracking.spans import NO_END, true_runs
+from maskscope.models.tracking.spans import NO_END
 from maskscope.models.tracking.timeline_marks import TimelineMarks
 
 
@@ -142,16 +141,3 @@ class Tracking:
 
     def doubtful_objects(self, frame: int) -> list[TrackedObject]:
         return self.timeline_marks.doubtful_objects(frame)
-
-    def go_to_doubt(self) -> None:
-        """Seeks to the start of the next run of doubtful frames, wrapping around at the end."""
-        position = self._pipeline.position()
-        length = position.source.length if position.source else None
-        starts = [
-            frames.start for frames in true_runs(self.marks(length or 0) & Mark.DOUBTFUL.value > 0)
-        ]
-        if not starts:
-            self._warn("No tracked frame is doubtful.")
-            return
-        self._pipeline.pause()
-        self._pipeline.seek(next((f for f in starts if f > position.index), starts[0]))

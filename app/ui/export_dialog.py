@@ -11,6 +11,7 @@ from maskscope.app.session.session import Session
 from maskscope.app.ui import theme, widgets
 from maskscope.app.ui.file_dialog import FileDialog
 from maskscope.interop.system.errors import MaskscopeError
+from maskscope.models.tracking.spans import Spans
 
 _ID = "###export"
 _MAX_EVERY = 100_000
@@ -23,7 +24,7 @@ class ExportDialog:
         self._folder = self._problem = ""
         self._default_path: Path | None = None  # `_folder` was suggested from it
         self._every, self._validation_percent = 1, 20
-        self._polygons = self._renew = self._force = self._opening = False
+        self._polygons = self._reviewed = self._renew = self._force = self._opening = False
 
     @property
     def why_not(self) -> str:
@@ -58,6 +59,14 @@ class ExportDialog:
         size = ImVec2(min(widgets.em(34), screen.x * 0.95), 0)
         title = "Record what is shown" if is_live else "Export"
         widgets.modal(title + _ID, size, lambda: self._contents(is_live))
+
+    @property
+    def _reviewed_count(self) -> int:
+        player = self._session.player
+        if player.tracking is None:
+            return 0
+        reviewed = player.tracking.editor.annotations.scene.reviewed
+        return (reviewed & Spans.of(player.frames)).count(player.length)
 
     def _why_no_masks(self) -> str:
         traits = self._session.runtime.traits
@@ -125,6 +134,12 @@ class ExportDialog:
             else "Only tracked files have old masks."
         )
         self._renew = widgets.checkbox("Renew", self._renew, hint, why_not)
+        widgets.label("")
+        count, hint = self._reviewed_count, "The frames on which every object is reviewed or absent"
+        words, why_not = f"Reviewed frames only ({count})###reviewed", "No frame is reviewed."
+        self._reviewed = widgets.checkbox(
+            words, self._reviewed and count > 0, hint, "" if count else why_not
+        )
         if frames := self._session.player.pipeline.bounds:
             words = f"Only frames {frames.start} to {frames[-1]}, from the in to the out point."
             widgets.text(words, theme.BRIGHT)
@@ -148,6 +163,7 @@ class ExportDialog:
             force=self._force,
             polygons=self._polygons and "coco" in kinds,
             validation=self._validation_percent / 100 * ("yolo" in kinds),
+            reviewed=self._reviewed,
         )
         try:
             self._session.export(outputs)

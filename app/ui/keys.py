@@ -40,7 +40,7 @@ def for_tracking(session: Session) -> list[Binding]:
     tracking, picture, key = session.player.tracking, session.player.display.picture, imgui.Key
     if tracking is None or picture is None:
         return []
-    editor, frame = tracking.editor, picture.index
+    editor, frame, review = tracking.editor, picture.index, session.player.review
 
     def undo_or_redo(n: int) -> None:
         if held(key.mod_ctrl):
@@ -69,6 +69,9 @@ def for_tracking(session: Session) -> list[Binding]:
         else:
             session.messages.warn("Set the in and out points first (I, Shift I).")
 
+    def accept(_: int) -> None:
+        review.mark(session.player.frames) if held(key.mod_shift) else review.accept()
+
     def categorise(n: int) -> None:
         categories = session.player.categories
         if n >= len(categories.names):
@@ -93,7 +96,13 @@ def for_tracking(session: Session) -> list[Binding]:
         Binding("Delete", "Remove the object", (key.delete,), remove),
         Binding(f"{CTRL} Z, {CTRL} Y", "Undo, redo", (key.z, key.y), undo_or_redo, True),
         Binding("T", "Track all, or stop", (key.t,), lambda _: session.player.toggle_track_all()),
-        Binding("D", "Next doubtful frame", (key.d,), lambda _: tracking.go_to_doubt()),
+        Binding(
+            "D, Shift D",
+            "Next doubtful stretch; next worst",
+            (key.d,),
+            lambda _: review.go_to_next(is_by_time=not held(key.mod_shift)),
+        ),
+        Binding("Enter, Shift Enter", "Fine; reviewed from in to out", (key.enter,), accept),
     ]
 
 

@@ -43,7 +43,7 @@ KINDS = (
     RangeKind("In colour: tracked", None, 0.18, 0.68, Mark.TRACKED.value),
     RangeKind("Grey: outdated", theme.STALE, 0.18, 0.68, Mark.OUTDATED.value),
     RangeKind("Yellow, below: doubtful (D)", theme.WARNING, 0.74, 0.94, Mark.DOUBTFUL.value),
-    RangeKind("Green, below: reviewed", theme.FINE, 0.78, 0.9, ranges=lambda _, o: o.reviewed),
+    RangeKind("Green, below: reviewed", theme.FINE, 0.74, 0.94, ranges=lambda _, o: o.reviewed),
     RangeKind("White, below: locked", theme.TEXT, 0.72, 0.96, ranges=lambda _, o: o.locked),
     RangeKind("", theme.STAGE, 0.18, 0.68, ranges=lambda _, o: o.absent),
     RangeKind("A thin line: absent", theme.DIM, 0.4, 0.48, ranges=lambda _, o: o.absent),

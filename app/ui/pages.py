@@ -7,7 +7,7 @@ from imgui_bundle import imgui
 
 from maskscope.app.ui import widgets
 
-OBJECTS, LOOK, MODEL, SPEED = "Objects", "Look", "Model", "Speed"
+OBJECTS, REVIEW, LOOK, MODEL, SPEED = "Objects", "Review", "Look", "Model", "Speed"
 
 
 class Page(Enum):

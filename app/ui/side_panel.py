@@ -23,9 +23,10 @@ from maskscope.app.ui.export_dialog import ExportDialog
 from maskscope.app.ui.file_dialog import FileDialog
 from maskscope.app.ui.legend import Legend
 from maskscope.app.ui.objects import ObjectList
-from maskscope.app.ui.pages import LOOK, MODEL, OBJECTS, SPEED, Page, Pages
+from maskscope.app.ui.pages import LOOK, MODEL, OBJECTS, REVIEW, SPEED, Page, Pages
 from maskscope.app.ui.picture_area import PictureArea
 from maskscope.app.ui.profiler import Profiler
+from maskscope.app.ui.review_panel import ReviewPanel
 
 
 class Tab(NamedTuple):
@@ -47,9 +48,14 @@ class SidePanel:
     ) -> None:
         self._session, self._pages, self._dialog, self._export = session, pages, dialog, export
         self._picture_area, self._legend, self._backend = picture_area, Legend(), BackendPanel()
-        self.objects = ObjectList()
+        self.objects, review = ObjectList(), ReviewPanel()
         self._tabs = (
             Tab(OBJECTS, "The objects and their categories, or a model's classes", self._objects),
+            Tab(
+                REVIEW,
+                "What is doubtful, and how much is checked",
+                lambda: review.draw(session.player),
+            ),
             Tab(
                 LOOK,
                 "The view, its opacity, names, and the source",

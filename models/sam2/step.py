@@ -1,7 +1,8 @@
 """Answers the tracker's questions about one picture, from the prompts and the mask history."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from maskscope.interop.cuda.arrays import HostArray
 from maskscope.interop.frames.picture import Picture
 from maskscope.models.model import FrameContext
 from maskscope.models.sam2.bank import nearest_anchors
@@ -21,6 +22,7 @@ class Step:
     scene: Scene
     previous: Picture | None  # None if playback jumped
     direction: int  # 0 after a jump, or on the same frame again
+    kept_logits: list[HostArray] = field(default_factory=list)  # of the masks from the history
 
     @property
     def frame(self) -> int:
@@ -34,7 +36,13 @@ class Step:
 
     def entry(self, tracked: TrackedObject, frame: int, origin: Origin) -> Entry:
         return Entry(
-            self.context.annotations.history, tracked.key, frame, origin, frame in tracked.prompts
+            self.context.annotations.history,
+            tracked.key,
+            frame,
+            origin,
+            is_prompted=frame in tracked.prompts,
+            follows_tracked=frame - origin.direction not in tracked.given,
+            others=self.kept_logits,
         )
 
     def is_up_to_date(self, tracked: TrackedObject, frame: int) -> bool:

@@ -139,6 +139,7 @@ class Tracker(Model):
                 due.append((tracked, channels[number]))
             else:
                 self._space.write(channels[number], resized(logits, side))
+                step.kept_logits.append(logits)
         if due:
             self._track(step, rgba, due)
         return scores_of(channels, shown, step.frame)

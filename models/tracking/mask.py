@@ -12,9 +12,7 @@ from maskscope.interop.cuda.arrays import HostArray
 from maskscope.models.tracking.prompts import Scene, TrackedObject
 
 BACKGROUND_LOGIT = -16.0  # of the cells far from a mask, so that they compress
-_MIN_IOU, _MIN_OBJECT_SCORE = 0.6, 1.0
 _NEAR_MARGIN = 0.15  # of a mask's longer side
-_AREA_JUMP, _SPECK_CELLS = 2.0, 16
 
 
 def resized(logits: HostArray, side: int) -> HostArray:
@@ -49,10 +47,12 @@ class Mask:
     is_deflated: bool = False
 
     @classmethod
-    def of(cls, logits: HostArray, stats: HostArray, origin: Origin) -> "Mask":
+    def of(
+        cls, logits: HostArray, stats: HostArray, origin: Origin, area: int | None = None
+    ) -> "Mask":
         object_score, iou, candidate = stats.tolist()
-        # As integers the signs are the same, and NumPy is far quicker than with float16.
-        area = int(np.count_nonzero(logits.view(np.int16) > 0))
+        if area is None:  # as integers the signs are the same, and NumPy is far quicker
+            area = int(np.count_nonzero(logits.view(np.int16) > 0))
         return cls(logits.tobytes(), len(logits), area, object_score, iou, int(candidate), origin)
 
     @property
@@ -91,18 +91,9 @@ class Mask:
             scene.outdates(tracked, frame, origin.serial, origin.direction, origin.is_guess)
         )
 
-    def is_doubtful(self, before: "Mask | None") -> bool:
-        """Returns whether SAM is unsure of the mask, or its area jumped since the frame before."""
-        if self.in_sight and (self.iou < _MIN_IOU or self.object_score < _MIN_OBJECT_SCORE):
-            return True
-        if before is None:
-            return False
-        smaller, larger = sorted((self.area, before.area * (self.side / max(before.side, 1)) ** 2))
-        return larger > _AREA_JUMP * smaller + _SPECK_CELLS
-
 
 class MaskRecord(NamedTuple):
     key: int
     frame: int
     mask: Mask | None  # None says that there is none, or no longer one
-    is_doubtful: bool = False
+    doubts: int = 0  # a sum of `Doubt`s

@@ -10,7 +10,7 @@ from maskscope.interop.cuda.arrays import HostArray
 from maskscope.models.tracking import journal
 from maskscope.models.tracking.journal import Journal
 from maskscope.models.tracking.mask import Mask, MaskRecord
-from maskscope.models.tracking.mask_table import Mark, MaskTable, ask_by_runs
+from maskscope.models.tracking.mask_table import MaskTable, ask_by_runs
 from maskscope.models.tracking.prompts import MAX_OBJECTS, Scene, TrackedObject
 
 MAX_BYTES = 256 << 20
@@ -118,7 +118,7 @@ class MaskHistory:
     def _may_have(self, key: int, frame: int) -> bool:
         if key not in self._tables:
             return False
-        return bool(self._tables[key].row(frame)[-1]) or (frame // _BLOCK, key) in self._unlisted
+        return bool(self._tables[key].row(frame).mark) or (frame // _BLOCK, key) in self._unlisted
 
     def _cache(self, entry: tuple[int, int], mask: Mask) -> Mask:
         self._recent[entry] = mask
@@ -130,7 +130,7 @@ class MaskHistory:
         mask = self.get(key, frame)
         self.list_frames(range(frame, frame + 1), [key])
         with self._lock:
-            return MaskRecord(key, frame, mask, self._tables[key].row(frame)[-1] > Mark.TRACKED)
+            return MaskRecord(key, frame, mask, self._tables[key].row(frame).doubts)
 
     def _replaced_by(self, key: int, frame: int, mask: Mask) -> tuple[Journal, MaskRecord] | None:
         """Returns the journal of the last edit that led to the mask, and what is to go into it."""
@@ -141,7 +141,7 @@ class MaskHistory:
         has_room = sum(each.bytes for each in journals) < journal.MAX_BYTES
         return cause, self.record(key, frame) if has_room else MaskRecord(key, frame, None)
 
-    def put(self, key: int, frame: int, mask: Mask, doubtful: bool) -> None:
+    def put(self, key: int, frame: int, mask: Mask, doubts: int) -> None:
         replaced = self._replaced_by(key, frame, mask)
         with self._lock:
             if mask.origin.serial < self._min_serials.get(key, 0):
@@ -151,7 +151,7 @@ class MaskHistory:
             self._forget(key, frame)
             self._masks[key, frame] = self._uncompressed[key, frame] = mask
             self.bytes += len(mask.data) + _BOOKKEEPING_BYTES
-            self._tables[key].put(frame, mask.origin, doubtful)
+            self._tables[key].put(frame, mask.origin, doubts)
             while self.bytes > self._max_bytes:
                 self._forget(*next(iter(self._masks)))
 
@@ -164,18 +164,18 @@ class MaskHistory:
         """Puts in or takes out masks for an edit. It never waits for the archive."""
         with self._lock:
             for record in records:
-                key, frame, mask, is_doubtful = record
+                key, frame, mask, doubts = record
                 self._forget(key, frame)
                 self._edited[key, frame] = record
                 if mask:
-                    self._tables[key].put(frame, mask.origin, is_doubtful)
+                    self._tables[key].put(frame, mask.origin, doubts)
                 else:
                     self._tables[key].clear(frame)
 
     def unsaved(self) -> list[MaskRecord]:
         with self._lock:
             return [
-                MaskRecord(key, frame, mask, self._tables[key].row(frame)[-1] > Mark.TRACKED)
+                MaskRecord(key, frame, mask, self._tables[key].row(frame).doubts)
                 for (key, frame), mask in self._masks.items()
             ] + list(self._edited.values())
 
@@ -255,7 +255,7 @@ class MaskHistory:
             return True
         self.list_frames(range(frame, frame + 1), [tracked.key])
         with self._lock:
-            serial, direction, is_guess, mark = self._tables[tracked.key].row(frame)
+            serial, direction, is_guess, mark, _ = self._tables[tracked.key].row(frame)
         return bool(mark and scene.is_up_to_date(tracked, frame, serial, direction, is_guess))
 
     def up_to_date(self, scene: Scene, tracked: TrackedObject, frames: range) -> HostArray:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from enum import IntFlag
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,8 +11,16 @@ from maskscope.models.tracking.mask import Origin
 
 # `mark` is 0 where there is no mask.
 ROW = np.dtype(
-    [("serial", "i4"), ("direction", "i1"), ("is_guess", "?"), ("mark", "u1")], align=True
+    [("serial", "i4"), ("direction", "i1"), ("is_guess", "?"), ("mark", "u1"), ("doubts", "u1")]
 )
+
+
+class Row(NamedTuple):
+    serial: int = 0
+    direction: int = 0
+    is_guess: bool = False
+    mark: int = 0
+    doubts: int = 0
 
 
 class Mark(IntFlag):
@@ -48,8 +57,8 @@ class MaskTable:
         self._rows = np.zeros(0, ROW)
         self._changed = range(0)
 
-    def row(self, frame: int) -> tuple[int, int, bool, int]:
-        return self._rows[frame].tolist() if 0 <= frame < len(self._rows) else (0, 0, False, 0)
+    def row(self, frame: int) -> Row:
+        return Row(*self._rows[frame].tolist()) if 0 <= frame < len(self._rows) else Row()
 
     def rows(self, frames: range) -> HostArray:
         rows, held = np.zeros(len(frames), ROW), self._rows[frames.start : frames.stop]
@@ -62,12 +71,13 @@ class MaskTable:
         marked = np.flatnonzero(self._rows["mark"])
         return int(marked[-1]) + 1 if len(marked) else 0
 
-    def put(self, frame: int, origin: Origin, is_doubtful: bool) -> None:
-        mark = Mark.TRACKED.value | Mark.DOUBTFUL.value * is_doubtful
-        self._change(frame, frame + 1)[0] = origin.serial, origin.direction, origin.is_guess, mark
+    def put(self, frame: int, origin: Origin, doubts: int) -> None:
+        mark = Mark.TRACKED.value | Mark.DOUBTFUL.value * bool(doubts)
+        row = origin.serial, origin.direction, origin.is_guess, mark, doubts
+        self._change(frame, frame + 1)[0] = row
 
     def clear(self, frame: int) -> None:
-        self._change(frame, frame + 1)["mark"] = 0
+        self._change(frame, frame + 1)[0] = Row()
 
     def fill_gaps(self, start: int, rows: HostArray) -> None:
         """Sets the rows from `start` on, but keeps those that have a mask already."""

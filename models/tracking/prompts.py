@@ -1,8 +1,9 @@
 """Immutable records of the tracked objects and the user's prompts for them."""
 
+import operator
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -164,6 +165,12 @@ class Scene:
     min_serial: int = 0  # every mask with a lower serial is outdated
     # By key: the serial before which what a tracker remembers, or has under way, is void.
     resets: Mapping[int, int] = field(default_factory=dict)
+
+    @cached_property
+    def reviewed(self) -> Spans:
+        """The frames on which every object is reviewed or absent."""
+        each = [tracked.kept | tracked.absent for tracked in self.objects]
+        return reduce(operator.and_, each) if each else NO_FRAMES
 
     def tracks_like(self, other: "Scene") -> bool:
         """Returns whether both give the same masks: only names, colours or categories differ."""

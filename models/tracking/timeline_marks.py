@@ -8,6 +8,7 @@ from maskscope.interop.cuda.arrays import HostArray
 from maskscope.models.tracking.mask_history import MaskHistory
 from maskscope.models.tracking.mask_table import Mark, ask_by_runs, spanning
 from maskscope.models.tracking.prompts import Scene, TrackedObject
+from maskscope.models.tracking.stretches import Stretch, stretches_of
 
 _TRACKED, _OUTDATED = np.uint8(Mark.TRACKED), np.uint8(Mark.OUTDATED)
 
@@ -94,6 +95,15 @@ class TimelineMarks:
         """Returns the objects that were marked as doubtful on the frame at the last `update`."""
         marks = self._by_object[:, frame : frame + 1]
         return [self._scene.objects[n] for n in np.flatnonzero(marks & Mark.DOUBTFUL.value)]
+
+    def stretches(self) -> list[Stretch]:
+        """Returns every object's doubtful stretches, as they were at the last `update`."""
+        found: list[Stretch] = []
+        for tracked, marks in zip(self._scene.objects, self._by_object, strict=True):
+            if len(frames := np.flatnonzero(marks & Mark.DOUBTFUL.value)):
+                rows = self._history.listed_rows(tracked.key, range(frames[0], frames[-1] + 1))
+                found += stretches_of(tracked.key, frames, rows["doubts"][frames - frames[0]])
+        return found
 
     def _adopt(self, scene: Scene, length: int) -> set[int]:
         """Arranges the marks for a new scene, and returns the keys of the objects that lack any."""

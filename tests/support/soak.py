@@ -152,7 +152,6 @@ class User:
             for tracked in document.editor.objects:
                 document.editor.remove(tracked)
             document.editor._undo_stack.clear()
-            document.editor._redo_stack.clear()
         session.open(self._sources[0])
         session.open(self._models[0])
         settle_paused(session)

@@ -7,7 +7,7 @@ import tempfile
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from maskscope.app.exports.coco_writer import CocoWriter, Polygons
+from maskscope.app.exports.coco_writer import CocoWriter, LabelMap
 from maskscope.app.exports.outputs import STDOUT, Outputs
 from maskscope.app.exports.polygons import polygons_of
 from maskscope.app.exports.rle import Changes
@@ -46,25 +46,29 @@ class CocoSink(Sink):
         # A recording's frame must not wait for the next one, nor the window for the disk.
         self._is_first_frame, self.encodes_in_order = True, clip.source.live
 
-    def encode(self, frame: Frame, pixels: Pixels) -> tuple[Changes, Polygons | None]:
-        polygons = polygons_of(pixels.ids, frame.tracks) if self.outputs.polygons else None
-        encoded = Changes.of(pixels.ids), polygons
+    def encode(self, frame: Frame, pixels: Pixels) -> list[LabelMap]:
+        encoded = [
+            LabelMap(
+                Changes.of(ids), tracks, polygons_of(ids, tracks) if self.outputs.polygons else None
+            )
+            for ids, tracks in frame.label_maps(pixels.ids)
+        ]
         if self.encodes_in_order:
-            self._add(frame, *encoded)
+            self._add(frame, encoded)
         return encoded
 
-    def append(self, frame: Frame, encoded: tuple[Changes, Polygons | None]) -> None:
+    def append(self, frame: Frame, encoded: list[LabelMap]) -> None:
         if not self.encodes_in_order:
-            self._add(frame, *encoded)
+            self._add(frame, encoded)
 
-    def _add(self, frame: Frame, ids: Changes, polygons: Polygons | None) -> None:
+    def _add(self, frame: Frame, maps: list[LabelMap]) -> None:
         assert self._writer is not None
         if self._is_first_frame:
             clip, tracks = self.clip, frame.tracks.values()
             name = clip.name or clip.source.name
             self._writer.begin_clip(name, tracks, clip.source.live, clip.categories)
             self._is_first_frame = False
-        self._writer.add(self._file_name(frame), frame.index, ids, frame.tracks, polygons)
+        self._writer.add(self._file_name(frame), frame.index, maps)
         self.is_written = self._writer.is_written
 
     def _file_name(self, frame: Frame) -> str:

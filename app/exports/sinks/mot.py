@@ -76,7 +76,12 @@ class MotSink(Sink):
         self.encodes_in_order = clip.source.live  # the window must not wait for the disk
 
     def encode(self, frame: Frame, pixels: Pixels) -> _Boxes:
-        found = [each for each in regions([Changes.of(pixels.ids)]) if each.id in frame.tracks]
+        found = [
+            region
+            for ids, tracks in frame.label_maps(pixels.ids)
+            for region in regions([Changes.of(ids)])
+            if region.id in tracks
+        ]
         boxes = pixels.ids.shape[::-1], found
         if self.encodes_in_order:
             self._add(frame, *boxes)

@@ -112,7 +112,8 @@ class YoloSink(Sink):
     def encode(self, frame: Frame, pixels: Pixels) -> None:
         # Not every reader looks into subfolders.
         stem = f"{self.clip.name}_{frame.stem}" if self.clip.name else frame.stem
-        polygons = polygons_of(pixels.ids, frame.tracks)
+        maps = frame.label_maps(pixels.ids)
+        polygons = {n: polygon for each in maps for n, polygon in polygons_of(*each).items()}
         with self._lock, writing(self.path):
             root, numbers = self._prepare(frame, stem, list(polygons))
         rows = []

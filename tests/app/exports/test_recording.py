@@ -14,7 +14,7 @@ from pycocotools.coco import COCO
 
 from maskscope.app.commands import export
 from maskscope.app.exports.clip_writer import ClipWriter
-from maskscope.app.exports.coco_writer import CocoWriter
+from maskscope.app.exports.coco_writer import CocoWriter, LabelMap
 from maskscope.app.exports.outputs import Outputs
 from maskscope.app.exports.rle import Changes
 from maskscope.app.exports.sink import Track
@@ -200,7 +200,7 @@ def test_an_id_that_passes_to_another_object_starts_a_new_track(tmp_path):
     with closing(CocoWriter(tmp_path / "c.json")) as coco:
         coco.begin_clip("camera", [Track("cup", 7)])
         for frame, key in enumerate((7, 7, 8, 7)):
-            coco.add(f"{frame}.jpg", frame, ids, {1: Track("cup", key)})
+            coco.add(f"{frame}.jpg", frame, [LabelMap(ids, {1: Track("cup", key)})])
         coco.finish()
     annotations = json.loads((tmp_path / "c.json").read_text())["annotations"]
     assert [each["track_id"] for each in annotations] == [1, 1, 10_001, 1]

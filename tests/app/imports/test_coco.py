@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from maskscope.app.exports.coco_writer import CocoWriter
+from maskscope.app.exports.coco_writer import CocoWriter, LabelMap
 from maskscope.app.exports.rle import Changes
 from maskscope.app.exports.sink import Track
 from maskscope.interop.system.errors import InputError
@@ -27,7 +27,7 @@ def test_our_own_export_of_two_clips_comes_back_exactly(tmp_path, clip):
     for name, own in (("clip", frames), ("other", frames[::-1])):
         writer.begin_clip(name, tracks.values())
         for n, ids in enumerate(own):
-            writer.add(f"{name}/{3 * n:05}.jpg", 3 * n, Changes.of(ids), tracks)
+            writer.add(f"{name}/{3 * n:05}.jpg", 3 * n, [LabelMap(Changes.of(ids), tracks)])
     writer.finish()
     writer.close()
     labels = read(path, clip)

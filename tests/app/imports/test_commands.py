@@ -14,7 +14,7 @@ from maskscope.app.options.common import Options
 from maskscope.interop.system.errors import InputError
 from maskscope.models.tracking.spans import NO_END
 from support import models
-from support.annotations import ids_of, ids_with, read, write_coco, write_ids, yolo_row
+from support.annotations import ids_of, ids_with, read, rle_of, write_coco, write_ids, yolo_row
 from support.projects import write_project
 from support.running import assert_refused, maskscope, pixels, succeed
 
@@ -140,3 +140,22 @@ def test_no_output_replaces_the_annotations(tmp_path, clip, arguments):
     write_ids(tmp_path / "masks/00000.png", ids := ids_with((1, *A)))
     write_coco(tmp_path / "c.json", {"0.jpg": [{"segmentation": ids}]})
     assert_refused(maskscope(*arguments, clip, cwd=tmp_path), "would be lost")
+
+
+def test_imported_masks_that_overlap_stay_whole_in_data_sets(tmp_path, clip, tiny):
+    boxes = A, (10, 10, 40, 30), B
+    masks = [ids_with((1, *box)) for box in boxes]
+    labels = [{"segmentation": mask, "track_id": n} for n, mask in enumerate(masks, 1)]
+    coco = write_coco(tmp_path / "in.json", {"0.jpg": labels})
+    outputs = "--coco=out.json", "--mot=mot", "--yolo=yolo", "--masks=m", "--frames=1"
+    how = "--model", tiny, "--size=128", "--backend=cpu"
+    succeed("export", clip, "--annotations", coco, *outputs, *how, cwd=tmp_path)
+    written = json.loads((tmp_path / "out.json").read_text())
+    assert len(written["images"]) == 1
+    found = {each["track_id"]: each["segmentation"] for each in written["annotations"]}
+    assert found == {n: rle_of(mask) for n, mask in enumerate(masks, 1)}
+    assert pixels(tmp_path / "m" / "00000.png")[15, 15] == 2
+    rows = np.loadtxt(tmp_path / "mot" / "gt" / "gt.txt", delimiter=",")
+    assert sorted(rows[:, 4:6].tolist()) == [[16, 16], [20, 30], [30, 20]]
+    polygons = (tmp_path / "yolo" / "labels" / "train" / "00000.txt").read_text().splitlines()
+    assert [len(row.split()) for row in polygons] == [9] * 3

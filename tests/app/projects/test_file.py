@@ -18,10 +18,12 @@ from maskscope.interop.system.errors import InputError
 from maskscope.models.onnx.choices import Choices
 from maskscope.models.onnx.description import Plan
 from maskscope.models.preprocessing.input_spec import Fit
+from maskscope.models.tracking.doubts import Doubt
 from maskscope.models.tracking.mask import Origin
 from maskscope.models.tracking.mask_history import MaskHistory
 from maskscope.models.tracking.mask_table import Mark
 from maskscope.models.tracking.prompts import Point
+from maskscope.models.tracking.spans import NO_END, Spans
 from maskscope.models.tracking.timeline_marks import marks_of
 from maskscope.render.style import Style, View
 from support import ROOT, models
@@ -77,6 +79,22 @@ def test_a_file_of_the_first_version_opens_whole(tmp_path, tiny):
     for expected in (FIXTURE / "masks").iterdir():
         assert np.array_equal(pixels(tmp_path / "out" / expected.name), pixels(expected))
     assert path.read_bytes() == (FIXTURE / path.name).read_bytes()
+
+
+def test_a_file_of_the_second_version_opens_whole(tmp_path, tiny, backend):
+    fixture = FIXTURE.with_name("project-v2")
+    path = shutil.copytree(fixture, tmp_path / "copy") / "bars.maskscope"
+    with closing(open_project(path)) as document:
+        (cup, plate), setup = document.editor.objects, document.setup
+        assert (setup.categories, setup.model.attention) == (("plate", "fork", "cup"), "focused")
+        assert (cup.anchors, cup.drawn_on(7).box) == ((0, 7), (15, 10, 74, 50))
+        assert (cup.reviewed, plate.locked) == (Spans.of(range(5)), Spans.of(range(2)))
+        assert plate.absent == Spans.of(range(5, NO_END))
+        doubts = document.editor.annotations.history.record(plate.key, 2).doubts
+        assert doubts == Doubt.JUMPED | Doubt.CHANGED_SIZE
+    succeed("export", path, "--model", tiny, "--backend", backend, "--masks", tmp_path / "out")
+    for expected in (fixture / "masks").iterdir():
+        assert np.array_equal(pixels(tmp_path / "out" / expected.name), pixels(expected))
 
 
 def test_a_project_moves_with_its_source_and_names_no_absolute_path(project, tmp_path):

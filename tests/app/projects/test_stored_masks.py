@@ -108,7 +108,7 @@ def test_a_large_project_opens_without_listing_its_masks(project, as_if_large, m
         history = document.editor.annotations.history
         assert history.get(1, 4).logits()[0].argmax() == 20
         assert (listed, history.is_listed) == ([], False)
-        history.put(0, 1, bar(0, Origin(9, 1)), doubtful=True)
+        history.put(0, 1, bar(0, Origin(9, 1)), doubts=1)
         assert marks_in(document, 2) == [1, 3]
         assert listed == [(0, range(2)), (1, range(2))]
         assert (marks_in(document, 7), history.is_listed) == ([1, 3, 3, 1, 1, 0, 0], True)

@@ -61,7 +61,7 @@ def test_cudas_fault_in_deeplab_is_found_warned_of_and_mended(gpu, data, tmp_pat
 def test_webgpu_runs_sam_as_the_cpu_does(webgpu, tiny, tmp_path):
     options = "--model", tiny, "--size=128"
     found, _ = compared(*options, "--backends=webgpu,cpu", **webgpu)
-    assert (found["label_agreement"] > 0.9999, len(found["outputs"])) == (True, 9)
+    assert (found["label_agreement"] > 0.9999, len(found["outputs"])) == (True, 10)
     for name in ("webgpu", "cpu"):
         run = succeed(
             "export",

@@ -309,15 +309,6 @@ def test_a_redraw_with_the_last_widgets_shows_the_new_picture(context, session):
     assert top - 1 <= SIZE[1] - rows.max() <= SIZE[1] - rows.min() <= bottom + 1
 
 
-def test_a_key_goes_from_one_doubtful_stretch_to_the_next(staged):
-    visited = []
-    for _ in range(3):
-        staged.player.tracking.go_to_doubt()
-        settle(staged)
-        visited.append(staged.player.display.picture.index)
-    assert visited == [100, 240, 100]
-
-
 def test_the_window_draws_and_previews_without_reading_the_project(session, monkeypatch):
     editor, picture = session.player.tracking.editor, session.player.display.picture
     history, readers = editor.annotations.history, []

@@ -31,7 +31,7 @@ def square(side, object_score=8.0, iou=0.9, origin=Origin(0, 1)):  # noqa: B008
 def test_the_history_stays_within_its_bound_by_forgetting_the_oldest():
     history = MaskHistory(max_bytes=30_000)
     for frame in [*range(1000), 990]:
-        history.put(0, frame, square(20), doubtful=False)
+        history.put(0, frame, square(20), doubts=0)
         assert history.bytes <= 30_000
         history.deflate()
     kept = np.flatnonzero(marks_of(history, scene_of(0), range(1000))).tolist()
@@ -42,7 +42,7 @@ def test_the_history_stays_within_its_bound_by_forgetting_the_oldest():
 
 def test_a_mask_is_the_same_before_and_after_it_is_deflated():
     history, mask = MaskHistory(), square(20)
-    history.put(0, 0, mask, doubtful=False)
+    history.put(0, 0, mask, doubts=0)
     loose = history.bytes
     history.deflate()
     assert history.bytes < loose / 10
@@ -55,23 +55,6 @@ def test_a_frame_is_tracked_once_every_object_is_and_doubtful_once_any_is():
         history.put(key, frame, square(5), doubtful)
     assert marks_of(history, scene_of(0, 1), range(4)).tolist() == [1, 2, 0, 0]
     assert marks_of(history, scene_of(), range(2)).tolist() == [0, 0]
-
-
-@pytest.mark.parametrize(
-    ("now", "before", "doubtful"),
-    [
-        (square(20), square(22), False),
-        (square(20), None, False),
-        (square(20, iou=0.4), square(20), True),
-        (square(20, object_score=0.5), square(20), True),
-        (square(10), square(20), True),
-        (square(0, object_score=-5), square(20), True),
-        (square(0, object_score=-5, iou=0), square(0), False),
-        (square(3), square(1), False),
-    ],
-)
-def test_a_low_score_or_a_jump_in_area_is_doubtful(now, before, doubtful):
-    assert now.is_doubtful(before) == doubtful
 
 
 @pytest.mark.parametrize(
