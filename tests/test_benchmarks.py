@@ -153,6 +153,7 @@ def test_a_part_for_the_gpu_prints_its_figures_on_the_cpu_too(assert_runs, name)
     assert_runs(name, "--backend=cpu")
 
 
+@pytest.mark.timeout(600)  # some start the program a dozen times
 @pytest.mark.parametrize("name", [name for name in FIGURES if name not in WITHOUT_GPU])
 def test_a_part_for_the_gpu_prints_its_figures(gpu, assert_runs, name):
     assert_runs(name)

@@ -4,6 +4,7 @@ import threading
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from maskscope.app.media.source import Source
@@ -19,6 +20,7 @@ from maskscope.interop.frames.picture import Picture
 from maskscope.models.tracking.annotations import Annotations
 from maskscope.models.tracking.mask import MaskRecord
 from maskscope.models.tracking.prompts import PictureLink, Prompt, Scene, TrackedObject
+from maskscope.models.tracking.spans import NO_FRAMES
 
 TAG_LENGTH = 8
 _CHECKED_AHEAD = 10_000  # frames; in some containers a seek reads the file up to its target
@@ -99,6 +101,8 @@ class Document:
         for key, frame in damaged:
             history.get(key, frame)  # this reports the mask, and forgets it
         if any(frame != picture.index for frame, picture in pictures.items()):
+            unreviewed = [replace(o, locked=NO_FRAMES, reviewed=NO_FRAMES) for o in scene.objects]
+            annotations.scene = replace(scene, objects=tuple(unreviewed))
             document.editor.outdate_masks()
             document.warnings.append(
                 f"The frames of {source.name} are numbered otherwise than when the project was "

@@ -130,8 +130,6 @@ def _merged_masks(
 
 def merge(editor: Editor, kept: TrackedObject, other: TrackedObject) -> Edit:
     """Makes one object of two. Where one is prompted and both are seen, the union is drawn."""
-    if other.locked:
-        raise InputError(f"{other.name} has locked frames; unlock it first.")
     both, absent = (kept, other), kept.absent & other.absent
     records = {tracked: _records(editor, tracked, _ALL) for tracked in both}
     sound = {tracked: _sound(editor, tracked, records[tracked]) for tracked in both}
@@ -146,7 +144,14 @@ def merge(editor: Editor, kept: TrackedObject, other: TrackedObject) -> Edit:
     for frame in [f for f in new.prompts if is_seen(kept, f) and is_seen(other, f)]:
         picture = new.prompts[frame].fetch_picture()
         one, two = (pixels_of(editor.annotations, o, frame, picture.size) for o in both)
-        if one.any() and two.any():
+        if (one.any() and two.any()) or any(tracked.drawn_on(frame) for tracked in both):
             new = with_drawn(editor, new, picture, one | two)
     cleared, masks = {kept.key: Spans.of(_ALL)}, list(_merged_masks(sound, kept.key))
+    done = Spans.of_frames(record.frame for record in masks) | new.given
+    for tracked, partner in (both, both[::-1]):
+        if at_risk := tracked.reviewed - done:
+            raise InputError(
+                f"{partner.name} is not tracked on frame {at_risk.bounds[0]}, where "
+                f"{tracked.name} is reviewed; press T first, or mark it absent there."
+            )
     return Edit(both, [new], cleared, list(records[kept].values()), masks)

@@ -17,7 +17,7 @@ from maskscope.models.tracking.annotations import Annotations
 from maskscope.models.tracking.journal import Journal
 from maskscope.models.tracking.mask import MaskRecord
 from maskscope.models.tracking.prompts import MAX_OBJECTS, Scene, TrackedObject
-from maskscope.models.tracking.spans import NO_FRAMES, Spans
+from maskscope.models.tracking.spans import NO_FRAMES, Spans, true_runs
 
 _STEPS = 200
 
@@ -33,6 +33,12 @@ class _Step:
 def _require_unlocked(tracked: TrackedObject, frames: Spans) -> None:
     if locked := frames & tracked.locked:
         raise InputError(f"{tracked.name} is locked on frame {locked.bounds[0]}; unlock it first.")
+
+
+def _released(tracked: TrackedObject, frames: Spans) -> TrackedObject:
+    if not frames:
+        return tracked
+    return replace(tracked, locked=tracked.locked - frames, reviewed=tracked.reviewed - frames)
 
 
 def _objects_after(scene: Scene, edit: Edit, after: Iterable[TrackedObject]) -> list[TrackedObject]:
@@ -83,8 +89,28 @@ class UndoStack:
         if not self._undone:
             return None
         edit, now = self._undone.pop(), {o.key: o for o in self._annotations.scene.objects}
-        self._push(step := self._do(replace(edit, before=[now[o.key] for o in edit.before])))
+        before = [now[tracked.key] for tracked in edit.before]
+        after = [self._as_redone(o, now[o.key], edit) if o.key in now else o for o in edit.after]
+        self._push(step := self._do(replace(edit, before=before, after=after)))
         return step.frame
+
+    def _as_redone(self, tracked: TrackedObject, now: TrackedObject, edit: Edit) -> TrackedObject:
+        """Redo does not bring back what was tracked after an edit, so it cannot review that."""
+        brought = (record.frame for record in edit.masks or () if record.key == tracked.key)
+        gained = tracked.kept - now.kept - tracked.given - Spans.of_frames(brought)
+        if not gained:
+            return tracked
+        frames = range(gained.bounds[-1])
+        is_sound = self._history.up_to_date(self._annotations.scene, now, frames)
+        return _released(tracked, gained - Spans.of(*true_runs(is_sound)))
+
+    def _as_undone(self, tracked: TrackedObject, serial: int) -> TrackedObject:
+        """Takes the review off the frames whose masks could not be brought back."""
+        if not ((kept := tracked.kept - tracked.given) and self._history.is_listed):
+            return tracked
+        rows = self._history.listed_rows(tracked.key, range(kept.bounds[-1]))
+        is_lost = (rows["mark"] == 0) | (rows["serial"] > serial)
+        return _released(tracked, kept & Spans.of(*true_runs(is_lost)))
 
     def undo(self) -> int | None:
         """Returns a frame that it changed, if any."""
@@ -96,17 +122,19 @@ class UndoStack:
         serial, keys = scene.serial + 1, step.journal.objects.keys()
         self._history.refuse_older(keys, serial)
         self._history.exchange(step.journal.replaced.values())
-        objects, resets = step.scene.objects, {**scene.resets, **dict.fromkeys(keys, serial)}
-        if scene.min_serial != step.scene.min_serial:
-            objects = _unreviewed(objects)
+        objects = tuple(
+            self._as_undone(o, step.scene.serial) if o.key in keys else o
+            for o in step.scene.objects
+        )
+        resets = {**scene.resets, **dict.fromkeys(keys, serial)}
         self._annotations.scene = Scene(objects, serial, step.scene.edits, scene.min_serial, resets)
         return step.frame
 
     def outdate_masks(self) -> None:
-        """Has every mask tracked again, except where it is locked. This cannot be undone."""
+        """Has every mask tracked again, unless it is reviewed. This cannot be undone."""
         scene = self._annotations.scene
-        serial, objects = scene.serial + 1, _unreviewed(scene.objects)
-        self._annotations.scene = replace(scene, objects=objects, serial=serial, min_serial=serial)
+        serial = scene.serial + 1
+        self._annotations.scene = replace(scene, serial=serial, min_serial=serial)
 
     def _push(self, step: _Step) -> None:
         self._steps.append(step)
@@ -119,7 +147,9 @@ class UndoStack:
     def _do(self, edit: Edit) -> _Step:
         scene, old = self._annotations.scene, {tracked.key: tracked for tracked in edit.before}
         serial, edits = scene.serial + 1, dict(scene.edits)
-        after, keys, frame = [], set(edit.cleared), None
+        after, keys, frame, released = [], set(edit.cleared), None, dict(edit.cleared)
+        for key in old.keys() - {tracked.key for tracked in edit.after}:
+            _require_unlocked(old[key], old[key].locked)
         for tracked in edit.after:
             if before := old.get(tracked.key):
                 changed = changed_frames(before, tracked)
@@ -130,12 +160,14 @@ class UndoStack:
                     frames = dict.fromkeys(edited_frames(tracked, changed), serial)
                     edits[tracked.key] = {**edits.get(tracked.key, {}), **frames}
                     tracked = without_outdated_reviews(tracked, changed)
+                if before.kept and (lost := before.kept - tracked.kept):
+                    released[tracked.key] = lost | released.get(tracked.key, NO_FRAMES)
             after.append(tracked)
         objects, resets = tuple(_objects_after(scene, edit, after)), scene.resets
         if edit.cleared:
             resets = {**resets, **dict.fromkeys(edit.cleared, serial)}
         new = Scene(objects, serial, edits, scene.min_serial, resets)
-        journal = Journal(new, keys, edit.cleared)
+        journal = Journal(new, keys | released.keys(), released)
         self._exchange_masks(edit, journal)
         self._history.journals += (journal,)  # before the tracker can see the scene
         self._annotations.scene = new
@@ -169,9 +201,3 @@ class UndoStack:
         if scene.edits.keys() - keys:
             edits = {key: own for key, own in scene.edits.items() if key in keys}
             self._annotations.scene = replace(scene, edits=edits)
-
-
-def _unreviewed(objects: Iterable[TrackedObject]) -> tuple[TrackedObject, ...]:
-    return tuple(
-        replace(o, reviewed=o.reviewed & (o.locked | o.given)) if o.reviewed else o for o in objects
-    )

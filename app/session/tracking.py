@@ -21,7 +21,7 @@ from maskscope.models.tracking.timeline_marks import TimelineMarks
 def _has_user_input(tracked: TrackedObject) -> bool:
     """Returns whether there is more to the object than one prompt."""
     is_named = (tracked.name, tracked.category) != (f"Object {tracked.id}", DEFAULT_CATEGORY)
-    return is_named or len(tracked.prompts) > 1
+    return is_named or len(tracked.prompts) > 1 or bool(tracked.kept | tracked.absent)
 
 
 class Tracking:

@@ -206,6 +206,6 @@ def _toolbar(
     if widgets.button(icons.ICON_FA_LAYER_GROUP, "Next candidate mask (C)", small, why_not=why_not):
         tracking.edit(lambda editor: editor.cycle_candidate(frame))
     imgui.same_line()
-    hint = "Mark every frame as outdated, so that it is tracked again"
+    hint = "Mark every mask that is not reviewed as outdated, so that it is tracked again"
     if widgets.button(icons.ICON_FA_ARROWS_ROTATE, hint, small, why_not=nothing):
         tracking.edit(Editor.outdate_masks)

@@ -138,7 +138,12 @@ class MaskHistory:
         causes = (each for each in journals[::-1] if each.has_caused(key, frame, mask.origin))
         if (cause := next(causes, None)) is None or (key, frame) in cause.replaced:
             return None
-        has_room = sum(each.bytes for each in journals) < journal.MAX_BYTES
+        spare = journal.MAX_BYTES - sum(each.bytes for each in journals)
+        if spare <= 0 and (oldest := next(each for each in journals if each.bytes)) is not cause:
+            with self._lock:
+                spare += oldest.bytes
+                oldest.drop_masks()
+        has_room = spare > 0
         return cause, self.record(key, frame) if has_room else MaskRecord(key, frame, None)
 
     def put(self, key: int, frame: int, mask: Mask, doubts: int) -> None:

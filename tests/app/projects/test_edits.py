@@ -12,6 +12,7 @@ from maskscope.app.projects.frame_ids import ids_on
 from maskscope.app.projects.labels import LabelledTrack, add_labels
 from maskscope.interop.frames.bitmap import Bitmap
 from maskscope.interop.system.errors import InputError
+from maskscope.models.tracking import journal
 from maskscope.models.tracking.mask import Origin
 from maskscope.models.tracking.prompts import Point
 from maskscope.models.tracking.spans import NO_END, Spans
@@ -261,3 +262,69 @@ def changed(rows, how):
 )
 def test_each_tool_sets_exactly_its_pixels(how, before, after):
     assert changed(before, how) == after
+
+
+def review_all(editor):
+    editor.apply(range_edits.mark_reviewed(editor.annotations, editor.objects, range(FRAMES)))
+
+
+def test_redo_does_not_review_masks_that_it_did_not_bring_back(editor):
+    editor.apply(draw(editor, 0, 4, Stroke([(3, 3), (60, 40)], 3)))
+    retrack(editor)
+    review_all(editor)
+    for step in (editor.undo, editor.undo, editor.redo, editor.redo):
+        step()
+    assert editor.annotations.scene.reviewed == Spans.of(range(5))
+
+
+def test_undo_brings_back_reviewed_masks_however_they_were_replaced(editor):
+    review_all(editor)
+    before = state(editor)
+    editor.apply(range_edits.mark_unreviewed(editor.objects, range(FRAMES)))
+    backwards = bar(13, Origin(editor.annotations.scene.serial, -1))
+    editor.annotations.history.put(0, 3, backwards, 0)
+    editor.undo()
+    assert state(editor) == before
+
+
+def test_the_oldest_steps_lose_their_masks_first_and_with_them_their_review(editor, monkeypatch):
+    review_all(editor)
+    for frame in (1, 6):
+        editor.apply(draw(editor, 0, frame, Stroke([(3, 3), (60, 40)], 3)))
+        retrack(editor)
+        if frame == 1:
+            between = state(editor)
+            editor.annotations.history.deflate()
+            monkeypatch.setattr(journal, "MAX_BYTES", editor.annotations.history.journals[0].bytes)
+    editor.undo()
+    assert state(editor) == between
+    editor.undo()
+    assert editor.objects[0].reviewed == Spans.of(range(2))
+    assert np.flatnonzero(up_to_date(editor)[0]).tolist() == [0, 1]
+
+
+def test_outdating_everything_leaves_what_is_reviewed(editor):
+    editor.apply(range_edits.mark_reviewed(editor.annotations, editor.objects, range(3, 6)))
+    editor.outdate_masks()
+    assert np.flatnonzero(up_to_date(editor)[0]).tolist() == [3, 4, 5]
+
+
+def test_an_object_with_locked_frames_is_not_removed(editor):
+    editor.apply(range_edits.lock(editor.annotations, editor.objects, range(3, 6)))
+    with pytest.raises(InputError, match="locked on frame 3"):
+        editor.remove(editor.objects[0])
+    assert len(editor.objects) == 2
+
+
+def test_a_merge_keeps_a_drawing_that_covers_the_other_object(editor):
+    editor.apply(draw(editor, 1, 0, Polygon([(0, 0), (20, 0), (20, 48), (0, 48)])))
+    before = clip_of(editor)[0] > 0
+    editor.apply(track_edits.merge(editor, *editor.objects))
+    assert np.array_equal(clip_of(editor)[0] == 1, before)
+
+
+def test_a_merge_that_would_drop_reviewed_masks_is_refused(editor):
+    review_all(editor)
+    editor.apply(draw(editor, None, 4, Stroke([(60, 40)], 3)))
+    with pytest.raises(InputError, match="Object 3 is not tracked on frame 0, where Object 1 is"):
+        track_edits.merge(editor, *editor.objects[::2])

@@ -87,7 +87,7 @@ def test_a_file_of_the_second_version_opens_whole(tmp_path, tiny, backend):
     with closing(open_project(path)) as document:
         (cup, plate), setup = document.editor.objects, document.setup
         assert (setup.categories, setup.model.attention) == (("plate", "fork", "cup"), "focused")
-        assert (cup.anchors, cup.drawn_on(7).box) == ((0, 7), (15, 10, 74, 50))
+        assert (cup.anchors, cup.drawn_on(7).box) == ((0, 7), (15, 0, 73, 64))
         assert (cup.reviewed, plate.locked) == (Spans.of(range(5)), Spans.of(range(2)))
         assert plate.absent == Spans.of(range(5, NO_END))
         doubts = document.editor.annotations.history.record(plate.key, 2).doubts

@@ -112,7 +112,7 @@ def test_unnamed_work_is_a_draft_that_is_offered_restored_and_then_named(
         session.open(str(offer.path))
         settle(session)
         assert (as_stored(session.runtime.model), session.player.display.picture.index) == (
-            StoredSam(sam.origin.resolve(), sam.size),
+            StoredSam(sam.origin.resolve(), sam.size, attention="focused"),
             2,
         )
         assert np.array_equal(shown_ids(session), seen)
@@ -238,7 +238,7 @@ def test_a_project_that_is_visited_again_has_its_own_model_and_needs_its_own_sou
         assert (visit(video), session.player.tracking.editor.objects) == (("v.mp4", True), ())
     with closing(Store(path)) as store:
         assert (store.read().setup.model, store.mask_length(0) + store.mask_length(1)) == (
-            StoredSam(sam.origin.resolve(), sam.size),
+            StoredSam(sam.origin.resolve(), sam.size, attention="focused"),
             6,
         )
 
