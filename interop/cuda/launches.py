@@ -10,8 +10,6 @@ from maskscope.interop.cuda.kernels import Kernel
 from maskscope.interop.cuda.stream import Arguments, Stream
 from maskscope.interop.system.errors import OwnershipError
 
-_DEPENDENT_LAUNCH_FROM = 90  # the architecture
-
 
 @dataclass(frozen=True)
 class KernelConfig:
@@ -47,31 +45,21 @@ class Launch:
         return node
 
 
-def _edge(stream: Stream) -> Any:
-    """Returns an edge that launches a kernel early where the card can, to hide that latency."""
-    driver = bindings()
-    edge = driver.CUgraphEdgeData()
-    if stream.gpu.architecture >= _DEPENDENT_LAUNCH_FROM:
-        edge.from_port = driver.CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC
-        edge.type = int(driver.CUgraphDependencyType.CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC)
-    return edge
-
-
 class LaunchGraph:
     """A CUDA graph that runs launches in order.
 
     It is built rather than captured, so it blocks no other thread. It belongs to the stream, and so
-    must the memory that it uses. Its kernels must begin with `await_kernel_before`.
+    must the memory that it uses.
     """
 
     def __init__(self, stream: Stream, launches: Sequence[Launch]) -> None:
         self._stream = stream
         with ExitStack() as stack:
             graph, packer = cu.cuGraphCreate(0), Arguments()
+            before: list[Any] = []
             stack.callback(cu.cuGraphDestroy, graph)
-            nodes = [cu.cuGraphAddKernelNode(graph, [], 0, each.node(packer)) for each in launches]
-            if edges := [_edge(stream) for _ in nodes[1:]]:
-                cu.cuGraphAddDependencies(graph, nodes[:-1], nodes[1:], edges, len(edges))
+            for launch in launches:
+                before = [cu.cuGraphAddKernelNode(graph, before, len(before), launch.node(packer))]
             self._handle: int | None = int(cu.cuGraphInstantiate(graph, 0))
         stream.on_close(self.close)
         cu.cuGraphUpload(self._handle, stream.handle)

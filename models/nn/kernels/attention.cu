@@ -63,7 +63,6 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) attend(
     i64 key_rows, const int* key_counts,
     i64 query_side, i64 query_window, i64 key_side, i64 key_window,
     const int* query_counts, const half* key_weights) {
-    await_kernel_before();
     int part = blockIdx.x % (int)parts, head = blockIdx.y, heads = gridDim.y, number = blockIdx.z;
     int lane = threadIdx.x % 32, warp = threadIdx.x / 32;
     int first_query = blockIdx.x / (int)parts * QUERIES + warp * TILES * 16;

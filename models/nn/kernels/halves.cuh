@@ -5,15 +5,6 @@
 typedef unsigned int u32;
 typedef u16 half;
 
-// Every kernel begins with this. From sm_90 on a graph launches it while the kernel before still
-// runs, so it waits here for that one's results, and then lets the next one be launched.
-__device__ inline void await_kernel_before() {
-#if __CUDA_ARCH__ >= 900
-    asm volatile("griddepcontrol.wait;" ::: "memory");
-    asm volatile("griddepcontrol.launch_dependents;");
-#endif
-}
-
 __device__ inline float infinity() { return __int_as_float(0x7f800000); }
 
 __device__ inline float2 widened(u32 pair) {

@@ -21,7 +21,6 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) linear(
     i64 rows_, i64 columns_, i64 depth_,
     const half* table, i64 table_pitch, i64 table_rows, const int* indices, i64 rotary_width,
     i64 activation) {
-    await_kernel_before();
     int rows = rows_, columns = columns_, depth = depth_;
     int top = blockIdx.y * ROWS, left = blockIdx.x * COLUMNS, group = blockIdx.z;
     if (indices && indices[top] < 0) return;

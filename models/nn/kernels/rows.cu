@@ -16,7 +16,6 @@ struct Position {
 extern "C" __global__ void normalise(
     half* out, i64 rows, i64 width, const half* x, const half* scale, const half* bias,
     float epsilon, i64 lanes_, i64 with_gelu, const int* numbers) {
-    await_kernel_before();
     int lanes = lanes_, row = thread_number() / lanes, first = threadIdx.x % lanes * 8;
     bool is_used = row < rows && (!numbers || numbers[row] >= 0);
     auto each = [&](auto work) {
@@ -46,7 +45,6 @@ extern "C" __global__ void normalise(
 extern "C" __global__ void take(
     half* out, i64 rows, i64 width, const half* x, i64 x_rows, const int* indices,
     const half* other, i64 other_rows) {
-    await_kernel_before();
     Position at(rows, width);
     if (at.is_outside) return;
     Eight y = Eight::load(x + (indices ? indices[at.row] : at.row % (int)x_rows) * width + at.column);
@@ -56,7 +54,6 @@ extern "C" __global__ void take(
 
 // Takes the maximum of each 2×2 block of tokens. `side` is that of `out`.
 extern "C" __global__ void pool(half* out, i64 rows, i64 width, const half* x, i64 pitch, i64 side_) {
-    await_kernel_before();
     Position at(rows, width);
     if (at.is_outside) return;
     int side = side_;
@@ -73,7 +70,6 @@ extern "C" __global__ void pool(half* out, i64 rows, i64 width, const half* x, i
 // `side`² × `channels`, and `channels` is 4 or a multiple of 8.
 extern "C" __global__ void unfold(
     half* out, i64 rows, i64 width, const half* x, i64 side_, i64 channels_, i64 kernel_, i64 stride) {
-    await_kernel_before();
     Position at(rows, width);
     if (at.is_outside) return;
     int side = side_, channels = channels_, kernel = kernel_, places = side / (int)stride;
@@ -91,7 +87,6 @@ extern "C" __global__ void unfold(
 // Applies a 7×7 depthwise convolution. A thread computes two neighbours, which share most loads.
 extern "C" __global__ void depthwise(
     half* out, i64 rows, i64 width_, const half* x, const half* taps, const half* bias, i64 side_) {
-    await_kernel_before();
     constexpr int KERNEL = 7;
     int width = width_, side = side_;
     Position at(rows / 2, width);
@@ -118,7 +113,6 @@ extern "C" __global__ void depthwise(
 // Joins the parts of `attend`. A row is one head of one query. `numbers` is as for `normalise`.
 extern "C" __global__ void merge(
     half* out, i64 rows, i64 width, const half* means, const float* log_sums, i64 parts, const int* numbers) {
-    await_kernel_before();
     Position at(rows, width);
     if (at.is_outside || (numbers && numbers[at.row] < 0)) return;
     float top = -infinity(), sum = 0;

@@ -34,7 +34,6 @@ __device__ inline Eight mean_of(Group group, int side, const half* x, int width)
 
 // Encodes each object pointer's age as sines, then cosines.
 extern "C" __global__ void age_waves(half* waves, const Parameters* parameters, const float* frequencies) {
-    await_kernel_before();
     int at = thread_number(), column = at % WIDTH;
     if (at >= POINTERS * WIDTH) return;
     float angle = parameters[blockIdx.y].pointer_ages[at / WIDTH] * frequencies[column % (WIDTH / 2)];
@@ -47,7 +46,6 @@ extern "C" __global__ void age_waves(half* waves, const Parameters* parameters, 
 extern "C" __global__ void gather(
     half* values, half* with_positions, int* rotary_rows, half* sizes, int* counts, i64 capacity, i64 side_,
     const Parameters* parameters, const half* positions, const half* times, const half* ages) {
-    await_kernel_before();
     const Parameters& own = parameters[blockIdx.y];
     int side = side_, tokens = side * side, row = thread_number() / (NARROW / 8), column = thread_number() % (NARROW / 8) * 8;
     if (row >= capacity) return;
@@ -90,7 +88,6 @@ extern "C" __global__ void gather(
 extern "C" __global__ void group_queries(
     half* means, int* numbers, int* centres, half* sizes, int* counts, int* was_exact, i64 capacity, i64 side_,
     const Parameters* parameters, const half* x) {
-    await_kernel_before();
     const Parameters& own = parameters[blockIdx.y];
     int side = side_, row = thread_number() / (WIDTH / 8), column = thread_number() % (WIDTH / 8) * 8;
     if (row >= capacity) return;
@@ -109,7 +106,6 @@ extern "C" __global__ void group_queries(
 // Adds to each of the frame's tokens `x` the change of its group.
 extern "C" __global__ void spread_changes(
     half* out, i64 capacity, i64 tokens, const Parameters* parameters, const half* x, const half* before, const half* after) {
-    await_kernel_before();
     const Parameters& own = parameters[blockIdx.y];
     int token = thread_number() / (WIDTH / 8), column = thread_number() % (WIDTH / 8) * 8;
     if (token >= tokens) return;
@@ -162,7 +158,6 @@ __device__ inline float usual_area(const int* areas, int area) {
 
 // Stores the `Focus` of the memory that is being kept, in one block per object.
 extern "C" __global__ void keep_focus(const Parameters* parameters, const half* logits, const MaskStats* mask_stats, i64 side_) {
-    await_kernel_before();
     const Parameters& own = parameters[blockIdx.y];
     Focus& focus = own.foci[own.memory_target];
     int side = side_;
@@ -201,7 +196,6 @@ extern "C" __global__ void keep_focus(const Parameters* parameters, const half* 
 extern "C" __global__ void keep(
     const Parameters* parameters, i64 tokens, const half* memory, const half* pointer,
     const MaskStats* mask_stats, const half* occluded) {
-    await_kernel_before();
     const Parameters& own = parameters[blockIdx.y];
     int at = 8 * thread_number();
     if (at >= tokens * NARROW) return;

@@ -10,7 +10,6 @@ __device__ inline float sigmoid(float x) { return __fdividef(1.0f, 1.0f + __expf
 
 // Writes each candidate's logits row by row. `upscaled` has 16 cells a token, in nested 2×2 blocks.
 extern "C" __global__ void mix_masks(half* masks, const half* upscaled, const half* heads, i64 side_) {
-    await_kernel_before();
     int side = side_, cells = 16 * side * side, cell = thread_number(), token = cell / 16;
     if (cell >= cells) return;
     float logits[CANDIDATES] = {};
@@ -30,7 +29,6 @@ extern "C" __global__ void mix_masks(half* masks, const half* upscaled, const ha
 extern "C" __global__ void choose(
     MaskStats* mask_stats, half* pointers, const Parameters* parameters, const half* masks, i64 cells,
     const half* heads, const half* candidate_pointers, const half* no_pointer, float delta, float min_stability) {
-    await_kernel_before();
     const Parameters& own = parameters[blockIdx.y];
     masks += blockIdx.y * CANDIDATES * cells, heads += blockIdx.y * HEADS_WIDTH;
     __shared__ int inner, outer;
@@ -74,7 +72,6 @@ __device__ inline bool is_in_hole(const half* logits, int side, int cell, int mo
 extern "C" __global__ void show(
     half* logits, half* shown, const half* masks, const MaskStats* mask_stats, i64 side_,
     float no_object_logit, float far_outside, float flat, i64 largest_hole, float filled) {
-    await_kernel_before();
     int side = side_, cell = thread_number(), y = cell / side, x = cell % side;
     if (y >= side) return;
     MaskStats stats = mask_stats[blockIdx.y];
@@ -97,7 +94,6 @@ extern "C" __global__ void show(
 extern "C" __global__ void halve_mask(
     uint2* out, const half* logits, const u8* drawn, const Parameters* parameters, i64 cells_, const float4* layer,
     float gain, float offset, float epsilon) {
-    await_kernel_before();
     int cells = cells_, side = 2 * cells, y = thread_number() / side, x = thread_number() % side;
     if (y >= side) return;
     logits += blockIdx.y * cells * cells;

@@ -121,13 +121,3 @@ def test_memory_is_revoked_when_its_buffer_grows_or_its_stream_closes(stream):
 
 def test_kernel_files_are_found():
     assert {"rgba.cu", "decode.cu", "preprocess.cu"} <= {Path(path).name for path in SOURCES}
-
-
-def test_every_kernel_of_a_graph_first_awaits_the_one_before():
-    sources = [*KERNELS.glob("*.cu"), parameters.OBJECTS, parameters.BANK]
-    starts = [
-        start
-        for source in sources
-        for start in re.findall(r"__global__[^{]*\{\s*(.*)", source.read_text())
-    ]
-    assert set(starts) == {"await_kernel_before();"}
