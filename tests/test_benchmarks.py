@@ -50,6 +50,7 @@ FIGURES = {
     "projects prompts": ["3 prompts: opens in # s with # MiB; # MiB at most"],
     "prompts first_mask": ["J&F of 3 objects (all): box #, mask #"],
     "prompts clicks": ["with feedback: # masks of IoU #", "without feedback: # masks"],
+    "projects strokes": ["a stroke at 128×72: # ms the first, then # ms"],
     "projects imports": ["3 objects on 3 frames from yolo. Read in # s", "# MiB at most"],
     "routes": ["| PyTorch | # | # |", "| copy route | # | # |", "| zero-copy route | # | # |"],
     "sam2 start": ["first start: # s", "second start: # s"],
@@ -78,7 +79,7 @@ FIGURES = {
 TOO_SLOW = {"speed compiled"}  # torch.compile takes minutes at any size
 WITHOUT_GPU = [
     *("long_run actions", "long_run idle", "projects opening", "projects prompts"),
-    "projects imports",
+    *("projects imports", "projects strokes"),
     *("sources long", "sources unreadable", "speed host", "speed cpu", "window software"),
 ]
 # With --backend cpu. Others run that way too, but these cover most of the code in little time.

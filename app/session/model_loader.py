@@ -1,6 +1,7 @@
 """Loads the window's models in the background, and holds the one that runs."""
 
 import gc
+import threading
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -18,6 +19,8 @@ from maskscope.interop.system import heap
 from maskscope.interop.system.errors import MaskscopeError, explain
 from maskscope.models.backends.backend import CPU
 from maskscope.models.model import ModelInfo, ModelSpec
+
+_FIRST_PICTURE_S = 0.5  # a minimised window draws none
 
 
 class ModelLoader:
@@ -52,10 +55,15 @@ class ModelLoader:
     def is_busy(self) -> bool:
         return self._jobs.has(MODELS)
 
-    def show_pictures(self) -> None:
+    def show_pictures(self, has_drawn: threading.Event) -> None:
         """Lets the pipeline run before a backend is chosen, since trying them takes a while."""
-        start, meter = self._pipeline.use_engine, self._meter
-        self._jobs.submit(MODELS, "Starting", lambda: start(HostEngine(None, meter)))
+
+        def task() -> None:
+            self._pipeline.use_engine(HostEngine(None, self._meter))
+            # ONNX Runtime's first session may hold the GIL for a second, so the picture goes first.
+            has_drawn.wait(_FIRST_PICTURE_S)
+
+        self._jobs.submit(MODELS, "Starting", task)
 
     def change(
         self,

@@ -1,5 +1,6 @@
 """Plays the window's source through the pipeline, and puts each result into the textures."""
 
+import threading
 from collections.abc import Callable
 from contextlib import closing
 
@@ -60,6 +61,9 @@ class Player:
         self._stored_pace: Pace | None = None
         self._model: ModelInfo | None = None
         self._just_shown: FrameRecord | None = None
+        self.has_drawn = threading.Event()  # a picture in the window, if there is a window
+        if not paced:
+            self.has_drawn.set()
 
     def open(
         self, source: Source, first: Picture, document: Document, playing: bool, frames: int | None
@@ -189,6 +193,7 @@ class Player:
         if self._just_shown is not None:
             self._meter.shown(self._just_shown)
             self._just_shown = None
+            self.has_drawn.set()
         if not self.position.playing:
             self._meter.interrupt()
 

@@ -7,8 +7,10 @@ from maskscope.app.playback.pipeline import Pipeline
 from maskscope.app.projects import range_edits
 from maskscope.app.runtime.messages import Messages
 from maskscope.app.session.tracking import Tracking
+from maskscope.models.tracking.doubts import describe
 from maskscope.models.tracking.mask_table import Mark
 from maskscope.models.tracking.prompts import TrackedObject
+from maskscope.models.tracking.spans import describe_frames
 from maskscope.models.tracking.stretches import Stretch
 
 _REFRESH_S = 0.5  # while frames are tracked, since a long clip's list takes a while
@@ -60,6 +62,18 @@ class Review:
         frame, selected = self._pipeline.position().index, self._tracking.editor.selected
         own = (stretch for stretch in self.stretches if selected and stretch.key == selected.key)
         return next((stretch for stretch in own if frame in stretch.frames), None)
+
+    @property
+    def hint(self) -> str:
+        """Says why the selected object is doubtful here, so that any tab can be open."""
+        position, selected = self._pipeline.position(), self._tracking.editor.selected
+        if position.playing or selected not in self._tracking.doubtful_objects(position.index):
+            return ""
+        here = self.current
+        if not (selected and here):
+            return ""
+        where = f"{selected.name}, {describe_frames(here.frames)}"
+        return f"{where}: {describe(here.doubts)}. Enter if it is fine."
 
     def go_to(self, stretch: Stretch) -> None:
         self._tracking.editor.select(self.object_of(stretch))

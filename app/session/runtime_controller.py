@@ -1,5 +1,6 @@
 """Switches the window's model, backend and decoder."""
 
+import threading
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -109,13 +110,13 @@ class RuntimeController:
             options.append(f"--budget={budget}")
         return options + ["--no-rewrite"] * (not self.execution.rewrites)
 
-    def start(self, then_play: bool) -> None:
+    def start(self, then_play: bool, has_drawn: threading.Event) -> None:
         """Loads the first model, and then tries every backend."""
         spec = self._settings.model
         fatal: type[Exception] = Exception
         if self._settings.takes_prompts:
             # The picture shows while the tracker loads, and stays if its weights are out of reach.
-            self._loader.show_pictures()
+            self._loader.show_pictures(has_drawn)
             self._loader.change_spec("Starting", lambda _: None, (Exception,))
             fatal = Exception if self._settings.frames else InputError
         label = f"Loading {spec.name}" if spec else "Starting"

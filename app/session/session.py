@@ -102,7 +102,7 @@ class Session:
         )
         # Playing would replace masks of a project that the user may only have come to look at.
         has_work = settings.frames or (editor.objects and not settings.project)
-        self.runtime.start(then_play=waits and playing and bool(has_work))
+        self.runtime.start(waits and playing and bool(has_work), self.player.has_drawn)
         if not settings.frames:
             self.documents.find_recoverable()
 

@@ -12,7 +12,7 @@ from maskscope.app.session.tracking import Tracking
 from maskscope.app.ui import names, widgets
 from maskscope.interop.frames.picture import Picture
 from maskscope.models.tracking.prompts import TrackedObject
-from maskscope.models.tracking.spans import Spans
+from maskscope.models.tracking.spans import Spans, describe_frames
 
 _NAME = "edit menu"
 
@@ -98,7 +98,7 @@ def _with_another(
 def _lock_items(frames: range, tracking: Tracking) -> None:
     editor = tracking.editor
     objects = [editor.selected] if editor.selected else editor.objects
-    what = f"{'' if editor.selected else 'all on '}frames {frames[0]} to {frames[-1]}"
+    what = f"{'' if editor.selected else 'all on '}{describe_frames(frames)}"
     hint = "No tracking or edit changes them. The in and out points (I, Shift I) set the frames."
     if _item(f"Lock {what}###Lock", hint):
         tracking.apply(partial(range_edits.lock, editor.annotations, objects, frames))

@@ -42,10 +42,14 @@ class PictureArea:
 
     @property
     def hint(self) -> str:
-        """What a click or a drag would do."""
+        """What a click or a drag would do, or why the selected object is doubtful."""
         if self.cropping.is_on:
             return "Drag a box around what the model is to see. Esc cancels."
-        return self.toolbox.current.hint(self._tracking.editor) if self._tracking else ""
+        if self._tracking is None:
+            return ""
+        tool = self.toolbox.current
+        doubt = self._session.player.review.hint if self.toolbox.is_usual else ""
+        return doubt or tool.hint(self._tracking.editor)
 
     def draw(self, viewport: Viewport, area: Rect) -> None:
         session, display, pixel = self._session, self._session.player.display, None

@@ -5,14 +5,11 @@ from imgui_bundle import icons_fontawesome_6 as icons
 
 from maskscope.app.session.player import Player
 from maskscope.app.session.review import Review
-from maskscope.app.ui import theme, widgets
+from maskscope.app.ui import edit_menu, theme, widgets
 from maskscope.models.tracking.doubts import describe
 from maskscope.models.tracking.prompts import TrackedObject
+from maskscope.models.tracking.spans import describe_frames
 from maskscope.models.tracking.stretches import Stretch
-
-
-def _frames(frames: range) -> str:
-    return f"frames {frames[0]} to {frames[-1]}" if len(frames) > 1 else f"frame {frames[0]}"
 
 
 class ReviewPanel:
@@ -30,6 +27,9 @@ class ReviewPanel:
         _progress(review, player.length, player.frames)
         widgets.heading(f"Doubtful stretches: {len(stretches)}")
         _buttons(review, stretches, current)
+        if picture := player.display.picture:
+            imgui.same_line()
+            edit_menu.draw(player, player.tracking, picture, -1)
         if review.pending:
             words = f"Frames to track first: {review.pending}. Press T."
             widgets.text(words, theme.WARNING, wrap_at=0)
@@ -67,24 +67,24 @@ def _progress(review: Review, length: int, frames: range) -> None:
     widgets.text(f"{count} of {length} frames, {100 * count // length}%")
     widgets.tooltip("A frame counts once every object on it is reviewed or absent")
     which, width = "in to out" if len(frames) < length else "all", widgets.share_of_row(2)
-    hint = f"All objects on {_frames(frames)}, where they are up to date (Shift Enter)"
+    hint = f"All objects on {describe_frames(frames)}, where they are up to date (Shift Enter)"
     if widgets.button(f"Mark {which}###Mark", hint, width):
         review.mark(frames)
     imgui.same_line()
-    hint = f"All objects on {_frames(frames)}, but for what is locked"
+    hint = f"All objects on {describe_frames(frames)}, but for what is locked"
     if widgets.button(f"Unmark {which}###Unmark", hint, width):
         review.unmark(frames)
 
 
 def _buttons(review: Review, stretches: list[Stretch], current: Stretch | None) -> None:
-    width, why_not = widgets.share_of_row(2), "" if stretches else "Nothing is doubtful."
+    width, why_not = widgets.share_of_row(3), "" if stretches else "Nothing is doubtful."
     if widgets.button("Next", "Down the list (Shift D). D goes on in time", width, why_not=why_not):
         review.go_to_next(is_by_time=False)
     imgui.same_line()
     what = "this stretch" if current else "this frame"
     hint = f"Marks {what} as reviewed, and goes to the next (Enter)"
     if widgets.button(
-        f"{icons.ICON_FA_CHECK} {'Fine' if current else 'Frame is fine'}###Fine", hint, width
+        f"{icons.ICON_FA_CHECK} {'Fine' if current else 'Frame'}###Fine", hint, width
     ):
         review.accept()
 
@@ -97,7 +97,7 @@ def _caption(
         imgui.get_color_u32(c) for c in (theme.TEXT, theme.TEXT if is_on else theme.DIM)
     )
     left, top, right = at.x + 1.4 * em, at.y + 0.25 * em, at.x + width - 0.4 * em
-    frames = _frames(stretch.frames)
+    frames = describe_frames(stretch.frames)
     frames_at = right - imgui.calc_text_size(frames).x
     draw.add_circle_filled(
         (at.x + 0.7 * em, top + line / 2), 0.3 * em, theme.packed(tracked.colour)

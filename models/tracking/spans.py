@@ -19,6 +19,10 @@ def true_runs(flags: HostArray) -> list[range]:
     return [range(start, stop) for start, stop in edges.reshape(-1, 2).tolist()]
 
 
+def describe_frames(frames: range) -> str:
+    return f"frames {frames[0]} to {frames[-1]}" if len(frames) > 1 else f"frame {frames[0]}"
+
+
 @dataclass(frozen=True)
 class Spans:
     bounds: tuple[int, ...] = ()  # ascending: each run's start, then its stop

@@ -12,6 +12,7 @@ from collections import Counter
 from contextlib import closing, nullcontext
 from os import getenv
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import prompts
@@ -30,14 +31,25 @@ from support.projects import marks_in, open_project
 from support.running import eventually, pixels
 
 FAILURE_IOU, FAILURE_FRAMES, REACH = 0.5, 10, 5
-MENDED_FRAMES = 4  # a shorter error is not worth an edit
-VISIBLE_SHARE = 0.3  # of an object's first area; a box on less of it would mislead the tracker
 
 
-def errors_of(labels, truths, number, shortest):
-    """Returns the runs of frames on which the object's IoU is too low."""
-    ious = [tracking.iou(a == number, b == number) for a, b in zip(labels, truths, strict=True)]
-    return [each for each in true_runs(np.less(ious, FAILURE_IOU)) if len(each) >= shortest]
+class Standard(NamedTuple):
+    iou: float
+    frames: int  # a shorter error is left
+    visible: float  # of the object's first area; a box on less may mislead the tracker
+
+
+STANDARDS = Standard(0.5, 6, 0.3), Standard(0.5, 3, 0.05), Standard(0.8, 3, 0.05)  # met in turn
+
+
+def ious_of(labels, truths, number):
+    return np.array(
+        [tracking.iou(a == number, b == number) for a, b in zip(labels, truths, strict=True)]
+    )
+
+
+def errors_of(ious, limit, shortest):
+    return [each for each in true_runs(ious < limit) if len(each) >= shortest]
 
 
 def flags(given):
@@ -50,7 +62,8 @@ def flags(given):
             doubts = [history.rows(o.key, range(len(labels)))["doubts"] for o in editor.objects]
             flagged += np.any(doubts, axis=0).tolist()
             for tracked, own in zip(editor.objects, doubts, strict=True):
-                starts = (e.start for e in errors_of(labels, truths, tracked.id, FAILURE_FRAMES))
+                ious = ious_of(labels, truths, tracked.id)
+                starts = (each.start for each in errors_of(ious, FAILURE_IOU, FAILURE_FRAMES))
                 found += [own[max(at - REACH, 0) : at + REACH + 1].any() for at in starts if at]
     print(
         f"{sum(found)} of {len(found)} failures begin within {REACH} frames of a flag; "
@@ -109,26 +122,31 @@ class Labeller:
         self._window.rect("Track all")
         return labels
 
-    def _remedy(self, number, error):
+    def _remedy(self, number, error, standard):
         """Returns the first frame of the error on which the object is gone, or well in sight."""
-        enough = VISIBLE_SHARE * np.count_nonzero(self._truths[0] == number)
-        for frame in error[: 1 - MENDED_FRAMES]:
+        enough = standard.visible * np.count_nonzero(self._truths[0] == number)
+        for frame in error[: 1 - standard.frames]:
             area = np.count_nonzero(self._truths[frame] == number)
             if frame and (area == 0 or area > enough) and (number, frame) not in self._tried:
                 return frame, number, area > 0
         return None
 
     def correct(self, labels):
-        """Mends the earliest error, and returns whether there was one."""
-        remedies = [
-            self._remedy(number, error)
-            for number in tracking.boxes_of(self._truths[0])
-            for error in errors_of(labels, self._truths, number, MENDED_FRAMES)
-        ]
-        if not any(remedies):
-            return False
-        frame, number, is_there = min(filter(None, remedies))
-        self._tried |= {(number, frame + n) for n in range(MENDED_FRAMES)}
+        """Mends the earliest of the grossest errors, and returns whether there was one."""
+        ious = {n: ious_of(labels, self._truths, n) for n in tracking.boxes_of(self._truths[0])}
+        for standard in STANDARDS:
+            remedies = [
+                self._remedy(number, error, standard)
+                for number, own in ious.items()
+                for error in errors_of(own, standard.iou, standard.frames)
+            ]
+            if any(remedies):
+                self._mend(*min(filter(None, remedies)))
+                return True
+        return False
+
+    def _mend(self, frame, number, is_there):
+        self._tried |= {(number, frame + n) for n in range(3)}
         serial, count = self._serial(), len(self._truths)
         x, _ = self._window.rect("timeline").at((frame + 0.5) / count)
         self._window.click((x, self._window.rect(f"lane {number}").at()[1]))
@@ -137,7 +155,6 @@ class Labeller:
         self._box(frame, number) if is_there else self.press("a", "absences")
         self.edited.add(frame)
         eventually(lambda: self._serial() != serial, "the edit")
-        return True
 
     def review(self):
         """Accepts each doubtful stretch that is left, and then the rest."""

@@ -1,4 +1,4 @@
-"""Long projects: opening one, redrawing its timeline, the memory that prompts take, and imports.
+"""Long projects: opening one, redrawing its timeline, the memory of prompts, imports, strokes.
 
     PYTHONPATH=tests/_dev:tests python tests/benchmarks/projects.py WEIGHTS [PART...]
 
@@ -235,7 +235,31 @@ def imports(given):
             print(in_a_new_process(_timed_import, video, annotations))
 
 
-PARTS = opening, prompts, imports
+def strokes(given):
+    """From the end of a long brush stroke to its edit, which is made beside the window's thread."""
+    from maskscope.app.projects.drawing import Stroke, draw
+    from support.projects import open_project, write_project
+    from support.videos import write_video
+
+    (width, height), times = picture_size(given, 2160), []
+    with tempfile.TemporaryDirectory() as folder:
+        video = write_video(Path(folder, "v.mp4"), 1, (width, height))
+        with closing(
+            open_project(write_project(Path(folder, "p.maskscope"), video, frames=1))
+        ) as document:
+            editor = document.editor
+            picture = editor.read_picture(0)
+            for n in range(10):
+                path = np.linspace((0, n * height / 20), (width / 2, height), 200).tolist()
+                began = time.perf_counter()
+                editor.apply(draw(editor, editor.objects[0], picture, Stroke(path, 64)))
+                times.append((time.perf_counter() - began) * 1e3)
+    print(
+        f"a stroke at {width}×{height}: {times[0]:.0f} ms the first, then {np.median(times):.0f} ms"
+    )
+
+
+PARTS = opening, prompts, imports, strokes
 
 if __name__ == "__main__":
     run(parse(__doc__, PARTS, ["weights"], ["frames", "height"]))

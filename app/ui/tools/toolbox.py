@@ -30,6 +30,10 @@ class Toolbox:
         ]
         self.bindings.append(Binding("[, ]", "Smaller, larger brush", ("[", "]"), self._resize))
 
+    @property
+    def is_usual(self) -> bool:
+        return self.current is self._usual
+
     def _resize(self, is_larger: int) -> None:
         if isinstance(self.current, BrushTool):
             self.current.resize(1 if is_larger else -1)

@@ -65,7 +65,9 @@ def test_next_goes_round_in_time_or_from_the_worst(session, is_by_time, expected
 
 def test_fine_takes_a_stretch_off_the_list_and_undo_or_an_edit_brings_work_back(session):
     review, tracking = session.player.review, session.player.tracking
+    assert not review.hint
     review.go_to_next(is_by_time=False)
+    assert review.hint == "Object 2, frames 10 to 14: jumped, changed size. Enter if it is fine."
     review.accept()
     assert place(session) == (1, 25)
     assert (len(review.stretches), review.reviewed) == (2, 0)
