@@ -25,6 +25,8 @@ from support.servers import web_server
 
 NEEDS = {"cuda": "gpu", "webgpu": "webgpu"}  # a backend's fixture and marker
 PRELOADED = []
+# They come first, or at the end one process would work through them while the other waits.
+SLOW_FILES = {"test_benchmarks", "test_installation", "test_backend_choice", "test_walk"}
 
 
 def pytest_addoption(parser):
@@ -46,6 +48,7 @@ def pytest_configure():
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.path.stem not in SLOW_FILES)
     for item in items:
         for name in set(NEEDS.values()) & set(item.fixturenames):
             item.add_marker(name)

@@ -56,5 +56,6 @@ if __name__ == "__main__":
     install_conda_packages()
     os.chdir(launch.ROOT)
     # Some GPU tests need the card to themselves.
-    in_two = [] if sys.argv[1:] or launch.has_nvidia_driver() else ["-n2", "--dist=loadfile"]
+    in_two = ["-n2", "--dist=loadfile", "--no-loadscope-reorder"]
+    in_two = [] if sys.argv[1:] or launch.has_nvidia_driver() else in_two
     launch.exec_in_venv("-m", "pytest", *in_two, *sys.argv[1:])

@@ -238,7 +238,7 @@ def test_a_project_that_is_visited_again_has_its_own_model_and_needs_its_own_sou
         assert (visit(video), session.player.tracking.editor.objects) == (("v.mp4", True), ())
     with closing(Store(path)) as store:
         assert (store.read().setup.model, store.mask_length(0) + store.mask_length(1)) == (
-            StoredSam(sam.origin.resolve(), sam.size, attention="focused"),
+            StoredSam(sam.origin.resolve(), sam.size),
             6,
         )
 
