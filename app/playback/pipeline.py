@@ -39,6 +39,11 @@ class Position:
     run: PassRun | None
     is_skipping: bool  # it plays at full speed, and only the newest result is kept
 
+    @property
+    def length(self) -> int:
+        """The number of frames, or 0 where the source is live or that is unknown."""
+        return 0 if self.source is None or self.source.live else self.source.length or 0
+
 
 class Pipeline:
     """Plays a source through an engine. It closes the sources and engines that it is given.

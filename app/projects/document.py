@@ -9,6 +9,7 @@ from pathlib import Path
 
 from maskscope.app.media.source import Source
 from maskscope.app.projects.document_source import DocumentSource
+from maskscope.app.projects.edit import without_review
 from maskscope.app.projects.editor import Editor
 from maskscope.app.projects.locks import ProjectLock
 from maskscope.app.projects.mask_archive import MaskArchive
@@ -20,7 +21,6 @@ from maskscope.interop.frames.picture import Picture
 from maskscope.models.tracking.annotations import Annotations
 from maskscope.models.tracking.mask import MaskRecord
 from maskscope.models.tracking.prompts import PictureLink, Prompt, Scene, TrackedObject
-from maskscope.models.tracking.spans import NO_FRAMES
 
 TAG_LENGTH = 8
 _CHECKED_AHEAD = 10_000  # frames; in some containers a seek reads the file up to its target
@@ -101,8 +101,8 @@ class Document:
         for key, frame in damaged:
             history.get(key, frame)  # this reports the mask, and forgets it
         if any(frame != picture.index for frame, picture in pictures.items()):
-            unreviewed = [replace(o, locked=NO_FRAMES, reviewed=NO_FRAMES) for o in scene.objects]
-            annotations.scene = replace(scene, objects=tuple(unreviewed))
+            unreviewed = tuple(without_review(o, o.kept) for o in scene.objects)
+            annotations.scene = replace(scene, objects=unreviewed)
             document.editor.outdate_masks()
             document.warnings.append(
                 f"The frames of {source.name} are numbered otherwise than when the project was "

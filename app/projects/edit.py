@@ -41,6 +41,13 @@ def with_absence(tracked: TrackedObject, frames: Spans) -> TrackedObject:
     return replace(tracked, prompts=prompts, absent=tracked.absent | frames)
 
 
+def without_review(tracked: TrackedObject, frames: Spans) -> TrackedObject:
+    """Makes the frames neither reviewed nor locked."""
+    if not frames:
+        return tracked
+    return replace(tracked, locked=tracked.locked - frames, reviewed=tracked.reviewed - frames)
+
+
 def changed_frames(old: TrackedObject, new: TrackedObject) -> Spans:
     """Returns the frames on which the prompt, or whether the object is absent, differs."""
     frames = () if old.prompts is new.prompts else {*old.prompts, *new.prompts}

@@ -11,6 +11,7 @@ from maskscope.app.projects.edit import (
     changed_frames,
     edited_frames,
     without_outdated_reviews,
+    without_review,
 )
 from maskscope.interop.system.errors import InputError
 from maskscope.models.tracking.annotations import Annotations
@@ -33,12 +34,6 @@ class _Step:
 def _require_unlocked(tracked: TrackedObject, frames: Spans) -> None:
     if locked := frames & tracked.locked:
         raise InputError(f"{tracked.name} is locked on frame {locked.bounds[0]}; unlock it first.")
-
-
-def _released(tracked: TrackedObject, frames: Spans) -> TrackedObject:
-    if not frames:
-        return tracked
-    return replace(tracked, locked=tracked.locked - frames, reviewed=tracked.reviewed - frames)
 
 
 def _objects_after(scene: Scene, edit: Edit, after: Iterable[TrackedObject]) -> list[TrackedObject]:
@@ -102,7 +97,7 @@ class UndoStack:
             return tracked
         frames = range(gained.bounds[-1])
         is_sound = self._history.up_to_date(self._annotations.scene, now, frames)
-        return _released(tracked, gained - Spans.of(*true_runs(is_sound)))
+        return without_review(tracked, gained - Spans.of(*true_runs(is_sound)))
 
     def _as_undone(self, tracked: TrackedObject, serial: int) -> TrackedObject:
         """Takes the review off the frames whose masks could not be brought back."""
@@ -110,7 +105,7 @@ class UndoStack:
             return tracked
         rows = self._history.listed_rows(tracked.key, range(kept.bounds[-1]))
         is_lost = (rows["mark"] == 0) | (rows["serial"] > serial)
-        return _released(tracked, kept & Spans.of(*true_runs(is_lost)))
+        return without_review(tracked, kept & Spans.of(*true_runs(is_lost)))
 
     def undo(self) -> int | None:
         """Returns a frame that it changed, if any."""
@@ -147,7 +142,7 @@ class UndoStack:
     def _do(self, edit: Edit) -> _Step:
         scene, old = self._annotations.scene, {tracked.key: tracked for tracked in edit.before}
         serial, edits = scene.serial + 1, dict(scene.edits)
-        after, keys, frame, released = [], set(edit.cleared), None, dict(edit.cleared)
+        after, keys, frame, released = [], set[int](), None, dict(edit.cleared)
         for key in old.keys() - {tracked.key for tracked in edit.after}:
             _require_unlocked(old[key], old[key].locked)
         for tracked in edit.after:

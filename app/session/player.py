@@ -120,8 +120,7 @@ class Player:
 
     @property
     def length(self) -> int:
-        source = self.position.source
-        return 0 if source is None or source.live else source.length or 0
+        return self.position.length
 
     def set_bounds(self, first: int | None = None, last: int | None = None) -> None:
         """Sets the in point, the out point or both. One that passes the other clears that."""

@@ -22,7 +22,6 @@ class Review:
     def __init__(
         self, tracking: Tracking, pipeline: Pipeline, messages: Messages, now: Callable[[], float]
     ) -> None:
-        self.pending = 0  # frames with a mask that is missing or outdated, as of the last list
         self._tracking, self._pipeline = tracking, pipeline
         self._messages, self._now = messages, now
         self._stretches: list[Stretch] = []
@@ -32,8 +31,7 @@ class Review:
 
     @property
     def _length(self) -> int:
-        source = self._pipeline.position().source
-        return (source and not source.live and source.length) or 0
+        return self._pipeline.position().length
 
     @property
     def stretches(self) -> list[Stretch]:
@@ -44,9 +42,13 @@ class Review:
             self._listed_for, self._listed_at = marks, self._now()
             found = self._tracking.timeline_marks.stretches()
             self._stretches = sorted(found, key=lambda stretch: stretch.worst_first)
-            is_done = marks & (Mark.TRACKED | Mark.OUTDATED).value == Mark.TRACKED.value
-            self.pending = len(marks) - int(is_done.sum())
         return self._stretches
+
+    @property
+    def pending(self) -> int:
+        """The number of frames with a mask that is missing or outdated."""
+        marks = self._tracking.marks(self._length)
+        return int((marks & (Mark.TRACKED | Mark.OUTDATED).value != Mark.TRACKED.value).sum())
 
     @property
     def reviewed(self) -> int:

@@ -6,7 +6,7 @@ from imgui_bundle import icons_fontawesome_6 as icons
 from maskscope.app.session.player import Player
 from maskscope.app.session.review import Review
 from maskscope.app.ui import edit_menu, theme, widgets
-from maskscope.models.tracking.doubts import describe
+from maskscope.models.tracking.doubts import describe, reasons_of
 from maskscope.models.tracking.prompts import TrackedObject
 from maskscope.models.tracking.spans import describe_frames
 from maskscope.models.tracking.stretches import Stretch
@@ -30,8 +30,8 @@ class ReviewPanel:
         if picture := player.display.picture:
             imgui.same_line()
             edit_menu.draw(player, player.tracking, picture, -1)
-        if review.pending:
-            words = f"Frames to track first: {review.pending}. Press T."
+        if pending := review.pending:
+            words = f"Frames to track first: {pending}. Press T."
             widgets.text(words, theme.WARNING, wrap_at=0)
         elif not stretches and review.reviewed < player.length:
             words = "Not every error is found, so play the clip once before you mark it all."
@@ -109,7 +109,7 @@ def _caption(
 
 def _reasons(doubts: int, width: float) -> str:
     """Names as many as fit, and counts the others."""
-    reasons, count = describe(doubts).split(", "), 0
+    reasons, count = reasons_of(doubts), 0
     while True:
         words = ", ".join(reasons[: len(reasons) - count]) + f" +{count}" * bool(count)
         if count + 1 == len(reasons) or imgui.calc_text_size(words).x <= width:

@@ -43,8 +43,12 @@ _WORDS = {
 }
 
 
+def reasons_of(doubts: int) -> list[str]:
+    return [words for doubt, words in _WORDS.items() if doubts & doubt] or ["doubtful"]
+
+
 def describe(doubts: int) -> str:
-    return ", ".join(words for doubt, words in _WORDS.items() if doubts & doubt) or "doubtful"
+    return ", ".join(reasons_of(doubts))
 
 
 def cells_of(logits: HostArray) -> int:

@@ -33,7 +33,7 @@ class Canvas:
 def ink_for(editor: Editor, adds: bool) -> int:
     """Returns the colour of a shape that is being added to the object, or taken from it."""
     rgb = editor.selected.colour if editor.selected else colour_of(editor.next_id)
-    return imgui.get_color_u32(theme.of_rgb(rgb) if adds else theme.STAGE)
+    return theme.packed(rgb) if adds else imgui.get_color_u32(theme.STAGE)
 
 
 class Tool(ABC):
