@@ -20,6 +20,7 @@ from maskscope.app.options.settings import Settings
 from maskscope.app.runtime.console import ProgressLine, print_messages
 from maskscope.app.runtime.machine import Machine
 from maskscope.app.session.session import Session
+from maskscope.app.ui import keys
 from maskscope.app.ui.redraw_timer import RedrawTimer
 from maskscope.app.ui.screen import SIZE, Screen
 from maskscope.app.ui.widgets import printable
@@ -57,8 +58,7 @@ def run(settings: Settings, use_prime: bool) -> None:
         session.start(source, first, document, truth)
         files_read = session.files_read
         screen = stack.enter_context(closing(Screen(session)))
-        address = ctypes.cast(context.window, ctypes.c_void_p).value
-        imgui.backends.glfw_init_for_opengl(address or 0, True)
+        _connect_input(context)
         stack.callback(imgui.backends.glfw_shutdown)
         # SIGTERM ends the loop normally, so that everything is saved.
         before = signal.signal(signal.SIGTERM, lambda *_: context.ask_to_close())
@@ -74,6 +74,18 @@ def run(settings: Settings, use_prime: bool) -> None:
             ending.enter_context(exit_if_stuck(code))
     if code:
         raise SystemExit(code)
+
+
+def _connect_input(context: WindowContext) -> None:
+    glfw = context.glfw
+
+    def on_key(_window: object, key: int, _scancode: int, action: int, _mods: int) -> None:
+        if glfw.KEY_LEFT_SHIFT <= key <= glfw.KEY_RIGHT_SUPER and action != glfw.REPEAT:
+            keys.defer_next_event()
+
+    glfw.set_key_callback(context.window, on_key)  # ImGui calls it before its own
+    address = ctypes.cast(context.window, ctypes.c_void_p).value
+    imgui.backends.glfw_init_for_opengl(address or 0, True)
 
 
 class _Loop:

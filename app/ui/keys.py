@@ -28,12 +28,15 @@ class Binding:
     with_ctrl: bool | None = None  # whether Ctrl must be held, if that matters
 
 
-def held(modifier: imgui.Key) -> bool:
-    """Returns whether the modifier is down, or was released during this redraw.
+def defer_next_event() -> None:
+    """Makes ImGui handle the events that are queued in an earlier redraw than the next event.
 
-    When redraws are slow, its release may arrive together with the key that it modifies.
+    ImGui reads Ctrl and Shift once a redraw, so one that changes after a key would count for it.
+    It never lets a key change twice in a redraw, so tapping an unused key divides the queue.
     """
-    return imgui.is_key_down(modifier) or imgui.is_key_released(modifier)
+    if len(imgui.get_current_context().input_events_queue):
+        for is_down in (True, False):
+            imgui.get_io().add_key_event(imgui.Key.f24, is_down)
 
 
 def for_tracking(session: Session) -> list[Binding]:
@@ -43,11 +46,11 @@ def for_tracking(session: Session) -> list[Binding]:
     editor, frame, review = tracking.editor, picture.index, session.player.review
 
     def undo_or_redo(n: int) -> None:
-        if held(key.mod_ctrl):
-            tracking.edit(Editor.redo if n or held(key.mod_shift) else Editor.undo)
+        if imgui.is_key_down(key.mod_ctrl):
+            tracking.edit(Editor.redo if n or imgui.is_key_down(key.mod_shift) else Editor.undo)
 
     def select_next(_: int) -> None:
-        ring, step = [None, *editor.objects], -1 if held(key.mod_shift) else 1
+        ring, step = [None, *editor.objects], -1 if imgui.is_key_down(key.mod_shift) else 1
         editor.select(ring[(ring.index(editor.selected) + step) % len(ring)])
 
     def remove(_: int) -> None:
@@ -62,7 +65,7 @@ def for_tracking(session: Session) -> list[Binding]:
 
     def mark_absent(_: int) -> None:
         tracked, bounds = editor.selected, session.player.pipeline.bounds
-        if not held(key.mod_shift) or tracked is None:
+        if not imgui.is_key_down(key.mod_shift) or tracked is None:
             tracking.toggle_absence(frame)
         elif bounds:
             tracking.apply(lambda: range_edits.mark_absent(tracked, bounds))
@@ -70,7 +73,7 @@ def for_tracking(session: Session) -> list[Binding]:
             session.messages.warn("Set the in and out points first (I, Shift I).")
 
     def accept(_: int) -> None:
-        review.mark(session.player.frames) if held(key.mod_shift) else review.accept()
+        review.mark(session.player.frames) if imgui.is_key_down(key.mod_shift) else review.accept()
 
     def categorise(n: int) -> None:
         categories = session.player.categories
@@ -106,7 +109,7 @@ def for_tracking(session: Session) -> list[Binding]:
             "D, Shift D",
             "Next doubtful stretch; next worst",
             (key.d,),
-            lambda _: review.go_to_next(is_by_time=not held(key.mod_shift)),
+            lambda _: review.go_to_next(is_by_time=not imgui.is_key_down(key.mod_shift)),
         ),
         Binding("Enter, Shift Enter", "Fine; reviewed from in to out", (key.enter,), accept),
     ]
@@ -124,7 +127,7 @@ def handle(bindings: list[Binding], tool_has_keys: bool = False) -> None:
                 key in typed if isinstance(key, str) else imgui.is_key_pressed(key, binding.repeats)
             )
             is_hit &= not (tool_has_keys and key in _TOOL_KEYS)
-            if is_hit and binding.with_ctrl in (None, held(imgui.Key.mod_ctrl)):
+            if is_hit and binding.with_ctrl in (None, imgui.is_key_down(imgui.Key.mod_ctrl)):
                 binding.act(n)
 
 

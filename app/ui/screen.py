@@ -87,7 +87,7 @@ class Screen:
                 self._side.objects.rename(tracked)
 
         def hide(_: int) -> None:
-            if keys.held(key.mod_shift):
+            if imgui.is_key_down(key.mod_shift):
                 self._picture_area.shows_names.toggle()
             else:
                 session.is_solo = not session.is_solo
@@ -107,17 +107,17 @@ class Screen:
             pipeline.looping = not pipeline.looping
 
         def set_bound(_: int) -> None:
-            session.player.toggle_bound(is_out=keys.held(key.mod_shift))
+            session.player.toggle_bound(is_out=imgui.is_key_down(key.mod_shift))
 
         def show_keys(n: int) -> None:
             self._show_keys = n < 2 and not self._show_keys
 
         def save(_: int) -> None:
-            is_project = keys.held(key.mod_ctrl)
+            is_project = imgui.is_key_down(key.mod_ctrl)
             self._dialog.ask_to_save_project() if is_project else self._dialog.ask_to_save_picture()
 
         def open_or_import(_: int) -> None:
-            is_import = keys.held(key.mod_shift)
+            is_import = imgui.is_key_down(key.mod_shift)
             self._dialog.ask_to_import() if is_import else self._dialog.ask_to_open()
 
         def zoom(n: int) -> None:

@@ -10,6 +10,7 @@ panel before a text. "export/Export" looks only in that panel, or under that `pu
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -151,6 +152,15 @@ class Window:
 
     def kill(self):
         self._process.kill()
+
+    @contextmanager
+    def stalled(self):
+        """The input of the block reaches the window all at once, as it does after a slow redraw."""
+        self._process.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self._process.send_signal(signal.SIGCONT)
 
     def _frame(self):
         """What named.py wrote of the last redraw."""

@@ -152,3 +152,21 @@ def test_the_window_closes_after_its_frames(display, command):
 def test_a_first_model_that_cannot_run_ends_with_exit_2(display, command):
     run = maskscope(*command, "--tensor", "x", DISPLAY=display)
     assert (run.returncode, run.stderr.count("\n")) == (2, 1), run.stderr
+
+
+def test_after_a_slow_redraw_ctrl_and_shift_count_for_just_the_keys_that_they_were_held_for(window):
+    pause_on_frame_1(window)
+    with window.stalled():
+        window.press("Shift_L", "i")
+    window.rect("In 1")
+    with window.stalled():
+        window.press("i", "shift+i")
+    window.rect("Out 1")
+    assert not window.has("In 1")
+    window.press("x")
+    window.click("export/folder")
+    window.wait_until_typing()
+    with window.stalled():
+        window.press("ctrl+a")
+        window.type("/Elsewhere")
+    window.rect("export//Elsewhere")
