@@ -15,8 +15,9 @@ from maskscope.models.backends.host import canonical_backend
 from maskscope.models.catalogue.onnx_models import locate
 from maskscope.models.onnx import report
 from maskscope.models.onnx.choices import Choices
-from maskscope.models.onnx.description import Description, Plan, doubts_of
+from maskscope.models.onnx.description import Description, doubts_of
 from maskscope.models.onnx.opening import open_plan
+from maskscope.models.onnx.plan import Plan
 from maskscope.models.sam2.spec import named
 
 _NAMES_SHOWN = 8

@@ -7,9 +7,11 @@ from maskscope.interop.frames.rgba import for_model
 from maskscope.models.backends.backend import CPU, Backend
 from maskscope.models.backends.compared_outputs import Answers, GraphAnswers
 from maskscope.models.onnx.choices import OnnxRequest
-from maskscope.models.onnx.description import Description, Plan, trial_run
+from maskscope.models.onnx.description import Description
 from maskscope.models.onnx.layers import Layers
 from maskscope.models.onnx.opening import open_plan
+from maskscope.models.onnx.plan import Plan
+from maskscope.models.onnx.trial import trial_run
 
 
 def answers_on(request: OnnxRequest, picture: Picture, backends: Sequence[Backend]) -> Answers:

@@ -8,9 +8,10 @@ from maskscope.interop.system.errors import InputError
 from maskscope.models.backends.backend import Backend, Run, Session
 from maskscope.models.backends.host import HostBackend
 from maskscope.models.backends.slicing import open_with_trial
-from maskscope.models.onnx.description import Plan, Trial, infer_outputs, trial_run
 from maskscope.models.onnx.free_sizes import TRIAL_SIDES, rounded_size
 from maskscope.models.onnx.output_spec import OutputSpec
+from maskscope.models.onnx.plan import Plan
+from maskscope.models.onnx.trial import Trial, infer_outputs, trial_run
 
 
 def open_plan(plan: Plan, backend: Backend) -> tuple[Session, tuple[OutputSpec, ...], Trial]:

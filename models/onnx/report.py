@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from maskscope.models.onnx.description import Plan
 from maskscope.models.onnx.header import format_shape
 from maskscope.models.onnx.heads.kinds import HEADS
 from maskscope.models.onnx.output_spec import OutputSpec
+from maskscope.models.onnx.plan import Plan
 
 
 @dataclass(frozen=True)

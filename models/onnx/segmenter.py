@@ -22,9 +22,11 @@ from maskscope.models.backends.trial_result import COMPARE_HINT, TrialResult
 from maskscope.models.model import Allocate, FrameContext, Model
 from maskscope.models.nn.workspace import DeviceWorkspace, HostWorkspace, Workspace
 from maskscope.models.onnx.choices import OnnxRequest
-from maskscope.models.onnx.description import Description, Plan, Trial, trial_run
+from maskscope.models.onnx.description import Description
 from maskscope.models.onnx.layers import Layers
 from maskscope.models.onnx.opening import open_plan
+from maskscope.models.onnx.plan import Plan
+from maskscope.models.onnx.trial import Trial, trial_run
 from maskscope.models.preprocessing.preprocess import (
     DevicePreprocessor,
     HostPreprocessor,

@@ -14,9 +14,10 @@ from maskscope.models.model import Model, ModelSpec, Traits
 from maskscope.models.nn.workspace import Workspace
 from maskscope.models.onnx.choices import OnnxRequest
 from maskscope.models.onnx.comparison_run import answers_on
-from maskscope.models.onnx.description import Description, Plan, companion_files
+from maskscope.models.onnx.description import Description
 from maskscope.models.onnx.header import parse_header
 from maskscope.models.onnx.input_detection import needs_picture_text
+from maskscope.models.onnx.plan import Plan, companion_files
 from maskscope.models.onnx.segmenter import open_segmenter
 from maskscope.models.preprocessing.input_spec import Preprocessing
 from maskscope.models.tracking.prompts import Prompt

@@ -15,8 +15,8 @@ from maskscope.interop.system.errors import InputError
 from maskscope.interop.system.urls import public_name, without_secrets
 from maskscope.models.onnx import hints, sidecar
 from maskscope.models.onnx.choices import Choices, parse
-from maskscope.models.onnx.description import Plan
 from maskscope.models.onnx.labels import read_labels
+from maskscope.models.onnx.plan import Plan
 from maskscope.models.onnx.spec import OnnxSpec
 from support import models
 

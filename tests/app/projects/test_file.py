@@ -16,7 +16,7 @@ from maskscope.app.projects.store import journal_of, require_replaceable
 from maskscope.app.projects.stored_models import StoredOnnx, StoredSam
 from maskscope.interop.system.errors import InputError
 from maskscope.models.onnx.choices import Choices
-from maskscope.models.onnx.description import Plan
+from maskscope.models.onnx.plan import Plan
 from maskscope.models.preprocessing.input_spec import Fit
 from maskscope.models.tracking.doubts import Doubt
 from maskscope.models.tracking.mask import Origin

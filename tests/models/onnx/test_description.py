@@ -8,11 +8,13 @@ import pytest
 
 from maskscope.interop.system.errors import InputError
 from maskscope.models.onnx.choices import Choices
-from maskscope.models.onnx.description import Description, Plan, infer_outputs
+from maskscope.models.onnx.description import Description
 from maskscope.models.onnx.header import Header, Tensor
 from maskscope.models.onnx.output_detection import classify_outputs
 from maskscope.models.onnx.output_values import colour_bars
+from maskscope.models.onnx.plan import Plan
 from maskscope.models.onnx.spec import OnnxSpec
+from maskscope.models.onnx.trial import infer_outputs
 from maskscope.models.preprocessing.input_spec import InputSpec, Layout
 
 FLOAT, PICTURE = np.dtype(np.float32), (1, 3, 64, 64)

@@ -7,7 +7,7 @@ from PIL import Image
 from maskscope.interop.frames.picture import Picture
 from maskscope.interop.system.errors import InputError
 from maskscope.models.onnx.choices import Choices
-from maskscope.models.onnx.description import Plan
+from maskscope.models.onnx.plan import Plan
 from maskscope.models.onnx.sidecar import read_sidecar, write_sidecar
 from maskscope.models.onnx.spec import OnnxSpec
 from maskscope.models.preprocessing.input_spec import Fit, Preprocessing, Resize

@@ -11,8 +11,8 @@ from maskscope.interop.profiling.meter import Meter
 from maskscope.interop.system.errors import InputError
 from maskscope.models.backends.host import HostBackend
 from maskscope.models.onnx.choices import Choices
-from maskscope.models.onnx.description import Plan
 from maskscope.models.onnx.labels import read_labels
+from maskscope.models.onnx.plan import Plan
 from maskscope.models.onnx.report import origin_of
 from maskscope.models.onnx.segmenter import HostSegmenter
 from maskscope.models.onnx.sidecar import read_sidecar, write_sidecar
