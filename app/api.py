@@ -4,7 +4,7 @@ Importing it opens no window and starts no CUDA context.
 """
 
 from maskscope.app.library.cutout import Cutout
-from maskscope.app.library.masks import Masks
+from maskscope.app.library.masks import Detection, Masks
 from maskscope.app.library.models import ModelOptions, Segmenter, Tracker
 from maskscope.app.library.overlay import Overlay, Texture
 from maskscope.app.library.project import Project, ProjectObject
@@ -18,6 +18,7 @@ from maskscope.interop.system.errors import (
 
 __all__ = [
     "Cutout",
+    "Detection",
     "InputError",
     "Masks",
     "MaskscopeError",

@@ -180,7 +180,7 @@ def _compare(
 @_commands.command("score", cls=_RedactingCommand)
 @with_shared_options
 def _score(options: Options, truth: TruthOptions, as_json: _Json = False) -> None:
-    """Give the IoU of each class against the label pictures in --truth, and the worst frames."""
+    """Give each class's IoU against the label pictures in --truth, or a detector's AP on COCO."""
     from maskscope.app.commands import score
 
     score.run(options.settings(truth), as_json)

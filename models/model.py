@@ -30,6 +30,7 @@ class Traits:
     has_state: bool = False  # it carries state of its own from one frame to the next
     needs_picture: bool = True
     gives_masks: bool = False
+    detects: bool = False  # its masks are instances with boxes, numbered anew on every frame
     is_editable: bool = False  # it is described by a `Description`, whose choices can be edited
 
 

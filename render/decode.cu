@@ -256,3 +256,27 @@ extern "C" __global__ void post_counts(const unsigned* counts, unsigned* posted,
     int at = blockIdx.x * blockDim.x + threadIdx.x;
     if (at < count && threadIdx.y == 0) posted[at] = counts[at];
 }
+
+// Gives each pixel the number of the best detection that covers it. `table` is described in
+// detection_table.py. Without `logits`, a detection covers its box.
+extern "C" __global__ void label_detections(
+    const float* table, const Half* logits, i64 cells_width, i64 cells_height, i64 crops_masks,
+    u8* labels, i64 labels_pitch, i64 width, i64 height, const Taps* across, const Taps* down) {
+    int x = blockIdx.x * blockDim.x + threadIdx.x, y = blockIdx.y * blockDim.y + threadIdx.y;
+    if (x >= width || y >= height) return;
+    Taps tx = across[x], ty = down[y];
+    int count = tx.low >= 0 && ty.low >= 0 ? (int)table[0] : 0, label = 0;
+    for (int n = 1; n <= count && !label; n++) {
+        float4 box = ((const float4*)table)[2 * n];
+        bool is_inside =
+            x >= box.x - 0.5f && x < box.z - 0.5f && y >= box.y - 0.5f && y < box.w - 0.5f;
+        if (logits && (is_inside || !crops_masks)) {
+            const Half* above = logits + ((n - 1) * cells_height + ty.low) * cells_width;
+            const Half* below = logits + ((n - 1) * cells_height + ty.high) * cells_width;
+            is_inside = blend(ty, blend(tx, above[tx.low], above[tx.high]),
+                              blend(tx, below[tx.low], below[tx.high])) > 0;
+        }
+        if (is_inside) label = n;
+    }
+    labels[y * labels_pitch + x] = label;
+}

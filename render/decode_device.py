@@ -1,5 +1,6 @@
 """Decodes layers on the GPU, into any device memory."""
 
+import math
 from pathlib import Path
 
 import numpy as np
@@ -7,14 +8,15 @@ import numpy as np
 from maskscope.interop.cuda.arrays import DeviceArray, HostArray
 from maskscope.interop.cuda.buffers import DeviceBuffer, HostCounters, Uploader
 from maskscope.interop.cuda.stream import Argument, Stream
-from maskscope.interop.frames.result import Field, Form, Layer, Scores
+from maskscope.interop.frames.detection_table import TABLE_SHAPE
+from maskscope.interop.frames.result import Detections, Field, Form, Layer, Scores
 from maskscope.interop.frames.sampling import Span
 from maskscope.render.masks import Counts, drawn_labels
 
 _KERNELS = Path(__file__).with_name("decode.cu")
 _NAMES = (
     *("decode_cells", "label_cells", "decode_labels", "post_counts"),
-    *("shade_scalars", "shade_picture", "post_limits"),
+    *("shade_scalars", "shade_picture", "post_limits", "label_detections"),
 )
 _ROWS_PER_THREAD = 4
 
@@ -37,15 +39,18 @@ class DeviceDecoder:
         self._drawn_uploader = Uploader(stream)
         self._taps: list[DeviceArray] = []
         self._taps_for: object = None
-        self._has_classes = True
+        self._form = Form.SCORES  # of the last layer
 
     def decode(self, layer: Layer, first: DeviceArray, second: DeviceArray) -> None:
         """Fills the two arrays of `Masks` or of `Shades`. Their rows may be pitched."""
+        self._form = layer.form
+        if isinstance(layer, Detections):
+            self._label_detections(layer, first, second)
+            return
         values = layer.values_chw
         assert isinstance(values, DeviceArray)
         channels, is_half = values.shape[0], values.dtype == np.float16
         source: tuple[Argument, ...] = values, *values.strides, channels, is_half, *layer.size
-        self._has_classes = isinstance(layer, Scores)
         if isinstance(layer, Scores):
             self._label(layer, source, first, second)
         else:
@@ -83,16 +88,29 @@ class DeviceDecoder:
         with self._host_counters.writing(classes + 1) as posted:
             stream.launch(kernels["post_counts"], (classes + 1, 1), tally, posted, classes + 1)
 
+    def _label_detections(self, layer: Detections, labels: DeviceArray, copy: DeviceArray) -> None:
+        stream, table, size = self._stream, layer.table, (labels.shape[1], labels.shape[0])
+        assert isinstance(table, DeviceArray)
+        logits: Argument = layer.logits if isinstance(layer.logits, DeviceArray) else 0
+        taps, words = self._taps_of(layer, size), math.prod(TABLE_SHAPE)
+        with stream.stage("masks"):
+            stream.copy(copy, table)
+            source: tuple[Argument, ...] = table, logits, *layer.size, layer.crops_masks
+            target: tuple[Argument, ...] = labels, labels.strides[0], *size, *taps
+            stream.launch(self._kernels["label_detections"], size, *source, *target)
+        with self._host_counters.writing(words) as posted:
+            stream.launch(self._kernels["post_counts"], (words, 1), table, posted, words)
+
     def _drawn(self, scores: Scores, size: tuple[int, int]) -> tuple[Argument, ...]:
         if not scores.drawn:
             return 0, 0, 0, 0, 0
         left, top, labels = drawn_labels(scores, size)
         return *self._drawn_uploader.send([labels]), left, top, *labels.shape[::-1]
 
-    def _taps_of(self, scores: Scores, size: tuple[int, int]) -> list[DeviceArray]:
-        nearest = scores.form == Form.LABELS
-        if self._taps_for != (key := (scores.placement, scores.size, size, nearest)):
-            axes = zip(scores.placed_on(size), scores.size, size, strict=True)
+    def _taps_of(self, layer: Layer, size: tuple[int, int]) -> list[DeviceArray]:
+        nearest = layer.form == Form.LABELS
+        if self._taps_for != (key := (layer.placement, layer.size, size, nearest)):
+            axes = zip(layer.placed_on(size), layer.size, size, strict=True)
             self._taps = self._uploader.send([_tap_table(*axis, nearest) for axis in axes])
             self._taps_for = key
         return self._taps
@@ -120,7 +138,9 @@ class DeviceDecoder:
         """Returns the counts of the last `decode`, or None until the GPU has finished it."""
         if not (tally := self._host_counters.read()):
             return None
-        if self._has_classes:
+        if self._form in (Form.BOXES, Form.INSTANCES):
+            return Counts.of_table(np.array(tally, np.uint32).view(np.float32).reshape(TABLE_SHAPE))
+        if self._form not in (Form.SCALAR, Form.PICTURE):
             return Counts(tuple(tally[:-1]), tally[-1])
         low, high = np.array(tally[:2], np.uint32).view(np.float32).tolist()
         return Counts((), tally[-1], (low, high))

@@ -102,7 +102,8 @@ class Display:
         if point_xy_px is None or content.form is None or is_outside:
             self._sample = self._asked = None
             return None
-        if answer and answer.form == content.form and answer.label < max(self.classes, 1):
+        is_known = answer and (content.has_boxes or answer.label < max(self.classes, 1))
+        if answer and answer.form == content.form and is_known:
             self._sample = answer
         if self._asked != point_xy_px and not self._probe.busy:
             self._probe.ask(point_xy_px, content)

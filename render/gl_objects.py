@@ -7,7 +7,7 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -169,11 +169,27 @@ class Target(Texture):
 Uniform = Texture | int | float | tuple[float, ...]
 
 
-class Program(GlObject):
-    """A fragment shader from shaders/, run over the whole viewport."""
+class Triangles(NamedTuple):
+    shader: str  # which places each vertex by its number
+    number: int
 
-    def __init__(self, context: GlContext, fragment: str, **constants: int) -> None:
+
+VIEWPORT = Triangles("viewport.vert", 1)
+
+
+class Program(GlObject):
+    """A fragment shader from shaders/, run over the whole viewport or over other `triangles`."""
+
+    def __init__(
+        self,
+        context: GlContext,
+        fragment: str,
+        triangles: Triangles = VIEWPORT,
+        /,
+        **constants: int,
+    ) -> None:
         super().__init__(context)
+        self._vertex_count = 3 * triangles.number
         gl = self.enter()
         self._name = gl.glCreateProgram()
         self._vertices = int(gl.glGenVertexArrays(1))
@@ -181,7 +197,7 @@ class Program(GlObject):
         self._values: dict[str, Uniform] = {}  # the uniforms that are already set
         defines = "".join(f"#define {name} {value}\n" for name, value in constants.items())
         for stage, files in (
-            (gl.GL_VERTEX_SHADER, ["viewport.vert"]),
+            (gl.GL_VERTEX_SHADER, [triangles.shader]),
             (gl.GL_FRAGMENT_SHADER, ["frame.glsl", fragment]),
         ):
             shader = gl.glCreateShader(stage)
@@ -217,7 +233,7 @@ class Program(GlObject):
             else:
                 (gl.glUniform1f if isinstance(value, float) else gl.glUniform1i)(location, value)
         gl.glBindVertexArray(self._vertices)
-        gl.glDrawArrays(gl.GL_TRIANGLES, 0, 3)
+        gl.glDrawArrays(gl.GL_TRIANGLES, 0, self._vertex_count)
 
     def _delete(self, gl: Any) -> None:
         gl.glDeleteVertexArrays(1, [self._vertices])

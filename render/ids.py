@@ -1,6 +1,5 @@
 """Decodes a result's scores into a caller's CUDA array of ids."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +9,12 @@ from maskscope.interop.cuda.arrays import DeviceArray
 from maskscope.interop.cuda.buffers import DeviceBuffer, Uploader
 from maskscope.interop.cuda.dlpack import ArrayImporter
 from maskscope.interop.cuda.stream import Argument, Stream
-from maskscope.interop.frames.result import Result, Scores
+from maskscope.interop.frames.detection_table import MAX_DETECTIONS
+from maskscope.interop.frames.result import Layer, Result
 from maskscope.interop.system.errors import InputError
 from maskscope.render.decode_device import DeviceDecoder
 from maskscope.render.masks import label_dtype
+from maskscope.render.readback import decoded_shapes
 
 _KERNELS = Path(__file__).with_name("ids.cu")
 
@@ -32,9 +33,10 @@ class IdWriter:
         return self._table[1]
 
     def write(self, result: Result, array: Any) -> None:
-        """Writes each pixel's id into `array`, or zeros if the result has no scores."""
+        """Writes each pixel's id into `array`, or zeros if the result has no masks."""
         stream, scores, size = self._stream, result.scores, result.picture.size
         ids = (scores.ids or tuple(range(scores.classes))) if scores else (0,)
+        ids = tuple(range(MAX_DETECTIONS + 1)) if result.detections else ids
         with self._borrower.borrowed(array) as target, result.read_on(stream):
             kind = target.dtype
             if target.shape != size[::-1] or kind.kind == "f" or np.iinfo(kind).max < max(ids):
@@ -43,12 +45,14 @@ class IdWriter:
                     f"{target.shape} array of {kind}."
                 )
             labels = self._labels.array(size[::-1], label_dtype(len(ids)))
-            self._decode(scores, labels) if scores else stream.zero(labels)
+            layer = scores or result.detections
+            self._decode(layer, labels) if layer else stream.zero(labels)
             place: tuple[Argument, ...] = target, *target.strides, kind.itemsize, *size
             table = self._table_of(ids)
             stream.launch(self._kernel, size, *place, labels, labels.dtype.itemsize, table)
 
-    def _decode(self, scores: Scores, labels: DeviceArray) -> None:
-        if not isinstance(scores.values_chw, DeviceArray):
-            scores = replace(scores, values_chw=self._uploader.send([scores.values_chw])[0])
-        self._decoder.decode(scores, labels, self._cells.array((*scores.size[::-1], 2), np.uint8))
+    def _decode(self, layer: Layer, labels: DeviceArray) -> None:
+        if not isinstance(layer.arrays[0], DeviceArray):
+            layer = layer.with_arrays(self._uploader.send(list(map(np.asarray, layer.arrays))))
+        _, cells = decoded_shapes(layer, (labels.shape[1], labels.shape[0]))
+        self._decoder.decode(layer, labels, self._cells.array(*cells))

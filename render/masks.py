@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from maskscope.interop.cuda.arrays import HostArray
+from maskscope.interop.frames.detection_table import Found
 from maskscope.interop.frames.result import Scores
 from maskscope.interop.system.errors import InputError
 
@@ -15,10 +16,19 @@ class Counts:
     pixels: tuple[int, ...]  # per class, within the area that the layer covers
     non_finite: int  # values that are NaN or infinite, or invalid ids in a label map
     limits: tuple[float, float] | None = None  # the range of a field's colour map
+    found: Found | None = None  # of detections, which have no `pixels`
+
+    @classmethod
+    def of_table(cls, table: HostArray) -> "Counts":
+        found = Found.of(table)
+        return cls((), found.non_finite, found=found)
 
 
 class Masks(NamedTuple):
-    """The decoded form of `Scores`. A matte has its opacity in place of the top probability."""
+    """The decoded form of `Scores`. A matte has its opacity in place of the top probability.
+
+    `Detections` have their numbers as labels, and their table in place of the cells.
+    """
 
     labels: HostArray  # H×W, at the picture's size; 0 outside the layer
     cells: HostArray  # h×w×2 bytes, at the layer's size: top probability; 255 if any is non-finite

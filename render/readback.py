@@ -12,9 +12,10 @@ from maskscope.interop.cuda.arrays import DeviceArray, HostArray
 from maskscope.interop.cuda.buffers import DeviceBuffer, Downloader
 from maskscope.interop.cuda.gpu import Gpu
 from maskscope.interop.cuda.stream import LazyStream, Stream
-from maskscope.interop.frames.result import Form, Layer, Result, Scores
+from maskscope.interop.frames.detection_table import TABLE_SHAPE
+from maskscope.interop.frames.result import Detections, Field, Form, Layer, Result, Scores
 from maskscope.interop.profiling.meter import Meter, Traffic
-from maskscope.render import decode_host
+from maskscope.render import decode_detections, decode_host
 from maskscope.render.decode_device import DeviceDecoder
 from maskscope.render.masks import Masks, Shades, label_dtype
 
@@ -22,12 +23,20 @@ _Read = tuple[list[HostArray], Masks | Shades | None]
 _Collect = Callable[[], _Read]
 
 
-def _decoded_shapes(layer: Layer, size: tuple[int, int]) -> list[tuple[tuple[int, ...], DTypeLike]]:
+def decoded_shapes(layer: Layer, size: tuple[int, int]) -> list[tuple[tuple[int, ...], DTypeLike]]:
     cells = layer.size[::-1]
+    if isinstance(layer, Detections):
+        return [(size[::-1], np.uint8), (TABLE_SHAPE, np.float32)]
     if isinstance(layer, Scores):
         return [(size[::-1], label_dtype(layer.classes)), ((*cells, 2), np.uint8)]
     is_picture = layer.form == Form.PICTURE
     return [((*cells, 4), np.uint8) if is_picture else (cells, np.float32), ((1, 2), np.float32)]
+
+
+def decode_on_host(layer: Layer, size: tuple[int, int]) -> Masks | Shades:
+    if isinstance(layer, Detections):
+        return decode_detections.decode(layer, size)
+    return decode_host.shade(layer) if isinstance(layer, Field) else decode_host.decode(layer, size)
 
 
 class _DeviceReadback:
@@ -41,9 +50,7 @@ class _DeviceReadback:
         wanted = list(images)
         with result.read_on(self._stream):
             if layer:
-                shapes = zip(
-                    self._buffers, _decoded_shapes(layer, result.picture.size), strict=True
-                )
+                shapes = zip(self._buffers, decoded_shapes(layer, result.picture.size), strict=True)
                 wanted += [buffer.array(*shape_and_dtype) for buffer, shape_and_dtype in shapes]
                 self._decoder.decode(layer, *wanted[-2:])
             with self._stream.stage("download"):
@@ -54,7 +61,7 @@ class _DeviceReadback:
         self._downloader.arrived.wait()
         if not (layer and (counts := self._decoder.counts())):
             return fetched, None
-        kind = Masks if isinstance(layer, Scores) else Shades
+        kind = Shades if isinstance(layer, Field) else Masks
         return fetched[:-2], kind(fetched[-2], fetched[-1], counts)
 
 
@@ -89,9 +96,7 @@ class Readback:
         if layer is None:
             return images, None
         with self._meter.stage("masks"):
-            if isinstance(layer, Scores):
-                return images, decode_host.decode(layer, size)
-            return images, decode_host.shade(layer)
+            return images, decode_on_host(layer, size)
 
     def _read(self, result: Result, images: list[Any]) -> _Read:
         read = self.begin(result, images, result.layer)()
@@ -102,6 +107,22 @@ class Readback:
     def masks(self, result: Result) -> Masks | None:
         decoded = self._read(result, [])[1]
         return decoded if isinstance(decoded, Masks) else None
+
+    def detections(self, result: Result) -> Detections | None:
+        """Returns a result's detections on the host, once they are there. They stay valid."""
+        if not ((layer := result.detections) and result.is_on_device):
+            return layer
+        stream = self._stream.get()
+
+        def fetched(array: Any) -> HostArray:
+            stream.download(copy := np.empty(array.shape, array.dtype), array, self._traffic)
+            stream.finish()
+            return copy
+
+        with result.read_on(stream):
+            table = fetched(layer.table)
+            used = slice(max(int(table[0, 0]), 1))
+            return layer.with_arrays([table, *(fetched(each[used]) for each in layer.arrays[1:])])
 
     def images_and_layer(self, result: Result) -> _Read:
         return self._read(result, list(result.images.values()))

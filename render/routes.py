@@ -1,7 +1,6 @@
 """The two ways from a result to the frame's textures. Both serve every backend."""
 
 from contextlib import ExitStack
-from dataclasses import replace
 from itertools import accumulate
 from typing import Any, Protocol
 
@@ -159,10 +158,10 @@ class ZeroCopyRoute:
             return images, result.layer
         if result.layer is None:
             return self._uploader.send(images, "result_upload"), None
-        *images, values = self._uploader.send(
-            [*images, np.asarray(result.layer.values_chw)], "result_upload"
+        sent = self._uploader.send(
+            [*images, *map(np.asarray, result.layer.arrays)], "result_upload"
         )
-        return images, replace(result.layer, values_chw=values)
+        return sent[: len(images)], result.layer.with_arrays(sent[len(images) :])
 
     def counts(self) -> Counts | None:
         return self._decoder.counts()

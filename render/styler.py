@@ -1,16 +1,29 @@
 """Draws the frame's textures in a style, at the picture's own size."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from maskscope.render.gl_objects import RGBA8, RGBA16F, Program, Target, Texture, Uniform
+from maskscope.interop.frames.detection_table import MAX_DETECTIONS
+from maskscope.interop.frames.result import Form
+from maskscope.render.gl_objects import (
+    RGBA8,
+    RGBA16F,
+    VIEWPORT,
+    Program,
+    Target,
+    Texture,
+    Triangles,
+    Uniform,
+)
 from maskscope.render.palette import palette
 from maskscope.render.style import Style, View
 from maskscope.render.textures import Content, FrameTextures
 
 _BLUR_SIDE = 320  # blurring at one small size looks the same for every source, and is cheap
 _PIXELS_PER_OUTLINE = 640
+_BOX_LINES = Triangles("boxes.vert", 8 * MAX_DETECTIONS)
 
 
 def _flags(style: Style, content: Content) -> tuple[str, ...]:
@@ -37,34 +50,45 @@ class Styler:
         self._blurs = Target(context, RGBA16F), Target(context, RGBA16F)
         self._programs: dict[tuple[str, ...], Program] = {}
 
-    def _program(self, file: str, *flags: str) -> Program:
+    def _program(self, file: str, *flags: str, triangles: Triangles = VIEWPORT) -> Program:
         if (key := (file, *flags)) not in self._programs:
-            self._programs[key] = Program(self._textures.context, file, **dict.fromkeys(flags, 1))
+            macros = dict.fromkeys(flags, 1)
+            self._programs[key] = Program(self._textures.context, file, triangles, **macros)
         return self._programs[key]
 
     def draw(self, style: Style, content: Content) -> None:
         textures, size = self._textures, self._textures.picture.size
-        program = self._program("style.frag", *_flags(style, content))
+        program = self._program("style.frag", *(flags := _flags(style, content)))
+        pixel, line_width = (
+            (1 / size[0], 1 / size[1]),
+            max(1, round(max(size) / _PIXELS_PER_OUTLINE)),
+        )
+        box_flags = [Form.BOXES.name] * content.has_boxes
+        if content.has_boxes:  # the model leaves out the classes that are not wanted
+            style = replace(style, hidden=frozenset(), colours=())
         frame = {**textures.uniforms(content), "palette": self._palette}
         with textures.stage("draw"):
             if content.ids:
                 self._load_palette(content.ids, style)
                 if style.view == View.BLUR:
-                    self._blur_background(frame)
+                    self._blur_background(frame, box_flags)
             self.styled.draw_into(size)
             program.run(
                 **frame,
                 limits=textures.limits,
                 verdicts=textures.verdicts,
                 blurred=self._blurs[0],
-                pixel=(1 / size[0], 1 / size[1]),
+                pixel=pixel,
                 preview=textures.preview,
                 preview_colour=(*(c / 255 for c in style.preview), 1.0)
                 if style.preview
                 else (0.0,) * 4,
                 opacity=float(style.field_opacity if content.is_field else style.opacity),
-                line_width=max(1, round(max(size) / _PIXELS_PER_OUTLINE)),
+                line_width=line_width,
             )
+            if content.has_boxes and ("VIEW_OVERLAY" in flags or "VIEW_OUTLINE" in flags):
+                lines = self._program("boxes.frag", *box_flags, triangles=_BOX_LINES)
+                lines.run(**frame, pixel=pixel, line_width=line_width)
 
     def _load_palette(self, ids: Sequence[int], style: Style) -> None:
         if self._palette_of != (ids, style.hidden, style.colours):
@@ -76,13 +100,13 @@ class Styler:
             self._palette.write(np.column_stack([rgb, shown * 255])[None])
             self._palette_of = ids, style.hidden, style.colours
 
-    def _blur_background(self, frame: dict[str, Uniform]) -> None:
+    def _blur_background(self, frame: dict[str, Uniform], flags: list[str]) -> None:
         width, height = self._textures.picture.size
         scale = min(1.0, _BLUR_SIDE / max(width, height))
         small = max(1, round(width * scale)), max(1, round(height * scale))
         first, second = self._blurs
         first.draw_into(small)
-        self._program("background.frag").run(**frame, pixel=(1 / small[0], 1 / small[1]))
+        self._program("background.frag", *flags).run(**frame, pixel=(1 / small[0], 1 / small[1]))
         second.draw_into(small)
         self._program("blur.frag").run(source=first, stride=(1 / small[0], 0.0))
         first.draw_into(small)

@@ -6,7 +6,8 @@ from contextlib import AbstractContextManager, contextmanager
 from functools import lru_cache
 from typing import NamedTuple
 
-from maskscope.interop.frames.result import MODEL_INPUT, PREVIEW, Field, Form, Result
+from maskscope.interop.frames.detection_table import TABLE_SHAPE
+from maskscope.interop.frames.result import MODEL_INPUT, PREVIEW, Detections, Field, Form, Result
 from maskscope.interop.frames.sampling import Placement
 from maskscope.interop.gl.context import GlContext
 from maskscope.interop.profiling.meter import Clock, Meter
@@ -30,7 +31,7 @@ class Content(NamedTuple):
     """Describes what the textures hold besides the picture."""
 
     form: Form | None = None
-    ids: Sequence[int] = ()  # of each label
+    ids: Sequence[int] = ()  # of each label; for detections, each class's number plus 1
     names: tuple[str, ...] = ()
     placement: Placement | None = None
     images: tuple[str, ...] = ()  # as `Result.images` names them
@@ -38,11 +39,12 @@ class Content(NamedTuple):
 
     @classmethod
     def of(cls, result: Result) -> "Content":
-        layer, scores = result.layer, result.scores
+        layer, scores, detections = result.layer, result.scores, result.detections
+        ids = (scores.ids or range(scores.classes)) if scores else ()
         return cls(
             layer.form if layer else None,
-            (scores.ids or range(scores.classes)) if scores else (),
-            scores.names if scores else (),
+            range(1, detections.classes + 1) if detections else ids,
+            detections.names_from_background if detections else scores.names if scores else (),
             layer.placement if layer else None,
             tuple(result.images),
             result.verdicts is not None,
@@ -51,6 +53,10 @@ class Content(NamedTuple):
     @property
     def is_field(self) -> bool:
         return self.form in (Form.SCALAR, Form.PICTURE)
+
+    @property
+    def has_boxes(self) -> bool:
+        return self.form in (Form.BOXES, Form.INSTANCES)
 
     def why_not_view(self, view: View) -> str:
         """Returns the reason why it cannot be drawn in that view, or an empty string."""
@@ -119,9 +125,13 @@ class FrameTextures:
             self.shades.reshape(layer.size, RGBA8 if layer.form == Form.PICTURE else R32F)
             self.limits.reshape((2, 1))
             return [*images, self.shades, self.limits]
+        if isinstance(layer, Detections):
+            self.labels.reshape(result.picture.size, R8UI)
+            self.cells.reshape(TABLE_SHAPE[::-1], R32F)
+            return [*images, self.labels, self.cells]
         narrow = label_dtype(layer.classes).itemsize == 1
         self.labels.reshape(result.picture.size, R8UI if narrow else R16UI)
-        self.cells.reshape(layer.size)
+        self.cells.reshape(layer.size, RG8)
         return [*images, self.labels, self.cells]
 
     def uniforms(self, content: Content) -> dict[str, Uniform]:

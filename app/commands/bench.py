@@ -9,6 +9,8 @@ from typing import Any
 from maskscope.app.commands.headless import HeadlessRun, open_headless
 from maskscope.app.options.settings import Settings
 from maskscope.app.playback.pacing import Pace
+from maskscope.app.runtime.console import print_messages
+from maskscope.app.runtime.output_problems import OutputProblems
 from maskscope.interop.profiling.meter import FrameRecord, Traffic
 from maskscope.render.gl_objects import Fence
 
@@ -25,10 +27,14 @@ def run(settings: Settings, as_json: bool) -> None:
     print(json.dumps(figures, indent=2) if as_json else "\n".join([_table(figures), *sliced]))
 
 
-def play(headless: HeadlessRun, frames: int | None) -> None:
-    """Runs and draws at most `frames` frames, and records in the meter when each is finished."""
+def play(headless: HeadlessRun, frames: int | None) -> list[str]:
+    """Runs and draws at most `frames` frames, and records in the meter when each is finished.
+
+    Returns what was wrong with the model's output.
+    """
     assert headless.display is not None
     display, style = headless.display, headless.style
+    found, problems = OutputProblems(), list[str]()
     headless.start(frames)
     drawing: deque[tuple[Fence, FrameRecord]] = deque()
     with closing(headless.pipeline.results()) as results:
@@ -42,7 +48,9 @@ def play(headless: HeadlessRun, frames: int | None) -> None:
                 fence.wait()
                 headless.meter.shown(record)
             display.poll()
+            problems += found.note(display.counts, result.layer, result.picture.index)
     headless.engine.idle()  # the inference thread has nothing left to do
+    return problems
 
 
 def _measure(headless: HeadlessRun, settings: Settings) -> dict[str, Any]:
@@ -54,8 +62,9 @@ def _measure(headless: HeadlessRun, settings: Settings) -> dict[str, Any]:
     headless.meter.traced.clear()
     headless.pipeline.set_pace(None if settings.pace == Pace.MAX else settings.pace)
     start = headless.meter.now()
-    play(headless, settings.frames or (_LIVE_FRAMES if headless.source.live else None))
+    problems = play(headless, settings.frames or (_LIVE_FRAMES if headless.source.live else None))
     seconds = headless.meter.now() - start
+    print_messages(*problems)
     report, gpu = headless.meter.report(), headless.machine.gpu
     assert report.latency is not None
     traffic = report.bytes_per_frame

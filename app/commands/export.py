@@ -19,6 +19,7 @@ from maskscope.app.commands.headless import (
 from maskscope.app.commands.stop_signals import StopSignals
 from maskscope.app.exports import output_checks
 from maskscope.app.exports.clip_writer import ClipWriter, describe_kept, open_sinks
+from maskscope.app.exports.kinds import NO_TRACKS
 from maskscope.app.exports.outputs import STDOUT, Outputs
 from maskscope.app.exports.sink import Clip
 from maskscope.app.media.live_source import LiveSource
@@ -29,9 +30,10 @@ from maskscope.app.options.settings import Settings
 from maskscope.app.playback.pacing import Pace
 from maskscope.app.projects.document import Document
 from maskscope.app.projects.stored_models import as_stored
-from maskscope.app.runtime.console import Advance, print_messages, progress_bar, warn_non_finite
+from maskscope.app.runtime.console import Advance, print_messages, progress_bar
 from maskscope.interop.system.errors import InputError, MaskscopeError, explain
 from maskscope.models.backends.backend import CancelledError
+from maskscope.models.model import traits_of
 from maskscope.models.tracking.mask_table import Mark
 from maskscope.models.tracking.spans import NO_END, Spans
 from maskscope.models.tracking.timeline_marks import marks_of
@@ -163,6 +165,9 @@ class _Export:
                     "record it with --video first" if outputs.saves_project else "give --frames"
                 )
                 raise InputError(f"{headless.source.name} is live; {remedy}.")
+            needs_tracks = any(kind.needs_tracks for kind in outputs.kinds)
+            if needs_tracks and traits_of(headless.engine.model).detects:
+                raise InputError(NO_TRACKS)
             if isinstance(source := headless.source, PictureSource):  # only now are pages known
                 stems = map(source.stem, range(source.length))
                 output_checks.require_distinct_stems(outputs, stems)
@@ -268,8 +273,6 @@ class _Export:
     def _report_problems(self, headless: HeadlessRun, writer: ClipWriter, outputs: Outputs) -> None:
         """Warns of a finished clip's problems, and sets `deferred_error` if it is incomplete."""
         source, annotations = headless.source, headless.document.editor.annotations
-        if writer.first_non_finite:
-            warn_non_finite(*writer.first_non_finite)
         if dropped := headless.meter.report().dropped:
             self._warn(f"{dropped} frames of {source.name} were dropped while the model was busy.")
         for warning in (*writer.take_warnings(), *headless.document.take_warnings()):

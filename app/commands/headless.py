@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from maskscope.app.commands.trace import open_meter
+from maskscope.app.imports.coco_truth import open_truth
 from maskscope.app.imports.importing import prepare_import
 from maskscope.app.imports.labels import Defaults
 from maskscope.app.media.blank import BlankSource
@@ -29,7 +30,7 @@ from maskscope.app.runtime.console import Bar, ProgressLine, print_messages, pro
 from maskscope.app.runtime.engine import Engine
 from maskscope.app.runtime.loading import load_model
 from maskscope.app.runtime.machine import Machine
-from maskscope.app.scoring.truth import Truth
+from maskscope.app.scoring.scorer import AnyTruth
 from maskscope.interop.frames.picture import Picture
 from maskscope.interop.frames.result import Result
 from maskscope.interop.gl import prime
@@ -88,8 +89,8 @@ def open_inputs(
     return opened, first
 
 
-def first_truth(settings: Settings, source: Source) -> Truth | None:
-    return Truth(settings.truth, source) if settings.truth else None
+def first_truth(settings: Settings, source: Source) -> AnyTruth | None:
+    return open_truth(settings.truth, source) if settings.truth else None
 
 
 def _import(path: Path, settings: Settings, document: Document, source: Source) -> None:
@@ -186,7 +187,7 @@ class HeadlessRun:
     engine: Engine
     pipeline: Pipeline
     display: Display | None
-    truth: Truth | None
+    truth: AnyTruth | None
     checked: "Future[None]"  # the check against the CPU, which keeps the cores busy until done
     document: Document
     stopped: threading.Event = field(default_factory=threading.Event)

@@ -9,6 +9,7 @@ from typing import Any
 from maskscope.app.options.model_choice import NO_MODEL
 from maskscope.app.runtime.console import ProgressLine
 from maskscope.app.runtime.machine import Machine
+from maskscope.interop.frames.detection_table import MAX_DETECTIONS
 from maskscope.interop.system.errors import InputError
 from maskscope.models.backends.backend import Execution
 from maskscope.models.backends.host import canonical_backend
@@ -37,7 +38,7 @@ def run(text: str, given: Choices, name: str, as_json: bool) -> None:
         closing(Machine(None)) as machine,
         machine.backend(canonical_backend(name), Execution(), progress) as backend,
     ):
-        _, outputs, _ = open_plan(plan, backend)
+        plan, _, outputs, _ = open_plan(plan, backend)
         progress(None)
         placement = {
             "backend": backend.name,
@@ -57,6 +58,7 @@ def run(text: str, given: Choices, name: str, as_json: bool) -> None:
         "outputs": [asdict(row) for row in rows],
         "shown": model.output.name if model else None,
         "preprocessing": _preprocessing(plan),
+        "detector": _detector(model),
         "labels": model.names if model else (),
         "doubts": model.doubts if model else doubts_of(plan, None),
         **placement,
@@ -70,6 +72,19 @@ def _preprocessing(plan: Plan) -> dict[str, dict[str, Any]]:
     picture = plan.inputs.picture
     values = {"size": picture.size, **asdict(plan.how)} if picture else {}
     return {key: {"value": v, "from": report.origin_of(plan, key)} for key, v in values.items()}
+
+
+def _detector(model: Description | None) -> dict[str, Any] | None:
+    if not (model and model.selection and (found := model.output.detector)):
+        return None
+    return {
+        "family": found.family.kind,
+        "classes": found.classes,
+        "has_masks": found.mask_size is not None,
+        "nms_iou": found.layout.nms_iou,
+        "threshold": model.selection.threshold,
+        "limit": MAX_DETECTIONS,
+    }
 
 
 def _as_option(key: str, value: Any) -> str:
@@ -92,6 +107,10 @@ def _text(
         lines += ["", "Preprocessing: input = (pixel × scale − mean) / std"]
     for key, entry in facts["preprocessing"].items():
         lines.append(f"  {key:<8}{_as_option(key, entry['value']):<24} {entry['from']}")
+    if found := facts["detector"]:
+        nms = f"NMS at an IoU of {found['nms_iou']:g}" if found["nms_iou"] else "no NMS of ours"
+        kept = f"the best {found['limit']} above a score of {found['threshold']:g}"
+        lines += ["", f"Detections: {kept}, with {nms}"]
     if names := facts["labels"]:
         listed = ", ".join(names[:_NAMES_SHOWN]) + ", …" * (len(names) > _NAMES_SHOWN)
         lines += ["", f"{len(names)} classes, from {report.origin_of(plan, 'labels')}: {listed}"]

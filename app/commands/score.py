@@ -1,4 +1,4 @@
-"""Scores a model's masks against label pictures. Needs neither a display nor GL."""
+"""Scores a model's masks against ground truth. Needs neither a display nor GL."""
 
 import json
 from contextlib import closing
@@ -7,25 +7,30 @@ from typing import Any
 
 from maskscope.app.commands.headless import open_headless
 from maskscope.app.options.settings import Settings
-from maskscope.app.runtime.console import print_messages, warn_non_finite
-from maskscope.app.scoring.iou import Summary, Tally, score_result
+from maskscope.app.runtime.console import print_messages
+from maskscope.app.runtime.output_problems import OutputProblems
+from maskscope.app.scoring.average_precision import InstanceTruth
+from maskscope.app.scoring.iou import Summary
 from maskscope.app.scoring.j_and_f import Measures
+from maskscope.app.scoring.scorer import Scorer
 from maskscope.app.scoring.truth import Truth
 from maskscope.interop.profiling.meter import Traffic
 from maskscope.interop.system.errors import InputError
 from maskscope.render.readback import Readback
+from maskscope.render.textures import Content
 
 
 def run(settings: Settings, as_json: bool) -> None:
     if settings.truth is None:
         raise InputError("There is nothing to score against; give the label pictures with --truth.")
-    tally, names, warned = Tally(), tuple[str, ...](), False
+    names, problems = tuple[str, ...](), OutputProblems()
     with (
         open_headless(settings, drawing=False, needs_masks=True) as headless,
         closing(Readback(headless.machine.gpu, headless.meter, Traffic.EXPORT)) as readback,
     ):
         truth = headless.truth
         assert truth is not None
+        scorer = Scorer(truth)
         last = max(truth.files) + 1
         end = min(last, settings.start + settings.frames) if settings.frames else last
         wanted = [index for index in truth.files if settings.start <= index < end]
@@ -37,23 +42,72 @@ def run(settings: Settings, as_json: bool) -> None:
             results = replace(headless, first=picture).results("Scoring", wanted[-1] + 1 - first)
             with closing(results):
                 for result in results:
-                    counts = score_result(result, truth, readback, tally, headless.objects)
-                    warned = warned or warn_non_finite(counts, result.scores, result.picture.index)
-                    names = result.scores.names if result.scores else ()
-    print_messages(*tally.notes)
-    summary = tally.summary()
+                    counts = scorer.add(result, readback, headless.objects)
+                    print_messages(*problems.note(counts, result.layer, result.picture.index))
+                    names = Content.of(result).names
+    print_messages(*scorer.notes)
+    if isinstance(truth, InstanceTruth):
+        figures = _precision_figures(scorer, truth, len(wanted))
+        print(json.dumps(figures, indent=2) if as_json else _precision_table(figures))
+    else:
+        figures = _pixel_figures(scorer, truth, len(wanted), names)
+        print(json.dumps(figures, indent=2) if as_json else _table(figures))
+
+
+def _precision_figures(scorer: Scorer, truth: InstanceTruth, wanted: int) -> dict[str, Any]:
+    if not (scorer.detections and scorer.detections.frames):
+        raise InputError("No frame was scored: the annotated ones lie past the last frame.")
+    frames, boxes, masks = scorer.detections.summary()
+    if missed := wanted - frames:
+        print_messages(f"{missed} images were left out: their frames are damaged or past the end.")
+    of_masks = masks.by_category if masks else [None] * len(truth.categories)
+    rows = zip(truth.categories, boxes.by_category, of_masks, strict=True)
+    return {
+        "frames": frames,
+        "box_ap": boxes.measures["ap"],
+        "mask_ap": masks.measures["ap"] if masks else None,
+        "boxes": boxes.measures,
+        "masks": masks.measures if masks else None,
+        "classes": [
+            {"id": id, "name": name, "box_ap": box_ap, "mask_ap": mask_ap}
+            for (id, name), box_ap, mask_ap in rows
+            if box_ap is not None
+        ],
+    }
+
+
+def _precision_table(figures: dict[str, Any]) -> str:
+    def cells(*values: float | None) -> str:
+        return "".join(" " * 9 if value is None else f"{value:>9.4f}" for value in values)
+
+    boxes, masks, title = figures["boxes"], figures["masks"] or {}, f"{'boxes':>9}{'masks':>9}"
+    lines = [
+        f"COCO's measures of the detections above the threshold, in {figures['frames']} frames"
+    ]
+    lines += ["", title, *(f"{cells(boxes[key], masks.get(key))}  {key}" for key in boxes)]
+    lines += [
+        "",
+        title,
+        *(f"{cells(c['box_ap'], c['mask_ap'])}  {c['name']}" for c in figures["classes"]),
+    ]
+    return "\n".join(lines)
+
+
+def _pixel_figures(
+    scorer: Scorer, truth: Truth, wanted: int, names: tuple[str, ...]
+) -> dict[str, Any]:
+    summary = scorer.pixels.summary()
     if not summary.pixels:
         raise InputError(
             "No pixel was scored: the label pictures lie past the last frame, or all is ignored."
         )
-    if missed := len(wanted) - summary.frames:
+    if missed := wanted - summary.frames:
         print_messages(
             f"{missed} label pictures were left out: their frames are damaged or past the end."
         )
     if summary.tracks and summary.tracks.note:
         print_messages(summary.tracks.note)
-    figures = _figures(summary, truth, names)
-    print(json.dumps(figures, indent=2) if as_json else _table(figures))
+    return _figures(summary, truth, names)
 
 
 def _measures(measures: Measures | None) -> dict[str, float | None]:

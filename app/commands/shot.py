@@ -16,9 +16,10 @@ from maskscope.app.commands.headless import (
 from maskscope.app.exports.inputs import require_no_input
 from maskscope.app.media.picture_writer import write_picture
 from maskscope.app.options.settings import Settings
-from maskscope.app.runtime.console import ProgressLine, print_messages, warn_non_finite
+from maskscope.app.runtime.console import ProgressLine, print_messages
 from maskscope.app.runtime.machine import Machine
-from maskscope.app.scoring.iou import Tally, score_result
+from maskscope.app.runtime.output_problems import OutputProblems
+from maskscope.app.scoring.scorer import Scorer
 from maskscope.app.session.session import Session
 from maskscope.interop.cuda.arrays import HostArray
 from maskscope.interop.gl.window import offscreen_context
@@ -69,15 +70,14 @@ def _frame(settings: Settings) -> HostArray:
         with closing(headless.results("Frames", settings.frames)) as results:
             for result in results:
                 if headless.truth and result.picture.index == last:
-                    tally = Tally()
-                    score_result(result, headless.truth, readback, tally, headless.objects)
-                    print_messages(*tally.notes)
+                    (scorer := Scorer(headless.truth)).add(result, readback, headless.objects)
+                    print_messages(*scorer.notes)
                 display.present(result)
         if reason := display.content.why_not_view(headless.style.view):
             raise InputError(f"{reason} Drop --view {headless.style.view}.")
         display.draw(headless.style)
         display.finish()
-        warn_non_finite(display.counts, result.scores, result.picture.index)
+        print_messages(*OutputProblems().note(display.counts, result.layer, result.picture.index))
         return display.read()
 
 

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
 from itertools import compress
 from pkgutil import resolve_name
 from typing import Any, NamedTuple
@@ -14,12 +15,14 @@ import numpy as np
 from maskscope.app.exports.kinds import ExportKind
 from maskscope.app.exports.outputs import STDOUT, Outputs
 from maskscope.app.exports.sink import Clip, Frame, Pixels, Sink, Track
+from maskscope.app.runtime.output_problems import OutputProblems
 from maskscope.interop.cuda.arrays import HostArray
 from maskscope.interop.cuda.gpu import Gpu
 from maskscope.interop.frames.bitmap import Bitmap
-from maskscope.interop.frames.result import Form, Result, Scores
+from maskscope.interop.frames.result import MAX_CLASSES, Detections, Form, Layer, Result, Scores
 from maskscope.interop.profiling.meter import Meter, Traffic
 from maskscope.models.tracking.prompts import TrackedObject
+from maskscope.render.decode_detections import instances, labels_of
 from maskscope.render.display import Display
 from maskscope.render.masks import Counts, Masks
 from maskscope.render.readback import Readback
@@ -49,13 +52,26 @@ def describe_kept(sinks: Mapping[ExportKind, Sink]) -> list[str]:
     return clauses
 
 
-def _tracks_of(scores: Scores | None, objects: tuple[TrackedObject, ...]) -> dict[int, Track]:
+def _tracks_of(
+    scores: Scores | Detections | None, objects: tuple[TrackedObject, ...]
+) -> dict[int, Track]:
+    if isinstance(scores, Detections):
+        return _classes_of(scores)
     if scores is None or scores.ids:
         return {tracked.id: Track(tracked.category, tracked.key) for tracked in objects}
     names, background = dict(enumerate(scores.names)), default_hidden(scores.names)
     labels = {n: names.get(n) or f"class {n}" for n in range(scores.classes) if n not in background}
     is_map = scores.form == Form.LABELS
     return {n: Track(name, name, not is_map or bool(names.get(n))) for n, name in labels.items()}
+
+
+def _classes_of(detections: Detections) -> dict[int, Track]:
+    names, is_counted = dict(enumerate(detections.names)), detections.classes < MAX_CLASSES - 1
+    labels = {n: names.get(n) or f"class {n}" for n in range(detections.classes)}
+    return {
+        n: Track(name, name, bool(names.get(n)) or (is_counted and not names))
+        for n, name in labels.items()
+    }
 
 
 def _overlapping(scores: Scores | None) -> dict[int, Bitmap]:
@@ -76,7 +92,7 @@ class _Encoded(NamedTuple):
 
 class _Pending(NamedTuple):
     frame: Frame
-    scores: Scores | None  # for its ids and its form; its values are gone
+    layer: Layer | None  # for its form; its values are gone
     encoded: "Future[_Encoded]"
 
 
@@ -95,7 +111,7 @@ class ClipWriter:
         meter: Meter,
     ) -> None:
         self.written, self.last_written = 0, -1  # up to the first failure
-        self.first_non_finite: tuple[Counts, Scores, int] | None = None  # the int is the frame
+        self._problems, self._new_problems = OutputProblems(), list[str]()
         self.clip, self._every, self._sinks = clip, outputs.every, list(sinks.values())
         self._needs_picture, self._needs_masks = outputs.needs_picture, outputs.needs_masks
         self._drawing = [sink for kind, sink in sinks.items() if kind.needs_gl]
@@ -136,41 +152,48 @@ class ClipWriter:
     ) -> None:
         """Starts writing a frame. If an output needs GL, the display must hold the result."""
         self._collect(_MAX_PENDING - 1)
-        picture, scores = result.picture, result.scores
-        stem, tracks = picture.stem or f"{picture.index:05}", self._tracks_for(scores, objects)
+        picture, scores, layer = result.picture, result.scores, result.scores or result.detections
+        stem, tracks = picture.stem or f"{picture.index:05}", self._tracks_for(layer, objects)
         frame = Frame(
-            picture.index, stem, picture.timestamp, scores is not None, tracks, _overlapping(scores)
+            picture.index, stem, picture.timestamp, layer is not None, tracks, _overlapping(scores)
         )
+        if result.detections:  # whole masks are made on the host, from their small maps
+            layer = self._readback.detections(result) if self._needs_masks else None
         images = [result.rgba] if self._needs_picture else []
         download = self._readback.begin(result, images, scores if self._needs_masks else None)
         drawn = {sink: sink.draw(frame, display, style) for sink in self._drawing if display}
-        encoded = self._encoders.submit(self._encode, frame, scores, picture.size, download, drawn)
+        encoded = self._encoders.submit(self._encode, frame, layer, picture.size, download, drawn)
         if self._in_order:
             encoded = self._ordered_encoder.submit(self._encode_in_order, frame, encoded, drawn)
-        self._pending.append(_Pending(frame, scores, encoded))
+        self._pending.append(_Pending(frame, layer, encoded))
 
     def _tracks_for(
-        self, scores: Scores | None, objects: tuple[TrackedObject, ...]
+        self, layer: Scores | Detections | None, objects: tuple[TrackedObject, ...]
     ) -> Mapping[int, Track]:
-        key = scores and (scores.ids, scores.names, scores.classes, scores.form), objects
+        ids = layer.ids if isinstance(layer, Scores) else ()
+        key = layer and (ids, layer.names, layer.classes, layer.form), objects
         if key != self._tracks[0]:
-            self._tracks = key, _tracks_of(scores, objects)
+            self._tracks = key, _tracks_of(layer, objects)
         return self._tracks[1]
 
     def _encode(
         self,
         frame: Frame,
-        scores: Scores | None,
+        layer: Layer | None,
         size: tuple[int, int],
         download: Callable[[], Any],
         drawn: Mapping[Sink, HostArray | None],
     ) -> _Encoded:
-        images, masks = download()
-        if scores and isinstance(masks, Masks):
-            ids, counts = scores.ids_of(masks.labels, may_share=True), masks.counts
+        (images, masks), found = download(), None
+        counts: Counts | None
+        if isinstance(layer, Detections):
+            found = list(instances(layer))
+            ids, counts = labels_of(found, size), Counts.of_table(np.asarray(layer.table))
+        elif isinstance(layer, Scores) and isinstance(masks, Masks):
+            ids, counts = layer.ids_of(masks.labels, may_share=True), masks.counts
         else:
             ids, counts = np.zeros(size[::-1], np.uint8), None
-        encoded = _Encoded(Pixels(images[0] if images else None, ids), counts, {})
+        encoded = _Encoded(Pixels(images[0] if images else None, ids, instances=found), counts, {})
         return self._encode_for(self._in_any_order, frame, encoded, drawn)
 
     def _encode_in_order(
@@ -182,23 +205,24 @@ class ClipWriter:
     def _encode_for(
         sinks: list[Sink], frame: Frame, encoded: _Encoded, drawn: Mapping[Sink, HostArray | None]
     ) -> _Encoded:
-        rgba, ids = encoded.pixels.rgba, encoded.pixels.ids
         for sink in sinks:
-            encoded.by_sink[sink] = sink.encode(frame, Pixels(rgba, ids, drawn.get(sink)))
+            encoded.by_sink[sink] = sink.encode(
+                frame, replace(encoded.pixels, drawn=drawn.get(sink))
+            )
         return encoded
 
     def take_warnings(self) -> list[str]:
-        return [warning for sink in self._sinks for warning in sink.take_warnings()]
+        new, self._new_problems = self._new_problems, []
+        return [*new, *(warning for sink in self._sinks for warning in sink.take_warnings())]
 
     def _collect(self, leave: int) -> None:
         """Appends the frames that are encoded, and waits for more until only `leave` remain."""
         while self._pending and (len(self._pending) > leave or self._pending[0].encoded.done()):
-            frame, scores, future = self._pending[0]
+            frame, layer, future = self._pending[0]
             _, counts, by_sink = future.result()
             for sink in self._sinks:
                 sink.append(frame, by_sink[sink])
-            if counts and counts.non_finite and scores and not self.first_non_finite:
-                self.first_non_finite = counts, scores, frame.index
+            self._new_problems += self._problems.note(counts, layer, frame.index)
             self._pending.popleft()
             self.written, self.last_written = self.written + 1, frame.index
 

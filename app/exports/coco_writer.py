@@ -1,5 +1,6 @@
 """Writes one COCO file for any number of clips, as it goes, so that memory stays flat."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import Any, NamedTuple
 
 from maskscope.app.exports.growing_json import GrowingJson
 from maskscope.app.exports.numbering import Categories, TrackNumbers
-from maskscope.app.exports.rle import Changes, regions
+from maskscope.app.exports.rle import Changes, Region, regions
 from maskscope.app.exports.sink import Track
 from maskscope.interop.cuda.arrays import HostArray
 from maskscope.interop.system.files import writing
@@ -85,26 +86,34 @@ class CocoWriter:
     def _annotate_batch(self) -> Iterator[_Entry]:
         for region in regions([each.ids for _, each in self._batch]):
             image, (ids, tracks, polygons) = self._batch[region.number]
-            if region.id not in tracks:
-                continue
-            self._annotations += 1
-            track = self._track_numbers.number(region.id, tracks[region.id])
-            self._last_track = max(self._last_track, track)
+            if track := tracks.get(region.id):
+                entry = self._annotation(image, track, region, bool(polygons))
+                yield entry | {
+                    "segmentation": [polygons[region.id].ravel().tolist()]
+                    if polygons
+                    else {"size": ids.shape, "counts": region.counts}
+                }
+            elif region.area == math.prod(ids.shape):  # a detection counts without a mask too
+                for track in (each for each in tracks.values() if each.detection):
+                    entry = self._annotation(image, track, region._replace(area=0), False)
+                    yield entry | {"segmentation": []}
+
+    def _annotation(self, image: _Entry, track: Track, region: Region, is_polygon: bool) -> _Entry:
+        self._annotations += 1
+        entry = {
+            "id": self._annotations,
+            "image_id": image["id"],
+            "category_id": self._categories.number(track.category) + 1,
+        }
+        if found := track.detection:
+            entry |= {"score": round(found.score, 7), "bbox": found.box_xywh}
+        else:
+            number = self._track_numbers.number(region.id, track)
+            self._last_track = max(self._last_track, number)
             # Datumaro and CVAT look for the track here. CVAT's editor has no tracks of masks.
-            attributes = {"track_id": track} | ({"keyframe": True} if polygons else {})
-            yield {
-                "id": self._annotations,
-                "image_id": image["id"],
-                "category_id": self._categories.number(tracks[region.id].category) + 1,
-                "track_id": track,
-                "attributes": attributes,
-                "bbox": region.box_xywh,
-                "area": region.area,
-                "iscrowd": 0,
-                "segmentation": [polygons[region.id].ravel().tolist()]
-                if polygons
-                else {"size": ids.shape, "counts": region.counts},
-            }
+            attributes = {"track_id": number} | ({"keyframe": True} if is_polygon else {})
+            entry |= {"track_id": number, "attributes": attributes, "bbox": region.box_xywh}
+        return entry | {"area": region.area, "iscrowd": 0}
 
     def _flush_batch(self) -> None:
         """Writes the batched frames, each entry after those that it refers to."""

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from maskscope.app.media.suffixes import CONTAINERS
 
+NO_TRACKS = "MOT needs tracks, and a detector finds its objects anew on each frame; use --detector."
+
 
 @dataclass(frozen=True)
 class ExportKind:
@@ -14,6 +16,7 @@ class ExportKind:
     default_name: str  # in the dialog's folder; a name that ends in / makes it a folder
     suffixes: tuple[str, ...] = ()  # those allowed for a file, or the one of a folder's files
     needs_masks: bool = False
+    needs_tracks: bool = False
     needs_picture: bool = False
     needs_gl: bool = False
     one_source: bool = False
@@ -50,7 +53,7 @@ KINDS = {kind.name: kind for kind in (
                members=("data.yaml", "images/train/", "images/val/", "labels/train/", "labels/val/",
                         "labels/train.cache", "labels/val.cache")),  # a trainer's copies of labels
     ExportKind("mot", "mot:MotSink", "Each track's boxes, as MOTChallenge has them.",
-               "MOT", "mot/", needs_masks=True,
+               "MOT", "mot/", needs_masks=True, needs_tracks=True,
                members=("gt/gt.txt", "gt/labels.txt", "seqinfo.ini")),
     ExportKind("video", "video:VideoSink", "The styled view as H.264, with the sound.",
                "Video", "video.mp4", tuple(CONTAINERS), needs_gl=True, one_source=True),

@@ -1,6 +1,6 @@
 """What each kind of export is given, and on which threads."""
 
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,6 +11,8 @@ from maskscope.app.exports.outputs import Outputs
 from maskscope.app.media.source import Source
 from maskscope.interop.cuda.arrays import HostArray
 from maskscope.interop.frames.bitmap import Bitmap
+from maskscope.interop.frames.detection_table import Detection
+from maskscope.render.decode_detections import Instance
 from maskscope.render.display import Display
 from maskscope.render.style import Style
 
@@ -29,6 +31,7 @@ class Track(NamedTuple):
     category: str
     identity: Hashable  # tells two objects apart that had the same id at different times
     is_known: bool = True  # an id that a label map does not name may be no class at all
+    detection: Detection | None = None  # which lasts for one frame, and is in no track
 
 
 @dataclass(frozen=True)
@@ -37,12 +40,18 @@ class Frame:
     stem: str  # for the names of its files
     timestamp: float
     has_masks: bool
-    tracks: Mapping[int, Track]  # by id, without the background
+    tracks: Mapping[int, Track]  # by id, without the background; of a detector, its classes
     overlapping: Mapping[int, Bitmap] = field(default_factory=dict)  # drawn masks, by id
 
-    def label_maps(self, ids: HostArray) -> Iterator[tuple[HostArray, Mapping[int, Track]]]:
-        """Yields `ids`, then a map for each drawn mask that may be covered, with their tracks."""
-        whole = self.overlapping
+    def label_maps(self, pixels: "Pixels") -> Iterator[tuple[HostArray, Mapping[int, Track]]]:
+        """Yields the ids, then a map for each mask that may be covered there, with their tracks."""
+        ids, whole = pixels.ids, self.overlapping
+        if pixels.instances is not None:
+            yield ids, {}
+            for each in pixels.instances:
+                track = self.tracks[each.detection.class_id]._replace(detection=each.detection)
+                yield each.pixels(ids.shape[::-1]).view(np.uint8), {1: track}
+            return
         yield (
             ids,
             {n: t for n, t in self.tracks.items() if n not in whole} if whole else self.tracks,
@@ -56,8 +65,9 @@ class Pixels:
     """A frame's arrays, which are valid until `append`. Each is there if the kind asks for it."""
 
     rgba: Any = None  # `needs_picture`
-    ids: Any = None  # `needs_masks`: the class or object of each pixel
+    ids: Any = None  # `needs_masks`: the class, object or instance of each pixel
     drawn: Any = None  # `needs_gl`: what `draw` returned
+    instances: Sequence[Instance] | None = None  # `needs_masks`, of a detector
 
 
 class Sink:

@@ -34,7 +34,7 @@ def is_coco(path: Path) -> bool:
 
 
 @contextmanager
-def _damage(place: str) -> Iterator[None]:
+def damage_in(place: str) -> Iterator[None]:
     """Names the place in the file where an entry is missing or of the wrong kind."""
     try:
         yield
@@ -69,7 +69,7 @@ def _load(path: Path, target: Target) -> _Entry:
     return dict(data)
 
 
-def _id(value: object) -> Hashable:
+def as_id(value: object) -> Hashable:
     """Returns an id, so that 7, 7.0 and "7" are the same."""
     text = str(value).strip()
     return int(text.partition(".")[0]) if re.fullmatch(r"-?\d{1,30}(\.0*)?", text) else text
@@ -88,7 +88,7 @@ def _at_either_level(annotation: _Entry, key: str) -> object:
 def _track_id(annotation: _Entry) -> Hashable:
     """Returns None for an instance that is in no track, which trackers mark with −1."""
     value = _at_either_level(annotation, "track_id")
-    return None if value is None or _id(value) == -1 else _id(value)
+    return None if value is None or as_id(value) == -1 else as_id(value)
 
 
 def _polygons(parts: list[Any], size: Size) -> Iterator[HostArray]:
@@ -102,7 +102,7 @@ def _polygons(parts: list[Any], size: Size) -> Iterator[HostArray]:
             yield points
 
 
-class _File:
+class CocoFile:
     """A COCO file's annotations, by the path of their image below the file's own."""
 
     def __init__(self, path: Path, target: Target) -> None:
@@ -110,27 +110,25 @@ class _File:
         self.images: dict[Path, _Entry] = {}
         self.annotations = defaultdict[Path, list[_Entry]](list)
         self.without_mask = 0
-        with _damage(f"A category in {path}"):
+        with damage_in(f"A category in {path}"):
             listed = data.get("categories") or ()
-            self._categories = {_id(each["id"]): _text(each["name"]) for each in listed}
+            self.categories = {as_id(each["id"]): _text(each["name"]) for each in listed}
         names = {}
         for image in data["images"]:
-            with _damage(f"An image in {path}"):
+            with damage_in(f"An image in {path}"):
                 written = PureWindowsPath(image["file_name"])  # which takes either separator
                 parts = [part for part in written.parts[bool(written.anchor) :] if part != ".."]
                 if not parts or (name := path.joinpath(*parts)) in self.images:
                     raise ValueError(f"its name {image['file_name']!r} is empty or used twice")
-                if _id(image["id"]) in names:
+                if as_id(image["id"]) in names:
                     raise ValueError(f"its id {image['id']} is used twice")
-                self.images[name], names[_id(image["id"])] = image, name
+                self.images[name], names[as_id(image["id"])] = image, name
         for annotation in data["annotations"]:
-            with _damage(f"An annotation in {path}"):
-                if (image_id := _id(annotation["image_id"])) not in names:
+            with damage_in(f"An annotation in {path}"):
+                if (image_id := as_id(annotation["image_id"])) not in names:
                     raise ValueError(f"its image {image_id} is not listed")
                 self.annotations[names[image_id]].append(annotation)
-        if not any(each.get("segmentation") for each in data["annotations"]):
-            what = "boxes or points" if data["annotations"] else "images"
-            raise InputError(f"{path} has only {what}, and no masks; export it with segmentation.")
+        self.has_masks = any(each.get("segmentation") for each in data["annotations"])
 
     def label(self, image: Path) -> str:
         return f"{image.relative_to(self._path).as_posix()} in {self._path}"
@@ -138,12 +136,12 @@ class _File:
     def category(self, annotation: _Entry) -> str:
         if annotation.get("category_id") is None:
             return ""
-        number = _id(annotation["category_id"])
-        if self._categories and number not in self._categories and number != 0:  # 0 is unlabelled
+        number = as_id(annotation["category_id"])
+        if self.categories and number not in self.categories and number != 0:  # 0 is unlabelled
             raise ValueError(f"its category {number} is not listed")
-        return self._categories.get(number, f"class {number}" if number else "")
+        return self.categories.get(number, f"class {number}" if number else "")
 
-    def _mask(self, segmentation: Any, frame: int, image: Path, size: Size) -> Bitmap:
+    def mask(self, segmentation: Any, frame: int, image: Path, size: Size) -> Bitmap:
         if isinstance(segmentation, list):
             if not (polygons := list(_polygons(segmentation, size))):
                 raise ValueError("its polygon has fewer than three points")
@@ -159,23 +157,27 @@ class _File:
             raise ValueError("its run lengths are no whole numbers")
         return masks.from_counts(counts.astype(np.int64), (width, height))
 
+    def size(self, frame: int, image: Path) -> Size:
+        """Returns the image's size, which must be its frame's."""
+        entry = self.images[image]
+        with damage_in(self.label(image)):
+            size = int(entry.get("width") or 0), int(entry.get("height") or 0)
+        if not all(size):
+            return self._target.size(frame)
+        self._target.require_size(frame, size, self.label(image))
+        return size
+
     def instances(self, frame: int, image: Path) -> Iterator[tuple[_Entry, str, Bitmap]]:
         """Yields the image's annotations that have pixels, each with its category and mask."""
-        entry = self.images[image]
-        with _damage(self.label(image)):
-            size = int(entry.get("width") or 0), int(entry.get("height") or 0)
-        if all(size):
-            self._target.require_size(frame, size, self.label(image))
-        else:
-            size = self._target.size(frame)
+        size = self.size(frame, image)
         for annotation in self.annotations.get(image, ()):
             if not (segmentation := annotation.get("segmentation")):
                 self.without_mask += 1
                 continue
-            with _damage(f"Annotation {annotation.get('id', '')} of {self.label(image)}"):
+            with damage_in(f"Annotation {annotation.get('id', '')} of {self.label(image)}"):
                 category, mask = (
                     self.category(annotation),
-                    self._mask(segmentation, frame, image, size),
+                    self.mask(segmentation, frame, image, size),
                 )
             if not mask.is_empty:
                 yield annotation, category, mask
@@ -186,14 +188,17 @@ class _File:
         for image in images:
             seen = dict[Hashable, Hashable]()
             for annotation in self.annotations.get(image, ()):
-                track, category = _track_id(annotation), _id(annotation.get("category_id"))
+                track, category = _track_id(annotation), as_id(annotation.get("category_id"))
                 if seen.setdefault(track, category) != category:
                     shared.add(track)
         return shared
 
 
 def read(path: Path, target: Target, collector: TrackCollector) -> None:
-    file, linker = _File(path, target), Linker(collector)
+    file, linker = CocoFile(path, target), Linker(collector)
+    if not file.has_masks:
+        what = "boxes or points" if file.annotations else "images"
+        raise InputError(f"{path} has only {what}, and no masks; export it with segmentation.")
     images = target.match(path, file.images)
     if unused := file.annotations.keys() - images.values():
         collector.note(target.leave_out(path, unused, images))

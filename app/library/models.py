@@ -49,12 +49,12 @@ class ModelOptions(TypedDict, total=False):
     bgr: bool
     size: int | str
     crop: Sequence[int]
-    fit: Literal["stretch", "letterbox"]
+    fit: Literal["stretch", "letterbox", "top-left"]
     pad: int
     resize: str
     input: str
     layout: str
-    tensor: str
+    tensor: str | Sequence[str]
     kind: str
     scores: Literal["logits", "probabilities"]
     output_layout: str
@@ -62,6 +62,8 @@ class ModelOptions(TypedDict, total=False):
     labels: PathOrName | Sequence[str]
     set: Mapping[str, float | Sequence[float] | PathOrName]
     state: Mapping[str, str]
+    threshold: float
+    classes: str | Sequence[str | int]
 
 
 def onnx_spec(model: PathOrName, options: ModelOptions, progress: Progress) -> OnnxSpec:
@@ -99,7 +101,9 @@ class _Model(LibraryObject):
             self._engine = parts.enter_context(closing(loaded.engine))
             self.backend = loaded.engine.backend
             parts.callback(self._clear_state)  # or its pictures would be brought to the host
-            self._reader = parts.enter_context(closing(MaskReader(gpu, meter, self._entered)))
+            self._reader = parts.enter_context(
+                closing(MaskReader(gpu, meter, self._entered, self._note))
+            )
             self._note(*loaded.warnings)
             loaded.cpu_check.run_in_background(parts, self._note)
         self._clear_state()

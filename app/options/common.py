@@ -45,7 +45,11 @@ def _label_option(name: str, metavar: str, text: str) -> Any:
 class TruthOptions:
     truth: Annotated[
         Path | None,
-        _truth_option("--truth", "DIR", "Label pictures, by file stem or frame number."),
+        _truth_option(
+            "--truth",
+            "PATH",
+            "Label pictures, by file stem or frame number; or COCO for a detector.",
+        ),
     ] = None
     truth_files: Annotated[
         str, _truth_option("--truth-files", "PATTERN", "Which of them, as in '*_labelIds.png'.")

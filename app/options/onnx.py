@@ -38,7 +38,7 @@ class OnnxOptions:
         _Text, _in("--size", "N|WxH", "Where it is free; else 512. SAM 2.1: 1024, or less.")
     ] = None
     crop: Annotated[_Text, _in("--crop", "X0,Y0,X1,Y1", "The part that it sees, or none.")] = None
-    fit: Annotated[_Text, _in("--fit", "FIT", "stretch or letterbox.")] = None
+    fit: Annotated[_Text, _in("--fit", "FIT", "stretch, letterbox or top-left.")] = None
     pad: Annotated[_Text, _in("--pad", "GREY", "Of a letterbox's bars, from 0 to 255.")] = None
     resize: Annotated[_Text, _in("--resize", "AS", "pillow, pillow-bicubic or opencv.")] = None
     input: Annotated[_Text, _in("--input", "NAME", "The one that gets the picture, or none.")] = (
@@ -52,9 +52,12 @@ class OnnxOptions:
     states: Annotated[
         list[str] | None, _in("--state", "IN=OUT", "Feed an output back. Repeatable.")
     ] = None
-    tensor: Annotated[_Text, _out("--tensor", "NAME", "The one to show; else the first.")] = None
+    tensor: Annotated[
+        list[str] | None,
+        _out("--tensor", "NAME", "The one to show; else the first. Repeat it to show several."),
+    ] = None
     kind: Annotated[
-        _Text, _out("--kind", "KIND", "scores, multilabel, mask, matte, labels, scalar, picture...")
+        _Text, _out("--kind", "KIND", "scores, mask, matte, labels, scalar, yolov8, yolox, detr...")
     ] = None
     scores: Annotated[_Text, _out("--scores", "AS", "logits or probabilities.")] = None
     output_layout: Annotated[_Text, _out("--output-layout", "AXES", "As --layout.")] = None
@@ -62,6 +65,12 @@ class OnnxOptions:
         _Text, _out("--range", "LOW,HIGH", "Of a picture, a matte or a colour map; or auto.")
     ] = None
     labels: Annotated[Path | None, _out("--labels", "FILE", "Class names, one a line.")] = None
+    threshold: Annotated[
+        _Text, _out("--threshold", "P", "The score above which a detection counts. Else 0.3.")
+    ] = None
+    classes: Annotated[
+        _Text, _out("--classes", "A,B", "The only classes to detect, by name or number.")
+    ] = None
 
     @cached_property
     def _names(self) -> tuple[str, ...] | None:
@@ -71,7 +80,7 @@ class OnnxOptions:
         return read_labels(self.labels) if self.labels else None
 
     def choices(self) -> "Choices":
-        from maskscope.models.onnx.choices import Choices, parse, parse_value
+        from maskscope.models.onnx.choices import Choices, parse, parse_value, tensor_choice
 
         given = {field.name: getattr(self, field.name) for field in fields(self)}
         explicit = {key: parse(key, text) for key, text in given.items() if isinstance(text, str)}
@@ -79,6 +88,7 @@ class OnnxOptions:
         return Choices(
             **explicit,
             bgr=self.bgr,
+            tensor=tensor_choice(self.tensor or ()),
             labels=self._names,
             values={name: parse_value(text, Path()) for name, text in values.items()} or None,
             states=_pairs("--state", "INPUT=OUTPUT", self.states) or None,

@@ -11,10 +11,11 @@ from maskscope.interop.system.errors import InputError
 from maskscope.interop.system.files import absolute_path
 from maskscope.models.catalogue.onnx_models import locate
 from maskscope.models.model import ModelInfo, ModelSpec, Progress
-from maskscope.models.onnx.choices import Choices
+from maskscope.models.onnx.choices import DETECTOR_KEYS, Choices
 from maskscope.models.onnx.description import Description
 from maskscope.models.onnx.sidecar import as_table, from_table
 from maskscope.models.onnx.spec import OnnxSpec
+from maskscope.models.preprocessing.input_spec import Fit
 from maskscope.models.sam2.focus import ATTENTIONS, EXACT, Attention
 from maskscope.models.sam2.info import SamInfo
 from maskscope.models.sam2.spec import REPOSITORIES, SamSpec
@@ -134,7 +135,13 @@ class StoredOnnx(StoredModel):
 
     @property
     def needs_version_2(self) -> bool:
-        return bool(self.choices.pictures) or self.choices.kind not in (None, *_KINDS_OF_VERSION_1)
+        choices = self.choices
+        return (
+            bool(choices.pictures or choices.explicit.keys() & DETECTOR_KEYS)
+            or choices.kind not in (None, *_KINDS_OF_VERSION_1)
+            or choices.fit == Fit.TOP_LEFT
+            or len(choices.tensors) > 1
+        )
 
     def applied_to(self, spec: OnnxSpec) -> OnnxSpec:
         """Applies the stored choices if the file name matches, since the model may have moved."""

@@ -7,14 +7,22 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from maskscope.app.runtime.machine import Machine
+from maskscope.interop.cuda.arrays import HostArray
 from maskscope.interop.frames.picture import Picture
-from maskscope.interop.frames.result import Field, Layer, ModelOutput, Result, Scores
+from maskscope.interop.frames.result import Detections, Field, Layer, ModelOutput, Result, Scores
 from maskscope.interop.frames.rgba import to_rgba
 from maskscope.models.backends.backend import CPU, Execution
 from maskscope.models.comparison import Comparison, compare
 from maskscope.models.model import ModelSpec
 from maskscope.models.tracking.prompts import Prompt
-from maskscope.render import decode_host
+from maskscope.render import decode_detections, decode_host
+
+
+def _class_map(layer: Layer, size: tuple[int, int]) -> HostArray:
+    if isinstance(layer, Detections):
+        return decode_detections.class_labels(decode_detections.decode(layer, size))
+    assert isinstance(layer, Scores)
+    return decode_host.decode(layer, size).labels
 
 
 @dataclass(frozen=True)
@@ -47,7 +55,10 @@ class Outcome:
         if first is None or second is None:
             return []
         layers: list[Layer] = [first, second]
-        if first.values_chw.shape == second.values_chw.shape:
+        if isinstance(first, Detections) or isinstance(second, Detections):
+            differs = _class_map(first, self.picture.size) != _class_map(second, self.picture.size)
+            layers.append(Field(differs.astype(np.float16)[None], limits=(0, 1)))
+        elif first.values_chw.shape == second.values_chw.shape:
             with np.errstate(all="ignore"):
                 apart = np.subtract(first.values_chw, second.values_chw, dtype=np.float32)  # type: ignore[arg-type]
             layers.append(Field(np.abs(apart).max(axis=0)[None], placement=first.placement))
@@ -74,9 +85,9 @@ def run_comparison(
         spec.download(progress)
         comparison = compare(spec, picture, prompt, backends)
     first, second = comparison.layers
-    if not (isinstance(first, Scores) and isinstance(second, Scores)):
+    if not (isinstance(first, Scores | Detections) and isinstance(second, Scores | Detections)):
         return Outcome(picture, comparison, None)
     x, y = first.placed_on(picture.size)
-    a, b = (decode_host.decode(s, picture.size).labels[y.pixels, x.pixels] for s in (first, second))
+    a, b = (_class_map(s, picture.size)[y.pixels, x.pixels] for s in (first, second))
     is_unprompted = spec.takes_prompts and prompt is None
     return Outcome(picture, comparison, float((a == b).mean()), is_unprompted)

@@ -10,9 +10,6 @@ from rich.console import Console
 from rich.markup import escape
 from rich.progress import MofNCompleteColumn, Progress
 
-from maskscope.interop.frames.result import Form, Scores
-from maskscope.render.masks import Counts
-
 Advance = Callable[[int, int | None], None]  # takes the frames done, and their total
 Counting = AbstractContextManager[Advance]
 Bar = Callable[[str], Counting]
@@ -61,17 +58,3 @@ class ProgressLine:
         elif line and time.monotonic() - self._logged_at > self._LOG_EVERY_S:
             self._logged_at = time.monotonic()
             print_messages(line)
-
-
-def warn_non_finite(counts: Counts | None, scores: Scores | None, frame: int) -> bool:
-    """Warns if the frame has invalid output values, and returns whether it did."""
-    if not (counts and counts.non_finite):
-        return False
-    count = f"{counts.non_finite:,} values of frame {frame}"
-    if scores and scores.form == Form.LABELS:
-        print_messages(
-            f"{count} are no ids from 0 to {scores.classes - 1}; give --labels for all classes."
-        )
-    else:
-        print_messages(f"{count} are NaN or infinite; check --scale, --mean and --std.")
-    return True

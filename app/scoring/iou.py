@@ -16,6 +16,7 @@ from maskscope.interop.cuda.arrays import HostArray
 from maskscope.interop.frames.result import MAX_CLASSES, Result, Verdict
 from maskscope.interop.frames.sampling import Placement
 from maskscope.models.tracking.prompts import TrackedObject
+from maskscope.render.decode_detections import class_labels
 from maskscope.render.masks import Counts
 from maskscope.render.readback import Readback
 
@@ -139,17 +140,20 @@ def score_result(
     It adds the frame to the tally, and marks the wrong pixels in `result.verdicts`.
     `objects` are those that the model tracks. Where all are absent, it gives no masks.
     """
-    picture, scores = result.picture, result.scores
+    picture, scores, found = result.picture, result.scores, result.detections
     are_absent = objects and all(picture.index in tracked.absent for tracked in objects)
-    if not (scores or are_absent) or picture.is_substitute:
+    if not (scores or found or are_absent) or picture.is_substitute:
         return None
     # SAM's objects are whichever were prompted, and one that was not is simply missed.
     classes = Classes(scores.classes, scores.names) if scores and not scores.ids else Classes(None)
+    if found:
+        classes = Classes(found.classes + 1, found.names_from_background)
     if (ids := truth.ids(picture, classes, tally.note)) is None:
         return None
     masks = readback.masks(result)
     predicted = scores.ids_of(masks.labels) if scores and masks else np.zeros_like(ids)
-    x, y = scores.placed_on(picture.size) if scores else Placement.over(picture.size)
+    predicted = class_labels(masks) if found and masks else predicted
+    x, y = result.layer.placed_on(picture.size) if result.layer else Placement.over(picture.size)
     true = np.full_like(ids, IGNORED)  # what the model was not shown does not count
     true[y.pixels, x.pixels] = ids[y.pixels, x.pixels]
     tally.add(picture.index, true, predicted, is_tracked=classes.count is None)

@@ -35,6 +35,10 @@ class TruthRequest:
     mapping: str = ""
     pattern: str = ""
 
+    @property
+    def is_coco(self) -> bool:
+        return self.folder.suffix.lower() == ".json"
+
     def files(self) -> Iterable[Path]:
         """Yields every file that scoring may read. It opens none of them, and never raises."""
         if path := map_file(self.mapping):

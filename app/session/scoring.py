@@ -5,11 +5,14 @@ from functools import partial
 
 import numpy as np
 
+from maskscope.app.imports.coco_truth import open_truth
 from maskscope.app.playback.pipeline import Pipeline
 from maskscope.app.playback.state import PassRun
 from maskscope.app.runtime.jobs import FILES, Jobs
-from maskscope.app.scoring.iou import Tally, score_result
-from maskscope.app.scoring.truth import Truth, TruthRequest
+from maskscope.app.scoring.average_precision import Precisions
+from maskscope.app.scoring.iou import Tally
+from maskscope.app.scoring.scorer import AnyTruth, Scorer
+from maskscope.app.scoring.truth import TruthRequest
 from maskscope.interop.frames.result import Result
 from maskscope.interop.system.errors import InputError
 from maskscope.models.model import ModelInfo, traits_of
@@ -22,25 +25,31 @@ from maskscope.render.readback import Readback
 class _Evaluation:
     """The scores of one source against one ground truth. The inference thread fills them in."""
 
-    def __init__(self, truth: Truth, annotations: Annotations, readback: Readback) -> None:
+    def __init__(self, truth: AnyTruth, annotations: Annotations, readback: Readback) -> None:
         self.truth, self.annotations = truth, annotations
-        self.tally, self.problems = Tally(), dict[int, str]()
+        self.scorer, self.problems = Scorer(truth), dict[int, str]()
+        self.precisions: Precisions | None = None  # of a detector, as they were last evaluated
+        self.is_evaluated = True
         self.is_recurrent = False
         self._readback, self._last_unbroken = readback, -1
         self._model: ModelInfo | None = None
         self._scene = annotations.scene
 
     @property
+    def tally(self) -> Tally:
+        return self.scorer.pixels
+
+    @property
     def notes(self) -> tuple[str, ...]:
         """What was assumed of the label pictures."""
-        return *self.truth.notes, *self.tally.notes
+        return *self.truth.notes, *self.scorer.notes
 
     def __call__(self, result: Result, model: ModelInfo | None, annotations: Annotations) -> None:
         if annotations is not self.annotations:
             return
         before, self._scene = self._scene, annotations.scene
         if model is not self._model or not self._scene.tracks_like(before):
-            self._model, self.tally, self.problems = model, Tally(), {}
+            self._model, self.scorer, self.problems = model, Scorer(self.truth), {}
             self.is_recurrent, self._last_unbroken = traits_of(model).has_state, -1
         # A seek or a dropped frame changes a recurrent model's state, and with it the score.
         index = result.picture.index
@@ -52,7 +61,8 @@ class _Evaluation:
             return
         objects = self._scene.objects if traits_of(model).takes_prompts else ()
         try:
-            score_result(result, self.truth, self._readback, self.tally, objects)
+            self.scorer.add(result, self._readback, objects)
+            self.is_evaluated = False
         except InputError as error:  # the frame still shows
             self.problems = {**self.problems, result.picture.index: str(error)}
 
@@ -73,7 +83,7 @@ class Scoring:
     def is_running(self) -> bool:
         return self._run is not None
 
-    def begin(self, truth: Truth, annotations: Annotations) -> None:
+    def begin(self, truth: AnyTruth, annotations: Annotations) -> None:
         self.evaluation = _Evaluation(truth, annotations, self._readback)
         self.request, self.refusal = truth.request, ""
         self._pipeline.set_result_hook(self.evaluation)
@@ -86,7 +96,7 @@ class Scoring:
         if source is None or annotations is None:
             return
 
-        def adopt(truth: Truth) -> None:
+        def adopt(truth: AnyTruth) -> None:
             if self._pipeline.position().source is source:
                 self.begin(truth, annotations)
 
@@ -97,7 +107,7 @@ class Scoring:
 
         def task() -> Callable[[], None]:
             try:
-                return partial(adopt, Truth(request, source))
+                return partial(adopt, open_truth(request, source))
             except InputError as error:
                 return partial(refuse, error)
 
@@ -151,7 +161,22 @@ class Scoring:
             here = self._pipeline.position().index
             self.go_to(worst[(worst.index(here) + 1) % len(worst) if here in worst else 0])
 
+    def _evaluate_detections(self) -> None:
+        """Works out their precision in the background, whenever playback rests."""
+        scored = self.evaluation
+        if scored is None or scored.is_evaluated or not (tally := scored.scorer.detections):
+            return
+        if self._pipeline.position().finished and not self._jobs.busy:
+            scored.is_evaluated = True
+
+            def task() -> Callable[[], None]:
+                found = tally.summary() if tally.frames else None
+                return partial(setattr, scored, "precisions", found)
+
+            self._jobs.submit(FILES, "Scoring", task)
+
     def update(self) -> None:
+        self._evaluate_detections()
         if self._run is None:
             return
         position = self._pipeline.position()

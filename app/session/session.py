@@ -16,7 +16,8 @@ from maskscope.app.projects.stored_models import as_stored
 from maskscope.app.runtime.jobs import FILES, Jobs
 from maskscope.app.runtime.machine import Machine
 from maskscope.app.runtime.messages import Messages
-from maskscope.app.scoring.truth import Truth, TruthRequest
+from maskscope.app.scoring.scorer import AnyTruth
+from maskscope.app.scoring.truth import TruthRequest
 from maskscope.app.session.exports import Exports
 from maskscope.app.session.importer import Importer
 from maskscope.app.session.open_documents import OpenDocuments
@@ -82,7 +83,7 @@ class Session:
         source: Source,
         first: Picture,
         document: Document,
-        truth: Truth | None,
+        truth: AnyTruth | None,
         playing: bool = True,
     ) -> None:
         """Takes ownership of the source and the document, and starts loading the first model.

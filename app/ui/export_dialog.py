@@ -5,7 +5,7 @@ from pathlib import Path
 
 from imgui_bundle import ImVec2, imgui
 
-from maskscope.app.exports.kinds import KINDS
+from maskscope.app.exports.kinds import KINDS, NO_TRACKS
 from maskscope.app.exports.outputs import Outputs
 from maskscope.app.session.session import Session
 from maskscope.app.ui import theme, widgets
@@ -81,6 +81,8 @@ class ExportDialog:
             if not kind.label:
                 continue
             why_not = self._why_no_masks() if kind.needs_masks else ""
+            if kind.needs_tracks and self._session.runtime.traits.detects:
+                why_not = NO_TRACKS
             is_on = name in self._chosen and not why_not
             if widgets.checkbox(kind.label, is_on, why_not=why_not) != is_on:
                 self._chosen ^= {name}

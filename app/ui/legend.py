@@ -9,6 +9,7 @@ from imgui_bundle import icons_fontawesome_6 as icons
 
 from maskscope.app.session.session import Session
 from maskscope.app.ui import names, theme, widgets
+from maskscope.app.ui.detection_panel import DetectionPanel
 from maskscope.interop.frames.result import Form
 from maskscope.render.palette import RAMP
 
@@ -19,13 +20,16 @@ _LINGER_S = 3.0  # a row that flickered in and out could not be clicked
 
 class Legend:
     def __init__(self) -> None:
-        self._list_absent = False
+        self._list_absent, self._detections = False, DetectionPanel()
         self._last_seen: dict[int, float] = {}
 
     def draw(self, session: Session) -> None:
         classes, counts = session.player.display.classes, session.player.display.counts
         form, model = session.player.display.content.form, session.runtime.onnx_editor.model
         if form is None or session.runtime.traits.takes_prompts:
+            return
+        if model and model.selection:
+            self._detections.draw(session, model, counts.found if counts else None)
             return
         is_counted = classes and (form != Form.LABELS or (model and model.output.id_limit))
         widgets.heading(f"{classes} classes" if is_counted else "Classes" if classes else "Values")

@@ -16,8 +16,8 @@ _NO_OBJECT = "There are no masks yet. Click an object."
 
 def draw(session: Session, shows_names: SavedFlag) -> None:
     _view(session)
-    if session.player.tracking:
-        hint = "Each object's name and category, above its mask (Shift H)"
+    if session.player.tracking or session.runtime.traits.detects:
+        hint = "Above each object its name, and its category or score (Shift H)"
         if widgets.checkbox("Names on the picture", shows_names.is_on, hint) != shows_names.is_on:
             shows_names.toggle()
     source_panel.draw(session)

@@ -144,7 +144,10 @@ def _onnx(session: Session, pages: Pages, model: Description) -> None:
     _title(session, pages, model.name, str(model.request.path))
     onnx_editor, output = session.runtime.onnx_editor, model.output
     fed = "{}×{}".format(*model.input.size) if model.input else "No picture"
-    widgets.text("{} in, {}×{} {} out".format(fed, *model.output_size, output.kind), theme.DIM)
+    given = "{}×{} {}".format(*model.output_size, output.kind)
+    if found := output.detector:
+        given = f"{found.family.kind} {'masks' if found.mask_size else 'boxes'}"
+    widgets.text(f"{fed} in, {given} out", theme.DIM)
     label, count = "Set up", len(model.doubts)
     if count:
         doubt = "preprocessing is a guess" if model.plan.is_guessed else f"{count} not certain"
@@ -161,6 +164,8 @@ def _onnx(session: Session, pages: Pages, model: Description) -> None:
     ):
         onnx_editor.change(tensor=name)
     for value in model.plan.inputs.values:
+        if found and value.name in found.family.constant_inputs:
+            continue
         if value.file or value.is_missing:
             _given_picture(value)
         else:

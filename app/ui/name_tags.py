@@ -1,4 +1,4 @@
-"""Draws each object's name above its mask."""
+"""Draws each object's name above its mask, or each detection's above its box."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -7,15 +7,25 @@ from imgui_bundle import ImVec2, imgui
 
 from maskscope.app.ui import names, theme, widgets
 from maskscope.app.ui.viewport import Viewport
+from maskscope.interop.frames.detection_table import Found
 from maskscope.models.tracking.prompts import TrackedObject
+from maskscope.render.style import Rgb
 
 _WIDEST_EM = 14
 _MOST_LEFT_OUT = 0.2  # of the names; past that, ids take their place
 _Places = Mapping[int, tuple[float, float]]
 
 
+class _Caption(NamedTuple):
+    tracked: TrackedObject | None
+    words: str
+    colour: Rgb
+    place: tuple[float, float]  # in the picture
+    before: float = 0.5  # the share of its width that lies to the left of that
+
+
 class _Tag(NamedTuple):
-    tracked: TrackedObject
+    tracked: TrackedObject | None
     words: str
     low: ImVec2
     high: ImVec2
@@ -50,17 +60,40 @@ class NameTags:
                 found = sorted(
                     (o for o in objects if o.id in places), key=lambda o: o is not selected
                 )
-                tags = self._lay_out(found, selected, places, viewport, False)
-                if len(found) - len(tags) > max(_MOST_LEFT_OUT * len(found), 2):
-                    tags = self._lay_out(found, selected, places, viewport, True)
-                self._tags = tags
-            draw, rounding = imgui.get_window_draw_list(), widgets.em(0.25)
-            for _, words, low, high, text_at, fill, ink in self._tags:
-                draw.add_rect_filled(low, high, fill, rounding)
-                draw.add_text(text_at, ink, words)
-            if self._tags and (first := self._tags[0]).tracked is selected:
-                ink = imgui.get_color_u32(theme.TEXT)
-                draw.add_rect(first.low, first.high, ink, rounding, widgets.em(0.12))
+                full = [_Caption(o, names.with_category(o), o.colour, places[o.id]) for o in found]
+                self._tags = self._lay_out(full, viewport)
+                if len(found) - len(self._tags) > max(_MOST_LEFT_OUT * len(found), 2):
+                    ids = [
+                        each if o is selected else each._replace(words=str(o.id))
+                        for o, each in zip(found, full, strict=True)
+                    ]
+                    self._tags = self._lay_out(ids, viewport)
+            self._draw(selected)
+
+    def draw_detections(self, found: Found, classes: Sequence[str], viewport: Viewport) -> None:
+        with widgets.small_font():
+            if (
+                state := (found, classes, viewport.rect, viewport.area, widgets.em())
+            ) != self._laid_out_for:
+                self._laid_out_for, captions = state, []
+                left, top, right, bottom = viewport.area
+                (x0, y0, _, _), zoom = viewport.rect, viewport.zoom
+                for box, score, number in found.detections:
+                    name, colour = names.of_class(classes, number)
+                    across = x0 + box[0] * zoom < right and x0 + box[2] * zoom > left
+                    if across and y0 + box[1] * zoom < bottom and y0 + box[3] * zoom > top:
+                        captions.append(_Caption(None, f"{name} {score:.2f}", colour, box[:2], 0))
+                self._tags = self._lay_out(captions, viewport)
+            self._draw(None)
+
+    def _draw(self, selected: TrackedObject | None) -> None:
+        draw, rounding = imgui.get_window_draw_list(), widgets.em(0.25)
+        for _, words, low, high, text_at, fill, ink in self._tags:
+            draw.add_rect_filled(low, high, fill, rounding)
+            draw.add_text(text_at, ink, words)
+        if selected and self._tags and (first := self._tags[0]).tracked is selected:
+            ink = imgui.get_color_u32(theme.TEXT)
+            draw.add_rect(first.low, first.high, ink, rounding, widgets.em(0.12))
 
     def _caption(self, words: str, em: float) -> tuple[str, float]:
         """Returns the words as they fit, and their width."""
@@ -71,27 +104,17 @@ class NameTags:
             self._captions[words, em] = shown, imgui.calc_text_size(shown).x
         return self._captions[words, em]
 
-    def _lay_out(
-        self,
-        objects: Sequence[TrackedObject],
-        selected: TrackedObject | None,
-        places: _Places,
-        viewport: Viewport,
-        as_ids: bool,
-    ) -> list[_Tag]:
+    def _lay_out(self, captions: Sequence[_Caption], viewport: Viewport) -> list[_Tag]:
         em, zoom, (x0, y0, _, _) = widgets.em(), viewport.zoom, viewport.rect
         area_left, area_top, area_right, _ = viewport.area
         height, margin, lift = round(1.25 * em), round(0.35 * em), round(0.2 * em)
         dark, light = imgui.get_color_u32(theme.STAGE), imgui.get_color_u32(theme.TEXT)
         # For each band of half a tag's height, a bit for each unit across that a tag covers.
         tags, taken, band = [], dict[int, int](), max(height // 2, 1)
-        for tracked in objects:
-            is_short = as_ids and tracked is not selected
-            words, width = self._caption(
-                str(tracked.id) if is_short else names.with_category(tracked), em
-            )
-            (x, y), width = places[tracked.id], round(width) + 2 * margin
-            left = round(max(min(x0 + x * zoom - width / 2, area_right - width), area_left))
+        for tracked, whole, colour, (x, y), before in captions:
+            words, width = self._caption(whole, em)
+            width = round(width) + 2 * margin
+            left = round(max(min(x0 + x * zoom - width * before, area_right - width), area_left))
             top = round(max(y0 + y * zoom - height - lift, area_top))
             bits = ((1 << width + lift) - 1) << left
             bands = range(top // band, (top + height - 1) // band + 1)
@@ -99,8 +122,8 @@ class NameTags:
                 continue
             for n in bands:
                 taken[n] = taken.get(n, 0) | bits
-            red, green, blue = tracked.colour
-            fill = theme.packed(tracked.colour)
+            red, green, blue = colour
+            fill = theme.packed(colour)
             ink = dark if 0.299 * red + 0.587 * green + 0.114 * blue > 135 else light
             corners = ImVec2(left, top), ImVec2(left + width, top + height)
             text_at = ImVec2(left + margin, top + (height - em) // 2)

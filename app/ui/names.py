@@ -1,5 +1,7 @@
 """The display names of backends, routes, views, classes and objects."""
 
+from collections.abc import Sequence
+
 from maskscope.app.session.session import Session
 from maskscope.models.tracking.prompts import DEFAULT_CATEGORY, TrackedObject
 from maskscope.render.palette import colour_of
@@ -30,10 +32,18 @@ def of_id(session: Session, number: int) -> tuple[str, Rgb]:
         if tracked.id == number:
             return tracked.name, tracked.colour
     names = session.player.display.content.names
+    if session.player.display.content.has_boxes:
+        return of_class(names[1:], number - 1) if number else ("Background", colour_of(0))
     name = names[number] if number < len(names) else ""
     if session.runtime.traits.takes_prompts:
         name = f"Object {number}" if number else "Background"
     return name or f"Class {number}", colour_of(number)
+
+
+def of_class(names: Sequence[str], number: int) -> tuple[str, Rgb]:
+    """Returns the name and the colour of a detector's class, whose 0 is no background."""
+    name = names[number] if number < len(names) else ""
+    return name or f"Class {number}", colour_of(number + 1)
 
 
 def with_category(tracked: TrackedObject) -> str:

@@ -63,8 +63,8 @@ class PictureArea:
             pixel = self._navigate(viewport)
         # At full speed the widgets are older than the picture, so names would trail their objects.
         position = session.player.position
-        has_names = tracking and self.shows_names.is_on and not position.is_skipping
-        self._places.update(viewport.visible if has_names else None, position.playing)
+        may_name = self.shows_names.is_on and not position.is_skipping
+        self._places.update(viewport.visible if tracking and may_name else None, position.playing)
         if picture and self.comparison.is_on:
             self.comparison.draw_wipe(viewport, self._panning)
             pixel = None
@@ -72,6 +72,8 @@ class PictureArea:
             self.cropping.draw(session.runtime.onnx_editor, viewport, self._panning)
         elif picture and tracking:
             self._use_tool(tracking, picture, viewport)
+        elif display.counts and display.counts.found and may_name:
+            self._tags.draw_detections(display.counts.found, display.content.names[1:], viewport)
         sample = display.sample(self._picked or pixel)
         if self._picked:
             self._select_picked(sample)
@@ -148,6 +150,8 @@ def _reading(sample: Sample) -> str:
         return "No class id" if sample.form == Form.LABELS else "NaN or infinite"
     return {
         Form.SCORES: f"{sample.level:.0%}",
+        Form.BOXES: f"{sample.level:.2f}",
+        Form.INSTANCES: f"{sample.level:.2f}",
         Form.MATTE: f"alpha {sample.level:.2f}",
         Form.SCALAR: f"{sample.level:.5g}",
         Form.PICTURE: ", ".join(map(str, sample.rgb)),
@@ -155,7 +159,13 @@ def _reading(sample: Sample) -> str:
 
 
 def _describe(session: Session, sample: Sample) -> None:
-    ids = session.player.display.content.ids
+    display = session.player.display
+    ids = display.content.ids
+    if display.content.has_boxes:
+        found = display.counts.found.detections if display.counts and display.counts.found else ()
+        ids = [0, *(each.class_id + 1 for each in found)]
+        if not 0 < sample.label < len(ids):
+            return
     if session.player.tracking and not (ids and ids[sample.label]):
         return  # over the background it would only hide the preview
     if imgui.begin_tooltip():

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from imgui_bundle import ImVec2, imgui
 
+from maskscope.app.scoring.average_precision import InstanceTruth, Precisions
 from maskscope.app.scoring.iou import Summary
 from maskscope.app.scoring.j_and_f import TrackScores
 from maskscope.app.scoring.truth import TruthRequest
@@ -29,7 +30,9 @@ _MAP = (
 
 def draw(session: Session, dialog: FileDialog) -> None:
     scoring, source = session.player.scoring, session.player.position.source
-    widgets.heading("Label pictures")
+    widgets.heading(
+        "Annotations" if scoring.request and scoring.request.is_coco else "Label pictures"
+    )
     truth = scoring.evaluation.truth if scoring.evaluation else None
     if truth is None:
         widgets.text(_INTRODUCTION, theme.DIM, 0)
@@ -48,7 +51,10 @@ def draw(session: Session, dialog: FileDialog) -> None:
             lambda path: scoring.load(TruthRequest(path)),
             is_folder=True,
         )
-    if request:
+    if session.runtime.traits.detects and not request:
+        if widgets.button("Choose a COCO file", "For the detector's AP", -1, why_not=live):
+            dialog.ask_for("Choose a COCO file", lambda path: scoring.load(TruthRequest(path)))
+    elif request:
         imgui.same_line()
         if widgets.button("Stop scoring", "Playback is faster without it", -1):
             scoring.end()
@@ -58,13 +64,14 @@ def draw(session: Session, dialog: FileDialog) -> None:
 
 def _settings(session: Session, request: TruthRequest) -> None:
     scoring = session.player.scoring
-    if (typed := widgets.field("Files", request.pattern, _FILES)) is not None:
-        scoring.load(replace(request, pattern=typed))
-    if (typed := widgets.field("Ignore", request.ignore, _IGNORE)) is not None:
-        scoring.load(replace(request, ignore=typed))
-    if (typed := widgets.field("Map", request.mapping, _MAP)) is not None:
-        scoring.load(replace(request, mapping=typed))
     scored = scoring.evaluation
+    if not request.is_coco:
+        if (typed := widgets.field("Files", request.pattern, _FILES)) is not None:
+            scoring.load(replace(request, pattern=typed))
+        if (typed := widgets.field("Ignore", request.ignore, _IGNORE)) is not None:
+            scoring.load(replace(request, ignore=typed))
+        if (typed := widgets.field("Map", request.mapping, _MAP)) is not None:
+            scoring.load(replace(request, mapping=typed))
     if scoring.refusal:
         kept = " The score below is from before." if scored else ""
         widgets.text(scoring.refusal + kept, theme.WARNING, 0)
@@ -87,12 +94,15 @@ def _results(session: Session) -> None:
     imgui.same_line()
     shows = session.style.shows_verdicts
     hint = "Orange is wrong, grey right and blue ignored (E)"
-    if widgets.button("Wrong pixels", hint, -1, shows):
+    why_not = "COCO's AP has no wrong pixels." if scored.truth.request.is_coco else ""
+    if widgets.button("Wrong pixels", hint, -1, shows and not why_not, why_not):
         session.style = replace(session.style, shows_verdicts=not shows)
     tally, problems = scored.tally, scored.problems
     if problems:
         widgets.text(f"Not scored: {len(problems)}. {problems[min(problems)]}", theme.WARNING, 0)
-    if picture:
+    if isinstance(scored.truth, InstanceTruth):
+        _precisions(scored.precisions, scored.truth)
+    elif picture:
         here = tally.frames.get(picture.index)
         unscored = "not scored" if picture.index in scored.truth.files else "no label picture"
         if scored.is_recurrent and not session.player.display.content.has_verdicts:
@@ -109,6 +119,26 @@ def _results(session: Session) -> None:
         widgets.text_right(f"{summary.frames} of {len(scored.truth.files)} frames", theme.DIM)
         _worst(session, summary)
         _classes(session, summary)
+
+
+def _precisions(found: Precisions | None, truth: InstanceTruth) -> None:
+    if found is None:
+        widgets.text("The AP is worked out when playback rests.", theme.DIM, 0)
+        return
+    widgets.text(f"{found.frames} of {len(truth.files)} frames", theme.DIM)
+    for title, each in (("Boxes", found.boxes), ("Masks", found.masks)):
+        if each and each.measures["ap"] is not None:
+            widgets.text(f"{title}: AP {each.measures['ap']:.4f}", theme.BRIGHT)
+            widgets.tooltip("COCO's average precision, of the detections above the threshold")
+            imgui.same_line()
+            widgets.text_right(f"AP50 {each.measures['ap50']:.4f}", theme.DIM)
+    widgets.heading("Box AP by class")
+    room = imgui.get_content_region_avail().x - widgets.em(4)
+    for (_, name), precision in zip(truth.categories, found.boxes.by_category, strict=True):
+        if precision is not None:
+            widgets.text(widgets.fitted(name, room))
+            imgui.same_line()
+            widgets.text_right(f"{precision:.4f}")
 
 
 def _tracks(tracks: TrackScores) -> None:

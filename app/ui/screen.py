@@ -97,6 +97,10 @@ class Screen:
             Binding("H, Shift H", "Solo; names on the picture", (key.h,), hide),
         ]
 
+    def _bind_detector_keys(self) -> list[Binding]:
+        toggle = self._picture_area.shows_names.toggle
+        return [Binding("Shift H", "Names on the picture", (imgui.Key.h,), lambda _: toggle())]
+
     def _bind_keys(self) -> list[Binding]:
         session, pipeline, key = self._session, self._session.player.pipeline, imgui.Key
 
@@ -225,6 +229,8 @@ class Screen:
         bindings = self._bindings
         if for_tracking := keys.for_tracking(session):
             bindings = bindings + for_tracking + self._object_bindings
+        elif session.runtime.traits.detects:
+            bindings = bindings + self._bind_detector_keys()
         if not self._side.objects.is_renaming:
             keys.handle(bindings, self._picture_area.toolbox.current.has_keys)
 

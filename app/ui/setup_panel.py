@@ -13,6 +13,7 @@ from maskscope.interop.frames.result import MODEL_INPUT
 from maskscope.models.onnx import report
 from maskscope.models.onnx.choices import ScoreKind
 from maskscope.models.onnx.description import Description
+from maskscope.models.onnx.detectors.families import FAMILIES
 from maskscope.models.onnx.heads.kinds import kinds_for
 from maskscope.models.onnx.sidecar import sidecar_of
 from maskscope.models.preprocessing.input_spec import (
@@ -130,11 +131,15 @@ def _framing(
 ) -> None:
     how, fits = model.plan.how, list(Fit)
     widgets.label("Fit")
-    hints = "Fill the input, whatever its proportions", "Keep the proportions, between two bars"
-    chosen = widgets.switch([fit.capitalize() for fit in fits], fits.index(how.fit), hints, {})
+    hints = (
+        "Fill the input, whatever its proportions",
+        "Keep the proportions, between two bars",
+        "Keep the proportions, with one bar",
+    )
+    chosen = widgets.switch(["Stretch", "Letterbox", "Top left"], fits.index(how.fit), hints, {}, 3)
     if chosen is not None:
         onnx_editor.change(fit=fits[chosen])
-    if how.fit == Fit.LETTERBOX:
+    if how.fit != Fit.STRETCH:
         _text_field(onnx_editor, model, "pad", str(how.pad), "The grey of the bars, from 0 to 255")
     hint = _origin(model, "resize", "Pillow antialiases when it shrinks, and OpenCV does not.")
     if name := widgets.combo("Resize", list(_RESIZES.values()), _RESIZES[how.resize], hint):
@@ -163,16 +168,18 @@ def _further_pictures(onnx_editor: OnnxEditor, model: Description, dialog: FileD
 
 def _output(onnx_editor: OnnxEditor, model: Description, dialog: FileDialog) -> None:
     widgets.heading("Output")
-    output, channels = model.output, model.output.shape_chw[0]
-    kinds = kinds_for(channels)
-    if kind := widgets.combo("Kind", kinds, str(output.kind), f"{output.why.capitalize()}."):
+    output, head = model.output, model.head
+    kinds = kinds_for(output.shape_chw[0]) if head else list(FAMILIES)
+    if kind := widgets.combo(
+        "Kind", kinds, str(output.kind), f"{output.why[0].upper()}{output.why[1:]}."
+    ):
         onnx_editor.change(kind=kind)
-    if model.head.takes_scores:
+    if head and head.takes_scores:
         current = ScoreKind.PROBABILITIES if model.probabilities else ScoreKind.LOGITS
         hint = "A mask splits at 0 for logits, and at 0.5 for probabilities"
         if scores := widgets.combo("Holds", list(ScoreKind), current, hint):
             onnx_editor.change(scores=ScoreKind(scores))
-    if model.head.takes_range:
+    if head and head.takes_range:
         text = report.format_numbers(model.limits) if model.limits else "auto"
         _text_field(onnx_editor, model, "range", text, "LOW,HIGH, or auto")
     if model.has_classes:

@@ -1,6 +1,11 @@
-"""Tells from their names which classes are background. Imports nothing heavy."""
+"""Compares the names of classes, and tells which are background. Imports nothing heavy."""
 
 from collections.abc import Sequence
+
+
+def plain_name(name: str) -> str:
+    """Returns a form in which `Traffic_light` and `traffic light` are equal."""
+    return " ".join(name.casefold().replace("_", " ").split())
 
 
 def background_ids(names: Sequence[str]) -> frozenset[int]:

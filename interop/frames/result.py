@@ -1,9 +1,10 @@
 """A picture with what was computed from it, so the two cannot drift apart on screen."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from enum import Enum, IntEnum, auto
+from typing import Self
 
 import numpy as np
 
@@ -28,6 +29,8 @@ class Form(Enum):
     LABELS = auto()  # one channel of class ids
     SCALAR = auto()
     PICTURE = auto()
+    BOXES = auto()
+    INSTANCES = auto()  # boxes with masks
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,14 @@ class _Layer:
 
     def placed_on(self, size: tuple[int, int]) -> Placement:
         return self.placement or Placement.over(size)
+
+    @property
+    def arrays(self) -> list[Array]:
+        return [self.values_chw]
+
+    def with_arrays(self, arrays: Sequence[Array]) -> Self:
+        """Returns it with copies of its `arrays`, which may lie elsewhere."""
+        return replace(self, values_chw=arrays[0])
 
 
 @dataclass(frozen=True)
@@ -94,7 +105,43 @@ class Field(_Layer):
         return y.cells(height), x.cells(width)
 
 
-Layer = Scores | Field
+@dataclass(frozen=True)
+class Detections:
+    """A layer of boxes with classes and scores, and perhaps a mask for each."""
+
+    table: Array  # as in detection_table.py
+    logits: Array | None  # float16, a map for each detection that covers the model's input
+    placement: Placement
+    classes: int
+    names: tuple[str, ...] = ()
+    crops_masks: bool = False  # a mask ends at its box
+
+    @property
+    def form(self) -> Form:
+        return Form.BOXES if self.logits is None else Form.INSTANCES
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """The size of a mask's map."""
+        return (1, 1) if self.logits is None else (self.logits.shape[2], self.logits.shape[1])
+
+    @property
+    def names_from_background(self) -> tuple[str, ...]:
+        """The names in a map of classes, where each class's number is one higher."""
+        return ("background", *self.names) if self.names else ()
+
+    def placed_on(self, size: tuple[int, int]) -> Placement:
+        return self.placement
+
+    @property
+    def arrays(self) -> list[Array]:
+        return [self.table] if self.logits is None else [self.table, self.logits]
+
+    def with_arrays(self, arrays: Sequence[Array]) -> Self:
+        return replace(self, table=arrays[0], logits=arrays[1] if len(arrays) > 1 else None)
+
+
+Layer = Scores | Field | Detections
 
 
 class Verdict(IntEnum):
@@ -150,8 +197,12 @@ class Result:
         return self.layer if isinstance(self.layer, Scores) else None
 
     @property
+    def detections(self) -> Detections | None:
+        return self.layer if isinstance(self.layer, Detections) else None
+
+    @property
     def is_on_device(self) -> bool:
-        first = self.layer.values_chw if self.layer else self.rgba
+        first = self.layer.arrays[0] if self.layer else self.rgba
         return isinstance(first, DeviceArray)
 
     @property

@@ -19,6 +19,7 @@ STAGES = (
     "colour",
     "preprocess",
     "inference",
+    "detections",
     "encoder",
     "tracking",
     "preview",

@@ -114,7 +114,7 @@ class Session(Protocol):
     def run_once(self, outputs: Sequence[str], feed: Mapping[str, HostArray]) -> list[Any]:
         """Runs the model on host arrays and returns host arrays, on any thread.
 
-        For a `WholeSession`, an empty `outputs` means all outputs.
+        Unless the model is sliced, an empty `outputs` means all outputs.
         """
 
     def run(self, inputs: Tensors, outputs: Tensors, graph_key: Hashable | None) -> None:
@@ -123,16 +123,12 @@ class Session(Protocol):
         With CUDA it may return before the GPU has finished.
         """
 
-    def close(self) -> None: ...
-
-
-class WholeSession(Session, Protocol):
-    """A session that runs its model in one piece."""
-
     def run_on_device(
         self, inputs: Tensors, outputs: Tensors, names: Sequence[str]
     ) -> dict[str, Any]:
         """Runs like `run`, and returns the outputs in `names` as values on the device."""
+
+    def close(self) -> None: ...
 
 
 class Backend(ABC):
@@ -156,7 +152,7 @@ class Backend(ABC):
         self._is_outdated: Callable[[], bool] | None = None
 
     @abstractmethod
-    def open(self, model: OnnxModel) -> WholeSession:
+    def open(self, model: OnnxModel) -> Session:
         """Opens a session without rewriting or slicing the model. The caller closes it."""
 
     @abstractmethod
@@ -198,6 +194,12 @@ class Backend(ABC):
         reasons = filter(None, (session.no_graph_reason for session in self.sessions))
         notes += [f"It runs without a CUDA graph: {reason}." for reason in reasons]
         return tuple(dict.fromkeys(notes))
+
+    def discard(self, session: Session) -> None:
+        """Closes the only session, and forgets what was noted of it."""
+        self.sessions.remove(session)
+        self.slices, self.remarks = [], []
+        session.close()
 
     def close(self) -> None:
         with ExitStack() as stack:

@@ -77,6 +77,7 @@ class CudaBackend(Backend):
         super().__init__(execution, progress)
         self.stream, self.device = stream, f"the {stream.gpu.name}"
         self._done = Event(stream)
+        self.held_values: list[dict[str, Any]] = []  # which must be freed before their sessions
 
     def open(self, model: OnnxModel) -> "CudaSession":
         return CudaSession(model, self.stream)
@@ -86,6 +87,11 @@ class CudaBackend(Backend):
         self.stream.gpu.bind()
         self.stream.record(self._done)
         self._done.wait()
+
+    def close(self) -> None:
+        for values in self.held_values:
+            values.clear()
+        super().close()
 
 
 class CudaSession:

@@ -8,7 +8,7 @@ from itertools import pairwise
 from typing import Any
 
 from maskscope.interop.cuda.arrays import HostArray
-from maskscope.models.backends.backend import Backend, Node, Tensors, WholeSession
+from maskscope.models.backends.backend import Backend, Node, Session, Tensors
 from maskscope.models.backends.cut_points import Slices
 from maskscope.models.backends.graph import Graph, TensorType, tensor_type_of
 
@@ -18,7 +18,7 @@ _TIMED_RUNS, _TIMING_S = 5, 0.1
 @dataclass
 class Piece:
     backend: Backend
-    session: WholeSession
+    session: Session
     span: range
     inputs: list[str]
     device_outputs: dict[str, Any]  # a CUDA graph writes into exactly these values
@@ -32,7 +32,7 @@ class Piece:
 
 
 def time_session(
-    backend: Backend, session: WholeSession, inputs: Tensors, outputs: Sequence[str]
+    backend: Backend, session: Session, inputs: Tensors, outputs: Sequence[str]
 ) -> tuple[dict[str, Any], float]:
     """Runs a session, and returns its outputs and its best warm time in milliseconds."""
     device_outputs, times = session.run_on_device(inputs, {}, outputs), list[float]()
@@ -141,6 +141,13 @@ class SlicedSession:
     def run(self, inputs: Tensors, outputs: Tensors, graph_key: Hashable | None) -> None:
         with self._backend.run_lock:
             self._run_pieces(inputs, outputs, graph_key)
+
+    def run_on_device(
+        self, inputs: Tensors, outputs: Tensors, names: Sequence[str]
+    ) -> dict[str, Any]:
+        with self._backend.run_lock:
+            values = self._run_pieces(inputs, outputs, None)
+        return {name: values[name] for name in names}
 
     def run_once(self, outputs: Sequence[str], feed: Mapping[str, HostArray]) -> list[Any]:
         with self._backend.session_lock:

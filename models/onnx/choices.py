@@ -12,16 +12,18 @@ from typing import Any, NamedTuple
 
 from maskscope.interop.system.errors import InputError
 from maskscope.interop.system.files import absolute_path
+from maskscope.models.onnx.detectors.families import FAMILIES
 from maskscope.models.onnx.heads.kinds import HEADS
 from maskscope.models.onnx.labels import NamesFromFile
 from maskscope.models.preprocessing.input_spec import Crop, Fit, Layout, Resize
 
 NO_PICTURE = "none"
 PROJECT, COMMAND_LINE, WINDOW = "the project", "the command line", "the window"
+DETECTOR_KEYS = "threshold", "classes"
 # Choices that apply between two frames. The others reload the model.
 LIVE_KEYS = frozenset(
     {"scale", "mean", "std", "bgr", "crop", "fit", "pad", "resize", "values", "range"}
-)
+).union(DETECTOR_KEYS)
 KIND_KEYS = "scores", "range"
 OUTPUT_KEYS = "kind", "output_layout", "labels", *KIND_KEYS
 
@@ -46,14 +48,24 @@ class Choices:
     resize: Resize | None = None
     input: str | None = None
     layout: Layout | None = None
-    tensor: str | None = None
-    kind: str | None = None  # a key of `HEADS`
+    tensor: str | tuple[str, ...] | None = None  # of several, the other choices are for the last
+    kind: str | None = None  # a key of `HEADS` or `FAMILIES`
     scores: ScoreKind | None = None
     output_layout: Layout | None = None
     range: tuple[float, float] | tuple[()] | None = None
     labels: tuple[str, ...] | None = None
     values: Mapping[str, tuple[float, ...] | Path] | None = None  # of the other inputs
     states: Mapping[str, str] | None = None  # for an input, the output that is fed back to it
+    threshold: float | None = None
+    classes: tuple[str, ...] | None = None  # names or numbers
+
+    @property
+    def tensors(self) -> tuple[str, ...]:
+        return (self.tensor,) if isinstance(self.tensor, str) else self.tensor or ()
+
+    @property
+    def last_tensor(self) -> str | None:
+        return self.tensors[-1] if self.tensors else None
 
     @property
     def explicit(self) -> dict[str, Any]:
@@ -127,7 +139,7 @@ class MergedChoices:
         choices, origins = Choices(), dict[str, Layer]()
         for layer in layers:
             stale: Sequence[str] = ()
-            if layer.choices.tensor not in (None, choices.tensor or first_output):
+            if layer.choices.last_tensor not in (None, choices.last_tensor or first_output):
                 stale = OUTPUT_KEYS
             elif layer.choices.kind not in (None, choices.kind):
                 stale = KIND_KEYS
@@ -191,6 +203,22 @@ def _range(text: str) -> Any:
     return _require((low, high), -1e30 < low < high - 1e-30 < 1e30)
 
 
+def _threshold(text: str) -> Any:
+    (score,) = _numbers(text)
+    return _require(score, 0 <= score <= 1)
+
+
+def _classes(text: str) -> Any:
+    words = tuple(filter(None, (word.strip() for word in re.split("[,;]", text))))
+    return () if text.strip().lower() == "all" else _require(words, bool(words))
+
+
+def tensor_choice(names: Sequence[str]) -> str | tuple[str, ...] | None:
+    """Returns the `tensor` that shows those outputs."""
+    distinct = tuple(dict.fromkeys(reversed(names)))[::-1]
+    return distinct[0] if len(distinct) == 1 else distinct or None
+
+
 def _one_of(words: Iterable[str]) -> tuple[Callable[[str], str], str]:
     *most, last = known = {word.lower(): word for word in words}
     return lambda text: known[text.lower()], f"{', '.join(known[w] for w in most)} or {known[last]}"
@@ -210,11 +238,13 @@ _GRAMMAR: dict[str, tuple[Callable[[str], Any], str]] = {
     "input": (str, "a name"),
     "layout": _one_of(Layout),
     "tensor": (str, "a name"),
-    "kind": _one_of(HEADS),
+    "kind": _one_of([*HEADS, *FAMILIES]),
     "scores": _one_of(ScoreKind),
     "output_layout": _one_of(Layout),
     "range": (_range, "LOW,HIGH such as 0,255, or auto"),
     "values": (_numbers, "numbers with commas, or a picture file"),  # for each name
+    "threshold": (_threshold, "a score from 0 to 1, such as 0.3"),
+    "classes": (_classes, "names or numbers with commas, or all"),
 }
 
 

@@ -15,14 +15,16 @@ from maskscope.models.onnx.trial import trial_run
 
 
 def answers_on(request: OnnxRequest, picture: Picture, backends: Sequence[Backend]) -> Answers:
-    plan, rgba, trials, outputs = Plan.read(request), for_model(picture), [], {}
-    names = [tensor.name for tensor in plan.header.outputs]
+    read, rgba, trials, outputs = Plan.read(request), for_model(picture), [], {}
+    names = [tensor.name for tensor in read.header.outputs]
     for backend in backends:
-        session, outputs[backend.name], _ = open_plan(plan, backend)
+        plan, session, outputs[backend.name], _ = open_plan(read, backend)
         with plan.explaining_errors(backend.where):
             trials.append(trial_run(plan, session.run_once, names, rgba))
     model = Description.of(plan, outputs.get(CPU) or outputs[backends[-1].name])
     size = picture.size if model.input else model.output_size
-    layers = [Layers(model).from_output(trial.answers[model.output.name], size) for trial in trials]
-    case = GraphAnswers([plan.model] * 2, trials[0].feed, [trial.answers for trial in trials])
+    layers = [Layers(model).from_answers(trial.answers, size) for trial in trials]
+    case = GraphAnswers(
+        [plan.model] * 2, trials[0].feed, [model.comparable(t.answers) for t in trials]
+    )
     return Answers([case], layers, plan.tolerance)

@@ -46,6 +46,14 @@ def config_paths(model: Path, name: str) -> list[Path]:
     return [folder / name, *([folder.parent / name] if folder.name == "onnx" else [])]
 
 
+def model_type(model: Path) -> str:
+    """Returns the architecture that Hugging Face's configuration names, or an empty string."""
+    for path in filter(os.path.isfile, config_paths(model, CONFIG)):
+        with suppress(InputError, ValueError, LookupError, TypeError):  # `read_hints` reports it
+            return str(json.loads(read_small_file(path, "file"))["model_type"])
+    return ""
+
+
 def _number_list(key: str, value: object) -> Any:
     text = str(value).replace("'", "").strip("[]() ")
     return parse(key, re.sub(r"\s*,\s*|\s+", ",", text), key)
@@ -86,9 +94,11 @@ def _from_preprocessor(config: Mapping[str, Any], doubts: list[str]) -> Choices:
     resample = int(resample) if str(resample).isdecimal() else resample
     if resample not in _RESAMPLING:
         doubts.append(f"{PREPROCESSOR} asks for Pillow's filter {resample}; bilinear is used.")
-    doubts += [
-        f"{PREPROCESSOR} asks for {t}." for key, t in _UNSUPPORTED.items() if config.get(key)
-    ]
+    maker = str(config.get("image_processor_type") or config.get("feature_extractor_type"))
+    asked = {key for key in _UNSUPPORTED if config.get(key)}
+    if "Detr" in maker and not config.get("pad_size"):  # it pads only to the largest of a batch
+        asked.discard("do_pad")
+    doubts += [f"{PREPROCESSOR} asks for {t}." for key, t in _UNSUPPORTED.items() if key in asked]
     scale = _number_list("scale", scale)
     return Choices(scale, mean, std, bgr, _size(config), resize=_RESAMPLING.get(resample))
 
@@ -116,8 +126,10 @@ def _from_ultralytics(metadata: Mapping[str, str]) -> dict[str, Any]:
     if "ultralytics" in maker or {"task", "imgsz", "stride"} <= metadata.keys():
         settings |= {"scale": 1 / 255, "mean": (0.0,), "std": (1.0,), "bgr": False}
         settings["resize"] = Resize.OPENCV
-        is_depth = metadata.get("task") == "depth"  # which it stretches
-        settings |= {"kind": "scalar"} if is_depth else {"fit": Fit.LETTERBOX, "pad": 114}
+        if metadata.get("task") == "depth":  # which it stretches
+            settings["kind"] = "scalar"
+        elif metadata.get("task") != "detect":  # whose family decides
+            settings |= {"fit": Fit.LETTERBOX, "pad": 114}
     return settings
 
 

@@ -3,18 +3,41 @@
 from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 from maskscope.interop.system.errors import InputError
 from maskscope.models.backends.backend import Backend, Run, Session
 from maskscope.models.backends.host import HostBackend
 from maskscope.models.backends.slicing import open_with_trial
+from maskscope.models.onnx.description import Description
 from maskscope.models.onnx.free_sizes import TRIAL_SIDES, rounded_size
 from maskscope.models.onnx.output_spec import OutputSpec
 from maskscope.models.onnx.plan import Plan
 from maskscope.models.onnx.trial import Trial, infer_outputs, trial_run
 
 
-def open_plan(plan: Plan, backend: Backend) -> tuple[Session, tuple[OutputSpec, ...], Trial]:
+class Opened(NamedTuple):
+    plan: Plan  # with the defaults of the detector that it turned out to be
+    session: Session
+    outputs: tuple[OutputSpec, ...]
+    trial: Trial
+
+
+def open_plan(plan: Plan, backend: Backend) -> Opened:
+    first = _open(plan, backend)
+    shown = None
+    with suppress(InputError):  # the caller will meet it again
+        shown = Description.of(plan, first.outputs).output
+    if not (shown and shown.detector):
+        return first
+    settled = plan.with_defaults_of(shown.detector.family)
+    if (settled.inputs.picture, settled.inputs.values) == (plan.inputs.picture, plan.inputs.values):
+        return first._replace(plan=settled)
+    backend.discard(first.session)
+    return _open(settled, backend)
+
+
+def _open(plan: Plan, backend: Backend) -> Opened:
     try:
         with plan.explaining_errors(backend.where):
             session, (outputs, trial) = open_with_trial(
@@ -31,7 +54,7 @@ def open_plan(plan: Plan, backend: Backend) -> tuple[Session, tuple[OutputSpec, 
             f"{plan.request.name} does not run at {picture.size[0]}x{picture.size[1]}: its size "
             f"must be a multiple of {multiple}; give --size {size[0]}x{size[1]}."
         ) from error
-    return session, outputs, trial
+    return Opened(plan, session, outputs, trial)
 
 
 def _multiple(plan: Plan) -> int:

@@ -22,7 +22,7 @@ from maskscope.models.onnx.output_shapes import (
     features,
     unflattened,
 )
-from maskscope.models.onnx.output_spec import OutputSpec
+from maskscope.models.onnx.output_spec import UNKNOWN_DETECTOR, OutputSpec
 from maskscope.models.onnx.output_values import KindGuess, ValueStats, guess_kind
 from maskscope.models.preprocessing.input_spec import InputSpec, Layout
 
@@ -106,7 +106,7 @@ def classify_outputs(
 ) -> list[OutputSpec]:
     """Describes each output.
 
-    `choices` applies to its `tensor`, or else the first that can be shown.
+    `choices` applies to its last `tensor`, or else the first that can be shown.
     """
     arrays = {
         tensor.name: answer
@@ -128,11 +128,11 @@ def classify_outputs(
             is_0_or_255=tensor.is_0_or_255,
         )
         if name in detected and not (choices.kind or choices.output_layout):
-            return replace(spec, why=detected[name], cause="a detector")
+            return replace(spec, why=detected[name], cause=UNKNOWN_DETECTOR)
         return _infer_output(spec, sample, picture, choices, featured.get(name, ""), shapes)
 
     specs = [infer(tensor, Choices()) for tensor in answers]
-    chosen = choices.tensor or (first_to_show(specs) or specs[0]).name
+    chosen = choices.last_tensor or (first_to_show(specs) or specs[0]).name
     return [
         infer(t, choices) if t.name == chosen else s for t, s in zip(answers, specs, strict=True)
     ]
@@ -142,11 +142,12 @@ def first_to_show(specs: Sequence[OutputSpec]) -> OutputSpec | None:
     """Returns the output to show by default, or None.
 
     Features come last, and are never chosen beside a classifier's or a detector's outputs.
-    A matte comes before the `fgr` that goes with it, whose colours hold only where it is opaque.
+    Maps come before a detector. A matte comes before the `fgr` that goes with it, whose colours
+    hold only where it is opaque.
     """
     if any(spec.kind == "matte" for spec in specs):
         specs = [spec for spec in specs if (spec.name, spec.kind) != ("fgr", "picture")]
     if maps := [spec for spec in specs if spec.kind and spec.kind != "features"]:
-        return maps[0]
+        return min(maps, key=lambda spec: spec.detector is not None)
     is_encoder = not any(spec.cause and not FEATURES.search(spec.name) for spec in specs)
     return next((spec for spec in specs if spec.kind and is_encoder), None)

@@ -7,7 +7,10 @@ from typing import Any
 import numpy as np
 
 from maskscope.interop.cuda.arrays import Array, HostArray
+from maskscope.models.onnx.detectors.families import Detector
 from maskscope.models.preprocessing.input_spec import Layout
+
+UNKNOWN_DETECTOR = "a detector"
 
 
 @dataclass(frozen=True)
@@ -18,7 +21,7 @@ class OutputSpec:
     shape: tuple[int, ...]
     dtype: np.dtype[Any] | None
     why: str
-    kind: str | None = None  # a key of `HEADS`
+    kind: str | None = None  # a key of `HEADS` or `FAMILIES`
     layout: Layout | None = None
     doubts: tuple[str, ...] = ()
     probabilities: bool = False
@@ -29,6 +32,7 @@ class OutputSpec:
     is_0_or_255: bool = False  # the graph shows it
     cause: str = ""  # the unsupported kind of model that has such an output
     unflattened: tuple[int, ...] | None = None
+    detector: Detector | None = None  # whose boxes it holds; it then has no layout
 
     def with_warning(self, doubt: str) -> "OutputSpec":
         return replace(self, doubts=(*self.doubts, f"{self.name!r} {doubt}"))

@@ -22,6 +22,7 @@ from maskscope.models.onnx.choices import (
     MergedChoices,
     OnnxRequest,
 )
+from maskscope.models.onnx.detectors.family import Family
 from maskscope.models.onnx.header import Header, read_header
 from maskscope.models.onnx.input_detection import Inputs, infer_inputs
 from maskscope.models.onnx.sidecar import read_sidecar, referenced_files, sidecar_of
@@ -74,6 +75,14 @@ class Plan:
         plan.pictures = {file: read_rgba(file) for file in plan.merged.choices.pictures}
         return plan
 
+    def with_defaults_of(self, family: Family) -> "Plan":
+        """Returns the plan with what a family of detectors expects, where nothing else says."""
+        inputs = {tensor.name for tensor in self.header.inputs}
+        values = {name: (v,) for name, v in family.constant_inputs.items() if name in inputs}
+        defaults = Choices(**family.defaults, values=values or None)
+        layer = Layer(f"the defaults of {family.title}", defaults, is_hint=True)
+        return replace(self, stored=(layer, *self.stored))
+
     @property
     def _layers(self) -> tuple[Layer, ...]:
         return *self.stored, *self.request.layers
@@ -82,7 +91,7 @@ class Plan:
     def overrides(self) -> Choices:
         """The merged choices of the project, the command line and the window."""
         before = MergedChoices.of(self.stored, first := self.header.outputs[0].name).choices
-        return MergedChoices.of(self.request.layers, before.tensor or first).choices
+        return MergedChoices.of(self.request.layers, before.last_tensor or first).choices
 
     @property
     def traits(self) -> Traits:
@@ -128,7 +137,7 @@ class Plan:
         takes_bytes = spec.dtype == np.uint8
         if not main or (main.channels, self.takes_bytes) != (spec.channels, takes_bytes):
             how = replace(how, scale=1.0 if takes_bytes else 1 / 255, mean=(0.0,), std=(1.0,))
-        if frame_size and (how.crop or how.fit == Fit.LETTERBOX):
+        if frame_size and (how.crop or how.fit != Fit.STRETCH):
             rgba = resized(rgba, frame_size, how.resize)
         return preprocess(rgba, spec, how)
 

@@ -50,7 +50,7 @@ def output_rows(plan: Plan, outputs: Sequence[OutputSpec]) -> list[Row]:
     fed_back, rows = {state.output for state in plan.inputs.states}, []
     for o in outputs:
         kind, why = str(o.kind or ("state" if o.name in fed_back else "other")), o.why
-        if o.kind and HEADS[o.kind].takes_scores:
+        if o.kind in HEADS and HEADS[o.kind].takes_scores:
             why += f"; read as {'probabilities' if o.probabilities else 'logits'}"
         dtype = None if o.dtype is None else str(o.dtype)
         rows.append(Row(o.name, o.shape, dtype, o.layout and str(o.layout), kind, why))
@@ -65,5 +65,7 @@ def origin_of(plan: Plan, key: str) -> str:
         return "the graph"
     if layer := plan.merged.layers.get(key):
         return layer.origin
-    is_guess = key == "size" or (plan.is_guessed and key in ("scale", "mean", "std", "bgr"))
+    is_guess = key in ("size", "labels") or (
+        plan.is_guessed and key in ("scale", "mean", "std", "bgr")
+    )
     return "a guess" if is_guess else "the default"

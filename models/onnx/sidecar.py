@@ -15,7 +15,7 @@ from maskscope.interop.system.files import (
     write_atomically,
     writing,
 )
-from maskscope.models.onnx.choices import Choices, option_name, parse, parse_value
+from maskscope.models.onnx.choices import Choices, option_name, parse, parse_value, tensor_choice
 from maskscope.models.onnx.labels import names_in, read_labels
 
 VERSION = 1
@@ -47,6 +47,8 @@ def _value(path: object, folder: Path, key: str, value: object) -> Any:
         if names is None:
             raise InputError(f"{subject} takes a list of names, or the name of a file.")
         return names
+    if key == "tensor" and isinstance(value, list | tuple):
+        return tensor_choice(list(map(str, value)))
     if key not in ("values", "states"):
         return parse(key, _as_option_text(value), subject)
     if not isinstance(value, Mapping):
@@ -110,7 +112,7 @@ def _file_text(file: Path, folder: Path | None) -> str:
 
 def _toml_value(key: str, value: Any, folder: Path | None) -> Any:
     if value == ():
-        return "none" if key == "crop" else "auto"
+        return {"crop": "none", "classes": "all"}.get(key, "auto")
     if key == "size":
         return f"{value[0]}x{value[1]}"
     if key == "scale" and value == 1 / 255:

@@ -11,14 +11,15 @@ from maskscope.interop.system.errors import InputError
 from maskscope.models.backends.backend import Backend
 from maskscope.models.backends.compared_outputs import Answers
 from maskscope.models.model import Model, ModelSpec, Traits
-from maskscope.models.nn.workspace import Workspace
+from maskscope.models.nn.workspace import DeviceWorkspace, HostWorkspace, Workspace
 from maskscope.models.onnx.choices import OnnxRequest
 from maskscope.models.onnx.comparison_run import answers_on
+from maskscope.models.onnx.cuda_segmenter import CudaSegmenter
 from maskscope.models.onnx.description import Description
 from maskscope.models.onnx.header import parse_header
 from maskscope.models.onnx.input_detection import needs_picture_text
 from maskscope.models.onnx.plan import Plan, companion_files
-from maskscope.models.onnx.segmenter import open_segmenter
+from maskscope.models.onnx.segmenter import HostSegmenter
 from maskscope.models.preprocessing.input_spec import Preprocessing
 from maskscope.models.tracking.prompts import Prompt
 
@@ -52,7 +53,10 @@ class OnnxSpec(OnnxRequest, ModelSpec):
             raise Preprocessing(crop=crop).crop_error(size)
 
     def open(self, space: Workspace) -> Model:
-        return open_segmenter(self, space)
+        if isinstance(space, DeviceWorkspace):
+            return CudaSegmenter(self, space.backend)
+        assert isinstance(space, HostWorkspace)
+        return HostSegmenter(self, space.backend, space.meter)
 
     def answers_on(
         self, backends: Sequence[Backend], picture: Picture, prompt: Prompt | None

@@ -9,6 +9,8 @@ import numpy as np
 from maskscope.interop.cuda.arrays import HostArray
 from maskscope.interop.system.errors import InputError, MaskscopeError
 from maskscope.models.backends.backend import Run
+from maskscope.models.onnx.detector_outputs import with_detector
+from maskscope.models.onnx.detectors.families import FAMILIES
 from maskscope.models.onnx.input_detection import Inputs, fill_free_axes
 from maskscope.models.onnx.output_detection import classify_outputs
 from maskscope.models.onnx.output_spec import OutputSpec
@@ -86,22 +88,22 @@ def trial_run(plan: Plan, run: Run, outputs: Sequence[str], rgba: HostArray | No
 def infer_outputs(plan: Plan, run: Run) -> tuple[tuple[OutputSpec, ...], Trial]:
     header, merged = plan.header, plan.merged
     names = [tensor.name for tensor in header.outputs]
-    if merged.choices.tensor not in (None, *names):
+    for unknown in (name for name in merged.choices.tensors if name not in names):
         raise InputError(
-            f"{plan.request.name} has no output {merged.choices.tensor!r}; "
+            f"{plan.request.name} has no output {unknown!r}; "
             f"{merged.setting_name('tensor')} takes {', '.join(names)}."
         )
     trial = trial_run(plan, run, names)
     answers = trial.answers
     fed_back = {state.output: state.name for state in plan.inputs.states}
     # A mask that is fed back is still what the user came to see.
-    meant = merged.choices.tensor or (names[0] if len(fed_back) == len(names) else None)
+    meant = merged.choices.tensors or (names[:1] if len(fed_back) == len(names) else ())
     shown_ones = {
-        t: answers[t.name] for t in header.outputs if t.name not in fed_back or t.name == meant
+        t: answers[t.name] for t in header.outputs if t.name not in fed_back or t.name in meant
     }
-    classified = {
-        s.name: s for s in classify_outputs(shown_ones, plan.inputs.picture, merged.choices)
-    }
+    choices = merged.choices.without(["kind"] * (merged.choices.kind in FAMILIES))
+    specs = classify_outputs(shown_ones, plan.inputs.picture, choices)
+    classified = {spec.name: spec for spec in with_detector(plan, specs, trial.feed, answers)}
     return tuple(
         classified.get(name)
         or OutputSpec(

@@ -25,6 +25,7 @@ class Layout(StrEnum):
 class Fit(StrEnum):
     STRETCH = "stretch"
     LETTERBOX = "letterbox"
+    TOP_LEFT = "top-left"  # a letterbox with one bar, as YOLOX has it
 
 
 class Resize(StrEnum):
@@ -88,6 +89,8 @@ class Preprocessing:
         scale = min(whole / length for whole, length in zip(input_size, lengths, strict=True))
 
         def span(start: int, length: int, whole: int) -> Span:
+            if self.fit == Fit.TOP_LEFT:
+                return Span(start, length, 0, max(1, int(length * scale)), whole)
             content = max(1, round(length * scale)) if self.fit == Fit.LETTERBOX else whole
             return Span(start, length, (whole - content) // 2, content, whole)
 

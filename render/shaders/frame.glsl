@@ -23,9 +23,26 @@ int label_at(vec2 at) {
     return int(textureLod(labels, at, 0.0).r);
 }
 
+#if defined(BOXES) || defined(INSTANCES)
+// Here a label is the number of a detection, and `cells` is the table of detection_table.py.
+vec4 colour_of(int label) {
+    if (label == 0) return vec4(0.0);
+    return texelFetch(palette, ivec2(texelFetch(cells, ivec2(5, label), 0).r, 0), 0);
+}
+
+vec2 cell_at(vec2 at) {
+    int label = label_at(at);
+    return vec2(label == 0 ? 0.0 : texelFetch(cells, ivec2(4, label), 0).r, 0.0);
+}
+#else
 vec4 colour_of(int label) {
     return texelFetch(palette, ivec2(label, 0), 0);
 }
+
+vec2 cell_at(vec2 at) {
+    return textureLod(cells, in_layer(at), 0.0).rg;
+}
+#endif
 
 // Interpolation leaves a trace of a neighbour's flag even at a cell's centre.
 bool non_finite(vec2 cell) {

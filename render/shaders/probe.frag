@@ -10,7 +10,7 @@ void main() {
     colour = textureLod(shades, in_layer(at), 0.0);
 #else
     int label = label_at(at);
-    vec2 cell = textureLod(cells, in_layer(at), 0.0).rg;
+    vec2 cell = cell_at(at);
     colour = vec4(vec2(label & 255, label >> 8) / 255.0, cell.r, float(non_finite(cell)));
 #endif
 }

@@ -57,7 +57,7 @@ void main() {
 #elif defined(HAS_MASKS)
     int label = label_at(uv);
     vec4 tint = colour_of(label);
-    vec2 cell = texture(cells, in_layer(uv)).rg;
+    vec2 cell = cell_at(uv);
     is_broken = non_finite(cell);
 #ifdef MATTE
     vec4 back = colour_of(0), front = colour_of(1);
@@ -74,6 +74,9 @@ void main() {
     colour = vec4(tint.rgb, tint.a * rim(label, line_width + 1));
 #elif defined(BARE)
     colour = tint;
+#elif defined(VIEW_OVERLAY) && defined(BOXES)  // lightly, since a box covers more than its object
+    colour.rgb = mix(rgb, tint.rgb, 0.3 * opacity * tint.a);
+#elif defined(VIEW_OUTLINE) && defined(BOXES)  // boxes.vert draws them whole
 #elif defined(VIEW_OVERLAY) && defined(MATTE)
     colour.rgb = rgb * (1.0 - wash.a * opacity) + wash.rgb * opacity;
 #elif defined(VIEW_OVERLAY)

@@ -51,7 +51,7 @@ class CocoSink(Sink):
             LabelMap(
                 Changes.of(ids), tracks, polygons_of(ids, tracks) if self.outputs.polygons else None
             )
-            for ids, tracks in frame.label_maps(pixels.ids)
+            for ids, tracks in frame.label_maps(pixels)
         ]
         if self.encodes_in_order:
             self._add(frame, encoded)

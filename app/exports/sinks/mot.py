@@ -78,7 +78,7 @@ class MotSink(Sink):
     def encode(self, frame: Frame, pixels: Pixels) -> _Boxes:
         found = [
             region
-            for ids, tracks in frame.label_maps(pixels.ids)
+            for ids, tracks in frame.label_maps(pixels)
             for region in regions([Changes.of(ids)])
             if region.id in tracks
         ]

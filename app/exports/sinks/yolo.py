@@ -90,8 +90,8 @@ class YoloSink(Sink):
             with suppress(OSError):
                 file.parent.rmdir()
 
-    def _prepare(self, frame: Frame, stem: str, ids: Sequence[int]) -> tuple[Path, list[int]]:
-        """Returns the folder for the frame, and the class number of each id."""
+    def _prepare(self, frame: Frame, stem: str, names: Sequence[str]) -> tuple[Path, list[int]]:
+        """Returns the folder for the frame, and the class number of each name."""
         if stem.casefold() in self._stems:
             raise InputError(f"Two frames would be named {stem!r} in {self.path}; rename a source.")
         self._stems.add(stem.casefold())
@@ -103,21 +103,24 @@ class YoloSink(Sink):
         if frame.tracks is not self._tracks:
             self._categories.add(self.clip.categories, frame.tracks.values())
             self._tracks = frame.tracks
-        numbers = [self._categories.number(frame.tracks[id].category) for id in ids]
-        if self._root == self.path and (names := self._categories.names) != self._described:
-            write_atomically(self.path / _DESCRIPTION, _description(names, False, None))
-            self._described, self.is_written = names, True
+        numbers = [self._categories.number(name) for name in names]
+        if self._root == self.path and (listed := self._categories.names) != self._described:
+            write_atomically(self.path / _DESCRIPTION, _description(listed, False, None))
+            self._described, self.is_written = listed, True
         return self._root, numbers
 
     def encode(self, frame: Frame, pixels: Pixels) -> None:
         # Not every reader looks into subfolders.
         stem = f"{self.clip.name}_{frame.stem}" if self.clip.name else frame.stem
-        maps = frame.label_maps(pixels.ids)
-        polygons = {n: polygon for each in maps for n, polygon in polygons_of(*each).items()}
+        found = [
+            (tracks[id].category, polygon)
+            for ids, tracks in frame.label_maps(pixels)
+            for id, polygon in polygons_of(ids, tracks).items()
+        ]
         with self._lock, writing(self.path):
-            root, numbers = self._prepare(frame, stem, list(polygons))
+            root, numbers = self._prepare(frame, stem, [category for category, _ in found])
         rows = []
-        for number, polygon in zip(numbers, polygons.values(), strict=True):
+        for number, (_, polygon) in zip(numbers, found, strict=True):
             shares = (polygon / pixels.ids.shape[::-1]).ravel().tolist()
             rows.append(f"{number}{' %.6f' * len(shares) % tuple(shares)}\n")
         labels, picture = self._files(root, _TRAIN, stem)

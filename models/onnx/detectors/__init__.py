@@ -1,0 +1,1 @@
+"""Recognises detectors and instance models, and turns their outputs into detections."""
