@@ -17,6 +17,7 @@ DEBIAN_PACKAGES = [
     *("gcc", "libc6-dev"),  # for the simulated camera
     "git",
 ]
+REFERENCES = "ultralytics==8.4.190", "yolov5==7.0.14", "rfdetr==1.13.0"  # see support/makers.py
 
 
 def is_installed(package):
@@ -50,10 +51,20 @@ def install_conda_packages():
         subprocess.run([conda, "create", "-qy", "-p", folder, *channel, *packages], check=True)
 
 
+def install_references():
+    """Without their dependencies, which would replace our PyTorch and OpenCV."""
+    folder = launch.PYTHON.parents[1] / "references"
+    if not all(any(folder.glob(f"{each.replace('==', '-')}.dist-info")) for each in REFERENCES):
+        python = getattr(sys, "_base_executable", sys.executable)  # .venv has no pip
+        pip = python, "-m", "pip", "install", "--quiet", "--no-deps", "--no-compile", "--upgrade"
+        subprocess.run([*pip, "--target", folder, *REFERENCES], check=True)
+
+
 if __name__ == "__main__":
     install_system_packages()
     launch.install("dev")
     install_conda_packages()
+    install_references()
     os.chdir(launch.ROOT)
     # Some GPU tests need the card to themselves.
     in_two = ["-n2", "--dist=loadfile", "--no-loadscope-reorder"]

@@ -60,6 +60,7 @@ def draw(session: Session, area: PictureArea, viewport: Viewport) -> None:
 
     spare = imgui.get_content_region_avail().y - 3 * (widgets.em(_HEIGHT_EM) + gap)
     imgui.set_cursor_pos_y(imgui.get_cursor_pos_y() + max(spare, 0))
+    idle = "" if session.runtime.traits.detects else idle
     is_on = area.shows_names.is_on and not idle
     if _button(f"{icons.ICON_FA_TAG}###Names", "Names on the picture (Shift H)", is_on, idle):
         area.shows_names.toggle()

@@ -48,7 +48,8 @@ def with_detector(
         frozenset(t.name for t in plan.header.outputs if t.shape and t.shape[1:2] == (None,)),
     )
     found, maps = recognise(evidence, kind), {output.name for output in outputs if output.kind}
-    if found and (kind or found.layout.boxes.output not in maps):
+    is_stated = kind or plan.header.metadata.get("task") in ("detect", "segment")
+    if found and (is_stated or found.layout.boxes.output not in maps):
         return [_marked(output, found) for output in outputs]
     if kind:
         shapes = " and ".join(format_shape(output.shape) for output in outputs)

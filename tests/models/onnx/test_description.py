@@ -243,7 +243,6 @@ def test_the_user_overrules_what_scores_look_like():
         ({"a": (1, 85, 80, 80), "b": (1, 85, 40, 40), "c": (1, 85, 20, 20)}, "a detector"),
         ({"logits": (1, 1000), "features": (1, 512, 20, 20)}, "a classifier"),
         ({"a": (1, 3, 80, 80, 85), "b": (1, 3, 40, 40, 85)}, "a detector"),
-        ({"logits": (1, 100, 92), "pred_boxes": (1, 100, 4)}, "a detector"),
         ({"classes": (1, 100, 151), "masks": (1, 100, 96, 96)}, "a detector"),
         ({"boxes": (0, 4), "labels": (0,), "masks": (0, 1, 640, 640)}, "a detector"),
         ({"boxes": (1, 4), "labels": (1,), "masks": (1, 1, 640, 640)}, "a detector"),

@@ -141,7 +141,7 @@ def test_what_saving_drops_stays_as_a_comment(model, toml):
         ("std = [1, 0, 1]", "std in .*m.maskscope.toml takes"),
         ("scale = nan", "scale in .* takes one number"),
         ('bgr = "yes"', "true or false"),
-        ('fit = "pad"', "stretch or letterbox"),
+        ('fit = "pad"', "stretch, letterbox or top-left"),
         ("crop = [9, 9, 1, 1]", "X0 < X1"),
         ("labels = [1, 2]", "a list of names"),
         ('labels = "gone.txt"', "gone.txt does not exist"),
