@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from enum import StrEnum
 from pathlib import Path
 from typing import Any, ClassVar, Protocol, Self
 
@@ -15,11 +16,19 @@ from maskscope.models.backends.compared_outputs import Answers
 from maskscope.models.backends.trial_result import TrialResult
 from maskscope.models.nn.workspace import Workspace
 from maskscope.models.tracking.annotations import Annotations
+from maskscope.models.tracking.mask import Mask
 from maskscope.models.tracking.prompts import Prompt
 
 # Takes a name, a shape and a dtype, and returns an array that lasts as long as the result.
 Allocate = Callable[[str, tuple[int, ...], DTypeLike], Any]
 Progress = Callable[[str], None]
+
+
+class Role(StrEnum):
+    """What a model is for that runs along with the main one."""
+
+    DETECTOR = "detector"  # it starts and ends the tracks
+    BESIDE = "beside"  # it is compared
 
 
 @dataclass(frozen=True)
@@ -95,6 +104,10 @@ class Model(ABC):
     info: ModelInfo  # as the last frame ran
     trial_result: TrialResult | None = None  # for the check against the CPU, set by `prepare`
 
+    @property
+    def companions(self) -> dict[Role, ModelInfo]:
+        return {}
+
     def prepare(self) -> None:  # noqa: B027
         """Warms it up, so that the first frame is as fast as the rest."""
 
@@ -104,11 +117,18 @@ class Model(ABC):
     ) -> ModelOutput:
         """Computes one frame's layers. On CUDA it may return before the GPU has finished."""
 
+    def masks_for(self, picture: Picture, rgba: Any, prompts: Sequence[Prompt]) -> list[Mask]:
+        """Returns what each prompt would select, if it takes prompts. Nothing is remembered."""
+        raise NotImplementedError
+
     def flush(self) -> None:  # noqa: B027
         """Waits until the masks of earlier frames have reached the history."""
 
-    def apply_edits(self, info: Any, shows_input: bool) -> None:  # noqa: B027
-        """Applies edited choices from the next frame on, if it is editable. Any thread may call."""
+    def apply_edits(self, info: Any, shows_input: bool, role: Role | None = None) -> None:  # noqa: B027
+        """Applies edited choices, its own or a companion's, from the next frame on.
+
+        Any thread may call it.
+        """
 
 
 class ModelSpec(ABC):

@@ -1,121 +1,127 @@
-"""Turns results into a styled picture, by combining the route, the styler and the probe."""
+"""Shows a whole result: all its layers, and those of a second model beside them."""
 
 from contextlib import ExitStack
 from dataclasses import replace
 
 from maskscope.interop.cuda.arrays import HostArray
 from maskscope.interop.cuda.gpu import Gpu
-from maskscope.interop.frames.picture import Picture
-from maskscope.interop.frames.result import PREVIEW, Result
+from maskscope.interop.frames.result import Form, ModelOutput, Result
 from maskscope.interop.gl.context import GlContext
 from maskscope.interop.profiling.meter import Meter, Traffic
-from maskscope.render.gl_objects import Program, Texture
-from maskscope.render.masks import Counts
-from maskscope.render.probe import Probe, Sample
-from maskscope.render.route_check import open_route
-from maskscope.render.style import Style
-from maskscope.render.styler import Styler
-from maskscope.render.textures import Content, FrameTextures
+from maskscope.render.gl_objects import Program, Target, Texture
+from maskscope.render.layer_display import LayerDisplay
+from maskscope.render.style import BesideView, Style, View, default_hidden
+from maskscope.render.styler import Backdrop, line_width_for
 
 Rect = tuple[float, float, float, float]  # left, top, right, bottom
 _MIPMAPS_BELOW = 0.6
+_LAYERED_VIEWS = View.OVERLAY, View.OUTLINE, View.MASK  # the others show the first layer alone
+_SOFT_GAIN, _HARD_GAIN = 4.0, 1000.0
 
 
-class Display:
-    """Shows results. It belongs to the GL thread; close it before its GPU and its context."""
+class Display(LayerDisplay):
+    """As a `LayerDisplay` it stands for the first layer, which the mouse and the exports read."""
 
     def __init__(self, context: GlContext, gpu: Gpu | None, meter: Meter, route: str) -> None:
-        self._gpu = gpu
-        with ExitStack() as parts:
-            self.textures = FrameTextures(context, meter)
-            parts.callback(self.textures.close)
-            self._styler = Styler(self.textures)
-            parts.callback(self._styler.close)
-            self._probe = Probe(self.textures)
-            parts.callback(self._probe.close)
-            self._placer = Program(context, "place.frag")
-            parts.callback(self._placer.close)
-            self._route = open_route(route, self.textures, gpu)
-            parts.callback(lambda: self._route.close())
-            self._parts = parts.pop_all()
-        self.route = route
-        self.picture: Picture | None = None
-        self.content = Content()
-        self.counts: Counts | None = None
-        self._counting = False
+        super().__init__(context, gpu, meter, route)
+        self.further: dict[str, LayerDisplay] = {}  # the other layers, by name
+        self.beside: Display | None = None
+        self.styled: Texture = self._styler.styled  # what was drawn last
+        self._programs: dict[str, Program] = {}
+        self._both: Target | None = None
         self._drawn: Style | None = None
         self._has_mipmaps = False
-        self._sample: Sample | None = None
-        self._asked: tuple[int, int] | None = None
 
     @property
-    def classes(self) -> int:
-        return len(self.content.ids)
+    def _others(self) -> list[LayerDisplay]:
+        return [*self.further.values(), *filter(None, [self.beside])]
 
-    @property
-    def styled(self) -> Texture:
-        return self._styler.styled
+    def _program(self, file: str, *flags: str) -> Program:
+        if (key := " ".join([file, *flags])) not in self._programs:
+            self._programs[key] = Program(self.textures.context, file, **dict.fromkeys(flags, 1))
+        return self._programs[key]
 
     def switch_route(self, name: str) -> None:
-        previous, self._route = self._route, open_route(name, self.textures, self._gpu)
-        self.route, self._counting = name, False
-        previous.close()
+        super().switch_route(name)
+        for other in self._others:
+            other.switch_route(name)
 
-    def present(self, result: Result) -> None:
-        """Fills the textures. The caller may release the result at once."""
-        self.textures.context.require_owner()
+    def present(self, result: Result, taken_ids: int = 0) -> None:
         self.textures.meter.frame = result.record
-        self._collect_counts()  # before the next frame's overwrite them
-        self._route.present(result)
-        if result.verdicts is not None:
-            self.textures.verdicts.reshape(result.picture.size)
-            self.textures.verdicts.write(result.verdicts)
-            self.textures.meter.count(Traffic.EXPORT, result.verdicts.nbytes)
-        before, self.content = self.content, Content.of(result)
-        if (before.form, before.ids) != (self.content.form, self.content.ids):
-            self.counts = self._sample = None
-        self.picture, self._counting = result.picture, result.layer is not None
-        self._drawn = self._asked = None
+        super().present(result, taken_ids)
+        self._drawn = None
+        parts = self.textures.context, self._gpu, self.textures.meter, self.route
+        layers, taken_ids = list(result.output.layers.items())[1:], self.content.last_id
+        for gone in self.further.keys() - dict(layers).keys():
+            self.further.pop(gone).close()
+        for name, layer in layers:
+            self.further[name] = each = self.further.pop(name, None) or LayerDisplay(*parts)
+            each.present(result.with_output(ModelOutput.of(layer)), taken_ids)
+            taken_ids = max(taken_ids, each.content.last_id)
+        if result.beside:
+            self.beside = self.beside or Display(*parts)
+            result.beside.record = result.record
+            self.beside.present(result.beside)
+        elif beside := self.beside:
+            self.beside = None
+            beside.close()
 
     def poll(self) -> None:
-        """Collects what the GPU has finished: timings and `counts`."""
-        self.textures.timer.poll()
-        self._route.poll()
-        self._collect_counts()
-
-    def _collect_counts(self) -> None:
-        if self._counting and (counts := self._route.counts()):
-            self.counts, self._counting = counts, False
+        super().poll()
+        for other in self._others:
+            other.poll()
 
     @property
     def settled(self) -> bool:
-        """False while counts or a sample are still on their way."""
-        return not (self._counting or self._probe.busy)
-
-    def sample(self, point_xy_px: tuple[int, int] | None) -> Sample | None:
-        """Asks for the value at a point, and returns the newest answer. Call on every redraw.
-
-        The answer may be for an earlier point.
-        """
-        answer, content = self._probe.answer(), self.content
-        is_outside = point_xy_px and content.placement and not content.placement.covers(point_xy_px)
-        if point_xy_px is None or content.form is None or is_outside:
-            self._sample = self._asked = None
-            return None
-        is_known = answer and (content.has_boxes or answer.label < max(self.classes, 1))
-        if answer and answer.form == content.form and is_known:
-            self._sample = answer
-        if self._asked != point_xy_px and not self._probe.busy:
-            self._probe.ask(point_xy_px, content)
-            self._asked = point_xy_px
-        return self._sample
+        return super().settled and all(other.settled for other in self._others)
 
     def draw(self, style: Style) -> None:
-        if style.preview and PREVIEW not in self.content.images:
-            style = replace(style, preview=None)
         if self._drawn != style:
-            self._styler.draw(style, self.content)
+            picture = self.textures.picture
+            if self.beside and style.beside:
+                self.styled = self._draw_both(style, style.beside, self.beside)
+            else:
+                self.styled = self._draw_layers(style, Backdrop(picture) if self.further else None)
             self._drawn, self._has_mipmaps = style, False
+
+    def _draw_layers(self, style: Style, backdrop: Backdrop | None) -> Texture:
+        """Maps of values lie at the bottom, since they are opaque, and the first layer on top."""
+        is_judged = self.content.has_verdicts and style.shows_verdicts
+        is_layered = (style.view in _LAYERED_VIEWS or self.content.is_field) and not is_judged
+        layers = [*self.further.values(), self] if is_layered else [self]
+        for each in sorted(layers, key=lambda each: not each.content.is_field):
+            own = style if each is self else replace(style, hidden=style.hidden | {0})
+            backdrop = Backdrop(each.draw_layer(own, backdrop), is_styled=True)
+        assert backdrop is not None
+        return backdrop.texture
+
+    def _draw_both(self, style: Style, view: BesideView, beside: "Display") -> Texture:
+        backdrop, (width, height) = Backdrop(self.textures.picture), self.textures.picture.size
+        if view == BesideView.DIFFERENCE:
+            style = replace(
+                style, view=View.MASK, field_opacity=1.0, preview=None, shows_verdicts=False
+            )
+        theirs = style
+        if (beside.content.names or self.content.names) != self.content.names:
+            theirs = replace(style, hidden=default_hidden(beside.content.names))
+        first, second = self._draw_layers(style, backdrop), beside._draw_layers(theirs, backdrop)
+        is_soft = any(d.content.is_field or d.content.form == Form.MATTE for d in (self, beside))
+        self._both = self._both or Target(self.textures.context)
+        self._both.draw_into((width * (1 + (view == BesideView.HALVES)), height))
+        self._program("beside.frag", view.name).run(
+            picture=backdrop.texture,
+            first=first,
+            second=second,
+            divide=width if view == BesideView.HALVES else round(style.wipe * width),
+            line_width=line_width_for((width, height)),
+            gain=_SOFT_GAIN if is_soft else _HARD_GAIN,
+        )
+        return self._both
+
+    def size_in(self, style: Style) -> tuple[int, int]:
+        """Returns the size that the styled picture will have."""
+        width, height = self.textures.picture.size
+        return width * (2 if self.beside and style.beside == BesideView.HALVES else 1), height
 
     def finish(self) -> None:
         """Waits for the GPU: for benchmarks and screenshots, not for the window's loop."""
@@ -124,7 +130,7 @@ class Display:
 
     def read(self) -> HostArray:
         """Returns the styled picture as RGBA."""
-        pixels = self._styler.styled.read()
+        pixels = self.styled.read()
         self.textures.meter.count(Traffic.EXPORT, pixels.nbytes)
         return pixels
 
@@ -138,7 +144,7 @@ class Display:
         x1, y1 = round(min(right, clip_px[2])), round(min(bottom, clip_px[3]))
         if x1 <= x0 or y1 <= y0:
             return
-        styled = self._styler.styled
+        styled = self.styled
         zoom = (right - left) / styled.size[0]
         gl = styled.bind()
         if zoom < _MIPMAPS_BELOW and not self._has_mipmaps:
@@ -147,7 +153,7 @@ class Display:
         shrink = gl.GL_LINEAR_MIPMAP_LINEAR if zoom < _MIPMAPS_BELOW else gl.GL_LINEAR
         gl.glTexParameteri(gl.GL_TEXTURE_2D, gl.GL_TEXTURE_MIN_FILTER, shrink)
         gl.glViewport(x0, framebuffer_height - y1, x1 - x0, y1 - y0)
-        self._placer.run(
+        self._program("place.frag").run(
             styled=styled,
             corner=(left, framebuffer_height - top),
             extent=(right - left, top - bottom),
@@ -155,4 +161,9 @@ class Display:
         )
 
     def close(self) -> None:
-        self._parts.close()
+        with ExitStack() as steps:
+            steps.callback(super().close)
+            for other in self._others:
+                steps.callback(other.close)
+            for gl_object in (*self._programs.values(), *filter(None, [self._both])):
+                steps.callback(gl_object.close)

@@ -16,7 +16,7 @@ _GOLDEN_TURN = 0.381966
 _SATURATION_VALUE = ((0.45, 1.0), (0.85, 0.65), (0.7, 0.9))
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=16)
 def palette(classes: int) -> HostArray:
     """Returns a classes × 3 array of RGB bytes. A colour does not depend on the class count."""
     colours = [tuple(bytes.fromhex(code)) for code in _FIRST[:classes]]
@@ -28,6 +28,11 @@ def palette(classes: int) -> HostArray:
     return table
 
 
+def palette_for(number: int) -> HostArray:
+    """Returns a palette that has that colour, in one of few sizes."""
+    return palette(max(256, 1 << number.bit_length()))
+
+
 def colour_of(number: int) -> tuple[int, int, int]:
-    red, green, blue = palette((number // 256 + 1) * 256)[number].tolist()
+    red, green, blue = palette_for(number)[number].tolist()
     return red, green, blue

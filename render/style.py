@@ -17,6 +17,12 @@ class View(StrEnum):
     CUTOUT = "cutout"
 
 
+class BesideView(StrEnum):
+    WIPE = "wipe"
+    HALVES = "halves"  # twice as wide as the picture
+    DIFFERENCE = "difference"
+
+
 @dataclass(frozen=True)
 class Style:
     view: View = View.OVERLAY
@@ -26,6 +32,8 @@ class Style:
     preview: Rgb | None = None  # the colour of the hover preview, if it is to be drawn
     field_opacity: float = 1.0  # for a scalar map or a picture, which have no views
     shows_verdicts: bool = True  # draws the wrong pixels instead, if there is ground truth
+    beside: BesideView | None = BesideView.WIPE  # of a second model; None leaves that out
+    wipe: float = 0.5  # the first model's share of the width
 
 
 def default_hidden(names: tuple[str, ...]) -> frozenset[int]:

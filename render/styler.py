@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from maskscope.render.gl_objects import (
     Triangles,
     Uniform,
 )
-from maskscope.render.palette import palette
+from maskscope.render.palette import palette_for
 from maskscope.render.style import Style, View
 from maskscope.render.textures import Content, FrameTextures
 
@@ -26,16 +27,28 @@ _PIXELS_PER_OUTLINE = 640
 _BOX_LINES = Triangles("boxes.vert", 8 * MAX_DETECTIONS)
 
 
-def _flags(style: Style, content: Content) -> tuple[str, ...]:
+class Backdrop(NamedTuple):
+    """What a layer is drawn over."""
+
+    texture: Texture
+    is_styled: bool = False  # it shows other layers already
+
+
+def line_width_for(size: tuple[int, int]) -> int:
+    return max(1, round(max(size) / _PIXELS_PER_OUTLINE))
+
+
+def _flags(style: Style, content: Content, backdrop: Backdrop | None) -> tuple[str, ...]:
     """Returns the macros that select the variant of style.frag."""
     if content.form is None:
         return ()
+    over = ("OVER_LAYERS",) if backdrop and backdrop.is_styled else ()
     if content.is_field:
-        return "HAS_LAYER", content.form.name
+        return "HAS_LAYER", content.form.name, *over
     view = View.OVERLAY if content.why_not_view(style.view) else style.view
     name = "VERDICTS" if content.has_verdicts and style.shows_verdicts else view.name
-    bare = () if "picture" in content.images else ("BARE",)
-    return "HAS_LAYER", "HAS_MASKS", content.form.name, f"VIEW_{name}", *bare
+    bare = () if backdrop or "picture" in content.images else ("BARE",)
+    return "HAS_LAYER", "HAS_MASKS", content.form.name, f"VIEW_{name}", *bare, *over
 
 
 class Styler:
@@ -56,17 +69,15 @@ class Styler:
             self._programs[key] = Program(self._textures.context, file, triangles, **macros)
         return self._programs[key]
 
-    def draw(self, style: Style, content: Content) -> None:
+    def draw(self, style: Style, content: Content, backdrop: Backdrop | None = None) -> None:
         textures, size = self._textures, self._textures.picture.size
-        program = self._program("style.frag", *(flags := _flags(style, content)))
-        pixel, line_width = (
-            (1 / size[0], 1 / size[1]),
-            max(1, round(max(size) / _PIXELS_PER_OUTLINE)),
-        )
+        program = self._program("style.frag", *(flags := _flags(style, content, backdrop)))
+        pixel, line_width = (1 / size[0], 1 / size[1]), line_width_for(size)
         box_flags = [Form.BOXES.name] * content.has_boxes
         if content.has_boxes:  # the model leaves out the classes that are not wanted
             style = replace(style, hidden=frozenset(), colours=())
         frame = {**textures.uniforms(content), "palette": self._palette}
+        frame |= {"picture": backdrop.texture} if backdrop else {}
         with textures.stage("draw"):
             if content.ids:
                 self._load_palette(content.ids, style)
@@ -92,7 +103,7 @@ class Styler:
 
     def _load_palette(self, ids: Sequence[int], style: Style) -> None:
         if self._palette_of != (ids, style.hidden, style.colours):
-            rgb, own = palette(max(ids) + 1)[list(ids)], dict(style.colours)
+            rgb, own = palette_for(max(ids))[list(ids)], dict(style.colours)
             for label, number in enumerate(ids):
                 rgb[label] = own.get(number, rgb[label])
             shown = np.isin(ids, list(style.hidden), invert=True)

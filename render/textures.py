@@ -38,17 +38,22 @@ class Content(NamedTuple):
     has_verdicts: bool = False
 
     @classmethod
-    def of(cls, result: Result) -> "Content":
+    def of(cls, result: Result, taken_ids: int = 0) -> "Content":
         layer, scores, detections = result.layer, result.scores, result.detections
         ids = (scores.ids or range(scores.classes)) if scores else ()
+        ids = range(1, detections.classes + 1) if detections else ids
         return cls(
             layer.form if layer else None,
-            range(1, detections.classes + 1) if detections else ids,
+            [id and id + taken_ids for id in ids] if taken_ids else ids,
             detections.names_from_background if detections else scores.names if scores else (),
             layer.placement if layer else None,
             tuple(result.images),
             result.verdicts is not None,
         )
+
+    @property
+    def last_id(self) -> int:
+        return self.ids[-1] if self.ids else 0
 
     @property
     def is_field(self) -> bool:

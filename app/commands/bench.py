@@ -12,6 +12,7 @@ from maskscope.app.playback.pacing import Pace
 from maskscope.app.runtime.console import print_messages
 from maskscope.app.runtime.output_problems import OutputProblems
 from maskscope.interop.profiling.meter import FrameRecord, Traffic
+from maskscope.models.model import Role
 from maskscope.render.gl_objects import Fence
 
 _LIVE_FRAMES = 300
@@ -86,6 +87,14 @@ def _measure(headless: HeadlessRun, settings: Settings) -> dict[str, Any]:
             name: {**asdict(spread), "clock": clock, "cpu": asdict(report.host_stages[name])}
             for name, (clock, spread) in report.stages.items()
         },
+        "models": [
+            {"name": each.name, "ms": report.model_ms(is_beside)}
+            for each, is_beside in (
+                (model, False),
+                (headless.engine.companions.get(Role.BESIDE), True),
+            )
+            if each
+        ],
         "cpu_nodes": [node._asdict() for node in headless.engine.runs_on.cpu_nodes],
         "slices": [
             {
@@ -111,7 +120,7 @@ def _cells(spread: dict[str, float]) -> tuple[str, ...]:
 
 
 def _row(name: str, cells: tuple[str, ...]) -> str:
-    return f"{name:<14}" + "".join(f"{cell:>10}" for cell in cells)
+    return f"{name:<17}" + "".join(f"{cell:>10}" for cell in cells)
 
 
 def _attention_lines(attention: str | None, exact_share: float | None) -> list[str]:
@@ -122,12 +131,14 @@ def _attention_lines(attention: str | None, exact_share: float | None) -> list[s
 
 def _table(figures: dict[str, Any]) -> str:
     latency, traffic = figures["latency_ms"], figures["bytes_per_frame"]
+    both = figures["models"] if len(figures["models"]) > 1 else []
     lines = [
         f"{figures['fps']:.1f} FPS over {figures['frames']} frames"
         + (f", with {figures['dropped']} dropped" if figures["dropped"] else ""),
         f"backend {figures['backend']}, display {figures['display']}, decoder {figures['decoder']}",
         f"OpenGL on {figures['renderer']}",
         *_attention_lines(figures["attention"], figures["exact_share"]),
+        *(f"{m['name']} takes {m['ms']:.2f} ms" for m in both if m["ms"] is not None),
         "",
         _row("stage, in ms", ("CPU p50", "p99", "GPU p50", "p99")),
         *(

@@ -22,6 +22,10 @@ def run(settings: Settings, backends: str, as_json: bool) -> bool:
     if spec is None:
         raise InputError("There is nothing to compare without a model; give one with --model.")
     spec.check_comparable()
+    if settings.companions or settings.everything:
+        print_messages(
+            f"Only {spec.name} is compared; --detector, --beside and --everything are left out."
+        )
     with ExitStack() as stack:
         source, picture = open_inputs(settings, stack, lazy_context(stack, offscreen_context))
         document = stack.enter_context(closing(first_document(settings, source, picture)))

@@ -35,6 +35,7 @@ from maskscope.interop.system.errors import InputError, MaskscopeError, explain
 from maskscope.models.backends.backend import CancelledError
 from maskscope.models.model import traits_of
 from maskscope.models.tracking.mask_table import Mark
+from maskscope.models.tracking.prompts import MAX_ID
 from maskscope.models.tracking.spans import NO_END, Spans
 from maskscope.models.tracking.timeline_marks import marks_of
 
@@ -178,7 +179,12 @@ class _Export:
             is_whole = (only or _frames(settings, source)).bounds == (0, source.length or NO_END)
             categories = *self._categories, *headless.document.setup.categories
             clip = Clip(
-                source, name, headless.save_project, is_whole=is_whole, categories=categories
+                source,
+                name,
+                headless.save_project,
+                is_whole=is_whole,
+                categories=categories,
+                has_wide_ids=settings.has_detector or any(o.id > MAX_ID for o in headless.objects),
             )
             writer = ClipWriter(outputs, self._sinks, clip, headless.machine.gpu, headless.meter)
             with ExitStack() as ending:
@@ -247,15 +253,15 @@ class _Export:
             archives=outputs.saves_project,
             only=only,
         )
-        style, objects, display = headless.style, headless.objects, headless.display
+        style, display = headless.style, headless.display
         with closing(results), self._deferring_source_loss(headless, writer):
             for result in results:
                 if writer.wants(result):
                     if display:
                         display.present(result)
                         display.poll()
-                    writer.add(result, objects, display, style)
-                for warning in writer.take_warnings():
+                    writer.add(result, headless.objects, display, style)
+                for warning in (*writer.take_warnings(), *headless.document.take_warnings()):
                     self._warn(warning)
         last = settings.frames and settings.start + settings.frames
         writer.finish(min(filter(None, (source.length, last)), default=None))

@@ -4,7 +4,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Generator, Iterator
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -24,8 +24,9 @@ from maskscope.app.playback.pipeline import Pipeline
 from maskscope.app.projects.document import Document
 from maskscope.app.projects.editor import Editor, GivenPrompt
 from maskscope.app.projects.opening import project_beside
+from maskscope.app.projects.proposals import adding
 from maskscope.app.projects.range_edits import mark_absent
-from maskscope.app.projects.stored_models import as_stored
+from maskscope.app.projects.stored_models import all_as_stored, as_stored
 from maskscope.app.runtime.console import Bar, ProgressLine, print_messages, progress_bar
 from maskscope.app.runtime.engine import Engine
 from maskscope.app.runtime.loading import load_model
@@ -42,9 +43,10 @@ from maskscope.models.backends.backend import CancelledError
 from maskscope.models.model import traits_of
 from maskscope.models.nn.workspace import HostWorkspace
 from maskscope.models.tracking.annotations import Annotations
-from maskscope.models.tracking.mask_history import STREAMING_BYTES, MaskHistory
+from maskscope.models.tracking.mask_history import STREAMING_BYTES
 from maskscope.models.tracking.passes import Pass, backward_passes
 from maskscope.models.tracking.prompts import TrackedObject
+from maskscope.models.tracking.search import Search
 from maskscope.models.tracking.spans import NO_END, Spans
 from maskscope.render.display import Display
 from maskscope.render.style import Style
@@ -52,7 +54,9 @@ from maskscope.render.style import Style
 _Context = TypeVar("_Context", bound=GlContext)
 _UNATTENDED = Timeouts(give_up_after=60)  # a script must not wait for ever on a stream that is gone
 _SAVE_EVERY = 32  # frames
-_GIVE_PROMPT = "give a --point, a --box or --annotations, or another --model"
+_LIVE_OBJECTS = 32  # whose last few masks are kept, where their number is not known
+_POLL_S = 0.1
+_GIVE_PROMPT = "give a --point, a --box, --annotations or --detector, or another --model"
 
 
 def lazy_context(stack: ExitStack, open_context: Callable[[], _Context]) -> Callable[[], _Context]:
@@ -70,7 +74,7 @@ def open_inputs(
 
     Unless a user is watching (`is_interactive`), a lost stream is given up after a minute.
     """
-    model, source = settings.model, settings.source
+    model, source = settings.load_request.combined(), settings.source
     if model:
         model.check_files()
     if source is None:
@@ -126,7 +130,8 @@ def first_document(
 ) -> Document:
     """Makes the document from the project and the command line, or else from the demo."""
     prompts, project = settings.prompts, settings.project
-    if settings.tracks and settings.source and not (prompts or project or settings.annotations):
+    has_objects = prompts or project or settings.annotations or settings.finds_objects
+    if settings.tracks and settings.source and not has_objects:
         prompts = (GivenPrompt(1, DEMOS[settings.source](first.index)),)
     with ExitStack() as rollback:
         # New prompts replace saved clicks and cannot be undone, so they go into a copy.
@@ -158,7 +163,7 @@ def _how_to_prompt(settings: Settings) -> str:
 def require_masks(settings: Settings, document: Document) -> None:
     if settings.model is None:
         raise InputError("There are no masks without a model; give one with --model.")
-    if settings.takes_prompts and not document.editor.objects:
+    if settings.takes_prompts and not (document.editor.objects or settings.finds_objects):
         raise InputError(f"SAM 2.1 has nothing to track; {_how_to_prompt(settings)}.")
 
 
@@ -205,7 +210,7 @@ class HeadlessRun:
 
     def start(self, frames: int | None) -> None:
         """Starts playing with no mask history and a fresh first picture, so nothing is cached."""
-        annotations = Annotations(self.document.editor.annotations.scene)
+        annotations = self.document.blank_annotations(self.source.live)
         self.pipeline.set_source(self.source, replace(self.first), frames, annotations=annotations)
 
     def save_project(self, path: Path) -> None:
@@ -213,6 +218,9 @@ class HeadlessRun:
         model = as_stored(self.engine.model) or before.model
         frame, levels = self.settings.start, self.source.chosen_levels
         setup = replace(before, model=model, style=self.style, frame=frame, levels=levels)
+        companions, every = all_as_stored(self.engine.companions), self.settings.detect_every
+        if self.engine.model:
+            setup = replace(setup, companions=companions, detect_every=every)
         self.document.save_copy(path, setup)
         if not self.document.origin.is_unchanged():
             self.document.warnings.append(
@@ -239,9 +247,16 @@ class HeadlessRun:
         Close the generator before the run. With `renews`, outdated masks are tracked again. With
         `archives`, the document gets every new mask. `only` names frames that need no tracking.
         """
-        annotations = replace(self.document.editor.annotations, keeps_masks=not renews)
-        if not (archives := archives or self.settings.project is not None):
-            annotations.history = MaskHistory(STREAMING_BYTES * len(self.objects))
+        annotations, start = self.document.editor.annotations, self.first.index
+        annotations.keeps_masks = not renews
+        # A file is written in a second pass, so that no false start gets into it.
+        detects_first = self.settings.has_detector and not self.source.live and only is None
+        if not (archives := archives or detects_first or self.settings.project is not None):
+            objects = _LIVE_OBJECTS if self.settings.has_detector else len(self.objects)
+            annotations.history.max_bytes = STREAMING_BYTES * objects
+        whole = range(start, start + frames if frames else NO_END, step)
+        if detects_first:
+            self._detect(range(start, whole.stop), bar)
         needs_tracking = self.objects and only is None
         if passes := backward_passes(annotations, self.first.index) if needs_tracking else []:
             total = sum(len(each.frames) for each in passes)
@@ -249,8 +264,6 @@ class HeadlessRun:
             with closing(results), bar("Tracking backwards") as advance:
                 for done, _ in enumerate(results, 1):
                     advance(done, total)
-        start = self.first.index
-        whole = range(start, start + frames if frames else NO_END, step)
         forward = [Pass(whole, renews)] if only is None else [Pass(run) for run in only]
         with closing(self._run(forward, annotations, archives)) as results, bar(doing) as advance:
             for result in results:
@@ -260,6 +273,35 @@ class HeadlessRun:
                     result.picture.index - start + 1,
                     min(filter(None, (left, frames)), default=None),
                 )
+
+    def _detect(self, frames: range, bar: Bar) -> None:
+        """Tracks those of the frames that the detector has not examined."""
+        annotations = self.document.editor.annotations
+        runs = Spans.of(frames) - annotations.examined
+        # Each begins on the last examined frame, whose masks the tracker goes on from.
+        early = (range(r.start - (r.start - 1 in annotations.examined), r.stop) for r in runs)
+        passes = [Pass(each, fills_gaps=True) for each in early]
+        total = self.source.length and runs.count(self.source.length)
+        with closing(self._run(passes, annotations, True)) as results, bar("Detecting") as advance:
+            for done, _ in enumerate(results if passes else (), 1):
+                advance(done, total and max(total, done))
+
+    def find_all(self) -> None:
+        """Adds the objects that SAM 2.1 finds on the first frame."""
+        editor, frame = self.document.editor, self.first.index
+        editor.annotations.search = search = Search(frame)
+        with ThreadPoolExecutor(1, "search") as thread, progress_bar("Finding objects") as advance:
+            results = self._run([Pass(range(frame, frame + 1))], editor.annotations, False)
+            ended = thread.submit(lambda: sum(1 for _ in results))
+            try:
+                while not wait([ended], _POLL_S).done:
+                    advance(search.done, search.total)
+            finally:
+                search.is_cancelled, editor.annotations.search = not ended.done(), None
+        ended.result()
+        edit, warning = adding(editor, search.found or ())
+        editor.apply(edit)
+        print_messages(f"SAM 2.1 has found {len(edit.after)} objects on frame {frame}.", warning)
 
     def _run(
         self, passes: list[Pass], annotations: Annotations, archives: bool
@@ -293,7 +335,7 @@ def open_headless(
             document.origin.take_fingerprint()
         if needs_masks := needs_masks or bool(truth):
             require_masks(settings, document)
-        if settings.takes_prompts and not document.editor.objects:
+        if settings.takes_prompts and not (document.editor.objects or settings.finds_objects):
             print_messages(
                 f"Running no model, since SAM 2.1 has nothing to track; {_how_to_prompt(settings)}."
             )
@@ -316,7 +358,7 @@ def open_headless(
         print_messages(source.fallback, route_fallback, decoder_fallback, *loaded.warnings)
         print_messages(*(truth.notes if truth else ()))
         checked = loaded.cpu_check.run_in_background(stack, print_messages)
-        yield HeadlessRun(
+        run = HeadlessRun(
             settings,
             source,
             first,
@@ -329,4 +371,7 @@ def open_headless(
             checked,
             document,
         )
+        if settings.everything:
+            run.find_all()
+        yield run
         checked.result()

@@ -1,6 +1,7 @@
 """Scores a model's masks against ground truth. Needs neither a display nor GL."""
 
 import json
+from collections import defaultdict
 from contextlib import closing
 from dataclasses import asdict, replace
 from typing import Any
@@ -16,6 +17,7 @@ from maskscope.app.scoring.scorer import Scorer
 from maskscope.app.scoring.truth import Truth
 from maskscope.interop.profiling.meter import Traffic
 from maskscope.interop.system.errors import InputError
+from maskscope.models.model import Role
 from maskscope.render.readback import Readback
 from maskscope.render.textures import Content
 
@@ -23,14 +25,19 @@ from maskscope.render.textures import Content
 def run(settings: Settings, as_json: bool) -> None:
     if settings.truth is None:
         raise InputError("There is nothing to score against; give the label pictures with --truth.")
-    names, problems = tuple[str, ...](), OutputProblems()
+    names, problems = defaultdict[Scorer, tuple[str, ...]](tuple), OutputProblems()
     with (
         open_headless(settings, drawing=False, needs_masks=True) as headless,
         closing(Readback(headless.machine.gpu, headless.meter, Traffic.EXPORT)) as readback,
     ):
         truth = headless.truth
         assert truth is not None
-        scorer = Scorer(truth)
+        engine = headless.engine
+        models = [each for each in (engine.model, engine.companions.get(Role.BESIDE)) if each]
+        for model in models:
+            if model.why_no_masks:
+                raise InputError(f"{model.name}: {model.why_no_masks}")
+        scorers = [Scorer(truth) for _ in models]
         last = max(truth.files) + 1
         end = min(last, settings.start + settings.frames) if settings.frames else last
         wanted = [index for index in truth.files if settings.start <= index < end]
@@ -42,16 +49,20 @@ def run(settings: Settings, as_json: bool) -> None:
             results = replace(headless, first=picture).results("Scoring", wanted[-1] + 1 - first)
             with closing(results):
                 for result in results:
-                    counts = scorer.add(result, readback, headless.objects)
-                    print_messages(*problems.note(counts, result.layer, result.picture.index))
-                    names = Content.of(result).names
-    print_messages(*scorer.notes)
+                    for scorer, side in zip(scorers, result.sides, strict=True):
+                        counts = scorer.add(side, readback, headless.objects)
+                        print_messages(*problems.note(counts, side.layer, side.picture.index))
+                        names[scorer] = Content.of(side).names
+    print_messages(*dict.fromkeys(note for scorer in scorers for note in scorer.notes))
     if isinstance(truth, InstanceTruth):
-        figures = _precision_figures(scorer, truth, len(wanted))
-        print(json.dumps(figures, indent=2) if as_json else _precision_table(figures))
+        found = [_precision_figures(scorer, truth, len(wanted)) for scorer in scorers]
     else:
-        figures = _pixel_figures(scorer, truth, len(wanted), names)
-        print(json.dumps(figures, indent=2) if as_json else _table(figures))
+        found = [_pixel_figures(s, truth, len(wanted), names[s]) for s in scorers]
+    tables = list(map(_precision_table if isinstance(truth, InstanceTruth) else _table, found))
+    if len(models) > 1:
+        found[0]["beside"] = {"model": models[1].name, **found[1]}
+        tables = [f"{each.name}\n{table}" for each, table in zip(models, tables, strict=True)]
+    print(json.dumps(found[0], indent=2) if as_json else "\n\n".join(tables))
 
 
 def _precision_figures(scorer: Scorer, truth: InstanceTruth, wanted: int) -> dict[str, Any]:

@@ -70,8 +70,9 @@ def _frame(settings: Settings) -> HostArray:
         with closing(headless.results("Frames", settings.frames)) as results:
             for result in results:
                 if headless.truth and result.picture.index == last:
-                    (scorer := Scorer(headless.truth)).add(result, readback, headless.objects)
-                    print_messages(*scorer.notes)
+                    for each in result.sides:
+                        (scorer := Scorer(headless.truth)).add(each, readback, headless.objects)
+                        print_messages(*scorer.notes)
                 display.present(result)
         if reason := display.content.why_not_view(headless.style.view):
             raise InputError(f"{reason} Drop --view {headless.style.view}.")

@@ -56,12 +56,13 @@ class CocoWriter:
         tracks: Iterable[Track],
         is_live: bool = False,
         categories: Iterable[str] = (),
+        has_wide_ids: bool = False,
     ) -> None:
         """Starts a clip. Categories of the same name are one, across clips."""
         self._flush_batch()
         self._videos.append({"id": len(self._videos) + 1, "name": name})
-        self._is_live = is_live
-        self._track_numbers = TrackNumbers(self._last_track + 1)  # a class may have the id 0
+        self._is_live, offset = is_live, self._last_track + 1  # a class may have the id 0
+        self._track_numbers = TrackNumbers(offset, has_wide_ids)
         self._categories.add(categories, tracks)
 
     def add(self, file_name: str, frame: int, maps: Sequence[LabelMap]) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterable
 
 from maskscope.app.exports.sink import Track
 
-_REUSED_ID_STEP = 10_000  # above every id
+_REUSED_ID_STEP, _REUSED_WIDE_ID_STEP = 10_000, 100_000  # above every id
 
 
 class Categories:
@@ -42,8 +42,9 @@ class Categories:
 class TrackNumbers:
     """Numbers one clip's tracks as `offset` plus their ids."""
 
-    def __init__(self, offset: int = 0) -> None:
+    def __init__(self, offset: int = 0, has_wide_ids: bool = False) -> None:
         self._offset = offset
+        self._step = _REUSED_WIDE_ID_STEP if has_wide_ids else _REUSED_ID_STEP
         self._identities: dict[int, list[Hashable]] = {}  # each id's objects
 
     def number(self, id: int, track: Track) -> int:
@@ -51,4 +52,4 @@ class TrackNumbers:
         identities = self._identities.setdefault(id, [])
         if track.identity not in identities:
             identities.append(track.identity)
-        return self._offset + id + _REUSED_ID_STEP * identities.index(track.identity)
+        return self._offset + id + self._step * identities.index(track.identity)

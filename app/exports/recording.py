@@ -7,7 +7,6 @@ from contextlib import ExitStack, closing
 from maskscope.app.exports.clip_writer import ClipWriter, describe_kept, open_sinks
 from maskscope.app.exports.outputs import Outputs
 from maskscope.app.exports.sink import Clip
-from maskscope.app.media.source import Source
 from maskscope.app.runtime.progress import Progress
 from maskscope.interop.cuda.gpu import Gpu
 from maskscope.interop.frames.result import Result
@@ -24,18 +23,16 @@ class Recording:
     def __init__(
         self,
         outputs: Outputs,
-        source: Source,
-        categories: tuple[str, ...],
+        clip: Clip,
         gpu: Gpu | None,
         wake: Callable[[], None],
     ) -> None:
-        self.progress, self.source = Progress("Recording"), source
+        self.progress, self.source = Progress("Recording"), clip.source
         self._outputs, self._wake = outputs, wake
         self._finisher: threading.Thread | None = None
         self._missed = 0
         with ExitStack() as parts:
             self._sinks = open_sinks(outputs, parts)
-            clip = Clip(source, is_shown=True, categories=categories)
             writer = ClipWriter(outputs, self._sinks, clip, gpu, Meter())
             self._writer = parts.enter_context(closing(writer))
             self._parts = parts.pop_all()

@@ -25,6 +25,7 @@ class Clip:
     is_shown: bool = False  # it is the window's recording of what it shows
     is_whole: bool = False  # it is exported from its first frame to its last
     categories: tuple[str, ...] = ()  # the project's list, whose order the class numbers follow
+    has_wide_ids: bool = False  # they may pass 255
 
 
 class Track(NamedTuple):
@@ -57,7 +58,7 @@ class Frame:
             {n: t for n, t in self.tracks.items() if n not in whole} if whole else self.tracks,
         )
         for number, bitmap in whole.items():
-            yield bitmap.pixels() * np.uint8(number), {number: self.tracks[number]}
+            yield bitmap.pixels() * ids.dtype.type(number), {number: self.tracks[number]}
 
 
 @dataclass(frozen=True)

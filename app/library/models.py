@@ -13,6 +13,8 @@ from numpy.typing import ArrayLike
 from maskscope.app.library.base import Array, LibraryObject
 from maskscope.app.library.masks import MaskReader, Masks
 from maskscope.app.library.texture_input import TextureInput
+from maskscope.app.projects.detected_tracks import DetectedTracks
+from maskscope.app.projects.editor import Editor
 from maskscope.app.runtime.loading import LoadRequest, load_model
 from maskscope.interop.frames.array_input import ArrayInput
 from maskscope.interop.frames.bitmap import Bitmap
@@ -20,7 +22,7 @@ from maskscope.interop.frames.picture import Picture
 from maskscope.interop.system.errors import InputError
 from maskscope.models.backends.backend import CUDA
 from maskscope.models.catalogue.onnx_models import locate
-from maskscope.models.model import FrameContext, ModelSpec, Progress
+from maskscope.models.model import FrameContext, Progress, Role
 from maskscope.models.onnx.sidecar import from_table
 from maskscope.models.onnx.spec import OnnxSpec
 from maskscope.models.sam2.bank import ANCHORS
@@ -34,7 +36,6 @@ from maskscope.models.tracking.prompts import (
     Point,
     Prompt,
     Scene,
-    TrackedObject,
 )
 
 PathOrName = str | os.PathLike[str]
@@ -92,12 +93,12 @@ class _Model(LibraryObject):
     backend: str
     """The backend that runs the model, such as `cuda` or `cpu`."""
 
-    def __init__(self, spec: ModelSpec, backend: str, device: int | None) -> None:
+    def __init__(self, request: LoadRequest, device: int | None) -> None:
         super().__init__(draws=False)
         with self._building(device) as parts:
             gpu, meter = self._machine.gpu, self._meter
             self._arrays = parts.enter_context(closing(ArrayInput(gpu, meter)))
-            loaded = load_model(self._machine, LoadRequest(spec, backend), meter)
+            loaded = load_model(self._machine, request, meter)
             self._engine = parts.enter_context(closing(loaded.engine))
             self.backend = loaded.engine.backend
             parts.callback(self._clear_state)  # or its pictures would be brought to the host
@@ -151,7 +152,7 @@ class Segmenter(_Model):
         device: int | None = None,
         **options: Unpack[ModelOptions],
     ) -> None:
-        super().__init__(onnx_spec(model, options, lambda _: None), backend, device)
+        super().__init__(LoadRequest(onnx_spec(model, options, lambda _: None), backend), device)
         assert self._engine.model is not None
         self.names = self._engine.model.names
 
@@ -163,7 +164,8 @@ class Segmenter(_Model):
 class Tracker(_Model):
     """Follows objects through consecutive frames with SAM 2.1.
 
-    `model` is `sam2`, `sam2-small`, `sam2-base`, `sam2-large`, or a folder of weights.
+    `model` is `sam2`, `sam2-small`, `sam2-base`, `sam2-large`, or a folder of weights. A
+    `detector` starts and ends tracks by itself; it is set up by `detector_options`.
     """
 
     def __init__(
@@ -175,16 +177,31 @@ class Tracker(_Model):
         backend: str = "auto",
         device: int | None = None,
         attention: Literal["focused", "exact"] = "focused",
+        detector: PathOrName | None = None,
+        detector_options: ModelOptions | None = None,
+        detect_every: int = 1,
     ) -> None:
         if precision not in ("auto", "float16", "float32"):
             raise InputError(f"precision takes auto, float16 or float32, not {precision!r}.")
         origin = named(text := os.fsdecode(model)) or Path(text)
-        super().__init__(SamSpec(origin, size, precision, attention), backend, device)
+        if detect_every < 1 or (detector is None and (detector_options or detect_every > 1)):
+            raise InputError("detect_every, from 1, and detector_options are for a detector.")
+        request = LoadRequest(SamSpec(origin, size, precision, attention), backend)
+        if detector is not None:
+            spec = onnx_spec(detector, detector_options or {}, lambda _: None)
+            request = replace(request.with_spec(spec, Role.DETECTOR), detect_every=detect_every)
+        super().__init__(request, device)
+
+    @property
+    def categories(self) -> dict[int, str]:
+        """The category of each object that is being followed, by id: a detector's class."""
+        return {tracked.id: tracked.category for tracked in self._annotations.scene.objects}
 
     def _clear_state(self) -> None:
         super()._clear_state()
         self._prompts: dict[int, tuple[tuple[Point, ...], Box | None, Bitmap | None]] = {}
-        self._keys = 0
+        self._editor = Editor(self._annotations)
+        self._annotations.track_edits = DetectedTracks(self._editor, True, self._note)
 
     def prompt(
         self,
@@ -209,7 +226,7 @@ class Tracker(_Model):
             raise InputError(
                 "Points are a list of (x, y), and a box is (x0, y0, x1, y1)."
             ) from error
-        if id not in range(1, MAX_ID + 1):
+        if id not in range(1, MAX_ID + 1) and id not in self.categories:
             raise InputError(f"An object's id lies from 1 to {MAX_ID}, not {id!r}.")
         if (
             len({id, *self._prompts, *(o.id for o in self._annotations.scene.objects)})
@@ -242,8 +259,7 @@ class Tracker(_Model):
             return
         objects = {tracked.id: tracked for tracked in self._annotations.scene.objects}
         for number, (points, box, mask) in given.items():
-            self._keys += 1
-            tracked = objects.get(number) or TrackedObject(self._keys, number, "", (0, 0, 0), {})
+            tracked = objects.get(number) or self._editor.plain_object(number)
             # Older anchors are dropped: each holds a picture, and the bank would not use them.
             anchor = Prompt(picture, points, box, mask=mask)
             anchors = [*tracked.prompts.items(), (picture.index, anchor)]

@@ -107,7 +107,7 @@ class Project(LibraryObject):
             if is_whole and not picture.is_substitute:
                 yield frame
 
-    def masks(self, frame: int, *, partial: bool = False) -> NDArray[np.uint8]:
+    def masks(self, frame: int, *, partial: bool = False) -> NDArray[np.uint8 | np.uint16]:
         """Returns a new H×W array of object ids, in which 0 is none.
 
         A missing object would pass for background, so that is an error unless `partial` is given.

@@ -13,7 +13,7 @@ import typer
 
 from maskscope.app.options.onnx import OnnxOptions
 from maskscope.interop.system.errors import InputError
-from maskscope.render.style import View
+from maskscope.render.style import BesideView, View
 
 if TYPE_CHECKING:
     from maskscope.app.options.settings import Settings
@@ -37,7 +37,7 @@ def _prompt_option(name: str, metavar: str, text: str) -> Any:
     return typer.Option(name, metavar=metavar, help=text, rich_help_panel=panel)
 
 
-def _label_option(name: str, metavar: str, text: str) -> Any:
+def _label_option(name: str, metavar: str | None, text: str) -> Any:
     return typer.Option(name, metavar=metavar, help=text, rich_help_panel="SAM 2.1 labels")
 
 
@@ -93,6 +93,32 @@ class Options:
             "a folder, hf:owner/repo, hf:owner/repo/file, or none.",
         ),
     ] = None
+    detector: Annotated[
+        str | None,
+        _model_option(
+            "--detector",
+            "MODEL",
+            "Its detections start and end SAM 2.1's tracks; or none. The ONNX options are for it.",
+        ),
+    ] = None
+    detect_every: Annotated[
+        int | None,
+        typer.Option(
+            min=1,
+            metavar="N",
+            help="Run it on every Nth frame; else on all.",
+            rich_help_panel="Model",
+        ),
+    ] = None
+    beside: Annotated[
+        str | None, _model_option("--beside", "MODEL", "A second one, on the same frames; or none.")
+    ] = None
+    beside_view: Annotated[
+        BesideView | None, _model_option("--beside-view", None, "How both are drawn; else wipe.")
+    ] = None
+    everything: Annotated[
+        bool, _label_option("--everything", None, "Find all objects on the frame at --start.")
+    ] = False
     point: Annotated[list[str] | None, _prompt_option("--point", "X,Y[,ID]", "On the object.")] = (
         None
     )
@@ -198,10 +224,11 @@ class Options:
         """
         from maskscope.app.media.levels import parse_levels
         from maskscope.app.media.opening import SourceOptions
-        from maskscope.app.options.model_choice import SamOptions, choose_model, source_for
+        from maskscope.app.options.model_choice import SamOptions, choose_models, source_for
         from maskscope.app.options.settings import Settings
         from maskscope.models.backends.backend import Execution
         from maskscope.models.backends.host import canonical_backend
+        from maskscope.models.model import Role
 
         if not 0 <= (self.budget or 0) < math.inf:
             raise InputError(
@@ -211,22 +238,34 @@ class Options:
             raise InputError(f"--opacity takes a number from 0 to 1, not {self.opacity}.")
         prompts, project = self._prompts(), self._project()
         sam = SamOptions(self.precision, self.attention)
-        spec = choose_model(self.model, project, self.onnx.choices(), sam)
+        texts = {None: self.model, Role.DETECTOR: self.detector, Role.BESIDE: self.beside}
+        spec, companions = choose_models(texts, project, self.onnx.choices(), sam)
+        for option, value, role in (
+            ("--detect-every", self.detect_every, Role.DETECTOR),
+            ("--beside-view", self.beside_view, Role.BESIDE),
+        ):
+            if value and role not in companions:
+                raise InputError(f"{option} is for --{role}; give that too.")
         for given, subject in (
             (prompts or self.category, "Prompts are"),
             (self.annotations, "--annotations is"),
             (self.absent, "--absent is"),
+            (self.everything, "--everything is"),
+            (self.detector and Role.DETECTOR in companions, "--detector is"),
         ):
             if given and not (spec and spec.takes_prompts):
                 other = f"--model {self.model}" if self.model else "this project's model"
                 raise InputError(f"{subject} for SAM 2.1, not for {other}.")
         levels = None if self.levels is None else parse_levels(self.levels)
-        left_at = (
-            project.setup.frame if project and resumes and not (prompts or self.annotations) else 0
-        )
+        has_prompts = prompts or self.annotations or self.everything
+        left_at = project.setup.frame if project and resumes and not has_prompts else 0
         return Settings(
             source=source_for(spec, project.source if project else self.source),
             model=spec,
+            companions=companions,
+            detect_every=self.detect_every or (project.setup.detect_every if project else 1),
+            beside_view=self.beside_view,
+            everything=self.everything,
             prompts=prompts,
             backend=canonical_backend(self.backend),
             execution=Execution(self.budget, not self.no_rewrite),
@@ -280,7 +319,7 @@ def _category(text: str) -> tuple[int, str]:
 
 def _absence(text: str) -> tuple[int, range]:
     """Parses --absent into the object's id and the frames."""
-    from maskscope.models.tracking.prompts import MAX_ID
+    from maskscope.models.tracking.prompts import MAX_TRACK_ID
     from maskscope.models.tracking.spans import NO_END
 
     form = r"\s*(\d{1,9})\s*[-\u2013]\s*(\d{1,9})?\s*(?:,\s*(\d{1,9})\s*)?"
@@ -291,8 +330,8 @@ def _absence(text: str) -> tuple[int, range]:
     frames = range(int(found[1]), int(found[2]) + 1 if found[2] else NO_END)
     if not frames:
         raise InputError(f"--absent {text} ends before it begins; give the first frame first.")
-    if not 1 <= (number := int(found[3] or 1)) <= MAX_ID:
-        raise InputError(f"The ID in --absent {text} must lie from 1 to {MAX_ID}.")
+    if not 1 <= (number := int(found[3] or 1)) <= MAX_TRACK_ID:
+        raise InputError(f"The ID in --absent {text} must lie from 1 to {MAX_TRACK_ID}.")
     return number, frames
 
 

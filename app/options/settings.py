@@ -1,6 +1,6 @@
 """Holds what the user asked for, checked and in the program's own terms."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -13,8 +13,8 @@ from maskscope.app.projects.opening import LocatedProject
 from maskscope.app.runtime.loading import LoadRequest
 from maskscope.app.scoring.truth import TruthRequest
 from maskscope.models.backends.backend import Execution
-from maskscope.models.model import ModelInfo, ModelSpec
-from maskscope.render.style import Style, View, default_hidden
+from maskscope.models.model import ModelInfo, ModelSpec, Role
+from maskscope.render.style import BesideView, Style, View, default_hidden
 
 
 @dataclass(frozen=True)
@@ -38,11 +38,25 @@ class Settings:
     project: LocatedProject | None = None
     annotations: Path | None = None
     absent: tuple[tuple[int, range], ...] = ()  # by id
+    companions: Mapping[Role, ModelSpec] = field(default_factory=dict)
+    detect_every: int = 1
+    beside_view: BesideView | None = None
+    everything: bool = False
+
+    @property
+    def has_detector(self) -> bool:
+        return self.takes_prompts and Role.DETECTOR in self.companions
+
+    @property
+    def finds_objects(self) -> bool:
+        """Whether the models are to find objects by themselves."""
+        return self.has_detector or self.everything
 
     @property
     def has_edits(self) -> bool:
         """Whether the options add or change objects."""
-        return bool(self.prompts or self.categories or self.annotations or self.absent)
+        edits = self.prompts, self.categories, self.annotations, self.absent, self.everything
+        return any(edits)
 
     @property
     def takes_prompts(self) -> bool:
@@ -52,12 +66,13 @@ class Settings:
     def tracks(self) -> bool:
         """Whether there is something to track from the start. A demo brings its own prompt."""
         has_objects = self.prompts or self.project or self.annotations or self.source in DEMOS
-        return self.takes_prompts and bool(has_objects)
+        return self.takes_prompts and bool(has_objects or self.finds_objects)
 
     @property
     def needs_earlier_frames(self) -> bool:
         """Whether a frame's result depends on the frames before it."""
-        return self.tracks or bool(self.model and self.model.read_traits().has_state)
+        specs = filter(None, (self.model, *self.companions.values()))
+        return self.tracks or any(spec.read_traits().has_state for spec in specs)
 
     @property
     def options_to_open(self) -> SourceOptions:
@@ -67,11 +82,14 @@ class Settings:
 
     @property
     def load_request(self) -> LoadRequest:
-        return LoadRequest(self.model, self.backend, self.execution)
+        return LoadRequest(
+            self.model, self.backend, self.execution, self.companions, self.detect_every
+        )
 
     def side_files(self) -> Iterator[Path]:
         """Yields the files that are read besides the source and the project."""
-        yield from self.model.files() if self.model else ()
+        for spec in filter(None, (self.model, *self.companions.values())):
+            yield from spec.files()
         yield from self.truth.files() if self.truth else ()
         yield from annotation_files(self.annotations) if self.annotations else ()
 
@@ -85,6 +103,8 @@ class Settings:
         style = Style(hidden=default_hidden(model.names if model else ()))
         if project := self.project:
             style = project.style_for(model, style.hidden)
-        style = replace(style, view=self.view or style.view)
+        style = replace(
+            style, view=self.view or style.view, beside=self.beside_view or style.beside
+        )
         given = self.opacity
         return style if given is None else replace(style, opacity=given, field_opacity=given)

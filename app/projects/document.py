@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from maskscope.app.media.source import Source
+from maskscope.app.projects.detected_tracks import DetectedTracks
 from maskscope.app.projects.document_source import DocumentSource
 from maskscope.app.projects.edit import without_review
 from maskscope.app.projects.editor import Editor
@@ -55,8 +56,8 @@ def _scene_of(project: Project, pictures: dict[int, Picture | PictureLink]) -> S
             for p in o.prompts
         )
         by_frame = {prompt.picture.index: prompt for prompt in prompts}
-        ranges = o.absent, o.locked, o.reviewed
-        objects.append(TrackedObject(o.key, o.id, o.name, o.colour, by_frame, o.category, *ranges))
+        rest = o.absent, o.locked, o.reviewed, o.is_detected
+        objects.append(TrackedObject(o.key, o.id, o.name, o.colour, by_frame, o.category, *rest))
     return Scene(tuple(objects), project.serial, project.edits, project.min_serial)
 
 
@@ -77,6 +78,11 @@ class Document:
         self._saved: object = None
         self._lock, self._no_snapshot_pending = threading.RLock(), threading.Event()
         self._no_snapshot_pending.set()
+        self._accept_detections(bool(opened and opened.live))
+
+    def _accept_detections(self, is_live: bool) -> None:
+        edits = DetectedTracks(self.editor, is_live, self.warnings.append)
+        self.editor.annotations.track_edits = edits
 
     @classmethod
     def restore(
@@ -86,13 +92,16 @@ class Document:
         damaged, document = store.check(), cls(None)
         origin.use(source)
         pictures = _pictures_of(project, source, origin)
-        annotations = Annotations(scene := _scene_of(project, pictures))
+        annotations = Annotations(
+            scene := _scene_of(project, pictures), examined=project.setup.examined
+        )
         keys, history = [tracked.key for tracked in scene.objects], annotations.history
         # A crash leaves the masks of removed objects, whose keys must not be used again.
         first_key = max(store.last_mask_key(), -1, *keys) + 1
         document.editor = Editor(annotations, first_key, origin.link_to, origin.read_picture)
         document.origin, document.setup, document._store = origin, project.setup, store
         document.is_restored = True
+        document._accept_detections(is_live=False)
         document.warnings += project.warnings
         archive = MaskArchive(store, annotations, document.warnings.append)
         history.restore(archive, {key: store.mask_length(key) for key in keys})
@@ -124,6 +133,15 @@ class Document:
     def is_blank(self) -> bool:
         return not (self.path or self.editor.objects or self.editor.can_undo)
 
+    def blank_annotations(self, is_live: bool) -> Annotations:
+        """Returns the same objects with no masks. What a detector adds stays out of the work."""
+        annotations = Annotations(self.editor.annotations.scene)
+        editor = Editor(
+            annotations, max(annotations.scene.keys, default=0) + 1, self.origin.link_to
+        )
+        annotations.track_edits = DetectedTracks(editor, is_live, self.warnings.append)
+        return annotations
+
     def take_warnings(self) -> list[str]:
         return [self.warnings.pop(0) for _ in range(len(self.warnings))]
 
@@ -146,7 +164,9 @@ class Document:
 
     def _state(self) -> _State:
         """Returns what to save. The masks are read first, so none is newer than the scene."""
-        return self.editor.annotations.history.unsaved(), self.editor.annotations.scene, self.setup
+        annotations = self.editor.annotations
+        setup = replace(self.setup, examined=annotations.examined)
+        return annotations.history.unsaved(), annotations.scene, setup
 
     @contextmanager
     def _saving(self) -> Iterator[_State]:
@@ -193,7 +213,8 @@ class Document:
 
         self._no_snapshot_pending.clear()
         try:
-            records, scene, _ = self._state()
+            records, scene, now = self._state()
+            setup = replace(setup, examined=now.examined)
             yield write
         finally:
             self._no_snapshot_pending.set()

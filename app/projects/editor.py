@@ -1,6 +1,7 @@
 """Edits the objects and their prompts, with undo and redo."""
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from itertools import count
 
@@ -13,13 +14,15 @@ from maskscope.models.tracking.annotations import Annotations
 from maskscope.models.tracking.mask import Mask, MaskRecord
 from maskscope.models.tracking.prompts import (
     MAX_ID,
+    MAX_OBJECTS,
     Box,
     PictureLink,
     Point,
     Prompt,
     TrackedObject,
 )
-from maskscope.models.tracking.spans import Spans
+from maskscope.models.tracking.spans import NO_FRAMES, Spans
+from maskscope.render.palette import colour_of
 from maskscope.render.style import Rgb
 
 _ALL_IDS = frozenset(range(1, MAX_ID + 1))
@@ -47,7 +50,7 @@ def _require_not_drawn(tracked: TrackedObject | None, frame: int) -> None:
 
 
 class Editor:
-    """Edits one scene, from one thread. A change that is refused raises and changes nothing.
+    """Edits one scene, from one thread and a detector's. A refused change raises, with no effect.
 
     `link_to` gives what a prompt keeps of its picture, and `read_picture` any frame's picture.
     """
@@ -94,10 +97,26 @@ class Editor:
             self.categorise(found, category)
         self.forget_undo()
 
+    def forget_detections(self) -> None:
+        """Removes a detector's tracks that have no work in them, so that it can begin again."""
+        untouched = [
+            o
+            for o in self.objects
+            if o.is_detected and o.name == f"Object {o.id}" and not (o.kept or o.drawn)
+            if not any(prompt.points for prompt in o.prompts.values())
+        ]
+        self.apply(Edit(untouched, []))
+        self.annotations.examined = NO_FRAMES
+
     def _with_id(self, number: int) -> TrackedObject | None:
         return next((tracked for tracked in self.objects if tracked.id == number), None)
 
     # Queries
+
+    @property
+    def lock(self) -> AbstractContextManager[bool]:
+        """While this is held, a detector changes nothing."""
+        return self._undo_stack.lock
 
     @property
     def objects(self) -> _Objects:
@@ -114,7 +133,8 @@ class Editor:
     @property
     def next_id(self) -> int:
         taken = {tracked.id for tracked in self.objects}
-        return min(_ALL_IDS - taken - self.recorded_ids or _ALL_IDS - taken)
+        free = _ALL_IDS - taken - self.recorded_ids or _ALL_IDS - taken
+        return min(free) if free else next(n for n in count(MAX_ID) if n not in taken)
 
     def mask(self, tracked: TrackedObject, frame: int) -> Mask | None:
         """Returns the tracked mask, unless the object is drawn or absent there."""
@@ -214,12 +234,24 @@ class Editor:
         seen = MaskRecord(tracked.key, frame, self.cached_mask(tracked, frame))
         return replace(edit, cleared={tracked.key: Spans.of_frames([frame])}, replaced=[seen])
 
-    def apply(self, edit: Edit) -> None:
+    def apply(self, edit: Edit, merges_with: object = None) -> None:
         if edit.before or edit.after:
-            self._undo_stack.apply(edit)
+            with self.lock:
+                self._undo_stack.apply(edit, merges_with)
+                self.annotations.revision += 1
+
+    def apply_detected(self, edit: Edit, can_be_undone: bool) -> None:
+        """All that a detector does between two of the user's edits is one step, if any."""
+        with self.lock:
+            if can_be_undone:
+                self._undo_stack.apply(edit, merges_with="detector")
+            else:
+                self._undo_stack.apply_throughout(edit)
 
     def outdate_masks(self) -> None:
-        self._undo_stack.outdate_masks()
+        with self.lock:
+            self._undo_stack.outdate_masks()
+            self.annotations.revision += 1
 
     @property
     def can_undo(self) -> bool:
@@ -231,13 +263,18 @@ class Editor:
 
     def undo(self) -> int | None:
         """Undoes the last change, and returns a frame whose prompts changed, if any did."""
-        return self._undo_stack.undo()
+        with self.lock:
+            self.annotations.revision += 1
+            return self._undo_stack.undo()
 
     def redo(self) -> int | None:
-        return self._undo_stack.redo()
+        with self.lock:
+            self.annotations.revision += 1
+            return self._undo_stack.redo()
 
     def forget_undo(self) -> None:
-        self._undo_stack.clear()
+        with self.lock:
+            self._undo_stack.clear()
 
     def new_object(
         self, anchor: Prompt, number: int | None = None, beside: Sequence[TrackedObject] = ()
@@ -247,8 +284,14 @@ class Editor:
         Its colour suits the anchor's place, among the objects and those `beside` them.
         """
         number = number or self.next_id
-        colour = colour_for(number, anchor, [*self.objects, *beside])
-        return TrackedObject(next(self._keys), number, f"Object {number}", colour, {})
+        present = self.annotations.scene.present(anchor.picture.index)
+        others = self.objects if len(self.objects) <= MAX_OBJECTS else present
+        colour = colour_for(number, anchor, [*others, *beside])
+        return replace(self.plain_object(number), colour=colour)
+
+    def plain_object(self, number: int) -> TrackedObject:
+        """Does likewise, but in the id's own colour."""
+        return TrackedObject(next(self._keys), number, f"Object {number}", colour_of(number), {})
 
     def _selected_prompt(self, frame: int) -> tuple[TrackedObject, Prompt]:
         tracked = self.selected
@@ -261,4 +304,4 @@ class Editor:
 
     def _put(self, tracked: TrackedObject, merges_with: object = None) -> None:
         before = next((other for other in self.objects if other.key == tracked.key), None)
-        self._undo_stack.apply(Edit.of(before, tracked), merges_with)
+        self.apply(Edit.of(before, tracked), merges_with)

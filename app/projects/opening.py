@@ -17,7 +17,7 @@ from maskscope.app.projects.store import Store
 from maskscope.app.projects.stored_models import as_stored
 from maskscope.interop.system.errors import MaskscopeError
 from maskscope.interop.system.files import is_writable
-from maskscope.models.model import ModelInfo, ModelSpec, Progress
+from maskscope.models.model import ModelInfo, ModelSpec, Progress, Role
 from maskscope.render.style import Style
 
 
@@ -46,8 +46,9 @@ class LocatedProject:
         given = replace(given, levels=given.levels or self.setup.levels)
         return self.match.fingerprint.options_for(self.source, given)
 
-    def model_spec(self, progress: Progress) -> ModelSpec | None:
-        return self.setup.model.spec(self.path, progress) if self.setup.model else None
+    def model_spec(self, progress: Progress, role: Role | None = None) -> ModelSpec | None:
+        stored = self.setup.model_of(role)
+        return stored.spec(self.path, progress, role) if stored else None
 
     def style_for(self, model: ModelInfo | None, usually_hidden: frozenset[int]) -> Style:
         """Returns the project's style. What it hides holds for its own model's ids only."""

@@ -1,12 +1,14 @@
 """Defines what a project holds besides its masks, in plain values. Paths are absolute."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from maskscope.app.projects.fingerprints import Fingerprint
-from maskscope.app.projects.stored_models import StoredModel
+from maskscope.app.projects.stored_models import StoredModel, all_as_stored, as_stored
+from maskscope.app.runtime.loading import LoadedModel
 from maskscope.interop.frames.bitmap import Bitmap
 from maskscope.interop.frames.colour import Levels
+from maskscope.models.model import Role
 from maskscope.models.tracking.prompts import Box, Point, Scene
 from maskscope.models.tracking.spans import NO_FRAMES, Spans
 from maskscope.render.style import Rgb, Style
@@ -40,6 +42,7 @@ class StoredObject:
     absent: Spans = NO_FRAMES
     locked: Spans = NO_FRAMES
     reviewed: Spans = NO_FRAMES
+    is_detected: bool = False
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,20 @@ class Setup:
     is_max_pace: bool = False  # the other paces follow from what is being done
     levels: Levels | None = None  # if the user chose them
     categories: tuple[str, ...] = ()  # in the order of their keys, if the user made a list
+    companions: Mapping[Role, StoredModel] = field(default_factory=dict)
+    detect_every: int = 1
+    examined: Spans = NO_FRAMES  # by a detector
+
+    def model_of(self, role: Role | None) -> StoredModel | None:
+        return self.companions.get(role) if role else self.model
+
+
+def with_models(setup: Setup, loaded: LoadedModel | None) -> Setup:
+    """Returns the setup with the models that run."""
+    companions = all_as_stored(loaded.companions if loaded else {})
+    every = loaded.request.detect_every if loaded and Role.DETECTOR in companions else 1
+    model = as_stored(loaded.info if loaded else None)
+    return replace(setup, model=model, companions=companions, detect_every=every)
 
 
 @dataclass(frozen=True)
@@ -77,10 +94,8 @@ class Project:
                 )
                 for f, p in sorted(o.prompts.items())
             )
-            ranges = o.absent, o.locked, o.reviewed
-            objects.append(
-                StoredObject(o.key, o.id, o.name, o.category, o.colour, prompts, *ranges)
-            )
+            rest = o.absent, o.locked, o.reviewed, o.is_detected
+            objects.append(StoredObject(o.key, o.id, o.name, o.category, o.colour, prompts, *rest))
         edits = {o.key: scene.edits.get(o.key, {}) for o in scene.objects}
         return cls(
             source, fingerprint, setup, tuple(objects), scene.serial, scene.min_serial, edits

@@ -2,7 +2,7 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Self
 from maskscope.interop.system.errors import InputError
 from maskscope.interop.system.files import absolute_path
 from maskscope.models.catalogue.onnx_models import locate
-from maskscope.models.model import ModelInfo, ModelSpec, Progress
+from maskscope.models.model import ModelInfo, ModelSpec, Progress, Role
 from maskscope.models.onnx.choices import DETECTOR_KEYS, Choices
 from maskscope.models.onnx.description import Description
 from maskscope.models.onnx.sidecar import as_table, from_table
@@ -55,8 +55,13 @@ class StoredModel(ABC):
     @abstractmethod
     def _locate(self, progress: Progress) -> ModelSpec: ...
 
-    def spec(self, project: Path, progress: Progress) -> ModelSpec:
+    def spec(self, project: Path, progress: Progress, role: Role | None = None) -> ModelSpec:
         if isinstance(self.origin, Path) and not os.path.exists(self.origin):
+            if role:
+                raise InputError(
+                    f"The --{role} of {project.name} is no longer at {self.origin}; give its "
+                    f"place with --{role}, or --{role} none."
+                )
             raise InputError(
                 f"The model of {project.name} is no longer at {self.origin}; "
                 "open it, or give it with --model."
@@ -157,3 +162,7 @@ STORED_MODELS: dict[str, type[StoredModel]] = {each.kind: each for each in (Stor
 
 def as_stored(model: ModelInfo | None) -> StoredModel | None:
     return STORED_MODELS[model.kind].of(model) if model else None
+
+
+def all_as_stored(companions: Mapping[Role, ModelInfo]) -> dict[Role, StoredModel]:
+    return {role: STORED_MODELS[model.kind].of(model) for role, model in companions.items()}

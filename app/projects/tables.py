@@ -3,7 +3,8 @@
 import json
 import os
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +16,10 @@ from maskscope.app.projects.fingerprints import Fingerprint, StoredPicture
 from maskscope.app.projects.records import Project, Setup, StoredObject, StoredPrompt
 from maskscope.app.projects.sources import joined, relative
 from maskscope.app.projects.stored_models import STORED_MODELS, StoredModel, UnknownModelError
-from maskscope.models.tracking.prompts import MAX_ID, MAX_OBJECTS, Point
-from maskscope.render.style import Style, View
+from maskscope.models.model import Role
+from maskscope.models.tracking.prompts import MAX_ID, MAX_OBJECTS, MAX_TRACK_ID, Point, most_at_once
+from maskscope.models.tracking.spans import Spans
+from maskscope.render.style import BesideView, Style, View
 
 VERSION = 2  # the newest that is read
 APPLICATION_ID = int.from_bytes(b"MSKP")
@@ -94,11 +97,19 @@ def write(
         "floor": project.min_serial,
     }
     # Version 1 is written where it can hold the work, so that earlier releases open the file.
-    optional = {
+    optional: dict[str, object] = {
         "pace": project.setup.is_max_pace and Pace.MAX,
         "levels": project.setup.levels,
         "categories": project.setup.categories,
         "new_frames": project.fingerprint.has_new_frames,
+        **{
+            str(role): _model_facts(model, folder)
+            for role, model in project.setup.companions.items()
+        },
+        "beside_view": Role.BESIDE in project.setup.companions and [style.beside, style.wipe],
+        "detect_every": project.setup.detect_every > 1 and project.setup.detect_every,
+        "examined": project.setup.examined.bounds,
+        "detected": [o.key for o in project.objects if o.is_detected],
     }
     newer_facts = {name: value for name, value in optional.items() if value}
     facts |= newer_facts
@@ -119,6 +130,7 @@ def write(
     is_newer = newer_facts or (project.setup.model and project.setup.model.needs_version_2)
     has_drawings = stored_drawings.write(db, project.objects, held)
     is_newer = is_newer or has_drawings or len(project.objects) > _VERSION_1_OBJECTS
+    is_newer = is_newer or any(o.id > MAX_ID for o in project.objects)
     db.execute(f"PRAGMA user_version = {2 if is_newer else 1}")
 
 
@@ -138,7 +150,9 @@ def _prompts(db: sqlite3.Connection, key: int) -> Iterator[StoredPrompt]:
         yield StoredPrompt(float(time), int(frame), clicks, corners, candidate, bool(is_correction))
 
 
-def _objects(db: sqlite3.Connection, warnings: list[str]) -> Iterator[StoredObject]:
+def _objects(
+    db: sqlite3.Connection, detected: Container[int], warnings: list[str]
+) -> Iterator[StoredObject]:
     (drawn, damaged), ranges = stored_drawings.read_drawn(db), stored_drawings.read_ranges(db)
     for key, number, name, category, colour in db.execute("SELECT * FROM objects ORDER BY id"):
         by_frame = {prompt.frame: prompt for prompt in (*drawn[key], *_prompts(db, key))}
@@ -154,19 +168,26 @@ def _objects(db: sqlite3.Connection, warnings: list[str]) -> Iterator[StoredObje
             if not has_anchor:
                 continue
         _require(has_anchor, f"object {number} has no prompt")
-        _require(1 <= number <= MAX_ID, f"an object has the id {number}")
-        spans = (ranges[key, kind] for kind in stored_drawings.RANGE_KINDS)
-        names = str(name), str(category)
-        yield StoredObject(key, int(number), *names, (red, green, blue), prompts, *spans)
+        _require(1 <= number <= MAX_TRACK_ID, f"an object has the id {number}")
+        absent, locked, reviewed = (ranges[key, kind] for kind in stored_drawings.RANGE_KINDS)
+        look = str(name), str(category), (red, green, blue)
+        yield StoredObject(
+            key, int(number), *look, prompts, absent, locked, reviewed, key in detected
+        )
 
 
 def read(db: sqlite3.Connection, folder: Path) -> Project:
     facts = {name: json.loads(text) for name, text in db.execute("SELECT * FROM facts")}
     warnings: list[str] = []
-    source, look, objects = facts["source"], facts["style"], tuple(_objects(db, warnings))
+    source, look, objects = (
+        facts["source"],
+        facts["style"],
+        tuple(_objects(db, set(facts.get("detected", ())), warnings)),
+    )
     address = joined(folder, source["path"]) if "path" in source else source["name"]
     _require("path" in source or address is None or names_no_file(address), "unknown source")
-    _require(len(objects) <= MAX_OBJECTS and facts["frame"] >= 0, "a number is out of range")
+    most = most_at_once([o.absent for o in objects])
+    _require(most <= MAX_OBJECTS and facts["frame"] >= 0, "a number is out of range")
     view = View.OVERLAY
     try:
         view = View(look["view"])
@@ -180,6 +201,10 @@ def read(db: sqlite3.Connection, folder: Path) -> Project:
         frozenset(map(int, look["hidden"])),
         field_opacity=float(look["field_opacity"]),
     )
+    if "beside_view" in facts:
+        beside, wipe = facts["beside_view"]
+        _require(0 <= wipe <= 1, "a number is out of range")
+        style = replace(style, beside=BesideView(beside), wipe=float(wipe))
     edits: dict[int, dict[int, int]] = {}
     for key, frame, serial in db.execute("SELECT * FROM edits"):
         edits.setdefault(key, {})[int(frame)] = int(serial)
@@ -187,6 +212,10 @@ def read(db: sqlite3.Connection, folder: Path) -> Project:
     model, is_max_pace = _model(facts["model"], folder), facts.get("pace") == Pace.MAX
     categories = tuple(map(str, facts.get("categories", ())))
     setup = Setup(model, style, int(facts["frame"]), is_max_pace, levels, categories)
+    companions = {role: found for role in Role if (found := _model(facts.get(role), folder))}
+    bounds, every = tuple(map(int, facts.get("examined", ()))), int(facts.get("detect_every", 1))
+    examined = Spans.of(*map(range, bounds[::2], bounds[1::2]))
+    setup = replace(setup, companions=companions, detect_every=max(every, 1), examined=examined)
     serials = int(facts["serial"]), int(facts["floor"])
     fingerprint = Fingerprint(str(facts["fingerprint"]), _pictures(db), "new_frames" in facts)
     return Project(address, fingerprint, setup, objects, *serials, edits, tuple(warnings))

@@ -1,5 +1,6 @@
 """Applies edits to a scene and takes them back, along with the masks that they led to."""
 
+import threading
 from collections import deque
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -17,7 +18,7 @@ from maskscope.interop.system.errors import InputError
 from maskscope.models.tracking.annotations import Annotations
 from maskscope.models.tracking.journal import Journal
 from maskscope.models.tracking.mask import MaskRecord
-from maskscope.models.tracking.prompts import MAX_OBJECTS, Scene, TrackedObject
+from maskscope.models.tracking.prompts import MAX_OBJECTS, Scene, TrackedObject, most_at_once
 from maskscope.models.tracking.spans import NO_FRAMES, Spans, true_runs
 
 _STEPS = 200
@@ -37,24 +38,33 @@ def _require_unlocked(tracked: TrackedObject, frames: Spans) -> None:
 
 
 def _objects_after(scene: Scene, edit: Edit, after: Iterable[TrackedObject]) -> list[TrackedObject]:
-    objects = [*(o for o in scene.objects if o not in edit.before), *after]
+    replaced = set(edit.before)
+    objects = [*(o for o in scene.objects if o not in replaced), *after]
     if len({*scene.objects, *edit.before}) > len(scene.objects) or len(objects) > len(
         {tracked.id for tracked in objects}
     ):
         raise InputError("The objects have changed meanwhile; do that again.")
-    if len(objects) > MAX_OBJECTS:
+    if len(objects) > MAX_OBJECTS and most_at_once([o.absent for o in objects]) > MAX_OBJECTS:
         raise InputError(f"At most {MAX_OBJECTS} objects can be tracked; remove one first.")
     return sorted(objects, key=lambda tracked: tracked.id)
 
 
+def _difference(before: Scene, after: Scene) -> Edit:
+    old, new = set(before.objects), set(after.objects)
+    return Edit(
+        [o for o in before.objects if o not in new], [o for o in after.objects if o not in old]
+    )
+
+
 class UndoStack:
-    """Belongs to one thread. An edit that is refused raises, and changes nothing."""
+    """An edit that is refused raises, and changes nothing. Hold `lock` to change anything."""
 
     def __init__(self, annotations: Annotations) -> None:
         self._annotations, self._history = annotations, annotations.history
         self._steps: deque[_Step] = deque(maxlen=_STEPS)
         self._undone: list[Edit] = []
         self._last_change: object = None
+        self.lock = threading.RLock()
 
     @property
     def can_undo(self) -> bool:
@@ -73,10 +83,29 @@ class UndoStack:
         step = self._do(edit)
         if merges_with is not None and merges_with == self._last_change and self._steps:
             first = self._steps.pop()
-            step = replace(first, edit=replace(edit, before=first.edit.before))
+            step = replace(first, edit=_difference(first.scene, self._annotations.scene))
         self._undone.clear()
         self._push(step)
         self._last_change = merges_with
+        self._forget_removed_objects()
+
+    def apply_throughout(self, edit: Edit) -> None:
+        """Applies an edit that no undo takes back. The steps for the objects that it changes go."""
+        self._do(edit)
+        keys = {tracked.key for tracked in edit.before}
+
+        def is_apart(other: Edit) -> bool:
+            return keys.isdisjoint(tracked.key for tracked in (*other.before, *other.after))
+
+        def with_edit(scene: Scene) -> Scene:
+            objects = (*(o for o in scene.objects if o.key not in keys), *edit.after)
+            return replace(scene, objects=tuple(sorted(objects, key=lambda tracked: tracked.id)))
+
+        while not all(is_apart(step.edit) for step in self._steps):
+            self._steps.popleft()
+        self._steps = deque((replace(s, scene=with_edit(s.scene)) for s in self._steps), _STEPS)
+        self._undone = self._undone if all(map(is_apart, self._undone)) else []
+        self._note_journals()
         self._forget_removed_objects()
 
     def redo(self) -> int | None:
@@ -190,8 +219,7 @@ class UndoStack:
     def _forget_removed_objects(self) -> None:
         """Drops the masks and edits of objects that undo can no longer bring back."""
         scene = self._annotations.scene
-        scenes = scene, *(step.scene for step in self._steps)
-        keys = {tracked.key for each in scenes for tracked in each.objects}
+        keys = scene.keys.union(o.key for step in self._steps for o in step.edit.before)
         self._history.keep_only(keys)
         if scene.edits.keys() - keys:
             edits = {key: own for key, own in scene.edits.items() if key in keys}

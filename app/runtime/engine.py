@@ -20,7 +20,7 @@ from maskscope.models.backends.backend import CPU, Backend, Execution
 from maskscope.models.backends.cuda import CudaBackend
 from maskscope.models.backends.host import HostBackend
 from maskscope.models.backends.trial_result import TrialResult
-from maskscope.models.model import Allocate, FrameContext, Model, ModelInfo, ModelSpec
+from maskscope.models.model import Allocate, FrameContext, Model, ModelInfo, ModelSpec, Role
 from maskscope.models.nn.workspace import DeviceWorkspace, HostWorkspace
 from maskscope.models.tracking.annotations import Annotations
 
@@ -43,6 +43,10 @@ class Engine(ABC):
         return self._model.info if self._model else None
 
     @property
+    def companions(self) -> dict[Role, ModelInfo]:
+        return self._model.companions if self._model else {}
+
+    @property
     def backend(self) -> str:
         return self.runs_on.name
 
@@ -61,10 +65,10 @@ class Engine(ABC):
         if self._model:
             self._model.prepare()
 
-    def apply_edits(self, model: ModelInfo, shows_input: bool) -> None:
+    def apply_edits(self, model: ModelInfo, shows_input: bool, role: Role | None = None) -> None:
         """Applies edited choices from the next frame on. Any thread may call it."""
         if self._model:
-            self._model.apply_edits(model, shows_input)
+            self._model.apply_edits(model, shows_input, role)
 
     def _infer(
         self,

@@ -1,7 +1,7 @@
 """Loads a model, in the same way for the window, the commands and the library."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 
 from maskscope.app.runtime.cpu_check import CpuCheck
 from maskscope.app.runtime.engine import Engine
@@ -10,7 +10,9 @@ from maskscope.interop.cuda.gpu import Gpu, tensor_core_warning
 from maskscope.interop.profiling.meter import Meter
 from maskscope.models.backends.backend import Execution
 from maskscope.models.backends.host import canonical_backend
-from maskscope.models.model import ModelInfo, ModelSpec
+from maskscope.models.combined.beside import parallel
+from maskscope.models.combined.seeded import seeded
+from maskscope.models.model import ModelInfo, ModelSpec, Role
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,25 @@ class LoadRequest:
     spec: ModelSpec | None = None  # with none, pictures only pass through
     backend: str = AUTO
     execution: Execution = field(default_factory=Execution)
+    companions: Mapping[Role, ModelSpec] = field(default_factory=dict)
+    detect_every: int = 1
+
+    def spec_of(self, role: Role | None) -> ModelSpec | None:
+        return self.companions.get(role) if role else self.spec
+
+    def with_spec(self, spec: ModelSpec | None, role: Role | None = None) -> "LoadRequest":
+        """Returns it with another main model, or another companion."""
+        if role is None:
+            return replace(self, spec=spec)
+        others = {key: each for key, each in self.companions.items() if key != role}
+        return replace(self, companions=others | ({role: spec} if spec else {}))
+
+    def combined(self) -> ModelSpec | None:
+        """Returns the model with its companions. A detector waits for a model that tracks."""
+        spec, (detector, beside) = self.spec, map(self.companions.get, (Role.DETECTOR, Role.BESIDE))
+        if spec and detector and spec.takes_prompts:
+            spec = seeded(detector, spec, self.detect_every)
+        return parallel(spec, beside) if spec and beside else spec
 
 
 @dataclass(frozen=True)
@@ -30,12 +51,18 @@ class LoadedModel:
     fallback: str | None  # why `auto` chose a slower backend
     notes: tuple[str, ...]  # on where and how it runs
     cpu_check: CpuCheck  # which the caller runs
+    companions: Mapping[Role, ModelInfo]
+
+    @property
+    def doubts(self) -> tuple[str, ...]:
+        """What was only assumed about the models."""
+        others = (f"{m.name}: {doubt}" for m in self.companions.values() for doubt in m.doubts)
+        return *(self.info.doubts if self.info else ()), *others
 
     @property
     def warnings(self) -> tuple[str, ...]:
         """The fallback, notes and warnings that the user should see."""
-        doubts = self.info.doubts if self.info else ()
-        return *filter(None, [self.fallback]), *self.notes, *doubts
+        return *filter(None, [self.fallback]), *self.notes, *self.doubts
 
 
 def _prepare_here(engine: Engine) -> None:
@@ -68,10 +95,12 @@ def load_model(
     An incomplete model is refused, unless a user can complete it (`is_interactive`).
     With `can_make_room`, a lack of memory is raised, where `auto` would try a slower backend.
     """
-    if request.spec and not is_interactive:
-        request.spec.check_complete()
+    if (spec := request.combined()) and not is_interactive:
+        spec.check_complete()
     backend, how = canonical_backend(request.backend), (meter, request.execution, progress)
-    engine, fallback = machine.open_engine(backend, request.spec, *how, can_make_room)
+    engine, fallback = machine.open_engine(backend, spec, *how, can_make_room)
     start(engine)
     notes = *engine.notes, *_card_notes(machine.gpu, engine.model)
-    return LoadedModel(request, engine, engine.model, fallback, notes, CpuCheck(engine))
+    return LoadedModel(
+        request, engine, engine.model, fallback, notes, CpuCheck(engine), engine.companions
+    )

@@ -13,14 +13,15 @@ from maskscope.app.scoring.j_and_f import FrameMeasures, TrackScores, TrackTally
 from maskscope.app.scoring.map_options import IGNORED
 from maskscope.app.scoring.truth import Truth
 from maskscope.interop.cuda.arrays import HostArray
-from maskscope.interop.frames.result import MAX_CLASSES, Result, Verdict
+from maskscope.interop.frames.result import Result, Verdict
 from maskscope.interop.frames.sampling import Placement
-from maskscope.models.tracking.prompts import TrackedObject
+from maskscope.models.tracking.prompts import MAX_TRACK_ID, TrackedObject
 from maskscope.render.decode_detections import class_labels
 from maskscope.render.masks import Counts
 from maskscope.render.readback import Readback
 
 WORST = 10
+_IDS = MAX_TRACK_ID + 1
 _Pairs = Counter[tuple[int, int]]  # pixels, by true id and predicted id
 
 
@@ -71,12 +72,12 @@ class Summary:
 
 def _pairs(true: HostArray, predicted: HostArray) -> _Pairs:
     """Counts the pixels of each pair of true and predicted id, by runs, which are far fewer."""
-    codes = (true * MAX_CLASSES + predicted).ravel()
+    codes = (true.astype(np.int64) * _IDS + predicted).ravel()
     ends = np.append(np.flatnonzero(codes[1:] != codes[:-1]), codes.size - 1)
     kinds, kind_of = np.unique(codes[ends], return_inverse=True)
     totals = np.bincount(kind_of, np.diff(ends, prepend=-1)).astype(np.int64)
     found = zip(kinds.tolist(), totals.tolist(), strict=True)
-    return Counter({divmod(code, MAX_CLASSES): pixels for code, pixels in found if code >= 0})
+    return Counter({divmod(code, _IDS): pixels for code, pixels in found if code >= 0})
 
 
 class Tally:

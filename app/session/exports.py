@@ -11,9 +11,10 @@ from maskscope.app.exports.child_process import ChildExport
 from maskscope.app.exports.inputs import source_files
 from maskscope.app.exports.outputs import Outputs
 from maskscope.app.exports.recording import Recording
+from maskscope.app.exports.sink import Clip
 from maskscope.app.media.source import Source
 from maskscope.app.projects.document import Document
-from maskscope.app.projects.stored_models import as_stored
+from maskscope.app.projects.records import with_models
 from maskscope.app.runtime.messages import Messages
 from maskscope.app.runtime.progress import Progress
 from maskscope.app.scoring.truth import TruthRequest
@@ -21,6 +22,7 @@ from maskscope.app.session.importer import Importer
 from maskscope.app.session.runtime_controller import RuntimeController
 from maskscope.interop.system.errors import InputError
 from maskscope.models.backends.backend import CUDA
+from maskscope.models.model import Role
 from maskscope.render.route_check import COPY
 
 
@@ -54,7 +56,7 @@ class Exports:
         return chain(source_files(document.source), self._side_files(document, truth))
 
     def _side_files(self, document: Document, truth: TruthRequest | None) -> Iterator[Path]:
-        readers = [reader for reader in (self._runtime.spec, truth, self._importer) if reader]
+        readers = [reader for reader in (*self._runtime.specs, truth, self._importer) if reader]
         files = (file for reader in readers for file in reader.files())
         return chain(files, [document.path] if document.path else [])
 
@@ -80,8 +82,9 @@ class Exports:
         check = partial(output_checks.require_sources_safe, outputs, {"": document.source}, others)
         if source.live:
             check()
-            categories, gpu = document.setup.categories, self._runtime.machine.gpu
-            self._running = Recording(outputs, source, categories, gpu, self._wake)
+            clip = Clip(source, is_shown=True, categories=document.setup.categories)
+            clip = replace(clip, has_wide_ids=Role.DETECTOR in self._runtime.companions)
+            self._running = Recording(outputs, clip, self._runtime.machine.gpu, self._wake)
             return
         runtime = self._runtime
         arguments = [*outputs.arguments(), *runtime.arguments()]
@@ -89,7 +92,7 @@ class Exports:
         arguments += [f"--display={COPY}"] * (route == COPY)
         if document.source and document.source != document.address:  # a URL's password is not kept
             arguments.append(f"--relocate={document.source}")
-        setup = replace(document.setup, model=as_stored(runtime.model))
+        setup = with_models(document.setup, runtime.loaded)
         self._running = ChildExport(document, setup, arguments, check, self._wake)
         gpu = runtime.machine.gpu
         if gpu and runtime.spec and runtime.backend == CUDA and not gpu.fits_another_process():

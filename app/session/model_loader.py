@@ -18,7 +18,7 @@ from maskscope.interop.profiling.meter import Meter
 from maskscope.interop.system import heap
 from maskscope.interop.system.errors import MaskscopeError, explain
 from maskscope.models.backends.backend import CPU
-from maskscope.models.model import ModelInfo, ModelSpec
+from maskscope.models.model import ModelInfo, ModelSpec, Role
 
 _FIRST_PICTURE_S = 0.5  # a minimised window draws none
 
@@ -128,15 +128,22 @@ class ModelLoader:
         change: Callable[[Any], ModelSpec | None],
         fatal: FatalErrors = (),
         confirmation: str = "",
+        role: Role | None = None,
     ) -> None:
-        """Works like `change`, but changes only the request's model."""
-        self.change(label, lambda last: replace(last, spec=change(last.spec)), fatal, confirmation)
+        """Works like `change`, but changes only the request's model, or one of its companions."""
 
-    def update_in_place(self, info: ModelInfo, spec: Any) -> None:
+        def changed(last: LoadRequest) -> LoadRequest:
+            return last.with_spec(change(last.spec_of(role)), role)
+
+        self.change(label, changed, fatal, confirmation)
+
+    def update_in_place(self, info: ModelInfo, spec: Any, role: Role | None = None) -> None:
         """Records choices that the engine applies without loading. Call only while not busy."""
         assert self.loaded is not None
-        self._latest = replace(self._latest, spec=spec)
-        self.loaded = replace(self.loaded, request=self._latest, info=info)
+        self._latest = self._latest.with_spec(spec, role)
+        loaded = replace(self.loaded, request=self._latest)
+        companions = {**loaded.companions, role: info} if role else loaded.companions
+        self.loaded = replace(loaded, info=loaded.info if role else info, companions=companions)
 
     def _install(self, loaded: LoadedModel, confirmation: str) -> None:
         self.abort_check()

@@ -10,7 +10,7 @@ from maskscope.app.playback.pipeline import Pipeline
 from maskscope.app.session.model_loader import ModelLoader
 from maskscope.interop.system.errors import InputError
 from maskscope.interop.system.files import absolute_path, stamp_of
-from maskscope.models.model import traits_of
+from maskscope.models.model import Role, traits_of
 from maskscope.models.onnx.choices import KIND_KEYS, LIVE_KEYS, OUTPUT_KEYS, Choices, parse
 from maskscope.models.onnx.description import Description
 from maskscope.models.onnx.labels import read_labels
@@ -39,8 +39,15 @@ class OnnxEditor:
         self._tried_stamps: object = None
 
     @property
+    def _role(self) -> Role | None:
+        loaded = self._loader.loaded
+        return Role.DETECTOR if loaded and Role.DETECTOR in loaded.companions else None
+
+    @property
     def model(self) -> Description | None:
-        model = self._loader.model
+        """The main model, or the detector that starts its tracks."""
+        loaded, role = self._loader.loaded, self._role
+        model = loaded.companions[role] if loaded and role else self._loader.model
         return cast(Description, model) if traits_of(model).is_editable else None
 
     @property
@@ -62,21 +69,22 @@ class OnnxEditor:
             return change(spec)
 
         label = f"Loading {self.model.name}" if self.model else "Loading"
-        self._loader.change_spec(label, changed, confirmation=confirmation)
+        self._loader.change_spec(label, changed, confirmation=confirmation, role=self._role)
 
     def change(self, **changes: Any) -> None:
         """Sets fields of `Choices`. Any that is not in `LIVE_KEYS` reloads the model."""
         if not (model := self._editable_model()):
             return
         edited = model.request.edited
-        stale = OUTPUT_KEYS if "tensor" in changes else KIND_KEYS if "kind" in changes else ()
-        edited = edited.without(stale).overridden_by(Choices(**changes))
+        is_other = (new := Choices(**changes)).last_tensor not in (None, model.output.name)
+        stale = OUTPUT_KEYS if is_other else KIND_KEYS if "kind" in changes else ()
+        edited = edited.without(stale).overridden_by(new)
         if not changes.keys() <= LIVE_KEYS:
             self._reload(lambda request: replace(request, edited=edited))
             return
         try:
             with_edits = model.with_edits(edited)
-            self._loader.update_in_place(with_edits, with_edits.request)
+            self._loader.update_in_place(with_edits, with_edits.request, self._role)
             self._needs_refresh = True
         except InputError as error:
             self._warn(str(error))
@@ -129,7 +137,7 @@ class OnnxEditor:
             self._needs_refresh |= self.shows_input
             self._sent = model, self.shows_input
             if model and self._loader.loaded:
-                self._loader.loaded.engine.apply_edits(model, self.shows_input)
+                self._loader.loaded.engine.apply_edits(model, self.shows_input, self._role)
         # One at a time: a drag would otherwise cancel each frame before it shows.
         if self._needs_refresh:
             position = self._pipeline.position()

@@ -13,14 +13,14 @@ from maskscope.app.projects.autosaver import Autosaver
 from maskscope.app.projects.document import Document
 from maskscope.app.projects.locks import RecoverableProject
 from maskscope.app.projects.opening import project_beside
+from maskscope.app.projects.records import with_models
 from maskscope.app.projects.sources import absolute, address_of
-from maskscope.app.projects.stored_models import as_stored
 from maskscope.app.runtime.jobs import FILES, Jobs
+from maskscope.app.runtime.loading import LoadedModel
 from maskscope.app.runtime.messages import Messages
 from maskscope.app.session.preferences import Preferences
 from maskscope.interop.system.errors import MaskscopeError
 from maskscope.interop.system.files import is_writable
-from maskscope.models.model import ModelInfo
 from maskscope.models.tracking.mask_history import MaskHistory
 from maskscope.render.style import Style
 
@@ -46,7 +46,7 @@ class OpenDocuments:
         self._closing = threading.Event()
         self._autosaver = Autosaver(config_dir, messages.post)
         self._documents: list[Document] = []  # the newest last
-        self._model: ModelInfo | None = None
+        self._loaded: LoadedModel | None = None
         self._scene = self.current.editor.annotations.scene
 
     def find_recoverable(self) -> None:
@@ -86,7 +86,7 @@ class OpenDocuments:
             self._leave(previous)
         self._show_warnings()
         if not keeps_model:
-            self._model = None
+            self._loaded = None
         if not is_live:
             self._documents = [d for d in self._documents if d is not document] + [document]
             self._autosaver.watch(document, document.editor.annotations.scene if is_given else None)
@@ -150,15 +150,20 @@ class OpenDocuments:
         """Returns whether the document is saved as a project, and not just as a draft."""
         return bool(document.path) and not self._autosaver.is_draft(document)
 
-    def update(self, model: ModelInfo | None, style: Style, frame: int | None, pace: Pace) -> None:
+    def update(
+        self, loaded: LoadedModel | None, style: Style, frame: int | None, pace: Pace
+    ) -> None:
         """Stores the model, style, frame and pace in the current document.
 
         A model is stored only once it has loaded, so that a project keeps one that is unavailable.
         """
         self._show_warnings()
         document, setup = self.current, self.current.setup
-        if model is not self._model:
-            self._model, setup = model, replace(setup, model=as_stored(model) or setup.model)
+        if loaded is not self._loaded:
+            self._loaded, setup = (
+                loaded,
+                with_models(setup, loaded) if loaded and loaded.info else setup,
+            )
         if style != setup.style or frame not in (None, setup.frame):
             setup = replace(setup, style=style, frame=setup.frame if frame is None else frame)
         if setup.is_max_pace != (pace == Pace.MAX):

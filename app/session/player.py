@@ -14,6 +14,7 @@ from maskscope.app.runtime.jobs import Jobs
 from maskscope.app.runtime.machine import ROUTES, Machine
 from maskscope.app.runtime.messages import Messages
 from maskscope.app.session.categories import Categories
+from maskscope.app.session.find_all import FindAll
 from maskscope.app.session.review import Review
 from maskscope.app.session.scoring import Scoring
 from maskscope.app.session.track_all import TrackAll
@@ -60,6 +61,7 @@ class Player:
         self._use_document(Document(None))
         self._stored_pace: Pace | None = None
         self._model: ModelInfo | None = None
+        self.detects = False
         self._just_shown: FrameRecord | None = None
         self.has_drawn = threading.Event()  # a picture in the window, if there is a window
         if not paced:
@@ -69,6 +71,7 @@ class Player:
         self, source: Source, first: Picture, document: Document, playing: bool, frames: int | None
     ) -> None:
         """Takes ownership of the source and shows it. `document` holds its objects."""
+        self.find_all.cancel()
         self._use_document(document)
         self._stored_pace = Pace.MAX if document.setup.is_max_pace else None
         source.set_warning_listener(self._messages.post)
@@ -79,9 +82,16 @@ class Player:
         self._tracking = Tracking(document.editor, self.pipeline, self._jobs, self._messages.warn)
         self.review = Review(self._tracking, self.pipeline, self._messages, self._meter.now)
         self.categories = Categories(document)
+        self.find_all = FindAll(self._tracking, self.pipeline, self._messages)
 
-    def use_model(self, model: ModelInfo | None) -> None:
+    def start_finding(self, then: Callable[[], None] | None = None) -> None:
+        if traits_of(self._model).takes_prompts:
+            self.find_all.start(then)
+
+    def use_model(self, model: ModelInfo | None, detects: bool = False) -> None:
+        """`detects` says that a detector starts its tracks."""
         self._model = self.scoring.model = model
+        self.detects = self.track_all.detects = detects
         self._apply_pace()
 
     @property
@@ -98,7 +108,8 @@ class Player:
     @property
     def pace(self) -> Pace:
         """The chosen pace. The default is every frame while objects are tracked, else real time."""
-        tracks = traits_of(self._model).takes_prompts and self._tracking.editor.objects
+        has_objects = self._tracking.editor.objects or self.detects
+        tracks = traits_of(self._model).takes_prompts and has_objects
         return (
             self.chosen_pace or self._stored_pace or (Pace.EVERY_FRAME if tracks else Pace.REALTIME)
         )
@@ -181,6 +192,7 @@ class Player:
                     self.pipeline.pause()
                     fail(error)
         self.display.poll()
+        self.find_all.update()
         self.categories.update()
         self.scoring.update()
         self.track_all.update(self._model)

@@ -1,7 +1,8 @@
 """Switches the window's model, backend and decoder."""
 
+import re
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -9,6 +10,7 @@ from pathlib import Path
 from maskscope.app.media.source import CPU_DECODER, Source
 from maskscope.app.options.settings import Settings
 from maskscope.app.playback.pipeline import Pipeline
+from maskscope.app.projects.opening import LocatedProject
 from maskscope.app.runtime.jobs import MODELS, FatalErrors, Jobs
 from maskscope.app.runtime.loading import LoadedModel, LoadRequest
 from maskscope.app.runtime.machine import AUTO, BACKENDS, Machine
@@ -20,7 +22,8 @@ from maskscope.interop.profiling.meter import Meter
 from maskscope.interop.system.errors import InputError
 from maskscope.models.backends.backend import CPU, CUDA, Backend, Execution
 from maskscope.models.catalogue.onnx_models import locate
-from maskscope.models.model import ModelInfo, ModelSpec, Progress, Traits, traits_of
+from maskscope.models.lookup import find_model
+from maskscope.models.model import ModelInfo, ModelSpec, Progress, Role, Traits, traits_of
 from maskscope.models.sam2.focus import Attention
 from maskscope.models.sam2.spec import SamSpec
 
@@ -59,6 +62,24 @@ class RuntimeController:
     @property
     def model(self) -> ModelInfo | None:
         return self._loader.model
+
+    @property
+    def loaded(self) -> LoadedModel | None:
+        return self._loader.loaded
+
+    @property
+    def companions(self) -> Mapping[Role, ModelInfo]:
+        return self.loaded.companions if self.loaded else {}
+
+    @property
+    def detect_every(self) -> int:
+        return self.loaded.request.detect_every if self.loaded else 1
+
+    @property
+    def specs(self) -> list[ModelSpec]:
+        """Those of the model and its companions."""
+        companions = self.loaded.request.companions.values() if self.loaded else ()
+        return [*filter(None, [self.spec]), *companions]
 
     @property
     def spec(self) -> ModelSpec | None:
@@ -176,7 +197,9 @@ class RuntimeController:
 
     def choose_backend(self, name: str) -> None:
         def change(last: LoadRequest) -> LoadRequest:
-            return replace(last, backend=name, spec=last.spec and last.spec.for_any_backend())
+            others = {role: spec.for_any_backend() for role, spec in last.companions.items()}
+            spec = last.spec and last.spec.for_any_backend()
+            return replace(last, backend=name, spec=spec, companions=others)
 
         self._backend_choices += 1
         self._loader.change(f"Switching to {name}", change)
@@ -200,6 +223,31 @@ class RuntimeController:
     def use_model(self, label: str, find: Callable[[Progress], ModelSpec | None]) -> None:
         """Loads the model that `find` returns. It runs in the job, so it may download."""
         self._loader.change_spec(label, lambda _: find(self._jobs.report))
+
+    def use_project(self, project: LocatedProject) -> None:
+        """Loads a project's model with its companions."""
+
+        def change(last: LoadRequest) -> LoadRequest:
+            for role in (None, *Role):
+                last = last.with_spec(project.model_spec(self._jobs.report, role), role)
+            return replace(last, detect_every=project.setup.detect_every)
+
+        self._loader.change(f"Loading the model of {project.path.name}", change)
+
+    def use_companion(self, role: Role, text: str | None) -> None:
+        """Loads a detector or a second model along with the main one, or with None closes it."""
+        label = f"Loading {Path(text).name}" if text else "Closing the model"
+        self._loader.change_spec(
+            label, lambda _: find_model(text, self._jobs.report) if text else None, role=role
+        )
+
+    def choose_detect_every(self, text: str) -> None:
+        def change(last: LoadRequest) -> LoadRequest:
+            if not re.fullmatch(r"\s*0*[1-9]\d{0,8}\s*", text):
+                raise InputError(f"Every takes a number of frames, from 1; not {text!r}.")
+            return replace(last, detect_every=int(text))
+
+        self._loader.change("Loading", change)
 
     def use_onnx(self, text: str) -> None:
         """Loads an ONNX model. Command-line options apply only to the model given with them."""

@@ -27,29 +27,39 @@ class _Evaluation:
 
     def __init__(self, truth: AnyTruth, annotations: Annotations, readback: Readback) -> None:
         self.truth, self.annotations = truth, annotations
-        self.scorer, self.problems = Scorer(truth), dict[int, str]()
-        self.precisions: Precisions | None = None  # of a detector, as they were last evaluated
+        # One for the model, and one for a second model beside it.
+        self.scorers, self.problems = [Scorer(truth), Scorer(truth)], dict[int, str]()
+        self.precisions: list[Precisions | None] = [None, None]  # as they were last evaluated
         self.is_evaluated = True
         self.is_recurrent = False
         self._readback, self._last_unbroken = readback, -1
         self._model: ModelInfo | None = None
-        self._scene = annotations.scene
+        self._scene, self._revision = annotations.scene, annotations.revision
 
     @property
     def tally(self) -> Tally:
-        return self.scorer.pixels
+        return self.scorers[0].pixels
+
+    def headline(self, side: int) -> str:
+        """Returns a model's one main figure so far, or an empty string."""
+        if (found := self.precisions[side]) and found.boxes.measures["ap"] is not None:
+            return f"AP {found.boxes.measures['ap']:.4f}"
+        mean = self.scorers[side].pixels.summary().mean_iou
+        return "" if mean is None else f"IoU {mean:.4f}"
 
     @property
     def notes(self) -> tuple[str, ...]:
         """What was assumed of the label pictures."""
-        return *self.truth.notes, *self.scorer.notes
+        return *self.truth.notes, *self.scorers[0].notes
 
     def __call__(self, result: Result, model: ModelInfo | None, annotations: Annotations) -> None:
         if annotations is not self.annotations:
             return
         before, self._scene = self._scene, annotations.scene
-        if model is not self._model or not self._scene.tracks_like(before):
-            self._model, self.scorer, self.problems = model, Scorer(self.truth), {}
+        is_edited, self._revision = self._revision != annotations.revision, annotations.revision
+        if model is not self._model or (is_edited and not self._scene.tracks_like(before)):
+            self._model, self.problems = model, {}
+            self.scorers = [Scorer(self.truth), Scorer(self.truth)]
             self.is_recurrent, self._last_unbroken = traits_of(model).has_state, -1
         # A seek or a dropped frame changes a recurrent model's state, and with it the score.
         index = result.picture.index
@@ -61,7 +71,8 @@ class _Evaluation:
             return
         objects = self._scene.objects if traits_of(model).takes_prompts else ()
         try:
-            self.scorer.add(result, self._readback, objects)
+            for scorer, side in zip(self.scorers, result.sides, strict=False):
+                scorer.add(side, self._readback, objects)
             self.is_evaluated = False
         except InputError as error:  # the frame still shows
             self.problems = {**self.problems, result.picture.index: str(error)}
@@ -164,13 +175,14 @@ class Scoring:
     def _evaluate_detections(self) -> None:
         """Works out their precision in the background, whenever playback rests."""
         scored = self.evaluation
-        if scored is None or scored.is_evaluated or not (tally := scored.scorer.detections):
+        if scored is None or scored.is_evaluated or not scored.truth.request.is_coco:
             return
         if self._pipeline.position().finished and not self._jobs.busy:
             scored.is_evaluated = True
 
             def task() -> Callable[[], None]:
-                found = tally.summary() if tally.frames else None
+                tallies = (scorer.detections for scorer in scored.scorers)
+                found = [each.summary() if each and each.frames else None for each in tallies]
                 return partial(setattr, scored, "precisions", found)
 
             self._jobs.submit(FILES, "Scoring", task)

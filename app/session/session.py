@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from maskscope.app.exports.inputs import require_no_input
@@ -12,8 +13,8 @@ from maskscope.app.media.picture_writer import write_picture
 from maskscope.app.media.source import Source
 from maskscope.app.options.settings import Settings
 from maskscope.app.projects.document import Document
-from maskscope.app.projects.stored_models import as_stored
-from maskscope.app.runtime.jobs import FILES, Jobs
+from maskscope.app.projects.records import with_models
+from maskscope.app.runtime.jobs import FILES, MODELS, Jobs
 from maskscope.app.runtime.machine import Machine
 from maskscope.app.runtime.messages import Messages
 from maskscope.app.scoring.scorer import AnyTruth
@@ -32,12 +33,14 @@ from maskscope.interop.profiling.meter import Meter
 from maskscope.interop.system.errors import explain
 from maskscope.interop.system.urls import is_url
 from maskscope.models.lookup import is_model, is_sam_folder
+from maskscope.models.model import Role
 from maskscope.models.sam2.spec import named
-from maskscope.models.tracking.prompts import TrackedObject
+from maskscope.models.tracking.prompts import MAX_ID, TrackedObject
 from maskscope.render.palette import colour_of
 from maskscope.render.style import Style, View
 
 _LABELS = ".txt", ".names", ".labels", ".json"
+_PROPOSED = 150, 155, 165  # the colour of what Find all proposes, until it is chosen
 
 
 class Session:
@@ -102,8 +105,14 @@ class Session:
             source, first, document, source.live if waits else playing, settings.frames
         )
         # Playing would replace masks of a project that the user may only have come to look at.
-        has_work = settings.frames or (editor.objects and not settings.project)
-        self.runtime.start(waits and playing and bool(has_work), self.player.has_drawn)
+        has_work = settings.frames or (
+            (editor.objects or settings.has_detector) and not settings.project
+        )
+        then_play = waits and playing and bool(has_work)
+        self.runtime.start(then_play and not settings.everything, self.player.has_drawn)
+        if settings.everything:
+            then = self.player.pipeline.play if then_play and settings.frames else None
+            self.jobs.submit(MODELS, "Starting", lambda: partial(self.player.start_finding, then))
         if not settings.frames:
             self.documents.find_recoverable()
 
@@ -111,7 +120,7 @@ class Session:
         model = self.runtime.model
         if has_other_classes:
             self.style = replace(self.style, hidden=self._settings.style(model).hidden)
-        self.player.use_model(model)
+        self.player.use_model(model, Role.DETECTOR in self.runtime.companions)
         # A model that takes no picture gets a blank source; the next model reopens the real one.
         source = self.player.pipeline.position().source
         blank_size = source.size if isinstance(source, BlankSource) else None
@@ -128,7 +137,8 @@ class Session:
     @property
     def busy(self) -> str | None:
         """A description of the work in the background, or None."""
-        return self.jobs.busy or self.finder.opener.busy or self.importer.busy
+        finding = "Finding objects" if self.player.find_all.search else None
+        return self.jobs.busy or self.finder.opener.busy or self.importer.busy or finding
 
     @property
     def is_idle(self) -> bool:
@@ -142,8 +152,8 @@ class Session:
     @property
     def warnings(self) -> list[str]:
         """Notes for the user on what runs where, and on what was only assumed."""
-        model, scored = self.runtime.model, self.player.scoring.evaluation
-        assumed = *(model.doubts if model else ()), *(scored.notes if scored else ())
+        loaded, scored = self.runtime.loaded, self.player.scoring.evaluation
+        assumed = *(loaded.doubts if loaded else ()), *(scored.notes if scored else ())
         return [*self.runtime.fallbacks, *self.runtime.notes, *assumed]
 
     @property
@@ -170,11 +180,13 @@ class Session:
         if self.player.tracking is None:
             return self.style
         editor = self.player.tracking.editor
+        picture, proposed = self.player.display.picture, self.player.find_all.not_chosen
+        present = editor.annotations.scene.present(picture.index if picture else 0)
         colour = editor.selected.colour if editor.selected else colour_of(editor.next_id)
         return replace(
             self.style,
             hidden=self.hidden,
-            colours=tuple((tracked.id, tracked.colour) for tracked in editor.objects),
+            colours=(*((o.id, o.colour) for o in present), *((o.id, _PROPOSED) for o in proposed)),
             preview=colour if editor.annotations.hover else None,
         )
 
@@ -200,7 +212,8 @@ class Session:
         self._awaits_tracker = self._awaits_tracker and self.runtime.is_busy
         player, comparer = self.player, self.runtime.comparer
         self.runtime.update(player.display.route, self._first_size)
-        if self.runtime.traits.takes_prompts:  # or a new object would inherit the hiding of its id
+        # A new object must not inherit the hiding of its id.
+        if self.runtime.traits.takes_prompts and self.style.hidden - {0}:
             ids = {0, *(tracked.id for tracked in self.objects)}
             self.style = replace(self.style, hidden=self.style.hidden & ids)
         is_new = player.update(self._record, self._fail)
@@ -222,7 +235,8 @@ class Session:
     def _record(self, result: Result) -> None:
         recording = self.exports.recording
         if recording and recording.source is self.player.pipeline.position().source:
-            self.documents.current.editor.recorded_ids.update(o.id for o in self.objects)
+            given_ids = (o.id for o in self.objects if o.id <= MAX_ID)
+            self.documents.current.editor.recorded_ids.update(given_ids)
             recording.add(result, self.objects, self.player.display, self.drawn_style)
 
     def _note_setup(self) -> None:
@@ -230,7 +244,7 @@ class Session:
             self.documents.current.origin.use_levels(source.chosen_levels)
         picture = self.player.display.picture
         frame = picture.index if picture and self.player.shows_current_source else None
-        self.documents.update(self.runtime.model, self.style, frame, self.player.pace)
+        self.documents.update(self.runtime.loaded, self.style, frame, self.player.pace)
 
     # Commands
 
@@ -251,14 +265,13 @@ class Session:
         editor, project = document.editor, opened.request.project
         self._last_source = opened.request.source or self._last_source
         self._settings = replace(self._settings, project=project)
-        awaits_click = self.runtime.traits.takes_prompts
+        awaits_click = self.runtime.traits.takes_prompts and not self.player.detects
         if project:
             self._settings = replace(self._settings, view=None, opacity=None)
             self.style, model = project.setup.style, project.setup.model
             awaits_click = model is not None and model.takes_prompts
-            if model and model != as_stored(self.runtime.model):
-                label = f"Loading the model of {project.path.name}"
-                self.runtime.use_model(label, project.model_spec)
+            if model and with_models(project.setup, self.runtime.loaded) != project.setup:
+                self.runtime.use_project(project)
         self.player.scoring.drop_truth()
         self._first_size = first.size
         self.runtime.onnx_editor.update(first.size)  # its crop may miss the new picture

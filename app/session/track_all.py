@@ -22,6 +22,7 @@ class _Plan:
 
     annotations: Annotations
     scene: Scene
+    revision: int
     model: ModelInfo | None
     bounds: range | None
     passes: list[Pass]
@@ -38,7 +39,9 @@ def _frame_count(passes: list[Pass], length: int) -> int:
     return sum(each.frame_count(length) for each in passes)
 
 
-def _bounded_passes(annotations: Annotations, length: int, bounds: range) -> list[Pass]:
+def _bounded_passes(
+    annotations: Annotations, length: int, bounds: range, detects: bool
+) -> list[Pass]:
     """Returns the passes that the frames within `bounds` need.
 
     An object that is prompted outside them is tracked from there, or its masks would be guesses.
@@ -55,7 +58,7 @@ def _bounded_passes(annotations: Annotations, length: int, bounds: range) -> lis
     backward = [each for each in backward_passes(annotations, start) if each.frames[-1] < stop]
     return backward + [
         replace(each, frames=range(max(each.frames.start, lead_in), min(each.frames.stop, stop)))
-        for each in forward_passes(annotations, length)
+        for each in forward_passes(annotations, length, detects)
         if each.frames.stop > start and each.frames.start + 1 < stop  # it begins one frame early
     ]
 
@@ -68,6 +71,7 @@ class TrackAll:
 
     def __init__(self, pipeline: Pipeline, messages: Messages, now: Callable[[], float]) -> None:
         self.progress: Progress | None = None  # while it runs
+        self.detects = False  # a detector starts tracks, so frames without objects are work too
         self._pipeline, self._messages, self._now = pipeline, messages, now
         self._plan: _Plan | None = None
         self._started_at, self._start_frame = 0.0, 0
@@ -78,7 +82,7 @@ class TrackAll:
             return "Only SAM 2.1 tracks objects."
         if position.source and position.source.live:
             return "A live source is tracked as it plays."
-        if not (position.annotations and position.annotations.scene.objects):
+        if not (position.annotations and (position.annotations.scene.objects or self.detects)):
             return "There is nothing to track yet. Click an object."
         if not position.annotations.history.is_listed:
             return "The project is still being read; the timeline shows how far."
@@ -90,7 +94,7 @@ class TrackAll:
             self._messages.warn(reason)
             return
         assert position.annotations is not None
-        if passes := self._passes(position, position.annotations):
+        if passes := self._passes(position, position.annotations, self.detects):
             self._started_at, self._start_frame = self._now(), position.index
             self.progress = Progress(_DOING, now=self._now)
             self._run(passes, position.annotations, model, 0)
@@ -108,17 +112,19 @@ class TrackAll:
         bounds = self._pipeline.bounds
         return f" from frame {bounds.start} to {bounds[-1]}" if bounds else ""
 
-    def _passes(self, position: Position, annotations: Annotations) -> list[Pass]:
+    def _passes(self, position: Position, annotations: Annotations, detects: bool) -> list[Pass]:
         length = _length(position, annotations)
         if bounds := self._pipeline.bounds:
-            return _bounded_passes(annotations, length, bounds)
-        return backward_passes(annotations) + forward_passes(annotations, length)
+            return _bounded_passes(annotations, length, bounds, detects)
+        return backward_passes(annotations) + forward_passes(annotations, length, detects)
 
     def _run(
         self, passes: list[Pass], annotations: Annotations, model: ModelInfo | None, done: int
     ) -> None:
         run, bounds = self._pipeline.run_passes(passes), self._pipeline.bounds
-        self._plan = _Plan(annotations, annotations.scene, model, bounds, passes, run, done)
+        self._plan = _Plan(
+            annotations, annotations.scene, annotations.revision, model, bounds, passes, run, done
+        )
 
     def update(self, model: ModelInfo | None) -> None:
         """Updates the progress, and plans again or finishes when due. Call before each redraw."""
@@ -129,7 +135,9 @@ class TrackAll:
         length = _length(position, plan.annotations)
         planned = _frame_count(plan.passes, length)
         self.progress.advance(_DOING, done, max(plan.frames_before + planned, done))
-        has_changed = model is not plan.model or not plan.scene.tracks_like(plan.annotations.scene)
+        is_edited = plan.revision != plan.annotations.revision
+        has_changed = is_edited and not plan.scene.tracks_like(plan.annotations.scene)
+        has_changed |= model is not plan.model
         has_changed |= self._pipeline.bounds != plan.bounds
         if position.run is not plan.run:  # a pause, a seek or another source came between
             can_go_on = position.annotations is plan.annotations
@@ -141,7 +149,8 @@ class TrackAll:
             self._pipeline.pause()
             self._end("Tracking failed. The masks so far are kept.", is_error=True)
         elif has_changed or position.finished:
-            passes = self._passes(position, plan.annotations)
+            # A detector that skips frames may leave the last few, so those are not planned again.
+            passes = self._passes(position, plan.annotations, self.detects and has_changed)
             # Planning the same frames again would never end.
             if passes and (has_changed or _frame_count(passes, length) < planned):
                 self._run(passes, plan.annotations, model, done)

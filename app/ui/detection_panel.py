@@ -1,6 +1,7 @@
 """A detector's part of the side panel: the threshold, and the classes with what was found."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 from imgui_bundle import ImVec2, imgui
 
@@ -10,7 +11,7 @@ from maskscope.interop.frames.detection_table import MAX_DETECTIONS, Found
 from maskscope.models.onnx.description import Description
 
 
-def threshold_slider(threshold: float, why_not: str = "") -> float | None:
+def _threshold_slider(threshold: float, why_not: str = "") -> float | None:
     """Returns the new threshold, if the user has moved it."""
     imgui.align_text_to_frame_padding()
     widgets.text(f"Threshold {threshold:.2f}")
@@ -32,12 +33,32 @@ class DetectionPanel:
         self._seen_by: object = None
 
     def draw(self, session: Session, model: Description, found: Found | None) -> None:
-        editor, how = session.runtime.onnx_editor, model.selection
-        assert how is not None
         counts = Counter(each.class_id for each in found.detections) if found else Counter[int]()
         widgets.heading(f"Detections: {counts.total()}")
-        if (threshold := threshold_slider(how.threshold, editor.why_not)) is not None:
+        problems = [f"Only the best {MAX_DETECTIONS} are kept, which is the limit."]
+        problems *= bool(found and found.is_cut)
+        if found and found.non_finite:
+            problems.append(f"{found.non_finite:,} boxes are NaN or infinite, and are left out.")
+        self._choices(session, model, counts, problems)
+
+    def draw_for_tracks(self, session: Session, model: Description, categories: list[str]) -> None:
+        """Counts the tracks of each class, in place of the detections."""
+        known = (model.names.index(name) for name in categories if name in model.names)
+        self._choices(session, model, Counter(known))
+
+    def _choices(
+        self,
+        session: Session,
+        model: Description,
+        counts: Counter[int],
+        problems: Sequence[str] = (),
+    ) -> None:
+        editor, how = session.runtime.onnx_editor, model.selection
+        assert how is not None
+        if (threshold := _threshold_slider(how.threshold, editor.why_not)) is not None:
             editor.change(threshold=threshold)
+        for problem in problems:  # below the slider, which must not move while it is dragged
+            widgets.text(problem, theme.WARNING, 0)
         if self._seen_by != model.class_set:
             self._seen, self._seen_by = set(), model.class_set
         wanted = how.wanted or frozenset()
@@ -56,12 +77,6 @@ class DetectionPanel:
             for number in listed[clipper.display_start : clipper.display_end]:
                 if _row(model, number, counts[number], number in wanted):
                     editor.change(classes=tuple(map(str, sorted(wanted ^ {number}))))
-        if found and found.is_cut:
-            words = f"Only the best {MAX_DETECTIONS} are kept, which is the limit."
-            widgets.text(words, theme.WARNING, 0)
-        if found and found.non_finite:
-            words = f"{found.non_finite:,} boxes are NaN or infinite, and are left out."
-            widgets.text(words, theme.WARNING, 0)
 
 
 def _row(model: Description, number: int, count: int, is_ticked: bool) -> bool:

@@ -70,7 +70,7 @@ class ExportDialog:
 
     def _why_no_masks(self) -> str:
         traits = self._session.runtime.traits
-        if traits.takes_prompts and not self._session.objects:
+        if traits.takes_prompts and not (self._session.objects or self._session.player.detects):
             return "There are no masks yet. Click an object."
         return "" if traits.gives_masks else "There are no masks without a model of classes."
 

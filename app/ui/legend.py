@@ -11,7 +11,8 @@ from maskscope.app.session.session import Session
 from maskscope.app.ui import names, theme, widgets
 from maskscope.app.ui.detection_panel import DetectionPanel
 from maskscope.interop.frames.result import Form
-from maskscope.render.palette import RAMP
+from maskscope.render.palette import RAMP, colour_of
+from maskscope.render.style import Rgb
 
 _ALL_LISTED_UP_TO = 8
 _GREYS = (0, 0, 0), (1, 1, 1)
@@ -24,9 +25,26 @@ class Legend:
         self._last_seen: dict[int, float] = {}
 
     def draw(self, session: Session) -> None:
+        if session.runtime.traits.takes_prompts:
+            return
+        self._main(session)
+        for name, layer in session.player.display.further.items():
+            widgets.heading(name)
+            counts, ids = layer.counts, layer.content.ids
+            if counts and counts.limits:
+                colour_bar(RAMP if layer.content.form == Form.SCALAR else _GREYS, counts.limits)
+            elif counts and counts.found:
+                widgets.text(f"Detections: {len(counts.found.detections)}", theme.DIM)
+            elif counts:
+                for label, pixels in enumerate(counts.pixels):
+                    if label and (pixels or len(ids) <= _ALL_LISTED_UP_TO):
+                        named = name if len(ids) == 2 else f"Class {label}", colour_of(ids[label])
+                        _row(session, ids[label], pixels / sum(counts.pixels), named)
+
+    def _main(self, session: Session) -> None:
         classes, counts = session.player.display.classes, session.player.display.counts
         form, model = session.player.display.content.form, session.runtime.onnx_editor.model
-        if form is None or session.runtime.traits.takes_prompts:
+        if form is None:
             return
         if model and model.selection:
             self._detections.draw(session, model, counts.found if counts else None)
@@ -54,7 +72,7 @@ class Legend:
         clipper.begin(len(listed))
         while clipper.step():
             for label in listed[clipper.display_start : clipper.display_end]:
-                _row(session, label, counts.pixels[label] / total)
+                _row(session, label, counts.pixels[label] / total, names.of_id(session, label))
 
 
 def colour_bar(stops: Sequence[tuple[float, ...]], limits: tuple[float, float]) -> None:
@@ -75,9 +93,9 @@ def colour_bar(stops: Sequence[tuple[float, ...]], limits: tuple[float, float]) 
     widgets.text_right(f"{limits[1]:.4g}")
 
 
-def _row(session: Session, label: int, share: float) -> None:
+def _row(session: Session, label: int, share: float, named: tuple[str, Rgb]) -> None:
     shown = label not in session.style.hidden
-    name, rgb = names.of_id(session, label)
+    name, rgb = named
     at, width, line = (
         imgui.get_cursor_screen_pos(),
         imgui.get_content_region_avail().x,

@@ -30,7 +30,7 @@ def _view(session: Session) -> None:
     hints = [f"{names.VIEWS[view][1]} ({n + 1})" for n, view in enumerate(views)]
     lack = _NO_OBJECT if session.runtime.traits.takes_prompts else _NO_MODEL
     content = session.player.display.content
-    lack = _FEATURES if session.runtime.onnx_editor.model else lack
+    lack = _FEATURES if session.runtime.traits.is_editable else lack
     why_not = {
         n: content.why_not_view(view) if content.form else lack for n, view in enumerate(views)
     }

@@ -13,6 +13,7 @@ from maskscope.app.session.session import Session
 from maskscope.app.ui import theme, widgets
 from maskscope.app.ui.pages import Page, Pages
 from maskscope.models.catalogue.onnx_models import CATALOGUE, Entry
+from maskscope.models.onnx.choices import tensor_choice
 from maskscope.models.onnx.description import Description
 from maskscope.models.onnx.header import format_shape
 from maskscope.models.onnx.input_detection import ValueInput
@@ -163,6 +164,14 @@ def _onnx(session: Session, pages: Pages, model: Description) -> None:
         name := widgets.combo("Output", showable, output.name, onnx_editor.why_not)
     ):
         onnx_editor.change(tensor=name)
+    shown = [each.output.name for each in model.shown[1:]]
+    for name in (name for name in showable if name != output.name):
+        hint = "Draws it too. Exported masks and scores stay the main output's."
+        if widgets.checkbox(f"Also {name.replace('##', '# #')}", name in shown, hint) != (
+            name in shown
+        ):
+            others = [each for each in showable if (each in shown) != (each == name)]
+            onnx_editor.change(tensor=tensor_choice([*others, output.name]))
     for value in model.plan.inputs.values:
         if found and value.name in found.family.constant_inputs:
             continue

@@ -7,13 +7,18 @@ from imgui_bundle import ImVec2, imgui
 
 from maskscope.app.ui import names, theme, widgets
 from maskscope.app.ui.viewport import Viewport
-from maskscope.interop.frames.detection_table import Found
-from maskscope.models.tracking.prompts import TrackedObject
+from maskscope.models.tracking.prompts import Box, TrackedObject
 from maskscope.render.style import Rgb
 
 _WIDEST_EM = 14
 _MOST_LEFT_OUT = 0.2  # of the names; past that, ids take their place
 _Places = Mapping[int, tuple[float, float]]
+
+
+class NamedDetection(NamedTuple):
+    words: str
+    colour: Rgb
+    box: Box
 
 
 class _Caption(NamedTuple):
@@ -70,19 +75,18 @@ class NameTags:
                     self._tags = self._lay_out(ids, viewport)
             self._draw(selected)
 
-    def draw_detections(self, found: Found, classes: Sequence[str], viewport: Viewport) -> None:
+    def draw_detections(self, found: Sequence[NamedDetection], viewport: Viewport) -> None:
         with widgets.small_font():
-            if (
-                state := (found, classes, viewport.rect, viewport.area, widgets.em())
-            ) != self._laid_out_for:
-                self._laid_out_for, captions = state, []
-                left, top, right, bottom = viewport.area
-                (x0, y0, _, _), zoom = viewport.rect, viewport.zoom
-                for box, score, number in found.detections:
-                    name, colour = names.of_class(classes, number)
-                    across = x0 + box[0] * zoom < right and x0 + box[2] * zoom > left
-                    if across and y0 + box[1] * zoom < bottom and y0 + box[3] * zoom > top:
-                        captions.append(_Caption(None, f"{name} {score:.2f}", colour, box[:2], 0))
+            if (state := (found, viewport.rect, viewport.area, widgets.em())) != self._laid_out_for:
+                self._laid_out_for, seen = state, viewport.visible or (0, 0, 0, 0)
+                captions = [
+                    _Caption(None, words, colour, box[:2], 0)
+                    for words, colour, box in found
+                    if box[0] < seen[2]
+                    and box[1] < seen[3]
+                    and box[2] > seen[0]
+                    and box[3] > seen[1]
+                ]
                 self._tags = self._lay_out(captions, viewport)
             self._draw(None)
 

@@ -7,6 +7,7 @@ from imgui_bundle import icons_fontawesome_6 as icons
 
 from maskscope.app.projects.editor import Editor
 from maskscope.app.runtime.messages import CTRL
+from maskscope.app.session.find_all import FindAll
 from maskscope.app.session.session import Session
 from maskscope.app.session.tracking import Tracking
 from maskscope.app.ui import edit_menu, model_panel, names, theme, widgets
@@ -46,8 +47,13 @@ class ObjectList:
         editor, selected = tracking.editor, tracking.editor.selected
         if not (self.is_renaming and selected and selected.key == self._renaming):
             self._renaming = None
-        widgets.heading(f"Objects, {len(editor.objects)} of {MAX_OBJECTS}")
-        _toolbar(session, tracking, selected, picture)
+        count, here = len(editor.objects), len(editor.annotations.scene.present(picture.index))
+        has_tracks = session.player.detects or count > MAX_OBJECTS
+        widgets.heading(
+            f"Objects, {count}; here {here}" if has_tracks else f"Objects, {count} of {MAX_OBJECTS}"
+        )
+        if not _finding(session.player.find_all):
+            _toolbar(session, tracking, selected, picture)
         # No size here depends on the selection, or a row would move during a double click.
         pitch = imgui.get_frame_height() + round(widgets.em(0.1))
         room = imgui.get_content_region_avail().y - self._categories.height(session)
@@ -143,6 +149,24 @@ class ObjectList:
             self._renaming = None
 
 
+def _finding(find_all: FindAll) -> bool:
+    """Draws the row that stands in the toolbar's place during Find all, and returns if it did."""
+    if search := find_all.search:
+        size = ImVec2(widgets.share_of_row(3, 2), 0)
+        imgui.progress_bar(search.done / search.total, size, "Finding objects")
+        imgui.same_line()
+        if widgets.button("Cancel", "", -1):
+            find_all.cancel()
+    elif proposed := find_all.is_chosen:
+        chosen, hint = sum(proposed.values()), "Removes those that are still grey"
+        if widgets.button(f"Keep {chosen}###keep", hint, widgets.share_of_row(2), on=chosen > 0):
+            find_all.finish()
+        imgui.same_line()
+        if widgets.button(f"Keep all {len(proposed)}###keep all", "", -1):
+            find_all.finish(keeps_all=True)
+    return bool(search or find_all.is_chosen)
+
+
 def _remove_button(tracking: Tracking, tracked: TrackedObject, gap: float) -> None:
     imgui.same_line(0, gap)
     if widgets.button(icons.ICON_FA_XMARK, "Remove it (Delete)", imgui.get_frame_height()):
@@ -189,8 +213,8 @@ def _toolbar(
     session: Session, tracking: Tracking, selected: TrackedObject | None, picture: Picture
 ) -> None:
     editor, spacing = tracking.editor, imgui.get_style().item_spacing.x
-    small, frame = widgets.em(2.2), picture.index
-    wide = (imgui.get_content_region_avail().x - 2 * small - 4 * spacing) / 3
+    small, frame = widgets.em(1.9), picture.index
+    wide = (imgui.get_content_region_avail().x - 3 * small - 5 * spacing) / 3
     hint = f"The next click starts a new object (N). {CTRL} click selects one in the picture."
     if widgets.button(f"{icons.ICON_FA_PLUS}  New", hint, wide, on=selected is None):
         editor.select(None)
@@ -200,6 +224,12 @@ def _toolbar(
     session.is_solo ^= widgets.button("Solo", hint, wide, session.is_solo, nothing)
     imgui.same_line()
     edit_menu.draw(session.player, tracking, picture, wide)
+    imgui.same_line()
+    hint = "Find all: SAM 2.1 proposes the objects on this frame, and you keep those that matter"
+    if widgets.button(
+        f"{icons.ICON_FA_SHAPES}###Find all", hint, small, why_not=session.busy or ""
+    ):
+        session.player.start_finding()
     imgui.same_line()
     is_prompted = selected and frame in selected.prompts and not selected.drawn_on(frame)
     why_not = "" if is_prompted else "Candidate masks need a click or a box on this frame."

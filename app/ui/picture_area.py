@@ -1,6 +1,7 @@
 """The picture's area, where the mouse zooms, pans, selects and uses a tool."""
 
 import math
+from dataclasses import replace
 
 from imgui_bundle import ImVec2, imgui
 
@@ -9,9 +10,10 @@ from maskscope.app.session.preferences import SavedFlag
 from maskscope.app.session.session import Session
 from maskscope.app.session.tracking import Tracking
 from maskscope.app.ui import names, theme, widgets
+from maskscope.app.ui.beside_captions import BesideCaptions, drag_wipe
 from maskscope.app.ui.comparison_view import ComparisonView
 from maskscope.app.ui.cropping import Cropping
-from maskscope.app.ui.name_tags import NameTags
+from maskscope.app.ui.name_tags import NamedDetection, NameTags
 from maskscope.app.ui.prompt_marks import draw_prompts
 from maskscope.app.ui.tools.tool import DRAG_EM, Canvas
 from maskscope.app.ui.tools.toolbox import Toolbox
@@ -19,7 +21,9 @@ from maskscope.app.ui.viewport import Viewport
 from maskscope.interop.frames.picture import Picture
 from maskscope.interop.frames.result import Form
 from maskscope.render.display import Rect
+from maskscope.render.palette import colour_of
 from maskscope.render.probe import Sample
+from maskscope.render.style import BesideView
 
 _ZOOM_PER_NOTCH = 1.2
 
@@ -31,7 +35,7 @@ class PictureArea:
         self._session, self.comparison, self._places = session, comparison, places
         self.cropping, self.toolbox, self._tags = Cropping(), Toolbox(), NameTags()
         self.shows_names = SavedFlag(session.documents.preferences, "names", True)
-        self._panning = False
+        self._captions, self._panning = BesideCaptions(), False
         self._selects_at: tuple[float, float] | None = None  # until the press becomes a drag
         self._picked: tuple[int, int] | None = None  # the pixel whose object is being looked up
 
@@ -47,6 +51,8 @@ class PictureArea:
             return "Drag a box around what the model is to see. Esc cancels."
         if self._tracking is None:
             return ""
+        if self._session.player.find_all.is_chosen:
+            return "Click the objects that matter, then Keep."
         tool = self.toolbox.current
         doubt = self._session.player.review.hint if self.toolbox.is_usual else ""
         return doubt or tool.hint(self._tracking.editor)
@@ -55,7 +61,7 @@ class PictureArea:
         session, display, pixel = self._session, self._session.player.display, None
         tracking, picture = self._tracking, display.picture
         if picture:
-            viewport.update(area, picture.size)
+            viewport.update(area, display.size_in(session.style))
             imgui.set_cursor_screen_pos(ImVec2(area[0], area[1]))
             imgui.invisible_button(
                 "picture", imgui.get_window_size(), imgui.ButtonFlags_.mouse_button_mask_
@@ -64,7 +70,12 @@ class PictureArea:
         # At full speed the widgets are older than the picture, so names would trail their objects.
         position = session.player.position
         may_name = self.shows_names.is_on and not position.is_skipping
-        self._places.update(viewport.visible if tracking and may_name else None, position.playing)
+        is_single = picture and viewport.size == picture.size
+        if pixel and picture and pixel[0] >= self._first_width(picture):
+            pixel = None  # the cursor reads the first model only
+        self._places.update(
+            viewport.visible if tracking and may_name and is_single else None, position.playing
+        )
         if picture and self.comparison.is_on:
             self.comparison.draw_wipe(viewport, self._panning)
             pixel = None
@@ -72,21 +83,58 @@ class PictureArea:
             self.cropping.draw(session.runtime.onnx_editor, viewport, self._panning)
         elif picture and tracking:
             self._use_tool(tracking, picture, viewport)
-        elif display.counts and display.counts.found and may_name:
-            self._tags.draw_detections(display.counts.found, display.content.names[1:], viewport)
+        elif picture:
+            wipe = drag_wipe(session, viewport) if display.beside and not self._panning else None
+            session.style = session.style if wipe is None else replace(session.style, wipe=wipe)
+            self._tags.draw_detections(self._detections(picture) if may_name else [], viewport)
+        if display.beside and not self.comparison.is_on:
+            self._captions.draw(session, viewport)
         sample = display.sample(self._picked or pixel)
         if self._picked:
             self._select_picked(sample)
         elif sample:
             _describe(session, sample)
 
+    def _first_width(self, picture: Picture) -> float:
+        """Returns how far to the right the first model is shown."""
+        style, has_second = self._session.style, self._session.player.display.beside
+        return picture.size[0] * (
+            style.wipe if has_second and style.beside == BesideView.WIPE else 1
+        )
+
+    def _detections(self, picture: Picture) -> list[NamedDetection]:
+        """Returns those of all layers, each where it is drawn."""
+        display, view, named = self._session.player.display, self._session.style.beside, []
+        line, shift = self._first_width(picture), picture.size[0] * (view == BesideView.HALVES)
+        if display.beside and view == BesideView.DIFFERENCE:
+            return []
+        for is_second, side in enumerate(filter(None, (display, display.beside))):
+            for layer in (side, *side.further.values()):
+                found, ids = layer.counts and layer.counts.found, layer.content.ids
+                for box, score, number in found.detections if found else ():
+                    left, right = (x + shift * is_second for x in box[::2])
+                    if right > line if is_second else left < line:
+                        name, _ = names.of_class(layer.content.names[1:], number)
+                        box = max(left, line * is_second), box[1], right, box[3]
+                        named.append(
+                            NamedDetection(f"{name} {score:.2f}", colour_of(ids[number]), box)
+                        )
+        return named
+
     def _navigate(self, viewport: Viewport) -> tuple[int, int] | None:
         """Zooms, pans and selects, and returns the pixel that the mouse rests on."""
         io, tracking = imgui.get_io(), self._tracking
         mouse = io.mouse_pos.x, io.mouse_pos.y
         if imgui.is_item_activated():
-            selects = bool(tracking) and (io.key_ctrl or self.toolbox.current.selects)
-            has_use = tracking or self.cropping.is_on or self.comparison.is_on
+            is_choosing = bool(self._session.player.find_all.is_chosen)
+            selects = bool(tracking) and (
+                io.key_ctrl or self.toolbox.current.selects or is_choosing
+            )
+            has_wipe = (
+                self._session.player.display.beside
+                and self._session.style.beside == BesideView.WIPE
+            )
+            has_use = tracking or self.cropping.is_on or self.comparison.is_on or has_wipe
             is_middle = imgui.is_mouse_down(imgui.MouseButton_.middle)
             self._panning = is_middle or io.key_ctrl or selects or not has_use
             is_left = imgui.is_mouse_down(imgui.MouseButton_.left)
@@ -138,9 +186,11 @@ class PictureArea:
             is_pressed=imgui.is_item_activated() and not self._panning,
             is_held=is_active and not self._panning,
         )
-        shape = self.toolbox.current.draw(canvas)
+        is_finding = (find_all := self._session.player.find_all).search or find_all.is_chosen
+        shape = None if is_finding else self.toolbox.current.draw(canvas)
         tracking.hover(picture, None if self._session.player.position.playing else shape)
-        shown = [tracked for tracked in editor.objects if tracked.id not in hidden]
+        hidden = hidden.union(tracked.id for tracked in find_all.not_chosen)
+        shown = [o for o in editor.annotations.scene.present(picture.index) if o.id not in hidden]
         draw_prompts(shown, picture.index, viewport)
         self._tags.draw(shown, editor.selected, self._places.by_id, viewport)
 

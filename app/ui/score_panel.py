@@ -11,6 +11,7 @@ from maskscope.app.scoring.truth import TruthRequest
 from maskscope.app.session.session import Session
 from maskscope.app.ui import names, theme, widgets
 from maskscope.app.ui.file_dialog import FileDialog
+from maskscope.models.model import Role
 
 _INTRODUCTION = (
     "Compares the masks with label pictures, which are matched by file stem or frame number. "
@@ -101,7 +102,7 @@ def _results(session: Session) -> None:
     if problems:
         widgets.text(f"Not scored: {len(problems)}. {problems[min(problems)]}", theme.WARNING, 0)
     if isinstance(scored.truth, InstanceTruth):
-        _precisions(scored.precisions, scored.truth)
+        _precisions(scored.precisions[0], scored.truth)
     elif picture:
         here = tally.frames.get(picture.index)
         unscored = "not scored" if picture.index in scored.truth.files else "no label picture"
@@ -109,6 +110,8 @@ def _results(session: Session) -> None:
             here = None  # it was reached with another state
         state = f"{here.wrong:.3%} wrong" if here else unscored
         widgets.text(f"Frame {picture.index}: {state}", theme.DIM)
+    if (other := session.runtime.companions.get(Role.BESIDE)) and scored.headline(1):
+        widgets.text(f"{other.name}: {scored.headline(1)}", theme.DIM, 0)
     summary = tally.summary()
     if summary.tracks:
         _tracks(summary.tracks)

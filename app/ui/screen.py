@@ -199,7 +199,8 @@ class Screen:
         )
         imgui.backends.opengl3_new_frame()
         imgui.new_frame()
-        self._panels()
+        with self._session.documents.current.editor.lock:  # so that all widgets see one scene
+            self._panels()
         imgui.render()
         self.draw_with_last_widgets(target)
 

@@ -19,6 +19,7 @@ from maskscope.app.ui import (
     widgets,
 )
 from maskscope.app.ui.backend_panel import BackendPanel
+from maskscope.app.ui.companion_panel import CompanionPanel
 from maskscope.app.ui.export_dialog import ExportDialog
 from maskscope.app.ui.file_dialog import FileDialog
 from maskscope.app.ui.legend import Legend
@@ -49,6 +50,7 @@ class SidePanel:
         self._session, self._pages, self._dialog, self._export = session, pages, dialog, export
         self._picture_area, self._legend, self._backend = picture_area, Legend(), BackendPanel()
         self.objects, review = ObjectList(), ReviewPanel()
+        self._companions = CompanionPanel(session, pages, dialog)
         self._tabs = (
             Tab(OBJECTS, "The objects and their categories, or a model's classes", self._objects),
             Tab(
@@ -61,7 +63,7 @@ class SidePanel:
                 "The view, its opacity, names, and the source",
                 lambda: look_panel.draw(session, picture_area.shows_names),
             ),
-            Tab(MODEL, "The model and its settings", lambda: model_panel.draw(session, pages)),
+            Tab(MODEL, "The model and its settings", self._model),
             Tab(
                 SPEED,
                 "Backend, display route, decoder, pace, and the profiler",
@@ -115,6 +117,10 @@ class SidePanel:
             self._backend.draw(session, self._picture_area.comparison)
         else:
             next(tab for tab in self._tabs if tab.name == pages.tab).draw()
+
+    def _model(self) -> None:
+        model_panel.draw(self._session, self._pages)
+        self._companions.draw()
 
     def _objects(self) -> None:
         session = self._session

@@ -87,7 +87,7 @@ class Scores(_Layer):
     def ids_of(self, labels: HostArray, may_share: bool = False) -> HostArray:
         if self.ids == tuple(range(len(self.ids))):
             return labels if may_share else labels.copy()
-        return np.array(self.ids, np.uint8).take(labels)
+        return np.array(self.ids, np.min_scalar_type(max(self.ids))).take(labels)
 
 
 @dataclass(frozen=True)
@@ -162,6 +162,7 @@ class ModelOutput:
 
     layers: Mapping[str, Layer] = field(default_factory=dict)
     images: Mapping[str, Array] = field(default_factory=dict)  # need no decoding to be shown
+    beside: "ModelOutput | None" = None  # of a second model
 
     @classmethod
     def of(cls, layer: Layer | None, name: str = "output") -> "ModelOutput":
@@ -186,6 +187,16 @@ class Result:
         self.record = FrameRecord(picture.index)
         self._slot = slot
         self._released = False
+        self.beside = self.with_output(output.beside) if output.beside else None
+
+    def with_output(self, output: ModelOutput) -> "Result":
+        """Returns a part of it, without the picture's pixels. Only the whole is released."""
+        return Result(self.picture, None, output, self._slot)
+
+    @property
+    def sides(self) -> "list[Result]":
+        """This result, and the second model's if there is one."""
+        return [self, self.beside] if self.beside else [self]
 
     @property
     def layer(self) -> Layer | None:
@@ -233,6 +244,8 @@ class Result:
 
     def release(self) -> None:
         slot, self._slot, self._released = self._slot, None, True
+        if self.beside:
+            self.beside._slot, self.beside._released = None, True
         if slot:
             slot.release()
 

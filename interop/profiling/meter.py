@@ -4,7 +4,7 @@ import math
 import threading
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -12,6 +12,8 @@ from typing import NamedTuple
 
 from maskscope.interop.profiling import nvtx
 
+# A model's own time, and what the stages are called for a second model beside it.
+BESIDE_STAGES = {stage: f"beside_{stage}" for stage in ("inference", "encoder", "tracking")}
 # In the order in which a frame passes through them.
 STAGES = (
     "read",
@@ -23,6 +25,8 @@ STAGES = (
     "encoder",
     "tracking",
     "preview",
+    "detector",
+    *BESIDE_STAGES.values(),
     "result_upload",
     "masks",
     "download",
@@ -96,6 +100,12 @@ class Report:
     bytes_per_frame: dict[Traffic, float]
     exact_share: float | None  # of the tracked masks, those that had exact memory attention
 
+    def model_ms(self, is_beside: bool = False) -> float | None:
+        """Returns the sum of the medians of a model's own stages, without any preprocessing."""
+        names = BESIDE_STAGES.values() if is_beside else BESIDE_STAGES
+        times = [self.stages[name][1].p50 for name in names if name in self.stages]
+        return sum(times) if times else None
+
 
 @dataclass(frozen=True)
 class Switch:
@@ -115,6 +125,7 @@ class _Thread(threading.local):
     frame: FrameRecord | None = None
 
     def __init__(self) -> None:
+        self.renamed: Mapping[str, str] = {}
         self.name = threading.current_thread().name
 
 
@@ -213,9 +224,21 @@ class Meter:
         if frame:
             frame.spans.append(Span(stage, clock, milliseconds, began, self._thread.name))
 
+    @contextmanager
+    def renaming(self, stages: Mapping[str, str]) -> Iterator[None]:
+        """Gives other names to some of the stages that this thread begins in the block."""
+        self._thread.renamed = stages
+        try:
+            yield
+        finally:
+            self._thread.renamed = {}
+
+    def name_of(self, stage: str) -> str:
+        return self._thread.renamed.get(stage, stage)
+
     def stage(self, name: str) -> AbstractContextManager[None]:
         """Times a block on the host, if this thread's frame is one to be timed."""
-        frame = self._thread.frame
+        frame, name = self._thread.frame, self.name_of(name)
         return _UNTIMED[name] if frame and not frame.is_timed else self._timed(name, frame)
 
     @contextmanager

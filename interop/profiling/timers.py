@@ -37,7 +37,7 @@ class GpuTimer:
         frame = self._meter.frame
         if frame and not frame.is_timed:
             return self._meter.stage(name)
-        return self._time_host_and_gpu(name, frame)
+        return self._time_host_and_gpu(self._meter.name_of(name), frame)
 
     @contextmanager
     def _time_host_and_gpu(self, name: str, frame: FrameRecord | None) -> Iterator[None]:

@@ -195,10 +195,11 @@ class Backend(ABC):
         notes += [f"It runs without a CUDA graph: {reason}." for reason in reasons]
         return tuple(dict.fromkeys(notes))
 
-    def discard(self, session: Session) -> None:
-        """Closes the only session, and forgets what was noted of it."""
+    def discard(self, session: Session, name: str) -> None:
+        """Closes a session, and forgets what was noted of the model of that name."""
         self.sessions.remove(session)
-        self.slices, self.remarks = [], []
+        self.slices = [each for each in self.slices if each.name != name]
+        self.remarks = [remark for remark in self.remarks if name not in remark]
         session.close()
 
     def close(self) -> None:

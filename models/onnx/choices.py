@@ -18,6 +18,7 @@ from maskscope.models.onnx.labels import NamesFromFile
 from maskscope.models.preprocessing.input_spec import Crop, Fit, Layout, Resize
 
 NO_PICTURE = "none"
+OTHER_MODEL = "the model beside it"
 PROJECT, COMMAND_LINE, WINDOW = "the project", "the command line", "the window"
 DETECTOR_KEYS = "threshold", "classes"
 # Choices that apply between two frames. The others reload the model.
@@ -104,6 +105,7 @@ class OnnxRequest:
     title: str | None = None  # of a model from the hub, where most files have the same name
     kept: Choices = Choices()  # in a project
     address: str | None = None  # on the hub, or in the catalogue
+    inherited: Choices = Choices()  # from the model that it runs beside
 
     @property
     def name(self) -> str:

@@ -1,6 +1,7 @@
 """Describes an ONNX model that has been tried: what it shows, its classes, and the doubts."""
 
 from collections.abc import Hashable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -10,6 +11,7 @@ from maskscope.interop.system.errors import InputError
 from maskscope.models.model import Traits
 from maskscope.models.onnx.choices import (
     DETECTOR_KEYS,
+    LIVE_KEYS,
     Choices,
     OnnxRequest,
 )
@@ -25,6 +27,7 @@ from maskscope.models.onnx.labels import names_for_channels, without_surplus
 from maskscope.models.onnx.output_detection import first_to_show
 from maskscope.models.onnx.output_spec import UNKNOWN_DETECTOR, OutputSpec
 from maskscope.models.onnx.plan import Plan
+from maskscope.models.onnx.sidecar import sidecar_of
 from maskscope.models.preprocessing.input_spec import InputSpec
 
 
@@ -101,7 +104,7 @@ class Description:
         found, merged = self.output.detector, self.plan.merged
         object.__setattr__(self, "selection", found and selection_of(self.plan, found, self.names))
         for key in merged.choices.explicit.keys() & DETECTOR_KEYS:
-            if not any(output.detector for output in self.outputs):
+            if not (merged.is_hinted(key) or any(output.detector for output in self.outputs)):
                 raise InputError(
                     f"{self.name} is no detector, so it takes no {merged.setting_name(key)}."
                 )
@@ -134,6 +137,16 @@ class Description:
     def with_edits(self, edited: Choices) -> "Description":
         """Returns a copy with these edits, without reading files. Only `LIVE_KEYS` may differ."""
         return replace(self, plan=replace(self.plan, request=replace(self.request, edited=edited)))
+
+    def following(self, other: "Description") -> "Description":
+        """Returns a copy with the `LIVE_KEYS` of the model that it runs beside, if they fit."""
+        theirs = other.plan.own_choices
+        live = theirs.without(theirs.explicit.keys() - LIVE_KEYS)
+        inherited = self.request.inherited.without(LIVE_KEYS).overridden_by(live)
+        with suppress(InputError):
+            request = replace(self.request, inherited=inherited)
+            return replace(self, plan=replace(self.plan, request=request))
+        return self
 
     @property
     def request(self) -> OnnxRequest:
@@ -206,10 +219,15 @@ def doubts_of(plan: Plan, output: OutputSpec | None) -> tuple[str, ...]:
         f"The preprocessing is a guess ({'BGR' if plan.how.bgr else 'RGB'} from 0 to 1), since "
         "nothing that came with the model says; set --scale, --mean, --std and --bgr."
     )
+    overruled = (
+        f"It gets the {', '.join(plan.overridden_hints)} of the model beside it, in place of what "
+        f"came with it; {sidecar_of(plan.request.path).name} can say otherwise."
+    )
     off_scale = "The mean is above white, so it is in other units than the pixels; check --scale."
     return (
         *([guess] if plan.is_guessed else []),
         *([off_scale] if max(plan.how.mean) > 255 * abs(plan.how.scale) else []),
+        *([overruled] if plan.overridden_hints else []),
         *plan.stored_doubts,
         *plan.inputs.doubts,
         *(output.doubts if output else ()),

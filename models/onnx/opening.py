@@ -33,7 +33,7 @@ def open_plan(plan: Plan, backend: Backend) -> Opened:
     settled = plan.with_defaults_of(shown.detector.family)
     if (settled.inputs.picture, settled.inputs.values) == (plan.inputs.picture, plan.inputs.values):
         return first._replace(plan=settled)
-    backend.discard(first.session)
+    backend.discard(first.session, plan.model.name)
     return _open(settled, backend)
 
 

@@ -17,6 +17,8 @@ from maskscope.models.backends.onnx_runtime import explaining_errors
 from maskscope.models.model import Traits
 from maskscope.models.onnx import hints
 from maskscope.models.onnx.choices import (
+    OTHER_MODEL,
+    OUTPUT_KEYS,
     Choices,
     Layer,
     MergedChoices,
@@ -48,7 +50,7 @@ class Plan:
 
     request: OnnxRequest
     header: Header
-    stored: tuple[Layer, ...]  # from the files
+    stored: tuple[Layer, ...]  # from the files; the last is its TOML file
     stored_doubts: tuple[str, ...]
     stamps: Mapping[Path, object]  # of the files that were read, and of those that were missing
     pictures: Mapping[Path, HostArray] = field(default_factory=dict)  # RGBA, for further inputs
@@ -85,7 +87,38 @@ class Plan:
 
     @property
     def _layers(self) -> tuple[Layer, ...]:
-        return *self.stored, *self.request.layers
+        hints, own = self.stored[:-1], self.stored[-1:]
+        return *hints, *self._inherited, *own, *self.request.layers
+
+    @property
+    def _inherited(self) -> list[Layer]:
+        """What fits of the choices for the model that it runs beside."""
+        theirs, header = self.request.inherited, self.header
+        inputs, outputs = ({t.name for t in each} for each in (header.inputs, header.outputs))
+        if not outputs.issuperset(theirs.tensors):
+            theirs = theirs.without(["tensor", *OUTPUT_KEYS])
+        named = *(theirs.values or ()), *(theirs.states or ()), *filter(None, [theirs.input])
+        if not (inputs.issuperset(named) and outputs.issuperset((theirs.states or {}).values())):
+            theirs = theirs.without(["input", "values", "states"])
+        return [Layer(OTHER_MODEL, theirs, is_hint=True)] if theirs.explicit else []
+
+    @property
+    def own_choices(self) -> Choices:
+        """The user's choices, without what came with the model."""
+        own = [layer for layer in self._layers if not layer.is_hint]
+        return MergedChoices.of(own, self.header.outputs[0].name).choices
+
+    @property
+    def overridden_hints(self) -> list[str]:
+        """The preprocessing in which the model beside it has overruled what came with this one."""
+        hinted = MergedChoices.of(self.stored[:-1], self.header.outputs[0].name).choices.explicit
+        return [
+            key
+            for key, layer in self.merged.layers.items()
+            if layer.origin == OTHER_MODEL
+            and key in Preprocessing.__dataclass_fields__
+            and hinted.get(key) not in (None, getattr(layer.choices, key))
+        ]
 
     @property
     def overrides(self) -> Choices:
@@ -149,16 +182,12 @@ class Plan:
 
     def choices_to_save(self) -> Choices:
         """Returns the user's choices and the preprocessing in use, which is then no guess."""
-        own = MergedChoices.of(
-            [x for x in self._layers if not x.is_hint], self.header.outputs[0].name
-        )
+        own = self.own_choices
         if not (picture := self.inputs.picture):
-            return own.choices
+            return own
         keys = *NORMALISATION, "bgr", "fit", "resize"
         size = picture.size if self.inputs.has_free_size else None
-        return own.choices.overridden_by(
-            Choices(size=size, **{k: getattr(self.how, k) for k in keys})
-        )
+        return own.overridden_by(Choices(size=size, **{k: getattr(self.how, k) for k in keys}))
 
 
 def _preprocessing(model: str, merged: MergedChoices, picture: InputSpec | None) -> Preprocessing:

@@ -16,7 +16,7 @@ from maskscope.models.backends.agreement import differences
 from maskscope.models.backends.backend import Backend
 from maskscope.models.backends.host import HostBackend
 from maskscope.models.backends.trial_result import COMPARE_HINT, TrialResult
-from maskscope.models.model import Allocate, FrameContext, Model
+from maskscope.models.model import Allocate, FrameContext, Model, Role
 from maskscope.models.onnx.choices import OnnxRequest
 from maskscope.models.onnx.description import Description
 from maskscope.models.onnx.layers import Layers
@@ -97,7 +97,7 @@ class Segmenter(Model):
             raise
         self._has_next_state = True
 
-    def apply_edits(self, info: Description, shows_input: bool) -> None:
+    def apply_edits(self, info: Description, shows_input: bool, role: Role | None = None) -> None:
         self._wanted = info, shows_input
 
     def _output(

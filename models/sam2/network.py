@@ -64,7 +64,7 @@ class Network(Protocol):
     def segment(self, queries: Sequence[ObjectQuery]) -> None:
         """Segments the objects. A prompted mask is binarised before it is stored.
 
-        If there are several queries, each must have a `selection` and a `slots`, and none may have
+        Of several queries, either all or none have a `selection` and `slots`, and none has
         `previous_logits`.
         """
 

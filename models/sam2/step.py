@@ -1,6 +1,7 @@
 """Answers the tracker's questions about one picture, from the prompts and the mask history."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from maskscope.interop.cuda.arrays import HostArray
 from maskscope.interop.frames.picture import Picture
@@ -27,6 +28,10 @@ class Step:
     @property
     def frame(self) -> int:
         return self.picture.index
+
+    @cached_property
+    def present(self) -> list[TrackedObject]:
+        return self.scene.present(self.frame)
 
     def mask(self, tracked: TrackedObject, frame: int) -> Mask | None:
         return self.context.annotations.history.get(tracked.key, frame)

@@ -4,9 +4,11 @@ The bank is only a cache. What it lacks after a seek, an undo or a change of bac
 again from the prompts' pictures and from the history.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import islice
+from typing import Any
 
 import numpy as np
 
@@ -29,7 +31,8 @@ from maskscope.models.tracking.annotations import Annotations
 from maskscope.models.tracking.mask import BACKGROUND_LOGIT, Mask, Origin, resized
 from maskscope.models.tracking.prompts import PictureLink, Prompt, TrackedObject
 from maskscope.models.tracking.recorder import Entry, Recorder
-from maskscope.models.tracking.stored_scores import scores_of
+from maskscope.models.tracking.search import COARSE_GRID, FINE_GRID, Search, find_objects
+from maskscope.models.tracking.stored_scores import object_cells, scores_of
 
 _LAYER = "objects"
 _EMPTY = np.full((1, 1), BACKGROUND_LOGIT, np.float16)  # the channel of a drawn or absent object
@@ -80,7 +83,9 @@ class Tracker(Model):
             context.annotations.hover,
         )
         hover = hover if hover and hover.picture is picture else None
-        if not (step.scene.objects or hover):
+        search = context.annotations.search
+        search = search if search and search.frame == step.frame and search.found is None else None
+        if not (step.scene.objects or hover or search):
             return ModelOutput()
         try:
             with self._explaining_errors():
@@ -92,6 +97,8 @@ class Tracker(Model):
         except Exception:
             self._banks.clear()  # they may name slots that were never written
             raise
+        if search:
+            self._find_objects(search, step, rgba)
         return ModelOutput({_LAYER: scores} if scores else {}, images)
 
     def _begin(self, picture: Picture, context: FrameContext) -> Step:
@@ -102,9 +109,11 @@ class Tracker(Model):
         direction = context.direction or (gap if abs(gap) == 1 else 0)
         moved_on = gap * direction == 1 or (context.follows and gap * direction > 0)
         self._recorder.collect(wait=not (context.follows and moved_on))
-        keys = {tracked.key for tracked in scene.objects}
-        self._banks = {key: bank for key, bank in self._banks.items() if key in keys}
-        return Step(picture, context, scene, previous if moved_on else None, direction)
+        step = Step(picture, context, scene, previous if moved_on else None, direction)
+        if self._banks.keys() - (keys := {tracked.key for tracked in step.present}):
+            self._banks = {key: bank for key, bank in self._banks.items() if key in keys}
+            self._recorder.keep_only(keys)
+        return step
 
     def _bank(self, tracked: TrackedObject) -> Bank:
         if tracked.key not in self._banks:
@@ -115,22 +124,21 @@ class Tracker(Model):
     def _scores(self, step: Step, rgba: Array, allocate: Allocate) -> Scores | None:
         """Returns a channel for each object that has a mask here."""
         shown: dict[TrackedObject, HostArray | None] = {}
-        for tracked in step.scene.objects:
-            if step.frame in tracked.given:
-                if tracked.drawn_on(step.frame):
-                    shown[tracked] = _EMPTY
+        for tracked in step.present:
+            if tracked.drawn_on(step.frame):
+                shown[tracked] = _EMPTY
             elif (mask := self._kept_mask(step, tracked)) or step.is_covered(tracked):
                 shown[tracked] = mask.logits() if mask else None
         if not shown:  # with no layer at all, a cut-out would show the whole picture
-            absent = [tracked for tracked in step.scene.objects if step.frame in tracked.absent]
-            shown = dict.fromkeys(absent[:1], _EMPTY)
+            absent = (tracked for tracked in step.scene.objects if step.frame in tracked.absent)
+            shown = dict.fromkeys(islice(absent, 1), _EMPTY)
         if not shown:
             return None
         sides = [len(logits) for logits in shown.values() if logits is not None]
         # Masks that were stored at another size come out as they are, unless that would shrink one.
         side = max(sides if len(sides) == len(shown) else [*sides, self._cells])
         if len(sides) < len(shown):
-            self._capacity.reserve(len(step.scene.objects))
+            self._capacity.reserve(len(step.present))
         channels = allocate(_LAYER, (len(shown) + 1, side, side), np.float16)
         self._space.zero(channels[0])  # the background, which a logit must beat
         due = []
@@ -308,6 +316,24 @@ class Tracker(Model):
             return masks
 
         return PendingReadback(readback.arrived, take)
+
+    def masks_for(self, picture: Picture, rgba: Any, prompts: Sequence[Prompt]) -> list[Mask]:
+        with self._explaining_errors():
+            self._network.encode(picture, rgba)
+            readbacks, size = [], self._network.max_batch
+            for batch in (prompts[first : first + size] for first in range(0, len(prompts), size)):
+                self._network.segment(list(map(ObjectQuery, batch)))
+                readbacks.append(self._fetch_masks(len(batch)))
+            found = (pair for each in readbacks for pair in zip(*each.take(), strict=True))
+            return [Mask.of(logits, stats, Origin(0, 0)) for logits, stats in found]
+
+    def _find_objects(self, search: Search, step: Step, rgba: Array) -> None:
+        self.flush()
+        taken = np.zeros((self._cells, self._cells), bool)
+        for tracked in step.present:
+            taken |= object_cells(step.context.annotations, tracked, step.frame, self._cells)
+        grid = FINE_GRID if self._space.is_gpu else COARSE_GRID
+        find_objects(search, step.picture, grid, partial(self.masks_for, step.picture, rgba), taken)
 
     def _preview(self, hover: Prompt, rgba: Array, allocate: Allocate) -> Array:
         layer: Array = allocate(PREVIEW, (self._cells, self._cells), np.float16)

@@ -75,9 +75,13 @@ class Mask:
         own = math.isqrt(len(logits))  # a project's checksum covers the data, but not `side`
         return resized(logits.reshape(own, own), side or own)
 
+    def cells(self, side: int | None = None) -> HostArray:
+        """Flags the cells that lie inside. As integers the signs are the same, and quicker."""
+        return self.logits(side).view(np.int16) > 0
+
     def is_near(self, x: float, y: float) -> bool:
         """Returns whether a point is in or near the bounding box. Coordinates run from 0 to 1."""
-        inside = self.logits().view(np.int16) > 0
+        inside = self.cells()
         columns, rows = (np.flatnonzero(inside.any(axis=axis)) for axis in (0, 1))
         if not len(rows):
             return False

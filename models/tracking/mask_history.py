@@ -41,7 +41,7 @@ class MaskHistory:
         self.bytes = 0
         self.archive: Archive | None = None
         self.shown_frame: int | None = None  # its masks stay in memory, for the window
-        self._max_bytes = max_bytes
+        self.max_bytes = max_bytes
         self._lock = threading.Lock()
         self._masks: OrderedDict[tuple[int, int], Mask] = OrderedDict()
         self._uncompressed: dict[tuple[int, int], Mask] = {}  # a subset of `_masks`
@@ -157,7 +157,7 @@ class MaskHistory:
             self._masks[key, frame] = self._uncompressed[key, frame] = mask
             self.bytes += len(mask.data) + _BOOKKEEPING_BYTES
             self._tables[key].put(frame, mask.origin, doubts)
-            while self.bytes > self._max_bytes:
+            while self.bytes > self.max_bytes:
                 self._forget(*next(iter(self._masks)))
 
     def refuse_older(self, keys: Iterable[int], serial: int) -> None:
@@ -206,6 +206,7 @@ class MaskHistory:
                         self._forget(key, frame)
                 for key in gone:
                     del self._tables[key]
+                    self._min_serials.pop(key, None)
                 self._unlisted = {entry for entry in self._unlisted if entry[1] not in gone}
 
     def clear_cache(self) -> None:
@@ -250,9 +251,11 @@ class MaskHistory:
         with self._lock:
             return self._tables[key].rows(frames)
 
-    def take_changes(self, key: int) -> range:
+    def take_changes(self, keys: Collection[int]) -> dict[int, range]:
+        """Returns, for those of the objects that have any, a range around their changed frames."""
         with self._lock:
-            return self._tables[key].take_changes()
+            changed = ((key, table) for key, table in self._tables.items() if table.changed)
+            return {key: table.take_changes() for key, table in changed if key in keys}
 
     def is_up_to_date(self, scene: Scene, tracked: TrackedObject, frame: int) -> bool:
         """Returns whether one frame's mask exists, and needs no tracking again."""

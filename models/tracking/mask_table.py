@@ -51,25 +51,28 @@ def ask_by_runs(
 
 
 class MaskTable:
-    """One object's rows, one for each frame. It notes which of them have changed."""
+    """One object's rows, from about its first mask to its last. It notes which have changed."""
 
     def __init__(self) -> None:
-        self._rows = np.zeros(0, ROW)
-        self._changed = range(0)
+        self._rows, self._first = np.zeros(0, ROW), 0
+        self.changed = range(0)
 
     def row(self, frame: int) -> Row:
-        return Row(*self._rows[frame].tolist()) if 0 <= frame < len(self._rows) else Row()
+        at = frame - self._first
+        return Row(*self._rows[at].tolist()) if 0 <= at < len(self._rows) else Row()
 
     def rows(self, frames: range) -> HostArray:
-        rows, held = np.zeros(len(frames), ROW), self._rows[frames.start : frames.stop]
-        rows.view(np.int64)[: len(held)] = held.view(np.int64)  # far faster than field by field
+        rows, start = np.zeros(len(frames), ROW), max(frames.start, self._first)
+        held = self._rows[start - self._first : max(frames.stop - self._first, 0)]
+        # As integers they are copied far faster than field by field.
+        rows.view(np.int64)[start - frames.start :][: len(held)] = held.view(np.int64)
         return rows
 
     @property
     def length(self) -> int:
         """The number of the frame after the last that has a mask."""
         marked = np.flatnonzero(self._rows["mark"])
-        return int(marked[-1]) + 1 if len(marked) else 0
+        return self._first + int(marked[-1]) + 1 if len(marked) else 0
 
     def put(self, frame: int, origin: Origin, doubts: int) -> None:
         mark = Mark.TRACKED.value | Mark.DOUBTFUL.value * bool(doubts)
@@ -81,19 +84,26 @@ class MaskTable:
 
     def fill_gaps(self, start: int, rows: HostArray) -> None:
         """Sets the rows from `start` on, but keeps those that have a mask already."""
+        if not len(marked := np.flatnonzero(rows["mark"])):
+            return
+        start, rows = start + int(marked[0]), rows[marked[0] : marked[-1] + 1]
         own = self._change(start, start + len(rows))
         np.copyto(own, rows, where=own["mark"] == 0)
 
     def take_changes(self) -> range:
         """Returns a range that holds every frame that has changed since the last call."""
-        changed, self._changed = self._changed, range(0)
+        changed, self.changed = self.changed, range(0)
         return changed
 
     def _change(self, start: int, stop: int) -> HostArray:
-        if stop > len(self._rows):
-            self._rows = self.rows(range(2 * stop))
-        self._changed = spanning(self._changed, range(start, stop))
-        return self._rows[start:stop]
+        held = range(self._first, self._first + len(self._rows))
+        if start < held.start or stop > held.stop:
+            whole = spanning(held, range(start, stop))
+            first = max(whole.start - len(whole), 0) if start < held.start else whole.start
+            past = whole.stop + len(whole) if stop > held.stop else whole.stop
+            self._rows, self._first = self.rows(range(first, past)), first
+        self.changed = spanning(self.changed, range(start, stop))
+        return self._rows[start - self._first : stop - self._first]
 
 
 def spanning(one: range, other: range) -> range:

@@ -11,7 +11,7 @@ import numpy as np
 from maskscope.interop.cuda.arrays import HostArray
 from maskscope.models.tracking.annotations import Annotations
 from maskscope.models.tracking.prompts import TrackedObject
-from maskscope.models.tracking.spans import NO_END, true_runs
+from maskscope.models.tracking.spans import NO_END, overlap, true_runs
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +42,7 @@ def _gaps(annotations: Annotations, frames: range, direction: int) -> HostArray:
     for tracked in scene.objects:
         first = tracked.anchors[0]
         own = range(first, frames.stop) if direction > 0 else range(frames.start, first)
-        if own:
+        if own := overlap(own, tracked.extent):
             gaps[own.start : own.stop] |= ~annotations.history.up_to_date(scene, tracked, own)
     return gaps
 
@@ -61,10 +61,15 @@ def backward_passes(annotations: Annotations, start: int = 0) -> list[Pass]:
     return [Pass(frames[::-1], fills_gaps=True) for frames in true_runs(gaps)[::-1]]
 
 
-def forward_passes(annotations: Annotations, length: int) -> list[Pass]:
-    """Returns the passes for the frames from each first anchor on. They too begin one early."""
+def forward_passes(annotations: Annotations, length: int, detects: bool = False) -> list[Pass]:
+    """Returns the passes for the frames from each first anchor on. They too begin one early.
+
+    If the model `detects`, they also cover the frames that it has not examined.
+    """
     length = max(length, _anchors_end(annotations))
     gaps = _gaps(annotations, range(length), 1)
+    if detects:
+        gaps |= ~annotations.examined.flags(range(length))
     gaps[:-1] |= gaps[1:].copy()
     return [
         Pass(range(frames.start, NO_END) if frames.stop == length else frames, fills_gaps=True)

@@ -1,7 +1,7 @@
 """Immutable records of the tracked objects and the user's prompts for them."""
 
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from typing import Any
@@ -12,10 +12,12 @@ from maskscope.interop.frames.bitmap import Bitmap
 from maskscope.interop.frames.picture import Picture
 from maskscope.interop.system.errors import InputError
 from maskscope.models.tracking.edit_index import EditIndex
-from maskscope.models.tracking.spans import NO_FRAMES, Spans
+from maskscope.models.tracking.spans import NO_END, NO_FRAMES, Spans
 
-MAX_OBJECTS = 128
-MAX_ID = 255
+MAX_OBJECTS = 128  # on one frame
+MAX_ID = 255  # that fits a byte, as those that a user gives must
+MAX_TRACK_ID = 65_535
+_BLOCK = 64  # frames
 MAX_POINTS = 64
 DEFAULT_CATEGORY = "object"
 _NO_EDITS: Mapping[int, int] = {}
@@ -113,6 +115,14 @@ class TrackedObject:
     absent: Spans = NO_FRAMES  # it has no prompts there, and is not tracked
     locked: Spans = NO_FRAMES
     reviewed: Spans = NO_FRAMES  # until an edit outdates them
+    is_detected: bool = False  # a detector started it, and may end it
+
+    @cached_property
+    def extent(self) -> range:
+        """The frames from the first to the last on which it is not absent."""
+        return range(
+            self.absent.run_around(0).stop, self.absent.run_around(NO_END - 1).start or NO_END
+        )
 
     @cached_property
     def anchors(self) -> tuple[int, ...]:
@@ -155,6 +165,15 @@ class TrackedObject:
         return index
 
 
+def most_at_once(absences: Sequence[Spans]) -> int:
+    """Returns how many objects with those absences are there on one frame, at most."""
+    bounds = np.array([bound for spans in absences for bound in spans.bounds], np.int64)
+    starts, stops = np.sort(bounds[::2]), np.sort(bounds[1::2])
+    frames = np.append(0, stops[stops < NO_END])
+    absent = np.searchsorted(starts, frames, "right") - np.searchsorted(stops, frames, "right")
+    return len(absences) - int(absent.min())
+
+
 @dataclass(frozen=True)
 class Scene:
     """The objects, in order of id. A mask is outdated by edits with a later serial than its own."""
@@ -165,6 +184,24 @@ class Scene:
     min_serial: int = 0  # every mask with a lower serial is outdated
     # By key: the serial before which what a tracker remembers, or has under way, is void.
     resets: Mapping[int, int] = field(default_factory=dict)
+
+    @cached_property
+    def keys(self) -> frozenset[int]:
+        return frozenset(tracked.key for tracked in self.objects)
+
+    @cached_property
+    def _last_block(self) -> list[tuple[int, list[TrackedObject]]]:
+        return [(-1, [])]
+
+    def present(self, frame: int) -> list[TrackedObject]:
+        """Returns the objects that are not absent there, quickly even among thousands."""
+        (first, near), start = self._last_block[0], frame - frame % _BLOCK
+        if first != start:
+            near = [
+                o for o in self.objects if start - len(o.extent) < o.extent.start < start + _BLOCK
+            ]
+            self._last_block[0] = start, near
+        return [tracked for tracked in near if frame not in tracked.absent]
 
     @cached_property
     def reviewed(self) -> Spans:

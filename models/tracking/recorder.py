@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 
 from maskscope.interop.cuda.arrays import HostArray
@@ -57,6 +57,9 @@ class Recorder:
                     for found in zip(entries, *readback.take(), strict=True)
                 ]
             )
+
+    def keep_only(self, keys: Container[int]) -> None:
+        self._shapes = {key: shape for key, shape in self._shapes.items() if key in keys}
 
     def _store(self, found: list[tuple[Entry, HostArray, HostArray]]) -> None:
         side, cells = len(found[0][1]), [cells_of(logits) for _, logits, _ in found]

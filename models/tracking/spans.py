@@ -92,3 +92,8 @@ class Spans:
 
 
 NO_FRAMES = Spans()
+
+
+def overlap(one: range, other: range) -> range:
+    start = max(one.start, other.start)
+    return range(start, max(min(one.stop, other.stop), start))

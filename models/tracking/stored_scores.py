@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 
 import numpy as np
 
-from maskscope.interop.cuda.arrays import Array
+from maskscope.interop.cuda.arrays import Array, HostArray
 from maskscope.interop.frames.result import Scores
 from maskscope.models.tracking.annotations import Annotations
 from maskscope.models.tracking.mask import BACKGROUND_LOGIT, Mask, resized
@@ -36,7 +36,7 @@ def stored_scores(
 ) -> Scores | None:
     """Returns a channel for each object that has a drawn or a tracked mask on the frame."""
     scene, shown = annotations.scene, dict[TrackedObject, Mask | None]()
-    for tracked in scene.objects if objects is None else objects:
+    for tracked in scene.present(frame) if objects is None else objects:
         if tracked.drawn_on(frame):
             shown[tracked] = None
         elif frame not in tracked.absent and (
@@ -52,3 +52,16 @@ def stored_scores(
     for label, values in logits.items():
         channels[label] = resized(values, side)
     return scores_of(channels, shown, frame)
+
+
+def object_cells(
+    annotations: Annotations, tracked: TrackedObject, frame: int, side: int
+) -> HostArray:
+    """Returns where the object is, on the tracker's grid."""
+    if drawn := tracked.drawn_on(frame):
+        columns, rows = ((np.arange(side) * 2 + 1) * n // (2 * side) for n in drawn.size)
+        return drawn.pixels()[np.ix_(rows, columns)]
+    mask = annotations.history.get(tracked.key, frame)
+    if mask is None or not mask.in_sight:
+        return np.zeros((side, side), bool)
+    return mask.cells(side)

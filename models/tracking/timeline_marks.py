@@ -1,6 +1,7 @@
 """Keeps each frame's marks for the timeline, and computes only those that have changed."""
 
-from functools import partial
+from functools import partial, reduce
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from maskscope.interop.cuda.arrays import HostArray
 from maskscope.models.tracking.mask_history import MaskHistory
 from maskscope.models.tracking.mask_table import Mark, ask_by_runs, spanning
 from maskscope.models.tracking.prompts import Scene, TrackedObject
+from maskscope.models.tracking.spans import overlap
 from maskscope.models.tracking.stretches import Stretch, stretches_of
 
 _TRACKED, _OUTDATED = np.uint8(Mark.TRACKED), np.uint8(Mark.OUTDATED)
@@ -31,22 +33,38 @@ def _object_marks(
 
 def _inputs(scene: Scene, tracked: TrackedObject) -> object:
     """Returns what an object's marks depend on, besides its masks."""
-    return tracked.anchors, tracked.given, tracked.kept, scene.edits.get(tracked.key)
+    return (
+        tracked.anchors,
+        tracked.absent,
+        tracked.given,
+        tracked.kept,
+        scene.edits.get(tracked.key),
+    )
 
 
-def _combined(by_object: HostArray) -> HostArray:
-    """Marks a frame as tracked if every object is, and as doubtful or outdated if any is."""
-    every, some = np.bitwise_and.reduce(by_object), np.bitwise_or.reduce(by_object)
-    marks: HostArray = every & _TRACKED | some & ~_TRACKED
-    return marks if len(by_object) else some
+def _combine(marks: HostArray, own: HostArray) -> None:
+    """A frame is tracked if every object is, and doubtful or outdated if any is."""
+    marks[:] = marks & own & _TRACKED | (marks | own) & ~_TRACKED
 
 
 def marks_of(history: MaskHistory, scene: Scene, frames: range) -> HostArray:
     """Returns the frames' marks, and waits for the archive if it must."""
-    by_object = np.zeros((len(scene.objects), len(frames)), np.uint8)
-    for own, tracked in zip(by_object, scene.objects, strict=True):
-        own[:] = _object_marks(scene, tracked, frames, history.rows(tracked.key, frames))
-    return _combined(by_object)
+    marks = np.full(len(frames), _TRACKED * bool(scene.objects), np.uint8)
+    for tracked in scene.objects:
+        if own := overlap(frames, tracked.extent):
+            part = marks[own.start - frames.start : own.stop - frames.start]
+            _combine(part, _object_marks(scene, tracked, own, history.rows(tracked.key, own)))
+    return marks
+
+
+class _Lane(NamedTuple):
+    """One object's marks within its extent. Outside that it is absent, which counts as tracked."""
+
+    frames: range
+    marks: HostArray
+
+    def within(self, frames: range) -> HostArray:
+        return self.marks[frames.start - self.frames.start : frames.stop - self.frames.start]
 
 
 class TimelineMarks:
@@ -54,28 +72,26 @@ class TimelineMarks:
 
     def __init__(self, history: MaskHistory) -> None:
         self._history, self._scene = history, Scene()
-        self._by_object, self._marks = np.zeros((0, 0), np.uint8), np.zeros(0, np.uint8)
+        self._lanes, self._marks = dict[int, _Lane](), np.zeros(0, np.uint8)  # the lanes by key
         self._changes: dict[int | None, range] = {}  # by key
 
     def update(self, scene: Scene, length: int) -> HostArray:
         """Returns the marks. It is the same array as before for as long as none has changed."""
-        whole, changed = range(length), range(0)
-        outdated = self._adopt(scene, length)
-        for row, tracked in enumerate(scene.objects):
-            span = self._history.take_changes(tracked.key)
-            frames = whole if tracked.key in outdated else span and whole[span.start : span.stop]
-            if frames:
+        outdated, changed = self._adopt(scene, length)
+        spans = self._history.take_changes(scene.keys) | outdated
+        for tracked in (o for o in scene.objects if o.key in spans) if spans else ():
+            lane = self._lanes[tracked.key]
+            if frames := overlap(spans[tracked.key], lane.frames):
                 rows = self._history.listed_rows(tracked.key, frames)
-                marks = _object_marks(scene, tracked, frames, rows)
-                self._by_object[row, frames.start : frames.stop] = marks
+                lane.within(frames)[:] = _object_marks(scene, tracked, frames, rows)
                 changed = spanning(changed, frames)
                 self._note_change(tracked.key, frames)
-        if self._marks.size != length:
-            self._marks, changed = _combined(self._by_object), whole
-        elif changed:
-            part = slice(changed.start, changed.stop)
-            self._marks = self._marks.copy()
-            self._marks[part] = _combined(self._by_object[:, part])
+        if changed or self._marks.size != length:
+            self._marks = np.resize(self._marks, length)  # a copy
+            self._marks[changed.start : changed.stop] = _TRACKED * bool(scene.objects)
+            for lane in self._lanes.values():
+                if lane.frames.stop > changed.start and (part := overlap(changed, lane.frames)):
+                    _combine(self._marks[part.start : part.stop], lane.within(part))
         self._note_change(None, changed)
         return self._marks
 
@@ -88,36 +104,60 @@ class TimelineMarks:
         With them comes a range that holds every frame that has changed since they were last taken.
         """
         key = None if row is None else self._scene.objects[row].key
-        marks = self._marks if row is None else self._by_object[row]
+        marks = self._marks
+        if key is not None:
+            frames, marks = self._lanes[key]
+            if len(frames) < len(self._marks):
+                own, marks = marks, np.full_like(self._marks, _TRACKED)
+                marks[frames.start : frames.stop] = own
         return marks, self._changes.pop(key, range(0))
+
+    @property
+    def scene(self) -> Scene:
+        """The scene of the last `update`, whose rows the lanes have."""
+        return self._scene
 
     def doubtful_objects(self, frame: int) -> list[TrackedObject]:
         """Returns the objects that were marked as doubtful on the frame at the last `update`."""
-        marks = self._by_object[:, frame : frame + 1]
-        return [self._scene.objects[n] for n in np.flatnonzero(marks & Mark.DOUBTFUL.value)]
+        lanes = ((tracked, self._lanes[tracked.key]) for tracked in self._scene.present(frame))
+        return [
+            tracked
+            for tracked, (frames, marks) in lanes
+            if frame in frames and marks[frame - frames.start] & Mark.DOUBTFUL.value
+        ]
 
     def stretches(self) -> list[Stretch]:
         """Returns every object's doubtful stretches, as they were at the last `update`."""
         found: list[Stretch] = []
-        for tracked, marks in zip(self._scene.objects, self._by_object, strict=True):
-            if len(frames := np.flatnonzero(marks & Mark.DOUBTFUL.value)):
+        for tracked in self._scene.objects:
+            extent, marks = self._lanes[tracked.key]
+            if len(frames := extent.start + np.flatnonzero(marks & Mark.DOUBTFUL.value)):
                 rows = self._history.listed_rows(tracked.key, range(frames[0], frames[-1] + 1))
                 found += stretches_of(tracked.key, frames, rows["doubts"][frames - frames[0]])
         return found
 
-    def _adopt(self, scene: Scene, length: int) -> set[int]:
-        """Arranges the marks for a new scene, and returns the keys of the objects that lack any."""
-        before, self._scene = self._scene, scene
-        is_resized = length != self._by_object.shape[1]
+    def _adopt(self, scene: Scene, length: int) -> tuple[dict[int, range], range]:
+        """Arranges the lanes for a new scene.
+
+        Returns the frames of each that lacks its marks, and those that a lane has left.
+        """
+        before, self._scene, whole = self._scene, scene, range(length)
+        is_resized = length != self._marks.size
         if scene is before and not is_resized:
-            return set()
-        old, old_keys = self._by_object, [tracked.key for tracked in before.objects]
+            return {}, range(0)
         is_kept = not is_resized and scene.min_serial == before.min_serial
         known = {tracked.key: _inputs(before, tracked) for tracked in before.objects if is_kept}
-        if is_resized or old_keys != [tracked.key for tracked in scene.objects]:
-            self._by_object = np.zeros((len(scene.objects), length), np.uint8)
-            self._marks = np.zeros(0, np.uint8)
-            for own, tracked in zip(self._by_object, scene.objects, strict=True):
-                if tracked.key in known:
-                    own[:] = old[old_keys.index(tracked.key)]
-        return {o.key for o in scene.objects if known.get(o.key) != _inputs(scene, o)}
+        old, self._lanes, outdated = self._lanes, {}, {}
+        for tracked in scene.objects:
+            if known.get(tracked.key) == _inputs(scene, tracked):
+                self._lanes[tracked.key] = old.pop(tracked.key)
+            else:
+                frames = outdated[tracked.key] = overlap(whole, tracked.extent)
+                self._lanes[tracked.key] = _Lane(frames, np.zeros(len(frames), np.uint8))
+                self._note_change(tracked.key, whole)
+        for key in old.keys() - scene.keys:
+            self._changes.pop(key, None)
+        is_anew = is_resized or not (before.objects and scene.objects)
+        return outdated, whole if is_anew else reduce(
+            spanning, (x.frames for x in old.values()), range(0)
+        )

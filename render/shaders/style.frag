@@ -88,6 +88,8 @@ void main() {
     // A dark line inside the coloured one keeps it visible on any picture.
     colour.rgb *= 1.0 - 0.5 * tint.a * rim(label, line_width + 2);
     colour.rgb = mix(colour.rgb, tint.rgb, tint.a * rim(label, line_width + 1));
+#elif defined(VIEW_MASK) && defined(OVER_LAYERS)
+    colour.rgb = rgb * (1.0 - wash.a) + wash.rgb;
 #elif defined(VIEW_MASK)
     colour.rgb = wash.rgb * float(covered(uv));
 #elif defined(VIEW_CONFIDENCE)
@@ -106,7 +108,9 @@ void main() {
 
 #ifdef HAS_LAYER
     if (!covered(uv)) {
-#if !defined(VIEW_MASK) && !defined(VIEW_BLUR) && !defined(VIEW_CUTOUT)
+#if defined(OVER_LAYERS)
+        colour.rgb = rgb;
+#elif !defined(VIEW_MASK) && !defined(VIEW_BLUR) && !defined(VIEW_CUTOUT)
         colour.rgb = 0.45 * rgb;
 #endif
     } else if (is_broken) {

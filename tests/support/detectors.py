@@ -2,6 +2,7 @@
 
 import numpy as np
 from onnx import helper
+from PIL import Image
 
 from support import models
 
@@ -101,3 +102,28 @@ def write_colour_detector(path, side=SIDE):
     constants = {"gap": np.float32(0.25), "side": np.float32(side), "up": up, "down": up[::-1]}
     scores, classes = np.float32([[0.9, 0.8, 0.6], [0, 1, 2]])[:, None, :, None]
     return models.write(path, graph, 17, metadata, scores=scores, classes=classes, **constants)
+
+
+def discs(frame, paths, size=(192, 128), radius=16):
+    """RGB of discs on grey. `paths` gives a colour's channel a function from frame to centre."""
+    rows, columns = np.indices(size[::-1])
+    rgb = np.random.default_rng(0).integers(110, 125, (*size[::-1], 1), np.uint8).repeat(3, axis=2)
+    for channel, path in paths.items():
+        if centre := path(frame):
+            rgb[np.hypot(columns - centre[0], rows - centre[1]) < radius] = 230 * np.eye(3)[channel]
+    return rgb
+
+
+# Red leaves to the right, and green comes at frame 3 and stays. Blue is there for one frame.
+TRAFFIC = {
+    0: lambda n: (120 + 16 * n, 30),
+    1: lambda n: (40 + 3 * n, 90) if n >= 3 else None,
+    2: lambda n: (40, 30) if n == 5 else None,
+}
+
+
+def write_traffic(folder, frames=13):
+    folder.mkdir()
+    for n in range(frames):
+        Image.fromarray(discs(n, TRAFFIC)).save(folder / f"{n:05}.png")
+    return folder

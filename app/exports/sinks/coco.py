@@ -66,7 +66,9 @@ class CocoSink(Sink):
         if self._is_first_frame:
             clip, tracks = self.clip, frame.tracks.values()
             name = clip.name or clip.source.name
-            self._writer.begin_clip(name, tracks, clip.source.live, clip.categories)
+            self._writer.begin_clip(
+                name, tracks, clip.source.live, clip.categories, clip.has_wide_ids
+            )
             self._is_first_frame = False
         self._writer.add(self._file_name(frame), frame.index, maps)
         self.is_written = self._writer.is_written

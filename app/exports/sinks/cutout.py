@@ -11,7 +11,9 @@ from maskscope.render.style import Style, View
 
 class CutoutSink(Sink):
     def draw(self, frame: Frame, display: Display, style: Style) -> HostArray:
-        display.draw(replace(style, view=View.CUTOUT, preview=None, shows_verdicts=False))
+        display.draw(
+            replace(style, view=View.CUTOUT, preview=None, shows_verdicts=False, beside=None)
+        )
         rgba = display.read()
         if not frame.has_masks:
             rgba[...] = 0

@@ -105,7 +105,7 @@ class MotSink(Sink):
             if clip.name not in self._sequences:
                 suffix = f".{self.outputs.image_format}"
                 self._sequences[clip.name] = _Sequence(folder, clip, size, suffix)
-                self._numbers = TrackNumbers(offset=0 in tracks)  # a class may have the id 0
+                self._numbers = TrackNumbers(0 in tracks, clip.has_wide_ids)  # a class may be 0
             rows = "".join(self._row(frame, region) for region in found)
             sequence = self._sequences[clip.name]
             sequence.length = frame.index + 1
