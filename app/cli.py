@@ -17,9 +17,9 @@ from maskscope.app.options.common import (
     Options,
     TruthOptions,
     Verbose,
-    with_shared_options,
 )
 from maskscope.app.options.export import ExportOptions
+from maskscope.app.options.flattening import with_shared_options
 from maskscope.app.options.onnx import OnnxOptions
 from maskscope.app.playback.pacing import Pace
 from maskscope.interop.cuda.driver import fatal_error

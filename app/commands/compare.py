@@ -4,7 +4,7 @@ import json
 from contextlib import ExitStack, closing
 from dataclasses import asdict
 
-from maskscope.app.commands.headless import first_document, lazy_context, open_inputs
+from maskscope.app.commands.startup import first_document, lazy_context, open_inputs
 from maskscope.app.options.settings import Settings
 from maskscope.app.runtime.comparing import run_comparison
 from maskscope.app.runtime.console import ProgressLine, print_messages

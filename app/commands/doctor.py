@@ -4,7 +4,7 @@ import json
 from contextlib import ExitStack, closing, suppress
 from dataclasses import asdict
 
-from maskscope.app.commands.headless import open_window
+from maskscope.app.commands.startup import open_window
 from maskscope.app.runtime.machine import ROUTES, Machine
 from maskscope.interop.cuda.gpu import tensor_core_warning
 from maskscope.interop.gl.context import GlContext

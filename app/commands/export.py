@@ -10,12 +10,8 @@ from functools import partial
 import numpy as np
 
 from maskscope.app.commands.forced_exit import exit_now
-from maskscope.app.commands.headless import (
-    HeadlessRun,
-    first_document,
-    open_headless,
-    require_masks,
-)
+from maskscope.app.commands.headless import HeadlessRun, open_headless
+from maskscope.app.commands.startup import first_document, require_masks
 from maskscope.app.commands.stop_signals import StopSignals
 from maskscope.app.exports import output_checks
 from maskscope.app.exports.clip_writer import ClipWriter, describe_kept, open_sinks

@@ -6,13 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from maskscope.app.commands.headless import (
-    first_document,
-    first_truth,
-    lazy_context,
-    open_headless,
-    open_inputs,
-)
+from maskscope.app.commands.headless import open_headless
+from maskscope.app.commands.startup import first_document, first_truth, lazy_context, open_inputs
 from maskscope.app.exports.inputs import require_no_input
 from maskscope.app.media.picture_writer import write_picture
 from maskscope.app.options.settings import Settings

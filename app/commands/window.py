@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing
 from imgui_bundle import imgui
 
 from maskscope.app.commands.forced_exit import exit_if_stuck
-from maskscope.app.commands.headless import (
+from maskscope.app.commands.startup import (
     first_document,
     first_truth,
     lazy_context,

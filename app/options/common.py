@@ -1,11 +1,7 @@
 """Defines the options that the commands share. Imports nothing heavy."""
 
-import functools
-import inspect
 import math
-import re
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, is_dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -17,7 +13,6 @@ from maskscope.render.style import BesideView, View
 
 if TYPE_CHECKING:
     from maskscope.app.options.settings import Settings
-    from maskscope.app.projects.editor import GivenPrompt
     from maskscope.app.projects.opening import LocatedProject
     from maskscope.app.scoring.truth import TruthRequest
 
@@ -225,6 +220,11 @@ class Options:
         from maskscope.app.media.levels import parse_levels
         from maskscope.app.media.opening import SourceOptions
         from maskscope.app.options.model_choice import SamOptions, choose_models, source_for
+        from maskscope.app.options.object_options import (
+            parse_absence,
+            parse_category,
+            parse_prompts,
+        )
         from maskscope.app.options.settings import Settings
         from maskscope.models.backends.backend import Execution
         from maskscope.models.backends.host import canonical_backend
@@ -236,7 +236,8 @@ class Options:
             )
         if not 0 <= (self.opacity or 0) <= 1:
             raise InputError(f"--opacity takes a number from 0 to 1, not {self.opacity}.")
-        prompts, project = self._prompts(), self._project()
+        prompts = parse_prompts(self.box or (), self.point or (), self.exclude or ())
+        project = self._project()
         sam = SamOptions(self.precision, self.attention)
         texts = {None: self.model, Role.DETECTOR: self.detector, Role.BESIDE: self.beside}
         spec, companions = choose_models(texts, project, self.onnx.choices(), sam)
@@ -279,10 +280,10 @@ class Options:
             view=self.view,
             opacity=self.opacity,
             truth=truth.request() if truth else None,
-            categories=tuple(map(_category, self.category or ())),
+            categories=tuple(map(parse_category, self.category or ())),
             project=project,
             annotations=self.annotations,
-            absent=tuple(map(_absence, self.absent or ())),
+            absent=tuple(map(parse_absence, self.absent or ())),
         )
 
     def _project(self) -> "LocatedProject | None":
@@ -294,93 +295,3 @@ class Options:
         if self.relocate:
             raise InputError("--relocate is for a project; give its .maskscope file as the source.")
         return None
-
-    def _prompts(self) -> "tuple[GivenPrompt, ...]":
-        from maskscope.app.projects.editor import GivenPrompt
-        from maskscope.models.tracking.prompts import Point
-
-        prompts = []
-        for text in self.box or ():
-            (left, top, right, bottom), number = _prompt("--box", text, "X0,Y0,X1,Y1")
-            prompts.append(GivenPrompt(number, (left, top, right, bottom)))
-        for option, texts in (("--point", self.point), ("--exclude", self.exclude)):
-            for text in texts or ():
-                (x, y), number = _prompt(option, text, "X,Y")
-                prompts.append(GivenPrompt(number, Point(x, y, option == "--point")))
-        return tuple(prompts)
-
-
-def _category(text: str) -> tuple[int, str]:
-    found = re.fullmatch(r"(.*?)(?:,\s*(\d{1,9}))?", text.strip(), re.DOTALL)
-    if not (found and found[1].strip()):
-        raise InputError(f"--category takes a name, and perhaps an ID, as in cup,2; not {text!r}.")
-    return int(found[2] or 1), found[1].strip().encode(errors="replace").decode()
-
-
-def _absence(text: str) -> tuple[int, range]:
-    """Parses --absent into the object's id and the frames."""
-    from maskscope.models.tracking.prompts import MAX_TRACK_ID
-    from maskscope.models.tracking.spans import NO_END
-
-    form = r"\s*(\d{1,9})\s*[-\u2013]\s*(\d{1,9})?\s*(?:,\s*(\d{1,9})\s*)?"
-    if not (found := re.fullmatch(form, text)):
-        raise InputError(
-            f"--absent takes frames, and perhaps an ID, as in 10-20, 10- or 10-20,2; not {text!r}."
-        )
-    frames = range(int(found[1]), int(found[2]) + 1 if found[2] else NO_END)
-    if not frames:
-        raise InputError(f"--absent {text} ends before it begins; give the first frame first.")
-    if not 1 <= (number := int(found[3] or 1)) <= MAX_TRACK_ID:
-        raise InputError(f"The ID in --absent {text} must lie from 1 to {MAX_TRACK_ID}.")
-    return number, frames
-
-
-def _prompt(option: str, text: str, form: str) -> tuple[list[float], int]:
-    """Parses a prompt option into its coordinates and the object's id."""
-    from maskscope.models.tracking.prompts import MAX_ID
-
-    count, parts = len(form.split(",")), text.split(",")
-    try:
-        coordinates = [float(part) for part in parts[:count]]
-        (number,) = [int(part) for part in parts[count:]] or [1]
-    except ValueError:
-        coordinates, number = [], 1
-    if len(coordinates) != count or not all(map(math.isfinite, coordinates)):
-        raise InputError(f"{option} takes {form} in pixels, and perhaps an ID, not {text!r}.")
-    if not 1 <= number <= MAX_ID:
-        raise InputError(f"The ID in {option} {text} must lie from 1 to {MAX_ID}.")
-    return coordinates, number
-
-
-def _flattened(function: Any) -> Iterator[inspect.Parameter]:
-    """Yields the parameters of a callable, with each dataclass replaced by its fields."""
-    for parameter in inspect.signature(function).parameters.values():
-        if is_dataclass(parameter.annotation):
-            yield from _flattened(parameter.annotation)
-        else:
-            yield parameter.replace(kind=parameter.KEYWORD_ONLY)
-
-
-def _call_flattened(function: Any, arguments: dict[str, Any]) -> Any:
-    """Calls `function` with flattened arguments, from which it rebuilds the dataclasses."""
-    return function(
-        **{
-            name: _call_flattened(p.annotation, arguments)
-            if is_dataclass(p.annotation)
-            else arguments[name]
-            for name, p in inspect.signature(function).parameters.items()
-        }
-    )
-
-
-def with_shared_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Decorates a command so that typer sees the fields of its dataclass parameters as options."""
-    parameters = list(_flattened(command))
-
-    @functools.wraps(command)
-    def call(**arguments: Any) -> None:
-        _call_flattened(command, arguments)
-
-    call.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    call.__annotations__ = {p.name: p.annotation for p in parameters}
-    return call

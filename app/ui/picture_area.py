@@ -9,19 +9,19 @@ from maskscope.app.session.object_places import ObjectPlaces
 from maskscope.app.session.preferences import SavedFlag
 from maskscope.app.session.session import Session
 from maskscope.app.session.tracking import Tracking
-from maskscope.app.ui import names, theme, widgets
+from maskscope.app.ui import widgets
 from maskscope.app.ui.beside_captions import BesideCaptions, drag_wipe
 from maskscope.app.ui.comparison_view import ComparisonView
 from maskscope.app.ui.cropping import Cropping
-from maskscope.app.ui.name_tags import NamedDetection, NameTags
+from maskscope.app.ui.cursor_tooltip import describe
+from maskscope.app.ui.detection_tags import first_model_width, named_detections
+from maskscope.app.ui.name_tags import NameTags
 from maskscope.app.ui.prompt_marks import draw_prompts
 from maskscope.app.ui.tools.tool import DRAG_EM, Canvas
 from maskscope.app.ui.tools.toolbox import Toolbox
 from maskscope.app.ui.viewport import Viewport
 from maskscope.interop.frames.picture import Picture
-from maskscope.interop.frames.result import Form
 from maskscope.render.display import Rect
-from maskscope.render.palette import colour_of
 from maskscope.render.probe import Sample
 from maskscope.render.style import BesideView
 
@@ -71,7 +71,7 @@ class PictureArea:
         position = session.player.position
         may_name = self.shows_names.is_on and not position.is_skipping
         is_single = picture and viewport.size == picture.size
-        if pixel and picture and pixel[0] >= self._first_width(picture):
+        if pixel and picture and pixel[0] >= first_model_width(session, picture):
             pixel = None  # the cursor reads the first model only
         self._places.update(
             viewport.visible if tracking and may_name and is_single else None, position.playing
@@ -86,54 +86,25 @@ class PictureArea:
         elif picture:
             wipe = drag_wipe(session, viewport) if display.beside and not self._panning else None
             session.style = session.style if wipe is None else replace(session.style, wipe=wipe)
-            self._tags.draw_detections(self._detections(picture) if may_name else [], viewport)
+            detections = named_detections(session, picture) if may_name else []
+            self._tags.draw_detections(detections, viewport)
         if display.beside and not self.comparison.is_on:
             self._captions.draw(session, viewport)
         sample = display.sample(self._picked or pixel)
         if self._picked:
             self._select_picked(sample)
         elif sample:
-            _describe(session, sample)
-
-    def _first_width(self, picture: Picture) -> float:
-        """Returns how far to the right the first model is shown."""
-        style, has_second = self._session.style, self._session.player.display.beside
-        return picture.size[0] * (
-            style.wipe if has_second and style.beside == BesideView.WIPE else 1
-        )
-
-    def _detections(self, picture: Picture) -> list[NamedDetection]:
-        """Returns those of all layers, each where it is drawn."""
-        display, view, named = self._session.player.display, self._session.style.beside, []
-        line, shift = self._first_width(picture), picture.size[0] * (view == BesideView.HALVES)
-        if display.beside and view == BesideView.DIFFERENCE:
-            return []
-        for is_second, side in enumerate(filter(None, (display, display.beside))):
-            for layer in (side, *side.further.values()):
-                found, ids = layer.counts and layer.counts.found, layer.content.ids
-                for box, score, number in found.detections if found else ():
-                    left, right = (x + shift * is_second for x in box[::2])
-                    if right > line if is_second else left < line:
-                        name, _ = names.of_class(layer.content.names[1:], number)
-                        box = max(left, line * is_second), box[1], right, box[3]
-                        named.append(
-                            NamedDetection(f"{name} {score:.2f}", colour_of(ids[number]), box)
-                        )
-        return named
+            describe(session, sample)
 
     def _navigate(self, viewport: Viewport) -> tuple[int, int] | None:
         """Zooms, pans and selects, and returns the pixel that the mouse rests on."""
         io, tracking = imgui.get_io(), self._tracking
         mouse = io.mouse_pos.x, io.mouse_pos.y
         if imgui.is_item_activated():
-            is_choosing = bool(self._session.player.find_all.is_chosen)
-            selects = bool(tracking) and (
-                io.key_ctrl or self.toolbox.current.selects or is_choosing
-            )
-            has_wipe = (
-                self._session.player.display.beside
-                and self._session.style.beside == BesideView.WIPE
-            )
+            player, style = self._session.player, self._session.style
+            is_selecting = io.key_ctrl or self.toolbox.current.selects or player.find_all.is_chosen
+            selects = bool(tracking and is_selecting)
+            has_wipe = player.display.beside and style.beside == BesideView.WIPE
             has_use = tracking or self.cropping.is_on or self.comparison.is_on or has_wipe
             is_middle = imgui.is_mouse_down(imgui.MouseButton_.middle)
             self._panning = is_middle or io.key_ctrl or selects or not has_use
@@ -193,39 +164,3 @@ class PictureArea:
         shown = [o for o in editor.annotations.scene.present(picture.index) if o.id not in hidden]
         draw_prompts(shown, picture.index, viewport)
         self._tags.draw(shown, editor.selected, self._places.by_id, viewport)
-
-
-def _reading(sample: Sample) -> str:
-    if sample.non_finite:
-        return "No class id" if sample.form == Form.LABELS else "NaN or infinite"
-    return {
-        Form.SCORES: f"{sample.level:.0%}",
-        Form.BOXES: f"{sample.level:.2f}",
-        Form.INSTANCES: f"{sample.level:.2f}",
-        Form.MATTE: f"alpha {sample.level:.2f}",
-        Form.SCALAR: f"{sample.level:.5g}",
-        Form.PICTURE: ", ".join(map(str, sample.rgb)),
-    }.get(sample.form, "")
-
-
-def _describe(session: Session, sample: Sample) -> None:
-    display = session.player.display
-    ids = display.content.ids
-    if display.content.has_boxes:
-        found = display.counts.found.detections if display.counts and display.counts.found else ()
-        ids = [0, *(each.class_id + 1 for each in found)]
-        if not 0 < sample.label < len(ids):
-            return
-    if session.player.tracking and not (ids and ids[sample.label]):
-        return  # over the background it would only hide the preview
-    if imgui.begin_tooltip():
-        if ids:
-            name, colour = names.of_id(session, ids[sample.label])
-            square = ImVec2(widgets.em(), widgets.em())
-            imgui.color_button("##colour", theme.of_rgb(colour), size=square)
-            imgui.same_line()
-            widgets.text(name)
-            imgui.same_line()
-        widgets.text(_reading(sample), theme.WARNING if sample.non_finite else theme.BRIGHT)
-        widgets.text("x {}, y {}".format(*sample.point_xy_px), theme.DIM)
-        imgui.end_tooltip()

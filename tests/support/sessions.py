@@ -4,7 +4,7 @@ import threading
 from contextlib import ExitStack, closing, contextmanager
 
 from maskscope.app.commands import shot
-from maskscope.app.commands.headless import first_document, first_truth, open_inputs
+from maskscope.app.commands.startup import first_document, first_truth, open_inputs
 from maskscope.app.options.settings import Settings
 from maskscope.app.runtime.machine import Machine
 from maskscope.app.session.session import Session

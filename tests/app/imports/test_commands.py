@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from maskscope.app.commands.headless import first_document, open_inputs
+from maskscope.app.commands.startup import first_document, open_inputs
 from maskscope.app.media.demo import DemoSource, nearest_balloon
 from maskscope.app.options.common import Options
 from maskscope.interop.system.errors import InputError
