@@ -41,7 +41,9 @@ class BesideCaptions:
 
 def drag_wipe(session: Session, viewport: Viewport) -> float | None:
     """Returns the line's new place, if the item that was drawn last is being dragged."""
-    if session.style.beside != BesideView.WIPE or not imgui.is_item_active():
+    # The last move of a quick drag comes together with its release.
+    is_dragged = imgui.is_item_active() or imgui.is_item_deactivated()
+    if session.style.beside != BesideView.WIPE or not is_dragged:
         return None
     left, _, right, _ = viewport.rect
     return min(max((imgui.get_io().mouse_pos.x - left) / (right - left), 0), 1)

@@ -24,14 +24,14 @@ class Driver:
         self.engine, self.meter, self._readback = engine, meter, readback
 
     def labels(self, editor, picture, heading=0, length=None):
-        """Object ids."""
+        """Object ids, or None if there is no object."""
         with self.engine.process(
             picture, FrameContext(editor.annotations, heading, bool(heading), length)
         ) as r:
             masks = self._readback.masks(r)
             self.engine.idle()
             editor.annotations.history.deflate()
-            return np.array(r.scores.ids).take(masks.labels)
+            return r.scores and np.array(r.scores.ids).take(masks.labels)
 
     def play(self, editor, pictures, heading=1):
         return [self.labels(editor, picture, heading, len(pictures)) for picture in pictures]

@@ -95,7 +95,7 @@ def test_absent_ranges_include_both_ends_and_add_up(clip):
         ({"absent": ["5"]}, "--absent takes frames"),
         ({"absent": ["-5"]}, "--absent takes frames"),
         ({"absent": ["5-4"]}, "ends before it begins"),
-        ({"absent": ["5-,0"]}, "must lie from 1 to 255"),
+        ({"absent": ["5-,0"]}, "must lie from 1 to 65535"),
         ({"absent": ["5-,2"]}, "no object 2 for --absent"),
         ({"absent": ["40-"]}, "clip.mp4 has no frame 40"),
         ({"absent": ["0-"]}, "absent wherever it is prompted"),

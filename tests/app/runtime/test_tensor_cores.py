@@ -44,7 +44,7 @@ def test_a_card_with_a_similar_name_is_not(name, architecture):
 )
 def test_loading_warns_only_of_sam_in_float16(card, precision, warnings):
     model = precision and SamInfo("SAM", "sam2", 1024, precision, "auto", "exact")
-    machine, engine = mock.Mock(gpu=card), mock.Mock(model=model, notes=())
+    machine, engine = mock.Mock(gpu=card), mock.Mock(model=model, notes=(), companions={})
     machine.open_engine.return_value = engine, None
     engine.take_trial_result.return_value = None
     loaded = load_model(machine, LoadRequest(), Meter())

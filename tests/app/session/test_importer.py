@@ -85,7 +85,7 @@ def test_an_import_shows_its_progress_and_can_be_cancelled(
     session, tmp_path, monkeypatch, match_reference
 ):
     frames = {f"{n}.jpg": [{"segmentation": ids_with((1, *A))}] for n in range(10)}
-    reached, go_on, instances = threading.Event(), threading.Event(), coco._File.instances
+    reached, go_on, instances = threading.Event(), threading.Event(), coco.CocoFile.instances
 
     def held_up(file, frame, image):
         if frame == 4:
@@ -93,7 +93,7 @@ def test_an_import_shows_its_progress_and_can_be_cancelled(
             go_on.wait(60)
         return instances(file, frame, image)
 
-    monkeypatch.setattr(coco._File, "instances", held_up)
+    monkeypatch.setattr(coco.CocoFile, "instances", held_up)
     session.open(str(write_coco(tmp_path / "c.json", frames)))
     eventually(lambda: (session.update(), reached.is_set())[1])
     progress = session.importer.progress
