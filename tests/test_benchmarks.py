@@ -11,6 +11,7 @@ import pytest
 from PIL import Image
 
 from support import ROOT, models
+from support.detectors import ultralytics_metadata, write_answering, yolo_outputs
 from support.running import environment
 from support.videos import write_video
 
@@ -20,6 +21,7 @@ SAM = "{weights} {data} --frames=3 --size=128"
 CLIP = f"{SAM} --height=144"
 ARGUMENTS = {
     "attention": CLIP,
+    "detectors": CLIP,
     "export": CLIP,
     "labelling": SAM,
     "long_run": "{weights} --actions=2 --seconds=1 --height=72",
@@ -39,6 +41,10 @@ FIGURES = {
         "#% of the frames were exact",
     ],
     "attention rates": [": exact # FPS, focused # FPS with #% exact"],
+    "detectors rates": ["`yolox_nano` | **#** | OpenCV", "`yolov8n-seg` | **#** | OpenCV"],
+    "detectors cost": ["every 1: # FPS against #", "every 5: # FPS", "% more; # tracks, # at once"],
+    "detectors tracks": ["every 5: # tracks for 3 objects; of 9 masks #% are missed and # doubled"],
+    "detectors everything": ["# objects from # prompts in # s; # s the first time"],
     "export rates": ["1 at 128: # of # FPS, #%", "8 at 128: # of # FPS, #%"],
     "export everything": ["all five: # FPS"],
     "export memory": ["FPS, and MiB resident: # {0: #"],
@@ -86,6 +92,8 @@ WITHOUT_GPU = [
 ALSO_ON_THE_CPU = [
     "attention accuracy",
     "attention rates",
+    "detectors rates",
+    "detectors tracks",
     "export memory",
     "labelling job",
     "sam2 click",
@@ -111,6 +119,9 @@ def tiny_data(tmp_path_factory):
     for name in ("dog", "highway"):
         write_video(folder / "videos" / f"{name}.mp4", 40, (656, 432))
     models.write_linear(folder / "models" / "twinlitenet.onnx", [(0, 0, 0), (4, 4, 4)], 0, (64, 32))
+    write_answering(folder / "models" / "yolox_nano.onnx", yolo_outputs("yolox"))
+    segments = yolo_outputs("yolov8", has_masks=True), ultralytics_metadata("segment")
+    write_answering(folder / "models" / "yolov8n-seg.onnx", *segments)
     ids = np.zeros((432, 656), np.uint8)
     ids[100:300, 300:600] = 1
     for name in ("car-shadow", "libby", "schoolgirls"):

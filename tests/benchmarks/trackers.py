@@ -1,4 +1,4 @@
-"""The peers of speed.py. They give frames a second."""
+"""The peers of speed.py and detectors.py. They give frames a second."""
 
 import time
 from typing import NamedTuple
@@ -53,14 +53,22 @@ def transformers_sam(weights, frames_rgba, boxes, size, device, compiled=False):
     return Peer(fps, sum(each.self_device_time_total for each in profile.key_averages()) / 1e3)
 
 
+def _session(model, backend):
+    import onnxruntime
+
+    if backend == "cuda":
+        onnxruntime.preload_dlls()
+    provider = f"{backend.upper()}ExecutionProvider"
+    session = onnxruntime.InferenceSession(model, providers=[provider])
+    assert session.get_providers()[0] == provider
+    return session
+
+
 def plain_loop(model, video, frames):
     """As demos do it: OpenCV, ONNX Runtime with CUDA, and NumPy. It stops short of the screen."""
     import cv2
-    import onnxruntime
 
-    onnxruntime.preload_dlls()
-    session = onnxruntime.InferenceSession(model, providers=["CUDAExecutionProvider"])
-    assert session.get_providers()[0] == "CUDAExecutionProvider"
+    session = _session(model, "cuda")
     (fed,), capture = session.get_inputs(), cv2.VideoCapture(str(video))
     colours, moments = np.array([(0, 0, 0), (0, 200, 0)], np.uint8), []
     for _ in range(frames):
@@ -70,5 +78,45 @@ def plain_loop(model, video, frames):
         labels = session.run(None, {fed.name: tensor})[0][0].argmax(axis=0).astype(np.uint8)
         labels = cv2.resize(labels, bgr.shape[1::-1], interpolation=cv2.INTER_NEAREST)
         cv2.addWeighted(bgr, 0.5, colours[labels], 0.5, 0)
+        moments.append(time.perf_counter())
+    return 1 / np.median(np.diff(moments))
+
+
+def plain_detector_loop(model, video, frames, backend, threshold=0.3):
+    """The same for YOLOX, or for a YOLOv8-seg, which has a second output."""
+    import cv2
+
+    session, capture, moments = _session(model, backend), cv2.VideoCapture(str(video)), []
+    (fed,), has_masks = session.get_inputs(), len(session.get_outputs()) > 1
+    side = fed.shape[-1]
+    cells = [(x, y, s) for s in (8, 16, 32) for y in range(side // s) for x in range(side // s)]
+    grid = np.array(cells, np.float32)
+    for _ in range(frames):
+        _, bgr = capture.read()
+        zoom = side / max(bgr.shape)
+        small, padded = cv2.resize(bgr, None, fx=zoom, fy=zoom), np.full((side, side, 3), 114, "u1")
+        padded[: len(small), : small.shape[1]] = small
+        tensor = cv2.dnn.blobFromImage(padded, 1 / 255 if has_masks else 1, swapRB=has_masks)
+        (rows,), *maps = session.run(None, {fed.name: tensor})
+        if has_masks:
+            boxes, scores, weights = np.split(rows.T, [4, -maps[0].shape[1]], axis=1)
+        else:
+            boxes = np.hstack([rows[:, :2] + grid[:, :2], np.exp(rows[:, 2:4])]) * grid[:, 2:]
+            scores = rows[:, 4:5] * rows[:, 5:]
+        boxes = np.hstack([boxes[:, :2] - boxes[:, 2:] / 2, boxes[:, 2:]]) / zoom
+        best, painted = scores.max(axis=1), bgr.copy()
+        passed = np.flatnonzero(best > threshold)
+        kept = cv2.dnn.NMSBoxesBatched(
+            boxes[passed], best[passed], scores[passed].argmax(axis=1), threshold, 0.45
+        )
+        for row in passed[list(kept)]:
+            x, y, width, height = boxes[row].clip(0).astype(int)
+            cv2.rectangle(painted, (x, y, width, height), (0, 200, 0), 2)
+            if has_masks:
+                logits = np.tensordot(weights[row], maps[0][0], 1)
+                inside = cv2.resize(logits, (max(bgr.shape),) * 2)[: len(bgr), : bgr.shape[1]]
+                box = np.s_[y : y + height, x : x + width]
+                painted[box][inside[box] > 0] = 0, 200, 0
+        cv2.addWeighted(bgr, 0.5, painted, 0.5, 0)
         moments.append(time.perf_counter())
     return 1 / np.median(np.diff(moments))
