@@ -4,6 +4,7 @@ Importing it opens no window and starts no CUDA context.
 """
 
 from maskscope.app.library.cutout import Cutout
+from maskscope.app.library.look import LookOptions
 from maskscope.app.library.masks import Detection, Masks
 from maskscope.app.library.models import ModelOptions, Segmenter, Tracker
 from maskscope.app.library.overlay import Overlay, Texture
@@ -20,6 +21,7 @@ __all__ = [
     "Cutout",
     "Detection",
     "InputError",
+    "LookOptions",
     "Masks",
     "MaskscopeError",
     "ModelOptions",

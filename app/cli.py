@@ -13,6 +13,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
+from maskscope.app.exports.kinds import KINDS
 from maskscope.app.options.common import (
     Options,
     TruthOptions,
@@ -79,6 +80,13 @@ def _view(
             "the newest."
         ),
     ] = None,
+    send: Annotated[
+        Path | None,
+        typer.Option(metavar=KINDS["send"].metavar, help=KINDS["send"].help, readable=False),
+    ] = None,
+    bare: Annotated[
+        bool, typer.Option("--bare", help="Show the picture alone; F11 ends it.")
+    ] = False,
     trace: _Trace = None,
     no_prime: _NoPrime = False,
     version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
@@ -90,7 +98,8 @@ def _view(
     from maskscope.app.commands import window
 
     settings = options.settings(truth, resumes=True)
-    window.run(replace(settings, pace=pace, trace=trace), use_prime=not no_prime)
+    settings = replace(settings, pace=pace, trace=trace, send=send, is_bare=bare)
+    window.run(settings, use_prime=not no_prime)
 
 
 @_commands.command("shot", cls=_RedactingCommand)
@@ -118,7 +127,7 @@ def _export(
     ] = None,
     is_watched: Annotated[bool, typer.Option("--watched", hidden=True)] = False,
 ) -> None:
-    """Write masks, frames, COCO, YOLO, MOT, a styled video or cut-outs, all in one pass."""
+    """Write masks, frames, COCO, YOLO, MOT, a styled video, cut-outs or mattes, all in one pass."""
     from maskscope.app.commands import export
     from maskscope.app.media.clips import clips_in
 
@@ -127,7 +136,10 @@ def _export(
     outputs.check(len(sources))
     if len(sources) > 1 and options.relocate:
         raise InputError("--relocate is for one project at a time.")
-    export.run([replace(options, source=text).settings() for text in sources], outputs, is_watched)
+    clips = [replace(options, source=text).settings() for text in sources]
+    if options.start is None and options.frames is None and not is_watched:
+        clips = [export.within_bounds(clip) for clip in clips]
+    export.run(clips, outputs, is_watched)
 
 
 @_commands.command("bench", cls=_RedactingCommand)

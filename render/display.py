@@ -2,15 +2,20 @@
 
 from contextlib import ExitStack
 from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
 
 from maskscope.interop.cuda.arrays import HostArray
 from maskscope.interop.cuda.gpu import Gpu
 from maskscope.interop.frames.result import Form, ModelOutput, Result
 from maskscope.interop.gl.context import GlContext
 from maskscope.interop.profiling.meter import Meter, Traffic
-from maskscope.render.gl_objects import Program, Target, Texture
+from maskscope.render.effects import EffectPainter
+from maskscope.render.gl_objects import RGBA8, Target, Texture
 from maskscope.render.layer_display import LayerDisplay
-from maskscope.render.style import BesideView, Style, View, default_hidden
+from maskscope.render.program_cache import ProgramCache
+from maskscope.render.style import BesideView, Rgb, Style, View, default_hidden
 from maskscope.render.styler import Backdrop, line_width_for
 
 Rect = tuple[float, float, float, float]  # left, top, right, bottom
@@ -27,7 +32,10 @@ class Display(LayerDisplay):
         self.further: dict[str, LayerDisplay] = {}  # the other layers, by name
         self.beside: Display | None = None
         self.styled: Texture = self._styler.styled  # what was drawn last
-        self._programs: dict[str, Program] = {}
+        self._programs = ProgramCache(context)
+        self._effects = EffectPainter(self.textures, self._programs)
+        self._background = Texture(context, RGBA8)
+        self._background_of: Rgb | Path | None = None
         self._both: Target | None = None
         self._drawn: Style | None = None
         self._has_mipmaps = False
@@ -36,10 +44,10 @@ class Display(LayerDisplay):
     def _others(self) -> list[LayerDisplay]:
         return [*self.further.values(), *filter(None, [self.beside])]
 
-    def _program(self, file: str, *flags: str) -> Program:
-        if (key := " ".join([file, *flags])) not in self._programs:
-            self._programs[key] = Program(self.textures.context, file, **dict.fromkeys(flags, 1))
-        return self._programs[key]
+    @property
+    def hides_all(self) -> bool:
+        """Whether the effects cover the whole picture, since a live frame lacks a mask."""
+        return self._effects.hides_all
 
     def switch_route(self, name: str) -> None:
         super().switch_route(name)
@@ -50,6 +58,7 @@ class Display(LayerDisplay):
         self.textures.meter.frame = result.record
         super().present(result, taken_ids)
         self._drawn = None
+        self._effects.forget_frame()
         parts = self.textures.context, self._gpu, self.textures.meter, self.route
         layers, taken_ids = list(result.output.layers.items())[1:], self.content.last_id
         for gone in self.further.keys() - dict(layers).keys():
@@ -75,28 +84,43 @@ class Display(LayerDisplay):
     def settled(self) -> bool:
         return super().settled and all(other.settled for other in self._others)
 
-    def draw(self, style: Style) -> None:
-        if self._drawn != style:
-            picture = self.textures.picture
-            if self.beside and style.beside:
-                self.styled = self._draw_both(style, style.beside, self.beside)
-            else:
-                self.styled = self._draw_layers(style, Backdrop(picture) if self.further else None)
-            self._drawn, self._has_mipmaps = style, False
+    def set_background(self, origin: Rgb | Path, rgba: HostArray) -> None:
+        """Takes the pixels of a style's background. A file is black until they have come."""
+        self._background.reshape((rgba.shape[1], rgba.shape[0]))
+        self._background.write(rgba)
+        self._background.make_mipmaps()
+        self.textures.meter.count(Traffic.TO_DEVICE, rgba.nbytes)
+        self._background_of, self._drawn = origin, None
 
-    def _draw_layers(self, style: Style, backdrop: Backdrop | None) -> Texture:
+    def draw(self, style: Style) -> None:
+        if self._drawn == style:
+            return
+        if (origin := style.background) and origin != self._background_of:
+            rgb = (0, 0, 0) if isinstance(origin, Path) else origin
+            self.set_background(origin, np.array([[[*rgb, 255]]], np.uint8))
+        backdrop = Backdrop(self._effects.paint(style, self.content, self.frame), self._background)
+        if self.beside and style.beside:
+            self.styled = self._draw_both(style, backdrop, style.beside, self.beside)
+        else:
+            self.styled = self._draw_layers(style, backdrop)
+        self._drawn, self._has_mipmaps = style, False
+
+    def _draw_layers(self, style: Style, backdrop: Backdrop) -> Texture:
         """Maps of values lie at the bottom, since they are opaque, and the first layer on top."""
         is_judged = self.content.has_verdicts and style.shows_verdicts
         is_layered = (style.view in _LAYERED_VIEWS or self.content.is_field) and not is_judged
         layers = [*self.further.values(), self] if is_layered else [self]
         for each in sorted(layers, key=lambda each: not each.content.is_field):
-            own = style if each is self else replace(style, hidden=style.hidden | {0})
-            backdrop = Backdrop(each.draw_layer(own, backdrop), is_styled=True)
-        assert backdrop is not None
+            own = style
+            if each is not self:
+                own = replace(style, hidden=style.hidden | {0}, background=None)
+            backdrop = backdrop._replace(texture=each.draw_layer(own, backdrop), is_styled=True)
         return backdrop.texture
 
-    def _draw_both(self, style: Style, view: BesideView, beside: "Display") -> Texture:
-        backdrop, (width, height) = Backdrop(self.textures.picture), self.textures.picture.size
+    def _draw_both(
+        self, style: Style, backdrop: Backdrop, view: BesideView, beside: "Display"
+    ) -> Texture:
+        width, height = self.textures.picture.size
         if view == BesideView.DIFFERENCE:
             style = replace(
                 style, view=View.MASK, field_opacity=1.0, preview=None, shows_verdicts=False
@@ -108,7 +132,7 @@ class Display(LayerDisplay):
         is_soft = any(d.content.is_field or d.content.form == Form.MATTE for d in (self, beside))
         self._both = self._both or Target(self.textures.context)
         self._both.draw_into((width * (1 + (view == BesideView.HALVES)), height))
-        self._program("beside.frag", view.name).run(
+        self._programs.get("beside.frag", view.name).run(
             picture=backdrop.texture,
             first=first,
             second=second,
@@ -153,7 +177,7 @@ class Display(LayerDisplay):
         shrink = gl.GL_LINEAR_MIPMAP_LINEAR if zoom < _MIPMAPS_BELOW else gl.GL_LINEAR
         gl.glTexParameteri(gl.GL_TEXTURE_2D, gl.GL_TEXTURE_MIN_FILTER, shrink)
         gl.glViewport(x0, framebuffer_height - y1, x1 - x0, y1 - y0)
-        self._program("place.frag").run(
+        self._programs.get("place.frag").run(
             styled=styled,
             corner=(left, framebuffer_height - top),
             extent=(right - left, top - bottom),
@@ -165,5 +189,7 @@ class Display(LayerDisplay):
             steps.callback(super().close)
             for other in self._others:
                 steps.callback(other.close)
-            for gl_object in (*self._programs.values(), *filter(None, [self._both])):
-                steps.callback(gl_object.close)
+            steps.callback(self._programs.close)
+            steps.callback(self._effects.close)
+            for texture in filter(None, (self._background, self._both)):
+                steps.callback(texture.close)

@@ -35,11 +35,19 @@ class Format:
 
 RGBA8 = Format("GL_RGBA8", "GL_RGBA", "GL_UNSIGNED_BYTE", (4,), np.uint8)
 RGBA16F = Format("GL_RGBA16F", "GL_RGBA", "GL_FLOAT", (4,), np.float32)
+RGBA32F = Format("GL_RGBA32F", "GL_RGBA", "GL_FLOAT", (4,), np.float32)
 RG8 = Format("GL_RG8", "GL_RG", "GL_UNSIGNED_BYTE", (2,), np.uint8)
+RG16F = Format("GL_RG16F", "GL_RG", "GL_HALF_FLOAT", (2,), np.float16)
 R16F = Format("GL_R16F", "GL_RED", "GL_HALF_FLOAT", (), np.float16)
 R32F = Format("GL_R32F", "GL_RED", "GL_FLOAT", (), np.float32)
 R8UI = Format("GL_R8UI", "GL_RED_INTEGER", "GL_UNSIGNED_BYTE", (), np.uint8)
 R16UI = Format("GL_R16UI", "GL_RED_INTEGER", "GL_UNSIGNED_SHORT", (), np.uint16)
+
+
+def shrunk(size: tuple[int, int], longest: int) -> tuple[int, int]:
+    """Returns a size of the same shape whose longer side is at most `longest`."""
+    scale = min(1.0, longest / max(size))
+    return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
 
 
 class StagingBuffer(GlObject):
@@ -113,6 +121,11 @@ class Texture(GlObject):
             (gl.GL_TEXTURE_WRAP_T, gl.GL_CLAMP_TO_EDGE),
         ):
             gl.glTexParameteri(gl.GL_TEXTURE_2D, parameter, value)
+
+    def make_mipmaps(self) -> None:
+        gl = self.bind()
+        gl.glGenerateMipmap(gl.GL_TEXTURE_2D)
+        gl.glTexParameteri(gl.GL_TEXTURE_2D, gl.GL_TEXTURE_MIN_FILTER, gl.GL_LINEAR_MIPMAP_LINEAR)
 
     def write(self, pixels: HostArray, through: StagingBuffer | None = None) -> None:
         packed = np.ascontiguousarray(pixels, self.kind.dtype)

@@ -44,6 +44,10 @@ class LayerDisplay:
     def classes(self) -> int:
         return len(self.content.ids)
 
+    @property
+    def frame(self) -> int:
+        return self.picture.index if self.picture else 0
+
     def switch_route(self, name: str) -> None:
         previous, self._route = self._route, open_route(name, self.textures, self._gpu)
         self.route, self._counting = name, False
@@ -100,11 +104,10 @@ class LayerDisplay:
             self._asked = point_xy_px
         return self._sample
 
-    def draw_layer(self, style: Style, backdrop: Backdrop | None = None) -> Texture:
-        """Draws it over the backdrop, or else over its own picture."""
+    def draw_layer(self, style: Style, backdrop: Backdrop) -> Texture:
         if style.preview and PREVIEW not in self.content.images:
             style = replace(style, preview=None)
-        self._styler.draw(style, self.content, backdrop)
+        self._styler.draw(style, self.content, backdrop, self.frame)
         return self._styler.styled
 
     def close(self) -> None:

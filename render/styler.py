@@ -7,22 +7,23 @@ from typing import NamedTuple
 import numpy as np
 
 from maskscope.interop.frames.detection_table import MAX_DETECTIONS
-from maskscope.interop.frames.result import Form
 from maskscope.render.gl_objects import (
     RGBA8,
     RGBA16F,
-    VIEWPORT,
-    Program,
     Target,
     Texture,
     Triangles,
     Uniform,
+    shrunk,
 )
+from maskscope.render.matte import Matte
 from maskscope.render.palette import palette_for
+from maskscope.render.program_cache import ProgramCache
 from maskscope.render.style import Style, View
 from maskscope.render.textures import Content, FrameTextures
 
 _BLUR_SIDE = 320  # blurring at one small size looks the same for every source, and is cheap
+_BLUR_SIGMA = 4.0
 _PIXELS_PER_OUTLINE = 640
 _BOX_LINES = Triangles("boxes.vert", 8 * MAX_DETECTIONS)
 
@@ -31,6 +32,7 @@ class Backdrop(NamedTuple):
     """What a layer is drawn over."""
 
     texture: Texture
+    background: Texture  # for a style that has one
     is_styled: bool = False  # it shows other layers already
 
 
@@ -38,17 +40,30 @@ def line_width_for(size: tuple[int, int]) -> int:
     return max(1, round(max(size) / _PIXELS_PER_OUTLINE))
 
 
-def _flags(style: Style, content: Content, backdrop: Backdrop | None) -> tuple[str, ...]:
+def _flags(style: Style, content: Content, backdrop: Backdrop, is_bare: bool) -> tuple[str, ...]:
     """Returns the macros that select the variant of style.frag."""
-    if content.form is None:
+    is_blank = content.found_nothing or (content.lacks_masks and style.is_live)
+    if content.form is None and not (is_blank and style.needs_matte):
         return ()
-    over = ("OVER_LAYERS",) if backdrop and backdrop.is_styled else ()
+    flags = ("HAS_LAYER", *content.flags, *["OVER_LAYERS"] * backdrop.is_styled)
     if content.is_field:
-        return "HAS_LAYER", content.form.name, *over
+        return flags
+    if content.has_verdicts and style.shows_verdicts:
+        return *flags, "HAS_MASKS", "VIEW_VERDICTS"
     view = View.OVERLAY if content.why_not_view(style.view) else style.view
-    name = "VERDICTS" if content.has_verdicts and style.shows_verdicts else view.name
-    bare = () if backdrop or "picture" in content.images else ("BARE",)
-    return "HAS_LAYER", "HAS_MASKS", content.form.name, f"VIEW_{name}", *bare, *over
+    optional = {
+        "BARE": is_bare,
+        "USES_MATTE": style.needs_matte,
+        "HAS_MATTE": style.needs_matte and style.edges,
+        "REFINED": style.needs_matte and style.edges.refine,
+        "HAS_BACKGROUND": style.replaces_background,
+    }
+    return *flags, "HAS_MASKS", f"VIEW_{view.name}", *filter(optional.get, optional)
+
+
+def _gain_to_fill(size: tuple[int, int], background: Texture) -> tuple[float, float]:
+    wider = size[0] / size[1] * background.size[1] / background.size[0]
+    return min(wider, 1.0), min(1 / wider, 1.0)
 
 
 class Styler:
@@ -61,34 +76,36 @@ class Styler:
         self._palette = Texture(context, RGBA8)
         self._palette_of: object = None
         self._blurs = Target(context, RGBA16F), Target(context, RGBA16F)
-        self._programs: dict[tuple[str, ...], Program] = {}
+        self._programs = ProgramCache(context)
+        self._matte = Matte(context, self._programs)
 
-    def _program(self, file: str, *flags: str, triangles: Triangles = VIEWPORT) -> Program:
-        if (key := (file, *flags)) not in self._programs:
-            macros = dict.fromkeys(flags, 1)
-            self._programs[key] = Program(self._textures.context, file, triangles, **macros)
-        return self._programs[key]
-
-    def draw(self, style: Style, content: Content, backdrop: Backdrop | None = None) -> None:
+    def draw(self, style: Style, content: Content, backdrop: Backdrop, index: int) -> None:
         textures, size = self._textures, self._textures.picture.size
-        program = self._program("style.frag", *(flags := _flags(style, content, backdrop)))
+        is_bare = backdrop.texture is textures.picture and "picture" not in content.images
+        flags = _flags(style, content, backdrop, is_bare)
+        program = self._programs.get("style.frag", *flags)
         pixel, line_width = (1 / size[0], 1 / size[1]), line_width_for(size)
-        box_flags = [Form.BOXES.name] * content.has_boxes
         if content.has_boxes:  # the model leaves out the classes that are not wanted
             style = replace(style, hidden=frozenset(), colours=())
-        frame = {**textures.uniforms(content), "palette": self._palette}
-        frame |= {"picture": backdrop.texture} if backdrop else {}
+        frame = textures.uniforms(content) | {"palette": self._palette, "picture": backdrop.texture}
+        if content.ids:
+            self._load_palette(content.ids, style)
+        matte = {}
+        if "HAS_MATTE" in flags:
+            with textures.stage("edges"):
+                matte = self._matte.draw(style, index, frame, content.flags, size)
         with textures.stage("draw"):
-            if content.ids:
-                self._load_palette(content.ids, style)
-                if style.view == View.BLUR:
-                    self._blur_background(frame, box_flags)
+            if "VIEW_BLUR" in flags:
+                self._blur_background(frame, content.flags)
             self.styled.draw_into(size)
             program.run(
                 **frame,
+                **matte,
                 limits=textures.limits,
                 verdicts=textures.verdicts,
                 blurred=self._blurs[0],
+                background=backdrop.background,
+                background_gain=_gain_to_fill(size, backdrop.background),
                 pixel=pixel,
                 preview=textures.preview,
                 preview_colour=(*(c / 255 for c in style.preview), 1.0)
@@ -98,7 +115,7 @@ class Styler:
                 line_width=line_width,
             )
             if content.has_boxes and ("VIEW_OVERLAY" in flags or "VIEW_OUTLINE" in flags):
-                lines = self._program("boxes.frag", *box_flags, triangles=_BOX_LINES)
+                lines = self._programs.get("boxes.frag", *content.flags, triangles=_BOX_LINES)
                 lines.run(**frame, pixel=pixel, line_width=line_width)
 
     def _load_palette(self, ids: Sequence[int], style: Style) -> None:
@@ -111,18 +128,16 @@ class Styler:
             self._palette.write(np.column_stack([rgb, shown * 255])[None])
             self._palette_of = ids, style.hidden, style.colours
 
-    def _blur_background(self, frame: dict[str, Uniform], flags: list[str]) -> None:
-        width, height = self._textures.picture.size
-        scale = min(1.0, _BLUR_SIDE / max(width, height))
-        small = max(1, round(width * scale)), max(1, round(height * scale))
-        first, second = self._blurs
+    def _blur_background(self, frame: dict[str, Uniform], flags: Sequence[str]) -> None:
+        small, (first, second) = shrunk(self._textures.picture.size, _BLUR_SIDE), self._blurs
+        pixel, blur = (1 / small[0], 1 / small[1]), self._programs.get("blur.frag")
         first.draw_into(small)
-        self._program("background.frag", *flags).run(**frame, pixel=(1 / small[0], 1 / small[1]))
+        self._programs.get("background.frag", *flags).run(**frame, pixel=pixel)
         second.draw_into(small)
-        self._program("blur.frag").run(source=first, stride=(1 / small[0], 0.0))
+        blur.run(source=first, stride=(pixel[0], 0.0), sigma=_BLUR_SIGMA)
         first.draw_into(small)
-        self._program("blur.frag").run(source=second, stride=(0.0, 1 / small[1]))
+        blur.run(source=second, stride=(0.0, pixel[1]), sigma=_BLUR_SIGMA)
 
     def close(self) -> None:
-        for gl_object in (*self._programs.values(), *self._blurs, self._palette, self.styled):
-            gl_object.close()
+        for part in (self._programs, self._matte, *self._blurs, self._palette, self.styled):
+            part.close()

@@ -7,7 +7,15 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from maskscope.interop.frames.detection_table import TABLE_SHAPE
-from maskscope.interop.frames.result import MODEL_INPUT, PREVIEW, Detections, Field, Form, Result
+from maskscope.interop.frames.result import (
+    MODEL_INPUT,
+    PREVIEW,
+    Detections,
+    Field,
+    Form,
+    NoLayer,
+    Result,
+)
 from maskscope.interop.frames.sampling import Placement
 from maskscope.interop.gl.context import GlContext
 from maskscope.interop.profiling.meter import Clock, Meter
@@ -36,6 +44,7 @@ class Content(NamedTuple):
     placement: Placement | None = None
     images: tuple[str, ...] = ()  # as `Result.images` names them
     has_verdicts: bool = False
+    without_layer: NoLayer = NoLayer.NOT_COMPUTED
 
     @classmethod
     def of(cls, result: Result, taken_ids: int = 0) -> "Content":
@@ -49,6 +58,7 @@ class Content(NamedTuple):
             layer.placement if layer else None,
             tuple(result.images),
             result.verdicts is not None,
+            result.output.without_layer,
         )
 
     @property
@@ -62,6 +72,24 @@ class Content(NamedTuple):
     @property
     def has_boxes(self) -> bool:
         return self.form in (Form.BOXES, Form.INSTANCES)
+
+    @property
+    def flags(self) -> tuple[str, ...]:
+        """The macros with which frame.glsl reads it."""
+        return (self.form.name if self.form else "BLANK",)
+
+    @property
+    def found_nothing(self) -> bool:
+        return self.form is None and self.without_layer == NoLayer.NOTHING_FOUND
+
+    @property
+    def lacks_masks(self) -> bool:
+        """Whether there are none because no model has looked for any."""
+        return not (self.ids or self.found_nothing)
+
+    @property
+    def awaits_prompt(self) -> bool:
+        return self.form is None and self.without_layer == NoLayer.NO_PROMPT
 
     def why_not_view(self, view: View) -> str:
         """Returns the reason why it cannot be drawn in that view, or an empty string."""

@@ -15,6 +15,7 @@ DEBIAN_PACKAGES = [
     *("xvfb", "xdotool", "libegl1", "libegl-mesa0", "libgl1", "libglx-mesa0", "libopengl0"),
     *("libgl1-mesa-dri", "libxcursor1", "libxi6", "libxinerama1", "libxrandr2", "libvulkan1"),
     *("gcc", "libc6-dev"),  # for the simulated camera
+    "ffmpeg",  # another reader of what is exported and sent
     "git",
 ]
 REFERENCES = "ultralytics==8.4.190", "yolov5==7.0.14", "rfdetr==1.13.0"  # see support/makers.py

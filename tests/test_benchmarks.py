@@ -25,6 +25,7 @@ ARGUMENTS = {
     "export": CLIP,
     "labelling": SAM,
     "long_run": "{weights} --actions=2 --seconds=1 --height=72",
+    "mattes": CLIP,
     "projects": "{weights} --frames=3 --height=72",
     "prompts": SAM,
     "routes": "--frames=2 --height=72",
@@ -47,11 +48,16 @@ FIGURES = {
     "detectors everything": ["# objects from # prompts in # s; # s the first time"],
     "export rates": ["1 at 128: # of # FPS, #%", "8 at 128: # of # FPS, #%"],
     "export everything": ["all five: # FPS"],
+    "export video": ["one video: # FPS, and its encoder alone #; #%"],
     "export memory": ["FPS, and MiB resident: # {0: #"],
     "labelling flags": ["# of # failures begin within 5 frames of a flag; #% of 9 frames"],
     "labelling job": ["libby: J&F # to #, with edits on 1 of 3 frames, in # actions"],
     "long_run actions": ["2 # s {'host MiB': #", "errors:\n0\n"],
     "long_run idle": ["maskscope: #% of a core"],
+    "mattes edges": ["hair: alpha's error is cut by", "motion: alpha's", "from # to # levels"],
+    "mattes flicker": ["libby: # pixels change a frame, and # refined"],
+    "mattes cost": ["edges: # ms, and # ms to draw", "effects: # ms"],
+    "mattes send": ["p50 # ms, p99 # ms"],
     "projects opening": ["first picture # s after the start", "# ms tracking, # ms an edit"],
     "projects prompts": ["3 prompts: opens in # s with # MiB; # MiB at most"],
     "prompts first_mask": ["J&F of 3 objects (all): box #, mask #"],
@@ -85,7 +91,7 @@ FIGURES = {
 TOO_SLOW = {"speed compiled"}  # torch.compile takes minutes at any size
 WITHOUT_GPU = [
     *("long_run actions", "long_run idle", "projects opening", "projects prompts"),
-    *("projects imports", "projects strokes"),
+    *("projects imports", "projects strokes", "mattes edges"),
     *("sources long", "sources unreadable", "speed host", "speed cpu", "window software"),
 ]
 # With --backend cpu. Others run that way too, but these cover most of the code in little time.
@@ -96,6 +102,7 @@ ALSO_ON_THE_CPU = [
     "detectors tracks",
     "export memory",
     "labelling job",
+    "mattes send",
     "sam2 click",
     "speed decoders",
     "speed overhead",
@@ -118,7 +125,8 @@ def tiny_data(tmp_path_factory):
         (folder / name).mkdir()
     for name in ("dog", "highway"):
         write_video(folder / "videos" / f"{name}.mp4", 40, (656, 432))
-    models.write_linear(folder / "models" / "twinlitenet.onnx", [(0, 0, 0), (4, 4, 4)], 0, (64, 32))
+    for name in ("twinlitenet", "sinet_softmax"):
+        models.write_linear(folder / "models" / f"{name}.onnx", [(0, 0, 0), (4, 4, 4)], 0, (64, 32))
     write_answering(folder / "models" / "yolox_nano.onnx", yolo_outputs("yolox"))
     segments = yolo_outputs("yolov8", has_masks=True), ultralytics_metadata("segment")
     write_answering(folder / "models" / "yolov8n-seg.onnx", *segments)

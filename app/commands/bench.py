@@ -34,14 +34,13 @@ def play(headless: HeadlessRun, frames: int | None) -> list[str]:
     Returns what was wrong with the model's output.
     """
     assert headless.display is not None
-    display, style = headless.display, headless.style
+    display = headless.display
     found, problems = OutputProblems(), list[str]()
     headless.start(frames)
     drawing: deque[tuple[Fence, FrameRecord]] = deque()
     with closing(headless.pipeline.results()) as results:
         for result in results:
-            display.present(result)
-            display.draw(style)
+            display.draw(headless.present(result))
             drawing.append((Fence(display.textures.context), result.record))
             # As with a window's two buffers, the next frame may begin before this one is done.
             while len(drawing) > headless.pipeline.has_result:

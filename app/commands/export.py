@@ -13,7 +13,7 @@ from maskscope.app.commands.forced_exit import exit_now
 from maskscope.app.commands.headless import HeadlessRun, open_headless
 from maskscope.app.commands.startup import first_document, require_masks
 from maskscope.app.commands.stop_signals import StopSignals
-from maskscope.app.exports import output_checks
+from maskscope.app.exports import output_checks, privacy
 from maskscope.app.exports.clip_writer import ClipWriter, describe_kept, open_sinks
 from maskscope.app.exports.kinds import NO_TRACKS
 from maskscope.app.exports.outputs import STDOUT, Outputs
@@ -27,6 +27,7 @@ from maskscope.app.playback.pacing import Pace
 from maskscope.app.projects.document import Document
 from maskscope.app.projects.stored_models import as_stored
 from maskscope.app.runtime.console import Advance, print_messages, progress_bar
+from maskscope.app.runtime.styling import ALL_HIDDEN
 from maskscope.interop.system.errors import InputError, MaskscopeError, explain
 from maskscope.models.backends.backend import CancelledError
 from maskscope.models.model import traits_of
@@ -74,6 +75,17 @@ def run(clips: list[Settings], outputs: Outputs, is_watched: bool) -> None:
         print(json.dumps({"summary": summary}) if is_watched else summary)
     if export.deferred_error:
         raise export.deferred_error
+
+
+def within_bounds(clip: Settings) -> Settings:
+    """Returns the settings with a project's in and out points, if it has any."""
+    if not (clip.project and (frames := clip.project.setup.bounds)):
+        return clip
+    print_messages(
+        f"{clip.project.path.name} has in and out points, so only frames {frames.start} to "
+        f"{frames[-1]} are exported; --start 0 takes all."
+    )
+    return replace(clip, start=frames.start, frames=len(frames))
 
 
 def _check_clip(clip: Settings, name: str, outputs: Outputs) -> None:
@@ -139,7 +151,7 @@ class _Export:
         self.deferred_error: MaskscopeError | None = None  # raised after the outputs are finished
         self._outputs, self._is_watched = outputs, is_watched
         self._categories = categories  # of all projects, so that a clip without a list follows them
-        self._reached = ""
+        self._reached, self._warned = "", set[str]()
         with ExitStack() as parts:
             self._sinks = open_sinks(outputs, parts)
             self._parts = parts.pop_all()
@@ -149,6 +161,11 @@ class _Export:
             print(json.dumps({"warning": warning}), flush=True)
         else:
             print_messages(warning)
+
+    def _warn_once(self, warning: str) -> None:
+        if warning and warning not in self._warned:
+            self._warned.add(warning)
+            self._warn(warning)
 
     def add(self, settings: Settings, name: str) -> None:
         if self.signals.is_requested:
@@ -162,9 +179,10 @@ class _Export:
                     "record it with --video first" if outputs.saves_project else "give --frames"
                 )
                 raise InputError(f"{headless.source.name} is live; {remedy}.")
-            needs_tracks = any(kind.needs_tracks for kind in outputs.kinds)
-            if needs_tracks and traits_of(headless.engine.model).detects:
-                raise InputError(NO_TRACKS)
+            for kind in outputs.kinds if traits_of(headless.engine.model).detects else ():
+                if kind.needs_tracks or kind in outputs.split:
+                    subject = kind.label if kind.needs_tracks else "--per-object"
+                    raise InputError(NO_TRACKS.format(subject))
             if isinstance(source := headless.source, PictureSource):  # only now are pages known
                 stems = map(source.stem, range(source.length))
                 output_checks.require_distinct_stems(outputs, stems)
@@ -181,6 +199,7 @@ class _Export:
                 is_whole=is_whole,
                 categories=categories,
                 has_wide_ids=settings.has_detector or any(o.id > MAX_ID for o in headless.objects),
+                is_stopped=headless.stopped.is_set,
             )
             writer = ClipWriter(outputs, self._sinks, clip, headless.machine.gpu, headless.meter)
             with ExitStack() as ending:
@@ -228,34 +247,39 @@ class _Export:
         source, settings = headless.source, headless.settings
         self.signals.actions = [headless.stop]
         if isinstance(source, LiveSource):
-            source.record(drops=outputs.pace == Pace.REALTIME)
+            source.record(drops=outputs.pace == Pace.REALTIME or outputs.only_sends)
             first = source.picture(0) or headless.first  # the model has taken a while to load
             headless = replace(
                 headless, first=first, document=first_document(settings, source, first)
             )
             self.signals.actions = [partial(_end_recording, source), headless.stop, _leave]
-            print_messages(
-                None
-                if settings.frames
-                else f"Recording {source.name}, without sound; Ctrl-C ends it."
-            )
+            if not settings.frames:
+                doing = "Sending" if outputs.only_sends else "Recording"
+                print_messages(f"{doing} {source.name}, without sound; Ctrl-C ends it.")
         self._check_model(headless)
+        # Effects bridge a lost object from the frames before, so those are drawn too.
+        hides = bool(headless.display and headless.style.effects)
+        needs_each = source.live or hides or settings.needs_earlier_frames
         results = headless.results(
             f"Exporting {name}".strip(),
             settings.frames,
             _json_progress if self._is_watched else progress_bar,
-            step=1 if source.live or settings.needs_earlier_frames else outputs.every,
+            step=1 if needs_each else outputs.every,
             renews=outputs.renew,
-            archives=outputs.saves_project,
+            archives=outputs.saves_project or (hides and not source.live),
             only=only,
         )
         style, display = headless.style, headless.display
         with closing(results), self._deferring_source_loss(headless, writer):
             for result in results:
-                if writer.wants(result):
-                    if display:
-                        display.present(result)
-                        display.poll()
+                is_wanted = writer.wants(result)
+                if display and (is_wanted or hides):
+                    style = headless.present(result)
+                    if hides:
+                        display.draw(style)
+                        self._warn_once(ALL_HIDDEN * display.hides_all)
+                    display.poll()
+                if is_wanted:
                     writer.add(result, headless.objects, display, style)
                 for warning in (*writer.take_warnings(), *headless.document.take_warnings()):
                     self._warn(warning)
@@ -279,12 +303,15 @@ class _Export:
             self._warn(f"{dropped} frames of {source.name} were dropped while the model was busy.")
         for warning in (*writer.take_warnings(), *headless.document.take_warnings()):
             self._warn(warning)
-        if headless.objects and headless.settings.project and not outputs.reviewed:
-            marks = marks_of(
-                annotations.history,
-                annotations.scene,
-                range(headless.first.index, writer.last_written + 1),
-            )
+        if headless.style.effects:
+            names = [kind.option for kind in privacy.revealing(outputs.kinds)]
+            self._warn_once(privacy.describe_revealing(names))
+        hides = headless.style.effects and outputs.needs_gl and not source.live
+        if headless.objects and (headless.settings.project or hides) and not outputs.reviewed:
+            frames = range(headless.first.index, writer.last_written + 1)
+            marks = marks_of(annotations.history, annotations.scene, frames)
+            if hides and (unsure := privacy.describe_unsure(marks, frames.start)):
+                self._warn(f"{source.name}: {unsure}")
             if count := np.count_nonzero(marks[:: outputs.every] & Mark.OUTDATED):
                 self._warn(
                     f"{count} frames of {source.name} have masks from before a later prompt; play "

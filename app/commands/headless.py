@@ -22,10 +22,12 @@ from maskscope.app.playback.pipeline import Pipeline
 from maskscope.app.projects.document import Document
 from maskscope.app.projects.proposals import adding
 from maskscope.app.projects.stored_models import all_as_stored, as_stored
+from maskscope.app.runtime.background_feed import BackgroundFeed
 from maskscope.app.runtime.console import Bar, ProgressLine, print_messages, progress_bar
 from maskscope.app.runtime.engine import Engine
 from maskscope.app.runtime.loading import load_model
 from maskscope.app.runtime.machine import Machine
+from maskscope.app.runtime.styling import unknown_subject, with_objects
 from maskscope.app.scoring.scorer import AnyTruth
 from maskscope.interop.frames.picture import Picture
 from maskscope.interop.frames.result import Result
@@ -33,7 +35,7 @@ from maskscope.interop.gl.window import offscreen_context
 from maskscope.interop.profiling.meter import Meter
 from maskscope.interop.system.errors import InputError
 from maskscope.models.backends.backend import CancelledError
-from maskscope.models.model import traits_of
+from maskscope.models.model import Role, traits_of
 from maskscope.models.tracking.annotations import Annotations
 from maskscope.models.tracking.mask_history import STREAMING_BYTES
 from maskscope.models.tracking.passes import Pass, backward_passes
@@ -63,14 +65,25 @@ class HeadlessRun:
     truth: AnyTruth | None
     checked: "Future[None]"  # the check against the CPU, which keeps the cores busy until done
     document: Document
+    style: Style  # without what it needs to know of the objects
+    background: BackgroundFeed | None
     stopped: threading.Event = field(default_factory=threading.Event)
+    _has_checked_effects: threading.Event = field(default_factory=threading.Event)
 
-    @property
-    def style(self) -> Style:
-        style = self.settings.style(self.engine.model)
-        return replace(
-            style, colours=tuple((tracked.id, tracked.colour) for tracked in self.objects)
-        )
+    def present(self, result: Result) -> Style:
+        """Gives the display the result and its background, and returns the style to draw it in."""
+        assert self.display is not None
+        assert self.background is not None
+        self.display.present(result)
+        self.background.update(self.style, result.picture.timestamp)
+        if not self._has_checked_effects.is_set():
+            self._has_checked_effects.set()
+            given, detector = self.settings.look.effects, self.engine.companions.get(Role.DETECTOR)
+            if problem := unknown_subject(given, self.display.content, self.objects, detector):
+                raise InputError(problem)
+        scene = self.document.editor.annotations.scene
+        present = scene.present(result.picture.index) if self.objects else ()
+        return with_objects(self.style, present, self.source.live and bool(self.engine.model))
 
     @property
     def objects(self) -> tuple[TrackedObject, ...]:
@@ -201,7 +214,9 @@ def open_headless(
         print_messages(*document.take_warnings())
         if saves_project:  # now, since the file may be replaced while it is read
             document.origin.take_fingerprint()
-        if needs_masks := needs_masks or bool(truth):
+        style = settings.style()
+        changes_picture = drawing and (style.effects or style.replaces_background)
+        if needs_masks := bool(needs_masks or truth or changes_picture):
             require_masks(settings, document)
         if settings.takes_prompts and not (document.editor.objects or settings.finds_objects):
             print_messages(
@@ -211,10 +226,12 @@ def open_headless(
         context = offscreen() if drawing else None
         machine = stack.enter_context(closing(Machine(context)))
         stack.callback(source.close)  # before the machine, since it may decode on the GPU
-        display = route_fallback = None
+        display = background = route_fallback = None
         if context:
             route, route_fallback = machine.choose_route(settings.display)
             display = stack.enter_context(closing(Display(context, machine.gpu, meter, route)))
+            background = stack.enter_context(closing(BackgroundFeed(display)))
+            background.update(style, first.timestamp)  # so that a bad file is reported first
         pipeline = stack.enter_context(closing(Pipeline(meter)))
         loaded = load_model(machine, request, meter, ProgressLine(), pipeline.use_engine)
         engine = loaded.engine
@@ -238,6 +255,8 @@ def open_headless(
             truth,
             checked,
             document,
+            settings.style(engine.model),
+            background,
         )
         if settings.everything:
             run.find_all()

@@ -38,7 +38,7 @@ def run(settings: Settings, out: Path, frame: int | None, ui: bool) -> None:
     if frame is not None and frame < settings.start:
         raise InputError(f"--frame {frame} lies before --start {settings.start}.")
     frame = settings.start if frame is None else frame
-    if settings.needs_earlier_frames:
+    if settings.needs_earlier_frames or settings.style().has_memory:
         if frame > settings.start:
             with ExitStack() as stack:  # check that the frame exists before tracking up to it
                 open_inputs(
@@ -68,10 +68,12 @@ def _frame(settings: Settings) -> HostArray:
                     for each in result.sides:
                         (scorer := Scorer(headless.truth)).add(each, readback, headless.objects)
                         print_messages(*scorer.notes)
-                display.present(result)
+                style = headless.present(result)
+                if style.has_memory:
+                    display.draw(style)
         if reason := display.content.why_not_view(headless.style.view):
             raise InputError(f"{reason} Drop --view {headless.style.view}.")
-        display.draw(headless.style)
+        display.draw(style)
         display.finish()
         print_messages(*OutputProblems().note(display.counts, result.layer, result.picture.index))
         return display.read()
@@ -107,7 +109,9 @@ def settle(session: Session, woken: threading.Event) -> None:
         session.update()
         progress(session.jobs.progress)
         session.player.after_swap()
-        if not session.busy and session.player.position.finished:
+        if session.player.position.finished and not (
+            session.busy or session.look.background.is_busy
+        ):
             session.player.display.finish()
             return
         woken.wait(0.05)

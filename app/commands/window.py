@@ -16,6 +16,7 @@ from maskscope.app.commands.startup import (
     open_window,
 )
 from maskscope.app.commands.trace import open_meter
+from maskscope.app.media.send_target import SendTarget
 from maskscope.app.options.settings import Settings
 from maskscope.app.runtime.console import ProgressLine, print_messages
 from maskscope.app.runtime.machine import Machine
@@ -39,6 +40,7 @@ _ACTIVE_WAIT_S, _IDLE_WAIT_S = 0.05, 0.3
 def run(settings: Settings, use_prime: bool) -> None:
     with ExitStack() as ending, ExitStack() as stack:
         files_read = settings.files
+        target = SendTarget(settings.send) if settings.send else None
         meter = stack.enter_context(open_meter(settings.trace, 240, lambda: files_read()))
         window = lazy_context(stack, lambda: open_window(SIZE, use_prime))
         source, first = open_inputs(settings, stack, window, is_interactive=True)
@@ -55,6 +57,8 @@ def run(settings: Settings, use_prime: bool) -> None:
 
         session = Session(machine, meter, settings, wake, config_dir=config_dir)
         stack.callback(session.close)
+        if target:
+            session.look.sending.start(target)
         session.start(source, first, document, truth)
         files_read = session.files_read
         screen = stack.enter_context(closing(Screen(session)))

@@ -16,7 +16,6 @@ from maskscope.app.exports.kinds import ExportKind
 from maskscope.app.exports.outputs import STDOUT, Outputs
 from maskscope.app.exports.sink import Clip, Frame, Pixels, Sink, Track
 from maskscope.app.runtime.output_problems import OutputProblems
-from maskscope.interop.cuda.arrays import HostArray
 from maskscope.interop.cuda.gpu import Gpu
 from maskscope.interop.frames.bitmap import Bitmap
 from maskscope.interop.frames.result import MAX_CLASSES, Detections, Form, Layer, Result, Scores
@@ -43,7 +42,8 @@ def open_sinks(outputs: Outputs, stack: ExitStack) -> dict[ExportKind, Sink]:
 
 def describe_kept(sinks: Mapping[ExportKind, Sink]) -> list[str]:
     """Returns clauses on what the closed sinks of an export that ended early have left."""
-    files = [s for kind, s in sinks.items() if not (kind.has_frame_files or s.path == STDOUT)]
+    kept = (s for kind, s in sinks.items() if not (kind.has_frame_files or kind.is_stream))
+    files = [sink for sink in kept if sink.path != STDOUT]
     clauses = ["their pictures are whole"] * any(kind.has_frame_files for kind in sinks)
     if written := [str(sink.path) for sink in files if sink.is_written]:
         clauses.append(f"what could be written is in {' and '.join(written)}")
@@ -85,7 +85,6 @@ def _overlapping(scores: Scores | None) -> dict[int, Bitmap]:
 
 
 class _Encoded(NamedTuple):
-    pixels: Pixels
     counts: Counts | None
     by_sink: dict[Sink, Any]
 
@@ -117,15 +116,17 @@ class ClipWriter:
         self._drawing = [sink for kind, sink in sinks.items() if kind.needs_gl]
         for sink in self._sinks:
             sink.begin_clip(clip)
-        self._in_order = [sink for sink in self._sinks if sink.encodes_in_order]
-        self._in_any_order = [sink for sink in self._sinks if not sink.encodes_in_order]
         self._due, self._tracks = 0, tuple[object, Mapping[int, Track]]((None, {}))
         self._pending: deque[_Pending] = deque()
         self._parts = parts = ExitStack()
         readback = Readback(gpu, meter, Traffic.EXPORT, _MAX_PENDING)
         self._readback = parts.enter_context(closing(readback))
         self._encoders = parts.enter_context(ThreadPoolExecutor(_THREADS, "encoder"))
-        self._ordered_encoder = parts.enter_context(ThreadPoolExecutor(1, "ordered encoder"))
+        self._ordered_encoders = {
+            sink: parts.enter_context(ThreadPoolExecutor(1, "ordered encoder"))
+            for sink in self._sinks
+            if sink.encodes_in_order
+        }
 
     def wants(self, result: Result) -> bool:
         """Returns whether to write the frame, given `--every`. Call it once for each result.
@@ -163,8 +164,8 @@ class ClipWriter:
         download = self._readback.begin(result, images, scores if self._needs_masks else None)
         drawn = {sink: sink.draw(frame, display, style) for sink in self._drawing if display}
         encoded = self._encoders.submit(self._encode, frame, layer, picture.size, download, drawn)
-        if self._in_order:
-            encoded = self._ordered_encoder.submit(self._encode_in_order, frame, encoded, drawn)
+        for sink, thread in self._ordered_encoders.items():
+            encoded = thread.submit(self._encode_in_order, sink, frame, encoded)
         self._pending.append(_Pending(frame, layer, encoded))
 
     def _tracks_for(
@@ -182,7 +183,7 @@ class ClipWriter:
         layer: Layer | None,
         size: tuple[int, int],
         download: Callable[[], Any],
-        drawn: Mapping[Sink, HostArray | None],
+        drawn: Mapping[Sink, Any],
     ) -> _Encoded:
         (images, masks), found = download(), None
         counts: Counts | None
@@ -193,22 +194,14 @@ class ClipWriter:
             ids, counts = layer.ids_of(masks.labels, may_share=True), masks.counts
         else:
             ids, counts = np.zeros(size[::-1], np.uint8), None
-        encoded = _Encoded(Pixels(images[0] if images else None, ids, instances=found), counts, {})
-        return self._encode_for(self._in_any_order, frame, encoded, drawn)
-
-    def _encode_in_order(
-        self, frame: Frame, encoded: "Future[_Encoded]", drawn: Mapping[Sink, HostArray | None]
-    ) -> _Encoded:
-        return self._encode_for(self._in_order, frame, encoded.result(), drawn)
+        pixels = Pixels(images[0] if images else None, ids, instances=found)
+        by_sink = {s: s.encode(frame, replace(pixels, drawn=drawn.get(s))) for s in self._sinks}
+        return _Encoded(counts, by_sink)
 
     @staticmethod
-    def _encode_for(
-        sinks: list[Sink], frame: Frame, encoded: _Encoded, drawn: Mapping[Sink, HostArray | None]
-    ) -> _Encoded:
-        for sink in sinks:
-            encoded.by_sink[sink] = sink.encode(
-                frame, replace(encoded.pixels, drawn=drawn.get(sink))
-            )
+    def _encode_in_order(sink: Sink, frame: Frame, earlier: "Future[_Encoded]") -> _Encoded:
+        encoded = earlier.result()
+        encoded.by_sink[sink] = sink.encode_in_order(frame, encoded.by_sink[sink])
         return encoded
 
     def take_warnings(self) -> list[str]:
@@ -219,7 +212,7 @@ class ClipWriter:
         """Appends the frames that are encoded, and waits for more until only `leave` remain."""
         while self._pending and (len(self._pending) > leave or self._pending[0].encoded.done()):
             frame, layer, future = self._pending[0]
-            _, counts, by_sink = future.result()
+            counts, by_sink = future.result()
             for sink in self._sinks:
                 sink.append(frame, by_sink[sink])
             self._new_problems += self._problems.note(counts, layer, frame.index)

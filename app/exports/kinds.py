@@ -1,10 +1,11 @@
 """Lists the kinds of export, for the options, the dialog and the checks. Imports nothing heavy."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
-from maskscope.app.media.suffixes import CONTAINERS
+from maskscope.app.media.suffixes import CONTAINERS, VIDEOS
 
-NO_TRACKS = "MOT needs tracks, and a detector finds its objects anew on each frame; use --detector."
+NO_TRACKS = "{} needs tracks, and a detector finds its objects anew on each frame; use --detector."
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,31 @@ class ExportKind:
     # Of a data set: the files and the folders/ in its folder, which are replaced all together.
     members: tuple[str, ...] = ()
     joins_clips: bool = False  # they get no subfolders, and their frames are named after them
+    is_stream: bool = False  # it writes to a pipe or a device that is there already
+    splits_objects: bool = False  # with --per-object
+    video_sink: str = ""  # in place of `sink` and the folder, for a name with a video's suffix
+    video_suffixes: tuple[str, ...] = ()
+
+    def writing_to(self, path: Path) -> "ExportKind":
+        if not (self.video_sink and path.suffix.lower() in VIDEOS):
+            return self
+        return replace(
+            self,
+            sink=self.video_sink,
+            default_name=self.names[1],
+            suffixes=self.video_suffixes,
+            one_source=True,
+        )
+
+    @property
+    def names(self) -> list[str]:
+        """The default name, and then that of each kind of video that it can be."""
+        return [self.default_name, *(f"{self.name}{suffix}" for suffix in self.video_suffixes)]
+
+    @property
+    def metavar(self) -> str:
+        forms = ("DIR" if name.endswith("/") else f"F{Path(name).suffix}" for name in self.names)
+        return "-|FIFO|/dev/videoN" if self.is_stream else "|".join(forms)
 
     @property
     def option(self) -> str:
@@ -57,8 +83,15 @@ KINDS = {kind.name: kind for kind in (
                members=("gt/gt.txt", "gt/labels.txt", "seqinfo.ini")),
     ExportKind("video", "video:VideoSink", "The styled view as H.264, with the sound.",
                "Video", "video.mp4", tuple(CONTAINERS), needs_gl=True, one_source=True),
-    ExportKind("cutout", "cutout:CutoutSink", "RGBA PNGs with soft edges.",
-               "Cut-outs", "cutout/", (".png",), needs_masks=True, needs_gl=True),
+    ExportKind("cutout", "cutout:CutoutSink", "The objects with alpha: PNG, ProRes or VP9.",
+               "Cut-outs", "cutout/", (".png",), needs_masks=True, needs_gl=True,
+               video_sink="cutout:CutoutVideoSink", video_suffixes=(".mov", ".webm"),
+               splits_objects=True),
+    ExportKind("matte", "cutout:MatteSink", "The alpha alone, as 8-bit grey.",
+               "Matte", "matte/", (".png",), needs_masks=True, needs_gl=True, splits_objects=True,
+               video_sink="cutout:MatteVideoSink", video_suffixes=(".mov",)),
+    ExportKind("send", "send:SendSink", "The styled view, as Y4M or to a virtual camera.",
+               "", "-", needs_gl=True, one_source=True, takes_stdout=True, is_stream=True),
     ExportKind("save_project", "project:ProjectSink", "The objects, with their masks.",
                "", "project.maskscope", (".maskscope",), one_source=True, is_project=True),
 )}

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from maskscope.app.exports.inputs import require_inputs_safe, source_files
 from maskscope.app.exports.kinds import ExportKind
-from maskscope.app.exports.outputs import Outputs
+from maskscope.app.exports.outputs import Outputs, object_path
 from maskscope.app.media.opening import names_no_file
 from maskscope.app.media.pictures import is_picture
 from maskscope.app.projects.sources import absolute, stem_of
@@ -49,6 +49,23 @@ def members_found(kind: ExportKind, folder: Path) -> Iterator[Path]:
             yield folder / member
 
 
+def _is_for_an_object(path: Path, kind: ExportKind, output: Path) -> bool:
+    """Returns whether `--per-object` would write an object of that output to the path."""
+    number = re.sub(r".*-", "", path.name if kind.is_folder else path.stem)
+    own = object_path(absolute_path(output), number, kind.is_folder)
+    return number.isdecimal() and str(own).casefold() == str(absolute_path(path)).casefold()
+
+
+def _object_files(outputs: Outputs) -> Iterator[tuple[str, Path]]:
+    """Yields the options and paths of the existing files that `--per-object` could replace."""
+    for kind, output in outputs.split.items():
+        folder = absolute_path(output if kind.is_folder else output.parent)
+        for path in (folder / name for name in files_in(folder, "")):
+            if _is_for_an_object(path, kind, output):
+                own = [path / name for name in files_in(path, ".png")] if kind.is_folder else [path]
+                yield from ((kind.option, file) for file in own)
+
+
 def _require_room(outputs: Outputs, kind: ExportKind, folder: Path, remedy: str) -> None:
     """Refuses a data set that another output, a file or an earlier data set is in the way of."""
     real = absolute_path(folder)
@@ -76,6 +93,7 @@ def require_no_overwrite(outputs: Outputs, remedy: str = "add --force") -> None:
     for (one, (path, suffix)), (other, (second, other_suffix)) in permutations(every.items(), 2):
         here, there = path.resolve(), second.resolve()
         is_same = here == there and (suffix == other_suffix or not suffix)
+        is_same |= one in outputs.split and _is_for_an_object(second, one, path)
         is_within = not other_suffix and (there.parent, there.suffix) == (here, suffix)
         if is_same or is_within or (not suffix and here in there.parents):
             raise InputError(
@@ -83,19 +101,21 @@ def require_no_overwrite(outputs: Outputs, remedy: str = "add --force") -> None:
             )
     for kind, folder in outputs.data_sets.items():
         _require_room(outputs, kind, folder, remedy)
+    for _, path in () if outputs.force else _object_files(outputs):
+        raise InputError(f"{path} exists already; {remedy} to replace it.")
     # A path through a folder that is yet to be made, as in new/../old, is found only if resolved.
     for kind, (folder, suffix) in outputs.folders.items():
         real = absolute_path(folder)
         if os.path.lexists(real) and not os.path.isdir(real):
             raise InputError(f"{kind.option} takes a folder, and {folder} is a file.")
-        if not outputs.force and os.path.isdir(real) and any(files_in(real, suffix)):
+        if not (outputs.force or kind in outputs.split) and any(files_in(real, suffix)):
             form = suffix[1:].upper()
             raise InputError(f"{folder} holds {form} files already; {remedy} to replace them.")
     for kind, path in outputs.files.items():
         real = absolute_path(path)
         if os.path.exists(real) and not os.path.isfile(real):
             raise InputError(f"{kind.option} takes a plain file, and {path} is none.")
-        if os.path.lexists(real) and not outputs.force:
+        if os.path.lexists(real) and not (outputs.force or kind in outputs.split):
             raise InputError(f"{path} exists already; {remedy} to replace it.")
 
 
@@ -110,6 +130,7 @@ def _targets(
             found = (file.rpartition(".")[0] for file in os.listdir(real))  # noqa: PTH208
             stems.update(filter(_NUMBERED.search, found))
             yield from ((kind.option, f"{real}{os.sep}{stem}{suffix}") for stem in stems)
+    yield from _object_files(outputs.within(name))
     for kind, folder in outputs.within(name).data_sets.items():
         yield from ((kind.option, path) for path in members_found(kind, absolute_path(folder)))
 

@@ -11,6 +11,11 @@ from maskscope.interop.system.errors import InputError
 STDOUT = Path("-")
 
 
+def object_path(path: Path, number: int | str, is_folder: bool = False) -> Path:
+    """Returns where `--per-object` puts one object of an output."""
+    return path / f"object-{number}" if is_folder else path.with_stem(f"{path.stem}-{number}")
+
+
 @dataclass(frozen=True)
 class Outputs:
     """The paths and settings of one export. The fields after `paths` are named as their options."""
@@ -24,10 +29,17 @@ class Outputs:
     polygons: bool = False
     validation: float = 0
     reviewed: bool = False
+    per_object: bool = False
 
     @property
     def kinds(self) -> dict[ExportKind, Path]:
-        return {kind: self.paths[name] for name, kind in KINDS.items() if name in self.paths}
+        given = ((kind, self.paths[name]) for name, kind in KINDS.items() if name in self.paths)
+        return {kind.writing_to(path): path for kind, path in given}
+
+    @property
+    def split(self) -> dict[ExportKind, Path]:
+        """Those that have a file or a folder for each object."""
+        return {k: path for k, path in self.kinds.items() if k.splits_objects and self.per_object}
 
     @property
     def folders(self) -> dict[ExportKind, tuple[Path, str]]:
@@ -44,7 +56,12 @@ class Outputs:
 
     @property
     def files(self) -> dict[ExportKind, Path]:
-        return {k: path for k, path in self.kinds.items() if not (k.is_folder or path == STDOUT)}
+        kinds = self.kinds.items()
+        return {k: path for k, path in kinds if not (k.is_folder or k.is_stream or path == STDOUT)}
+
+    @property
+    def only_sends(self) -> bool:
+        return all(kind.is_stream for kind in self.kinds)
 
     @property
     def needs_gl(self) -> bool:
@@ -64,7 +81,8 @@ class Outputs:
 
     def summary(self, frames: int) -> str:
         paths: list[object] = [path for kind, path in self.kinds.items() if kind.is_folder]
-        paths += self.files.values()
+        paths += [object_path(p, "*") if k in self.split else p for k, p in self.files.items()]
+        paths += [path for kind, path in self.kinds.items() if kind.is_stream and path != STDOUT]
         paths += ["standard output"] * (STDOUT in self.paths.values())
         return f"{frames} frame{'s' * (frames != 1)} in {', '.join(map(str, paths))}"
 
@@ -93,6 +111,10 @@ class Outputs:
             )
         if self.validation and "yolo" not in self.paths:
             raise InputError("--validation is for --yolo; give that too.")
+        if self.per_object and not self.split:
+            raise InputError("--per-object is for --cutout and --matte; give one of them too.")
+        if list(self.paths.values()).count(STDOUT) > 1:
+            raise InputError("Only one output can go to standard output (-).")
         for kind, path in self.kinds.items():
             if path == STDOUT and not kind.takes_stdout:
                 needed = "folder" if kind.is_folder else "file"
@@ -102,5 +124,5 @@ class Outputs:
             if sources > 1 and kind.one_source:
                 raise InputError(f"{kind.option} takes one source; export each by itself.")
             if kind.suffixes and not (kind.is_folder or path.suffix.lower() in kind.suffixes):
-                suffixes = ", ".join(kind.suffixes)
+                suffixes = ", ".join(kind.suffixes) + ", or a folder" * bool(kind.video_sink)
                 raise InputError(f"{kind.option} takes a name in {suffixes}, not {path}.")

@@ -1,7 +1,7 @@
 """What each kind of export is given, and on which threads."""
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ from maskscope.app.media.source import Source
 from maskscope.interop.cuda.arrays import HostArray
 from maskscope.interop.frames.bitmap import Bitmap
 from maskscope.interop.frames.detection_table import Detection
+from maskscope.interop.system.errors import InputError
 from maskscope.render.decode_detections import Instance
 from maskscope.render.display import Display
 from maskscope.render.style import Style
@@ -26,6 +27,7 @@ class Clip:
     is_whole: bool = False  # it is exported from its first frame to its last
     categories: tuple[str, ...] = ()  # the project's list, whose order the class numbers follow
     has_wide_ids: bool = False  # they may pass 255
+    is_stopped: Callable[[], bool] = bool  # by the user, so that no sink may go on waiting
 
 
 class Track(NamedTuple):
@@ -71,13 +73,22 @@ class Pixels:
     instances: Sequence[Instance] | None = None  # `needs_masks`, of a detector
 
 
+def styled_view(clip: Clip, display: Display, style: Style) -> HostArray:
+    """Returns the frame as RGBA. A recording goes on in the overlay, as the window does."""
+    if not clip.is_shown and (lack := display.content.why_not_view(style.view)):
+        raise InputError(f"{lack} Give --view overlay.")
+    display.draw(replace(style, preview=None))
+    return display.read()
+
+
 class Sink:
     """Writes one output, for any number of clips. A subclass overrides the steps that it needs.
 
-    Each frame passes through `draw`, `encode` and `append`. Only `encode` runs on other threads.
+    Each frame passes through `draw`, `encode`, `encode_in_order` and `append`. The two in the
+    middle run on other threads.
     """
 
-    encodes_in_order = False  # on a thread of its own; otherwise several frames at once
+    encodes_in_order = False  # it needs that step
     clip: Clip
 
     def __init__(self, path: Path, outputs: Outputs) -> None:
@@ -101,12 +112,14 @@ class Sink:
     def begin_clip(self, clip: Clip) -> None:
         self.clip = clip
 
-    def draw(self, frame: Frame, display: Display, style: Style) -> HostArray | None:
+    def draw(self, frame: Frame, display: Display, style: Style) -> Any:
         """Renders the frame, which the display holds, and returns the pixels."""
-        return None
 
     def encode(self, frame: Frame, pixels: Pixels) -> Any:
-        """Does the slow work on a frame, and returns what `append` needs."""
+        """Does the slow work on several frames at once, and returns what the next step needs."""
+
+    def encode_in_order(self, frame: Frame, encoded: Any) -> Any:
+        """Does the slow work that needs the frames before, on a thread of its own."""
 
     def append(self, frame: Frame, encoded: Any) -> None:
         """Takes the frames in order."""

@@ -4,9 +4,11 @@ import os
 import threading
 from concurrent.futures import Future
 from contextlib import ExitStack, closing
-from typing import Unpack
+from dataclasses import replace
+from typing import Any, Unpack
 
 from maskscope.app.library.base import Route
+from maskscope.app.library.look import LookOptions, with_look
 from maskscope.app.library.models import ModelOptions, PathOrName, onnx_spec
 from maskscope.app.library.overlay import Texture, TextureRenderer
 from maskscope.app.media.opening import SourceOptions, open_source
@@ -18,6 +20,10 @@ from maskscope.interop.system.errors import InputError
 from maskscope.models.backends.backend import CancelledError
 from maskscope.models.model import traits_of
 from maskscope.render.style import Style, View, default_hidden
+
+
+class _Options(ModelOptions, LookOptions, total=False):
+    pass
 
 
 class Cutout(TextureRenderer):
@@ -38,23 +44,25 @@ class Cutout(TextureRenderer):
         backend: str = "auto",
         route: Route = "auto",
         device: int | None = None,
-        **options: Unpack[ModelOptions],
+        **options: Unpack[_Options],
     ) -> None:
+        look: Any = {k: v for k, v in options.items() if k in LookOptions.__optional_keys__}
+        own: Any = {k: v for k, v in options.items() if k not in look}
+        style = with_look(Style(View.CUTOUT), look)
+        self._style = replace(style, view=View.PICTURE) if style.background else style
         super().__init__(draws=True)
         self._is_closing, self._started = False, Future[None]()
 
         def start() -> None:
             try:
-                self._start(
-                    os.fsdecode(source), SourceOptions(mirror=mirror), model, backend, options
-                )
+                self._start(os.fsdecode(source), SourceOptions(mirror=mirror), model, backend, own)
             except Exception as error:
                 self._started.set_exception(error)
             else:
                 self._started.set_result(None)
 
         with self._building(device) as parts:
-            self._open_display(parts, route)
+            self._open_display(parts, route, wake=lambda: None)
             self._pipeline = parts.enter_context(closing(Pipeline(self._meter)))
             self._background_parts = parts.enter_context(ExitStack())
             self._loading = threading.Lock()  # not held while the source opens, which may hang
@@ -110,5 +118,9 @@ class Cutout(TextureRenderer):
             if result := self._pipeline.take():
                 with result:
                     hidden = default_hidden(result.scores.names if result.scores else ())
-                    self._present(result, Style(View.CUTOUT, hidden=hidden or Style.hidden))
+                    self._style = replace(self._style, hidden=hidden or Style.hidden)
+                    self._present(result, self._style, result.picture.timestamp)
+            elif (shown := self._display.picture) and self._background.is_busy:
+                self._background.update(self._style, shown.timestamp)
+                self._display.draw(self._style)
         return self._texture

@@ -1,14 +1,19 @@
 """Draws scores and masks in the caller's GL context."""
 
+import time
+from collections.abc import Callable
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar, Unpack
 
 import numpy as np
 
 from maskscope.app.library.base import Array, LibraryObject, Route
+from maskscope.app.library.look import LookOptions, with_look
 from maskscope.app.library.masks import Masks
+from maskscope.app.runtime.background_feed import BackgroundFeed
+from maskscope.app.runtime.styling import unknown_subject
 from maskscope.interop.cuda import dlpack
 from maskscope.interop.cuda.arrays import DeviceArray, HostArray
 from maskscope.interop.cuda.ring import Ring
@@ -22,6 +27,7 @@ from maskscope.render.display import Display
 from maskscope.render.gl_objects import Program
 from maskscope.render.style import Style, View, default_hidden
 
+_View = Literal["overlay", "outline", "mask", "confidence", "blur", "cutout", "picture", "matte"]
 _Array = TypeVar("_Array", HostArray, DeviceArray)
 
 
@@ -40,19 +46,27 @@ class TextureRenderer(LibraryObject):
     route: str
     """The route in use: `zero-copy` or `copy`."""
     _texture: Texture | None = None
+    _has_checked_effects = False
 
-    def _open_display(self, parts: ExitStack, route: str) -> None:
+    def _open_display(
+        self, parts: ExitStack, route: str, wake: Callable[[], None] | None = None
+    ) -> None:
         assert self._context is not None
         self.route = self._choose_route(route)
         display = Display(self._context, self._machine.gpu, self._meter, self.route)
         self._display = parts.enter_context(closing(display))
+        self._background = parts.enter_context(closing(BackgroundFeed(display, wake)))
         self._blit = parts.enter_context(closing(Program(self._context, "blit.frag")))
 
-    def _present(self, result: Result, style: Style) -> Texture:
+    def _present(self, result: Result, style: Style, seconds: float) -> Texture:
         result.record, display = self._untimed, self._display
         display.present(result)
         if lack := display.content.why_not_view(style.view):
             raise InputError(lack)
+        if style.effects and not self._has_checked_effects and display.content.ids:
+            self._has_checked_effects = True
+            self._note(unknown_subject(style.effects, display.content, (), None))
+        self._background.update(style, seconds)
         display.draw(style)
         self._texture = Texture(display.styled.name, *display.styled.size)
         return self._texture
@@ -96,15 +110,17 @@ class Overlay(TextureRenderer):
     def __init__(
         self,
         *,
-        view: Literal["overlay", "outline", "mask", "confidence", "blur", "cutout"] = "overlay",
+        view: _View = "overlay",
         opacity: float = Style.opacity,
         route: Route = "auto",
         device: int | None = None,
+        **look: Unpack[LookOptions],
     ) -> None:
         if view not in list(View) or not 0 <= opacity <= 1:
             raise InputError(f"view takes {', '.join(View)}, and opacity a number from 0 to 1.")
+        self._style = with_look(Style(View(view), opacity), look)
         super().__init__(draws=True)
-        self._view, self._opacity = View(view), opacity
+        self._began, self._shown = time.monotonic(), 0
         self._device: _CudaResources | None = None
         with self._building(device) as parts:
             self._arrays = parts.enter_context(closing(ArrayInput(self._machine.gpu, self._meter)))
@@ -133,8 +149,12 @@ class Overlay(TextureRenderer):
                 return self._show_masks(scores)
             if frame is not None and size:
                 raise InputError("The frame decides the size; give only one of them.")
-            if frame is None and self._view not in (View.OVERLAY, View.OUTLINE, View.MASK):
-                raise InputError(f"The view {self._view} needs a frame.")
+            style = self._style
+            if frame is None and style.view not in (View.OVERLAY, View.OUTLINE, View.MASK):
+                raise InputError(f"The view {style.view} needs a frame.")
+            if frame is None and (style.effects or style.background):
+                raise InputError("An effect or a background needs a frame.")
+            self._shown += 1
             if dlpack.cuda_device_of(scores) is not None:
                 return self._show_from_cuda(scores, frame, size, probabilities)
             layer = Scores(_as_chw(dlpack.on_host(scores)), probabilities)
@@ -145,7 +165,9 @@ class Overlay(TextureRenderer):
 
     def _show(self, result: Result) -> Texture:
         hidden = default_hidden(result.scores.names if result.scores else ())
-        return self._present(result, Style(self._view, self._opacity, hidden))
+        return self._present(
+            result, replace(self._style, hidden=hidden), time.monotonic() - self._began
+        )
 
     def _show_masks(self, masks: Masks) -> Texture:
         result, own, theirs = masks._current(needs_ids=False), self._machine.gpu, masks._reader.gpu
@@ -155,7 +177,7 @@ class Overlay(TextureRenderer):
 
     def _picture(self, frame: Array | None, size: tuple[int, int], is_for_cuda: bool) -> Picture:
         if frame is not None:
-            return self._arrays.picture(frame, 0, is_for_cuda)
+            return self._arrays.picture(frame, self._shown, is_for_cuda)
         if len(size) != 2 or not all(isinstance(n, Integral) and n > 0 for n in size):
             raise InputError(f"size is a width and a height in whole pixels, not {size}.")
         return Picture((np.broadcast_to(np.uint8(0), (*size[::-1], 4)),))

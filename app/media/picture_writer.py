@@ -31,10 +31,18 @@ def write_picture(path: Path, rgba: HostArray) -> None:
         _write(path, image.convert("RGB") if is_opaque else image, "PNG", compress_level=3)
 
 
-def write_cutout(path: Path, rgba: HostArray) -> None:
-    """Writes a PNG. Transparent pixels are zeroed in place, so they neither take space nor leak."""
+def cleared(rgba: HostArray) -> HostArray:
+    """Zeroes transparent pixels in place, so that they neither take space nor leak."""
     rgba.view(np.uint32)[rgba[..., 3] == 0] = 0
-    _write(path, Image.fromarray(rgba), "PNG", compress_level=3)
+    return rgba
+
+
+def write_cutout(path: Path, rgba: HostArray) -> None:
+    _write(path, Image.fromarray(cleared(rgba)), "PNG", compress_level=3)
+
+
+def write_matte(path: Path, rgba: HostArray) -> None:
+    _write(path, Image.fromarray(rgba[..., 3]), "PNG", compress_level=1, compress_type=zlib.Z_RLE)
 
 
 @cache

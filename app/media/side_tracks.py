@@ -81,7 +81,7 @@ class SideTracks:
             "the sound is damaged, so some of it is missing": any(
                 sound.is_damaged for sound in self._sounds
             ),
-            "the sound is mixed down to fewer channels, since it had to become AAC": any(
+            "the sound is mixed down to fewer channels, since it had to be encoded anew": any(
                 sound.is_mixed_down for sound in self._sounds
             ),
         }

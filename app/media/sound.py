@@ -1,4 +1,4 @@
-"""Adds a video's audio to its export: copied if the container allows, or else encoded as AAC."""
+"""Adds a video's audio to its export: copied if the container allows, or else encoded anew."""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -15,8 +15,10 @@ _COPIED = {
     "mp4": ("aac", "mp3", "ac3", "eac3"),
     "mov": ("aac", "mp3", "ac3", "eac3", "alac", "pcm_s16le", "pcm_s24le"),
     "matroska": ("aac", "mp3", "ac3", "eac3", "opus", "vorbis", "flac"),
+    "webm": ("opus", "vorbis"),
 }
 _AAC_RATES = (48000, 44100, 32000, 24000, 22050, 16000, 8000)
+_OPUS_RATES = (48000,)
 _SEEK_MARGIN_S = 2.0
 _NOTICEABLE_S = 0.2  # a step back in time that is smaller is only an overlap of packets
 
@@ -51,9 +53,10 @@ class AudioTrack:
         if self._is_copied:
             self._out = target.add_stream_from_template(stream)
         else:
-            rate = decoder.sample_rate if decoder.sample_rate in _AAC_RATES else _AAC_RATES[0]
+            codec, rates = ("libopus", _OPUS_RATES) if kind == "webm" else ("aac", _AAC_RATES)
+            rate = decoder.sample_rate if decoder.sample_rate in rates else rates[0]
             is_mono = decoder.channels == 1
-            self._out = target.add_stream("aac", rate)
+            self._out = target.add_stream(codec, rate)
             self._out.codec_context.layout = "mono" if is_mono else "stereo"
             self._out.codec_context.bit_rate = 96_000 if is_mono else 192_000
         copy_labels(stream, self._out)

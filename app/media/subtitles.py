@@ -15,6 +15,7 @@ _COPIED = {
     "mp4": ("mov_text",),
     "mov": ("mov_text",),
     "matroska": ("subrip", "ass", "dvd_subtitle", "hdmv_pgs_subtitle"),
+    "webm": ("webvtt",),
 }
 
 

@@ -1,6 +1,7 @@
 """Lists the suffixes of video and picture files. It imports nothing heavy."""
 
-CONTAINERS = {".mp4": "mp4", ".m4v": "mp4", ".mov": "mov", ".mkv": "matroska"}  # for writing
+CONTAINERS = {".mp4": "mp4", ".m4v": "mp4", ".mov": "mov", ".mkv": "matroska"}  # for H.264
+MUXERS = {**CONTAINERS, ".webm": "webm"}
 VIDEOS = (
     *CONTAINERS,
     *(".3gp", ".avi", ".flv", ".gif", ".m2ts", ".mpeg", ".mpg", ".mts", ".mxf", ".ogv", ".ts"),

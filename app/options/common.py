@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from maskscope.app.options.look import LookOptions
 from maskscope.app.options.onnx import OnnxOptions
 from maskscope.interop.system.errors import InputError
-from maskscope.render.style import BesideView, View
+from maskscope.render.style import BesideView, Style, View
 
 if TYPE_CHECKING:
     from maskscope.app.options.settings import Settings
@@ -183,8 +184,12 @@ class Options:
         Literal["auto", "gpu", "cpu"],
         typer.Option(help="Of video, likewise; auto takes NVDEC when the backend is CUDA."),
     ] = "auto"
-    view: Annotated[View | None, typer.Option(help="How masks are drawn; else overlay.")] = None
+    view: Annotated[
+        View | None,
+        typer.Option(help="How masks are drawn; else overlay, or with an effect picture."),
+    ] = None
     opacity: Annotated[float | None, typer.Option(help="Of the overlay, from 0 to 1.")] = None
+    look: LookOptions = field(default_factory=LookOptions)
     start: Annotated[
         int | None, typer.Option(min=0, metavar="N", help="The first frame, from 0.")
     ] = None
@@ -236,6 +241,7 @@ class Options:
             )
         if not 0 <= (self.opacity or 0) <= 1:
             raise InputError(f"--opacity takes a number from 0 to 1, not {self.opacity}.")
+        self.look.applied_to(Style())  # which checks them
         prompts = parse_prompts(self.box or (), self.point or (), self.exclude or ())
         project = self._project()
         sam = SamOptions(self.precision, self.attention)
@@ -279,6 +285,7 @@ class Options:
             ),
             view=self.view,
             opacity=self.opacity,
+            look=self.look,
             truth=truth.request() if truth else None,
             categories=tuple(map(parse_category, self.category or ())),
             project=project,

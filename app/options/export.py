@@ -16,8 +16,7 @@ def _option(name: str, metavar: str | None, text: str, **more: Any) -> Any:
 
 
 def _path_option(kind: ExportKind) -> Any:
-    metavar = "DIR" if kind.is_folder else f"F{Path(kind.default_name).suffix}"
-    return Annotated[Path | None, _option(kind.option, metavar, kind.help)]
+    return Annotated[Path | None, _option(kind.option, kind.metavar, kind.help)]
 
 
 _Paths = make_dataclass("_Paths", [(n, _path_option(kind), None) for n, kind in KINDS.items()])
@@ -37,6 +36,9 @@ class ExportOptions:
         float,
         _option("--validation", "P", "The share of --yolo's frames for validation, such as 0.2."),
     ] = 0
+    per_object: Annotated[
+        bool, _option("--per-object", None, "A --cutout and --matte for each object.")
+    ] = False
     reviewed: Annotated[
         bool, _option("--reviewed", None, "Only the frames of a project that are reviewed.")
     ] = False

@@ -7,6 +7,7 @@ from pathlib import Path
 from maskscope.app.exports.inputs import source_files
 from maskscope.app.imports.formats import annotation_files
 from maskscope.app.media.opening import DEMOS, SourceOptions
+from maskscope.app.options.look import LookOptions
 from maskscope.app.playback.pacing import Pace
 from maskscope.app.projects.editor import GivenPrompt
 from maskscope.app.projects.opening import LocatedProject
@@ -42,6 +43,9 @@ class Settings:
     detect_every: int = 1
     beside_view: BesideView | None = None
     everything: bool = False
+    look: LookOptions = field(default_factory=LookOptions)
+    send: Path | None = None
+    is_bare: bool = False
 
     @property
     def has_detector(self) -> bool:
@@ -92,6 +96,8 @@ class Settings:
             yield from spec.files()
         yield from self.truth.files() if self.truth else ()
         yield from annotation_files(self.annotations) if self.annotations else ()
+        if isinstance(background := self.style().background, Path):
+            yield background
 
     def files(self) -> Iterator[Path]:
         """Yields every file that is read, which no output may replace."""
@@ -103,8 +109,9 @@ class Settings:
         style = Style(hidden=default_hidden(model.names if model else ()))
         if project := self.project:
             style = project.style_for(model, style.hidden)
+        view = self.view or (View.PICTURE if self.look.changes_picture else style.view)
         style = replace(
-            style, view=self.view or style.view, beside=self.beside_view or style.beside
+            self.look.applied_to(style), view=view, beside=self.beside_view or style.beside
         )
         given = self.opacity
         return style if given is None else replace(style, opacity=given, field_opacity=given)

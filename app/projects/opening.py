@@ -51,11 +51,13 @@ class LocatedProject:
         return stored.spec(self.path, progress, role) if stored else None
 
     def style_for(self, model: ModelInfo | None, usually_hidden: frozenset[int]) -> Style:
-        """Returns the project's style. What it hides holds for its own model's ids only."""
+        """Returns the project's style. The ids in it hold for its own model only."""
         own, running = self.setup.model, as_stored(model)
         shows_objects = own and running and own.takes_prompts and running.takes_prompts
         is_own = shows_objects or running in (own, None)
-        return self.setup.style if is_own else replace(self.setup.style, hidden=usually_hidden)
+        style = self.setup.style
+        other = replace(style, hidden=usually_hidden, effects=style.effects.for_all())
+        return style if is_own else other
 
     def open(self, source: Source, config_dir: Path | None) -> Document:
         """Locks the project, and restores its document.

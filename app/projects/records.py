@@ -58,6 +58,7 @@ class Setup:
     companions: Mapping[Role, StoredModel] = field(default_factory=dict)
     detect_every: int = 1
     examined: Spans = NO_FRAMES  # by a detector
+    bounds: range | None = None  # from the in to the out point
 
     def model_of(self, role: Role | None) -> StoredModel | None:
         return self.companions.get(role) if role else self.model

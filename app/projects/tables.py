@@ -11,7 +11,7 @@ from typing import Any
 from maskscope.app.media.levels import parse_levels
 from maskscope.app.media.opening import names_no_file
 from maskscope.app.playback.pacing import Pace
-from maskscope.app.projects import stored_drawings
+from maskscope.app.projects import stored_drawings, stored_style
 from maskscope.app.projects.fingerprints import Fingerprint, StoredPicture
 from maskscope.app.projects.records import Project, Setup, StoredObject, StoredPrompt
 from maskscope.app.projects.sources import joined, relative
@@ -19,7 +19,6 @@ from maskscope.app.projects.stored_models import STORED_MODELS, StoredModel, Unk
 from maskscope.models.model import Role
 from maskscope.models.tracking.prompts import MAX_ID, MAX_OBJECTS, MAX_TRACK_ID, Point, most_at_once
 from maskscope.models.tracking.spans import Spans
-from maskscope.render.style import BesideView, Style, View
 
 VERSION = 2  # the newest that is read
 APPLICATION_ID = int.from_bytes(b"MSKP")
@@ -86,12 +85,7 @@ def write(
         "source": {"path": relative(source, folder)} if source and is_path else {"name": source},
         "fingerprint": project.fingerprint.digest,
         "model": _model_facts(project.setup.model, folder),
-        "style": {
-            "view": style.view,
-            "opacity": style.opacity,
-            "field_opacity": style.field_opacity,
-            "hidden": sorted(style.hidden),
-        },
+        "style": stored_style.first_facts(style),
         "frame": project.setup.frame,
         "serial": project.serial,
         "floor": project.min_serial,
@@ -106,7 +100,8 @@ def write(
             str(role): _model_facts(model, folder)
             for role, model in project.setup.companions.items()
         },
-        "beside_view": Role.BESIDE in project.setup.companions and [style.beside, style.wipe],
+        **stored_style.newer_facts(style, Role.BESIDE in project.setup.companions, folder),
+        "bounds": (bounds := project.setup.bounds) and [bounds[0], bounds[-1]],
         "detect_every": project.setup.detect_every > 1 and project.setup.detect_every,
         "examined": project.setup.examined.bounds,
         "detected": [o.key for o in project.objects if o.is_detected],
@@ -130,6 +125,7 @@ def write(
     is_newer = newer_facts or (project.setup.model and project.setup.model.needs_version_2)
     has_drawings = stored_drawings.write(db, project.objects, held)
     is_newer = is_newer or has_drawings or len(project.objects) > _VERSION_1_OBJECTS
+    is_newer = is_newer or stored_style.needs_version_2(style)
     is_newer = is_newer or any(o.id > MAX_ID for o in project.objects)
     db.execute(f"PRAGMA user_version = {2 if is_newer else 1}")
 
@@ -179,32 +175,12 @@ def _objects(
 def read(db: sqlite3.Connection, folder: Path) -> Project:
     facts = {name: json.loads(text) for name, text in db.execute("SELECT * FROM facts")}
     warnings: list[str] = []
-    source, look, objects = (
-        facts["source"],
-        facts["style"],
-        tuple(_objects(db, set(facts.get("detected", ())), warnings)),
-    )
+    source, objects = facts["source"], tuple(_objects(db, set(facts.get("detected", ())), warnings))
     address = joined(folder, source["path"]) if "path" in source else source["name"]
     _require("path" in source or address is None or names_no_file(address), "unknown source")
     most = most_at_once([o.absent for o in objects])
     _require(most <= MAX_OBJECTS and facts["frame"] >= 0, "a number is out of range")
-    view = View.OVERLAY
-    try:
-        view = View(look["view"])
-    except ValueError:
-        warnings.append(
-            f"This maskscope has no view {look['view']!r}, so the project shows the overlay."
-        )
-    style = Style(
-        view,
-        float(look["opacity"]),
-        frozenset(map(int, look["hidden"])),
-        field_opacity=float(look["field_opacity"]),
-    )
-    if "beside_view" in facts:
-        beside, wipe = facts["beside_view"]
-        _require(0 <= wipe <= 1, "a number is out of range")
-        style = replace(style, beside=BesideView(beside), wipe=float(wipe))
+    style = stored_style.read(facts, folder, warnings)
     edits: dict[int, dict[int, int]] = {}
     for key, frame, serial in db.execute("SELECT * FROM edits"):
         edits.setdefault(key, {})[int(frame)] = int(serial)
@@ -216,6 +192,10 @@ def read(db: sqlite3.Connection, folder: Path) -> Project:
     bounds, every = tuple(map(int, facts.get("examined", ()))), int(facts.get("detect_every", 1))
     examined = Spans.of(*map(range, bounds[::2], bounds[1::2]))
     setup = replace(setup, companions=companions, detect_every=max(every, 1), examined=examined)
+    if "bounds" in facts:
+        first, last = map(int, facts["bounds"])
+        _require(0 <= first <= last < MAX_FRAMES, "a number is out of range")
+        setup = replace(setup, bounds=range(first, last + 1))
     serials = int(facts["serial"]), int(facts["floor"])
     fingerprint = Fingerprint(str(facts["fingerprint"]), _pictures(db), "new_frames" in facts)
     return Project(address, fingerprint, setup, objects, *serials, edits, tuple(warnings))

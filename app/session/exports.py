@@ -58,7 +58,8 @@ class Exports:
     def _side_files(self, document: Document, truth: TruthRequest | None) -> Iterator[Path]:
         readers = [reader for reader in (*self._runtime.specs, truth, self._importer) if reader]
         files = (file for reader in readers for file in reader.files())
-        return chain(files, [document.path] if document.path else [])
+        own = document.path, document.setup.style.background
+        return chain(files, (path for path in own if isinstance(path, Path)))
 
     def start(
         self,

@@ -62,6 +62,7 @@ class Player:
         self._stored_pace: Pace | None = None
         self._model: ModelInfo | None = None
         self.detects = False
+        self.has_documents_bounds = False  # --frames takes their place
         self._just_shown: FrameRecord | None = None
         self.has_drawn = threading.Event()  # a picture in the window, if there is a window
         if not paced:
@@ -77,6 +78,8 @@ class Player:
         source.set_warning_listener(self._messages.post)
         self._apply_pace()
         self.pipeline.set_source(source, first, frames, playing, document.editor.annotations)
+        self.has_documents_bounds = not frames
+        self.pipeline.bounds = None if frames else document.setup.bounds
 
     def _use_document(self, document: Document) -> None:
         self._tracking = Tracking(document.editor, self.pipeline, self._jobs, self._messages.warn)

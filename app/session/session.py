@@ -11,6 +11,7 @@ from maskscope.app.exports.outputs import Outputs
 from maskscope.app.media.blank import BlankSource
 from maskscope.app.media.picture_writer import write_picture
 from maskscope.app.media.source import Source
+from maskscope.app.options.look import LookOptions
 from maskscope.app.options.settings import Settings
 from maskscope.app.projects.document import Document
 from maskscope.app.projects.records import with_models
@@ -21,6 +22,7 @@ from maskscope.app.scoring.scorer import AnyTruth
 from maskscope.app.scoring.truth import TruthRequest
 from maskscope.app.session.exports import Exports
 from maskscope.app.session.importer import Importer
+from maskscope.app.session.look import Look
 from maskscope.app.session.open_documents import OpenDocuments
 from maskscope.app.session.player import Player
 from maskscope.app.session.runtime_controller import RuntimeController
@@ -36,15 +38,13 @@ from maskscope.models.lookup import is_model, is_sam_folder
 from maskscope.models.model import Role
 from maskscope.models.sam2.spec import named
 from maskscope.models.tracking.prompts import MAX_ID, TrackedObject
-from maskscope.render.palette import colour_of
-from maskscope.render.style import Style, View
+from maskscope.render.style import Style
 
 _LABELS = ".txt", ".names", ".labels", ".json"
-_PROPOSED = 150, 155, 165  # the colour of what Find all proposes, until it is chosen
 
 
 class Session:
-    """Connects the documents, the runtime, the player and the exports.
+    """Connects the documents, the runtime, the player, the look and the exports.
 
     It belongs to the GL thread; close it before its machine. Without `config_dir`, nothing is saved
     unasked.
@@ -60,7 +60,7 @@ class Session:
         config_dir: Path | None = None,
     ) -> None:
         assert machine.context is not None
-        self.meter, self.wake, self.style = meter, wake, settings.style()
+        self.meter, self.wake = meter, wake
         self.messages, self.jobs = messages, jobs = Messages(meter.now, wake), Jobs(wake)
         self.player = Player(machine, meter, jobs, messages, settings, wake, paced)
         pipeline = self.player.pipeline
@@ -76,8 +76,8 @@ class Session:
         )
         self.importer.imported += filter(None, [settings.annotations])
         self.exports = Exports(self.runtime, self.importer, messages, wake)
+        self.look = Look(self.player, self.runtime, messages, settings, wake)
         self.closing_messages: list[str] = []  # tell the user where the work was saved, or why not
-        self.is_solo = False  # only the selected object is shown
         self._settings, self._awaits_tracker = settings, settings.takes_prompts
         self._last_source, self._first_size = settings.source or "demo", (1, 1)
 
@@ -118,8 +118,7 @@ class Session:
 
     def _loaded(self, has_other_classes: bool) -> None:
         model = self.runtime.model
-        if has_other_classes:
-            self.style = replace(self.style, hidden=self._settings.style(model).hidden)
+        self.look.use_model(self._settings.style(model) if has_other_classes else None)
         self.player.use_model(model, Role.DETECTOR in self.runtime.companions)
         # A model that takes no picture gets a blank source; the next model reopens the real one.
         source = self.player.pipeline.position().source
@@ -133,6 +132,14 @@ class Session:
                 )
         elif blank_size and not self.finder.opener.busy:
             self.open(self._last_source)
+
+    @property
+    def style(self) -> Style:
+        return self.look.style
+
+    @style.setter
+    def style(self, style: Style) -> None:
+        self.look.style = style
 
     @property
     def busy(self) -> str | None:
@@ -166,30 +173,6 @@ class Session:
         """Whether the model takes prompts, or the first one will once it has loaded."""
         return self.runtime.traits.takes_prompts or self._awaits_tracker
 
-    @property
-    def hidden(self) -> frozenset[int]:
-        """The ids that are not drawn. Solo changes neither the project nor its exports."""
-        tracking = self.player.tracking
-        if self.is_solo and tracking and (selected := tracking.editor.selected):
-            return frozenset({0, *(tracked.id for tracked in self.objects)} - {selected.id})
-        return self.style.hidden
-
-    @property
-    def drawn_style(self) -> Style:
-        """The style, with the objects' colours, solo and the hover preview."""
-        if self.player.tracking is None:
-            return self.style
-        editor = self.player.tracking.editor
-        picture, proposed = self.player.display.picture, self.player.find_all.not_chosen
-        present = editor.annotations.scene.present(picture.index if picture else 0)
-        colour = editor.selected.colour if editor.selected else colour_of(editor.next_id)
-        return replace(
-            self.style,
-            hidden=self.hidden,
-            colours=(*((o.id, o.colour) for o in present), *((o.id, _PROPOSED) for o in proposed)),
-            preview=colour if editor.annotations.hover else None,
-        )
-
     def update(self) -> bool:
         """Applies finished background work, and returns whether a new frame is in the textures.
 
@@ -217,6 +200,7 @@ class Session:
             ids = {0, *(tracked.id for tracked in self.objects)}
             self.style = replace(self.style, hidden=self.style.hidden & ids)
         is_new = player.update(self._record, self._fail)
+        is_new = self.look.update(is_new)
         if comparer.outcome and comparer.outcome.picture is not player.display.picture:
             comparer.outcome = None
         self.importer.update()
@@ -237,13 +221,17 @@ class Session:
         if recording and recording.source is self.player.pipeline.position().source:
             given_ids = (o.id for o in self.objects if o.id <= MAX_ID)
             self.documents.current.editor.recorded_ids.update(given_ids)
-            recording.add(result, self.objects, self.player.display, self.drawn_style)
+            recording.add(result, self.objects, self.player.display, self.look.drawn_style)
 
     def _note_setup(self) -> None:
         if self.player.shows_current_source and (source := self.player.position.source):
             self.documents.current.origin.use_levels(source.chosen_levels)
         picture = self.player.display.picture
         frame = picture.index if picture and self.player.shows_current_source else None
+        if self.player.shows_current_source and self.player.has_documents_bounds:
+            document, bounds = self.documents.current, self.player.pipeline.bounds
+            if document.setup.bounds != bounds:
+                document.setup = replace(document.setup, bounds=bounds)
         self.documents.update(self.runtime.loaded, self.style, frame, self.player.pace)
 
     # Commands
@@ -267,10 +255,11 @@ class Session:
         self._settings = replace(self._settings, project=project)
         awaits_click = self.runtime.traits.takes_prompts and not self.player.detects
         if project:
-            self._settings = replace(self._settings, view=None, opacity=None)
+            self._settings = replace(self._settings, view=None, opacity=None, look=LookOptions())
             self.style, model = project.setup.style, project.setup.model
             awaits_click = model is not None and model.takes_prompts
             if model and with_models(project.setup, self.runtime.loaded) != project.setup:
+                self.look.awaits_own_model = True
                 self.runtime.use_project(project)
         self.player.scoring.drop_truth()
         self._first_size = first.size
@@ -323,14 +312,9 @@ class Session:
             self.player.pipeline.pause()
             self.runtime.comparer.start(backends, picture, prompt)
 
-    def show(self, view: View) -> None:
-        """Chooses the view, and turns off the wrong-pixel display if that is shown."""
-        stays = self.style.shows_verdicts and self.player.scoring.evaluation is None
-        self.style = replace(self.style, view=view, shows_verdicts=stays)
-
     def screenshot(self) -> HostArray:
         """Returns the styled frame at the source's size."""
-        self.player.display.draw(replace(self.drawn_style, preview=None))
+        self.player.display.draw(replace(self.look.drawn_style, preview=None))
         return self.player.display.read()
 
     def save_screenshot(self, path: Path, rgba: HostArray) -> None:
@@ -350,6 +334,7 @@ class Session:
             steps.callback(lambda: messages.extend(self.documents.close()))
             steps.callback(self.jobs.finish, FILES)
             steps.callback(lambda: messages.extend(filter(None, [self.exports.close()])))
+            steps.callback(lambda: messages.extend(filter(None, [self.look.sending.close()])))
             self.importer.stop()
             self.player.pipeline.pause()
         return messages
@@ -361,6 +346,7 @@ class Session:
     def close(self) -> None:
         with ExitStack() as steps:
             steps.callback(self.player.close)
+            steps.callback(self.look.close)
             steps.callback(self.jobs.close)
             steps.callback(self.player.pipeline.close)  # its source ends a change of decoder
             steps.callback(self.finder.opener.close)

@@ -18,6 +18,8 @@ VIEWS = {
     View.CONFIDENCE: ("Confidence", "The top class's probability, from 0 (violet) to 1 (yellow)"),
     View.BLUR: ("Blur", "Blurs the hidden classes"),
     View.CUTOUT: ("Cut-out", "Makes the hidden classes transparent"),
+    View.PICTURE: ("Picture", "Only its effects and its new background, if it has any"),
+    View.MATTE: ("Matte", "The cut-out's alpha, from black to white"),
 }
 
 

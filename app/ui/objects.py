@@ -77,7 +77,7 @@ class ObjectList:
     def _rows(self, session: Session, tracking: Tracking, frame: int, pitch: float) -> None:
         """Lays out only the rows that are in view."""
         editor, clipper = tracking.editor, imgui.ListClipper()
-        objects, selected, hidden = editor.objects, editor.selected, session.hidden
+        objects, selected, hidden = editor.objects, editor.selected, session.look.hidden
         doubtful = tracking.doubtful_objects(frame)
         is_hovered = imgui.is_window_hovered(imgui.HoveredFlags_.allow_when_blocked_by_active_item)
         pointed = (imgui.get_mouse_pos().y - imgui.get_cursor_screen_pos().y) // pitch
@@ -180,7 +180,7 @@ def _eye_and_colour(
     if widgets.button(f"{EYES[is_shown]}###eye", hint, widgets.em(EYE_EM) - 2):
         hidden = session.style.hidden - {tracked.id}
         session.style = replace(session.style, hidden=hidden | {tracked.id} if is_shown else hidden)
-        session.is_solo = False
+        session.look.is_solo = False
     imgui.same_line(0, 2)
     flags = imgui.ColorEditFlags_.no_inputs | imgui.ColorEditFlags_.no_tooltip
     changed, rgb = imgui.color_edit3("##colour", [c / 255 for c in tracked.colour], flags)
@@ -221,7 +221,7 @@ def _toolbar(
     imgui.same_line()
     nothing = "" if editor.objects else "There is no object yet."
     hint = "Shows only the selected object (H)"
-    session.is_solo ^= widgets.button("Solo", hint, wide, session.is_solo, nothing)
+    session.look.is_solo ^= widgets.button("Solo", hint, wide, session.look.is_solo, nothing)
     imgui.same_line()
     edit_menu.draw(session.player, tracking, picture, wide)
     imgui.same_line()

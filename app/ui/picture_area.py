@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from imgui_bundle import ImVec2, imgui
 
+from maskscope.app.runtime.styling import ALL_HIDDEN
 from maskscope.app.session.object_places import ObjectPlaces
 from maskscope.app.session.preferences import SavedFlag
 from maskscope.app.session.session import Session
@@ -49,6 +50,8 @@ class PictureArea:
         """What a click or a drag would do, or why the selected object is doubtful."""
         if self.cropping.is_on:
             return "Drag a box around what the model is to see. Esc cancels."
+        if self._session.player.display.hides_all:
+            return ALL_HIDDEN
         if self._tracking is None:
             return ""
         if self._session.player.find_all.is_chosen:
@@ -145,7 +148,7 @@ class PictureArea:
             self._picked = None
 
     def _use_tool(self, tracking: Tracking, picture: Picture, viewport: Viewport) -> None:
-        io, editor, hidden = imgui.get_io(), tracking.editor, self._session.hidden
+        io, editor, hidden = imgui.get_io(), tracking.editor, self._session.look.hidden
         is_active = imgui.is_item_active()
         canvas = Canvas(
             tracking,

@@ -27,6 +27,7 @@ from maskscope.render.style import View
 SIZE = (1360, 800)
 _SIDE_EM = 21.5
 _ZOOM_STEP = 1.5
+_BARE_KEYS = "Space", "Left, Right", "Home, End", "B", "L", "1 to 8", "F11"
 
 
 class Screen:
@@ -90,7 +91,7 @@ class Screen:
             if imgui.is_key_down(key.mod_shift):
                 self._picture_area.shows_names.toggle()
             else:
-                session.is_solo = not session.is_solo
+                session.look.is_solo = not session.look.is_solo
 
         return [
             Binding("F2", "Rename the object", (key.f2,), rename),
@@ -106,6 +107,9 @@ class Screen:
 
         def toggle_verdicts(_: int) -> None:
             session.style = replace(session.style, shows_verdicts=not session.style.shows_verdicts)
+
+        def toggle_bare(_: int) -> None:
+            session.look.is_bare = not session.look.is_bare
 
         def toggle_loop(_: int) -> None:
             pipeline.looping = not pipeline.looping
@@ -152,7 +156,11 @@ class Screen:
                 True,
             ),
             Binding(
-                "1 to 6", "Choose a view", digits, lambda n: session.show(views[n]), with_ctrl=False
+                "1 to 8",
+                "Choose a view",
+                digits,
+                lambda n: session.look.show(views[n]),
+                with_ctrl=False,
             ),
             Binding("Wheel, +, −", "Zoom", ("-", "+", "="), zoom),
             Binding(f"Middle or {CTRL} drag", "Pan"),
@@ -184,6 +192,7 @@ class Screen:
             Binding(
                 "P", "Profiler over the picture", (key.p,), lambda _: self._shows_profiler.toggle()
             ),
+            Binding("F11", "The picture alone", (key.f11,), toggle_bare),
             Binding("?, F1", "This list", ("?", key.f1, key.escape), show_keys),
         ]
 
@@ -193,14 +202,14 @@ class Screen:
         if scale != self._scale:
             self._scale = scale
             theme.apply(scale)
-        is_compared = self.pages.current == Page.BACKEND
+        is_compared = self.pages.current == Page.BACKEND and not self._session.look.is_bare
         self._comparison.set_outcome(
             self._session.runtime.comparer.outcome if is_compared else None
         )
         imgui.backends.opengl3_new_frame()
         imgui.new_frame()
         with self._session.documents.current.editor.lock:  # so that all widgets see one scene
-            self._panels()
+            self._bare() if self._session.look.is_bare else self._panels()
         imgui.render()
         self.draw_with_last_widgets(target)
 
@@ -208,21 +217,29 @@ class Screen:
         """Draws the newest picture under the widgets of the last `draw`, which costs far less."""
         gl, display, io = self._context.enter(), self._session.player.display, imgui.get_io()
         if display.picture:
-            display.draw(self._session.drawn_style)
-            self._comparison.style(self._session.drawn_style)
+            display.draw(style := self._session.look.window_style)
+            self._comparison.style(style)
         density = io.display_framebuffer_scale.x
         size = round(io.display_size.x * density), round(io.display_size.y * density)
         if target:
             target.draw_into(size)
         else:
             gl.glBindFramebuffer(gl.GL_FRAMEBUFFER, 0)
-        gl.glClearColor(*theme.STAGE)
+        gl.glClearColor(*((0, 0, 0, 1) if self._session.look.is_bare else theme.STAGE))
         gl.glClear(gl.GL_COLOR_BUFFER_BIT)
         if self._comparison.is_on:
             self._comparison.place(self.viewport, density, size[1])
         elif display.picture:
             display.place(self.viewport.rect, self.viewport.area, density, size[1])
         imgui.backends.opengl3_render_draw_data(imgui.get_draw_data())
+
+    def _bare(self) -> None:
+        """Fills the window with the picture. Only keys that need no widget work."""
+        session, (width, height) = self._session, imgui.get_io().display_size
+        session.look.is_bare = not imgui.is_key_pressed(imgui.Key.escape)
+        keys.handle([each for each in self._bindings if each.shown_as in _BARE_KEYS])
+        self.viewport.fit()
+        self.viewport.update((0, 0, width, height), session.player.display.size_in(session.style))
 
     def _panels(self) -> None:
         session, (width, height) = self._session, imgui.get_io().display_size

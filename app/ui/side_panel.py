@@ -8,7 +8,6 @@ from imgui_bundle import ImVec2, imgui
 from maskscope.app.session.preferences import SavedFlag
 from maskscope.app.session.session import Session
 from maskscope.app.ui import (
-    look_panel,
     model_panel,
     notices,
     score_panel,
@@ -23,6 +22,7 @@ from maskscope.app.ui.companion_panel import CompanionPanel
 from maskscope.app.ui.export_dialog import ExportDialog
 from maskscope.app.ui.file_dialog import FileDialog
 from maskscope.app.ui.legend import Legend
+from maskscope.app.ui.look_panel import LookPanel
 from maskscope.app.ui.objects import ObjectList
 from maskscope.app.ui.pages import LOOK, MODEL, OBJECTS, REVIEW, SPEED, Page, Pages
 from maskscope.app.ui.picture_area import PictureArea
@@ -60,8 +60,8 @@ class SidePanel:
             ),
             Tab(
                 LOOK,
-                "The view, its opacity, names, and the source",
-                lambda: look_panel.draw(session, picture_area.shows_names),
+                "The view, edges, background and effects; the source; sending it on",
+                LookPanel(session, dialog, picture_area.shows_names).draw,
             ),
             Tab(MODEL, "The model and its settings", self._model),
             Tab(

@@ -124,7 +124,7 @@ class Timeline:
         known, self._lanes = self._lanes, {}
         if tracking and objects:
             scene, selected = tracking.editor.annotations.scene, tracking.editor.selected
-            hidden = self._session.hidden
+            hidden = self._session.look.hidden
             for row in rows:
                 tracked, y = objects[row], origin + row * pitch
                 self._name(

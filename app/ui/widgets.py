@@ -176,6 +176,22 @@ def switch(
     return chosen
 
 
+def slider(
+    name: str, value: int, limits: tuple[int, int], unit: str, hint: str = "", why_not: str = ""
+) -> int | None:
+    """Draws a slider behind its name and value, and returns the value if it was moved."""
+    imgui.begin_disabled(bool(why_not))
+    imgui.align_text_to_frame_padding()
+    text(f"{name} {value}{unit}")
+    imgui.same_line(em(7.1))
+    imgui.set_next_item_width(-1)
+    flags = imgui.SliderFlags_.no_input
+    is_moved, value = imgui.slider_int(f"##{name.lower()}", value, *limits, "", flags)
+    imgui.end_disabled()
+    tooltip(why_not or hint)
+    return value if is_moved else None
+
+
 def share_of_row(count: int, share: float = 1.0) -> float:
     """Returns the width of each of `count` items that fill that share of the rest of the row."""
     gaps = (count - 1) * imgui.get_style().item_spacing.x

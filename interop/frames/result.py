@@ -156,6 +156,14 @@ PREVIEW = "preview"  # float16 logits of what a click would select
 MODEL_INPUT = "model input"  # the picture as the model saw it, in RGBA
 
 
+class NoLayer(Enum):
+    """Says why a result has no layer."""
+
+    NOT_COMPUTED = auto()
+    NO_PROMPT = auto()  # the tracker waits for one
+    NOTHING_FOUND = auto()  # by its detector
+
+
 @dataclass(frozen=True)
 class ModelOutput:
     """What a model computed from one picture, by name."""
@@ -163,6 +171,7 @@ class ModelOutput:
     layers: Mapping[str, Layer] = field(default_factory=dict)
     images: Mapping[str, Array] = field(default_factory=dict)  # need no decoding to be shown
     beside: "ModelOutput | None" = None  # of a second model
+    without_layer: NoLayer = NoLayer.NOT_COMPUTED
 
     @classmethod
     def of(cls, layer: Layer | None, name: str = "output") -> "ModelOutput":

@@ -19,7 +19,7 @@ _GETTERS = {
     "win32": (("opengl32", "wglGetCurrentContext"),),
     "darwin": (("/System/Library/Frameworks/OpenGL.framework/OpenGL", "CGLGetCurrentContext"),),
 }
-_TEXTURE_UNITS = 9  # as many as a shader of ours has samplers
+TEXTURE_UNITS = 12  # as many as a shader of ours has samplers
 _CAPABILITIES = (
     *("GL_CULL_FACE", "GL_DEPTH_TEST", "GL_STENCIL_TEST", "GL_SCISSOR_TEST", "GL_COLOR_LOGIC_OP"),
     *("GL_RASTERIZER_DISCARD", "GL_FRAMEBUFFER_SRGB", "GL_POLYGON_SMOOTH"),
@@ -114,7 +114,7 @@ class BorrowedContext(GlContext):
     def _save_bindings(self, gl: Any, undo: ExitStack) -> None:
         get = self._get
         undo.callback(gl.glActiveTexture, *get("GL_ACTIVE_TEXTURE"))
-        for unit in range(_TEXTURE_UNITS):
+        for unit in range(TEXTURE_UNITS):
             gl.glActiveTexture(gl.GL_TEXTURE0 + unit)
             undo.callback(_rebind_texture, gl, *get("GL_TEXTURE_BINDING_2D"))
             undo.callback(gl.glActiveTexture, gl.GL_TEXTURE0 + unit)

@@ -31,6 +31,8 @@ STAGES = (
     "masks",
     "download",
     "textures",
+    "effects",
+    "edges",
     "draw",
 )
 RECENT_FRAMES = 120

@@ -7,7 +7,7 @@ from typing import Any
 from maskscope.interop.cuda.arrays import HostArray
 from maskscope.interop.frames.detection_table import MAX_DETECTIONS, Found
 from maskscope.interop.frames.picture import Picture
-from maskscope.interop.frames.result import Detections, ModelOutput
+from maskscope.interop.frames.result import Detections, ModelOutput, NoLayer
 from maskscope.interop.system.errors import InputError
 from maskscope.models.combined.pair import Pair, PairSpec
 from maskscope.models.combined.track_rules import Decisions, Sighting, TrackRules
@@ -103,6 +103,8 @@ class Seeded(Pair):
             self._decided, self._scene, self._used = (annotations, frame), annotations.scene, info
             if scene.present(frame) != annotations.scene.present(frame):
                 output = self._first.run(picture, rgba, context, allocate)
+        if output.without_layer == NoLayer.NO_PROMPT:
+            output = replace(output, without_layer=NoLayer.NOTHING_FOUND)
         return replace(output, images={**output.images, **detected.images})
 
     def _sighting(

@@ -14,7 +14,7 @@ import numpy as np
 
 from maskscope.interop.cuda.arrays import Array, HostArray
 from maskscope.interop.frames.picture import Picture
-from maskscope.interop.frames.result import PREVIEW, ModelOutput, Scores
+from maskscope.interop.frames.result import PREVIEW, ModelOutput, NoLayer, Scores
 from maskscope.models.backends.backend import CPU, CancelledError
 from maskscope.models.backends.onnx_runtime import explaining_errors
 from maskscope.models.model import Allocate, FrameContext, Model
@@ -86,7 +86,7 @@ class Tracker(Model):
         search = context.annotations.search
         search = search if search and search.frame == step.frame and search.found is None else None
         if not (step.scene.objects or hover or search):
-            return ModelOutput()
+            return ModelOutput(without_layer=NoLayer.NO_PROMPT)
         try:
             with self._explaining_errors():
                 scores = self._scores(step, rgba, allocate)
@@ -99,7 +99,8 @@ class Tracker(Model):
             raise
         if search:
             self._find_objects(search, step, rgba)
-        return ModelOutput({_LAYER: scores} if scores else {}, images)
+        reason = NoLayer.NOT_COMPUTED if step.scene.objects else NoLayer.NO_PROMPT
+        return ModelOutput({_LAYER: scores} if scores else {}, images, without_layer=reason)
 
     def _begin(self, picture: Picture, context: FrameContext) -> Step:
         if context.annotations is not self._annotations:

@@ -1,16 +1,15 @@
 // Applies a Gaussian blur in one direction.
 uniform sampler2D source;
 uniform vec2 stride;
-
-const int RADIUS = 10;
-const float SIGMA = 4.0;
+uniform float sigma;  // in strides
 
 void main() {
     vec4 sum = vec4(0.0);
     float total = 0.0;
-    for (int n = -RADIUS; n <= RADIUS; n++) {
-        float weight = exp(-float(n * n) / (2.0 * SIGMA * SIGMA));
-        sum += weight * texture(source, uv + float(n) * stride);
+    int radius = int(ceil(2.5 * sigma));
+    for (int n = -radius; n <= radius; n++) {
+        float weight = exp(-float(n * n) / max(2.0 * sigma * sigma, 1e-6));
+        sum += weight * textureLod(source, uv + float(n) * stride, 0.0);
         total += weight;
     }
     colour = sum / total;

@@ -23,7 +23,15 @@ int label_at(vec2 at) {
     return int(textureLod(labels, at, 0.0).r);
 }
 
-#if defined(BOXES) || defined(INSTANCES)
+#if defined(BLANK)  // there is no layer, and all counts as background
+vec4 colour_of(int label) {
+    return vec4(0.0);
+}
+
+vec2 cell_at(vec2 at) {
+    return vec2(0.0);
+}
+#elif defined(BOXES) || defined(INSTANCES)
 // Here a label is the number of a detection, and `cells` is the table of detection_table.py.
 vec4 colour_of(int label) {
     if (label == 0) return vec4(0.0);
@@ -47,4 +55,20 @@ vec2 cell_at(vec2 at) {
 // Interpolation leaves a trace of a neighbour's flag even at a cell's centre.
 bool non_finite(vec2 cell) {
     return cell.g > 0.02;
+}
+
+// Returns how much of a pixel is shown: a matte's opacity, or else a softened mask edge.
+float coverage(vec2 at) {
+    if (!covered(at)) return 0.0;
+#ifdef MATTE
+    return mix(colour_of(0).a, colour_of(1).a, cell_at(at).r);
+#else
+    vec2 stride = 1.0 / vec2(textureSize(labels, 0));
+    float sum = 0.0;
+    for (int y = -1; y <= 1; y++)
+        for (int x = -1; x <= 1; x++)
+            sum += float((2 - abs(x)) * (2 - abs(y))) *
+                   colour_of(label_at(at + stride * vec2(x, y))).a;
+    return sum / 16.0;
+#endif
 }

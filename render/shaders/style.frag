@@ -3,6 +3,9 @@
 uniform sampler2D limits;     // the range of a scalar map's colours
 uniform usampler2D verdicts;  // as Verdict in result.py
 uniform sampler2D blurred;
+uniform sampler2D matte, fitted, front_colours, back_colours;  // as in matte.py
+uniform sampler2D background;
+uniform vec2 background_gain;  // with which it fills the picture
 uniform float opacity;
 uniform int line_width;
 uniform vec2 pixel;
@@ -17,19 +20,30 @@ float rim(int label, int reach) {
     return float(around != ivec4(label));
 }
 
-// Returns how much of the pixel is shown: a matte's opacity, or else a softened mask edge.
-float coverage(vec2 cell) {
-    if (!covered(uv)) return 0.0;
-#ifdef MATTE
-    return mix(colour_of(0).a, colour_of(1).a, cell.r);
+// Returns the mean colour around the pixel, from the finest levels that have any weight.
+vec3 nearby(sampler2D weighted) {
+    vec4 sum = vec4(0.0);
+    for (float level = 1.0; level <= 7.0; level += 2.0)
+        sum += textureLod(weighted, uv, level) * exp2(-2.0 * level);
+    return sum.rgb / max(sum.a, 1e-12);
+}
+
+// Returns the shown objects, with straight alpha.
+vec4 cut_out(vec3 rgb) {
+#ifdef HAS_MATTE
+    float alpha = textureLod(matte, uv, 0.0).r;
 #else
-    float sum = 0.0;
-    for (int y = -1; y <= 1; y++)
-        for (int x = -1; x <= 1; x++)
-            sum += float((2 - abs(x)) * (2 - abs(y))) *
-                   colour_of(label_at(uv + pixel * vec2(x, y))).a;
-    return sum / 16.0;
+    float alpha = coverage(uv);
 #endif
+#ifdef REFINED
+    // This takes the background's colour out, as Forte and Pitié's blur fusion does (2021).
+    float share = max(alpha, textureLod(fitted, uv, 0.0).r);
+    if (share > 0.0 && share < 1.0 && textureLod(front_colours, uv, 7.0).a > 0.0) {
+        vec3 front = nearby(front_colours), back = nearby(back_colours);
+        rgb = clamp(front + share * (rgb - mix(back, front, share)), 0.0, 1.0);
+    }
+#endif
+    return vec4(rgb, alpha);
 }
 
 // The colours must match RAMP in palette.py.
@@ -41,6 +55,10 @@ vec3 ramp(float t) {
 void main() {
     ivec2 point = ivec2(gl_FragCoord.xy);
     vec3 rgb = texelFetch(picture, point, 0).rgb;
+#ifdef HAS_BACKGROUND
+    vec4 kept = cut_out(rgb), scenery = texture(background, 0.5 + (uv - 0.5) * background_gain);
+    rgb = mix(scenery.rgb * scenery.a, kept.rgb, kept.a);
+#endif
     colour = vec4(rgb, 1.0);
     float grey = dot(rgb, vec3(0.2126, 0.7152, 0.0722));
     bool is_broken = false;
@@ -95,10 +113,12 @@ void main() {
 #elif defined(VIEW_CONFIDENCE)
     colour.rgb = mix(vec3(grey), ramp(confidence), opacity);
 #elif defined(VIEW_BLUR)
-    vec4 behind = texture(blurred, uv);
-    colour.rgb = mix(behind.rgb / behind.a, rgb, coverage(cell));
+    vec4 behind = texture(blurred, uv), kept = cut_out(rgb);
+    colour.rgb = mix(behind.rgb / behind.a, kept.rgb, kept.a);
 #elif defined(VIEW_CUTOUT)
-    colour.a = coverage(cell);
+    colour = cut_out(rgb);
+#elif defined(VIEW_MATTE)
+    colour.rgb = vec3(cut_out(rgb).a);
 #elif defined(VIEW_VERDICTS)
     uint verdict = texelFetch(verdicts, point, 0).r;
     vec3 right = vec3(0.08 + 0.45 * grey), ignored = right * vec3(0.4, 0.6, 1.1);
@@ -110,7 +130,7 @@ void main() {
     if (!covered(uv)) {
 #if defined(OVER_LAYERS)
         colour.rgb = rgb;
-#elif !defined(VIEW_MASK) && !defined(VIEW_BLUR) && !defined(VIEW_CUTOUT)
+#elif !defined(VIEW_MASK) && !defined(VIEW_PICTURE) && !defined(USES_MATTE)
         colour.rgb = 0.45 * rgb;
 #endif
     } else if (is_broken) {

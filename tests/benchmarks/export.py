@@ -15,7 +15,8 @@ import psutil
 import speed
 from command_line import parse, run, where
 
-from support.running import COMMAND, environment
+from maskscope.app.media.encodings import H264
+from support.running import COMMAND, environment, succeed
 
 
 def repeated(clip, times):
@@ -74,6 +75,37 @@ def everything(given):
     print(f"all five: {export(**work, frames=given.frames or 150, outputs=every)[0]:.1f} FPS")
 
 
+def video(given):
+    """One styled video, beside its encoder alone on frames that are converted already."""
+    frames, work = given.frames or 600, speed.road(given)
+    with tempfile.TemporaryDirectory() as folder, av.open(work["source"]) as source:
+        words = [f"--{name}={value}" for name, value in placed(given).items()]
+        model = "none" if given.backend == "cpu" else work["model"]
+        outputs, seconds = (f"--video={folder}/v.mp4", "--force"), []
+        for count in (1, frames):  # the first is the time to start
+            began = time.perf_counter()
+            succeed(
+                "export", work["source"], f"--model={model}", *words, *outputs, f"--frames={count}"
+            )
+            seconds.append(time.perf_counter() - began)
+        with av.open(f"{folder}/v.mp4") as styled:
+            pictures = list(styled.decode(video=0))
+        encoder = av.CodecContext.create(H264.codec, "w")
+        encoder.width, encoder.height = pictures[0].width, pictures[0].height
+        encoder.pix_fmt, encoder.time_base = H264.pixel_format, pictures[0].time_base
+        encoder.options, encoder.thread_type = dict(H264.options), "FRAME"
+        encoder.framerate, began = source.streams.video[0].average_rate, time.perf_counter()
+        for picture in pictures:
+            picture.pict_type = 0
+            encoder.encode(picture)
+        encoder.encode(None)
+    ours, alone = (
+        (frames - 1) / abs(seconds[1] - seconds[0]),
+        frames / (time.perf_counter() - began),
+    )
+    print(f"one video: {ours:.1f} FPS, and its encoder alone {alone:.1f}; {ours / alone:.0%}")
+
+
 def memory(given):
     last = given.frames or 10_000
     work = speed.sam(given, 1, 512) | {"source": repeated(clips.video(given, "dog"), 9)}
@@ -81,7 +113,7 @@ def memory(given):
     print("FPS, and MiB resident:", *export(**work, **placed(given), **length), flush=True)
 
 
-PARTS = rates, everything, memory
+PARTS = rates, everything, video, memory
 
 if __name__ == "__main__":
     run(parse(__doc__, PARTS, ("weights", "data"), speed.OPTIONS))

@@ -97,7 +97,7 @@ def peer_sam(given, objects, size, device, frames=PEER_FRAMES, compiled=False):
 
 
 def ours(source, box=(), **options):
-    words = [f"--{name}={value}" for name, value in options.items()]
+    words = [f"--{k}" if value is True else f"--{k}={value}" for k, value in options.items()]
     done = maskscope("bench", source, "--json", *words, *(f"--box={text}" for text in box))
     assert done.returncode == 0, done.stderr
     figures = json.loads(done.stdout)

@@ -1,6 +1,7 @@
 // A V4L2 webcam for LD_PRELOAD, answering with the kernel's own structures. It is /dev/video2,
 // with a metadata node at /dev/video3. The folder $CAMERA holds a frame for each mode, named
 // FOURCC-WIDTH, and a file "busy", "forbidden" or "unplugged" puts it into that state.
+// /dev/video10 is a loopback, which notes its format in "format" and its frames in "sent".
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
@@ -14,7 +15,7 @@
 #include <sys/time.h>
 #include <unistd.h>
 
-enum { BUFFERS = 4, BUFFER_BYTES = 2 << 20, MOST_FILES = 4096, FRAME_US = 20000 };
+enum { BUFFERS = 4, BUFFER_BYTES = 2 << 20, MOST_FILES = 4096, FRAME_US = 20000, LOOPBACK = 10 };
 static const unsigned FORMATS[] = {V4L2_PIX_FMT_YUYV, V4L2_PIX_FMT_MJPEG, V4L2_PIX_FMT_YUV420};
 static const unsigned SIZES[][2] = {{320, 240}, {1280, 720}};
 
@@ -38,6 +39,10 @@ int open64(const char* path, int flags, ...) {
     va_end(rest);
     if (sscanf(path, "/dev/video%d", &node) != 1)
         return ((int (*)(const char*, int, ...))dlsym(RTLD_NEXT, "open64"))(path, flags, mode);
+    if (node == LOOPBACK) {
+        int sent = open64(path_of("sent"), O_WRONLY | O_CREAT | O_APPEND, 0600);
+        return node_of[sent] = node, sent;
+    }
     if ((node != 2 && node != 3) || is("unplugged")) return fail(ENOENT);
     if (is("forbidden")) return fail(EACCES);
     int file = memfd_create("camera", MFD_CLOEXEC);
@@ -68,6 +73,15 @@ static int dequeue(int file, struct v4l2_buffer* buffer) {
     return pwrite(file, frame, buffer->bytesused, buffer->index * BUFFER_BYTES) < 0 ? -1 : 0;
 }
 
+static int answer_writer(unsigned request, struct v4l2_format* format) {
+    if (request != VIDIOC_G_FMT && request != VIDIOC_S_FMT) return fail(ENOTTY);
+    if (format->type != V4L2_BUF_TYPE_VIDEO_OUTPUT) return fail(EINVAL);
+    struct v4l2_pix_format* wanted = &format->fmt.pix;
+    FILE* noted = fopen(path_of("format"), "w");
+    fprintf(noted, "%.4s %ux%u", (char*)&wanted->pixelformat, wanted->width, wanted->height);
+    return fclose(noted);
+}
+
 static int answer(int file, unsigned request, void* data) {
     struct v4l2_capability* about = data;
     struct v4l2_fmtdesc* format = data;
@@ -93,7 +107,9 @@ static int answer(int file, unsigned request, void* data) {
         int is_slow = rate->height == 720 && rate->pixel_format != V4L2_PIX_FMT_MJPEG;
         rate->type = V4L2_FRMIVAL_TYPE_DISCRETE;
         return rate->discrete = (struct v4l2_fract){1 + rate->index, is_slow ? 10 : 30}, 0;
-    case VIDIOC_G_FMT: return ((struct v4l2_format*)data)->fmt.pix = current, 0;
+    case VIDIOC_G_FMT:
+        if (((struct v4l2_format*)data)->type != V4L2_BUF_TYPE_VIDEO_CAPTURE) return fail(EINVAL);
+        return ((struct v4l2_format*)data)->fmt.pix = current, 0;
     case VIDIOC_S_FMT:
         if (is("busy") || (owner >= 0 && owner != file)) return fail(EBUSY);
         return owner = file, current = ((struct v4l2_format*)data)->fmt.pix, 0;
@@ -114,5 +130,6 @@ static int answer(int file, unsigned request, void* data) {
 int ioctl(int file, unsigned long request, void* data) {
     if (file < 0 || file >= MOST_FILES || !node_of[file])
         return ((int (*)(int, unsigned long, void*))dlsym(RTLD_NEXT, "ioctl"))(file, request, data);
+    if (node_of[file] == LOOPBACK) return answer_writer(request, data);
     return is("unplugged") ? fail(ENODEV) : answer(file, request, data);
 }

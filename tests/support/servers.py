@@ -10,6 +10,7 @@ import socket
 import subprocess
 import sys
 import threading
+import time
 from contextlib import contextmanager, suppress
 from fractions import Fraction
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -151,6 +152,7 @@ class _Handler(BaseHTTPRequestHandler):
                 continue
             Image.fromarray(server.draw(server.sent % 256)).save(jpeg := io.BytesIO(), "JPEG")
             head = b"--next\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n" % jpeg.tell()
+            server.sent_at[server.sent % 256] = time.monotonic()
             self.wfile.write(head + jpeg.getvalue() + b"\r\n")
             server.sent += 1
 
@@ -159,7 +161,7 @@ class _Handler(BaseHTTPRequestHandler):
 def web_server(folder, port=0, draw=numbered):
     """Serves the folder, MJPEG at /camera while `sending` is set, and nothing at /silent."""
     with ThreadingHTTPServer(("127.0.0.1", port), _Handler) as server:
-        server.folder, server.draw, server.sent = folder, draw, 0
+        server.folder, server.draw, server.sent, server.sent_at = folder, draw, 0, {}
         server.breaks_at = None  # no file is sent past this byte
         server.closing, server.sending = threading.Event(), threading.Event()
         server.url = f"http://ann:{PASSWORD}@127.0.0.1:{server.server_port}"

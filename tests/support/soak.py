@@ -95,7 +95,7 @@ class User:
             tracking.edit(self._pick(changes))
 
     def look(self):
-        self.session.show(self._pick(list(View)))
+        self.session.look.show(self._pick(list(View)))
         self._screen.pages.open_tab(self._pick([OBJECTS, LOOK, MODEL, SPEED]))
         self._screen.pages.current = self._pick([Page.MAIN, *Page])
 
@@ -160,7 +160,7 @@ class User:
         session.player.switch_route("auto")
         self._size = 900, 600
         for view in View:
-            session.show(view)
+            session.look.show(view)
             settle_paused(session)
             self._redraw()
         gc.collect()

@@ -47,15 +47,15 @@ class CocoSink(Sink):
         self._is_first_frame, self.encodes_in_order = True, clip.source.live
 
     def encode(self, frame: Frame, pixels: Pixels) -> list[LabelMap]:
-        encoded = [
+        return [
             LabelMap(
                 Changes.of(ids), tracks, polygons_of(ids, tracks) if self.outputs.polygons else None
             )
             for ids, tracks in frame.label_maps(pixels)
         ]
-        if self.encodes_in_order:
-            self._add(frame, encoded)
-        return encoded
+
+    def encode_in_order(self, frame: Frame, encoded: list[LabelMap]) -> None:
+        self._add(frame, encoded)
 
     def append(self, frame: Frame, encoded: list[LabelMap]) -> None:
         if not self.encodes_in_order:

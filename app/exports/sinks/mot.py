@@ -82,10 +82,11 @@ class MotSink(Sink):
             for region in regions([Changes.of(ids)])
             if region.id in tracks
         ]
-        boxes = pixels.ids.shape[::-1], found
-        if self.encodes_in_order:
-            self._add(frame, *boxes)
-        return boxes
+        return pixels.ids.shape[::-1], found
+
+    def encode_in_order(self, frame: Frame, encoded: _Boxes) -> _Boxes:
+        self._add(frame, *encoded)
+        return encoded
 
     def append(self, frame: Frame, encoded: _Boxes) -> None:
         if not self.encodes_in_order:

@@ -207,7 +207,7 @@ def test_a_dash_is_standard_output_or_is_refused(folder):
     assert names_in(folder) == before
     refused = maskscope("export", "v.mp4", "--model=none", "--video=/dev/stdout", cwd=folder)
     assert_refused(refused, "--video cannot write to standard output")
-    for name in KINDS.keys() - {"coco"}:
+    for name in KINDS.keys() - {"coco", "send"}:
         with pytest.raises(InputError, match=rf"{KINDS[name].option} cannot write to standard"):
             Outputs({name: Path("-")}).check(1)
 

@@ -215,7 +215,8 @@ def test_the_windows_recording_survives_a_size_that_its_crop_misses_and_a_kill(
     options = "--model=m.onnx", "--crop=0,32,128,64", "--opacity=0.1"
     with viewer(display, f"{web.url}/camera", *options, cwd=tmp_path) as window:
         window.click("Record")
-        window.click("export/Video")
+        window.click("export/Masks")
+        window.click("export/COCO")
         window.retype("export/folder", str(out))
         window.press("Return")
         eventually((out / "video.mp4").exists, "the video")

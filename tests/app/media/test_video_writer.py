@@ -25,11 +25,18 @@ from support.videos import (
 )
 
 
-def copy(source, path, start=0, change=lambda rgba: rgba, is_whole=False):
-    with closing(VideoWriter(path, source, is_whole=is_whole)) as writer:
-        for picture in all_pictures(source)[start:]:
-            writer.add(change(to_rgba(picture)), picture.timestamp)
+def written(source, path, start=0, change=lambda rgba: rgba, is_whole=False):
+    """Gives the finished writer."""
+    frames = [(change(to_rgba(p)), p.timestamp) for p in all_pictures(source)[start:]]
+    with closing(VideoWriter(path, source, frames[0][0].shape[1::-1], is_whole=is_whole)) as writer:
+        for rgba, seconds in frames:
+            writer.add(writer.converter.convert(rgba), seconds)
         writer.finish(1)
+    return writer
+
+
+def copy(source, path, *more, **options):
+    written(source, path, *more, **options)
     return path
 
 
@@ -88,11 +95,7 @@ def test_sound_keeps_packets_that_share_a_time(opened, tmp_path):
 
 
 def losses_of(source, path, is_whole=True):
-    with closing(VideoWriter(path, source, is_whole=is_whole)) as writer:
-        for picture in all_pictures(source):
-            writer.add(to_rgba(picture), picture.timestamp)
-        writer.finish(1)
-    return " ".join(writer.losses)
+    return " ".join(written(source, path, is_whole=is_whole).losses)
 
 
 def joined(path, *parts):
@@ -172,7 +175,8 @@ def frames_in(path):
 
 def record(writer, times):
     for n, seconds in enumerate(times):
-        writer.add(np.dstack([numbered(n), np.full((64, 128), 255, np.uint8)]), 100 + seconds)
+        rgba = np.dstack([numbered(n), np.full((64, 128), 255, np.uint8)])
+        writer.add(writer.converter.convert(rgba), 100 + seconds)
         yield n
 
 
@@ -181,7 +185,7 @@ def test_a_recording_plays_at_every_moment_and_ends_as_an_ordinary_file(opened, 
     path, times = tmp_path / f"o{suffix}", [*np.arange(20) / 10, 2.03, 5, 5.1, 9, 9.1]
     expected = [(pytest.approx(seconds, abs=0.001), n) for n, seconds in enumerate(times)]
     path.write_bytes(b"older")
-    with closing(VideoWriter(path, LIVE)) as writer:
+    with closing(VideoWriter(path, LIVE, (128, 64))) as writer:
         for n in record(writer, times):
             found = frames_in(path) if path.read_bytes() != b"older" else []
             assert found == expected[: len(found)]
@@ -199,7 +203,7 @@ def test_a_recording_plays_at_every_moment_and_ends_as_an_ordinary_file(opened, 
 def test_a_recording_plays_wherever_the_disk_fills(tmp_path, suffix):
     def attempt(path):
         added = 0
-        with closing(VideoWriter(path, LIVE)) as writer, suppress(MaskscopeError):
+        with closing(VideoWriter(path, LIVE, (128, 64))) as writer, suppress(MaskscopeError):
             for n in record(writer, np.arange(20) / 10):
                 added = n + 1
             writer.finish(1)

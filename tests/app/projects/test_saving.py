@@ -119,7 +119,7 @@ def test_unnamed_work_is_a_draft_that_is_offered_restored_and_then_named(
         session.documents.save_as(path := tmp_path / "p.maskscope")
         settle(session)
         add(session, Point(90, 9), as_new_object=True)
-        session.show(View.MASK)
+        session.look.show(View.MASK)
         settle(session)
     assert (session.closing_messages, locks.recoverable_projects(home), offer.path.exists()) == (
         [],

@@ -67,13 +67,13 @@ def test_a_preview_shows_what_a_click_gives_and_stays_out_of_screenshots(session
     session.player.tracking.hover(picture, YELLOW)
     settle(session)
     preview = session.player.display.textures.preview.read()
-    assert session.drawn_style.preview
+    assert session.look.drawn_style.preview
     assert np.array_equal(session.screenshot(), before)
     session.player.tracking.add(picture, YELLOW)
     settle(session)
     editor = session.player.tracking.editor
     assert np.array_equal(preview, editor.mask(editor.selected, 0).logits(64))
-    assert not session.drawn_style.preview
+    assert not session.look.drawn_style.preview
 
 
 def test_an_object_is_added_while_it_plays_and_tracked_backwards_later(session):
