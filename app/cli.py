@@ -6,6 +6,7 @@ import sys
 import traceback
 from contextlib import suppress
 from dataclasses import replace
+from difflib import get_close_matches
 from importlib import metadata
 from pathlib import Path
 from typing import Annotated, Any
@@ -21,13 +22,13 @@ from maskscope.app.options.common import (
 )
 from maskscope.app.options.export import ExportOptions
 from maskscope.app.options.flattening import with_shared_options
+from maskscope.app.options.help import COMMANDS, FULL_HELP, write_help
 from maskscope.app.options.onnx import OnnxOptions
 from maskscope.app.playback.pacing import Pace
 from maskscope.interop.cuda.driver import fatal_error
 from maskscope.interop.system.errors import InputError, MaskscopeError, exit_code, explain
 from maskscope.interop.system.urls import without_secrets
 
-_COMMANDS = ("shot", "export", "bench", "inspect", "compare", "score", "doctor")
 _HELP = {"help_option_names": ["-h", "--help"]}
 
 _window = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
@@ -47,11 +48,17 @@ _Trace = Annotated[
 ]
 
 
-class _RedactingCommand(TyperCommand):
-    """A command whose usage errors hide passwords, since they quote arguments such as URLs."""
+class _Command(TyperCommand):
+    """Has our help. Its usage errors hide passwords, since they quote arguments such as URLs."""
+
+    _has_full_help = False
+
+    def format_help(self, ctx: Any, formatter: Any) -> None:
+        write_help(self, ctx, formatter, self._has_full_help)
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        given = list(args)
+        given, self._has_full_help = list(args), FULL_HELP in args
+        args = ["--help" if word == FULL_HELP else word for word in args]
         try:
             return super().parse_args(ctx, args)
         except Exception as error:
@@ -60,14 +67,7 @@ class _RedactingCommand(TyperCommand):
             raise
 
 
-@_window.command(
-    cls=_RedactingCommand,
-    context_settings=_HELP,
-    epilog="Other commands: shot (a styled frame), export (masks, COCO, video), bench (speed), "
-    "inspect (what a model takes and gives), compare (two backends), "
-    "score (against ground truth) and doctor (what works here). "
-    "Each has its own --help.",
-)
+@_window.command(cls=_Command, context_settings=_HELP)
 @with_shared_options
 def _view(
     options: Options,
@@ -99,10 +99,12 @@ def _view(
 
     settings = options.settings(truth, resumes=True)
     settings = replace(settings, pace=pace, trace=trace, send=send, is_bare=bare)
+    is_chosen = options.onnx.size or settings.project or settings.frames
+    settings = replace(settings, may_choose_size=settings.takes_prompts and not is_chosen)
     window.run(settings, use_prime=not no_prime)
 
 
-@_commands.command("shot", cls=_RedactingCommand)
+@_commands.command("shot", cls=_Command)
 @with_shared_options
 def _shot(
     options: Options,
@@ -117,7 +119,7 @@ def _shot(
     shot.run(options.settings(truth), out, frame, ui)
 
 
-@_commands.command("export", cls=_RedactingCommand)
+@_commands.command("export", cls=_Command)
 @with_shared_options
 def _export(
     options: Options,
@@ -142,7 +144,7 @@ def _export(
     export.run(clips, outputs, is_watched)
 
 
-@_commands.command("bench", cls=_RedactingCommand)
+@_commands.command("bench", cls=_Command)
 @with_shared_options
 def _bench(
     options: Options,
@@ -158,7 +160,7 @@ def _bench(
     bench.run(replace(options.settings(), pace=pace, trace=trace), as_json)
 
 
-@_commands.command("inspect", cls=_RedactingCommand)
+@_commands.command("inspect", cls=_Command)
 @with_shared_options
 def _inspect(
     model: Annotated[
@@ -175,7 +177,7 @@ def _inspect(
     inspect.run(model, onnx.choices(), backend, as_json)
 
 
-@_commands.command("compare", cls=_RedactingCommand)
+@_commands.command("compare", cls=_Command)
 @with_shared_options
 def _compare(
     options: Options,
@@ -189,7 +191,7 @@ def _compare(
         raise typer.Exit(1)
 
 
-@_commands.command("score", cls=_RedactingCommand)
+@_commands.command("score", cls=_Command)
 @with_shared_options
 def _score(options: Options, truth: TruthOptions, as_json: _Json = False) -> None:
     """Give each class's IoU against the label pictures in --truth, or a detector's AP on COCO."""
@@ -198,7 +200,7 @@ def _score(options: Options, truth: TruthOptions, as_json: _Json = False) -> Non
     score.run(options.settings(truth), as_json)
 
 
-@_commands.command("doctor", cls=_RedactingCommand)
+@_commands.command("doctor", cls=_Command)
 def _doctor(as_json: _Json = False, no_prime: _NoPrime = False, verbose: Verbose = False) -> None:
     """Try each backend and display route, and say why any fails."""
     from maskscope.app.commands import doctor
@@ -213,6 +215,12 @@ def _version() -> str:
         return "(not installed)"
 
 
+def _refuse_misspelt_command(word: str) -> None:
+    if word.isalpha() and not Path(word).exists():
+        for meant in get_close_matches(word.lower(), COMMANDS, 1, cutoff=0.7):
+            raise InputError(f"There is no command or file {word!r}; did you mean {meant}?")
+
+
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe of Windows lacks most of Unicode
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -220,8 +228,9 @@ def main() -> None:
     verbose = "--verbose" in arguments
     if arguments[:1] == ["--verbose"]:  # so that a command may follow it
         arguments = [*arguments[1:], "--verbose"]
-    app = _commands if arguments and arguments[0] in _COMMANDS else _window
+    app = _commands if arguments and arguments[0] in COMMANDS else _window
     try:
+        _refuse_misspelt_command(arguments[0] if arguments and app is _window else "")
         app(arguments, prog_name="maskscope")
     except Exception as error:
         if verbose:

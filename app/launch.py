@@ -27,8 +27,8 @@ def has_nvidia_driver() -> bool:
 
 def install(*extras: str) -> None:
     """Installs the project and its `extras` into .venv, unless that is up to date."""
-    if sys.hexversion < 0x030B0000:
-        sys.exit("maskscope needs Python 3.11 or later.")
+    if not 0x030B0000 <= sys.hexversion < 0x030F0000:
+        sys.exit("maskscope needs Python 3.11 to 3.14; ONNX Runtime has no wheels for later ones.")
     wanted = {*extras, "webgpu", *(["cuda"] if has_nvidia_driver() else [])}
     inputs = _LOCK.read_bytes() + (ROOT / "pyproject.toml").read_bytes() + os.fsencode(ROOT)
     digest, stamp = hashlib.sha256(inputs).hexdigest(), _VENV / "maskscope-installed"

@@ -1,18 +1,26 @@
 """Works out which model a name or a path stands for."""
 
 import os
+from difflib import get_close_matches
 from pathlib import Path
 
-from maskscope.models.catalogue.onnx_models import is_remote, locate, usual_model_in
+from maskscope.interop.system.errors import InputError
+from maskscope.models.catalogue.onnx_models import CATALOGUE, is_remote, locate, usual_model_in
 from maskscope.models.catalogue.sam2_weights import WEIGHTS
 from maskscope.models.model import ModelSpec, Progress
 from maskscope.models.onnx.hints import CONFIG
-from maskscope.models.sam2.spec import SamSpec, named
+from maskscope.models.sam2.spec import REPOSITORIES, SamSpec, named
 
 
 def find_model(text: str, progress: Progress) -> ModelSpec:
     """Returns the model that `--model` names. An ONNX model from the hub is downloaded."""
-    return SamSpec(origin) if (origin := sam_origin(text)) else locate(text, progress)
+    if origin := sam_origin(text):
+        return SamSpec(origin)
+    if not (is_remote(text) or os.path.lexists(text) or text.lower().endswith(".onnx")):
+        wanted = text.lower().removesuffix("-tiny")
+        for meant in get_close_matches(wanted, [*REPOSITORIES, *CATALOGUE, "none"], 1):
+            raise InputError(f"There is no model or file {text!r}; did you mean {meant}?")
+    return locate(text, progress)
 
 
 def sam_origin(text: str) -> str | Path | None:

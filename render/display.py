@@ -15,7 +15,7 @@ from maskscope.render.effects import EffectPainter
 from maskscope.render.gl_objects import RGBA8, Target, Texture
 from maskscope.render.layer_display import LayerDisplay
 from maskscope.render.program_cache import ProgramCache
-from maskscope.render.style import BesideView, Rgb, Style, View, default_hidden
+from maskscope.render.style import BesideView, Effect, Rgb, Style, Subject, View, default_hidden
 from maskscope.render.styler import Backdrop, line_width_for
 
 Rect = tuple[float, float, float, float]  # left, top, right, bottom
@@ -48,6 +48,10 @@ class Display(LayerDisplay):
     def hides_all(self) -> bool:
         """Whether the effects cover the whole picture, since a live frame lacks a mask."""
         return self._effects.hides_all
+
+    def unused_effects(self, style: Style) -> list[tuple[Subject, Effect]]:
+        """Returns those that have not covered a pixel of any frame."""
+        return [each for each in style.effects.by_subject if each[0] not in self._effects.covered]
 
     def switch_route(self, name: str) -> None:
         super().switch_route(name)
@@ -98,12 +102,16 @@ class Display(LayerDisplay):
         if (origin := style.background) and origin != self._background_of:
             rgb = (0, 0, 0) if isinstance(origin, Path) else origin
             self.set_background(origin, np.array([[[*rgb, 255]]], np.uint8))
+        self._drawn, self._has_mipmaps = style, False
         backdrop = Backdrop(self._effects.paint(style, self.content, self.frame), self._background)
+        if self.beside and style.beside == BesideView.DIFFERENCE:
+            style = replace(style, field_opacity=1.0)
+        if backdrop.texture is not self.textures.picture:  # a model's picture would show it all
+            style = replace(style, field_opacity=0.0)
         if self.beside and style.beside:
             self.styled = self._draw_both(style, backdrop, style.beside, self.beside)
         else:
             self.styled = self._draw_layers(style, backdrop)
-        self._drawn, self._has_mipmaps = style, False
 
     def _draw_layers(self, style: Style, backdrop: Backdrop) -> Texture:
         """Maps of values lie at the bottom, since they are opaque, and the first layer on top."""
@@ -122,9 +130,7 @@ class Display(LayerDisplay):
     ) -> Texture:
         width, height = self.textures.picture.size
         if view == BesideView.DIFFERENCE:
-            style = replace(
-                style, view=View.MASK, field_opacity=1.0, preview=None, shows_verdicts=False
-            )
+            style = replace(style, view=View.MASK, preview=None, shows_verdicts=False)
         theirs = style
         if (beside.content.names or self.content.names) != self.content.names:
             theirs = replace(style, hidden=default_hidden(beside.content.names))

@@ -1,22 +1,51 @@
 """Blurs, pixelates or fills objects in the picture, before anything else is drawn from it."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from maskscope.interop.cuda.arrays import HostArray
+from maskscope.interop.frames.detection_table import Detection, Found
 from maskscope.interop.profiling.meter import Traffic
 from maskscope.render.effect_cover import BRIDGED_FRAMES, CODES, CoverMaker, whole_cover
 from maskscope.render.gl_objects import RGBA8, Target, Texture
 from maskscope.render.program_cache import ProgramCache
-from maskscope.render.style import Effect, Style, default_hidden
+from maskscope.render.style import Effect, Style, Subject, default_hidden
 from maskscope.render.textures import Content, FrameTextures
 
 _CELLS = 320  # along the picture's longer side, at most
 
 
-def effects_by_label(style: Style, content: Content) -> list[Effect | None]:
+def _names_by_id(style: Style, content: Content) -> dict[int, str]:
+    return dict(style.categories) or dict(enumerate(content.names))
+
+
+def _add_overlaps(
+    labels: HostArray,
+    codes: HostArray,
+    found: Sequence[Detection],
+    effects: list[Effect | None],
+    cell_px: int,
+) -> None:
+    """Gives a detection the cells of its box that a better one without an effect has taken."""
+    boxes = np.array([each.pixel_box for each in found]).reshape(-1, 4)
+    is_spared = np.array([effects[each.class_id] is None for each in found], bool)
+    for n, each in enumerate(found):
+        if effect := effects[each.class_id]:
+            better = boxes[:n][is_spared[:n]]
+            low, high = (
+                np.maximum(better[:, :2], boxes[n, :2]),
+                np.minimum(better[:, 2:], boxes[n, 2:]),
+            )
+            cells = np.hstack([low // cell_px, -(-high // cell_px)])[(low < high).all(axis=1)]
+            for left, top, right, bottom in cells:
+                is_free = codes[place := np.s_[top:bottom, left:right]] == 0
+                labels[place][is_free], codes[place][is_free] = n + 1, CODES.index(effect) + 1
+
+
+def _effects_by_id(style: Style, content: Content) -> list[Effect | None]:
     """Returns the effect of each of the content's ids."""
-    names = dict(style.categories) or dict(enumerate(content.names))
-    background = default_hidden(content.names)
+    names, background = _names_by_id(style, content), default_hidden(content.names)
     return [
         style.effects.on(id - content.has_boxes, names.get(id, ""), id in background)
         for id in content.ids
@@ -34,6 +63,7 @@ class EffectPainter:
         self._last_seen: dict[int, int] = {}  # the frame, by id
         self._painted_for: object = None
         self.hides_all = False  # since a live frame lacks a mask
+        self.covered: set[Subject] = set()  # all that have had a pixel so far
 
     def forget_frame(self) -> None:
         self._painted_for = None
@@ -48,17 +78,8 @@ class EffectPainter:
         if wanted == self._painted_for:
             return self._painted
         with textures.stage("effects"):
-            cell_px, effects = -(-max(size) // _CELLS), effects_by_label(style, content)
-            cells = self._read_cells(content, effects, cell_px)
-            labels, codes = cells[..., 0] + 256 * cells[..., 1].astype(np.int32), cells[..., 2]
-            if not self._maker or self._maker[0] != (style.effects, size):
-                self._maker = (style.effects, size), CoverMaker(style.effects, cell_px)
-            cover = self._maker[1].cover(frame, labels, codes)
-            self.hides_all = content.lacks_masks
-            if style.is_live and style.expected:
-                seen = {content.ids[label] for label in np.unique(labels[codes > 0])}
-                self.hides_all |= self._has_lost_one(style, seen, frame)
-            cover = whole_cover(size, style.effects) if self.hides_all else cover
+            cell_px = -(-max(size) // _CELLS)
+            cover = self._make_cover(style, content, frame, cell_px)
             self._cover.reshape((cover.shape[1], cover.shape[0]))
             self._cover.write(cover)
             textures.meter.count(Traffic.TO_DEVICE, cover.nbytes)
@@ -71,6 +92,30 @@ class EffectPainter:
             )
         self._painted_for = wanted
         return self._painted
+
+    def _make_cover(self, style: Style, content: Content, frame: int, cell_px: int) -> HostArray:
+        size, effects = self._textures.picture.size, _effects_by_id(style, content)
+        cells = self._read_cells(content, effects, cell_px)
+        labels, codes = cells[..., 0] + 256 * cells[..., 1].astype(np.int32), cells[..., 2]
+        numbers: Sequence[int] = range(len(effects))  # each label's place in the content's ids
+        if content.has_boxes and any(effects):
+            found = Found.of(self._textures.cells.read()).detections
+            numbers = [0, *(each.class_id for each in found)]
+            _add_overlaps(labels, codes, found, effects, cell_px)
+        seen = {content.ids[numbers[label]] for label in np.unique(labels[codes > 0])}
+        self._note_covered(style, content, seen)
+        if not self._maker or self._maker[0] != (style.effects, size):
+            self._maker = (style.effects, size), CoverMaker(style.effects, cell_px)
+        cover = self._maker[1].cover(frame, labels, codes)
+        self.hides_all = content.lacks_masks
+        if style.is_live and style.expected:
+            self.hides_all |= self._has_lost_one(style, seen, frame)
+        return whole_cover(size, style.effects) if self.hides_all else cover
+
+    def _note_covered(self, style: Style, content: Content, ids: set[int]) -> None:
+        names = _names_by_id(style, content)
+        for id in ids:
+            self.covered |= {None, id - content.has_boxes, names.get(id, "").casefold()}
 
     def _read_cells(
         self, content: Content, effects: list[Effect | None], cell_px: int

@@ -10,7 +10,7 @@ from maskscope.interop.cuda.gpu import tensor_core_warning
 from maskscope.interop.gl.context import GlContext
 from maskscope.interop.gl.window import offscreen_context
 from maskscope.interop.system.errors import Availability, MaskscopeError
-from maskscope.models.backends.onnx_runtime import package_conflict
+from maskscope.models.backends.packages import cudnn_conflict, runtime_conflict
 
 
 def _run_checks(use_prime: bool) -> tuple[dict[str, Availability], str | None]:
@@ -42,7 +42,7 @@ def _run_checks(use_prime: bool) -> tuple[dict[str, Availability], str | None]:
 def run(as_json: bool, use_prime: bool) -> None:
     found, about_gpu = _run_checks(use_prime)
     backends = [name for name in found if name not in (*ROUTES, "window")]
-    warnings = {"packages": package_conflict(), "GPU": about_gpu}
+    warnings = {"packages": runtime_conflict(), "cuDNN": cudnn_conflict(), "GPU": about_gpu}
     warnings = {title: warning for title, warning in warnings.items() if warning}
     if as_json:
         report = {

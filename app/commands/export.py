@@ -27,7 +27,7 @@ from maskscope.app.playback.pacing import Pace
 from maskscope.app.projects.document import Document
 from maskscope.app.projects.stored_models import as_stored
 from maskscope.app.runtime.console import Advance, print_messages, progress_bar
-from maskscope.app.runtime.styling import ALL_HIDDEN
+from maskscope.app.runtime.styling import ALL_HIDDEN, describe_unused
 from maskscope.interop.system.errors import InputError, MaskscopeError, explain
 from maskscope.models.backends.backend import CancelledError
 from maskscope.models.model import traits_of
@@ -171,8 +171,9 @@ class _Export:
         if self.signals.is_requested:
             raise CancelledError("Stopped.")
         outputs = self._outputs.within(name)
+        sends_matte = "send" in outputs.paths and settings.style().needs_matte
         with open_headless(
-            settings, outputs.needs_gl, outputs.needs_masks, outputs.saves_project
+            settings, outputs.needs_gl, outputs.needs_masks or sends_matte, outputs.saves_project
         ) as headless:
             if headless.source.live and (outputs.saves_project or (name and not settings.frames)):
                 remedy = (
@@ -303,7 +304,10 @@ class _Export:
             self._warn(f"{dropped} frames of {source.name} were dropped while the model was busy.")
         for warning in (*writer.take_warnings(), *headless.document.take_warnings()):
             self._warn(warning)
-        if headless.style.effects:
+        if headless.display:
+            for warning in describe_unused(headless.display, headless.style):
+                self._warn(f"{source.name}: {warning}")
+        if headless.style.effects or headless.style.replaces_background:
             names = [kind.option for kind in privacy.revealing(outputs.kinds)]
             self._warn_once(privacy.describe_revealing(names))
         hides = headless.style.effects and outputs.needs_gl and not source.live

@@ -130,6 +130,7 @@ class HeadlessRun:
         """
         annotations, start = self.document.editor.annotations, self.first.index
         annotations.keeps_masks = not renews
+        annotations.keeps_false_starts = bool(self.style.effects)
         # A file is written in a second pass, so that no false start gets into it.
         detects_first = self.settings.has_detector and not self.source.live and only is None
         if not (archives := archives or detects_first or self.settings.project is not None):

@@ -14,6 +14,7 @@ from maskscope.app.options.settings import Settings
 from maskscope.app.runtime.console import ProgressLine, print_messages
 from maskscope.app.runtime.machine import Machine
 from maskscope.app.runtime.output_problems import OutputProblems
+from maskscope.app.runtime.styling import describe_unused
 from maskscope.app.scoring.scorer import Scorer
 from maskscope.app.session.session import Session
 from maskscope.interop.cuda.arrays import HostArray
@@ -75,6 +76,7 @@ def _frame(settings: Settings) -> HostArray:
             raise InputError(f"{reason} Drop --view {headless.style.view}.")
         display.draw(style)
         display.finish()
+        print_messages(*describe_unused(display, style))
         print_messages(*OutputProblems().note(display.counts, result.layer, result.picture.index))
         return display.read()
 

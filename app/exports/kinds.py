@@ -5,6 +5,7 @@ from pathlib import Path
 
 from maskscope.app.media.suffixes import CONTAINERS, VIDEOS
 
+_RARE_VIDEOS = ".apng", ".asf", ".dv", ".h264", ".hevc", ".m2v", ".mpv", ".ogg", ".qt", ".vob"
 NO_TRACKS = "{} needs tracks, and a detector finds its objects anew on each frame; use --detector."
 
 
@@ -32,7 +33,7 @@ class ExportKind:
     video_suffixes: tuple[str, ...] = ()
 
     def writing_to(self, path: Path) -> "ExportKind":
-        if not (self.video_sink and path.suffix.lower() in VIDEOS):
+        if not (self.video_sink and path.suffix.lower() in (*VIDEOS, *_RARE_VIDEOS)):
             return self
         return replace(
             self,

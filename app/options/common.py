@@ -94,7 +94,7 @@ class Options:
         _model_option(
             "--detector",
             "MODEL",
-            "Its detections start and end SAM 2.1's tracks; or none. The ONNX options are for it.",
+            "An ONNX detector that starts and ends the tracks, and gets the ONNX options; or none.",
         ),
     ] = None
     detect_every: Annotated[
@@ -107,7 +107,8 @@ class Options:
         ),
     ] = None
     beside: Annotated[
-        str | None, _model_option("--beside", "MODEL", "A second one, on the same frames; or none.")
+        str | None,
+        _model_option("--beside", "MODEL", "A second model, on the same frames; or none."),
     ] = None
     beside_view: Annotated[
         BesideView | None, _model_option("--beside-view", None, "How both are drawn; else wipe.")
@@ -115,14 +116,15 @@ class Options:
     everything: Annotated[
         bool, _label_option("--everything", None, "Find all objects on the frame at --start.")
     ] = False
-    point: Annotated[list[str] | None, _prompt_option("--point", "X,Y[,ID]", "On the object.")] = (
-        None
-    )
+    point: Annotated[
+        list[str] | None, _prompt_option("--point", "X,Y[,ID]", "A click on the object to track.")
+    ] = None
     exclude: Annotated[
         list[str] | None, _prompt_option("--exclude", "X,Y[,ID]", "Not on the object.")
     ] = None
     box: Annotated[
-        list[str] | None, _prompt_option("--box", "X0,Y0,X1,Y1[,ID]", "Around the object.")
+        list[str] | None,
+        _prompt_option("--box", "X0,Y0,X1,Y1[,ID]", "A box around the object to track."),
     ] = None
     category: Annotated[
         list[str] | None, _prompt_option("--category", "NAME[,ID]", "Of the object, for COCO.")
@@ -178,17 +180,19 @@ class Options:
     ] = False
     display: Annotated[
         Literal["auto", "zero-copy", "copy"],
-        typer.Option(help="The route to the screen, likewise."),
+        typer.Option(help="The route to the screen; auto falls back and says why."),
     ] = "auto"
     decoder: Annotated[
         Literal["auto", "gpu", "cpu"],
-        typer.Option(help="Of video, likewise; auto takes NVDEC when the backend is CUDA."),
+        typer.Option(help="Of video; auto takes NVDEC when the backend is CUDA."),
     ] = "auto"
     view: Annotated[
         View | None,
         typer.Option(help="How masks are drawn; else overlay, or with an effect picture."),
     ] = None
-    opacity: Annotated[float | None, typer.Option(help="Of the overlay, from 0 to 1.")] = None
+    opacity: Annotated[
+        float | None, typer.Option(metavar="P", help="Of the overlay, from 0 to 1.")
+    ] = None
     look: LookOptions = field(default_factory=LookOptions)
     start: Annotated[
         int | None, typer.Option(min=0, metavar="N", help="The first frame, from 0.")

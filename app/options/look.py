@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from maskscope.interop.system.errors import InputError
-from maskscope.render.style import MAX_EDGE_PX, Edges, Effect, Effects, Rgb, Style, Subject
+from maskscope.render.style import MAX_EDGE_PX, Edges, Effect, Effects, Rgb, Style, Subject, View
 
 _NONE = "none"
 
@@ -84,9 +84,12 @@ class LookOptions:
         """Those that are given here."""
         return self._added_to(Effects())
 
-    @property
-    def changes_picture(self) -> bool:
-        return bool(self.effects or (self.background and _background(self.background)))
+    def view_after(self, style: Style) -> View:
+        """Returns the plain picture where that is wanted, but never one that hides less."""
+        is_replaced = self.background and _background(self.background)
+        return (
+            View.PICTURE if is_replaced or (self.effects and not style.needs_matte) else style.view
+        )
 
     def _added_to(self, effects: Effects) -> Effects:
         for text in self.effect or ():

@@ -35,7 +35,8 @@ class OnnxOptions:
     std: Annotated[_Text, _in("--std", "D", "Likewise. Else 1.")] = None
     bgr: Annotated[bool | None, _in("--bgr/--rgb", None, "The order of the channels.")] = None
     size: Annotated[
-        _Text, _in("--size", "N|WxH", "Where it is free; else 512. SAM 2.1: 1024, or less.")
+        _Text,
+        _in("--size", "N|WxH", "Of the input, where it is free; else 512, or for SAM 2.1 1024."),
     ] = None
     crop: Annotated[_Text, _in("--crop", "X0,Y0,X1,Y1", "The part that it sees, or none.")] = None
     fit: Annotated[_Text, _in("--fit", "FIT", "stretch, letterbox or top-left.")] = None

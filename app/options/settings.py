@@ -46,6 +46,7 @@ class Settings:
     look: LookOptions = field(default_factory=LookOptions)
     send: Path | None = None
     is_bare: bool = False
+    may_choose_size: bool = False  # of SAM 2.1, so that it answers quickly on a CPU
 
     @property
     def has_detector(self) -> bool:
@@ -109,7 +110,7 @@ class Settings:
         style = Style(hidden=default_hidden(model.names if model else ()))
         if project := self.project:
             style = project.style_for(model, style.hidden)
-        view = self.view or (View.PICTURE if self.look.changes_picture else style.view)
+        view = self.view or self.look.view_after(style)
         style = replace(
             self.look.applied_to(style), view=view, beside=self.beside_view or style.beside
         )

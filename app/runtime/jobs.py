@@ -31,6 +31,7 @@ class Jobs:
         self._jobs: list[Job] = []
         self._progress: str | None = None
         self._closing = False
+        self._cancelled: Job | None = None
 
     def submit(self, queue: str, label: str, task: Task, fatal: FatalErrors = ()) -> None:
         if queue not in self._queues:
@@ -45,6 +46,15 @@ class Jobs:
         self._wake()
         if progress and self._closing:
             raise CancelledError("The window was closed.")
+        if progress and (job := self._cancelled) and job.future.running():
+            raise CancelledError(f"{job.label} was cancelled.")
+
+    def first_of(self, queue: str) -> Job | None:
+        return next((job for job in self._jobs if job.queue == queue), None)
+
+    def cancel(self, job: Job) -> None:
+        """Makes its next report raise `CancelledError`."""
+        self._cancelled = job
 
     @property
     def progress(self) -> str | None:

@@ -64,6 +64,17 @@ class Machine:
 
     def find_providers(self) -> None:
         self.backends = *BACKENDS, *other_providers()
+        if self.gpu is None:
+            for name in (name for name in self.backends if "tensorrt" in name):
+                self.checked[name] = self.checked[CUDA]
+
+    def runs_on_cpu(self, wanted: str) -> bool:
+        """Returns whether that choice of backend comes down to the CPU."""
+        if wanted != AUTO:
+            return wanted == CPU
+        if self.check(CUDA).available:
+            return False
+        return not (self.check(WEBGPU).available and HostBackend(WEBGPU).is_gpu)
 
     def _require_backend(self, name: str) -> None:
         if name not in BACKENDS:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from maskscope.models.model import ModelInfo
 from maskscope.models.tracking.prompts import TrackedObject
+from maskscope.render.display import Display
 from maskscope.render.style import Effects, Style
 from maskscope.render.textures import Content
 
@@ -40,3 +41,11 @@ def unknown_subject(
         if isinstance(subject, int) and not (subject in ids or detector):
             return f"--effect {effect},{subject} hides nothing: no object or class has that id."
     return ""
+
+
+def describe_unused(display: Display, style: Style) -> list[str]:
+    """Returns a sentence for each effect that has hidden nothing so far."""
+    return [
+        f"--effect {effect}{'' if subject is None else f',{subject}'} found nothing to hide."
+        for subject, effect in display.unused_effects(style)
+    ]

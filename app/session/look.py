@@ -46,7 +46,7 @@ class Look:
             if effects != self.style.effects:
                 self._messages.warn("This model has other classes, so the effect is now on all.")
             self.style = replace(self.style, hidden=given.hidden, effects=effects)
-        self.awaits_own_model = False
+        self.awaits_own_model &= self._runtime.model is None  # a tracker is preceded by none
 
     def show(self, view: View) -> None:
         """Chooses the view, and turns off the wrong-pixel display if that is shown."""
@@ -66,8 +66,9 @@ class Look:
         """The style, with the objects' colours, solo and the hover preview."""
         player, style, source = self._player, self.style, self._player.position.source
         if self._last_drawn.is_live and not player.shows_current_source:
-            return self._last_drawn  # the camera's last frame stays hidden
-        is_live = source is not None and source.live
+            return self._last_drawn  # the last source's frame stays hidden
+        is_camera = source is not None and source.live
+        is_live = is_camera or self.is_bare or self.sending.target is not None
         if is_live and style.effects and self._runtime.is_busy:  # the frame may be the next model's
             style = replace(style, effects=style.effects.for_all())
         if player.tracking is None:
@@ -80,6 +81,7 @@ class Look:
         self._last_drawn = replace(
             style,
             hidden=self.hidden,
+            expected=style.expected if is_camera else frozenset(),
             colours=(*style.colours, *((o.id, _PROPOSED) for o in player.find_all.not_chosen)),
             preview=colour if editor.annotations.hover and not self.is_bare else None,
         )
@@ -101,6 +103,8 @@ class Look:
         except InputError as error:
             self._messages.warn(str(error))
         self._check_effects()
+        if annotations := self._player.position.annotations:
+            annotations.keeps_false_starts = bool(self.style.effects)
         if self.sending.target:
             self.sending.update(self.drawn_style, source.rate, is_new)
         return is_new

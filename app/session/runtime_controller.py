@@ -6,11 +6,13 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from maskscope.app.media.source import CPU_DECODER, Source
 from maskscope.app.options.settings import Settings
 from maskscope.app.playback.pipeline import Pipeline
 from maskscope.app.projects.opening import LocatedProject
+from maskscope.app.runtime.first_size import size_for_this_cpu
 from maskscope.app.runtime.jobs import MODELS, FatalErrors, Jobs
 from maskscope.app.runtime.loading import LoadedModel, LoadRequest
 from maskscope.app.runtime.machine import AUTO, BACKENDS, Machine
@@ -26,6 +28,8 @@ from maskscope.models.lookup import find_model
 from maskscope.models.model import ModelInfo, ModelSpec, Progress, Role, Traits, traits_of
 from maskscope.models.sam2.focus import Attention
 from maskscope.models.sam2.spec import SamSpec
+
+SLICING = "Slicing"
 
 
 class RuntimeController:
@@ -51,6 +55,7 @@ class RuntimeController:
         self._wanted_decoder = settings.decoder
         self._source: Source | None = None
         self._backend_choices = 0
+        self.chosen_size: int | None = None  # of SAM 2.1, if the CPU is too slow for its own
         self._loader = ModelLoader(
             machine, meter, pipeline, jobs, messages, settings.load_request, self._loaded
         )
@@ -141,11 +146,19 @@ class RuntimeController:
             self._loader.change_spec("Starting", lambda _: None, (Exception,))
             fatal = Exception if self._settings.frames else InputError
         label = f"Loading {spec.name}" if spec else "Starting"
-        self._loader.change_spec(label, lambda _: spec, (fatal,))
+        self._loader.change_spec(label, lambda _: self._at_first_size(spec), (fatal,))
         if then_play:
             self._jobs.submit(MODELS, "Starting", lambda: self._pipeline.play)
         for name in BACKENDS:
             self._jobs.submit(MODELS, "Checking backends", partial(self._try_backend, name))
+
+    def _at_first_size(self, spec: Any) -> Any:
+        settings = self._settings
+        if not (settings.may_choose_size and self.machine.runs_on_cpu(settings.backend)):
+            return spec
+        if (size := size_for_this_cpu()) < spec.size:
+            self.chosen_size = size
+        return replace(spec, size=size)
 
     def _try_backend(self, name: str) -> None:
         self.machine.find_providers()
@@ -216,7 +229,7 @@ class RuntimeController:
         def change(last: LoadRequest) -> LoadRequest:
             return replace(last, execution=replace(last.execution, budget_ms=budget_ms))
 
-        self._loader.change("Slicing", change)
+        self._loader.change(SLICING, change)
 
     # The model
 

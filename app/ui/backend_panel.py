@@ -2,7 +2,9 @@
 
 from imgui_bundle import ImVec2, imgui
 
+from maskscope.app.runtime.jobs import MODELS
 from maskscope.app.runtime.machine import BACKENDS
+from maskscope.app.session.runtime_controller import SLICING
 from maskscope.app.session.session import Session
 from maskscope.app.ui import names, speed_panel, theme, widgets
 from maskscope.app.ui.comparison_view import ComparisonView
@@ -41,7 +43,10 @@ class BackendPanel:
         chosen = widgets.switch(list(_MODES), current, list(_MODES.values()), why_not, 3)
         if chosen is not None:
             runtime.choose_budget((None, 0.0, self._budget_ms)[chosen])
-        if budget:
+        if (job := session.jobs.first_of(MODELS)) and job.label == SLICING:
+            if widgets.button("Cancel", "The model goes on as it runs now.", -1):
+                session.jobs.cancel(job)
+        elif budget:
             if not (self._is_dragging or runtime.is_busy):
                 self._budget_ms = budget
             imgui.set_next_item_width(-1)

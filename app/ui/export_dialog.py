@@ -9,10 +9,12 @@ from imgui_bundle import ImVec2, imgui
 from maskscope.app.exports import privacy
 from maskscope.app.exports.kinds import KINDS, NO_TRACKS, ExportKind
 from maskscope.app.exports.outputs import Outputs
+from maskscope.app.runtime.styling import unknown_subject
 from maskscope.app.session.session import Session
 from maskscope.app.ui import theme, widgets
 from maskscope.app.ui.file_dialog import FileDialog
 from maskscope.interop.system.errors import MaskscopeError
+from maskscope.models.model import Role
 from maskscope.models.tracking.spans import Spans
 
 _ID = "###export"
@@ -128,11 +130,16 @@ class ExportDialog:
     def _privacy(self, kinds: list[str]) -> None:
         """Warns of whatever may show what the effects are to hide."""
         session, player = self._session, self._session.player
-        if not session.style.effects:
+        if not ((effects := session.style.effects) or session.style.replaces_background):
             return
         names = [kind.label for kind in privacy.revealing(KINDS[name] for name in kinds)]
         warnings = [privacy.describe_revealing(names)]
-        if player.tracking and (frames := player.frames) and not self._reviewed:
+        if session.objects or not player.tracking:
+            detector = session.runtime.companions.get(Role.DETECTOR)
+            warnings.append(
+                unknown_subject(effects, player.display.content, session.objects, detector)
+            )
+        if effects and player.tracking and (frames := player.frames) and not self._reviewed:
             marks = player.tracking.marks(player.length)[frames.start : frames.stop]
             warnings.append(privacy.describe_unsure(marks, frames.start))
         for warning in filter(None, warnings):

@@ -13,6 +13,7 @@ from imgui_bundle import ImVec2, imgui
 from imgui_bundle import icons_fontawesome_6 as icons
 
 from maskscope.app.media.opening import names_no_file
+from maskscope.app.media.suffixes import COMMON_PICTURES, SPECIALIST_PICTURES, VIDEOS
 from maskscope.app.projects.records import SUFFIX
 from maskscope.app.session.open_documents import LIVE
 from maskscope.app.session.session import Session
@@ -21,6 +22,14 @@ from maskscope.app.ui.folder_listing import FolderListing
 from maskscope.models.catalogue.onnx_models import is_remote
 
 _ID = "###files"
+_KINDS = {
+    "All": (),
+    "Videos": VIDEOS,
+    "Pictures": (*COMMON_PICTURES, *SPECIALIST_PICTURES),
+    "Projects": (SUFFIX,),
+    "Models": (".onnx",),
+    "Labels": (".json", ".png", ".txt", ".yaml", ".yml", ".names", ".labels"),
+}
 
 
 class FileDialog:
@@ -34,6 +43,7 @@ class FileDialog:
         self._title = ""
         self._on_chosen: Callable[[Path], None] | None = None  # called instead of opening it
         self._wants_folder = False
+        self._kind = 0
 
     @property
     def _folder(self) -> Path:
@@ -78,6 +88,7 @@ class FileDialog:
         self._save_suffix, self._typed = Path(to_save).suffix, widgets.printable(to_save)
         self._title, self._on_chosen, self._wants_folder = title, on_chosen, False
         self._opening = self._focus = True
+        self._kind = 0
         self._enter(folder or self._folder)
 
     def _ask_for_missing_source(self) -> None:
@@ -109,6 +120,11 @@ class FileDialog:
         """Draws the dialog's contents, and returns whether it should close."""
         width = imgui.get_content_region_avail().x
         widgets.text(widgets.fitted(str(self._folder), width), theme.DIM)
+        if not (self._save_suffix or self._wants_folder):
+            chosen = widgets.switch([*_KINDS], self._kind, [""] * len(_KINDS), {}, len(_KINDS))
+            self._kind, self._focus = (
+                (self._kind, self._focus) if chosen is None else (chosen, True)
+            )
         picked = self._list()
         if self._focus:
             imgui.set_keyboard_focus_here()
@@ -154,7 +170,7 @@ class FileDialog:
             2 * imgui.get_frame_height_with_spacing() + imgui.get_text_line_height_with_spacing()
         )
         imgui.begin_child("entries", ImVec2(0, -below), imgui.ChildFlags_.borders)
-        entries = self._listing.entries if self._listing else None
+        entries = self._listing.ending_in([*_KINDS.values()][self._kind]) if self._listing else None
         if entries is None:
             widgets.text("Listing…", theme.DIM)
             entries = []

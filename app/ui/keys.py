@@ -1,7 +1,7 @@
 """Handles keyboard shortcuts, and draws the list of them that `?` shows."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from imgui_bundle import ImVec2, imgui
 
@@ -11,7 +11,8 @@ from maskscope.app.runtime.messages import CTRL
 from maskscope.app.session.session import Session
 from maskscope.app.ui import theme, widgets
 
-_LIST_EM = 58  # the list's width, below which its font shrinks
+_COLUMNS = 3
+_LIST_EM = 68  # the list's width, below which its font shrinks
 _TOOL_KEYS = imgui.Key.enter, imgui.Key.backspace
 DIGITS = tuple(imgui.Key(imgui.Key._1 + n) for n in range(9))
 
@@ -26,6 +27,11 @@ class Binding:
     act: Callable[[int], object] = lambda _: None
     repeats: bool = False
     with_ctrl: bool | None = None  # whether Ctrl must be held, if that matters
+    group: str = ""  # its heading in the list
+
+
+def grouped(group: str, *bindings: Binding) -> list[Binding]:
+    return [replace(binding, group=group) for binding in bindings]
 
 
 def defer_next_event() -> None:
@@ -84,7 +90,8 @@ def for_tracking(session: Session) -> list[Binding]:
         else:
             categories.choose(categories.names[n])
 
-    return [
+    return grouped(
+        "Objects",
         Binding("Click, right click", "Add to the object, exclude from it"),
         Binding("Drag", "Draw a box around it"),
         Binding("N, Shift click", "Start a new object", (key.n,), lambda _: editor.select(None)),
@@ -104,6 +111,8 @@ def for_tracking(session: Session) -> list[Binding]:
         ),
         Binding("Delete", "Remove the object", (key.delete,), remove),
         Binding(f"{CTRL} Z, {CTRL} Y", "Undo, redo", (key.z, key.y), undo_or_redo, True),
+    ) + grouped(
+        "Tracking and review",
         Binding("T", "Track all, or stop", (key.t,), lambda _: session.player.toggle_track_all()),
         Binding(
             "D, Shift D",
@@ -112,7 +121,7 @@ def for_tracking(session: Session) -> list[Binding]:
             lambda _: review.go_to_next(is_by_time=not imgui.is_key_down(key.mod_shift)),
         ),
         Binding("Enter, Shift Enter", "Fine; reviewed from in to out", (key.enter,), accept),
-    ]
+    )
 
 
 def handle(bindings: list[Binding], tool_has_keys: bool = False) -> None:
@@ -132,20 +141,34 @@ def handle(bindings: list[Binding], tool_has_keys: bool = False) -> None:
 
 
 def draw_list(bindings: list[Binding]) -> bool:
-    """Draws them in two columns, and returns whether the user clicked, which closes the list."""
-    screen, half = imgui.get_io().display_size, -(-len(bindings) // 2)
+    """Draws them by group, and returns whether the user clicked, which closes the list."""
+    groups: dict[str, list[Binding]] = {}
+    for binding in bindings:
+        groups.setdefault(binding.group, []).append(binding)
+    columns, rows = [dict[str, list[Binding]]() for _ in range(_COLUMNS)], [0] * _COLUMNS
+    for name, members in sorted(groups.items(), key=lambda group: -len(group[1])):
+        columns[shortest := rows.index(min(rows))][name] = members
+        rows[shortest] += len(members) + 2
+    screen = imgui.get_io().display_size
     with widgets.floating("key list", screen * 0.5, ImVec2(0.5, 0.5), fill=theme.RAISED):
-        scale = min(screen.x / widgets.em(_LIST_EM), screen.y / widgets.em(1.6 * half + 2), 1)
+        scale = min(screen.x / widgets.em(_LIST_EM), screen.y / widgets.em(1.5 * max(rows) + 2), 1)
         imgui.push_font(None, imgui.get_style().font_size_base * max(scale, 0.5))
-        for part in (bindings[:half], bindings[half:]):
-            for colour, cells in (
-                (theme.BRIGHT, [binding.shown_as for binding in part]),
-                (theme.TEXT, [binding.meaning for binding in part]),
-            ):
-                imgui.begin_group()
-                for cell in cells:
-                    widgets.text(cell, colour)
-                imgui.end_group()
-                imgui.same_line(0, widgets.em(1.4))
+        for column in columns:
+            _draw_column(column)
+            imgui.same_line(0, widgets.em(1.4))
         imgui.pop_font()
         return imgui.is_window_hovered() and imgui.is_mouse_clicked(imgui.MouseButton_.left)
+
+
+def _draw_column(groups: dict[str, list[Binding]]) -> None:
+    keys = (binding.shown_as for members in groups.values() for binding in members)
+    indent = max((imgui.calc_text_size(words).x for words in keys), default=0) + widgets.em()
+    imgui.begin_group()
+    for n, (name, members) in enumerate(groups.items()):
+        imgui.dummy(ImVec2(0, widgets.em(0.5))) if n else None
+        widgets.text(name.upper(), theme.DIM)
+        for binding in members:
+            widgets.text(binding.shown_as, theme.BRIGHT)
+            imgui.same_line(indent)
+            widgets.text(binding.meaning)
+    imgui.end_group()

@@ -42,6 +42,8 @@ def draw(session: Session, pages: Pages) -> None:
     model = session.runtime.model
     if model:
         _PANELS[model.kind](session, pages, model)
+    elif session.runtime.is_busy:
+        widgets.text(f"{session.busy}…", theme.DIM, wrap_at=0)
     else:
         widgets.text("None. Open or drop an .onnx file, or:", theme.DIM, wrap_at=0)
         hint = "Click objects and follow them. The first use downloads its weights."
@@ -128,7 +130,10 @@ def _variants(session: Session, model: SamInfo) -> None:
 
 
 def _advice_on_size(session: Session, model: SamInfo) -> None:
-    if session.runtime.backend == "cpu" and model.size == FULL_SIZE:
+    if session.runtime.backend == "cpu" and model.size == session.runtime.chosen_size:
+        words = f"The input is {model.size}, so that this CPU answers a click in about a second."
+        widgets.text(f"{words} The Model tab has {FULL_SIZE}.", theme.DIM, wrap_at=0)
+    elif session.runtime.backend == "cpu" and model.size == FULL_SIZE:
         advice = f"On the CPU, an input of {SMALL_SIZE} is several times as fast."
         widgets.text(advice, theme.WARNING, wrap_at=0)
         if widgets.button(f"Use {SMALL_SIZE}", _SIZE_HINTS[1]):

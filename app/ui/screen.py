@@ -93,14 +93,16 @@ class Screen:
             else:
                 session.look.is_solo = not session.look.is_solo
 
-        return [
+        return keys.grouped(
+            "Objects",
             Binding("F2", "Rename the object", (key.f2,), rename),
             Binding("H, Shift H", "Solo; names on the picture", (key.h,), hide),
-        ]
+        )
 
     def _bind_detector_keys(self) -> list[Binding]:
         toggle = self._picture_area.shows_names.toggle
-        return [Binding("Shift H", "Names on the picture", (imgui.Key.h,), lambda _: toggle())]
+        names = Binding("Shift H", "Names on the picture", (imgui.Key.h,), lambda _: toggle())
+        return keys.grouped("Picture", names)
 
     def _bind_keys(self) -> list[Binding]:
         session, pipeline, key = self._session, self._session.player.pipeline, imgui.Key
@@ -139,7 +141,8 @@ class Screen:
         digits = keys.DIGITS[: len(views)]
         arrows, ends = (key.left_arrow, key.right_arrow), (key.home, key.end)
         pages = key.page_up, key.page_down
-        return [
+        playback = keys.grouped(
+            "Playback",
             Binding("Space", "Play or pause", (key.space,), lambda _: session.player.toggle_play()),
             Binding(
                 "Left, Right", "Step a frame", arrows, lambda n: pipeline.step(2 * n - 1), True
@@ -155,6 +158,9 @@ class Screen:
                 lambda n: self.timeline.zoom_by(2 if n else 0.5),
                 True,
             ),
+        )
+        picture = keys.grouped(
+            "Picture",
             Binding(
                 "1 to 8",
                 "Choose a view",
@@ -166,6 +172,10 @@ class Screen:
             Binding(f"Middle or {CTRL} drag", "Pan"),
             Binding("F", "Fit the picture", (key.f,), lambda _: self.viewport.fit()),
             Binding("0", "Actual size", (key._0,), actual_size),
+            Binding("F11", "The picture alone", (key.f11,), toggle_bare),
+        )
+        files = keys.grouped(
+            "Files",
             Binding("O, Shift O", "Open; import labels", (key.o,), open_or_import),
             Binding(
                 "Page Up, Page Down",
@@ -175,6 +185,9 @@ class Screen:
             ),
             Binding(f"S, {CTRL} S", "Save a screenshot, the project", (key.s,), save),
             Binding("X", "Export, or record", (key.x,), lambda _: self._export.ask()),
+        )
+        checking = keys.grouped(
+            "Checking a model",
             Binding("M", "Set up an ONNX model", (key.m,), lambda _: self.pages.toggle(Page.SETUP)),
             Binding(
                 "G", "Score against ground truth", (key.g,), lambda _: self.pages.toggle(Page.SCORE)
@@ -192,9 +205,9 @@ class Screen:
             Binding(
                 "P", "Profiler over the picture", (key.p,), lambda _: self._shows_profiler.toggle()
             ),
-            Binding("F11", "The picture alone", (key.f11,), toggle_bare),
-            Binding("?, F1", "This list", ("?", key.f1, key.escape), show_keys),
-        ]
+        )
+        this = Binding("?, F1", "This list", ("?", key.f1, key.escape), show_keys, group="Files")
+        return [*playback, *picture, *files, this, *checking]
 
     def draw(self, scale: float = 1.0, target: Target | None = None) -> None:
         """Draws into `target`, or else into the window. `scale` enlarges text and spacing."""

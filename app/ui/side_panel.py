@@ -21,13 +21,17 @@ from maskscope.app.ui.backend_panel import BackendPanel
 from maskscope.app.ui.companion_panel import CompanionPanel
 from maskscope.app.ui.export_dialog import ExportDialog
 from maskscope.app.ui.file_dialog import FileDialog
-from maskscope.app.ui.legend import Legend
+from maskscope.app.ui.legend import Legend, colour_bar
 from maskscope.app.ui.look_panel import LookPanel
 from maskscope.app.ui.objects import ObjectList
 from maskscope.app.ui.pages import LOOK, MODEL, OBJECTS, REVIEW, SPEED, Page, Pages
 from maskscope.app.ui.picture_area import PictureArea
 from maskscope.app.ui.profiler import Profiler
 from maskscope.app.ui.review_panel import ReviewPanel
+from maskscope.render.palette import RAMP
+from maskscope.render.style import View
+
+_SCALE_EM = 4.6
 
 
 class Tab(NamedTuple):
@@ -80,9 +84,14 @@ class SidePanel:
             pages.current = Page.MAIN
         session.runtime.onnx_editor.shows_input = pages.current == Page.SETUP
         self._picture_area.cropping.is_on &= pages.current == Page.SETUP
-        if imgui.begin_child(f"{pages.marked_tab} {pages.current}"):  # each keeps its own scroll
+        has_scale = session.style.view == View.CONFIDENCE and session.player.display.content.ids
+        size = ImVec2(0, -widgets.em(_SCALE_EM) if has_scale else 0)
+        if imgui.begin_child(f"{pages.marked_tab} {pages.current}", size):  # each keeps its scroll
             self._contents()
         imgui.end_child()
+        if has_scale:
+            widgets.heading("Confidence")
+            colour_bar(RAMP, (0, 1))
 
     def _tab_bar(self) -> None:
         draw, at = imgui.get_window_draw_list(), imgui.get_cursor_screen_pos()

@@ -18,6 +18,7 @@ from maskscope.app.ui.speed_panel import Choice
 HEIGHT_EM = 1.9
 _ROOMY_EM = 80  # a narrower line leaves out the decoder, the graph and the labels
 _GRAPH_EM, _FRAME_TIME_EM = 3.4, 9.0
+_TWO_LINE_SCALE = 0.78
 _NOTICEABLE_S, _LONG_S = 0.3, 60
 
 
@@ -141,12 +142,23 @@ def _where_saved(session: Session) -> None:
 
 
 def _hint(words: str, room: float, is_warning: bool) -> None:
-    if room > widgets.em(4):
-        shown = words = widgets.printable(words)
-        if (width := imgui.calc_text_size(words).x) > room:
-            shown = f"{words[: int(len(words) * (room - widgets.em(2)) / width)]}…"
-        widgets.text(shown, theme.WARNING if is_warning else theme.TEXT)
-        widgets.tooltip(words if shown != words else "")
+    """What does not fit in one line gets two smaller ones."""
+    if room <= widgets.em(4):
+        return
+    shown = words = widgets.printable(words)
+    colour = theme.WARNING if is_warning else theme.TEXT
+    if imgui.calc_text_size(words).x <= room:
+        widgets.text(words, colour)
+        return
+    at, height = imgui.get_cursor_screen_pos(), imgui.get_frame_height()
+    imgui.push_font(None, imgui.get_style().font_size_base * _TWO_LINE_SCALE)
+    while (size := imgui.calc_text_size(shown, wrap_width=room)).y > widgets.em(2.5):
+        shown = f"{shown[: len(shown) * 9 // 10 - 1]}…"
+    top, ink = at + ImVec2(0, (height - size.y) / 2), imgui.get_color_u32(colour)
+    imgui.get_window_draw_list().add_text(imgui.get_font(), widgets.em(), top, ink, shown, room)
+    imgui.pop_font()
+    imgui.dummy(ImVec2(size.x, height))
+    widgets.tooltip(words)
 
 
 def _warnings(session: Session, warnings: list[str], width: float) -> None:

@@ -22,7 +22,7 @@ def bindings(name: str = "driver") -> Any:
         return importlib.import_module(f"cuda.bindings.{name}")
     except ImportError as error:
         raise UnavailableError(
-            "The package cuda-bindings is not installed; CUDA needs it, on x86-64 Linux or Windows."
+            "The package cuda-bindings is not installed; CUDA needs it, on Linux or x86-64 Windows."
         ) from error
 
 

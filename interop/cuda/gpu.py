@@ -17,7 +17,9 @@ from maskscope.interop.system.errors import CudaError, InputError, OwnershipErro
 _OLDEST_DRIVER = 13000
 _OLDEST_ARCHITECTURE = 75
 _CONTEXT_BYTES = 512 << 20  # allowed for what the driver itself takes in each process
-_ON_A_LAPTOP = "High performance for python.exe" if sys.platform == "win32" else "PRIME offload"
+# A virtual environment's python.exe only starts this one.
+_PYTHON = getattr(sys, "_base_executable", sys.executable)
+_ON_A_LAPTOP = f"High performance for {_PYTHON}" if sys.platform == "win32" else "PRIME offload"
 # The cards with a TU116 or TU117 chip. CUDA has no attribute that tells them from an RTX 20.
 _NO_TENSOR_CORES = re.compile(r"\b(GTX 16\d\d|MX[45]50|T\d{3,4}|CMP 30HX)")
 
@@ -130,6 +132,8 @@ def tensor_core_warning(name: str, architecture: int) -> str | None:
 
 class Gpu:
     """A CUDA device, which any thread may use after `bind`. Close it after all its streams."""
+
+    why_no_onnx: str | None = None  # ONNX Runtime cannot use it, though our own kernels can
 
     def __init__(
         self,

@@ -47,13 +47,19 @@ def _headers(source: Path) -> dict[bytes, bytes]:
 
 
 def compile_cubin(source: Path, architecture: int, defines: Defines = NO_DEFINES) -> bytes:
-    """Compiles to machine code, since a driver older than NVRTC would refuse its PTX."""
+    """Compiles to machine code, since a driver older than NVRTC would refuse its PTX.
+
+    A card that is newer than NVRTC gets PTX, which its driver compiles.
+    """
+    known = _nvrtc("nvrtcGetSupportedArchs")
+    is_known = architecture in known
+    nearest = max(each for each in known if each <= architecture)
     headers = _headers(source)
     included = len(headers), list(headers.values()), list(headers)
     program = _nvrtc("nvrtcCreateProgram", source.read_bytes(), source.name.encode(), *included)
     try:
         macros = [f"-D{name}={value:d}" for name, value in defines.items()]
-        target = f"--gpu-architecture=sm_{architecture}"
+        target = f"--gpu-architecture={'sm' if is_known else 'compute'}_{nearest}"
         options = [option.encode() for option in (*_OPTIONS, *macros, target)]
         try:
             _nvrtc("nvrtcCompileProgram", program, len(options), options)
@@ -62,9 +68,10 @@ def compile_cubin(source: Path, architecture: int, defines: Defines = NO_DEFINES
             _nvrtc("nvrtcGetProgramLog", program, log)
             reason = log.rstrip(b"\0").decode(errors="replace")
             raise MaskscopeError(f"{source.name} does not compile: {reason}") from error
-        cubin = bytearray(_nvrtc("nvrtcGetCUBINSize", program))
-        _nvrtc("nvrtcGetCUBIN", program, cubin)
-        return bytes(cubin)
+        getter = "nvrtcGetCUBIN" if is_known else "nvrtcGetPTX"
+        code = bytearray(_nvrtc(f"{getter}Size", program))
+        _nvrtc(getter, program, code)
+        return bytes(code)
     finally:
         _nvrtc("nvrtcDestroyProgram", program)
 

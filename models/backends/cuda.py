@@ -13,12 +13,13 @@ from typing import Any
 import numpy as np
 
 from maskscope.interop.cuda.arrays import HostArray
-from maskscope.interop.cuda.driver import INSTALL_CUDA_EXTRA, fatal_error
+from maskscope.interop.cuda.driver import fatal_error
 from maskscope.interop.cuda.gpu import DEVICE_SYNC
 from maskscope.interop.cuda.stream import Event, Stream
 from maskscope.interop.system.errors import UnavailableError
 from maskscope.models.backends import onnx_runtime
 from maskscope.models.backends.backend import CUDA, Backend, Execution, OnnxModel, Tensors
+from maskscope.models.backends.packages import cuda_remedy, runtime_conflict
 
 _NO_GRAPH = -1
 _abandoned: list[object] = []
@@ -42,7 +43,7 @@ def _load_libraries() -> None:
     ort = onnx_runtime.ort()
     if onnx_runtime.CUDA_PROVIDER not in ort.get_available_providers():
         raise UnavailableError(
-            onnx_runtime.package_conflict()
+            runtime_conflict()
             or "This ONNX Runtime has no CUDA provider; replace onnxruntime with onnxruntime-gpu."
         )
     # It reports missing libraries on standard output, which is reserved for our results.
@@ -52,7 +53,7 @@ def _load_libraries() -> None:
         ort.preload_dlls()
     if missing := re.search(r"Failed to load (.+?): ", printed.getvalue()):
         raise UnavailableError(
-            f"The CUDA library {Path(missing[1]).name} was not found; {INSTALL_CUDA_EXTRA}."
+            f"The CUDA library {Path(missing[1]).name} was not found; {cuda_remedy()}."
         )
 
 
@@ -80,6 +81,8 @@ class CudaBackend(Backend):
         self.held_values: list[dict[str, Any]] = []  # which must be freed before their sessions
 
     def open(self, model: OnnxModel) -> "CudaSession":
+        if reason := self.stream.gpu.why_no_onnx:
+            raise UnavailableError(reason)
         return CudaSession(model, self.stream)
 
     def finish(self) -> None:

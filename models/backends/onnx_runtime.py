@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
-from importlib import metadata
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from maskscope.interop.cuda.arrays import DeviceArray
 from maskscope.interop.cuda.driver import INSTALL_CUDA_EXTRA
 from maskscope.interop.system.errors import InputError, MaskscopeError, UnavailableError
 from maskscope.models.backends.backend import Node, OnnxModel, Tensors
+from maskscope.models.backends.packages import runtime_conflict
 
 CUDA_PROVIDER, CPU_PROVIDER = "CUDAExecutionProvider", "CPUExecutionProvider"
 _OUT_OF_MEMORY = r"Failed to allocate memory|bad.alloc|out of memory|ALLOC_FAILED"
@@ -27,21 +27,9 @@ def ort() -> Any:
         module = importlib.import_module("onnxruntime")
         module.set_default_logger_severity(_FATAL_ONLY)
     except (ImportError, AttributeError) as error:
-        cause = package_conflict() or f"ONNX Runtime does not load ({error}); reinstall maskscope."
+        cause = runtime_conflict() or f"ONNX Runtime does not load ({error}); reinstall maskscope."
         raise UnavailableError(cause) from error
     return module
-
-
-def package_conflict() -> str | None:
-    try:
-        for package in ("onnxruntime", "onnxruntime-gpu"):
-            metadata.version(package)
-    except metadata.PackageNotFoundError:
-        return None
-    return (
-        "Both onnxruntime and onnxruntime-gpu are installed and overwrite each other; "
-        "uninstall both, then install onnxruntime-gpu alone."
-    )
 
 
 def version() -> str:

@@ -8,7 +8,6 @@ from contextlib import closing
 import numpy as np
 
 from maskscope.interop.cuda.buffers import DeviceBuffer, Downloader
-from maskscope.interop.cuda.driver import INSTALL_CUDA_EXTRA
 from maskscope.interop.cuda.gpu import Gpu
 from maskscope.interop.cuda.stream import Stream
 from maskscope.interop.frames.colour import Colour
@@ -20,6 +19,7 @@ from maskscope.models.backends import onnx_runtime
 from maskscope.models.backends.backend import CPU, CUDA, WEBGPU, Backend, OnnxModel
 from maskscope.models.backends.cuda import CudaBackend
 from maskscope.models.backends.host import HostBackend
+from maskscope.models.backends.packages import cuda_remedy
 
 
 def _convolve(backend: Backend) -> None:
@@ -61,7 +61,8 @@ def _convolve(backend: Backend) -> None:
 
 def explain_failure(where: str, message: str) -> str:
     if "cudnn" in message.lower():
-        return f"cuDNN 9 for CUDA 13 is missing or does not work ({message}); {INSTALL_CUDA_EXTRA}."
+        cause = f"cuDNN 9 for CUDA 13 is missing or does not work ({message})"
+        return f"{cause}; {cuda_remedy()}."
     if "WebGPU adapter" in message:
         return "WebGPU finds no driver; on Linux, install Vulkan's loader and the GPU's driver."
     return f"A test convolution failed {where}: {message}."
@@ -91,7 +92,11 @@ def check_cuda(gpu: Gpu) -> Availability:
     def attempt() -> str:
         with closing(Stream(gpu, Meter())) as stream:
             _convert_colour(stream)
-            _convolve(CudaBackend(stream))
+            try:
+                _convolve(CudaBackend(stream))
+            except UnavailableError as error:
+                gpu.why_no_onnx = f"Only SAM 2.1 in float16 runs with CUDA here. {error}"
+                return f"A kernel came back right from the {gpu.name}. {gpu.why_no_onnx}"
         return f"A kernel and a test convolution came back right from the {gpu.name}."
 
     return Availability.of(attempt)

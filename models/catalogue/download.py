@@ -26,6 +26,12 @@ class DownloadError(Exception):
 
         return isinstance(self.__cause__, RepositoryNotFoundError)
 
+    @property
+    def is_gated(self) -> bool:
+        from huggingface_hub.errors import GatedRepoError
+
+        return isinstance(self.__cause__, GatedRepoError)
+
 
 def download_with_progress(
     repository: str, download: Callable[..., Path], progress: Progress

@@ -101,6 +101,11 @@ def _fetch(repository: str, file: str, progress: Progress) -> Path:
     try:
         return download_with_progress(repository, work, progress)
     except DownloadError as error:
+        if error.is_gated:
+            raise InputError(
+                f"{repository} is gated; accept its terms at huggingface.co/{repository}, and run "
+                "`hf auth login`."
+            ) from error
         if error.is_not_found:
             raise InputError(
                 f"The hub has no repository {repository}, or it needs a login; "

@@ -147,7 +147,10 @@ class Seeded(Pair):
         edits: TrackEdits,
     ) -> None:
         for tracked in made.dropped:
-            edits.drop(tracked)
+            if annotations.keeps_false_starts:
+                edits.retire(tracked, picture.index)
+            else:
+                edits.drop(tracked)
         for tracked, end in made.retired.items():
             edits.retire(tracked, end)
         for tracked, detection in made.found_again.items():

@@ -39,6 +39,7 @@ class Annotations:
     hover: Prompt | None = None
     history: MaskHistory = field(default_factory=MaskHistory)
     keeps_masks: bool = False  # playback replaces no mask, even one that is outdated or a guess
+    keeps_false_starts: bool = False  # of a detector, since what it saw briefly is to be hidden too
     examined: Spans = NO_FRAMES  # the frames on which a detector has had its say
     track_edits: TrackEdits | None = None
     revision: int = 0  # counts the edits that are not a detector's

@@ -13,7 +13,7 @@ from maskscope.models.sam2.spec import SamSpec
 from support import models
 from support.desktop import viewer, virtual_display
 from support.sessions import running
-from support.soak import User
+from support.soak import Files, User
 from support.videos import write_video
 
 STOCKS = 10
@@ -29,7 +29,9 @@ def actions(given, folder):
         running(context, paced=True, home=folder, **options) as session,
     ):
         backends = [session.runtime.backend, "cpu"]
-        with closing(User(session, 1, sources, loaded, backends, 0.07)) as user:
+        with closing(
+            User(session, 1, Files(sources, loaded, *Files.extras(folder)), backends, 0.07)
+        ) as user:
             began = time.monotonic()
             for _ in range(stocks):
                 user.act(count // stocks)

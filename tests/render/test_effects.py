@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 
 from maskscope.interop.frames.picture import Picture
-from maskscope.interop.frames.result import Form, ModelOutput, NoLayer, Result, Scores
+from maskscope.interop.frames.result import Field, Form, ModelOutput, NoLayer, Result, Scores
 from maskscope.interop.profiling.meter import Meter
 from maskscope.render.display import Display
 from maskscope.render.effect_cover import BRIDGED_FRAMES
-from maskscope.render.style import Effect, Effects, Style, View
+from maskscope.render.style import BesideView, Effect, Effects, Style, View
 
 HEIGHT, WIDTH = 403, 701  # no multiple of a cell or of a block
 NOISE = np.random.default_rng(0).integers(1, 256, (HEIGHT, WIDTH, 4), np.uint8)
@@ -108,6 +108,14 @@ def test_for_another_model_only_names_and_the_background_keep_their_own_effects(
 def test_no_view_shows_what_is_hidden(draw, view):
     style = replace(hiding((None, Effect.BLUR)), view=view)
     assert roughness(draw(labelled({1: LEFT}), style)[105:195, 105:195]) < 1
+
+
+@pytest.mark.parametrize("beside", BesideView)
+def test_a_second_models_picture_does_not_show_it_either(draw, beside):
+    copy = Field(np.float32(NOISE[..., :3].transpose(2, 0, 1)), Form.PICTURE, (0, 255))
+    output = replace(labelled({1: RIGHT}).output, beside=ModelOutput.of(copy))
+    styled = draw(Result(Picture((NOISE,)), NOISE, output), replace(FILLED, beside=beside))
+    assert roughness(styled[:, -WIDTH:][105:195, 455:545]) < 1
 
 
 def test_a_lost_part_is_bridged_for_a_few_frames_and_a_moving_one_leaves_no_trail(draw):

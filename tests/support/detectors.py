@@ -85,7 +85,7 @@ def write_rows(path, rows, names=NAMES):
     return write_answering(path, outputs, ultralytics_metadata(names=names))
 
 
-def write_colour_detector(path, side=SIDE):
+def write_colour_detector(path, side=SIDE, names=("red", "green", "blue")):
     """Finds the box around all that is red, and likewise green and blue: classes 0, 1 and 2."""
     graph = f"""(float[1,3,{side},{side}] images) => (float[1,3,6] output0) {{
         mean = ReduceMean<axes=[1]>(images)  above = Sub(images, mean)  is_on = Greater(above, gap)
@@ -98,7 +98,7 @@ def write_colour_detector(path, side=SIDE):
         any = ReduceMax<axes=[2]>(rows)  score = Mul(any, scores)
         output0 = Concat<axis=2>(x0, y0, x1, y1, score, classes) }}"""
     up = np.arange(1, side + 1, dtype=np.float32)
-    metadata = ultralytics_metadata(names=("red", "green", "blue"), imgsz=f"[{side}, {side}]")
+    metadata = ultralytics_metadata(names=names, imgsz=f"[{side}, {side}]")
     constants = {"gap": np.float32(0.25), "side": np.float32(side), "up": up, "down": up[::-1]}
     scores, classes = np.float32([[0.9, 0.8, 0.6], [0, 1, 2]])[:, None, :, None]
     return models.write(path, graph, 17, metadata, scores=scores, classes=classes, **constants)

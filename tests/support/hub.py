@@ -26,8 +26,11 @@ class _Handler(BaseHTTPRequestHandler):
                 if folder and (folder / match[3]).is_file()
                 else None
             )
-        self.send_response(404 if body is None else 200)
-        if body is None:
+        is_gated = match and match[1].endswith("/gated") and match[2] == "resolve"
+        self.send_response(401 if is_gated else 404 if body is None else 200)
+        if is_gated:
+            self.send_header("X-Error-Code", "GatedRepo")
+        elif body is None:
             self.send_header("X-Error-Code", "EntryNotFound" if folder else "RepoNotFound")
         self.send_header("X-Repo-Commit", "a" * 40)
         name = self.path.rpartition("/")[2]

@@ -2,26 +2,42 @@
 
 import ctypes
 import gc
+import json
+import re
 import threading
+import zlib
 from collections import Counter
 from contextlib import ExitStack, closing
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import psutil
 from imgui_bundle import ImVec2, imgui
 
 from maskscope.app.playback.pacing import Pace
+from maskscope.app.projects.drawing import Polygon, Stroke
 from maskscope.app.projects.editor import Editor
 from maskscope.app.runtime.machine import DECODERS, ROUTES
 from maskscope.app.ui.pages import LOOK, MODEL, OBJECTS, SPEED, Page
 from maskscope.app.ui.screen import Screen
+from maskscope.models.model import Role
 from maskscope.models.tracking.prompts import Point
+from maskscope.models.tracking.spans import Spans
 from maskscope.render.gl_objects import Target
-from maskscope.render.style import View
+from maskscope.render.style import Edges, Effect, Style, View
+from support.annotations import yolo_row
+from support.detectors import write_colour_detector
 from support.running import eventually
 
 # The answers to actions that make no sense at the moment.
-REFUSALS = ("There is no mask to exclude", "Select an object", "At most", "No tracked frame")
+REFUSALS = re.compile(
+    "There is no mask to exclude|Select an object|At most|No tracked frame|is still on its way"
+    "|have changed meanwhile|no up-to-date mask to review|would be absent wherever"
+    "|a click or a box would discard it|has no other candidates|the effect is now on all"
+    "|Labels are imported as objects for SAM"
+)
 _MOST_OBJECTS, _VISIT = 4, 50
 
 
@@ -37,20 +53,52 @@ def _allocated_bytes():
     return fields[4] + fields[7]  # in mappings of their own, and in the arenas
 
 
-class User:
-    """`sources` and `models` are what it opens. The first of each is where it takes stock."""
+class Files(NamedTuple):
+    """What a user opens. The first source and model are where stock is taken."""
 
-    def __init__(self, session, seed, sources, models, backends, slow_share):
+    sources: list
+    models: list
+    detector: str
+    labels: str
+
+    @staticmethod
+    def extras(folder):
+        rows = folder / "labels"
+        rows.mkdir(exist_ok=True)
+        (rows / "00002.txt").write_text(yolo_row(0, 8, 8, 40, 30))
+        return str(write_colour_detector(folder / "detector.onnx")), rows
+
+
+def summary(scene):
+    """A checksum of what the user has made of the objects."""
+    facts = [
+        (o.id, o.absent, o.reviewed, [(f, p.points, p.box, p.mask) for f, p in prompts])
+        for o in scene.objects
+        for prompts in [sorted(o.prompts.items())]
+    ]
+    return zlib.crc32(json.dumps(facts, default=_plain).encode())
+
+
+def _plain(value):
+    if isinstance(value, Point):
+        return float(value.x), float(value.y), value.include
+    return value.bounds if isinstance(value, Spans) else zlib.crc32(value.pixels().tobytes())
+
+
+class User:
+    def __init__(self, session, seed, files, backends, slow_share):
         self.session, self.done, self.errors = session, Counter(), []
         self._random, self._parts = np.random.default_rng(seed), ExitStack()
-        self._sources, self._models, self._backends = sources, models, backends
+        self._files, self._backends = files, backends
+        self._sources, self._models = files.sources, files.models
         self._screen = self._parts.enter_context(closing(Screen(session)))
         self._target = self._parts.enter_context(
             closing(Target(session.player.display.textures.context))
         )
         self._size = 900, 600
         quick = {"seek": 4, "step": 3, "play": 2, "click": 4, "hover": 2, "edit": 4, "look": 2}
-        slow = {"open": 3, "route": 2, "decoder": 2, "backend": 0.5, "model": 0.5}
+        slow = {"open": 3, "route": 2, "decoder": 2, "backend": 0.5, "model": 0.5, "detector": 1}
+        quick |= {"draw": 2, "mark": 1, "import_labels": 0.7, "track_all": 0.7, "effects": 1.5}
         self._weights = {**quick, "resize": 1, "wait": 2} | {
             n: w * slow_share for n, w in slow.items()
         }
@@ -94,6 +142,42 @@ class User:
             )
             tracking.edit(self._pick(changes))
 
+    def draw(self):
+        if tracking := self.session.player.tracking:
+            picture, objects = self.session.player.display.picture, tracking.editor.objects
+            path = [tuple(at) for at in self._random.random((3, 2)) * picture.size]
+            tracking.editor.select(self._pick(objects) if objects else None)
+            tracking.draw(picture, self._pick([Stroke(path, 9), Polygon(path)]))
+
+    def mark(self):
+        player = self.session.player
+        if (tracking := player.tracking) and tracking.editor.selected:
+            here = player.display.picture.index
+            self._pick([lambda: tracking.toggle_absence(here), player.review.accept])()
+
+    def import_labels(self):
+        tracking, importer = self.session.player.tracking, self.session.importer
+        if tracking and len(tracking.editor.objects) < _MOST_OBJECTS and not importer.progress:
+            importer.start(self._files.labels)
+
+    def track_all(self):
+        if self.session.player.tracking and self.session.objects:
+            self.session.player.toggle_track_all()
+
+    def detector(self):
+        if self.session.player.tracking and not self.session.runtime.is_busy:
+            path = None if self.session.player.detects else self._files.detector
+            self.session.runtime.use_companion(Role.DETECTOR, path)
+
+    def effects(self):
+        style, pick = self.session.style, self._pick
+        self.session.style = replace(
+            style,
+            edges=Edges(pick([False, True]), pick([0, 2.0]), pick([0, -2, 3])),
+            effects=style.effects.changed(pick([None, 1, 2]), pick([None, *Effect])),
+            background=pick([None, (0, 99, 0), Path(self._sources[-1]).with_suffix(".mp4")]),
+        )
+
     def look(self):
         self.session.look.show(self._pick(list(View)))
         self._screen.pages.open_tab(self._pick([OBJECTS, LOOK, MODEL, SPEED]))
@@ -125,7 +209,7 @@ class User:
         session = self.session
         session.update()
         self.errors += [
-            m.text for m in session.messages if m.is_error and not m.text.startswith(REFUSALS)
+            m.text for m in session.messages if m.is_error and not REFUSALS.search(m.text)
         ]
         session.messages.clear()
         imgui.get_io().display_size = ImVec2(*self._size)
@@ -152,13 +236,16 @@ class User:
             for tracked in document.editor.objects:
                 document.editor.remove(tracked)
             document.editor._undo_stack.clear()
+        session.importer.stop()
+        session.runtime.use_companion(Role.DETECTOR, None)
         session.open(self._sources[0])
         session.open(self._models[0])
         settle_paused(session)
         session.runtime.choose_backend(self._backends[0])
         session.runtime.choose_decoder("auto")
         session.player.switch_route("auto")
-        self._size = 900, 600
+        self._size, background = (900, 600), Path(self._sources[-1]).with_suffix(".mp4")
+        session.style = Style(edges=Edges(True), background=background)
         for view in View:
             session.look.show(view)
             settle_paused(session)

@@ -7,6 +7,7 @@ from maskscope.app.exports.outputs import Outputs
 from maskscope.app.exports.sink import Clip, Frame, Sink, styled_view
 from maskscope.app.media.send_target import SendTarget
 from maskscope.app.media.sender import Sender
+from maskscope.app.runtime.console import print_messages
 from maskscope.interop.system.errors import MaskscopeError
 from maskscope.render.display import Display
 from maskscope.render.style import Style
@@ -26,6 +27,8 @@ class SendSink(Sink):
     def begin_clip(self, clip: Clip) -> None:
         super().begin_clip(clip)
         source = clip.source
+        if self._target.takes_new_readers:
+            print_messages(f"Sending to whichever program reads {self._target.name}.")
         self._sender = Sender(self._target, source.rate / self.outputs.every, source.live)
 
     def draw(self, frame: Frame, display: Display, style: Style) -> None:

@@ -37,6 +37,12 @@ def _rate(text: str) -> Fraction:
     return Fraction(text).limit_denominator(100_000)
 
 
+def _rate_for_interval(logged: Fraction) -> str:
+    """DirectShow counts a frame in 100 ns. FFmpeg logs six digits of the rate, and rounds down."""
+    interval = int(10**7 / logged + Fraction(1, 5))
+    return f"{10**7 / (interval + 0.5):.7f}"
+
+
 class _LogParsingDriver(ABC):
     """A camera driver whose modes and errors are parsed from FFmpeg's log."""
 
@@ -111,7 +117,13 @@ class DirectShow(_LogParsingDriver):
         That works where no raw format offers them.
         """
         raw = {"pixel_format": mode.format} if mode and not mode.is_compressed else {}
-        return {**super().options(mode), **raw, "rtbufsize": "64M"}  # 1080p overflows the default
+        rate = {"framerate": _rate_for_interval(mode.rate)} if mode else {}
+        return {
+            **super().options(mode),
+            **raw,
+            **rate,
+            "rtbufsize": "64M",
+        }  # 1080p overflows the default
 
 
 class AvFoundation(_LogParsingDriver):

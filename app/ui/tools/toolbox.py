@@ -4,7 +4,7 @@ from functools import partial
 
 from imgui_bundle import imgui
 
-from maskscope.app.ui.keys import Binding
+from maskscope.app.ui.keys import Binding, grouped
 from maskscope.app.ui.tools.box import BoxTool
 from maskscope.app.ui.tools.brush import BrushTool, EraserTool
 from maskscope.app.ui.tools.point import PointTool
@@ -29,6 +29,7 @@ class Toolbox:
             for tool in self.tools
         ]
         self.bindings.append(Binding("[, ]", "Smaller, larger brush", ("[", "]"), self._resize))
+        self.bindings = grouped("Tools", *self.bindings)
 
     @property
     def is_usual(self) -> bool:

@@ -125,6 +125,16 @@ def test_a_hub_model_takes_its_preprocessing_along_and_agrees_with_pytorch(segfo
     assert json.loads(wrong.stdout)["pixel_accuracy"] < 0.9
 
 
+def test_a_gated_repository_says_so_and_a_socks_proxy_is_no_obstacle(tmp_path):
+    models.write_linear(tmp_path / "model.onnx")
+    with serving({"ann/gated": tmp_path}) as hub:
+        # The client sets up its proxies at once, though it asks the hub on loopback directly.
+        variables = hub.variables(tmp_path / "home") | {"ALL_PROXY": "socks5://127.0.0.1:1"}
+        run = maskscope("inspect", "hf:ann/gated", **variables)
+    assert run.returncode == 2
+    assert "ann/gated is gated; accept its terms" in run.stderr
+
+
 def test_the_hub_finds_the_model_mends_its_cache_and_names_what_it_lacks(tmp_path):
     for name in ("one", "two", "none"):
         (tmp_path / name).mkdir()

@@ -16,9 +16,9 @@ from maskscope.app.options.look import LookOptions
 from maskscope.interop.system.errors import InputError
 from maskscope.render.style import Edges, Effect, Effects, Style, View
 from support import models
-from support.detectors import TRAFFIC, discs, write_colour_detector, write_traffic
+from support.detectors import TRAFFIC, discs, write_colour_detector, write_rows, write_traffic
 from support.projects import open_project, write_project
-from support.running import assert_refused, eventually, maskscope, succeed
+from support.running import assert_refused, eventually, maskscope, pixels, succeed
 from support.videos import number_in, write_video
 
 
@@ -89,6 +89,26 @@ def test_a_detectors_boxes_are_hidden_by_class_and_an_unknown_one_is_refused(tmp
     frames = frames_of(tmp_path / "v.mp4")
     assert not has(frames, 0).any()
     assert has(frames, 1)[3:].all()
+
+
+def test_a_better_box_of_another_class_cuts_no_hole_and_an_idle_effect_is_told(tmp_path):
+    Image.new("RGB", (128, 128), "white").save(tmp_path / "a.png")
+    rows = [(10, 10, 100, 100, 0.9, 0), (40, 40, 60, 60, 0.8, 1), (90, 90, 120, 120, 0.7, 1)]
+    write_rows(tmp_path / "d.onnx", rows + [(0,) * 6] * 20, ("bus", "person", "dog"))
+    effects = "--effect=fill,person", "--effect=blur,dog", "--effect-margin=0"
+    run = succeed("shot", "a.png", "--model=d.onnx", *effects, "--out=o.png", cwd=tmp_path)
+    is_black = ~pixels(tmp_path / "o.png").any(axis=-1)
+    assert is_black[40:60, 40:60].all()
+    assert is_black[90:120, 90:120].all()
+    assert is_black.sum() < 1700
+    assert run.stderr.count("found nothing") == 1
+    assert "--effect blur,dog found nothing to hide" in run.stderr
+
+
+def test_asking_to_hide_more_never_shows_more(web):
+    assert LookOptions(effect=["fill"]).view_after(Style(View.BLUR)) == View.BLUR
+    run = maskscope("export", f"{web.url}/camera", "--view=blur", "--send=-", "--frames=2")
+    assert_refused(run, "nothing to track")
 
 
 def test_doubtful_outdated_and_untracked_frames_are_told_with_the_first_of_each():

@@ -168,7 +168,9 @@ def test_the_logs_of_directshow_and_avfoundation_are_understood():
         "  unknown compression type 0x1  min s=8x8 fps=1 max s=8x8 fps=1\n"
     )
     assert [mode.option_value for mode in modes] == ["1280x720@60:mjpeg", "1280x720@10:yuyv422"]
-    assert Fraction(windows.options(modes[0])["framerate"]) == Fraction("60.0002")
+    for interval in (83333, 166666, 166833, 333333, 333666, 333667, 417083, 666666, 2000000):
+        (mode,) = windows.modes_in(f"vcodec=mjpeg min s=8x8 fps=1 max s=8x8 fps={1e7 / interval:g}")
+        assert 10**7 // Fraction(windows.options(mode)["framerate"]) == interval
     assert windows.options(modes[1])["pixel_format"] == "yuyv422"
     (mode,) = mac.modes_in("Supported modes:\n  640x480@[1.000000 30.000030]fps\n")
     assert mode.option_value == "640x480@30"

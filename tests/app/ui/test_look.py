@@ -70,6 +70,12 @@ def test_another_model_gets_the_effect_on_all_its_classes(context, files, balloo
         assert any("background cannot be shown" in message.text for message in session.messages)
 
 
+def test_a_file_that_is_sent_or_bare_is_hidden_while_it_has_no_masks(context, files):
+    options = Options(str(files / "still.png"), "none", look=LookOptions(effect=["fill"]))
+    with running(context, settings=replace(options.settings(), is_bare=True)) as session:
+        assert not session.screenshot()[..., :3].any()
+
+
 def test_a_misspelt_class_hides_all(context, files):
     look = LookOptions(effect=["fill,fase"])
     options = Options(str(files / "still.png"), str(files / "m.onnx"), backend="cpu", look=look)
@@ -122,10 +128,12 @@ def test_the_dialog_tells_of_untracked_frames_and_the_project_keeps_it_all(
         unsure = "1 doubtful, from frame 2; 3 untracked, from frame 3"
         window.rect(f"Check that all is hidden on these frames: {unsure}.")
         assert window.close() == 0
-    with viewer(display, "p.maskscope", "--model=none", cwd=files) as window:
+    with viewer(display, "p.maskscope", "--backend=cpu", cwd=files) as window:
         window.rect("In 1")
+        window.rect("OBJECTS, 2 OF 128")
+        assert window.close() == 0
     with closing(open_project(files / "p.maskscope")) as document:
-        assert document.setup.style.effects.on(1, "cup") == Effect.PIXELATE
+        assert document.setup.style.effects.by_subject == (("cup", Effect.PIXELATE),)
         assert document.setup.bounds == range(1, 6)
 
 

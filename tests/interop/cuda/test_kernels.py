@@ -52,6 +52,12 @@ def test_weighted_attention_compiles(architecture):
     assert b"attend" in kernels.compile_cubin(KERNELS / "attention.cu", architecture, macros)
 
 
+def test_a_card_that_is_newer_than_the_compiler_gets_ptx(source):
+    ptx = kernels.compile_cubin(source, 990)
+    assert b".entry fill" in ptx
+    assert ptx.endswith(b"\0")
+
+
 def test_a_compile_error_names_the_file_and_the_line(source):
     source.write_text("\n\nnonsense here")
     with pytest.raises(MaskscopeError, match=r"fill\.cu\(3\)"):

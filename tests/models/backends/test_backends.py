@@ -8,7 +8,8 @@ import pytest
 from maskscope.app.media.opening import open_source
 from maskscope.interop.frames.picture import Picture
 from maskscope.interop.profiling.meter import Meter, Traffic
-from maskscope.interop.system.errors import InputError
+from maskscope.interop.system.errors import InputError, UnavailableError
+from maskscope.models.backends import cuda, packages
 from maskscope.models.backends.self_check import check_cuda, check_host, explain_failure
 from maskscope.models.onnx.choices import Choices
 from maskscope.models.onnx.spec import OnnxSpec
@@ -128,6 +129,29 @@ def test_the_cpu_passes_its_check():
 def test_cuda_passes_its_check(gpu):
     outcome = check_cuda(gpu)
     assert outcome.available, outcome.reason
+
+
+def test_without_cudnn_only_onnx_models_are_refused(gpu, stream, monkeypatch):
+    def fail():
+        raise UnavailableError("The CUDA library libcudnn.so.9 was not found.")
+
+    monkeypatch.setattr(gpu, "why_no_onnx", None)
+    monkeypatch.setattr(cuda, "_load_libraries", fail)
+    outcome = check_cuda(gpu)
+    assert outcome.available
+    assert "Only SAM 2.1 in float16" in outcome.reason
+    with pytest.raises(UnavailableError, match="libcudnn"):
+        cuda.CudaBackend(stream).open(None)
+
+
+def test_packages_that_overwrite_each_other_are_named(tmp_path, monkeypatch):
+    assert not packages.runtime_conflict()
+    for name in ("onnxruntime_directml", "nvidia_cudnn_cu12", "nvidia_cudnn_cu13"):
+        (tmp_path / f"{name}-1.dist-info").mkdir()
+    monkeypatch.syspath_prepend(tmp_path)
+    assert "install onnxruntime-directml alone" in packages.runtime_conflict()
+    assert "overwrite each other" in packages.cudnn_conflict()
+    assert "PyTorch for CUDA 13" in explain_failure("CUDA", "libcudnn.so.9 is not there")
 
 
 def test_missing_cudnn_gets_its_remedy():

@@ -92,6 +92,12 @@ def test_a_false_start_is_dropped_with_its_masks_and_its_id_is_used_again():
     assert road.annotations.history.get(0, 3) is None
 
 
+def test_what_is_to_be_hidden_keeps_its_track_however_briefly_it_was_seen():
+    road = Road(during(a=(HERE, range(3, 5))))
+    road.annotations.keeps_false_starts = True
+    assert road.play(20) == {1: (3, 8)}
+
+
 def test_an_object_keeps_its_id_through_an_occlusion_even_if_the_tracker_loses_it():
     road = Road(during(a=(HERE, [*range(10), *range(30, 99)])))
     road.tracker.overrides = {(1, 30): None}
