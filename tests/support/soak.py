@@ -89,6 +89,7 @@ class User:
     def __init__(self, session, seed, files, backends, slow_share):
         self.session, self.done, self.errors = session, Counter(), []
         self._random, self._parts = np.random.default_rng(seed), ExitStack()
+        self._actions = np.random.default_rng(seed)  # apart, since timing changes the other draws
         self._files, self._backends = files, backends
         self._sources, self._models = files.sources, files.models
         self._screen = self._parts.enter_context(closing(Screen(session)))
@@ -97,7 +98,7 @@ class User:
         )
         self._size = 900, 600
         quick = {"seek": 4, "step": 3, "play": 2, "click": 4, "hover": 2, "edit": 4, "look": 2}
-        slow = {"open": 3, "route": 2, "decoder": 2, "backend": 0.5, "model": 0.5, "detector": 1}
+        slow = {"open": 3, "route": 2, "decoder": 2, "backend": 0.5, "model": 1, "detector": 1}
         quick |= {"draw": 2, "mark": 1, "import_labels": 0.7, "track_all": 0.7, "effects": 1.5}
         self._weights = {**quick, "resize": 1, "wait": 2} | {
             n: w * slow_share for n, w in slow.items()
@@ -218,7 +219,7 @@ class User:
 
     def act(self, count):
         names, weights = list(self._weights), np.array(list(self._weights.values()))
-        for name in self._random.choice(names, count, p=weights / weights.sum()):
+        for name in self._actions.choice(names, count, p=weights / weights.sum()):
             getattr(self, name)()
             self.done[str(name)] += 1
             is_away = self.session.runtime.backend != self._backends[0]
