@@ -71,6 +71,7 @@ if __name__ == "__main__":
     in_two = ["-n2", "--dist=loadfile", "--no-loadscope-reorder"]
     in_two = [] if sys.argv[1:] or launch.has_nvidia_driver() else in_two
     if in_two:  # a pool's idle threads would spin on the other process's core
-        os.environ.update(dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"))
+        pools = "OMP", "OPENBLAS", "ORT_INTRA_OP"
+        os.environ.update({f"{pool}_NUM_THREADS": "1" for pool in pools})
         os.environ.setdefault("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1")  # far fewer page faults
     launch.exec_in_venv("-m", "pytest", *in_two, *sys.argv[1:])

@@ -16,8 +16,8 @@ def runtime_conflict() -> str | None:
     if len(found := list(filter(_is_installed, _RUNTIMES))) < 2:
         return None
     return (
-        f"{' and '.join(found)} are installed and overwrite each other; uninstall them all, "
-        f"then install {found[-1]} alone."
+        f"Both {found[-2]} and {found[-1]} are installed and overwrite each other; uninstall "
+        f"both, then install {found[-1]} alone."
     )
 
 

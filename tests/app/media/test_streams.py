@@ -168,7 +168,7 @@ def test_bench_reads_a_stream(web):
     [
         "URL/none",
         "bench URL/none",
-        "shoot URL",
+        "play URL",
         "--model URL",
         "--pace URL",
         "URL/camera --start 1",
