@@ -76,7 +76,9 @@ def _row(parameter: Any) -> tuple[str, str]:
 def write_help(command: Any, context: Any, formatter: Any, is_full: bool) -> None:
     name = context.info_name if context.parent else ""
     page, sections, left_out = PAGES[name], defaultdict(list), 0
-    places = {} if is_full else {name: n for n, name in enumerate([*page.options.split(), "verbose"])}
+    places = (
+        {} if is_full else {name: n for n, name in enumerate([*page.options.split(), "verbose"])}
+    )
     shown = (each for each in command.params if not each.hidden)
     for parameter in sorted(shown, key=lambda each: places.get(each.name, -1)):
         is_argument = parameter.param_type_name == "argument"
