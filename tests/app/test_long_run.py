@@ -6,6 +6,7 @@ import numpy as np
 
 from maskscope.app.projects import locks
 from maskscope.models.sam2.spec import SamSpec
+from maskscope.render.style import Edges, Style, View
 from support import ROOT, models
 from support.projects import open_project, write_project
 from support.running import environment
@@ -26,21 +27,26 @@ def test_random_actions_give_no_error_and_leave_nothing_behind(
             User(session, 0, Files(sources, loaded, *Files.extras(tmp_path)), [backend, "cpu"], 0.4)
         ) as user,
     ):
+        # Each queue's thread and the matte's textures are made on first use.
+        for action in (user.wait, user.draw, user.wait, user.import_labels, user.wait):
+            action()
+        session.player.display.draw(Style(View.MATTE, edges=Edges(refine=True)))
         user.act(80)
         before = user.take_stock()
         user.act(120)
         after = user.take_stock()
         for action in (user.click, user.wait, user.draw, user.wait) * 3:
             action()
-        kept = sum(len(d.editor.objects) for d in session.documents._documents)
+        documents = list(session.documents._documents)
     assert not user.errors
     assert len(user.done) == 20
-    assert all(after[name] == before[name] for name in ("threads", "Texture", "Target"))
+    for name in ("threads", "Texture", "Target"):
+        assert after[name] == before[name], name
     saved = 0
     for offer in locks.recoverable_projects(home):
         with closing(open_project(offer.path)) as document:
             saved += len(document.editor.objects)
-    assert saved == kept > 0
+    assert saved == sum(len(document.editor.objects) for document in documents) > 0
 
 
 def test_what_was_saved_is_there_after_kills_at_random_moments(tiny, tmp_path):

@@ -233,12 +233,13 @@ class User:
         That has no objects and nothing to undo, since each prompt holds its picture.
         """
         session = self.session
+        session.importer.stop()
+        session.runtime.use_companion(Role.DETECTOR, None)
+        settle_paused(session)  # or an object might still be added behind our back
         for document in session.documents._documents:
             for tracked in document.editor.objects:
                 document.editor.remove(tracked)
             document.editor._undo_stack.clear()
-        session.importer.stop()
-        session.runtime.use_companion(Role.DETECTOR, None)
         session.open(self._sources[0])
         session.open(self._models[0])
         settle_paused(session)
