@@ -16,7 +16,7 @@ from maskscope.app.commands.stop_signals import StopSignals
 from maskscope.app.exports import output_checks, privacy
 from maskscope.app.exports.clip_writer import ClipWriter, describe_kept, open_sinks
 from maskscope.app.exports.kinds import NO_TRACKS
-from maskscope.app.exports.outputs import STDOUT, Outputs
+from maskscope.app.exports.outputs import Outputs
 from maskscope.app.exports.sink import Clip
 from maskscope.app.media.live_source import LiveSource
 from maskscope.app.media.opening import names_no_file, open_source
@@ -29,6 +29,7 @@ from maskscope.app.projects.stored_models import as_stored
 from maskscope.app.runtime.console import Advance, print_messages, progress_bar
 from maskscope.app.runtime.styling import ALL_HIDDEN, describe_unused
 from maskscope.interop.system.errors import InputError, MaskscopeError, explain
+from maskscope.interop.system.stdout_path import STDOUT
 from maskscope.models.backends.backend import CancelledError
 from maskscope.models.model import traits_of
 from maskscope.models.tracking.mask_table import Mark

@@ -13,13 +13,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from maskscope.app.exports.kinds import ExportKind
-from maskscope.app.exports.outputs import STDOUT, Outputs
+from maskscope.app.exports.outputs import Outputs
 from maskscope.app.exports.sink import Clip, Frame, Pixels, Sink, Track
 from maskscope.app.runtime.output_problems import OutputProblems
 from maskscope.interop.cuda.gpu import Gpu
 from maskscope.interop.frames.bitmap import Bitmap
 from maskscope.interop.frames.result import MAX_CLASSES, Detections, Form, Layer, Result, Scores
 from maskscope.interop.profiling.meter import Meter, Traffic
+from maskscope.interop.system.stdout_path import STDOUT
 from maskscope.models.tracking.prompts import TrackedObject
 from maskscope.render.decode_detections import instances, labels_of
 from maskscope.render.display import Display

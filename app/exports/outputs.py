@@ -7,8 +7,7 @@ from pathlib import Path
 from maskscope.app.exports.kinds import KINDS, ExportKind
 from maskscope.app.playback.pacing import Pace
 from maskscope.interop.system.errors import InputError
-
-STDOUT = Path("-")
+from maskscope.interop.system.stdout_path import STDOUT
 
 
 def object_path(path: Path, number: int | str, is_folder: bool = False) -> Path:

@@ -12,8 +12,8 @@ import av
 from av.container import OutputContainer
 
 from maskscope.interop.system.errors import InputError
+from maskscope.interop.system.stdout_path import STDOUT, normalise_stdout
 
-STDOUT = Path("-")
 _CAMERA = re.compile(r"/dev/video(\d+)")
 
 
@@ -30,7 +30,7 @@ class SendTarget:
     """Standard output is taken over at once, so that all text goes to standard error."""
 
     def __init__(self, path: Path) -> None:
-        self.path = path = STDOUT if path == Path("/dev/stdout") else path
+        self.path = path = normalise_stdout(path)
         self._stdout = -1
         self._camera = _CAMERA.fullmatch(Path(os.path.realpath(path)).as_posix())
         if path == STDOUT:

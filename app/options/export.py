@@ -7,8 +7,9 @@ from typing import Annotated, Any, Literal
 import typer
 
 from maskscope.app.exports.kinds import KINDS, ExportKind
-from maskscope.app.exports.outputs import STDOUT, Outputs
+from maskscope.app.exports.outputs import Outputs
 from maskscope.app.playback.pacing import Pace
+from maskscope.interop.system.stdout_path import normalise_stdout
 
 
 def _option(name: str, metavar: str | None, text: str, **more: Any) -> Any:
@@ -54,5 +55,5 @@ class ExportOptions:
         given = asdict(self)
         paths = {name: path for name, path in given.pop("paths").items() if path}
         # It is a link, which a file of that name would replace.
-        paths |= {name: STDOUT for name, path in paths.items() if path == Path("/dev/stdout")}
+        paths = {name: normalise_stdout(path) for name, path in paths.items()}
         return Outputs(paths, **given)

@@ -33,7 +33,6 @@ def parse_category(text: str) -> tuple[int, str]:
 
 def parse_absence(text: str) -> tuple[int, range]:
     """Parses --absent into the object's id and the frames."""
-
     form = r"\s*(\d{1,9})\s*[-\u2013]\s*(\d{1,9})?\s*(?:,\s*(\d{1,9})\s*)?"
     if not (found := re.fullmatch(form, text)):
         raise InputError(
@@ -49,7 +48,6 @@ def parse_absence(text: str) -> tuple[int, range]:
 
 def _prompt(option: str, text: str, form: str) -> tuple[list[float], int]:
     """Parses a prompt option into its coordinates and the object's id."""
-
     count, parts = len(form.split(",")), text.split(",")
     try:
         coordinates = [float(part) for part in parts[:count]]

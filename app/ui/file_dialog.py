@@ -122,9 +122,8 @@ class FileDialog:
         widgets.text(widgets.fitted(str(self._folder), width), theme.DIM)
         if not (self._save_suffix or self._wants_folder):
             chosen = widgets.switch([*_KINDS], self._kind, [""] * len(_KINDS), {}, len(_KINDS))
-            self._kind, self._focus = (
-                (self._kind, self._focus) if chosen is None else (chosen, True)
-            )
+            if chosen is not None:
+                self._kind, self._focus = chosen, True
         picked = self._list()
         if self._focus:
             imgui.set_keyboard_focus_here()

@@ -1,4 +1,3 @@
-from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
@@ -6,8 +5,6 @@ import pytest
 
 from maskscope.interop.frames.picture import Picture
 from maskscope.interop.frames.result import Field, Form, ModelOutput, NoLayer, Result, Scores
-from maskscope.interop.profiling.meter import Meter
-from maskscope.render.display import Display
 from maskscope.render.effect_cover import BRIDGED_FRAMES
 from maskscope.render.style import BesideView, Effect, Effects, Style, View
 
@@ -34,18 +31,6 @@ def labelled(places, rgba=NOISE, frame=0):
 
 def without_layer(reason, frame=0):
     return Result(Picture((NOISE,), index=frame), NOISE, ModelOutput(without_layer=reason))
-
-
-@pytest.fixture
-def draw(context):
-    with closing(Display(context, None, Meter(), "copy")) as display:
-
-        def styled(result, style):
-            display.present(result)
-            display.draw(style)
-            return display.read()
-
-        yield styled
 
 
 def is_black(rgba):

@@ -1,5 +1,3 @@
-from contextlib import closing
-
 import numpy as np
 import pytest
 from PIL import Image
@@ -9,23 +7,10 @@ from maskscope.app.runtime.engine import HostEngine
 from maskscope.interop.frames.picture import Picture
 from maskscope.interop.profiling.meter import Meter
 from maskscope.models.onnx.spec import OnnxSpec
-from maskscope.render.display import Display
 from maskscope.render.palette import palette
 from maskscope.render.style import Style, View, default_hidden
 from support import screenshots
 from support.scores import result_of
-
-
-@pytest.fixture
-def draw(context):
-    with closing(Display(context, None, Meter(), "copy")) as display:
-
-        def styled(result, style):
-            display.present(result)
-            display.draw(style)
-            return display.read()
-
-        yield styled
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 from maskscope.app.exports.coco_writer import CocoWriter, LabelMap
-from maskscope.app.exports.outputs import STDOUT, Outputs
+from maskscope.app.exports.outputs import Outputs
 from maskscope.app.exports.polygons import polygons_of
 from maskscope.app.exports.rle import Changes
 from maskscope.app.exports.sink import Clip, Frame, Pixels, Sink
@@ -16,6 +16,7 @@ from maskscope.app.media.pictures import PictureSource
 from maskscope.app.media.source import Source
 from maskscope.interop.system.errors import InputError
 from maskscope.interop.system.files import writing
+from maskscope.interop.system.stdout_path import STDOUT
 
 
 def _names_with_folders(source: Source) -> dict[Path, str]:

@@ -122,8 +122,8 @@ class DirectShow(_LogParsingDriver):
             **super().options(mode),
             **raw,
             **rate,
-            "rtbufsize": "64M",
-        }  # 1080p overflows the default
+            "rtbufsize": "64M",  # 1080p overflows the default
+        }
 
 
 class AvFoundation(_LogParsingDriver):
