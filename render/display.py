@@ -12,7 +12,7 @@ from maskscope.interop.frames.result import Form, ModelOutput, Result
 from maskscope.interop.gl.context import GlContext
 from maskscope.interop.profiling.meter import Meter, Traffic
 from maskscope.render.effects import EffectPainter
-from maskscope.render.gl_objects import RGBA8, Target, Texture
+from maskscope.render.gl_objects import RGBA8, StagingBuffer, Target, Texture
 from maskscope.render.layer_display import LayerDisplay
 from maskscope.render.program_cache import ProgramCache
 from maskscope.render.style import BesideView, Effect, Rgb, Style, Subject, View, default_hidden
@@ -37,6 +37,7 @@ class Display(LayerDisplay):
         self._background = Texture(context, RGBA8)
         self._background_of: Rgb | Path | None = None
         self._both: Target | None = None
+        self._staging = None if context.is_software else StagingBuffer(context)
         self._drawn: Style | None = None
         self._has_mipmaps = False
 
@@ -102,7 +103,7 @@ class Display(LayerDisplay):
         if (origin := style.background) and origin != self._background_of:
             rgb = (0, 0, 0) if isinstance(origin, Path) else origin
             self.set_background(origin, np.array([[[*rgb, 255]]], np.uint8))
-        self._drawn, self._has_mipmaps = style, False
+        self._drawn, self._has_mipmaps, wanted = None, False, style
         backdrop = Backdrop(self._effects.paint(style, self.content, self.frame), self._background)
         if self.beside and style.beside == BesideView.DIFFERENCE:
             style = replace(style, field_opacity=1.0)
@@ -112,6 +113,7 @@ class Display(LayerDisplay):
             self.styled = self._draw_both(style, backdrop, style.beside, self.beside)
         else:
             self.styled = self._draw_layers(style, backdrop)
+        self._drawn = wanted
 
     def _draw_layers(self, style: Style, backdrop: Backdrop) -> Texture:
         """Maps of values lie at the bottom, since they are opaque, and the first layer on top."""
@@ -137,8 +139,11 @@ class Display(LayerDisplay):
         first, second = self._draw_layers(style, backdrop), beside._draw_layers(theirs, backdrop)
         is_soft = any(d.content.is_field or d.content.form == Form.MATTE for d in (self, beside))
         self._both = self._both or Target(self.textures.context)
-        self._both.draw_into((width * (1 + (view == BesideView.HALVES)), height))
-        self._programs.get("beside.frag", view.name).run(
+        self._programs.fill(
+            self._both,
+            (width * (1 + (view == BesideView.HALVES)), height),
+            "beside.frag",
+            view.name,
             picture=backdrop.texture,
             first=first,
             second=second,
@@ -160,7 +165,7 @@ class Display(LayerDisplay):
 
     def read(self) -> HostArray:
         """Returns the styled picture as RGBA."""
-        pixels = self.styled.read()
+        pixels = self.styled.read(self._staging)
         self.textures.meter.count(Traffic.EXPORT, pixels.nbytes)
         return pixels
 
@@ -178,7 +183,7 @@ class Display(LayerDisplay):
         zoom = (right - left) / styled.size[0]
         gl = styled.bind()
         if zoom < _MIPMAPS_BELOW and not self._has_mipmaps:
-            gl.glGenerateMipmap(gl.GL_TEXTURE_2D)
+            styled.make_mipmaps()
             self._has_mipmaps = True
         shrink = gl.GL_LINEAR_MIPMAP_LINEAR if zoom < _MIPMAPS_BELOW else gl.GL_LINEAR
         gl.glTexParameteri(gl.GL_TEXTURE_2D, gl.GL_TEXTURE_MIN_FILTER, shrink)
@@ -197,5 +202,5 @@ class Display(LayerDisplay):
                 steps.callback(other.close)
             steps.callback(self._programs.close)
             steps.callback(self._effects.close)
-            for texture in filter(None, (self._background, self._both)):
-                steps.callback(texture.close)
+            for gl_object in filter(None, (self._background, self._both, self._staging)):
+                steps.callback(gl_object.close)

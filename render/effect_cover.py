@@ -10,7 +10,7 @@ from maskscope.interop.cuda.arrays import HostArray
 from maskscope.render.style import Effect, Effects
 
 BRIDGED_FRAMES = 8
-CODES = tuple(Effect)  # an effect's code is its position plus 1
+_EFFECTS = tuple(Effect)
 # A cover's channels, and their units, must match effects.frag.
 _DEPTH, _LEVEL, _CODE = range(3)
 _EDGE, _DEPTH_PER_CELL, _STEPS_PER_LEVEL = 128, 32, 16
@@ -30,6 +30,11 @@ class _Region(NamedTuple):
     effect: Effect
 
 
+def code_of(effect: Effect) -> int:
+    """Returns its number in a cell, where 0 means none. A stronger effect has a higher one."""
+    return _EFFECTS.index(effect) + 1
+
+
 def _regions(frame: int, labels: HostArray, codes: HostArray) -> Iterator[_Region]:
     from scipy import ndimage  # slow to import
 
@@ -37,7 +42,7 @@ def _regions(frame: int, labels: HostArray, codes: HostArray) -> Iterator[_Regio
     for number, place in enumerate(ndimage.find_objects(numbers), 1):
         if place:
             inside = numbers[place] == number
-            effect = CODES[codes[place][inside][0] - 1]
+            effect = _EFFECTS[codes[place][inside][0] - 1]
             yield _Region(frame, place, inside, math.sqrt(inside.size), effect)
 
 
@@ -66,9 +71,9 @@ def _level(size_px: float, effect: Effect, strength: float) -> int:
 
 def whole_cover(size: tuple[int, int], effects: Effects) -> HostArray:
     """Returns the cover that hides all of the picture, with the strongest of the effects."""
-    effect = max((effect for _, effect in effects.by_subject), key=CODES.index)
+    effect = max((effect for _, effect in effects.by_subject), key=code_of)
     level = _level(min(size), effect, max(effects.strength, Effects.strength))
-    return np.array([[[255, level, CODES.index(effect) + 1, 0]]], np.uint8)
+    return np.array([[[255, level, code_of(effect), 0]]], np.uint8)
 
 
 class CoverMaker:
@@ -110,4 +115,4 @@ class CoverMaker:
         np.maximum(near[..., _DEPTH], depths, out=near[..., _DEPTH])
         level = _level(region.size * self._cell_px, region.effect, self._effects.strength)
         wins = (depth > -_FRINGE) & (near[..., _LEVEL] < level)
-        near[..., _LEVEL][wins], near[..., _CODE][wins] = level, CODES.index(region.effect) + 1
+        near[..., _LEVEL][wins], near[..., _CODE][wins] = level, code_of(region.effect)

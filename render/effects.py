@@ -7,7 +7,7 @@ import numpy as np
 from maskscope.interop.cuda.arrays import HostArray
 from maskscope.interop.frames.detection_table import Detection, Found
 from maskscope.interop.profiling.meter import Traffic
-from maskscope.render.effect_cover import BRIDGED_FRAMES, CODES, CoverMaker, whole_cover
+from maskscope.render.effect_cover import BRIDGED_FRAMES, CoverMaker, code_of, whole_cover
 from maskscope.render.gl_objects import RGBA8, Target, Texture
 from maskscope.render.program_cache import ProgramCache
 from maskscope.render.style import Effect, Style, Subject, default_hidden
@@ -40,7 +40,7 @@ def _add_overlaps(
             cells = np.hstack([low // cell_px, -(-high // cell_px)])[(low < high).all(axis=1)]
             for left, top, right, bottom in cells:
                 is_free = codes[place := np.s_[top:bottom, left:right]] == 0
-                labels[place][is_free], codes[place][is_free] = n + 1, CODES.index(effect) + 1
+                labels[place][is_free], codes[place][is_free] = n + 1, code_of(effect)
 
 
 def _effects_by_id(style: Style, content: Content) -> list[Effect | None]:
@@ -83,13 +83,11 @@ class EffectPainter:
             self._cover.reshape((cover.shape[1], cover.shape[0]))
             self._cover.write(cover)
             textures.meter.count(Traffic.TO_DEVICE, cover.nbytes)
-            self._halved.draw_into((max(size[0] // 2, 1), max(size[1] // 2, 1)))
-            self._programs.get("copy.frag").run(picture=textures.picture)
+            half, fill = (max(size[0] // 2, 1), max(size[1] // 2, 1)), self._programs.fill
+            fill(self._halved, half, "copy.frag", picture=textures.picture)
             self._halved.make_mipmaps()
-            self._painted.draw_into(size)
-            self._programs.get("effects.frag").run(
-                picture=textures.picture, halved=self._halved, cover=self._cover, cell_px=cell_px
-            )
+            read = {"picture": textures.picture, "halved": self._halved, "cover": self._cover}
+            fill(self._painted, size, "effects.frag", **read, cell_px=cell_px)
         self._painted_for = wanted
         return self._painted
 
@@ -125,12 +123,13 @@ class EffectPainter:
         size = -(-width // cell_px), -(-height // cell_px)
         if not any(effects):
             return np.zeros((*size[::-1], 4), np.uint8)
-        codes = np.array([CODES.index(effect) + 1 if effect else 0 for effect in effects])
+        codes = np.array([code_of(effect) if effect else 0 for effect in effects])
         self._codes.reshape((len(codes), 1))
         self._codes.write(np.repeat(codes[None, :, None], 4, axis=2))
-        self._cells.draw_into(size)
-        program = self._programs.get("effect_cells.frag", *content.flags)
-        program.run(**textures.uniforms(content), palette=self._codes, cell_px=cell_px)
+        frame, shader = textures.uniforms(content), ("effect_cells.frag", *content.flags)
+        self._programs.fill(
+            self._cells, size, *shader, **frame, palette=self._codes, cell_px=cell_px
+        )
         cells = self._cells.read()
         textures.meter.count(Traffic.TO_HOST, cells.nbytes)
         return cells

@@ -1,4 +1,4 @@
-"""Wraps GL's textures, render targets, shader programs, fences and timer queries."""
+"""Wraps GL's textures, render targets, fences and timer queries."""
 
 import ctypes
 import math
@@ -6,16 +6,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from maskscope.interop.cuda.arrays import HostArray
 from maskscope.interop.gl.context import GlContext, GlObject
-from maskscope.interop.system.errors import InputError, MaskscopeError
-
-_SHADERS = Path(__file__).with_name("shaders")
+from maskscope.interop.system.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -51,29 +48,47 @@ def shrunk(size: tuple[int, int], longest: int) -> tuple[int, int]:
 
 
 class StagingBuffer(GlObject):
-    """A pixel buffer through which host arrays reach textures, with no wait for the GPU."""
+    """A pixel buffer between host arrays and textures.
+
+    A driver cuts a plain transfer into pieces, of which each waits for its turn on the GPU.
+    """
 
     def __init__(self, context: GlContext) -> None:
         super().__init__(context)
         self._name, self._size = int(self.enter().glGenBuffers(1)), 0
 
     @contextmanager
-    def holding(self, packed: HostArray) -> Iterator[None]:
-        """Binds the buffer for the block, with the array in it."""
+    def _bound(self, target: int, size: int, usage: int) -> Iterator[None]:
         gl = self.enter()
-        target = gl.GL_PIXEL_UNPACK_BUFFER
         gl.glBindBuffer(target, self._name)
         try:
-            if self._size != packed.nbytes:
-                gl.glBufferData(target, packed.nbytes, None, gl.GL_STREAM_DRAW)
-                self._size = packed.nbytes
+            if self._size != size:
+                gl.glBufferData(target, size, None, usage)
+                self._size = size
+            yield
+        finally:
+            gl.glBindBuffer(target, 0)
+
+    @contextmanager
+    def holding(self, packed: HostArray) -> Iterator[None]:
+        """Binds the buffer for the block, with the array in it. It does not wait for the GPU."""
+        gl = self.enter()
+        with self._bound(target := gl.GL_PIXEL_UNPACK_BUFFER, packed.nbytes, gl.GL_STREAM_DRAW):
             access = gl.GL_MAP_WRITE_BIT | gl.GL_MAP_INVALIDATE_BUFFER_BIT
             mapped = gl.glMapBufferRange(target, 0, self._size, access)
             ctypes.memmove(mapped, packed.ctypes.data, self._size)
             gl.glUnmapBuffer(target)
             yield
-        finally:
-            gl.glBindBuffer(target, 0)
+
+    @contextmanager
+    def receiving(self, packed: HostArray) -> Iterator[None]:
+        """Binds the buffer for the block, and then copies it into the array."""
+        gl = self.enter()
+        with self._bound(target := gl.GL_PIXEL_PACK_BUFFER, packed.nbytes, gl.GL_STREAM_READ):
+            yield
+            mapped = gl.glMapBufferRange(target, 0, self._size, gl.GL_MAP_READ_BIT)
+            ctypes.memmove(packed.ctypes.data, mapped, self._size)
+            gl.glUnmapBuffer(target)
 
     def _delete(self, gl: Any) -> None:
         gl.glDeleteBuffers(1, [self._name])
@@ -144,12 +159,13 @@ class Texture(GlObject):
         pixels = ctypes.c_void_p(address)
         gl.glTexSubImage2D(gl.GL_TEXTURE_2D, 0, 0, 0, *self.size, *self._transfer(gl), pixels)
 
-    def read(self) -> HostArray:
+    def read(self, through: StagingBuffer | None = None) -> HostArray:
         gl = self.bind()
         pixels = np.empty((*self.size[::-1], *self.kind.channels), self.kind.dtype)
         gl.glPixelStorei(gl.GL_PACK_ALIGNMENT, 1)
-        address = ctypes.c_void_p(pixels.ctypes.data)
-        gl.glGetTexImage(gl.GL_TEXTURE_2D, 0, *self._transfer(gl), address)
+        with through.receiving(pixels) if through else nullcontext():
+            address = ctypes.c_void_p(0 if through else pixels.ctypes.data)
+            gl.glGetTexImage(gl.GL_TEXTURE_2D, 0, *self._transfer(gl), address)
         return pixels
 
     def _delete(self, gl: Any) -> None:
@@ -177,80 +193,6 @@ class Target(Texture):
     def _delete(self, gl: Any) -> None:
         gl.glDeleteFramebuffers(1, [self._framebuffer])
         super()._delete(gl)
-
-
-Uniform = Texture | int | float | tuple[float, ...]
-
-
-class Triangles(NamedTuple):
-    shader: str  # which places each vertex by its number
-    number: int
-
-
-VIEWPORT = Triangles("viewport.vert", 1)
-
-
-class Program(GlObject):
-    """A fragment shader from shaders/, run over the whole viewport or over other `triangles`."""
-
-    def __init__(
-        self,
-        context: GlContext,
-        fragment: str,
-        triangles: Triangles = VIEWPORT,
-        /,
-        **constants: int,
-    ) -> None:
-        super().__init__(context)
-        self._vertex_count = 3 * triangles.number
-        gl = self.enter()
-        self._name = gl.glCreateProgram()
-        self._vertices = int(gl.glGenVertexArrays(1))
-        self._locations: dict[str, int] = {}
-        self._values: dict[str, Uniform] = {}  # the uniforms that are already set
-        defines = "".join(f"#define {name} {value}\n" for name, value in constants.items())
-        for stage, files in (
-            (gl.GL_VERTEX_SHADER, [triangles.shader]),
-            (gl.GL_FRAGMENT_SHADER, ["frame.glsl", fragment]),
-        ):
-            shader = gl.glCreateShader(stage)
-            text = "".join((_SHADERS / file).read_text("utf-8") for file in files)
-            gl.glShaderSource(shader, f"#version 330 core\n{defines}{text}")
-            gl.glCompileShader(shader)
-            gl.glAttachShader(self._name, shader)
-            gl.glDeleteShader(shader)
-            if not gl.glGetShaderiv(shader, gl.GL_COMPILE_STATUS):
-                raise MaskscopeError(f"{files[-1]} fails: {gl.glGetShaderInfoLog(shader)!r}")
-        gl.glLinkProgram(self._name)
-        if not gl.glGetProgramiv(self._name, gl.GL_LINK_STATUS):
-            raise MaskscopeError(f"{fragment} fails: {gl.glGetProgramInfoLog(self._name)!r}")
-
-    def run(self, **uniforms: Uniform) -> None:
-        gl = self.enter()
-        gl.glUseProgram(self._name)
-        unit = 0
-        for name, value in uniforms.items():
-            if name not in self._locations:
-                self._locations[name] = gl.glGetUniformLocation(self._name, name)
-            location = self._locations[name]
-            if location < 0:
-                continue  # this variant of the shader does not use it
-            if isinstance(value, Texture):
-                value.bind(unit)
-                value, unit = unit, unit + 1
-            if self._values.get(name) == value:
-                continue
-            self._values[name] = value
-            if isinstance(value, tuple):
-                getattr(gl, f"glUniform{len(value)}f")(location, *value)
-            else:
-                (gl.glUniform1f if isinstance(value, float) else gl.glUniform1i)(location, value)
-        gl.glBindVertexArray(self._vertices)
-        gl.glDrawArrays(gl.GL_TRIANGLES, 0, self._vertex_count)
-
-    def _delete(self, gl: Any) -> None:
-        gl.glDeleteVertexArrays(1, [self._vertices])
-        gl.glDeleteProgram(self._name)
 
 
 class Fence(GlObject):

@@ -5,16 +5,8 @@ from collections.abc import Mapping, Sequence
 from itertools import cycle
 
 from maskscope.interop.gl.context import GlContext
-from maskscope.render.gl_objects import (
-    R16F,
-    RG16F,
-    RGBA16F,
-    RGBA32F,
-    Target,
-    Texture,
-    Uniform,
-    shrunk,
-)
+from maskscope.render.gl_objects import R16F, RG16F, RGBA16F, RGBA32F, Target, Texture, shrunk
+from maskscope.render.program import Uniform
 from maskscope.render.program_cache import ProgramCache
 from maskscope.render.style import Edges, Style
 
@@ -66,8 +58,7 @@ class Matte:
         """Returns the textures that style.frag reads. `frame` and `flags` are for frame.glsl."""
 
         def run(target: Target, extent: tuple[int, int], *shader: str, **more: Uniform) -> None:
-            target.draw_into(extent)
-            self._programs.get(*shader, *flags).run(**frame, **more)
+            self._programs.fill(target, extent, *shader, *flags, **frame, **more)
 
         if not style.edges.refine:
             run(self._plain, size, "matte_alpha.frag")
@@ -120,8 +111,8 @@ class Matte:
             passes.append(("blur.frag", step, {"sigma": edges.feather / 2}))
         size = source.size
         for (shader, (x, y), more), target in zip(passes, cycle(self._adjusted)):
-            target.draw_into(size)
-            self._programs.get(shader).run(source=source, stride=(x / size[0], y / size[1]), **more)
+            stride = x / size[0], y / size[1]
+            self._programs.fill(target, size, shader, source=source, stride=stride, **more)
             source = target
         return source
 

@@ -9,7 +9,8 @@ from typing import Any
 from maskscope.interop.frames.result import Form
 from maskscope.interop.gl.context import GlObject
 from maskscope.interop.profiling.meter import Traffic
-from maskscope.render.gl_objects import Fence, Program, Target
+from maskscope.render.gl_objects import Fence, Target
+from maskscope.render.program import Program
 from maskscope.render.textures import Content, FrameTextures
 
 _BYTES = 4

@@ -56,7 +56,6 @@ class CopyRoute:
                 self._textures.meter.count(Traffic.TO_DEVICE, array.nbytes)
 
     def _staging_for(self, texture: Texture) -> StagingBuffer | None:
-        """A driver feeds a plain upload in pieces, of which each waits for its turn on the GPU."""
         if not (texture in self._staging or texture.context.is_software):
             self._staging[texture] = StagingBuffer(texture.context)
         return self._staging.get(texture)

@@ -7,17 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from maskscope.interop.frames.detection_table import MAX_DETECTIONS
-from maskscope.render.gl_objects import (
-    RGBA8,
-    RGBA16F,
-    Target,
-    Texture,
-    Triangles,
-    Uniform,
-    shrunk,
-)
+from maskscope.render.gl_objects import RGBA8, RGBA16F, Target, Texture, shrunk
 from maskscope.render.matte import Matte
 from maskscope.render.palette import palette_for
+from maskscope.render.program import Triangles, Uniform
 from maskscope.render.program_cache import ProgramCache
 from maskscope.render.style import Style, View
 from maskscope.render.textures import Content, FrameTextures
@@ -83,7 +76,6 @@ class Styler:
         textures, size = self._textures, self._textures.picture.size
         is_bare = backdrop.texture is textures.picture and "picture" not in content.images
         flags = _flags(style, content, backdrop, is_bare)
-        program = self._programs.get("style.frag", *flags)
         pixel, line_width = (1 / size[0], 1 / size[1]), line_width_for(size)
         if content.has_boxes:  # the model leaves out the classes that are not wanted
             style = replace(style, hidden=frozenset(), colours=())
@@ -97,8 +89,11 @@ class Styler:
         with textures.stage("draw"):
             if "VIEW_BLUR" in flags:
                 self._blur_background(frame, content.flags)
-            self.styled.draw_into(size)
-            program.run(
+            self._programs.fill(
+                self.styled,
+                size,
+                "style.frag",
+                *flags,
                 **frame,
                 **matte,
                 limits=textures.limits,
@@ -116,6 +111,7 @@ class Styler:
             )
             if content.has_boxes and ("VIEW_OVERLAY" in flags or "VIEW_OUTLINE" in flags):
                 lines = self._programs.get("boxes.frag", *content.flags, triangles=_BOX_LINES)
+                self.styled.draw_into(size)
                 lines.run(**frame, pixel=pixel, line_width=line_width)
 
     def _load_palette(self, ids: Sequence[int], style: Style) -> None:
@@ -130,13 +126,10 @@ class Styler:
 
     def _blur_background(self, frame: dict[str, Uniform], flags: Sequence[str]) -> None:
         small, (first, second) = shrunk(self._textures.picture.size, _BLUR_SIDE), self._blurs
-        pixel, blur = (1 / small[0], 1 / small[1]), self._programs.get("blur.frag")
-        first.draw_into(small)
-        self._programs.get("background.frag", *flags).run(**frame, pixel=pixel)
-        second.draw_into(small)
-        blur.run(source=first, stride=(pixel[0], 0.0), sigma=_BLUR_SIGMA)
-        first.draw_into(small)
-        blur.run(source=second, stride=(0.0, pixel[1]), sigma=_BLUR_SIGMA)
+        pixel, fill = (1 / small[0], 1 / small[1]), self._programs.fill
+        fill(first, small, "background.frag", *flags, **frame, pixel=pixel)
+        fill(second, small, "blur.frag", source=first, stride=(pixel[0], 0.0), sigma=_BLUR_SIGMA)
+        fill(first, small, "blur.frag", source=second, stride=(0.0, pixel[1]), sigma=_BLUR_SIGMA)
 
     def close(self) -> None:
         for part in (self._programs, self._matte, *self._blurs, self._palette, self.styled):

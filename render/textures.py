@@ -20,18 +20,9 @@ from maskscope.interop.frames.sampling import Placement
 from maskscope.interop.gl.context import GlContext
 from maskscope.interop.profiling.meter import Clock, Meter
 from maskscope.interop.profiling.timers import GpuTimer
-from maskscope.render.gl_objects import (
-    R8UI,
-    R16F,
-    R16UI,
-    R32F,
-    RG8,
-    RGBA8,
-    Texture,
-    TimerQuery,
-    Uniform,
-)
+from maskscope.render.gl_objects import R8UI, R16F, R16UI, R32F, RG8, RGBA8, Texture, TimerQuery
 from maskscope.render.masks import label_dtype
+from maskscope.render.program import Uniform
 from maskscope.render.style import View
 
 

@@ -24,7 +24,7 @@ from maskscope.interop.frames.result import MAX_CLASSES, ModelOutput, Result, Sc
 from maskscope.interop.frames.rgba import DeviceConverter, to_rgba
 from maskscope.interop.system.errors import InputError, UnavailableError
 from maskscope.render.display import Display
-from maskscope.render.gl_objects import Program
+from maskscope.render.program import Program
 from maskscope.render.style import Style, View, default_hidden
 
 _View = Literal["overlay", "outline", "mask", "confidence", "blur", "cutout", "picture", "matte"]

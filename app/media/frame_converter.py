@@ -49,4 +49,5 @@ class FrameConverter:
             dst_colorspace=self._matrix,
             src_color_range=FULL_RANGE,
             dst_color_range=LIMITED_RANGE,
+            threads=1,  # or it would start one for each core, for every frame
         )

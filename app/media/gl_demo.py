@@ -16,7 +16,8 @@ from maskscope.interop.gl.context import GlContext
 from maskscope.interop.gl.images import GlTexture
 from maskscope.interop.profiling.meter import Meter
 from maskscope.interop.system.errors import MaskscopeError, UnavailableError
-from maskscope.render.gl_objects import RGBA16F, Program, Target
+from maskscope.render.gl_objects import RGBA16F, Target
+from maskscope.render.program import Program
 
 SIZE = (960, 540)
 _RATE, _LENGTH = 30.0, 360

@@ -29,7 +29,7 @@ class Sender:
     """
 
     def __init__(self, target: SendTarget, rate: float, drops: bool) -> None:
-        self.target, self.sent, self.dropped, self.repeated = target, 0, 0, 0
+        self.target, self.sent, self.dropped = target, 0, 0
         self.has_reader = False
         self.error: str | None = None  # why it has ended
         self.converter: FrameConverter | None = None
@@ -109,9 +109,7 @@ class Sender:
                 return None
             rgba, self._next, self._is_writing = self._next, None, True
             self._state.notify_all()
-        if rgba is None:
-            self.repeated += 1
-        else:
+        if rgba is not None:
             assert self.converter is not None
             self._last = self.converter.convert(rgba)
         return self._last

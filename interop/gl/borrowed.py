@@ -57,6 +57,8 @@ def _rebind_texture(gl: Any, name: int) -> None:
 class BorrowedContext(GlContext):
     """The host program's current context. The program makes it current and destroys it."""
 
+    prefers_compute = False  # which would change the program's image bindings
+
     def __init__(self) -> None:
         self._handle = current_handle()
         if self._handle is None:

@@ -26,10 +26,12 @@ _QUICK = {
     "glActiveTexture": "n",
     "glBindBuffer": "nn",
     "glBindFramebuffer": "nn",
+    "glBindImageTexture": "nnnnnnn",
     "glBindTexture": "nn",
     "glBindVertexArray": "n",
     "glGetInteger64v": "np",
     "glGetQueryObjectui64v": "nnp",
+    "glMemoryBarrier": "n",
     "glPixelStorei": "nn",
     "glQueryCounter": "nn",
     "glUseProgram": "n",
@@ -131,6 +133,17 @@ class GlContext(ABC):
     @cached_property
     def is_software(self) -> bool:
         return any(name in self.renderer for name in ("llvmpipe", "softpipe", "Software"))
+
+    @cached_property
+    def prefers_compute(self) -> bool:
+        """Whether to fill textures with compute shaders, which is so with NVIDIA's driver.
+
+        Its data-centre GPUs run fragment shaders on only a few of their cores.
+        """
+        gl = self.enter()
+        count = int(gl.glGetIntegerv(gl.GL_NUM_EXTENSIONS))
+        extensions = (gl.glGetStringi(gl.GL_EXTENSIONS, n) for n in range(count))
+        return b"NVIDIA" in gl.glGetString(gl.GL_VENDOR) and b"GL_ARB_compute_shader" in extensions
 
     def close(self) -> None:
         """Closes its remaining objects, newest first, then itself. It continues past errors."""

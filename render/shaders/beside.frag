@@ -6,7 +6,7 @@ uniform int line_width;
 uniform float gain;      // from a difference of colours to how strongly it is marked
 
 void main() {
-    ivec2 point = ivec2(gl_FragCoord.xy);
+    ivec2 point = ivec2(uv_px);
 #if defined(HALVES)
     bool is_second = point.x >= divide;
     colour = is_second ? texelFetch(second, point - ivec2(divide, 0), 0) : texelFetch(first, point, 0);

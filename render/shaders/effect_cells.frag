@@ -2,7 +2,7 @@
 uniform int cell_px;
 
 void main() {
-    vec2 corner = floor(gl_FragCoord.xy) * float(cell_px) + 0.5, size = vec2(textureSize(labels, 0));
+    vec2 corner = floor(uv_px) * float(cell_px) + 0.5, size = vec2(textureSize(labels, 0));
     colour = vec4(0.0);
     for (int y = 0; y < cell_px; y++) {
         for (int x = 0; x < cell_px; x++) {

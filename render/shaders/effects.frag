@@ -27,9 +27,9 @@ vec3 smoothed(int level) {
 }
 
 void main() {
-    colour = vec4(texelFetch(picture, ivec2(gl_FragCoord.xy), 0).rgb, 1.0);
+    colour = vec4(texelFetch(picture, ivec2(uv_px), 0).rgb, 1.0);
     ivec2 cells = textureSize(cover, 0);
-    vec2 at = gl_FragCoord.xy / float(cell_px);
+    vec2 at = uv_px / float(cell_px);
     float depth = (textureLod(cover, at / vec2(cells), 0.0).r * 255.0 - 128.0) / 32.0;  // in cells
     if (depth <= -1.0) return;
     vec2 cell = round(texelFetch(cover, min(ivec2(at), cells - 1), 0).gb * 255.0);

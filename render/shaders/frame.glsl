@@ -1,7 +1,4 @@
 // This file is prepended to every fragment shader.
-in vec2 uv;
-out vec4 colour;
-
 uniform sampler2D picture;
 uniform usampler2D labels;
 uniform sampler2D cells;    // at the scores' size: top probability, and whether any is non-finite

@@ -19,7 +19,7 @@ void main() {
 #ifdef STEADIED
     // Noise would make a still edge shimmer, so alpha follows only a change that is larger.
     float slack = min(LEAST_SLACK + NOISE * length(gain.rgb), MOST_SLACK);
-    float earlier = texelFetch(before, ivec2(gl_FragCoord.xy), 0).g;
+    float earlier = texelFetch(before, ivec2(uv_px), 0).g;
     if (abs(alpha - earlier) < 3.0 * slack) alpha = clamp(earlier, alpha - slack, alpha + slack);
 #endif
     colour = vec4(clamp(alpha, 0.0, 1.0) * float(covered(uv)), alpha, 0.0, 0.0);

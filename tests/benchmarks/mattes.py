@@ -30,7 +30,7 @@ from support.running import COMMAND, environment, pixels, succeed
 from support.servers import web_server
 from support.videos import number_in, numbered
 
-CELLS, NOISE, STILLS, SETTLING = 256, 2, 3, 4
+CELLS, NOISE, STILLS, SETTLING, CAMERA_FPS = 256, 2, 3, 4, 30
 
 
 def edges(given):
@@ -99,6 +99,7 @@ def send(given):
     count, delays, last = given.frames or 300, [], None
     options = f"--model={model}", "--view=picture", f"--backend={given.backend}", "--send=-"
     with web_server(Path(), draw=lambda n: numbered(n, size)) as web:
+        web.period_s = 1 / CAMERA_FPS
         command = [*COMMAND, "export", f"{web.url}/camera", *options]
         with subprocess.Popen(command, env=environment(), stdout=subprocess.PIPE) as process:
             process.stdout.readline()

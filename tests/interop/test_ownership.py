@@ -143,12 +143,18 @@ def test_200_open_and_close_cycles_leak_nothing(context, gpu):
     assert files_after == files_before
 
 
-def test_pixels_of_any_width_arrive_through_a_staging_buffer(context):
+def test_pixels_of_any_width_come_and_go_through_staging_buffers(context):
     random = np.random.default_rng(0)
-    with closing(StagingBuffer(context)) as staging, closing(Texture(context, R8UI)) as texture:
+    with (
+        closing(StagingBuffer(context)) as staging,
+        closing(StagingBuffer(context)) as back,
+        closing(Texture(context, R8UI)) as texture,
+    ):
         for size in ((7, 5), (64, 3), (1, 1)):
             texture.reshape(size)
             texture.write(pixels := random.integers(0, 256, size[::-1], np.uint8), staging)
             assert np.array_equal(texture.read(), pixels)
+            assert np.array_equal(texture.read(back), pixels)
     gl = context.enter()
+    assert gl.glGetIntegerv(gl.GL_PIXEL_PACK_BUFFER_BINDING) == 0
     assert gl.glGetIntegerv(gl.GL_PIXEL_UNPACK_BUFFER_BINDING) == 0

@@ -21,9 +21,8 @@ SIZE, REFINED = (640, 360), Edges(refine=True)
 
 
 @pytest.fixture
-def display(context):
-    with closing(Display(context, None, Meter(), "copy")) as opened:
-        yield opened
+def display(copy_display):
+    return copy_display
 
 
 @pytest.fixture(scope="module", params=composites.SHAPES)
@@ -117,3 +116,19 @@ def test_both_routes_give_the_same_edges_and_effects(gpu, context, truth):
             display.present(truth.result())
             pictures.append([(display.draw(style), display.read())[1] for style in styles])
     assert np.array_equal(*pictures)
+
+
+@pytest.mark.parametrize("view", View)
+def test_nvidias_driver_computes_what_it_would_draw(gpu, context, truth, view, monkeypatch):
+    style, pictures = Style(view, edges=Edges(True, 2, 1), effects=Effects(((0, Effect.BLUR),))), []
+    assert context.prefers_compute
+    for prefers_compute in (True, False):
+        monkeypatch.setattr(context, "prefers_compute", prefers_compute)
+        with closing(Display(context, gpu, Meter(), "zero-copy")) as display:
+            display.present(truth.result())
+            display.draw(style)
+            rgba = display.read()
+            pictures.append(rgba * (rgba[..., 3:] / 255))
+    apart = np.abs(np.subtract(*pictures))
+    assert np.percentile(apart, 99.9) <= 2
+    assert apart.mean() < 0.3

@@ -147,10 +147,12 @@ class _Handler(BaseHTTPRequestHandler):
     def _pictures(self):
         server = self.server
         self._head(200, {"Content-Type": "multipart/x-mixed-replace; boundary=next"})
-        while not server.closing.wait(0.02):
-            if not server.sending.is_set():
-                continue
+        due = time.monotonic()
+        while not server.closing.is_set():
             Image.fromarray(server.draw(server.sent % 256)).save(jpeg := io.BytesIO(), "JPEG")
+            due = max(due + server.period_s, time.monotonic())
+            if server.closing.wait(due - time.monotonic()) or not server.sending.is_set():
+                continue
             head = b"--next\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n" % jpeg.tell()
             server.sent_at[server.sent % 256] = time.monotonic()
             self.wfile.write(head + jpeg.getvalue() + b"\r\n")
@@ -162,6 +164,7 @@ def web_server(folder, port=0, draw=numbered):
     """Serves the folder, MJPEG at /camera while `sending` is set, and nothing at /silent."""
     with ThreadingHTTPServer(("127.0.0.1", port), _Handler) as server:
         server.folder, server.draw, server.sent, server.sent_at = folder, draw, 0, {}
+        server.period_s = 0.02
         server.breaks_at = None  # no file is sent past this byte
         server.closing, server.sending = threading.Event(), threading.Event()
         server.url = f"http://ann:{PASSWORD}@127.0.0.1:{server.server_port}"

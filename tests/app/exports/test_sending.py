@@ -67,7 +67,6 @@ def test_a_missing_or_slow_reader_costs_frames_and_a_new_one_gets_a_whole_stream
             assert reader.streams.video[0].average_rate == 50
             frames = [f.to_ndarray(format="rgb24") for f in islice(reader.decode(video=0), 3)]
         assert [(number_in(rgb), rgb.shape) for rgb in frames] == [(8, (480, 640, 3))] * 3
-        assert sender.repeated >= 2
         assert sender.error is None
 
 

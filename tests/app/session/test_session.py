@@ -173,7 +173,6 @@ def test_a_video_that_changes_size_plays_through(context, backend, tmp_path, bal
             assert number_in(s.screenshot()) == index % 3
 
 
-@pytest.mark.timeout(400)
 @pytest.mark.timeout(900)
 def test_200_sessions_open_and_close_without_a_leak(context, gpu, tmp_path, balloons):
     video, threads = write_video(tmp_path / "v.mp4", 2, (1280, 720)), threading.active_count()

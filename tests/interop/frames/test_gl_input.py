@@ -14,7 +14,8 @@ from maskscope.interop.profiling.meter import Meter, Traffic
 from maskscope.interop.system.errors import InputError, OwnershipError
 from maskscope.models.preprocessing.input_spec import InputSpec, Layout, Preprocessing
 from maskscope.models.preprocessing.preprocess import DevicePreprocessor, preprocess
-from maskscope.render.gl_objects import Program, Target
+from maskscope.render.gl_objects import Target
+from maskscope.render.program import Program
 from support.device import own_gpu_bytes, to_host
 from support.gl_images import KINDS, Scene
 from support.running import on_thread
