@@ -121,8 +121,8 @@ class Model(ABC):
         """Returns what each prompt would select, if it takes prompts. Nothing is remembered."""
         raise NotImplementedError
 
-    def flush(self) -> None:  # noqa: B027
-        """Waits until the masks of earlier frames have reached the history."""
+    def flush(self, waits: bool = True) -> None:  # noqa: B027
+        """Puts the masks of earlier frames into the history, or only those that are ready."""
 
     def apply_edits(self, info: Any, shows_input: bool, role: Role | None = None) -> None:  # noqa: B027
         """Applies edited choices, its own or a companion's, from the next frame on.

@@ -36,9 +36,9 @@ class Pair(Model):
             model.trial_result = None
         self.trial_result = joined(*filter(None, results))
 
-    def flush(self) -> None:
-        self._first.flush()
-        self._second.flush()
+    def flush(self, waits: bool = True) -> None:
+        self._first.flush(waits)
+        self._second.flush(waits)
 
     def apply_edits(self, info: Any, shows_input: bool, role: Role | None = None) -> None:
         if role == self.role:

@@ -12,7 +12,7 @@ from maskscope.interop.system.errors import InputError
 from maskscope.models.combined.pair import Pair, PairSpec
 from maskscope.models.combined.track_rules import Decisions, Sighting, TrackRules
 from maskscope.models.model import Allocate, FrameContext, Model, ModelSpec, Role
-from maskscope.models.nn.workspace import Workspace
+from maskscope.models.nn.workspace import PendingReadback, Workspace
 from maskscope.models.tracking.annotations import Annotations, TrackEdits
 from maskscope.models.tracking.prompts import MAX_OBJECTS, Box, Prompt
 from maskscope.models.tracking.spans import NO_END, Spans
@@ -31,6 +31,15 @@ def _no_detector(name: str) -> InputError:
     return InputError(f"{name} is no detector; give --detector a model that finds boxes.")
 
 
+def _found_in(table: PendingReadback, edits: TrackEdits) -> Found:
+    found = Found.of(table.take()[0])
+    if found.is_cut:
+        edits.warn(f"The detector finds more than {MAX_DETECTIONS} boxes, which is the limit.")
+    if found.non_finite:
+        edits.warn("The detector gives NaN or infinities; check --scale, --mean and --std.")
+    return found
+
+
 class Seeded(Pair):
     """Examines each frame once, going forwards, and notes that in `Annotations.examined`.
 
@@ -47,6 +56,7 @@ class Seeded(Pair):
         self._every, self._rules = every, TrackRules()
         self._decided: tuple[Annotations, int] | None = None  # the last frame that the rules saw
         self._scene: object = None  # as it was after that frame
+        self._tracked: tuple[object, int] | None = None  # the last frame, with its scene
         self._has_joined = False  # the last frame led on from those that are examined
         self._wanted, self._used = (detector.info, False), detector.info
 
@@ -86,15 +96,21 @@ class Seeded(Pair):
             and self._scene is annotations.scene
         ):
             start = None
-        detected = ModelOutput()
+        detected, table = ModelOutput(), None
         if start is not None or shows_input:
             with self._space.meter.renaming(_STAGES):
                 detected = self._second.run(picture, rgba, context, self._for_second(allocate))
+        if start is not None:  # now, so that it does not wait for the tracker
+            layer = next(iter(detected.layers.values()))
+            assert isinstance(layer, Detections)
+            table = self._space.fetch([layer.table])
+        follows = context.follows and self._tracked == (annotations.scene, frame - 1)
         output = self._first.run(picture, rgba, context, allocate)
-        if start is not None and (edits := annotations.track_edits):
+        if start is not None and table and (edits := annotations.track_edits):
             goes_on = self._decided in ((annotations, start - 1), (annotations, frame))
             self._rules = self._rules if goes_on and annotations.examined else TrackRules()
-            scene, seen = annotations.scene, self._sighting(picture, rgba, context, detected, edits)
+            scene, found = annotations.scene, _found_in(table, edits)
+            seen = self._sighting(picture, rgba, annotations, found, follows and goes_on)
             if is_decided:
                 self._rules.note_dismissed(seen)
             else:
@@ -103,36 +119,31 @@ class Seeded(Pair):
             self._decided, self._scene, self._used = (annotations, frame), annotations.scene, info
             if scene.present(frame) != annotations.scene.present(frame):
                 output = self._first.run(picture, rgba, context, allocate)
+        self._tracked = annotations.scene, frame
         if output.without_layer == NoLayer.NO_PROMPT:
             output = replace(output, without_layer=NoLayer.NOTHING_FOUND)
         return replace(output, images={**output.images, **detected.images})
 
     def _sighting(
-        self,
-        picture: Picture,
-        rgba: Any,
-        context: FrameContext,
-        detected: ModelOutput,
-        edits: TrackEdits,
+        self, picture: Picture, rgba: Any, annotations: Annotations, found: Found, follows: bool
     ) -> Sighting:
-        layer, annotations = next(iter(detected.layers.values())), context.annotations
-        assert isinstance(layer, Detections)
-        table = self._space.fetch([layer.table])
-        self._first.flush()
-        found, side = Found.of(table.take()[0]), self.info.output_size[0]
-        if found.is_cut:
-            edits.warn(f"The detector finds more than {MAX_DETECTIONS} boxes, which is the limit.")
-        if found.non_finite:
-            edits.warn("The detector gives NaN or infinities; check --scale, --mean and --std.")
+        """Takes the masks of the frame before if they explain all, and so keeps the GPU busy."""
+        frame, side, scene = picture.index, self.info.output_size[0], annotations.scene
+        categories = [self._category(each.class_id) for each in found.detections]
 
         def mask_in(box: Box) -> HostArray:
             (mask,) = self._first.masks_for(picture, rgba, [Prompt(picture, box=box)])
             return mask.cells(side)
 
-        present = annotations.scene.present(picture.index)
-        masks = {each: object_cells(annotations, each, picture.index, side) for each in present}
-        categories = [self._category(each.class_id) for each in found.detections]
-        return Sighting(picture.index, picture.size, found.detections, categories, masks, mask_in)
+        def sighting_on(at: int) -> Sighting:
+            self._first.flush(waits=at == frame)  # earlier masks have come before the detections
+            masks = {each: object_cells(annotations, each, at, side) for each in scene.present(at)}
+            return Sighting(frame, picture.size, found.detections, categories, masks, at, mask_in)
+
+        has_same_objects = follows and scene.present(frame - 1) == scene.present(frame)
+        if has_same_objects and (before := sighting_on(frame - 1)).explains_all:
+            return before
+        return sighting_on(frame)
 
     def _category(self, number: int) -> str:
         names = self._second.info.names

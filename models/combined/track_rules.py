@@ -1,6 +1,6 @@
 """Decides from a detector's boxes and a tracker's masks where tracks begin and end."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -13,6 +13,7 @@ from maskscope.models.tracking.boxes import box_ious, matched
 from maskscope.models.tracking.prompts import Box, TrackedObject
 
 _MATCH_IOU = 0.3  # of two boxes
+_DOUBLE_IOU = 0.8  # of two detections of one object, as different classes
 _COVERED = 0.5  # the share of a mask that makes it part of another
 _SAME_IOU = 0.6  # of two masks
 # These count the detector's runs.
@@ -61,6 +62,12 @@ def _is_at_edge(box: Box, size: tuple[int, int]) -> bool:
     return bool(shares.min() < _EDGE or shares.max() > 1 - _EDGE)
 
 
+def _unpaired(boxes: Sequence[Box], paired: Collection[int]) -> list[int]:
+    """Returns the detections that are neither paired nor doubles of one that is."""
+    ious = box_ious(boxes, [boxes[n] for n in paired]).max(axis=1, initial=0)
+    return np.flatnonzero(ious <= _DOUBLE_IOU).tolist()
+
+
 @dataclass(frozen=True)
 class Sighting:
     """One frame, as the detector and the tracker saw it."""
@@ -70,7 +77,15 @@ class Sighting:
     detections: Sequence[Detection]
     categories: Sequence[str]  # of each
     masks: Masks  # of all objects that are not absent; some are empty
+    masks_frame: int  # this one, or the one before
     mask_in: Callable[[Box], HostArray]  # asks the tracker what a box holds
+
+    @property
+    def explains_all(self) -> bool:
+        """Whether each detection lies on a mask, so that none can start a track."""
+        boxes = [each.box for each in self.detections]
+        known = [_box_around(cells, self.size) for cells in self.masks.values() if cells.any()]
+        return not _unpaired(boxes, _pairs(boxes, known))
 
 
 class TrackRules:
@@ -106,18 +121,18 @@ class TrackRules:
         for key in self._tracks.keys() - {tracked.key for tracked in seen.masks}:
             gone = self._tracks.pop(key)
             self._dismissed += [(gone.box, 0)] if gone.box and gone.gone_since is None else []
-        in_sight = []
+        in_sight, frame = [], seen.masks_frame
         for tracked, cells in seen.masks.items():
             known = _Track(None, seen.frame, tracked.anchors[0], hits=_CONFIRMING_HITS)
             track = self._tracks.setdefault(tracked.key, known)
             if not cells.any():
-                track.gone_since = seen.frame if track.gone_since is None else track.gone_since
+                track.gone_since = frame if track.gone_since is None else track.gone_since
                 continue
             box = _box_around(cells, seen.size)
             if track.gone_since is not None or (
                 track.box and not box_ious([box], [track.box])[0, 0]
             ):
-                track.steady_since = seen.frame
+                track.steady_since = frame
             track.box, track.gone_since = box, None
             in_sight.append(tracked)
         return in_sight
@@ -130,7 +145,7 @@ class TrackRules:
         in_sight, boxes = self._observe(seen), [each.box for each in seen.detections]
         pairs = _pairs(boxes, self._boxes(in_sight))
         detected, newcomers = {in_sight[n] for n in pairs.values()}, []
-        left = [n for n in range(len(boxes)) if n not in pairs]
+        left = _unpaired(boxes, pairs)
         taken = self._follow_dismissed([boxes[n] for n in left])
         masks = [seen.masks[tracked] for tracked in in_sight]
         for n in (n for at, n in enumerate(left) if at not in taken):
@@ -213,13 +228,13 @@ class TrackRules:
         self, tracked: TrackedObject, seen: Sighting, is_intruder: bool, made: Decisions
     ) -> None:
         track, frame, end = self._tracks[tracked.key], seen.frame, None
-        track.shared = [*track.shared, frame] if is_intruder else []
+        track.shared = [*track.shared, seen.masks_frame] if is_intruder else []
         if len(track.shared) >= _SHARED_RUNS:
             end = track.shared[0]
         elif track.gone_since is not None:
             is_at_edge = track.box and _is_at_edge(track.box, seen.size)
             wait = _GONE_AT_EDGE if is_at_edge else _GONE
-            end = track.gone_since if frame - track.gone_since >= wait else None
+            end = track.gone_since if seen.masks_frame - track.gone_since >= wait else None
         elif frame - track.detected_at >= _UNDETECTED and track.misses >= _FALSE_MISSES:
             end = frame
         is_unconfirmed = track.as_started is tracked and track.hits < _CONFIRMING_HITS

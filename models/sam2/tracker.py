@@ -70,8 +70,8 @@ class Tracker(Model):
                     self.info, self._weights, self._network, self._space
                 )
 
-    def flush(self) -> None:
-        self._recorder.collect(wait=True)
+    def flush(self, waits: bool = True) -> None:
+        self._recorder.collect(waits)
 
     def run(
         self, picture: Picture, rgba: Array, context: FrameContext, allocate: Allocate

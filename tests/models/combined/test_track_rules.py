@@ -68,6 +68,18 @@ def test_a_known_object_gets_no_second_track_for_a_part_another_class_or_a_misse
     assert Road(during(a=(HERE, range(99))), boxes_on).play(40) == {1: (0, NO_END)}
 
 
+def test_only_a_detection_that_nothing_explains_waits_for_the_tracker(monkeypatch):
+    def boxes_on(n):
+        return [HERE, (10, 10, 20, 21, 1), *[THERE] * (n >= 6)]
+
+    road, waited = Road(during(a=(HERE, range(99)), b=(THERE, range(6, 99))), boxes_on), []
+    monkeypatch.setattr(
+        road.tracker, "flush", lambda waits: waited.extend(road.detector.frames[-1:] * waits)
+    )
+    assert road.play(12) == {1: (0, NO_END), 2: (6, NO_END)}
+    assert waited == [0, 6]
+
+
 def test_a_newcomer_within_the_box_of_another_gets_its_own_track():
     road = Road(during(a=((4, 4, 60, 60), range(99)), b=(HERE, range(5, 99))))
     road.play(5)
