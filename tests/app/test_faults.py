@@ -23,7 +23,7 @@ from maskscope.models.tracking.mask_history import MaskHistory
 from maskscope.models.tracking.prompts import Point
 from maskscope.render.palette import palette
 from support import hub, models
-from support.desktop import viewer
+from support.desktop import viewer, virtual_display
 from support.projects import open_project
 from support.running import (
     COMMAND,
@@ -245,10 +245,13 @@ def test_without_gpu_memory_it_says_so_and_goes_on_once_there_is_some(context, g
 
 @pytest.mark.parametrize("precision", ["float16", "float32"])
 def test_a_sticky_cuda_error_saves_the_work_and_says_why_it_ends(
-    gpu, display, square, tmp_path, home, capfd, precision
+    gpu, square, tmp_path, home, capfd, precision
 ):
     how = {"cwd": tmp_path, "fault": "bad address", **ON_NVIDIA}
-    with viewer(display, *square, "--backend=cuda", "--precision", precision, **how) as window:
+    with (
+        virtual_display() as display,  # of its own, with the mouse elsewhere
+        viewer(display, *square, "--backend=cuda", "--precision", precision, **how) as window,
+    ):
         wait_for_mask(window)
         (tmp_path / "trigger").touch()
         window.move(window.on_picture(*BESIDE))
