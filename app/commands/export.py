@@ -250,6 +250,8 @@ class _Export:
         self.signals.actions = [headless.stop]
         if isinstance(source, LiveSource):
             source.record(drops=outputs.pace == Pace.REALTIME or outputs.only_sends)
+            if outputs.only_sends:  # or a slow model's pictures would queue up
+                headless.pipeline.set_pace(Pace.REALTIME)
             first = source.picture(0) or headless.first  # the model has taken a while to load
             headless = replace(
                 headless, first=first, document=first_document(settings, source, first)

@@ -1,4 +1,7 @@
-"""Works out when each picture is due."""
+"""Works out when each picture is due, and at what rate pictures come."""
+
+import statistics
+from collections.abc import Sequence
 
 _MAX_LAG_S = 0.25
 _MAX_GAP_S = 10.0  # beyond it, a jump in the timestamps is a fault rather than a pause
@@ -19,3 +22,10 @@ class PlayClock:
         if self._zero is None or not -_MAX_LAG_S < self._zero + timestamp - now < _MAX_GAP_S:
             self._zero = now - timestamp
         return self._zero + timestamp
+
+
+def measured_rate(times: Sequence[float]) -> float | None:
+    """Returns pictures a second, by a median that a stall or a first burst does not move."""
+    gap = max(len(times) // 6, 1)
+    seconds = statistics.median(b - a for a, b in zip(times, times[gap:], strict=False))
+    return gap / seconds if seconds > 0 else None

@@ -14,7 +14,7 @@ import av
 from av.container import InputContainer
 from av.video.stream import VideoStream
 
-from maskscope.app.media.clock import PlayClock
+from maskscope.app.media.clock import PlayClock, measured_rate
 from maskscope.app.media.container import SEGMENTED, STALLED_READ_S, all_packets, rate_of, video_in
 from maskscope.app.media.frames import orientation_of
 from maskscope.app.media.live_decoder import LiveDecoder
@@ -24,7 +24,8 @@ from maskscope.interop.frames.picture import Orientation, Picture
 from maskscope.interop.profiling.meter import Meter
 from maskscope.interop.system.errors import CudaError, InputError, UnavailableError, explain
 
-_RATE_WINDOW = 60  # how many arrivals the frame rate is measured over
+_RATE_WINDOW = 60  # how many pictures the frame rate is measured over
+_LEAST_RATE_WINDOW = 12
 _NOTICEABLE_S = 2.0
 _POLL_S = 0.002
 _MAX_LAG_S = 10.0
@@ -62,7 +63,7 @@ class LiveSource(Source):
         self._has_ended = False
         self._clock_offset = self._last_time = 0.0
         self.has_overflowed = False  # a recording ended because its reader fell behind
-        self._arrivals: deque[float] = deque(maxlen=_RATE_WINDOW)
+        self._times: deque[float] = deque(maxlen=_RATE_WINDOW)
         self._began = self._last_arrival = time.monotonic()
         self._received = self._read_up_to = self._count = 0
         self._lost_reason: str | None = None  # why it was lost, until the next picture
@@ -190,7 +191,7 @@ class LiveSource(Source):
                 if self._should_disconnect():
                     continue
                 is_new_cause, self._lost_reason = self._lost_reason != cause, cause
-                self._arrivals.clear()
+                self._times.clear()
                 self._state.notify_all()
                 if not self._received:
                     return
@@ -283,13 +284,10 @@ class LiveSource(Source):
                 return
             if not self._received:
                 self._began = now
-            self._queue.append(
-                replace(picture, timestamp=self._time_of(stream_time, now - self._began))
-            )
+            self._times.append(seconds := self._time_of(stream_time, now - self._began))
+            self._queue.append(replace(picture, timestamp=seconds))
             self._received, self._last_arrival, self._lost_reason = self._received + 1, now, None
-            self._arrivals.append(now)
-            if len(self._arrivals) == _RATE_WINDOW and now > self._arrivals[0]:
-                self.rate = (_RATE_WINDOW - 1) / (
-                    now - self._arrivals[0]
-                )  # stated rates can be wrong
+            # A stated rate can be wrong, and without timestamps it is FFmpeg's guess.
+            if len(self._times) >= (_LEAST_RATE_WINDOW if stream_time is None else _RATE_WINDOW):
+                self.rate = measured_rate(list(self._times)) or self.rate
             self._state.notify_all()

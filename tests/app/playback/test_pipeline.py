@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from maskscope.app.media.clock import PlayClock
+from maskscope.app.media.clock import PlayClock, measured_rate
 from maskscope.app.media.source import Source
 from maskscope.app.playback.pacing import Pace
 from maskscope.app.playback.pipeline import Pipeline
@@ -317,3 +317,15 @@ def test_an_error_of_the_last_frames_is_reported_when_the_engine_changes(pipelin
     assert str(pipeline.take_error()) == "NaN on frame 1"
     start(pipeline, Counting(2))
     assert rest(pipeline) == [0, 1]
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        [n / 30 for n in range(12)],
+        [max(n, 15) / 30 for n in range(60)],  # the first come at once
+        [n / 30 + 0.2 * (n > 40) for n in range(60)],
+    ],
+)
+def test_a_live_rate_is_measured_past_a_burst_or_a_stall(times):
+    assert measured_rate(times) == pytest.approx(30)
