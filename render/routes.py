@@ -15,6 +15,7 @@ from maskscope.interop.frames.result import Layer, Result
 from maskscope.interop.profiling.meter import Traffic
 from maskscope.render.decode_device import DeviceDecoder
 from maskscope.render.gl_objects import StagingBuffer, Texture
+from maskscope.render.label_unpacker import LabelUnpacker
 from maskscope.render.masks import Counts
 from maskscope.render.readback import Readback
 from maskscope.render.textures import FrameTextures
@@ -99,6 +100,8 @@ class ZeroCopyRoute:
             rollback.callback(self._stream.close)
             self._decoder = DeviceDecoder(self._stream)
             self._uploader = Uploader(self._stream)
+            context = textures.context
+            self._unpacker = LabelUnpacker(context) if context.prefers_compute else None
             rollback.pop_all()
 
     def present(self, result: Result) -> None:
@@ -120,9 +123,13 @@ class ZeroCopyRoute:
                 self._stream.copy(view, image)
             if layer:
                 self._decoder.decode(layer, *views[-2:])
-        with self._textures.stage("textures"), buffer.unpacking():
+        with self._textures.stage("textures"), buffer.unpacking() as name:
+            unpacker = self._unpacker
             for texture, offset in zip(textures, offsets, strict=True):
-                texture.write_from_buffer(offset)
+                if unpacker and texture is self._textures.labels and total <= unpacker.max_bytes:
+                    unpacker.fill(texture, name, offset, _pitch(texture))
+                else:
+                    texture.write_from_buffer(offset)
 
     def _registered_pictures(self, result: Result) -> list[Registration]:
         """Returns the picture's texture, if the result has a picture."""
@@ -178,4 +185,6 @@ class ZeroCopyRoute:
         with ExitStack() as steps:
             steps.callback(self._stream.close)
             steps.callback(self._close_buffer)
+            if self._unpacker:
+                steps.callback(self._unpacker.close)
             self._unregister_picture()

@@ -122,15 +122,15 @@ class RegisteredBuffer(GlObject):
             yield self._registration.memory()
 
     @contextmanager
-    def unpacking(self) -> Iterator[None]:
-        """Binds the buffer as the source of the texture uploads in the block.
+    def unpacking(self) -> Iterator[int]:
+        """Binds the buffer as the source of the texture uploads in the block, and yields its name.
 
         It is unbound afterwards, since it would break ImGui's uploads.
         """
         with self._held("bound in GL") as gl:
             gl.glBindBuffer(gl.GL_PIXEL_UNPACK_BUFFER, self._name)
             try:
-                yield
+                yield self._name
             finally:
                 gl.glBindBuffer(gl.GL_PIXEL_UNPACK_BUFFER, 0)
 

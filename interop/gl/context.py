@@ -34,6 +34,7 @@ _QUICK = {
     "glMemoryBarrier": "n",
     "glPixelStorei": "nn",
     "glQueryCounter": "nn",
+    "glTexBuffer": "nnn",
     "glUseProgram": "n",
     "glViewport": "nnnn",
 }

@@ -2,11 +2,16 @@
 #extension GL_ARB_compute_shader : require
 #extension GL_ARB_shader_image_load_store : require
 layout(local_size_x = GROUP_SIDE, local_size_y = GROUP_SIDE) in;
+#ifdef INTEGERS
+writeonly uniform uimage2D target;
+uvec4 colour;
+#else
 writeonly uniform image2D target;
+vec4 colour;
+#endif
 uniform vec2 target_size;
 
 vec2 uv, uv_px;
-vec4 colour;
 void fragment_main();
 
 void main() {
