@@ -29,6 +29,7 @@ _QUICK = {
     "glBindImageTexture": "nnnnnnn",
     "glBindTexture": "nn",
     "glBindVertexArray": "n",
+    "glDispatchCompute": "nnn",
     "glGetInteger64v": "np",
     "glGetQueryObjectui64v": "nnp",
     "glMemoryBarrier": "n",
