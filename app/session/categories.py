@@ -9,14 +9,13 @@ from maskscope.models.tracking.prompts import DEFAULT_CATEGORY, Scene
 class Categories:
     """The listed categories, with all that objects have. It belongs to the GL thread.
 
-    The project stores the list only if a category has no object, or the user chose the order.
+    The project stores the list only if a category has no object, or the order is not theirs.
     Otherwise the objects say it all, and the first release can still open the file.
     """
 
     def __init__(self, document: Document) -> None:
         self._document, self._scene = document, Scene()
         self.names, self.used = document.setup.categories, tuple[str, ...]()
-        self._is_ordered = bool(self.names)
         self._set(self.names)
 
     def update(self) -> None:
@@ -29,7 +28,7 @@ class Categories:
         self._scene = document.editor.annotations.scene
         self.used = _distinct(*(tracked.category for tracked in self._scene.objects))
         self.names = _distinct(*names, *self.used)
-        says_more = self.names != self.used if self._is_ordered else self.unused
+        says_more = self.names != self.used
         document.setup = replace(document.setup, categories=self.names if says_more else ())
 
     @property
@@ -55,7 +54,6 @@ class Categories:
 
     def move(self, name: str, place: int) -> None:
         others = [other for other in self.names if other != name]
-        self._is_ordered = True
         self._set((*others[:place], name, *others[place:]))
 
 

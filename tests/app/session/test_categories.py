@@ -38,7 +38,9 @@ def test_a_list_that_the_objects_tell_is_not_stored(document, tmp_path):
     editor.select(editor.objects[1])
     categories.choose("cup")
     assert (of_objects(document), categories.names) == (["plate", "cup"], ("cup", "plate"))
-    assert saved(document, tmp_path / "b.maskscope")[0] == 1
+    assert saved(document, tmp_path / "b.maskscope") == (2, ("cup", "plate"))
+    categories.move("plate", 0)
+    assert saved(document, tmp_path / "c.maskscope") == (1, ("plate", "cup"))
 
 
 def test_an_unused_category_and_a_chosen_order_are_stored(document, tmp_path):
