@@ -48,6 +48,14 @@ class Look:
             self.style = replace(self.style, hidden=given.hidden, effects=effects)
         self.awaits_own_model &= self._runtime.model is None  # a tracker is preceded by none
 
+    def forget_objects(self) -> None:
+        """Puts an effect for one object on all, since its id will be another's."""
+        if any(
+            subject and isinstance(subject, int) for subject, _ in self.style.effects.by_subject
+        ):
+            self._messages.warn("This source has other objects, so the effect is now on all.")
+            self.style = replace(self.style, effects=self.style.effects.for_all())
+
     def show(self, view: View) -> None:
         """Chooses the view, and turns off the wrong-pixel display if that is shown."""
         stays = self.style.shows_verdicts and self._player.scoring.evaluation is None

@@ -261,6 +261,8 @@ class Session:
             if model and with_models(project.setup, self.runtime.loaded) != project.setup:
                 self.look.awaits_own_model = True
                 self.runtime.use_project(project)
+        elif self.objects and document is not self.documents.current:
+            self.look.forget_objects()
         self.player.scoring.drop_truth()
         self._first_size = first.size
         self.runtime.onnx_editor.update(first.size)  # its crop may miss the new picture

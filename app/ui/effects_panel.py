@@ -7,6 +7,7 @@ from imgui_bundle import imgui
 
 from maskscope.app.session.session import Session
 from maskscope.app.ui import names, theme, widgets
+from maskscope.models.tracking.prompts import DEFAULT_CATEGORY
 from maskscope.render.style import Effect, Effects, Subject, View
 
 _CHOICES = {
@@ -31,7 +32,11 @@ def _subjects(session: Session) -> list[Subject]:
     if player.tracking:
         present = player.tracking.editor.annotations.scene.present(player.position.index)
         categories = sorted({tracked.category.casefold() for tracked in present})
-        return [None, *(tracked.id for tracked in present), *categories]
+        return [
+            None,
+            *(tracked.id for tracked in present),
+            *categories * (categories != [DEFAULT_CATEGORY]),
+        ]
     if content.names or content.has_boxes or not player.display.counts:
         return [None, *range(len(content.names[content.has_boxes :]))]
     return [None, *(n for n, pixels in enumerate(player.display.counts.pixels) if pixels)]

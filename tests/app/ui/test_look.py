@@ -70,6 +70,17 @@ def test_another_model_gets_the_effect_on_all_its_classes(context, files, balloo
         assert any("background cannot be shown" in message.text for message in session.messages)
 
 
+def test_another_source_gets_an_objects_effect_on_all(context, files, tiny):
+    look, size = LookOptions(effect=["fill,1"]), OnnxOptions(size="128")
+    options = Options("demo", str(tiny), backend="cpu", look=look, onnx=size)
+    with running(context, settings=options.settings()) as session:
+        assert session.style.effects.by_subject == ((1, Effect.FILL),)
+        session.open(str(files / "still.png"))
+        settle(session)
+        assert session.style.effects.by_subject == ((None, Effect.FILL),)
+        assert any("other objects" in message.text for message in session.messages)
+
+
 def test_a_file_that_is_sent_or_bare_is_hidden_while_it_has_no_masks(context, files):
     options = Options(str(files / "still.png"), "none", look=LookOptions(effect=["fill"]))
     with running(context, settings=replace(options.settings(), is_bare=True)) as session:
