@@ -1,10 +1,12 @@
 """Makes the edits that a detector asks for, on the inference thread."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 
 from maskscope.app.projects.edit import Edit, with_absence, with_prompt
 from maskscope.app.projects.editor import Editor
+from maskscope.app.projects.track_edits import merge
 from maskscope.interop.system.errors import InputError
 from maskscope.models.tracking.prompts import MAX_TRACK_ID, Prompt, TrackedObject
 from maskscope.models.tracking.spans import NO_END, Spans
@@ -49,6 +51,10 @@ class DetectedTracks:
             self.drop(tracked)
         else:
             self._apply(Edit.of(tracked, with_absence(tracked, Spans.of(range(frame, NO_END)))))
+
+    def join(self, earlier: TrackedObject, later: TrackedObject) -> None:
+        with suppress(InputError):  # the user has reviewed only one of them
+            self._apply(merge(self._editor, later, earlier))
 
     def drop(self, tracked: TrackedObject) -> None:
         self._apply(Edit([tracked], []))

@@ -10,7 +10,13 @@ from maskscope.interop.frames.picture import Picture
 from maskscope.interop.frames.result import Detections, ModelOutput, NoLayer
 from maskscope.interop.system.errors import InputError
 from maskscope.models.combined.pair import Pair, PairSpec
-from maskscope.models.combined.track_rules import Decisions, Sighting, TrackRules
+from maskscope.models.combined.track_rules import (
+    Decisions,
+    Masks,
+    Sighting,
+    TrackRules,
+    continuations,
+)
 from maskscope.models.model import Allocate, FrameContext, Model, ModelSpec, Role
 from maskscope.models.nn.workspace import PendingReadback, Workspace
 from maskscope.models.tracking.annotations import Annotations, TrackEdits
@@ -115,6 +121,8 @@ class Seeded(Pair):
                 self._rules.note_dismissed(seen)
             else:
                 self._carry_out(self._rules.decide(seen), picture, start, annotations, edits)
+                if frame + 1 in annotations.examined:
+                    self._join_later_tracks(picture, rgba, context, allocate, edits)
                 annotations.examined |= Spans.of(range(start, frame + 1))
             self._decided, self._scene, self._used = (annotations, frame), annotations.scene, info
             if scene.present(frame) != annotations.scene.present(frame):
@@ -137,13 +145,33 @@ class Seeded(Pair):
 
         def sighting_on(at: int) -> Sighting:
             self._first.flush(waits=at == frame)  # earlier masks have come before the detections
-            masks = {each: object_cells(annotations, each, at, side) for each in scene.present(at)}
+            masks = self._masks_on(at, annotations)
             return Sighting(frame, picture.size, found.detections, categories, masks, at, mask_in)
 
         has_same_objects = follows and scene.present(frame - 1) == scene.present(frame)
         if has_same_objects and (before := sighting_on(frame - 1)).explains_all:
             return before
         return sighting_on(frame)
+
+    def _join_later_tracks(
+        self,
+        picture: Picture,
+        rgba: Any,
+        context: FrameContext,
+        allocate: Allocate,
+        edits: TrackEdits,
+    ) -> None:
+        """Closes a gap, so that an object on both sides of its end has one track."""
+        annotations, frame = context.annotations, picture.index
+        self._first.run(picture, rgba, context, allocate)  # for those that have just started
+        self._first.flush()
+        masks = self._masks_on(frame, annotations)
+        for pair in continuations(masks, picture.size, annotations.scene.objects, frame + 1):
+            edits.join(*pair)
+
+    def _masks_on(self, frame: int, annotations: Annotations) -> Masks:
+        side, present = self.info.output_size[0], annotations.scene.present(frame)
+        return {each: object_cells(annotations, each, frame, side) for each in present}
 
     def _category(self, number: int) -> str:
         names = self._second.info.names

@@ -88,6 +88,21 @@ class Sighting:
         return not _unpaired(boxes, _pairs(boxes, known))
 
 
+def continuations(
+    masks: Masks, size: tuple[int, int], objects: Sequence[TrackedObject], frame: int
+) -> list[tuple[TrackedObject, TrackedObject]]:
+    """Pairs a detector's tracks that end just before a frame with those that it started there."""
+    ending = [o for o in masks if o.is_detected and o.extent.stop == frame and masks[o].any()]
+    started = {
+        o: box
+        for o in objects
+        if o.is_detected and o.extent.start == frame and frame in o.prompts
+        if (box := o.prompts[frame].box)
+    }
+    pairs = _pairs([_box_around(masks[o], size) for o in ending], [*started.values()])
+    return [(ending[a], [*started][b]) for a, b in pairs.items()]
+
+
 class TrackRules:
     """Follows one unbroken run of frames. It ends only tracks that a detector has started."""
 

@@ -22,6 +22,9 @@ class TrackEdits(Protocol):
     def retire(self, tracked: TrackedObject, frame: int) -> None:
         """Ends its track before that frame."""
 
+    def join(self, earlier: TrackedObject, later: TrackedObject) -> None:
+        """Makes the earlier track the beginning of the later one."""
+
     def drop(self, tracked: TrackedObject) -> None: ...
 
     def warn(self, warning: str) -> None:

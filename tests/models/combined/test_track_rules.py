@@ -143,10 +143,15 @@ def test_frames_are_examined_once_and_not_after_a_jump():
     assert road.play(9, 60) == {1: (0, NO_END), 2: (50, NO_END)}
 
 
-def test_a_pass_before_the_examined_frames_ends_its_tracks_where_those_begin():
-    road = Road(during(a=(HERE, range(99))))
+@pytest.mark.parametrize("every", [1, 3])
+def test_a_pass_before_the_examined_frames_joins_its_tracks_to_theirs(every):
+    late, gone = ((40, 10, 50, 20), range(19, 99)), (THERE, range(20))
+    road = Road(during(a=(HERE, range(99)), b=late, c=gone), every=every)
     road.play(20, 30)
-    assert road.play(30, fills_gaps=True) == {1: (20, NO_END), 2: (0, 20)}
+    assert road.play(30, fills_gaps=True) == {1: (0, NO_END), 2: (19, NO_END), 4: (0, 20)}
+    assert all(road.annotations.history.get(0, frame).in_sight for frame in range(30))
+    road.editor.undo()
+    assert not road.tracks
 
 
 @pytest.mark.parametrize("is_reopened", [False, True])
