@@ -149,13 +149,15 @@ class OnnxEditor:
             self._reload_if_changed(model)
 
     def _reload_if_changed(self, model: Description) -> None:
-        """Reloads the model once its files have stopped changing. Each version is tried once."""
-        stamps, request = {path: stamp_of(path) for path in model.plan.stamps}, model.request
+        """Reloads the models once their files have stopped changing. Each version is tried once."""
+        beside = self._loader.loaded and self._loader.loaded.companions.get(Role.BESIDE)
+        known = {**model.plan.stamps} | dict(
+            beside.plan.stamps if isinstance(beside, Description) else {}
+        )
+        stamps, request = {path: stamp_of(path) for path in known}, model.request
         is_settled, self._last_stamps = stamps == self._last_stamps, stamps
-        if (
-            is_settled
-            and stamps[request.path]
-            and stamps not in (model.plan.stamps, self._tried_stamps)
-        ):
+        if is_settled and stamps[request.path] and stamps not in (known, self._tried_stamps):
             self._tried_stamps = stamps
-            self._reload(lambda request: request, f"Reloaded {request.name}")
+            is_own = any(stamps[path] != stamp for path, stamp in model.plan.stamps.items())
+            name = beside.name if beside and not is_own else request.name
+            self._reload(lambda request: request, f"Reloaded {name}")

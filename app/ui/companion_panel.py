@@ -12,6 +12,7 @@ from maskscope.app.ui.detection_panel import DetectionPanel
 from maskscope.app.ui.file_dialog import FileDialog
 from maskscope.app.ui.pages import Page, Pages
 from maskscope.models.model import ModelInfo, Role
+from maskscope.models.onnx.description import Description
 from maskscope.render.style import BesideView
 
 _VIEW_HINTS = (
@@ -69,6 +70,9 @@ class CompanionPanel:
                 "##wipe", style.wipe, 0, 1, "", imgui.SliderFlags_.no_input
             )
             session.style = replace(style, wipe=wipe) if is_moved else session.style
+        if isinstance(model, Description) and model.plan.inherits:
+            words = "It has the first model's settings, but for those in its own TOML file."
+            widgets.text(words, theme.DIM, 0)
         for doubt in model.doubts:
             widgets.text(doubt, theme.WARNING, 0)
 

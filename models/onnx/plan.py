@@ -103,6 +103,11 @@ class Plan:
         return [Layer(OTHER_MODEL, theirs, is_hint=True)] if theirs.explicit else []
 
     @property
+    def inherits(self) -> bool:
+        """Whether any choice in effect is that of the model that it runs beside."""
+        return any(layer.origin == OTHER_MODEL for layer in self.merged.layers.values())
+
+    @property
     def own_choices(self) -> Choices:
         """The user's choices, without what came with the model."""
         own = [layer for layer in self._layers if not layer.is_hint]

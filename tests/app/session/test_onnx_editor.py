@@ -11,6 +11,7 @@ from maskscope.app.commands.shot import draw_window
 from maskscope.app.ui import widgets
 from maskscope.app.ui.pages import Page
 from maskscope.app.ui.screen import Screen
+from maskscope.models.model import Role
 from maskscope.models.onnx.choices import Choices
 from maskscope.models.onnx.spec import OnnxSpec
 from maskscope.models.preprocessing.input_spec import Fit
@@ -70,6 +71,18 @@ def test_a_model_that_changes_on_disk_is_reloaded_and_a_broken_one_leaves_it_run
     assert ("not valid TOML" in said(session), winner(session)) == (True, 1)
     toml.write_text("bgr = true")
     assert (said(session), winner(session)) == ("Reloaded m.onnx", 2)
+
+
+def test_a_second_model_takes_the_firsts_choices_until_its_own_file_has_others(session, tmp_path):
+    session.runtime.onnx_editor.change(bgr=True)
+    settle(session)
+    session.runtime.use_companion(Role.BESIDE, str(models.write_linear(tmp_path / "b.onnx")))
+    settle(session)
+    assert session.runtime.companions[Role.BESIDE].plan.inherits
+    session.messages.clear()
+    (tmp_path / "b.maskscope.toml").write_text("bgr = false\nstd = [1]")
+    assert said(session) == "Reloaded b.onnx"
+    assert not session.runtime.companions[Role.BESIDE].plan.inherits
 
 
 def test_a_dropped_labels_file_names_the_classes_unless_it_does_not_fit(session, tmp_path):
