@@ -31,10 +31,6 @@ class Categories:
         says_more = self.names != self.used
         document.setup = replace(document.setup, categories=self.names if says_more else ())
 
-    @property
-    def unused(self) -> set[str]:
-        return {*self.names} - {*self.used}
-
     def choose(self, name: str) -> None:
         """Lists the category if it is new, and gives it to the selected object, if there is one."""
         editor = self._document.editor

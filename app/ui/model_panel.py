@@ -93,8 +93,9 @@ def _sam(session: Session, pages: Pages, model: SamInfo) -> None:
     _variants(session, model)
     size = model.size
     widgets.label("Input")
-    sizes = FULL_SIZE, SMALL_SIZE if size == FULL_SIZE else size
-    chosen = widgets.switch([str(n) for n in sizes], sizes.index(size), _SIZE_HINTS, {})
+    sizes = sorted({FULL_SIZE, SMALL_SIZE, size}, reverse=True)
+    hints = [_SIZE_HINTS[n != FULL_SIZE] for n in sizes]
+    chosen = widgets.switch([str(n) for n in sizes], sizes.index(size), hints, {})
     if chosen is not None:
         session.runtime.use_sam(size=sizes[chosen])
     widgets.label("Precision")

@@ -9,7 +9,7 @@ and, for `rates`, models/yolov8n-seg.onnx in float32. Needs an NVIDIA GPU, or --
 import sys
 import time
 from collections import Counter
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, nullcontext
 from functools import partial
 
 import clips
@@ -142,4 +142,6 @@ def everything(given):
 PARTS = rates, cost, tracks, everything
 
 if __name__ == "__main__":
-    run(parse(__doc__, PARTS, ("weights", "data"), speed.OPTIONS))
+    given = parse(__doc__, PARTS, ("weights", "data"), speed.OPTIONS)
+    with closing(Gpu()) if given.backend == "cuda" else nullcontext():
+        run(given)  # the plain loop's ONNX Runtime would set other flags than FFmpeg needs

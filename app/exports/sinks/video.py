@@ -41,7 +41,7 @@ class VideoSink(Sink):
     def _warn_of_alpha(self) -> None:
         self.warn(
             f"The alpha is dropped in {self.path}, since H.264 has none: what is transparent turns "
-            "black. Cut-outs (--cutout) keep it."
+            "black. Cut-outs (--cutout) keep it, and --view picture shows the whole scene."
         )
 
     def draw(self, frame: Frame, display: Display, style: Style) -> Drawn:

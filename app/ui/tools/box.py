@@ -12,14 +12,14 @@ from maskscope.app.ui.tools.tool import DRAG_EM, Canvas, Tool
 from maskscope.models.tracking.prompts import Box
 
 
-def box_between(corner: tuple[float, float], canvas: Canvas) -> Box:
-    """Returns the box from a corner, in the picture's pixels, to the mouse, within the picture."""
+def box_between(corner: tuple[float, float], canvas: Canvas) -> Box | None:
+    """Returns the box from a corner, in the picture's pixels, to the mouse, if any is inside."""
     other = canvas.viewport.to_picture(*canvas.mouse)
     (left, right), (top, bottom) = (
         sorted(min(max(value, 0), most) for value in values)
         for *values, most in zip(corner, other, canvas.viewport.size, strict=True)
     )
-    return left, top, right, bottom
+    return (left, top, right, bottom) if left < right and top < bottom else None
 
 
 class BoxTool(Tool):
@@ -57,9 +57,11 @@ class BoxTool(Tool):
         box = box_between(self._corner, canvas)
         if is_released:
             self._corner = None
-            canvas.tracking.add(canvas.picture, box, imgui.get_io().key_shift)
+            if box:
+                canvas.tracking.add(canvas.picture, box, imgui.get_io().key_shift)
             return None
-        draw_box(box, viewport, imgui.get_color_u32(theme.TEXT))
+        if box:
+            draw_box(box, viewport, imgui.get_color_u32(theme.TEXT))
         return box
 
 
