@@ -29,7 +29,6 @@ _QUICK = {
     "glBindImageTexture": "nnnnnnn",
     "glBindTexture": "nn",
     "glBindVertexArray": "n",
-    "glDispatchCompute": "nnn",
     "glGetInteger64v": "np",
     "glGetQueryObjectui64v": "nnp",
     "glMemoryBarrier": "n",
