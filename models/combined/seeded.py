@@ -148,8 +148,8 @@ class Seeded(Pair):
             masks = self._masks_on(at, annotations)
             return Sighting(frame, picture.size, found.detections, categories, masks, at, mask_in)
 
-        has_same_objects = follows and scene.present(frame - 1) == scene.present(frame)
-        if has_same_objects and (before := sighting_on(frame - 1)).explains_all:
+        may_lag = follows and self._every == 1 and scene.present(frame - 1) == scene.present(frame)
+        if may_lag and (before := sighting_on(frame - 1)).explains_all:
             return before
         return sighting_on(frame)
 
