@@ -57,7 +57,8 @@ void main() {
     vec3 rgb = texelFetch(picture, point, 0).rgb;
 #ifdef HAS_BACKGROUND
     float level = log2(float(textureSize(background, 0).x) * background_gain.x * pixel.x);
-    vec4 kept = cut_out(rgb), scenery = textureLod(background, 0.5 + (uv - 0.5) * background_gain, level);
+    vec4 kept = cut_out(rgb);
+    vec4 scenery = textureLod(background, 0.5 + (uv - 0.5) * background_gain, level);
     rgb = mix(scenery.rgb * scenery.a, kept.rgb, kept.a);
 #endif
     colour = vec4(rgb, 1.0);
@@ -143,7 +144,8 @@ void main() {
     // The preview is a light tint with a white outline, so that it cannot be taken for a mask.
     if (preview_colour.a > 0.0) {
         float logit = texture(preview, uv).r;
-        vec2 next = vec2(texture(preview, uv + vec2(pixel.x, 0.0)).r, texture(preview, uv + vec2(0.0, pixel.y)).r);
+        vec2 next = vec2(texture(preview, uv + vec2(pixel.x, 0.0)).r,
+                         texture(preview, uv + vec2(0.0, pixel.y)).r);
         float depth = logit / max(length(next - logit), 1e-4);
         if (logit > 0.0) {
             vec3 washed = mix(colour.rgb, preview_colour.rgb, 0.3);
