@@ -151,13 +151,10 @@ class OnnxEditor:
     def _reload_if_changed(self, model: Description) -> None:
         """Reloads the models once their files have stopped changing. Each version is tried once."""
         beside = self._loader.loaded and self._loader.loaded.companions.get(Role.BESIDE)
-        known = {**model.plan.stamps} | dict(
-            beside.plan.stamps if isinstance(beside, Description) else {}
-        )
-        stamps, request = {path: stamp_of(path) for path in known}, model.request
+        models = [model, beside] if isinstance(beside, Description) else [model]
+        stamps = {path: stamp_of(path) for each in models for path in each.plan.stamps}
+        changed = [each for each in models if not each.plan.stamps.items() <= stamps.items()]
         is_settled, self._last_stamps = stamps == self._last_stamps, stamps
-        if is_settled and stamps[request.path] and stamps not in (known, self._tried_stamps):
+        if is_settled and changed and stamps[model.request.path] and stamps != self._tried_stamps:
             self._tried_stamps = stamps
-            is_own = any(stamps[path] != stamp for path, stamp in model.plan.stamps.items())
-            name = beside.name if beside and not is_own else request.name
-            self._reload(lambda request: request, f"Reloaded {name}")
+            self._reload(lambda request: request, f"Reloaded {changed[0].request.name}")

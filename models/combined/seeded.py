@@ -62,7 +62,6 @@ class Seeded(Pair):
         self._every, self._rules = every, TrackRules()
         self._decided: tuple[Annotations, int] | None = None  # the last frame that the rules saw
         self._scene: object = None  # as it was after that frame
-        self._tracked: tuple[object, int] | None = None  # the last frame, with its scene
         self._has_joined = False  # the last frame led on from those that are examined
         self._wanted, self._used = (detector.info, False), detector.info
 
@@ -110,13 +109,13 @@ class Seeded(Pair):
             layer = next(iter(detected.layers.values()))
             assert isinstance(layer, Detections)
             table = self._space.fetch([layer.table])
-        follows = context.follows and self._tracked == (annotations.scene, frame - 1)
+        may_lag = self._may_lag(frame, context)
         output = self._first.run(picture, rgba, context, allocate)
         if start is not None and table and (edits := annotations.track_edits):
             goes_on = self._decided in ((annotations, start - 1), (annotations, frame))
             self._rules = self._rules if goes_on and annotations.examined else TrackRules()
             scene, found = annotations.scene, _found_in(table, edits)
-            seen = self._sighting(picture, rgba, annotations, found, follows and goes_on)
+            seen = self._sighting(picture, rgba, annotations, found, may_lag)
             if is_decided:
                 self._rules.note_dismissed(seen)
             else:
@@ -127,16 +126,26 @@ class Seeded(Pair):
             self._decided, self._scene, self._used = (annotations, frame), annotations.scene, info
             if scene.present(frame) != annotations.scene.present(frame):
                 output = self._first.run(picture, rgba, context, allocate)
-        self._tracked = annotations.scene, frame
         if output.without_layer == NoLayer.NO_PROMPT:
             output = replace(output, without_layer=NoLayer.NOTHING_FOUND)
         return replace(output, images={**output.images, **detected.images})
 
+    def _may_lag(self, frame: int, context: FrameContext) -> bool:
+        """Returns whether the rules have just seen the frame before, with the same objects."""
+        annotations, scene = context.annotations, context.annotations.scene
+        return (
+            self._every == 1
+            and context.follows
+            and self._decided == (annotations, frame - 1)
+            and self._scene is scene
+            and scene.present(frame - 1) == scene.present(frame)
+        )
+
     def _sighting(
-        self, picture: Picture, rgba: Any, annotations: Annotations, found: Found, follows: bool
+        self, picture: Picture, rgba: Any, annotations: Annotations, found: Found, may_lag: bool
     ) -> Sighting:
         """Takes the masks of the frame before if they explain all, and so keeps the GPU busy."""
-        frame, side, scene = picture.index, self.info.output_size[0], annotations.scene
+        frame, side = picture.index, self.info.output_size[0]
         categories = [self._category(each.class_id) for each in found.detections]
 
         def mask_in(box: Box) -> HostArray:
@@ -148,7 +157,6 @@ class Seeded(Pair):
             masks = self._masks_on(at, annotations)
             return Sighting(frame, picture.size, found.detections, categories, masks, at, mask_in)
 
-        may_lag = follows and self._every == 1 and scene.present(frame - 1) == scene.present(frame)
         if may_lag and (before := sighting_on(frame - 1)).explains_all:
             return before
         return sighting_on(frame)
