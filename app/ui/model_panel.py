@@ -95,7 +95,7 @@ def _sam(session: Session, pages: Pages, model: SamInfo) -> None:
     widgets.label("Input")
     sizes = sorted({FULL_SIZE, SMALL_SIZE, size}, reverse=True)
     hints = [_SIZE_HINTS[n != FULL_SIZE] for n in sizes]
-    chosen = widgets.switch([str(n) for n in sizes], sizes.index(size), hints, {})
+    chosen = widgets.switch([str(n) for n in sizes], sizes.index(size), hints, {}, len(sizes))
     if chosen is not None:
         session.runtime.use_sam(size=sizes[chosen])
     widgets.label("Precision")
