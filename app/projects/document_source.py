@@ -68,7 +68,7 @@ class DocumentSource:
                     self._fingerprint = fingerprint_of(self.address, files)
         return self._fingerprint
 
-    def is_unchanged(self) -> bool:
+    def is_unchanged(self, allows_additions: bool = True) -> bool:
         """Returns False if the content no longer matches the fingerprint that was taken."""
         if not (self.address and self._fingerprint and self._fingerprint.digest):
             return True
@@ -78,4 +78,6 @@ class DocumentSource:
             return True
         except ChangedPicturesError:
             return False
-        return match is not None and match.fingerprint == self._fingerprint
+        if match is None or match.fingerprint != self._fingerprint:
+            return False
+        return allows_additions or not match.notes

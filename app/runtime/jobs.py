@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from maskscope.models.backends.backend import CancelledError
 
 # Each queue has a thread of its own, so that a download does not hold up saving a screenshot.
-FILES, MODELS, CHECKS = "files", "models", "checks"
+FILES, MODELS, CHECKS, EDITS = "files", "models", "checks", "edits"
 FatalErrors = tuple[type[Exception], ...]  # those that end the program
 
 # A task runs on its queue's thread, and returns what is left to do on the GL thread, if anything.
@@ -20,6 +20,11 @@ class Job:
     queue: str
     fatal: FatalErrors
     future: "Future[Callable[[], None] | None]"
+
+    def complete(self) -> None:
+        """Waits for the task, and does what it has left for the GL thread. Raises its error."""
+        if callback := self.future.result():
+            callback()
 
 
 class Jobs:
@@ -75,6 +80,12 @@ class Jobs:
                 yield job
             else:
                 held_up.add(job.queue)
+
+    def drain(self, queue: str) -> Iterator[Job]:
+        """Yields each of the queue's jobs, done or not, and those that they lead to."""
+        while job := self.first_of(queue):
+            self._jobs.remove(job)
+            yield job
 
     def finish(self, queue: str) -> None:
         wait([job.future for job in self._jobs if job.queue == queue])

@@ -6,9 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 from maskscope.app.projects.edit import Edit
-from maskscope.app.runtime.jobs import Jobs
-
-_QUEUE = "edits"
+from maskscope.app.runtime.jobs import EDITS, Jobs
 
 
 class _Request(NamedTuple):
@@ -42,7 +40,7 @@ class EditQueue:
             except Exception as error:
                 return partial(self._finish, error)
 
-        self._jobs.submit(_QUEUE, label, task)
+        self._jobs.submit(EDITS, label, task)
 
     def _finish(self, outcome: Edit | Exception) -> None:
         try:

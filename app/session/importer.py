@@ -70,9 +70,7 @@ class Importer:
         may_be_masks = suffix in LOSSLESS or os.path.isdir(text)
         if suffix in (".json", ".txt", *YAML) and not os.path.isdir(text):
             self.start(path)
-        elif (
-            may_be_masks and picture and not (self.why_not or self._documents.find_by_source(text))
-        ):
+        elif may_be_masks and picture and not (self.why_not or self._documents.has_work_on(text)):
             any_size = self._documents.current.source not in DEMOS
 
             def choose() -> Callable[[], None]:

@@ -66,9 +66,14 @@ class OpenDocuments:
         self._jobs.submit(FILES, "Discarding", partial(locks.dismiss, self.config_dir, offer))
 
     def find_by_source(self, text: str | None) -> Document | None:
+        """Returns its newest document with work, or else a blank one that work may yet reach."""
         address = address_of(text)
-        found = (d for d in self._documents[::-1] if d.address == address and not d.is_blank)
-        return next(found, None) if text else None
+        found = (d for d in self._documents[::-1] if d.address == address)
+        return min(found, key=lambda d: d.is_blank, default=None) if text else None
+
+    def has_work_on(self, text: str) -> bool:
+        document = self.find_by_source(text)
+        return document is not None and not document.is_blank
 
     def find_by_project(self, path: Path) -> Document | None:
         return next((d for d in self._documents if d.path == path.resolve()), None)
@@ -132,7 +137,10 @@ class OpenDocuments:
         self._jobs.submit(FILES, "Closing", document.origin.pictures.release)
         if document not in self._documents:
             document.editor.annotations.history = MaskHistory()
-        elif document.is_blank:
+
+    def close_blank(self) -> None:
+        """Closes those that were left with no work. Call only when no edit can still reach them."""
+        for document in [d for d in self._documents if d is not self.current and d.is_blank]:
             self._documents.remove(document)
             self._jobs.submit(FILES, "Closing", partial(self._close_document, document))
 

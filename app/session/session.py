@@ -15,7 +15,7 @@ from maskscope.app.options.look import LookOptions
 from maskscope.app.options.settings import Settings
 from maskscope.app.projects.document import Document
 from maskscope.app.projects.records import with_models
-from maskscope.app.runtime.jobs import FILES, MODELS, Jobs
+from maskscope.app.runtime.jobs import EDITS, FILES, MODELS, Jobs
 from maskscope.app.runtime.machine import Machine
 from maskscope.app.runtime.messages import Messages
 from maskscope.app.scoring.scorer import AnyTruth
@@ -180,8 +180,7 @@ class Session:
         """
         for job in self.jobs.finished():
             try:
-                if callback := job.future.result():
-                    callback()
+                job.complete()
             except job.fatal:
                 raise
             except Exception as error:
@@ -208,6 +207,9 @@ class Session:
         if not self.exports.recording:
             self.documents.current.editor.recorded_ids.clear()
         self._note_setup()
+        # Until then a stroke, or a detector on the last frame, may still add an object to one.
+        if player.shows_current_source and not self.busy:
+            self.documents.close_blank()
         return is_new
 
     def _fail(self, error: Exception) -> None:
@@ -339,6 +341,11 @@ class Session:
             steps.callback(lambda: messages.extend(filter(None, [self.look.sending.close()])))
             self.importer.stop()
             self.player.pipeline.pause()
+            for job in self.jobs.drain(EDITS):
+                try:
+                    job.complete()
+                except Exception as error:
+                    messages.append(f"{job.label} failed. {explain(error)}")
         return messages
 
     @property

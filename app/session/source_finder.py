@@ -105,7 +105,7 @@ class SourceFinder:
             Path(clip).with_name(f"{stem_of(clip)}{SUFFIX}"),
             OpenRequest(clip, Path(clip).name),
         )
-        if os.path.isfile(project) and not self._documents.find_by_source(clip):
+        if os.path.isfile(project) and not self._documents.has_work_on(clip):
             try:
                 found = LocatedProject.at(project)
                 request = replace(request, project=found if found.source == clip else None)

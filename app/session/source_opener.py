@@ -43,13 +43,13 @@ class _Attempt:
 
 def _validated(request: OpenRequest) -> tuple[OpenRequest, list[str]]:
     """Returns the request and any warnings, after checking that its source has not changed."""
-    if request.document is None or request.document.origin.is_unchanged():
+    known = request.document
+    if known is None or known.origin.is_unchanged(allows_additions=not known.is_blank):
         return request, []
     if not request.may_be_new:
         raise changed(request.source, request.name)
-    return OpenRequest(request.source, request.name), [
-        f"{request.name} has changed, so its objects were set aside."
-    ]
+    warning = f"{request.name} has changed, so its objects were set aside."
+    return OpenRequest(request.source, request.name), [] if known.is_blank else [warning]
 
 
 def _options(request: OpenRequest) -> SourceOptions:

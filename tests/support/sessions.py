@@ -34,6 +34,7 @@ def running(
         stack.callback(session.close)
         source, first = open_inputs(settings, ExitStack(), lambda: context, is_interactive=True)
         document = first_document(settings, source, first, home)
+        document.origin.take_fingerprint()
         session.start(source, first, document, first_truth(settings, source), playing)
         finish_jobs(session) if playing else settle(session)
         yield session
