@@ -13,6 +13,7 @@ class _Request(NamedTuple):
     label: str
     make: Callable[[], Edit]
     apply: Callable[[Edit], None]
+    is_stale: Callable[[Edit], bool]
 
 
 class EditQueue:
@@ -25,14 +26,27 @@ class EditQueue:
     def is_busy(self) -> bool:
         return bool(self._requests)
 
-    def submit(self, label: str, make: Callable[[], Edit], apply: Callable[[Edit], None]) -> None:
-        """`apply` is called on the GL thread."""
-        self._requests.append(_Request(label, make, apply))
+    def submit(
+        self,
+        label: str,
+        make: Callable[[], Edit],
+        apply: Callable[[Edit], None],
+        is_stale: Callable[[Edit], bool] = lambda _: False,
+    ) -> None:
+        """`apply` is called on the GL thread. An edit that `is_stale` by then is made again."""
+        self._requests.append(_Request(label, make, apply, is_stale))
         if len(self._requests) == 1:
             self._start()
 
+    def run_after(self, label: str, action: Callable[[], None]) -> None:
+        """Calls `action` once the edits so far have been applied, which may be at once."""
+        if self.is_busy:
+            self.submit(label, lambda: Edit([], []), lambda _: action())
+        else:
+            action()
+
     def _start(self) -> None:
-        label, make, _ = self._requests[0]
+        label, make, *_ = self._requests[0]
 
         def task() -> Callable[[], None]:
             try:
@@ -43,6 +57,9 @@ class EditQueue:
         self._jobs.submit(EDITS, label, task)
 
     def _finish(self, outcome: Edit | Exception) -> None:
+        if isinstance(outcome, Edit) and self._requests[0].is_stale(outcome):
+            self._start()
+            return
         try:
             if isinstance(outcome, Exception):
                 raise outcome

@@ -53,6 +53,12 @@ class Tracking:
         if frame is not None and frame != position.index and not position.run:
             self._pipeline.seek(frame)
 
+    def undo(self) -> None:
+        self._queue.run_after("Undoing", partial(self.edit, Editor.undo))
+
+    def redo(self) -> None:
+        self._queue.run_after("Redoing", partial(self.edit, Editor.redo))
+
     def add(self, picture: Picture, shape: Point | Box, as_new_object: bool = False) -> None:
         self.edit(lambda editor: editor.add(picture, shape, as_new_object))
 
@@ -96,9 +102,13 @@ class Tracking:
         editor, selected = self.editor, self.editor.selected
 
         def make() -> Edit:
-            # With none, an earlier stroke that was still waiting may have started the object.
-            same = (o for o in editor.objects if selected and o.key == selected.key)
-            return drawing.draw(editor, next(same, editor.selected), picture, change)
+            if selected is None:  # an earlier stroke that was still waiting may have started one
+                return drawing.draw(editor, editor.selected, picture, change)
+            same = next((o for o in editor.objects if o.key == selected.key), None)
+            return drawing.draw(editor, same, picture, change) if same else Edit([], [])
+
+        def is_stale(edit: Edit) -> bool:
+            return not set(edit.before).issubset(editor.objects)
 
         def apply(edit: Edit) -> None:
             keys = {tracked.key for tracked in edit.after}
@@ -108,7 +118,7 @@ class Tracking:
                     editor.select(edit.after[0])
 
         self.pause()
-        self._queue.submit("Drawing", make, apply)
+        self._queue.submit("Drawing", make, apply, is_stale)
 
     def pause(self) -> None:
         if self._pipeline.position().playing:

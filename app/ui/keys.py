@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from imgui_bundle import ImVec2, imgui
 
 from maskscope.app.projects import range_edits
-from maskscope.app.projects.editor import Editor
 from maskscope.app.runtime.messages import CTRL
 from maskscope.app.session.session import Session
 from maskscope.app.ui import theme, widgets
@@ -53,7 +52,7 @@ def for_tracking(session: Session) -> list[Binding]:
 
     def undo_or_redo(n: int) -> None:
         if imgui.is_key_down(key.mod_ctrl):
-            tracking.edit(Editor.redo if n or imgui.is_key_down(key.mod_shift) else Editor.undo)
+            tracking.redo() if n or imgui.is_key_down(key.mod_shift) else tracking.undo()
 
     def select_next(_: int) -> None:
         ring, step = [None, *editor.objects], -1 if imgui.is_key_down(key.mod_shift) else 1

@@ -3,7 +3,6 @@
 from imgui_bundle import icons_fontawesome_6 as icons
 from imgui_bundle import imgui
 
-from maskscope.app.projects.editor import Editor
 from maskscope.app.runtime.messages import CTRL
 from maskscope.app.session.session import Session
 from maskscope.app.ui import widgets
@@ -52,11 +51,11 @@ def draw(session: Session, area: PictureArea, viewport: Viewport) -> None:
     why_not = "" if tracking and tracking.editor.can_undo else "There is nothing to undo."
     if _button(f"{icons.ICON_FA_ROTATE_LEFT}###Undo", f"Undo ({CTRL} Z)", False, why_not):
         assert tracking is not None
-        tracking.edit(Editor.undo)
+        tracking.undo()
     why_not = "" if tracking and tracking.editor.can_redo else "There is nothing to redo."
     if _button(f"{icons.ICON_FA_ROTATE_RIGHT}###Redo", f"Redo ({CTRL} Y)", False, why_not):
         assert tracking is not None
-        tracking.edit(Editor.redo)
+        tracking.redo()
 
     spare = imgui.get_content_region_avail().y - 3 * (widgets.em(_HEIGHT_EM) + gap)
     imgui.set_cursor_pos_y(imgui.get_cursor_pos_y() + max(spare, 0))

@@ -9,6 +9,7 @@ import zlib
 from collections import Counter
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -136,12 +137,13 @@ class User:
         if tracking := self.session.player.tracking:
             frame = self.session.player.display.picture.index
             changes = (
-                *(Editor.undo, Editor.undo, Editor.redo, Editor.outdate_masks),
+                Editor.outdate_masks,
                 lambda editor: editor.clear_prompt(frame),
                 lambda editor: editor.cycle_candidate(frame),
                 lambda e: e.remove(self._pick(e.objects)) if e.objects else None,
             )
-            tracking.edit(self._pick(changes))
+            edits = (partial(tracking.edit, change) for change in changes)
+            self._pick([tracking.undo, tracking.undo, tracking.redo, *edits])()
 
     def draw(self):
         if tracking := self.session.player.tracking:

@@ -1,4 +1,4 @@
-"""Work that is still on its way to a document when the user leaves that document."""
+"""An edit that is still being made when the user goes on to something else."""
 
 import shutil
 import threading
@@ -8,7 +8,7 @@ import pytest
 
 from maskscope.app.projects import locks
 from maskscope.app.projects.detected_tracks import DetectedTracks
-from maskscope.app.runtime.jobs import FILES
+from maskscope.app.runtime.jobs import EDITS, FILES
 from maskscope.models.model import Role
 from maskscope.models.sam2.spec import SamSpec
 from maskscope.models.tracking.prompts import Point
@@ -104,6 +104,35 @@ def test_a_first_track_is_kept_when_another_source_opens_during_its_frame(
     settle_paused(session)
     assert [tracked.category for tracked in first.editor.objects] == ["red"]
     assert session.documents.find_by_source(clips[0]) is first
+
+
+def test_undo_takes_back_the_stroke_that_is_not_done_and_nothing_earlier(session, go_on):
+    tracking = session.player.tracking
+    tracking.add(session.player.display.picture, Point(120, 30))
+    tracking.editor.select(None)
+    draw_slowly(session, go_on)
+    tracking.undo()
+    go_on.set()
+    settle_paused(session)
+    assert [bool(tracked.drawn) for tracked in session.objects] == [False]
+    tracking.redo()
+    assert [bool(tracked.drawn) for tracked in session.objects] == [False, True]
+
+
+@pytest.mark.parametrize("is_removed", [False, True])
+def test_a_stroke_follows_an_object_that_changes_before_it_is_applied(session, is_removed):
+    tracking, picture = session.player.tracking, session.player.display.picture
+    tracking.add(picture, Point(120, 30))
+    settle_paused(session)
+    tracking.draw(picture, lambda inside: inside.fill(True))
+    session.jobs.finish(EDITS)
+    tracking.edit(lambda editor: editor.rename(editor.selected, "red"))
+    if is_removed:
+        tracking.edit(lambda editor: editor.remove(editor.selected))
+    settle_paused(session)
+    found = [(o.name, o.drawn_on(0).pixels().all()) for o in session.objects]
+    assert found == ([] if is_removed else [("red", True)])
+    assert not session.messages
 
 
 def test_closing_waits_for_the_strokes_that_are_not_done(session, go_on, home):
