@@ -10,7 +10,7 @@ from maskscope.interop.frames.result import Form
 from maskscope.interop.gl.context import GlObject
 from maskscope.interop.profiling.meter import Traffic
 from maskscope.render.gl_objects import Fence, Target
-from maskscope.render.program import Program
+from maskscope.render.program_cache import ProgramCache
 from maskscope.render.textures import Content, FrameTextures
 
 _BYTES = 4
@@ -42,7 +42,7 @@ class Probe(GlObject):
         gl = self.enter()
         self._textures = textures
         self._target = Target(self.context)
-        self._programs: dict[Form, Program] = {}
+        self._programs = ProgramCache(self.context)
         self._buffer = int(gl.glGenBuffers(1))
         self._fence: Fence | None = None
         self._asked = (0, 0), Form.SCORES
@@ -56,10 +56,9 @@ class Probe(GlObject):
         gl, textures, form = self.enter(), self._textures, content.form
         assert form is not None
         self._asked = point_xy_px, form
-        if form not in self._programs:
-            self._programs[form] = Program(self.context, "probe.frag", **{form.name: 1})
+        program = self._programs.get("probe.frag", form.name)
         self._target.draw_into((1, 1))
-        self._programs[form].run(**textures.uniforms(content), point=point_xy_px)
+        program.run(**textures.uniforms(content), point=point_xy_px)
         gl.glBindBuffer(gl.GL_PIXEL_PACK_BUFFER, self._buffer)
         gl.glBufferData(gl.GL_PIXEL_PACK_BUFFER, _BYTES, None, gl.GL_STREAM_READ)
         gl.glReadPixels(0, 0, 1, 1, gl.GL_RGBA, gl.GL_UNSIGNED_BYTE, ctypes.c_void_p(0))
@@ -82,6 +81,5 @@ class Probe(GlObject):
         if self._fence:
             self._fence.close()
         gl.glDeleteBuffers(1, [self._buffer])
-        for program in self._programs.values():
-            program.close()
+        self._programs.close()
         self._target.close()
