@@ -25,6 +25,10 @@ class Edit:
         """An object that is left with no anchor is removed."""
         return cls([before] if before else [], [after] if after.anchors else [])
 
+    def is_stale(self, objects: Sequence[TrackedObject]) -> bool:
+        """Returns whether an object that it replaces is no longer among `objects`."""
+        return not set(self.before).issubset(objects)
+
 
 def with_prompt(tracked: TrackedObject, prompt: Prompt) -> TrackedObject:
     """Sets a frame's prompt. If the object was absent there, it is back from that frame on."""

@@ -40,9 +40,7 @@ def _require_unlocked(tracked: TrackedObject, frames: Spans) -> None:
 def _objects_after(scene: Scene, edit: Edit, after: Iterable[TrackedObject]) -> list[TrackedObject]:
     replaced = set(edit.before)
     objects = [*(o for o in scene.objects if o not in replaced), *after]
-    if len({*scene.objects, *edit.before}) > len(scene.objects) or len(objects) > len(
-        {tracked.id for tracked in objects}
-    ):
+    if edit.is_stale(scene.objects) or len(objects) > len({tracked.id for tracked in objects}):
         raise InputError("The objects have changed meanwhile; do that again.")
     if len(objects) > MAX_OBJECTS and most_at_once([o.absent for o in objects]) > MAX_OBJECTS:
         raise InputError(f"At most {MAX_OBJECTS} objects can be tracked; remove one first.")

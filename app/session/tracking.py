@@ -107,9 +107,6 @@ class Tracking:
             same = next((o for o in editor.objects if o.key == selected.key), None)
             return drawing.draw(editor, same, picture, change) if same else Edit([], [])
 
-        def is_stale(edit: Edit) -> bool:
-            return not set(edit.before).issubset(editor.objects)
-
         def apply(edit: Edit) -> None:
             keys = {tracked.key for tracked in edit.after}
             if not any(o.key not in keys and self._refuses_to_lose(o) for o in edit.before):
@@ -118,7 +115,7 @@ class Tracking:
                     editor.select(edit.after[0])
 
         self.pause()
-        self._queue.submit("Drawing", make, apply, is_stale)
+        self._queue.submit("Drawing", make, apply, lambda edit: edit.is_stale(editor.objects))
 
     def pause(self) -> None:
         if self._pipeline.position().playing:
