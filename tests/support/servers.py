@@ -2,7 +2,9 @@
 
 import base64
 import io
+import itertools
 import json
+import os
 import re
 import shutil
 import signal
@@ -11,7 +13,7 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from fractions import Fraction
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -25,11 +27,18 @@ from support.videos import numbered, numbered_frame
 
 PASSWORD = "sesame"
 
+# Each test process has its own ports, below those that the system hands out. A port from the system
+# may be handed out again, before its server starts or while a test has it stopped.
+_WORKER = int(os.getenv("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw")) % 40
+_PORTS = itertools.cycle(range(10_000 + 500 * _WORKER, 10_500 + 500 * _WORKER))
+
 
 def free_port(kind=socket.SOCK_STREAM):
-    with socket.socket(type=kind) as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    for port in itertools.islice(_PORTS, 500):
+        with socket.socket(type=kind) as probe, suppress(OSError):
+            probe.bind(("127.0.0.1", port))
+            return port
+    raise AssertionError("none of this process's ports is free")
 
 
 def _listens(port):
@@ -89,14 +98,19 @@ class MediaServer:
         self.name = f"rtsp://127.0.0.1:{self._port}/live"
         self.url = self.name.replace("//", f"//ann:{PASSWORD}@")
         self.hls_url = f"http://ann:{PASSWORD}@127.0.0.1:{hls_port}/live/index.m3u8"
-        self.start()
-        self.sender = Sender(self.url, "rtsp", {"rtsp_transport": "tcp"})
-        eventually(lambda: self.sender.sent > 2, "the stream")
+        with ExitStack() as started:
+            started.callback(self.kill)
+            self.start()
+            self.sender = Sender(self.url, "rtsp", {"rtsp_transport": "tcp"})
+            started.callback(self.sender.close)
+            eventually(lambda: self.sender.sent > 2, "the stream")
+            started.pop_all()
 
     def start(self):
-        command = [self._program, "server.yml"]
-        self._process = subprocess.Popen(command, cwd=self._folder, stdout=subprocess.DEVNULL)
-        eventually(lambda: _listens(self._port), "the server")
+        """The server's log goes to the test's output, which pytest shows with a failure."""
+        self._process = subprocess.Popen([self._program, "server.yml"], cwd=self._folder)
+        eventually(lambda: self._process.poll() is not None or _listens(self._port), "the server")
+        assert self._process.poll() is None, "the server has ended"
 
     def stall(self):
         self._process.send_signal(signal.SIGSTOP)
@@ -160,9 +174,9 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def web_server(folder, port=0, draw=numbered):
+def web_server(folder, port=None, draw=numbered):
     """Serves the folder, MJPEG at /camera while `sending` is set, and nothing at /silent."""
-    with ThreadingHTTPServer(("127.0.0.1", port), _Handler) as server:
+    with ThreadingHTTPServer(("127.0.0.1", port or free_port()), _Handler) as server:
         server.folder, server.draw, server.sent, server.sent_at = folder, draw, 0, {}
         server.period_s = 0.02
         server.breaks_at = None  # no file is sent past this byte
