@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from maskscope.models.backends.backend import CancelledError
 
 # Each queue has a thread of its own, so that a download does not hold up saving a screenshot.
-FILES, MODELS, CHECKS, EDITS = "files", "models", "checks", "edits"
+FILES, MODELS, CHECKS, EDITS, IMPORTS = "files", "models", "checks", "edits", "imports"
 FatalErrors = tuple[type[Exception], ...]  # those that end the program
 
 # A task runs on its queue's thread, and returns what is left to do on the GL thread, if anything.

@@ -11,7 +11,7 @@ from maskscope.app.imports.labels import Defaults
 from maskscope.app.imports.yolo import YAML
 from maskscope.app.media.opening import DEMOS
 from maskscope.app.projects.document import Document
-from maskscope.app.runtime.jobs import FILES, Jobs
+from maskscope.app.runtime.jobs import FILES, IMPORTS, Jobs
 from maskscope.app.runtime.messages import Messages
 from maskscope.app.runtime.progress import Progress
 from maskscope.app.scoring.label_folder import LOSSLESS
@@ -23,7 +23,6 @@ from maskscope.interop.system.errors import InputError, explain
 from maskscope.interop.system.urls import is_url
 from maskscope.models.backends.backend import CancelledError
 
-_QUEUE = "imports"
 _WAKE_EVERY_S = 0.1
 
 
@@ -132,7 +131,7 @@ class Importer:
                 return partial(self._finish, path, error)
             return partial(self._finish, path, found)
 
-        self._jobs.submit(_QUEUE, f"Importing {path.name}", task)
+        self._jobs.submit(IMPORTS, f"Importing {path.name}", task)
 
     def _finish(self, path: Path, outcome: Import | Exception) -> None:
         progress, self.progress = self.progress, None

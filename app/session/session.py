@@ -15,7 +15,7 @@ from maskscope.app.options.look import LookOptions
 from maskscope.app.options.settings import Settings
 from maskscope.app.projects.document import Document
 from maskscope.app.projects.records import with_models
-from maskscope.app.runtime.jobs import EDITS, FILES, MODELS, Jobs
+from maskscope.app.runtime.jobs import EDITS, FILES, IMPORTS, MODELS, Jobs
 from maskscope.app.runtime.machine import Machine
 from maskscope.app.runtime.messages import Messages
 from maskscope.app.scoring.scorer import AnyTruth
@@ -32,7 +32,7 @@ from maskscope.interop.cuda.arrays import HostArray
 from maskscope.interop.frames.picture import Picture
 from maskscope.interop.frames.result import Result
 from maskscope.interop.profiling.meter import Meter
-from maskscope.interop.system.errors import explain
+from maskscope.interop.system.errors import InputError, explain
 from maskscope.interop.system.urls import is_url
 from maskscope.models.lookup import is_model, is_sam_folder
 from maskscope.models.model import Role
@@ -303,6 +303,10 @@ class Session:
         """Starts an export or a recording. Raises `InputError` at once where it can."""
         self._note_setup()
         if source := self.player.position.source:
+            job = self.jobs.first_of(EDITS) or self.jobs.first_of(IMPORTS)
+            # An export reads a copy of the document, which would lack the edit.
+            if not source.live and (doing := job.label if job else self.importer.busy):
+                raise InputError(f"{doing} is not done yet; export again in a moment.")
             route, frames = self.player.display.route, self.player.pipeline.bounds
             self.exports.start(outputs, self.documents.current, source, route, self._truth, frames)
             if source.live:

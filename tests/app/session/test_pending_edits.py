@@ -6,15 +6,17 @@ from contextlib import closing
 
 import pytest
 
+from maskscope.app.exports.outputs import Outputs
 from maskscope.app.projects import locks
 from maskscope.app.projects.detected_tracks import DetectedTracks
 from maskscope.app.runtime.jobs import EDITS, FILES
+from maskscope.interop.system.errors import InputError
 from maskscope.models.model import Role
 from maskscope.models.sam2.spec import SamSpec
 from maskscope.models.tracking.prompts import Point
 from support.detectors import write_colour_detector, write_traffic
 from support.projects import open_project
-from support.running import eventually
+from support.running import eventually, pixels
 from support.sessions import running
 from support.soak import settle_paused
 from support.videos import write_video
@@ -133,6 +135,29 @@ def test_a_stroke_follows_an_object_that_changes_before_it_is_applied(session, i
     found = [(o.name, o.drawn_on(0).pixels().all()) for o in session.objects]
     assert found == ([] if is_removed else [("red", True)])
     assert not session.messages
+
+
+def test_no_export_starts_without_the_stroke_that_is_not_done(session, go_on, tmp_path):
+    outputs = Outputs({"masks": tmp_path / "out"})
+    draw_slowly(session, go_on)
+    with pytest.raises(InputError, match="Drawing is not done yet"):
+        session.export(outputs)
+    assert not (tmp_path / "out").exists()
+    go_on.set()
+    settle_paused(session)
+    session.export(outputs)
+    eventually(lambda: (session.update(), not session.exports.progress)[1])
+    assert pixels(tmp_path / "out" / "00000.png").sum() == 400
+
+
+@pytest.mark.parametrize("has_begun", [False, True])
+def test_no_export_starts_without_the_import_that_is_not_done(session, tmp_path, has_begun):
+    session.importer.start(tmp_path / "labels.json")
+    if has_begun:
+        session.importer.update()
+    assert bool(session.importer.progress) == has_begun
+    with pytest.raises(InputError, match=r"Importing labels\.json is not done yet"):
+        session.export(Outputs({"masks": tmp_path / "out"}))
 
 
 def test_closing_waits_for_the_strokes_that_are_not_done(session, go_on, home):
