@@ -65,7 +65,7 @@ def cost(given):
     for every in EVERY:
         with speed.headless_for(**options, detect_every=every) as headless:
             editor, seconds = headless.document.editor, []
-            for _ in range(2):  # the first records the graphs for each count of objects
+            for _ in range(3):  # one grows the banks, and one records the graphs for each count
                 editor.forget_detections()
                 seconds.append(timed_pass(headless, frames))
             editor.annotations.history.keep_only(())
