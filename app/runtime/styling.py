@@ -2,19 +2,25 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 from maskscope.models.model import ModelInfo
 from maskscope.models.tracking.prompts import TrackedObject
 from maskscope.render.display import Display
-from maskscope.render.style import Effects, Style
+from maskscope.render.style import Effects, Rgb, Style
 from maskscope.render.textures import Content
 
 ALL_HIDDEN = "The whole picture is hidden while a mask is missing."
 
 
+@lru_cache(maxsize=4)  # most frames have the objects of the one before
+def _with_colours(style: Style, colours: tuple[tuple[int, Rgb], ...], is_live: bool) -> Style:
+    return replace(style, colours=colours, is_live=is_live)
+
+
 def with_objects(style: Style, present: Sequence[TrackedObject], is_live: bool) -> Style:
     """Returns the style for a frame on which those objects are not absent."""
-    style = replace(style, colours=tuple((o.id, o.colour) for o in present), is_live=is_live)
+    style = _with_colours(style, tuple((o.id, o.colour) for o in present), is_live)
     if not style.effects:
         return style
     return replace(

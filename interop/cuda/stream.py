@@ -5,7 +5,7 @@ import struct
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack, suppress
 from functools import cache
-from typing import NewType
+from typing import Any, NewType
 
 from maskscope.interop.cuda.arrays import DeviceArray, HostArray
 from maskscope.interop.cuda.driver import NOT_READY, bindings, check, cu, quick
@@ -99,8 +99,10 @@ class _EventPair:
 
 
 @cache
-def _layout(kinds: tuple[type, ...]) -> struct.Struct:
-    return struct.Struct("".join("f4x" if issubclass(kind, float) else "q" for kind in kinds))
+def _layout(kinds: tuple[type, ...]) -> tuple[struct.Struct, list[int]]:
+    """Returns how such arguments are packed, and which of them are arrays."""
+    packing = struct.Struct("".join("f4x" if issubclass(kind, float) else "q" for kind in kinds))
+    return packing, [position for position, kind in enumerate(kinds) if kind is DeviceArray]
 
 
 class Arguments:
@@ -117,8 +119,11 @@ class Arguments:
 
     def pack(self, arguments: Sequence[Argument]) -> int:
         """Returns the address of the packed arguments, which is valid until the next call."""
-        values = [a.address if type(a) is DeviceArray else a for a in arguments]
-        _layout(tuple(map(type, arguments))).pack_into(self._values, 0, *values)
+        values: list[Any] = list(arguments)
+        packing, arrays = _layout(tuple(map(type, values)))
+        for position in arrays:
+            values[position] = values[position].address
+        packing.pack_into(self._values, 0, *values)
         return ctypes.addressof(self._pointers)
 
 

@@ -2,9 +2,10 @@
 
 import threading
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -44,6 +45,12 @@ class SemiPlanar:
         return [luma[:, : self.width], chroma[:, ::2], chroma[:, 1::2]]
 
 
+@lru_cache(maxsize=256)
+def _planes_of(array: DeviceArray, layout: SemiPlanar | None) -> Sequence[DeviceArray]:
+    """Returns views of the planes. They are cached, since a pool reuses its few arrays."""
+    return layout.on_device(array) if layout else [array]
+
+
 class DevicePixels:
     """A picture's pixels on the GPU: RGBA, or YUV if there is a `layout`.
 
@@ -59,7 +66,7 @@ class DevicePixels:
         self._host: list[HostArray] | None = None
 
     @contextmanager
-    def read_on(self, stream: Stream) -> Iterator[list[DeviceArray] | None]:
+    def read_on(self, stream: Stream) -> Iterator[Sequence[DeviceArray] | None]:
         """Yields the planes for work on `stream`, or None if that stream cannot reach them."""
         with self._pool.lock:
             if self._pool.is_closed or stream.gpu.ordinal != self._pool.stream.gpu.ordinal:
@@ -69,7 +76,7 @@ class DevicePixels:
                 return
             stream.wait_for(self._block.used)
             try:
-                yield self.layout.on_device(self._array) if self.layout else [self._array]
+                yield _planes_of(self._array, self.layout)
             finally:
                 stream.record(self._block.used)
 

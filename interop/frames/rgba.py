@@ -77,7 +77,7 @@ class DeviceConverter:
         with reading as held:
             planes = held or self._upload(picture)
             shift = layout.shift if held and layout else 0
-            first, u, v = planes if picture.colour else planes * 3
+            first, u, v = planes if picture.colour else [planes[0]] * 3
             with stream.stage("colour"):
                 stream.launch(
                     self._kernel,

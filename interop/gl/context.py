@@ -114,10 +114,11 @@ class GlContext(ABC):
 
     def enter(self) -> Any:
         """Checks the caller, makes the context current, and returns the GL functions."""
-        self.require_owner()
-        if self._closed:
-            raise OwnershipError("The GL context was used after it was closed.")
-        self._activate()
+        if getattr(_thread, "context", None) is not self:  # only an open one is ever current
+            self.require_owner()
+            if self._closed:
+                raise OwnershipError("The GL context was used after it was closed.")
+            self._activate()
         return self._functions
 
     def _activate(self) -> None:

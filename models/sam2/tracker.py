@@ -313,7 +313,7 @@ class Tracker(Model):
 
         def take() -> list[HostArray]:
             *masks, was_exact = readback.take()
-            self._space.meter.count_attention(int(was_exact.sum()), count)
+            self._space.meter.count_attention(sum(was_exact.tolist()), count)
             return masks
 
         return PendingReadback(readback.arrived, take)
