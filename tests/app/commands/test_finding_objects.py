@@ -49,6 +49,17 @@ def test_an_export_has_each_object_once_from_its_first_frame_and_no_false_start(
     assert "13,65535," in (tmp_path / "mot" / "gt" / "gt.txt").read_text()
 
 
+def test_an_object_keeps_its_track_when_the_frames_before_are_examined_later(
+    tmp_path, tiny, backend
+):
+    write_traffic(tmp_path / "clip"), write_colour_detector(tmp_path / "d.onnx")
+    models = "--model", tiny, "--size=128", "--detector=d.onnx", f"--backend={backend}"
+    succeed("export", "clip", *models, "--start=8", "--save-project=p.maskscope", cwd=tmp_path)
+    succeed("export", "p.maskscope", "--start=0", f"--backend={backend}", "--masks=m", cwd=tmp_path)
+    masks = [pixels(path) for path in sorted((tmp_path / "m").iterdir())]
+    assert min(iou(masks[n] == 1, disc(n, 1)) for n in range(3, 13)) > 0.7
+
+
 def test_the_librarys_tracker_takes_a_detector(tmp_path, tiny, backend):
     path, options = write_colour_detector(tmp_path / "d.onnx"), {"classes": ["green"]}
     with api.Tracker(
