@@ -122,10 +122,9 @@ class GlContext(ABC):
         return self._functions
 
     def _activate(self) -> None:
-        if getattr(_thread, "context", None) is not self:
-            release_current()
-            self._make_current()
-            _thread.context = self
+        release_current()
+        self._make_current()
+        _thread.context = self
 
     @cached_property
     def renderer(self) -> str:
