@@ -7,7 +7,9 @@ from itertools import islice
 
 _RUN = 64  # frames in order, which a few steps or a short loop do not reach
 _BACKWARD_RUN = 8  # sooner, since the frames before a seek's own run out
-_BUSY_SHARE = 0.8  # of the time spent in decoding, from which the decoder holds playback up
+# The share of the time spent in reading, from which the decoder holds playback up. It is high since
+# a read also waits for the GIL.
+_BUSY_SHARE = 0.9
 _FAST_RATE = 60  # frames a second, beyond which one decoder falls behind on the way back
 
 

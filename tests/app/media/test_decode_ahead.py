@@ -174,6 +174,7 @@ def test_a_card_with_little_free_memory_gets_no_further_decoder(
     [
         (range(70), 2, 0.1, 2, 0),
         (range(70), 2, 1, 0, 0),
+        (range(70), 2.4, 0.4, 0, 0),
         (range(20), 2, 0.1, 0, 0),
         (range(0, 160, 2), 2, 0.1, 0, 0),
         (range(10)[::-1], 0.1, 3, 3, 1),
