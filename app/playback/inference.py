@@ -1,8 +1,10 @@
 """Implements the inference thread, which runs pictures through the engine and swaps engines."""
 
 from concurrent.futures import Future
+from contextlib import closing
 from functools import partial
 
+from maskscope.app.playback.mask_compressor import MaskCompressor
 from maskscope.app.playback.state import Job, State
 from maskscope.app.runtime.engine import WAITING_RESULTS, Engine
 from maskscope.interop.system.errors import MaskscopeError, as_exception
@@ -24,6 +26,10 @@ class Inference:
         return bool(state.closing or state.pending_engines or self._has_picture() or has_stopped)
 
     def run(self) -> None:
+        with closing(MaskCompressor()) as compressor:
+            self._work(compressor)
+
+    def _work(self, compressor: MaskCompressor) -> None:
         state = self._state
         last_sequence: object = None  # the epoch and pass of the last picture
         last_source = None
@@ -58,7 +64,7 @@ class Inference:
                 else:
                     self._settle()
                 state.wake_consumer()
-                context.annotations.history.deflate()  # while the result is being drawn
+                compressor.submit(context.annotations.history, has_time=state.is_settled)
             except BaseException as error:  # if this thread died, all would wait for it for ever
                 with state.lock:
                     state.busy_since, state.is_settled = None, True

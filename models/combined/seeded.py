@@ -153,10 +153,7 @@ class Seeded(Pair):
             return mask.cells(side)
 
         def sighting_on(at: int) -> Sighting:
-            self._first.flush(waits=False)  # earlier masks have come before the detections
-            if at == frame:
-                annotations.history.deflate()  # now, while the GPU still has this frame to track
-                self._first.flush()
+            self._first.flush(waits=at == frame)  # earlier masks have come before the detections
             masks = self._masks_on(at, annotations)
             return Sighting(frame, picture.size, found.detections, categories, masks, at, mask_in)
 

@@ -214,8 +214,14 @@ class MaskHistory:
         with self._lock:
             self._recent.clear()
 
+    @property
+    def uncompressed_bytes(self) -> int:
+        """The size of the masks that the next `deflate` will take."""
+        with self._lock:
+            return sum(len(mask.data) for mask in self._uncompressed.values())
+
     def deflate(self) -> None:
-        """Compresses the new masks. That takes milliseconds, so send the result on first."""
+        """Compresses the new masks, which takes milliseconds."""
         with self._lock:
             uncompressed, self._uncompressed = self._uncompressed, {}
         for entry, mask in uncompressed.items():

@@ -13,13 +13,13 @@ from maskscope.app.commands.shot import draw_window
 from maskscope.app.exports.outputs import Outputs
 from maskscope.app.media.demo import DemoSource
 from maskscope.app.options.common import Options
+from maskscope.app.playback.mask_compressor import MaskCompressor
 from maskscope.app.projects import locks
 from maskscope.app.runtime.engine import HostEngine
 from maskscope.app.ui import screen
 from maskscope.interop.cuda.driver import cu
 from maskscope.interop.system.errors import CudaError
 from maskscope.models.sam2.spec import SamSpec
-from maskscope.models.tracking.mask_history import MaskHistory
 from maskscope.models.tracking.prompts import Point
 from maskscope.render.palette import palette
 from support import hub, models
@@ -67,7 +67,8 @@ def said(session):
 
 
 @pytest.mark.parametrize(
-    ("kind", "method"), [(HostEngine, "process"), (MaskHistory, "deflate"), (DemoSource, "picture")]
+    ("kind", "method"),
+    [(HostEngine, "process"), (MaskCompressor, "submit"), (DemoSource, "picture")],
 )
 def test_a_worker_that_dies_is_reported_and_comes_back(context, monkeypatch, kind, method):
     def die(*_):
