@@ -71,7 +71,7 @@ def said(session):
     [(HostEngine, "process"), (MaskCompressor, "submit"), (DemoSource, "picture")],
 )
 def test_a_worker_that_dies_is_reported_and_comes_back(context, monkeypatch, kind, method):
-    def die(*_):
+    def die(*_, **__):
         raise SystemExit(3)
 
     with running(context) as session:
