@@ -1,4 +1,4 @@
-"""Compresses tracked masks on a thread of its own, so that the GPU does not wait for zlib."""
+"""Compresses tracked masks on a thread of its own, while inference waits for the GPU."""
 
 from concurrent.futures import Future, ThreadPoolExecutor
 
