@@ -74,9 +74,7 @@ def test_only_a_detection_that_nothing_explains_waits_for_the_tracker(monkeypatc
 
     road, waited = Road(during(a=(HERE, range(99)), b=(THERE, range(6, 99))), boxes_on), []
     monkeypatch.setattr(
-        road.tracker,
-        "flush",
-        lambda waits=True: waited.extend(road.detector.frames[-1:] * waits),
+        road.tracker, "flush", lambda waits: waited.extend(road.detector.frames[-1:] * waits)
     )
     assert road.play(12) == {1: (0, NO_END), 2: (6, NO_END)}
     assert waited == [0, 6]
